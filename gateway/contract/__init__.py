@@ -1,0 +1,1 @@
+"""The types that the core and its plugins share. Plugins reach them through `gateway.api`."""

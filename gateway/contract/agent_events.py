@@ -1,0 +1,228 @@
+"""What an agent does, in one vocabulary for every backend. Codecs produce these."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from gateway.contract.settings import Permissions
+
+TaskKind = Literal["agent", "workflow", "shell", "monitor", "wakeup"]
+Outcome = Literal["done", "interrupted", "failed"]
+
+
+@dataclass(frozen=True, slots=True)
+class Ready:
+    """The agent can take requests. None is encoded before this."""
+
+    commands: tuple[str, ...] = ()  #: The agent's own slash commands and skills, without the slash.
+    models: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Bound:
+    """The id with which a later process resumes this conversation."""
+
+    resume_id: str
+    asked_for: bool = False  #: The user's own command began this conversation, so nothing was lost.
+
+
+@dataclass(frozen=True, slots=True)
+class ContextLost:
+    """The conversation to resume is gone. The gateway ends this process and starts afresh."""
+
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class TurnStarted:
+    """A turn began, or more prompts joined it. A turn that nobody prompted has no prompts."""
+
+    prompts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class TextDelta:
+    """The next piece of the text being written. Disposable: `Said` repeats it."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    """A finished block of the main agent's text."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToolStarted:
+    """A complete tool call of the main agent."""
+
+    id: str
+    name: str
+    summary: str = ""  #: One line of plain text, such as the command.
+    #: Set only by a backend with no task events: when this call ends, it counts as a task.
+    dispatches: Literal["agent", "workflow"] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ToolUpdated:
+    """More is known about a call. This and `ToolEnded` may come before `ToolStarted`."""
+
+    id: str
+    summary: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToolEnded:
+    id: str
+    ok: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    text: str
+    options: tuple[str, ...] = ()  #: A typed answer is always possible too.
+    details: tuple[str, ...] = ()  #: What each option means, in the same order.
+    several: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    """The agent waits for a person. This may happen between turns."""
+
+    id: str
+    kind: Literal["approval", "question", "plan"]
+    title: str  #: Plain text, such as "Run a command".
+    detail: str = ""  #: Markdown: the command, the diff or the plan.
+    scope: str | None = None  #: What "Allow for session" would allow; None if it is not on offer.
+    questions: tuple[Question, ...] = ()
+    background: bool = False  #: A sub-agent asks, so the request outlives the turn.
+
+
+@dataclass(frozen=True, slots=True)
+class AskWithdrawn:
+    id: str
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """A piece of background work."""
+
+    id: str
+    kind: TaskKind
+    description: str
+    lasts: float = 0.0  #: Seconds from now to a monitor's timeout or a wake-up's firing.
+
+
+@dataclass(frozen=True, slots=True)
+class TasksChanged:
+    """The complete set of background tasks."""
+
+    tasks: tuple[Task, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class TaskProgress:
+    """A sign of life from one task, which renews its grace."""
+
+    id: str
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Activity:
+    """The agent's own account of whether it is busy. Not every backend gives one."""
+
+    busy: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Retrying:
+    attempt: int
+    limit: int | None
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """Something that the chat should be told at once, in Markdown."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Heartbeat:
+    """The turn is alive, with nothing to show for it."""
+
+
+@dataclass(frozen=True, slots=True)
+class ModeChanged:
+    """The agent changed mode by itself, as on entering or leaving plan mode."""
+
+    permissions: Permissions
+
+
+@dataclass(frozen=True, slots=True)
+class Titled:
+    title: str
+
+
+@dataclass(frozen=True, slots=True)
+class McpRequest:
+    """A JSON-RPC message for the gateway's tools. `McpReply` answers it."""
+
+    id: str
+    message: dict[str, Any]
+    call_id: str | None = None  #: For `tools/call`: the agent's stable id for that call.
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What one turn used."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class TurnEnded:
+    """`text` is the answer, or for a failed turn the error and what to do about it."""
+
+    prompts: tuple[str, ...]
+    text: str
+    outcome: Outcome = "done"
+    usage: Usage = Usage()
+
+
+@dataclass(frozen=True, slots=True)
+class PromptsDropped:
+    """These prompts will get no turn. Each prompt ends in this or in `TurnEnded`."""
+
+    prompts: tuple[str, ...]
+
+
+AgentEvent = (
+    Ready
+    | Bound
+    | ContextLost
+    | TurnStarted
+    | TextDelta
+    | Said
+    | ToolStarted
+    | ToolUpdated
+    | ToolEnded
+    | Asked
+    | AskWithdrawn
+    | TasksChanged
+    | TaskProgress
+    | Activity
+    | Retrying
+    | Notice
+    | Heartbeat
+    | ModeChanged
+    | Titled
+    | McpRequest
+    | TurnEnded
+    | PromptsDropped
+)

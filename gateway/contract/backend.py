@@ -1,0 +1,130 @@
+"""A backend: a command line, and a codec between an agent's lines and the gateway's events."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+from gateway.contract.agent_events import AgentEvent
+from gateway.contract.agent_requests import AgentRequest
+from gateway.contract.checks import Finding
+from gateway.contract.settings import AgentSettings
+
+
+class Capability(StrEnum):
+    """What a backend can do beyond taking prompts. The chat is told of what is missing."""
+
+    STEER = "steer"
+    RESUME = "resume"
+    FORK = "fork"
+    IMAGES = "images"
+    APPROVALS = "approvals"
+    USAGE = "usage"
+    COMPACT = "compact"  #: Takes "/compact" as a command prompt.
+    STOP_TASK = "stop-task"
+    SET_MODEL = "set-model"  #: Without a restart.
+    SET_PERMISSIONS = "set-permissions"  #: Without a restart.
+    TOOLS_INLINE = "tools-inline"  #: Reaches the gateway's tools through `McpRequest`.
+    TOOLS_HTTP = "tools-http"  #: Reaches them at `Launch.tools_url`.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch:
+    """Everything about one start of an agent."""
+
+    #: With this session's own workspace, model and permissions, and plugins' instructions added.
+    agent: AgentSettings
+    env: Mapping[str, str]  #: The whole environment that the agent gets.
+    resume_id: str | None = None
+    fork: bool = False  #: Branch from `resume_id` and leave that conversation as it is.
+    protected: tuple[Path, ...] = ()  #: Files and folders to deny the agent's file tools.
+    readable: tuple[Path, ...] = ()  #: Folders outside the workspace to read without asking.
+    tools_url: str | None = None
+    tools_token: str | None = None
+
+
+@dataclass(frozen=True)
+class Invocation:
+    argv: Sequence[str]
+    env: Mapping[str, str] = field(default_factory=dict)  #: On top of `Launch.env`.
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    """One line for the agent's stdin, without its line end."""
+
+    line: bytes
+
+
+class Codec(Protocol):
+    """One process's protocol, with no I/O and no clock.
+
+    The gateway stores `snapshot()` together with its place in the agent's output and the writes
+    that are owed. After a crash it restores the codec and reads on, so the agent sees no
+    reconnection, and a codec needs no handshake for one.
+    """
+
+    def start(self) -> Iterable[AgentEvent | Write]:
+        """Open the conversation with a new process."""
+
+    def decode(self, line: bytes) -> Iterable[AgentEvent | Write]:
+        """Take one line of output. Lines that mean nothing to the codec yield nothing."""
+
+    def encode(self, request: AgentRequest) -> Iterable[AgentEvent | Write]:
+        """Carry out a request."""
+
+    def snapshot(self) -> dict[str, Any]:
+        """The codec's whole state as JSON data: small, and free of secrets."""
+
+
+class LaunchError(Exception):
+    """The agent cannot be started. The message goes to the chat, so it says what to do."""
+
+
+@dataclass(frozen=True)
+class Conversation:
+    """A conversation in the agent's own records."""
+
+    resume_id: str
+    title: str
+    updated_at: float
+
+
+class Backend(ABC):
+    """A kind of agent. Methods that may read the disk are called in a worker thread."""
+
+    name: ClassVar[str]
+    capabilities: ClassVar[frozenset[Capability]] = frozenset()
+    settings: ClassVar[type[AgentSettings]] = AgentSettings
+    #: Whether a gateway with no config file uses this backend.
+    default: ClassVar[bool] = False
+
+    @abstractmethod
+    def command(self, launch: Launch) -> Invocation:
+        """How to start the agent in its workspace. May read the disk, and raise `LaunchError`."""
+
+    @abstractmethod
+    def codec(self, launch: Launch) -> Codec:
+        """The codec for a new process."""
+
+    @abstractmethod
+    def restore(self, snapshot: dict[str, Any]) -> Codec:
+        """The codec for a running process. Snapshots of earlier releases must still load."""
+
+    def home(self, launch: Launch) -> str:
+        """Where the agent keeps its conversations. A resume id means something only there."""
+        return launch.env.get("HOME", "")
+
+    def conversations(self, launch: Launch) -> Sequence[Conversation]:
+        """The workspace's conversations, newest first. May read the disk."""
+        return ()
+
+    def terminal_command(self, launch: Launch) -> Invocation | None:
+        """How to resume in the agent's own terminal UI, if it has one. May read the disk."""
+        return None
+
+    async def check(self, launch: Launch) -> Sequence[Finding]:
+        """Whether the agent is installed and signed in."""
+        return ()

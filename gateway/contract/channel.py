@@ -1,0 +1,158 @@
+"""A channel: one bot on one platform."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+from gateway.contract.checks import Finding
+from gateway.contract.messages import Attachment, Buttons, Incoming, Outgoing, Part, Press, Sender
+from gateway.contract.settings import ChannelSettings
+
+
+class ChannelError(Exception):
+    """A call failed, had no effect, and may work later. The message names the cause."""
+
+
+class RetryLater(ChannelError):
+    """The platform asked for a pause."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"rate limited for {seconds:g} s")
+        self.seconds = seconds
+
+
+class OutcomeUnknown(ChannelError):
+    """The call may or may not have had its effect."""
+
+
+class Unreachable(ChannelError):
+    """The chat is closed to the bot for now: it was blocked, removed or denied a permission."""
+
+
+class Refused(ChannelError):
+    """The platform will never accept this call, so trying it again is useless."""
+
+
+class Moved(ChannelError):
+    """The chat has a new id."""
+
+    def __init__(self, chat: str) -> None:
+        super().__init__(f"the chat moved to {chat}")
+        self.chat = chat
+
+
+@dataclass(frozen=True)
+class Rate:
+    """At most `count` sends and edits in any `seconds`, among all chats that share `bucket`."""
+
+    bucket: str
+    count: int
+    seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    upload_bytes: int = 10 * 2**20
+    download_bytes: int = 20 * 2**20
+    typing_every: float | None = None  #: Seconds between calls of `typing`; None if it has none.
+    edits: bool = False  #: Whether `edit` and `delete` work, as a live progress message needs.
+
+
+class Inlet(Protocol):
+    """The gateway, as a running channel sees it."""
+
+    @property
+    def commands(self) -> Mapping[str, str]:
+        """The name and description of each chat command, for the platform's menu."""
+
+    async def receive(self, *messages: Incoming) -> None:
+        """Store messages durably. Acknowledge them only once this returns. Repeats are dropped."""
+
+    async def press(self, press: Press) -> str:
+        """Store a press, and within 2 s return a few words for the presser, or an empty string."""
+
+    async def moved(self, old: str, new: str) -> None:
+        """Report that a chat has a new id."""
+
+    def allows(self, sender: Sender) -> bool:
+        """Whether this person is served. `receive` and `press` check this by themselves."""
+
+    def heard(self) -> None:
+        """Report word from the platform. A channel is healthy for 90 s after that."""
+
+    def trouble(self, reason: str) -> None:
+        """Report that the platform is out of reach, and why."""
+
+    async def recall(self, key: str) -> Any:
+        """The JSON data that this channel stored under `key`, or None."""
+
+    async def remember(self, key: str, value: Any) -> None:
+        """Store JSON data, such as a cursor."""
+
+
+class Channel(ABC):
+    """The gateway orders, paces, times out and retries every call, so a channel does none of it.
+
+    Failures are raised as `ChannelError` or one of its subclasses.
+    """
+
+    limits: ClassVar[Limits] = Limits()
+
+    @abstractmethod
+    async def run(self, inlet: Inlet) -> None:
+        """Receive until cancelled. If this raises, it is called again after a growing pause."""
+
+    @abstractmethod
+    async def send(self, chat: str, message: Outgoing) -> str:
+        """Send one message and return its id. This may be called before `run` has connected."""
+
+    def render(self, markdown: str) -> Sequence[Part]:
+        """Render, then split, losing no character. Blank text gives no parts. Runs in any thread."""
+        return [Part(markdown)] if markdown.strip() else []
+
+    def rates(self, chat: str) -> Sequence[Rate]:
+        """The platform's flood limits that apply to this chat."""
+        return ()
+
+    async def edit(self, chat: str, message_id: str, part: Part, buttons: Buttons) -> None:
+        """Replace a message's text and buttons. No change is no error."""
+        raise Refused("this channel cannot edit messages")
+
+    async def delete(self, chat: str, message_id: str) -> None:
+        """Delete one of the bot's messages. One that is already gone is no error."""
+        raise Refused("this channel cannot delete messages")
+
+    async def typing(self, chat: str) -> None:
+        """Show typing for a little longer than `limits.typing_every`."""
+        raise Refused("this channel cannot show typing")
+
+    async def react(self, chat: str, message_id: str, emoji: str) -> None:
+        raise Refused("this channel has no reactions")
+
+    async def download(self, attachment: Attachment, target: Path) -> None:
+        raise Refused("this channel cannot fetch files")
+
+    async def check(self) -> Sequence[Finding]:
+        """Try the token and the bot's permissions, without receiving any message."""
+        return ()
+
+    async def close(self) -> None:  # noqa: B027
+        """Release connections. Nothing is called after this."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChannelType:
+    """What `type = "..."` in a channel's table selects."""
+
+    name: str
+    settings: type[ChannelSettings]
+    #: Builds a channel from its settings, without I/O. Import the platform's library in here.
+    create: Callable[[Any], Channel]
+    #: With no config file, this type is served if the variable is set; it holds the `token` key.
+    token_variable: str | None = None
+    #: With no config file and no token, this type is served.
+    fallback: bool = False
+    setup: str = ""  #: For `gateway init`: how to get a token.
+    suggested: Mapping[str, Any] = field(default_factory=dict)  #: Keys that `gateway init` offers.

@@ -1,0 +1,135 @@
+"""An extension: the tools, commands and observers that a plugin adds to a running gateway."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from gateway.contract.messages import Attachment, Buttons, Sender
+from gateway.contract.views import Address, SessionView
+
+
+class UserError(Exception):
+    """A request that cannot be met. Whoever made it sees the message, as plain text."""
+
+
+class Params(BaseModel):
+    """The arguments of a tool or an operation. Field descriptions are shown to the caller."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+P = TypeVar("P", bound=Params)
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str  #: Stable across restarts, so it can key whatever the tool stores or sends.
+    session: SessionView
+
+
+@dataclass(frozen=True)
+class Approval:
+    """What a person must allow before a tool runs. In plan mode the tool is refused instead."""
+
+    title: str
+    detail: str  #: Markdown.
+    #: A shell command that this amounts to. The agent's rules for shell commands then apply.
+    command: str | None = None
+
+
+@dataclass(frozen=True)
+class Tool(Generic[P]):
+    """A tool for agents. Its result is stored, and a replayed call gets the stored result."""
+
+    name: str
+    description: str
+    params: type[P]
+    run: Callable[[ToolCall, P], Awaitable[str]]
+    approval: Callable[[ToolCall, P], Approval | None] | None = None
+    #: Whether running it again under the same `ToolCall.id` is harmless. If not, a call that a
+    #: crash cut short is reported to the agent as of unknown outcome.
+    repeatable: bool = False
+
+
+@dataclass(frozen=True)
+class CommandCall:
+    id: str  #: The same if a crash makes the command run again.
+    text: str  #: What follows the command's name.
+    sender: Sender
+    admin: bool
+    private: bool
+    session: SessionView
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str  #: Markdown.
+    buttons: Buttons = ()
+    files: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class Command:
+    """A chat command. One with no description is left out of menus and help."""
+
+    name: str
+    description: str
+    run: Callable[[CommandCall], Awaitable[Reply | str | None]]
+    admin: bool = False
+
+
+@dataclass(frozen=True)
+class Operation(Generic[P]):
+    """Something that the operator can ask of a running gateway. It returns JSON data."""
+
+    name: str
+    description: str
+    params: type[P]
+    run: Callable[[P], Awaitable[Any]]
+    #: Its method and path under /api/v1. Fields of `params` may appear in the path as {name}.
+    route: tuple[Literal["GET", "POST", "DELETE"], str] | None = None
+
+
+@dataclass(frozen=True)
+class SessionChanged:
+    session: SessionView
+
+
+@dataclass(frozen=True)
+class GraceExpired:
+    session: SessionView
+    task: str
+
+
+@dataclass(frozen=True)
+class Delivered:
+    """A message reached a chat."""
+
+    to: Address
+
+
+class Extension:
+    """Override what you need. A new one is made when the plugin's settings change."""
+
+    tools: Sequence[Tool[Any]] = ()
+    commands: Sequence[Command] = ()
+    operations: Sequence[Operation[Any]] = ()
+    #: The types of event that `observe` gets: those above, or another plugin's.
+    observes: tuple[type, ...] = ()
+
+    async def run(self) -> None:
+        """Work in the background until cancelled. If this raises, it is called again later."""
+
+    async def observe(self, event: Any) -> None:
+        """Hear of an event, after its commit. An observer far behind loses the oldest events."""
+
+    async def instructions(self, agent: str) -> str:
+        """Text for the system prompt of an agent that is starting. A change restarts nothing."""
+        return ""
+
+    async def transcribe(self, attachment: Attachment, file: Path) -> str | None:
+        """The words in a voice note, if this extension can tell them."""
+        return None

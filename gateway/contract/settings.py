@@ -1,0 +1,87 @@
+"""The tables of the config file that plugins read or extend."""
+
+import math
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+Permissions = Literal["ask", "accept-edits", "plan", "bypass"]
+
+_UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION = re.compile(r"\s*(-?\d+(?:\.\d+)?)\s*(ms|[smhd]?)\s*")
+
+
+def _seconds(value: object) -> float:
+    if isinstance(value, str) and (match := _DURATION.fullmatch(value)):
+        value = float(match[1]) * _UNITS[match[2]]
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        raise ValueError('expected seconds, or a duration such as "90s", "15m" or "2h"')
+    if not (math.isfinite(value) and value > 0):
+        raise ValueError("a duration must be finite and greater than zero")
+    return float(value)
+
+
+def _identifier(value: object) -> str:
+    if isinstance(value, bool) or not isinstance(value, int | str) or not str(value).strip():
+        raise ValueError("expected an id, as a number or a string")
+    return str(value).strip()
+
+
+def _expand_home(path: Path) -> Path:
+    try:
+        return path.expanduser()
+    except RuntimeError:
+        raise ValueError(f"no home directory is known for {path.parts[0]}") from None
+
+
+#: Seconds, written as a number or as "90s", "15m", "2h".
+Duration = Annotated[float, BeforeValidator(_seconds)]
+#: A platform's id for a person or a role, written as a number or a string.
+Id = Annotated[str, BeforeValidator(_identifier)]
+UserPath = Annotated[Path, AfterValidator(_expand_home)]
+
+
+class Table(BaseModel):
+    """A table of the config file. Unknown keys are errors.
+
+    The value of any `SecretStr` field is redacted from logs and chats, and withheld from agents.
+    """
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, str_strip_whitespace=True, defer_build=True
+    )
+
+
+class AgentSettings(Table):
+    """`[agents.NAME]`. A backend with keys of its own subclasses this."""
+
+    backend: str
+    workspace: UserPath
+    projects: dict[str, UserPath] = Field(default_factory=dict)
+    command: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    model: str | None = None
+    instructions: str = ""
+    permissions: Permissions = "ask"
+    allowed_tools: tuple[str, ...] = ()
+    env: dict[str, str] = Field(default_factory=dict)
+
+
+class ChannelSettings(Table):
+    """`[channels.NAME]`. Each type of channel subclasses this."""
+
+    type: str
+    agent: str | None = None
+    allow_users: tuple[Id, ...] = ()
+    admins: tuple[Id, ...] | None = None
+
+    def allows(self, user: str, roles: tuple[str, ...]) -> bool:
+        """Whether the config file admits this person."""
+        return user in self.allow_users or user in (self.admins or ())
+
+
+class PluginSettings(Table):
+    """`[plugins.NAME]`. A plugin with keys of its own subclasses this."""
+
+    enabled: bool = True
