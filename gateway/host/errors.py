@@ -1,0 +1,48 @@
+"""Failures, as the host raises them and as its client raises them again."""
+
+from collections.abc import Iterable
+
+
+class HostError(Exception):
+    """A request failed. `code` is for programs, the message for people."""
+
+    code = "error"
+
+    def __init__(self, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        if code is not None:
+            self.code = code
+
+
+class HostUnavailable(HostError):
+    """No host could be reached, or it did not answer."""
+
+    code = "unavailable"
+
+
+class UnknownLaunch(HostError):
+    """The launch was never spawned, or has been forgotten."""
+
+    code = "unknown_launch"
+
+
+class SpawnFailed(HostError):
+    """No process was started."""
+
+    code = "spawn_failed"
+
+
+class StaleController(HostError):
+    """A newer gateway has taken control of the host."""
+
+    code = "stale_controller"
+
+
+def error_for(code: str, message: str) -> HostError:
+    """Rebuild the exception behind an error reply."""
+    kinds = {kind.code: kind for kind in (UnknownLaunch, SpawnFailed, StaleController)}
+    return kinds.get(code, HostError)(message, code)
+
+
+def survivors_error(pids: Iterable[int]) -> HostError:
+    return HostError(f"still running after SIGKILL: pid {', '.join(map(str, pids))}", "survivors")

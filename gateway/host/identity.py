@@ -1,0 +1,20 @@
+"""Which host this is."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+
+PROTOCOL = 1
+_CLIENT_ONLY = frozenset({"client.py", "connection.py", "supervision.py"})
+
+
+@cache
+def build_id() -> str:
+    """Return a hash of the source that a host runs, as it was when first asked."""
+    package = Path(__file__).parent
+    digest = hashlib.sha256()
+    for source in sorted(package.rglob("*.py")):
+        name = source.relative_to(package).as_posix()
+        if name not in _CLIENT_ONLY:
+            digest.update(b"%s\0%s\0" % (name.encode(), source.read_bytes()))
+    return digest.hexdigest()[:16]
