@@ -1,0 +1,86 @@
+"""`python -m gateway.host STATE_DIR`"""
+
+import argparse
+import asyncio
+import dataclasses
+import logging
+import os
+import resource
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from gateway.host import claims, paths
+from gateway.host.endpoint import Endpoint
+from gateway.host.host import Host
+from gateway.host.identity import build_id
+from gateway.host.limits import Limits
+from gateway.host.tree import leave_tree
+
+# Three for each child, and the most that macOS grants.
+_DESCRIPTORS = 10_240
+
+log = logging.getLogger("gateway.host")
+
+
+def main() -> int:
+    options = vars(_parser().parse_args())
+    state_dir, detach = options.pop("state_dir"), options.pop("detach")
+    logging.basicConfig(
+        level=logging.INFO, format="%(asctime)s host[%(process)d] %(levelname)s %(message)s"
+    )
+    leave_tree()
+    build_id()  # Now, while the files on disk are still the ones that were imported.
+    _raise_descriptor_limit()
+    try:
+        state_dir = paths.host_dir(state_dir).parent
+        if claims.take_lock(state_dir) is None:
+            log.info("%s already has a host", state_dir)
+            return claims.ALREADY_RUNNING
+        endpoint = Endpoint(state_dir)
+    except OSError as error:
+        log.error("cannot serve %s: %s", state_dir, error)
+        return 1
+    os.chdir("/")
+    if detach and os.fork():
+        os._exit(0)
+    return 0 if asyncio.run(_serve(state_dir, endpoint, Limits(**options))) else 1
+
+
+async def _serve(state_dir: Path, endpoint: Endpoint, limits: Limits) -> bool:
+    return await Host(state_dir, endpoint, limits).run()
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m gateway.host", description="Own the gateway's child processes."
+    )
+    parser.add_argument("state_dir", type=Path)
+    parser.add_argument("--detach", action="store_true", help="fork once the socket is bound")
+    for limit in dataclasses.fields(Limits):
+        parser.add_argument(
+            f"--{limit.name.replace('_', '-')}",
+            type=_non_negative,
+            default=limit.default,
+            metavar="N",
+            help=f"{limit.metadata['help']} (default: %(default)s)",
+        )
+    return parser
+
+
+def _non_negative(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (value := float(text)) < float("inf"):
+            return value
+    raise argparse.ArgumentTypeError(f"{text!r} is not a non-negative number")
+
+
+def _raise_descriptor_limit() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(_DESCRIPTORS, hard)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

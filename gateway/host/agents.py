@@ -1,0 +1,149 @@
+"""Every launch that the host knows, and the operations on them."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+from gateway.host import paths
+from gateway.host.children import Nursery
+from gateway.host.errors import HostError, SpawnFailed, UnknownLaunch, survivors_error
+from gateway.host.launch import Launch
+from gateway.host.limits import Limits
+from gateway.host.orphans import end_trees, find_orphans
+from gateway.host.records import Record, load_records
+from gateway.host.requests import Operation, Request, shutting_down
+from gateway.host.results import Cause, Exit
+from gateway.host.tree import Census, new_marker
+from gateway.host.wire import Frame
+
+log = logging.getLogger(__name__)
+
+
+class Agents:
+    def __init__(
+        self, state_dir: Path, limits: Limits, nursery: Nursery, on_change: Callable[[], None]
+    ) -> None:
+        self._state_dir = state_dir
+        self._scope = paths.fingerprint(state_dir)
+        self._limits = limits
+        self._nursery = nursery
+        self._on_change = on_change
+        self._launches: dict[str, Launch] = {}
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._strays: asyncio.Task[list[int]] | None = None
+        self._closing = False
+        self.operations = {
+            "spawn": Operation(self._spawn),
+            "write": Operation(self._write),
+            "read": Operation(self._read, outlives_client=False),
+            "stop": Operation(self._stop),
+            "forget": Operation(self._forget),
+            "launches": Operation(self._list, controls=False),
+        }
+
+    @property
+    def busy(self) -> bool:
+        return any(launch.exit is None for launch in self._launches.values())
+
+    async def recover(self, census: Census) -> None:
+        """Take over from earlier hosts, and begin to end whatever they left running."""
+        records = await asyncio.to_thread(load_records, self._state_dir)
+        orphans = await find_orphans(self._state_dir, records, census)
+        for record in records:
+            try:
+                launch = Launch(record, self._limits, self._on_change)
+            except (OSError, ValueError) as error:
+                log.warning("skipping the unreadable spool in %s: %s", record.directory, error)
+                continue
+            launch.inherit(orphans.pop(record.marker, None))
+            self._launches[record.launch] = launch
+        self._strays = asyncio.create_task(end_trees(orphans.values()))
+
+    async def stop_all(self, cause: Cause) -> list[int]:
+        """Try every launch, whatever becomes of the others. Return the pids that may remain."""
+        launches = list(self._launches.values())
+        stops = (launch.stop(cause) for launch in launches)
+        survivors: list[int] = []
+        outcomes = await asyncio.gather(*stops, return_exceptions=True)
+        for launch, outcome in zip(launches, outcomes, strict=True):
+            survivors += outcome.survivors if isinstance(outcome, Exit) else [launch.record.pid]
+        return survivors
+
+    async def close(self) -> list[int]:
+        self._closing = True
+        survivors = await self.stop_all("shutdown")
+        return survivors + (await self._strays if self._strays else [])
+
+    async def _spawn(self, request: Request) -> Frame:
+        name, command = request.text("launch"), request.command()
+        async with self._turn(name):
+            if name not in self._launches:
+                record = await self._create_record(name)
+                try:
+                    if self._closing:
+                        raise shutting_down()
+                    launch = Launch(record, self._limits, self._on_change)
+                    launch.attach(self._nursery.start(command, record.marker))
+                except HostError:
+                    await asyncio.to_thread(record.delete)
+                    raise
+                self._launches[name] = launch
+                self._on_change()
+            return Frame({"pid": self._launches[name].record.pid})
+
+    async def _write(self, request: Request) -> Frame:
+        if not request.body.endswith(b"\n"):
+            raise HostError("input must end with a newline", "bad_request")
+        launch = await self._require(request)
+        if self._closing and launch.exit is None:
+            raise shutting_down()
+        launch.write(request.count("seq"), request.body)
+        return Frame({})
+
+    async def _read(self, request: Request) -> Frame:
+        launch, offset = await self._require(request), request.count("offset")
+        await launch.wait_for_output(offset, request.count("trim", 0), request.seconds("wait", 0))
+        output = launch.read(offset, request.peer.room)
+        return Frame({"end": output.end, "exit": output.exit and asdict(output.exit)}, output.data)
+
+    async def _stop(self, request: Request) -> Frame:
+        launch = await self._find(request.text("launch"))
+        return Frame({"exit": launch and asdict(await launch.stop("stopped"))})
+
+    async def _forget(self, request: Request) -> Frame:
+        name = request.text("launch")
+        if launch := await self._find(name):
+            if survivors := (await launch.stop("stopped")).survivors:
+                raise survivors_error(survivors)
+            async with self._turn(name):
+                if self._launches.get(name) is launch:
+                    del self._launches[name]
+                    await launch.delete()
+        return Frame({})
+
+    async def _list(self, request: Request) -> Frame:
+        return Frame({"launches": [asdict(launch.info) for launch in self._launches.values()]})
+
+    async def _create_record(self, name: str) -> Record:
+        marker = new_marker(self._scope)
+        try:
+            return await asyncio.to_thread(Record.create, self._state_dir, name, marker)
+        except OSError as error:
+            raise SpawnFailed(f"cannot record launch {name!r}: {error}") from error
+
+    async def _require(self, request: Request) -> Launch:
+        name = request.text("launch")
+        if launch := await self._find(name):
+            return launch
+        raise UnknownLaunch(f"the host has no launch {name!r}")
+
+    async def _find(self, name: str) -> Launch | None:
+        async with self._turn(name):
+            return self._launches.get(name)
+
+    def _turn(self, name: str) -> asyncio.Lock:
+        """Requests for a launch queue here, in order, while its files are made or deleted."""
+        return self._turns.setdefault(name, asyncio.Lock())

@@ -1,0 +1,60 @@
+"""Who owns a state directory. Every lock here dies with its holder, so none goes stale."""
+
+import fcntl
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+from gateway.host.paths import host_dir, open_private, private_dir
+
+ALREADY_RUNNING = 3
+"""The exit status of a host that found the lock taken."""
+
+NUDGE = signal.SIGURG
+"""Asks a host to restore its socket and token. Any other process ignores it by default."""
+
+
+def take_lock(state_dir: Path) -> int | None:
+    """Return a descriptor that keeps other hosts out until closed, or None if one is in."""
+    descriptor = open_private(host_dir(state_dir) / "lock", os.O_RDWR | os.O_CREAT)
+    if _try_lock(descriptor, fcntl.LOCK_EX):
+        return descriptor
+    os.close(descriptor)
+    return None
+
+
+def claim(state_dir: Path) -> None:
+    """Name this process as a host until it exits, and clear away the names of dead ones.
+
+    Unlike the lock, which can be deleted and taken anew, claims show when there are two hosts.
+    """
+    directory = _claims_dir(state_dir)
+    for path in directory.iterdir():
+        if not _is_held(path):
+            path.unlink(missing_ok=True)
+    descriptor = open_private(directory / str(os.getpid()), os.O_RDWR | os.O_CREAT)
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+
+
+def live_hosts(state_dir: Path) -> list[int]:
+    claims = _claims_dir(state_dir).iterdir()
+    return sorted(int(path.name) for path in claims if path.name.isdecimal() and _is_held(path))
+
+
+def _claims_dir(state_dir: Path) -> Path:
+    return private_dir(host_dir(state_dir) / "claims")
+
+
+def _is_held(path: Path) -> bool:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+    return False
+
+
+def _try_lock(descriptor: int, mode: int) -> bool:
+    try:
+        fcntl.flock(descriptor, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

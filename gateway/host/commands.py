@@ -1,0 +1,62 @@
+"""One-off commands: run to the end or to a timeout, with nothing kept."""
+
+import asyncio
+from pathlib import Path
+
+from gateway.host import paths
+from gateway.host.children import Child, Nursery
+from gateway.host.errors import survivors_error
+from gateway.host.pipes import Feed, Source, Tail
+from gateway.host.requests import Operation, Request, shutting_down
+from gateway.host.tree import Tree, new_marker
+from gateway.host.wire import Frame
+
+COMMAND_GRACE = 0.5
+MAX_OUTPUT = 1 << 20
+
+
+class Commands:
+    def __init__(self, state_dir: Path, nursery: Nursery) -> None:
+        self._scope = paths.fingerprint(state_dir)
+        self._nursery = nursery
+        self._closing: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._running: set[asyncio.Task[Frame]] = set()
+        self._undying: list[Tree] = []
+        self.operations = {"run": Operation(self._run)}
+
+    async def close(self) -> list[int]:
+        """Cut every command short, and return the pids that remain."""
+        self._closing.set_result(None)
+        await asyncio.gather(*self._running, return_exceptions=True)
+        outcomes = await asyncio.gather(*(tree.end(COMMAND_GRACE) for tree in self._undying))
+        return [pid for survivors in outcomes for pid in survivors]
+
+    async def _run(self, request: Request) -> Frame:
+        command, timeout = request.command(), request.seconds("timeout")
+        if self._closing.done():
+            raise shutting_down()
+        child = self._nursery.start(command, new_marker(self._scope))
+        task = asyncio.create_task(self._follow(child, request.body, timeout))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return await task
+
+    async def _follow(self, child: Child, data: bytes, timeout: float) -> Frame:
+        stdin, stdout, stderr = Feed(child.stdin), Tail(MAX_OUTPUT), Tail(MAX_OUTPUT)
+        sources = Source(child.stdout, stdout.append), Source(child.stderr, stderr.append)
+        stdin.write(data, last=True)
+
+        endings: list[asyncio.Future[int] | asyncio.Future[None]] = [child.exited, self._closing]
+        ended, _ = await asyncio.wait(endings, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+        survivors = await child.tree.end(COMMAND_GRACE)
+        code = await child.status()
+
+        stdin.close()
+        for source in sources:
+            source.finish()
+        if survivors:
+            self._undying.append(child.tree)
+            raise survivors_error(survivors)
+        output = bytes(stdout)
+        header = {"code": code, "timed_out": not ended, "stdout_size": len(output)}
+        return Frame(header, output + bytes(stderr))

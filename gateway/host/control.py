@@ -1,0 +1,80 @@
+"""Which gateway controls the host, and whether it is still there."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from gateway.host import paths
+from gateway.host.errors import StaleController
+from gateway.host.requests import Peer, Request
+from gateway.host.tree import is_alive
+
+_LONGEST_PAUSE = 5.0
+
+log = logging.getLogger(__name__)
+
+
+class Control:
+    """Each gateway takes the next generation, and keeps it from one connection to the next."""
+
+    def __init__(self, state_dir: Path, on_change: Callable[[], None]) -> None:
+        self.present = False
+        """Whether the newest gateway is connected, or at least alive."""
+        self._on_change = on_change
+        self._path = paths.host_dir(state_dir) / "generation"
+        self._generation = 0
+        with suppress(FileNotFoundError, ValueError):
+            self._generation = int(self._path.read_text())
+        self._peer: Peer | None = None
+        self._process: psutil.Process | None = None
+        self._watch: asyncio.TimerHandle | None = None
+
+    def greet(self, request: Request) -> int | None:
+        """Return the generation of the client that sent this `hello`, if it is a gateway."""
+        pid = request.count("controller", 0)
+        if not pid:
+            return None
+        generation = request.count("generation", self._generation + 1)
+        if generation > self._generation:
+            self._advance(generation)
+        if generation == self._generation and not request.peer.transport.is_closing():
+            self._seat(request.peer, pid)
+        return generation
+
+    def check(self, request: Request) -> None:
+        """Refuse a displaced gateway. A client with no generation acts for the operator."""
+        if request.count("generation", self._generation) < self._generation:
+            raise StaleController("a newer gateway has taken control of the host")
+
+    def disconnected(self, peer: Peer) -> None:
+        if peer is self._peer:
+            self._peer = None
+            self._watch_process(pause=0.05)
+
+    def _advance(self, generation: int) -> None:
+        self._generation = generation
+        try:
+            paths.write_private(self._path, str(generation))
+        except OSError as error:
+            log.warning("cannot store the generation: %s", error)
+
+    def _seat(self, peer: Peer, pid: int) -> None:
+        if self._watch:
+            self._watch.cancel()
+        self._peer, self._process = peer, None
+        with suppress(psutil.Error):
+            self._process = psutil.Process(pid)
+        self.present = True
+        self._on_change()
+
+    def _watch_process(self, pause: float) -> None:
+        if self._process and is_alive(self._process):
+            longer = min(pause * 2, _LONGEST_PAUSE)
+            self._watch = asyncio.get_running_loop().call_later(pause, self._watch_process, longer)
+        else:
+            self.present = False
+            self._on_change()

@@ -1,0 +1,67 @@
+"""The two files through which clients reach the host: its socket and its token."""
+
+import hmac
+import os
+import secrets
+import socket
+from contextlib import suppress
+from pathlib import Path
+
+from gateway.host import paths
+
+_TOKEN_BYTES = 32
+
+
+class Endpoint:
+    """Made by the holder of the lock, so any socket already there is a dead host's."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._state_dir = state_dir
+        self._token = self._stored_token()
+        if len(self._token) != 2 * _TOKEN_BYTES:
+            self._token = secrets.token_hex(_TOKEN_BYTES)
+        self._store_token()
+        self._path = paths.socket_path(state_dir, "host")
+        self._path.unlink(missing_ok=True)
+        self._bind()
+
+    def accepts(self, token: object) -> bool:
+        return (
+            isinstance(token, str) and token.isascii() and hmac.compare_digest(token, self._token)
+        )
+
+    def restore(self) -> bool:
+        """Put back whichever file has been deleted. Return whether `socket` is a new one."""
+        self._store_token()
+        if self._path.exists():
+            return False
+        paths.private_dir(self._path.parent)
+        self._bind()
+        return True
+
+    def remove(self) -> None:
+        """Delete the socket file, unless it is now another host's."""
+        with suppress(FileNotFoundError):
+            if os.path.samestat(self._path.stat(), self._bound):
+                self._path.unlink()
+
+    def _bind(self) -> None:
+        listener = socket.socket(socket.AF_UNIX)
+        try:
+            listener.bind(os.fspath(self._path))
+            self._path.chmod(0o600)
+            listener.listen()
+        except OSError as error:
+            listener.close()
+            raise OSError(f"cannot listen at {self._path}: {error}") from error
+        self.socket = listener
+        self._bound = self._path.stat()
+
+    def _stored_token(self) -> str:
+        with suppress(FileNotFoundError, UnicodeError):
+            return (paths.host_dir(self._state_dir) / "token").read_text("ascii")
+        return ""
+
+    def _store_token(self) -> None:
+        if self._stored_token() != self._token:
+            paths.write_private(paths.host_dir(self._state_dir) / "token", self._token)

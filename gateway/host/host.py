@@ -1,0 +1,131 @@
+"""Puts the host together, and decides how long it and its agents live."""
+
+import asyncio
+import logging
+import os
+import signal
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from pathlib import Path
+
+from gateway.host import claims
+from gateway.host.agents import Agents
+from gateway.host.children import Nursery
+from gateway.host.commands import Commands
+from gateway.host.control import Control
+from gateway.host.endpoint import Endpoint
+from gateway.host.errors import survivors_error
+from gateway.host.identity import PROTOCOL, build_id
+from gateway.host.limits import Limits
+from gateway.host.requests import Operation, Request
+from gateway.host.results import HostInfo
+from gateway.host.server import Server
+from gateway.host.tree import Census
+from gateway.host.wire import Frame
+
+log = logging.getLogger(__name__)
+
+
+class Countdown:
+    """Calls `expire` once a condition has held for `seconds` on end. With 0, it never does."""
+
+    def __init__(self, seconds: float, expire: Callable[[], None]) -> None:
+        self._seconds = seconds
+        self._expire = expire
+        self._timer: asyncio.TimerHandle | None = None
+
+    def update(self, condition: bool) -> None:
+        if condition and self._seconds and not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(self._seconds, self._expire)
+        elif self._timer and not condition:
+            self._timer.cancel()
+            self._timer = None
+
+
+class Host:
+    def __init__(self, state_dir: Path, endpoint: Endpoint, limits: Limits) -> None:
+        self._state_dir = state_dir
+        self._endpoint = endpoint
+        self._info = HostInfo(os.getpid(), PROTOCOL, build_id())
+        self._ending = asyncio.Event()
+        self._nudged = asyncio.Event()
+        self._abandoned = asyncio.Event()
+        self._idleness = Countdown(limits.idle_exit, self._ending.set)
+        self._abandonment = Countdown(limits.abandon_after, self._abandoned.set)
+
+        self._census = Census()
+        nursery = Nursery(self._census)
+        self._agents = Agents(state_dir, limits, nursery, self._review)
+        self._commands = Commands(state_dir, nursery)
+        self._control = Control(state_dir, self._review)
+        operations = {
+            "hello": Operation(self._hello, controls=False),
+            "ping": Operation(self._ping, controls=False),
+            "shutdown": Operation(self._shutdown),
+            **self._agents.operations,
+            **self._commands.operations,
+        }
+        self._server = Server(
+            endpoint, operations, self._control, limits.auth_timeout, self._review
+        )
+
+    async def run(self) -> bool:
+        """Serve until told to stop or no longer needed. Return whether every child is gone."""
+        loop = asyncio.get_running_loop()
+        loop.set_default_executor(ThreadPoolExecutor(max_workers=4))
+        for signum in (signal.SIGTERM, signal.SIGINT):
+            loop.add_signal_handler(signum, self._ending.set)
+        for signum in (claims.NUDGE, signal.SIGHUP):
+            loop.add_signal_handler(signum, self._nudged.set)
+        claims.claim(self._state_dir)
+        await self._agents.recover(self._census)
+        await self._server.listen()
+        log.info("serving %s, build %s", self._state_dir, self._info.build)
+        self._review()
+
+        async with asyncio.TaskGroup() as group:
+            duties = [group.create_task(self._stay_reachable()), group.create_task(self._abandon())]
+            await self._ending.wait()
+            log.info("shutting down")
+            agents, commands = await asyncio.gather(self._agents.close(), self._commands.close())
+            for duty in duties:
+                duty.cancel()
+        await self._server.close()
+        if survivors := sorted(agents + commands):
+            log.error("%s", survivors_error(survivors))
+        return not survivors
+
+    def _review(self) -> None:
+        """Start or cancel the countdowns. Called whenever something they depend on changes."""
+        attended = self._control.present
+        self._idleness.update(not (attended or self._server.busy or self._agents.busy))
+        self._abandonment.update(not attended and self._agents.busy)
+
+    async def _stay_reachable(self) -> None:
+        while await self._nudged.wait():
+            self._nudged.clear()
+            try:
+                if self._endpoint.restore():
+                    log.warning("the socket had been deleted; listening again")
+                    await self._server.listen()
+            except OSError as error:
+                log.error("cannot restore the socket and token: %s", error)
+
+    async def _abandon(self) -> None:
+        while await self._abandoned.wait():
+            self._abandoned.clear()
+            log.warning("no gateway has come back; stopping the agents")
+            await self._agents.stop_all("shutdown")
+            self._abandonment.update(False)
+            self._review()
+
+    async def _hello(self, request: Request) -> Frame:
+        return Frame({**asdict(self._info), "generation": self._control.greet(request)})
+
+    async def _ping(self, request: Request) -> Frame:
+        return Frame(asdict(self._info))
+
+    async def _shutdown(self, request: Request) -> Frame:
+        self._ending.set()
+        return Frame({})

@@ -1,0 +1,137 @@
+"""Accepts connections, checks each request and hands it to its operation."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from gateway.host import wire
+from gateway.host.control import Control
+from gateway.host.endpoint import Endpoint
+from gateway.host.errors import HostError
+from gateway.host.requests import Operation, Peer, Request
+
+MAX_IN_FLIGHT = 4096
+_FAREWELL = 0.5
+
+log = logging.getLogger(__name__)
+
+
+class Server:
+    def __init__(
+        self,
+        endpoint: Endpoint,
+        operations: Mapping[str, Operation],
+        control: Control,
+        auth_timeout: float,
+        on_change: Callable[[], None],
+    ) -> None:
+        self._endpoint = endpoint
+        self._operations = operations
+        self._control = control
+        self._auth_timeout = auth_timeout
+        self._on_change = on_change
+        self._listener: asyncio.Server | None = None
+        self._peers: dict[Peer, asyncio.Task[None]] = {}
+        self._requests: set[asyncio.Task[None]] = set()
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._peers or self._requests)
+
+    async def listen(self) -> None:
+        """Serve the endpoint's current socket, in place of any earlier one."""
+        if self._listener:
+            self._listener.close()
+        self._listener = await asyncio.start_unix_server(
+            self._accept, sock=self._endpoint.socket, limit=wire.MAX_FRAME
+        )
+
+    async def close(self) -> None:
+        """Send the last replies and hang up. No client can make this take long."""
+        self._endpoint.remove()
+        if self._listener:
+            self._listener.close()
+        if self._requests:
+            await asyncio.wait(self._requests, timeout=_FAREWELL)
+        for peer in self._peers:
+            peer.transport.close()
+        if self._peers:
+            await asyncio.wait(self._peers.values(), timeout=_FAREWELL)
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        peer = Peer(writer)
+        self._peers[peer] = asyncio.create_task(self._converse(peer, reader, writer))
+        self._on_change()
+
+    async def _converse(
+        self, peer: Peer, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        try:
+            with suppress(EOFError, OSError, wire.TooLarge):  # A TimeoutError is an OSError.
+                async with asyncio.timeout(self._auth_timeout) as probation:
+                    while not writer.is_closing():
+                        if await self._receive(peer, reader):
+                            probation.reschedule(None)
+        finally:
+            peer.transport.abort()
+            for wait in peer.waits:
+                wait.cancel()
+            del self._peers[peer]
+            self._control.disconnected(peer)
+            self._on_change()
+
+    async def _receive(self, peer: Peer, reader: asyncio.StreamReader) -> bool:
+        """Take one request, and return whether it carried the token."""
+        try:
+            request = Request(peer, *await wire.read_frame(reader))
+        except wire.Malformed as error:
+            _refuse(peer, None, error)
+            return False
+        number = request.fields.get("id")
+        if type(number) is not int:
+            number = None
+        if not self._endpoint.accepts(request.fields.get("token")):
+            _refuse(peer, number, HostError("the token is wrong", "unauthorized"))
+            return False
+        try:
+            self._begin(self._admit(request), request, number)
+        except HostError as error:
+            _refuse(peer, number, error)
+        return True
+
+    def _admit(self, request: Request) -> Operation:
+        name = request.text("op")
+        operation = self._operations.get(name)
+        if operation is None:
+            raise HostError(f"the host has no operation {name[:80]!r}", "unknown_op")
+        if operation.controls:
+            self._control.check(request)
+        if len(request.peer.requests) >= MAX_IN_FLIGHT:
+            raise HostError(f"{MAX_IN_FLIGHT} requests are already under way", "busy")
+        return operation
+
+    def _begin(self, operation: Operation, request: Request, number: int | None) -> None:
+        task = asyncio.create_task(_answer(operation, request, number))
+        owners = [self._requests, request.peer.requests]
+        if not operation.outlives_client:
+            owners.append(request.peer.waits)
+        for owner in owners:
+            owner.add(task)
+            task.add_done_callback(owner.discard)
+        task.add_done_callback(lambda _: self._on_change())
+
+
+async def _answer(operation: Operation, request: Request, number: int | None) -> None:
+    try:
+        header, body = await operation.handle(request)
+        request.peer.send({**header, "id": number}, body)
+    except HostError as error:
+        _refuse(request.peer, number, error)
+    except Exception as error:
+        log.exception("`%s` failed", request.fields["op"])
+        _refuse(request.peer, number, HostError(f"the host failed: {error!r}", "internal"))
+
+
+def _refuse(peer: Peer, number: int | None, error: HostError) -> None:
+    peer.send({"id": number, "error": {"code": error.code, "message": str(error)[:4000]}})

@@ -1,0 +1,101 @@
+"""Starting and ending the host's own process, from outside it."""
+
+import asyncio
+import os
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from gateway.host import claims, paths, tree
+from gateway.host.errors import HostUnavailable
+
+EXIT_TIMEOUT = 10.0
+_MAX_LOG = 1 << 20
+_PACKAGE_ROOT = Path(__file__).parents[2]
+# What an interpreter needs to start. Tokens stay behind.
+_INHERITED = (
+    "DYLD_LIBRARY_PATH",
+    "HOME",
+    "LANG",
+    "LC_ALL",
+    "LC_CTYPE",
+    "LD_LIBRARY_PATH",
+    "PATH",
+    "PYTHONHOME",
+    "PYTHONPATH",
+    "PYTHONUSERBASE",
+    "TZ",
+)
+
+
+async def start_host(state_dir: Path) -> bool:
+    """Start a detached host. Return False if another process holds the state directory."""
+    env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    log = _open_log(state_dir)
+    try:
+        launcher = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "gateway.host", "--detach", paths.host_dir(state_dir).parent),
+            cwd=_PACKAGE_ROOT,
+            env={**env, tree.MARKER: tree.LEFT},
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    finally:
+        os.close(log)
+    try:
+        status = await launcher.wait()
+    finally:
+        if launcher.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(launcher.pid, signal.SIGKILL)
+            await launcher.wait()
+    if status not in (0, claims.ALREADY_RUNNING):
+        message = f"the host failed to start (status {status}); {log_hint(state_dir)}"
+        raise HostUnavailable(message, "start_failed")
+    return status == 0
+
+
+async def wait_until_gone(pid: int) -> None:
+    """Wait for a host that has been told to exit."""
+    with suppress(psutil.NoSuchProcess):
+        if await tree.outlasting([psutil.Process(pid)], EXIT_TIMEOUT):
+            message = f"the host (pid {pid}) is still running after {EXIT_TIMEOUT:g} s"
+            raise HostUnavailable(message, "still_running")
+
+
+async def end_hosts(state_dir: Path) -> None:
+    """End every host of a state directory by signal, which needs no socket, token or answer."""
+    hosts = []
+    for pid in claims.live_hosts(state_dir):
+        with suppress(psutil.NoSuchProcess):
+            hosts.append(psutil.Process(pid))
+    for signum in (signal.SIGTERM, signal.SIGKILL):
+        for host in hosts:
+            tree.send(host, signum)
+            tree.send(host, signal.SIGCONT)
+        hosts = await tree.outlasting(hosts, EXIT_TIMEOUT)
+    if hosts:
+        raise HostUnavailable(f"the host (pid {hosts[0].pid}) outlasted SIGKILL", "still_running")
+
+
+def log_hint(state_dir: Path) -> str:
+    """Point at the host's log, and quote its last line."""
+    log = paths.log_path(state_dir)
+    with suppress(OSError), log.open("rb") as file:
+        file.seek(max(0, log.stat().st_size - 1000))
+        if lines := file.read().decode(errors="replace").strip().splitlines():
+            return f"{log} ends with: {lines[-1]}"
+    return f"see {log}"
+
+
+def _open_log(state_dir: Path) -> int:
+    log = paths.log_path(state_dir)
+    with suppress(FileNotFoundError):
+        if log.stat().st_size > _MAX_LOG:
+            log.replace(log.with_suffix(".log.1"))
+    return paths.open_private(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)

@@ -1,0 +1,206 @@
+"""Finding and ending all the processes that one child has given rise to."""
+
+import asyncio
+import ctypes
+import logging
+import os
+import secrets
+import signal
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+
+import psutil
+
+MARKER = "GATEWAY_TREE"
+"""The environment variable by which a tree is recognised. Its value is unique to a launch."""
+
+LEFT = "-"
+"""How the marker begins in a process that belongs to no tree, whoever its parent is."""
+
+KILL_GRACE = 1.0
+_LISTINGS = 3
+
+log = logging.getLogger(__name__)
+
+
+def new_marker(scope: str) -> str:
+    return f"{scope}.{secrets.token_hex(12)}"
+
+
+def leave_tree() -> None:
+    """If an agent started this process, have that agent's teardown spare it and its children."""
+    if os.environ.get(MARKER, LEFT)[:1] in (LEFT, ""):
+        return
+    # Other processes see the environment block that this one started with, and `os.environ`
+    # never writes to that. `getenv` points into it.
+    getenv = ctypes.CDLL(None).getenv
+    getenv.restype = ctypes.c_void_p
+    ctypes.memset(getenv(MARKER.encode()), ord(LEFT), 1)
+    os.environ[MARKER] = LEFT
+    with suppress(PermissionError):  # A group leader is already outside the agent's group.
+        os.setsid()
+
+
+class Snapshot:
+    """The live processes of the machine, less the one that is looking. Slow to make."""
+
+    def __init__(self) -> None:
+        self.by_marker: dict[str, set[psutil.Process]] = defaultdict(set)
+        self.by_session: dict[int, set[psutil.Process]] = defaultdict(set)
+        self.by_parent: dict[int, set[psutil.Process]] = defaultdict(set)
+        seen = {0, os.getpid()}
+        # A process can fork and exit between being listed and being read, so list again.
+        for _ in range(_LISTINGS):
+            for pid in set(psutil.pids()) - seen:
+                seen.add(pid)
+                with suppress(psutil.Error, ProcessLookupError, PermissionError):
+                    self._add(psutil.Process(pid))
+        self.departed = self._with_offspring(self.by_marker[LEFT])
+
+    def family(self, founders: Iterable[psutil.Process]) -> set[psutil.Process]:
+        """Return these processes, their descendants and the sessions that any of them lead."""
+        return self._with_offspring(founders, excluded=self.departed)
+
+    def _with_offspring(
+        self, founders: Iterable[psutil.Process], excluded: Iterable[psutil.Process] = ()
+    ) -> set[psutil.Process]:
+        found: set[psutil.Process] = set()
+        frontier = set(founders)
+        while frontier := frontier.difference(found, excluded):
+            found |= frontier
+            frontier = {
+                relative
+                for process in frontier
+                for relative in self.by_parent[process.pid] | self.by_session[process.pid]
+            }
+        return found
+
+    def _add(self, process: psutil.Process) -> None:
+        with process.oneshot():
+            if process.status() == psutil.STATUS_ZOMBIE:
+                return
+            self.by_parent[process.ppid()].add(process)
+        self.by_session[os.getsid(process.pid)].add(process)
+        if marker := process.environ().get(MARKER):
+            self.by_marker[LEFT if marker.startswith(LEFT) else marker].add(process)
+
+
+class Census:
+    """Takes snapshots off the event loop. Trees that are ending together share each one."""
+
+    def __init__(self) -> None:
+        self._turn = asyncio.Lock()
+        self._next: asyncio.Task[Snapshot | None] | None = None
+
+    async def take(self) -> Snapshot | None:
+        """Return a snapshot begun after this call, or None if processes cannot be listed."""
+        if self._next is None:
+            self._next = asyncio.create_task(self._take())
+        return await asyncio.shield(self._next)
+
+    async def _take(self) -> Snapshot | None:
+        async with self._turn:
+            self._next = None
+            try:
+                return await asyncio.to_thread(Snapshot)
+            except (OSError, psutil.Error) as error:
+                log.warning("cannot list processes: %s", error)
+                return None
+
+
+class Tree:
+    """A root that leads its own session, its descendants, and whatever carries its marker.
+
+    Members are held as `psutil.Process`, whose identity is pid plus start time. `root` is None
+    if that process is known to be gone.
+    """
+
+    def __init__(self, census: Census, marker: str, root: psutil.Process | None) -> None:
+        self._census = census
+        self._marker = marker
+        self._root = root
+        self._members = {root} if root else set()
+
+    async def end(self, grace: float) -> tuple[int, ...]:
+        """Send TERM, and KILL after `grace` seconds. Return the pids that outlast both."""
+        clock = asyncio.get_running_loop().time
+        await self._survey()
+        if self._members and self._root not in self._members:
+            log.info("ending processes that outlived their root: %s", self._pids())
+        for signum, patience in ((signal.SIGTERM, grace), (signal.SIGKILL, KILL_GRACE)):
+            deadline = clock() + patience
+            while self._members:
+                self._signal(signum)
+                await outlasting(self._members, deadline - clock())
+                await self._survey()
+                if clock() >= deadline:
+                    break
+        return self._pids()
+
+    def _pids(self) -> tuple[int, ...]:
+        return tuple(sorted(member.pid for member in self._members))
+
+    async def _survey(self) -> None:
+        snapshot = await self._census.take()
+        members = set(filter(is_alive, self._members))
+        if snapshot is not None:
+            founders = members | snapshot.by_marker[self._marker] | self._root_session(snapshot)
+            members = (members & {self._root}) | snapshot.family(founders)
+        self._members = members
+
+    def _root_session(self, snapshot: Snapshot) -> set[psutil.Process]:
+        """The root's session outlives the root. Once it is empty, its id is anyone's."""
+        if self._root is None:
+            return set()
+        session = snapshot.by_session[self._root.pid]
+        if not session or any(p.pid == self._root.pid and p != self._root for p in session):
+            self._root = None
+            return set()
+        return session
+
+    def _signal(self, signum: int) -> None:
+        """Signal each member once: through the root's group if possible, and else by itself."""
+        remaining = self._members
+        if self._root is not None:
+            group = self._root.pid
+            # A live member keeps the group's id from having been reused.
+            if grouped := {member for member in remaining if _is_in_group(member, group)}:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(group, signum)
+                    remaining = remaining - grouped
+        for member in remaining:
+            send(member, signum)
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+    except (psutil.AccessDenied, OSError):
+        return True
+
+
+def send(process: psutil.Process, signum: int) -> None:
+    """Signal a process, unless it is gone or its pid has passed to another."""
+    with suppress(psutil.Error, OSError):
+        process.send_signal(signum)
+
+
+async def outlasting(processes: Iterable[psutil.Process], seconds: float) -> list[psutil.Process]:
+    """Wait for processes that need not be our children. Return those that are left."""
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + seconds
+    pause = 0.002
+    while (processes := list(filter(is_alive, processes))) and clock() < deadline:
+        await asyncio.sleep(min(pause, deadline - clock()))
+        pause = min(pause * 2, 0.05)
+    return processes
+
+
+def _is_in_group(process: psutil.Process, group: int) -> bool:
+    try:
+        return os.getpgid(process.pid) == group and is_alive(process)
+    except OSError:
+        return False
