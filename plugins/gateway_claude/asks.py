@@ -1,0 +1,111 @@
+"""Approvals, questions and plans: Claude Code's `can_use_tool` requests, and their answers."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from gateway.api import Answer, Asked, AskWithdrawn, Question
+from gateway_claude import tools, wire
+from gateway_claude.wire import Json, Output
+
+_DENIED = "The user declined this."
+
+
+@dataclass
+class Asks:
+    #: For each open request, what it takes to answer it.
+    pending: dict[str, Json] = field(default_factory=dict)
+    #: Fingerprints of calls allowed for the session. Claude Code has no rule for some calls,
+    #: such as a command with a substitution in it, and would ask about those every time.
+    allowed: list[str] = field(default_factory=list)
+
+    def ask(self, ask_id: str, request: Json, *, workspace: str, planning: bool) -> Output:
+        tool, arguments = request["tool_name"], request["input"]
+        background = bool(request.get("agent_id"))
+        if tool == "AskUserQuestion":
+            questions = tuple(map(_question, arguments["questions"]))
+            self.pending[ask_id] = {"input": arguments}
+            yield Asked(ask_id, "question", "Question", questions=questions, background=background)
+        elif tool == "ExitPlanMode":
+            plan = arguments.get("plan") or "The agent wrote no plan."
+            self.pending[ask_id] = {}
+            yield Asked(ask_id, "plan", "Go ahead with this plan?", plan, background=background)
+        elif (call := _fingerprint(tool, arguments)) in self.allowed and not planning:
+            yield wire.response(ask_id, behavior="allow")
+        else:
+            grants = _grants(request.get("permission_suggestions") or [])
+            scope = "; ".join(phrase for grant in grants for phrase in _describe(grant))
+            scope = scope or f"this exact {'command' if tool == 'Bash' else 'call'}"
+            detail = tools.detail(tool, arguments, workspace)
+            self.pending[ask_id] = {"call": call, "grants": grants}
+            yield Asked(ask_id, "approval", tools.title(tool), detail, scope, background=background)
+
+    def answer(self, answer: Answer) -> Output:
+        ask = self.pending.pop(answer.id, None)
+        if ask is None:
+            return
+        if answer.decision == "deny":
+            yield wire.response(answer.id, behavior="deny", message=answer.reason or _DENIED)
+        elif "input" in ask:
+            questions = (question["question"] for question in ask["input"]["questions"])
+            answered = ask["input"] | {
+                "answers": dict(zip(questions, answer.answers, strict=False))
+            }
+            yield wire.response(answer.id, behavior="allow", updatedInput=answered)
+        elif answer.decision == "allow-session" and "call" in ask:
+            self.allowed.append(ask["call"])
+            yield wire.response(answer.id, behavior="allow", updatedPermissions=ask["grants"])
+        else:
+            yield wire.response(answer.id, behavior="allow")
+
+    def withdraw(self, ask_id: str) -> Output:
+        if self.pending.pop(ask_id, None) is not None:
+            yield AskWithdrawn(ask_id)
+
+
+def _question(question: Json) -> Question:
+    options = question.get("options") or ()
+    return Question(
+        question["question"],
+        options=tuple(option["label"] for option in options),
+        details=tuple(option.get("description", "") for option in options),
+        several=bool(question.get("multiSelect")),
+    )
+
+
+def _fingerprint(tool: str, arguments: Json) -> str:
+    if tool == "Bash":  # The model words these afresh each time, and they change nothing.
+        arguments = {k: v for k, v in arguments.items() if k not in ("description", "timeout")}
+    return hashlib.sha256(json.dumps([tool, arguments], sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _grants(suggestions: list[Json]) -> list[Json]:
+    """The narrowest of Claude Code's suggestions, among those that can be put into words."""
+    described = [suggestion for suggestion in suggestions if any(_describe(suggestion))]
+    rules = [suggestion for suggestion in described if suggestion["type"] == "addRules"]
+    # Any other destination is a settings file, most often one in the repository.
+    return [grant | {"destination": "session"} for grant in rules or described]
+
+
+def _describe(grant: Json) -> Iterator[str]:
+    match grant:
+        case {"type": "addRules", "behavior": "allow", "rules": rules}:
+            for rule in rules:
+                yield _describe_rule(rule["toolName"], rule.get("ruleContent"))
+        case {"type": "addDirectories", "directories": directories}:
+            yield from (f"treating {path} as part of the workspace" for path in directories)
+        case {"type": "setMode", "mode": "acceptEdits"}:
+            yield "all file edits in the workspace, including commands such as mv and rm"
+
+
+def _describe_rule(tool: str, pattern: str | None) -> str:
+    if not pattern:
+        return f"every use of {tool}"
+    if tool == "Bash":
+        if pattern.endswith((" *", ":*")):
+            return f"commands that start with “{pattern[:-2]}”"
+        return f"commands that match “{pattern}”" if "*" in pattern else f"the command “{pattern}”"
+    if tool == "Read" and pattern.startswith("//") and pattern.endswith("/**"):
+        return f"reading anything in {pattern[1:-2]}"
+    return f"{tool} for {pattern}"

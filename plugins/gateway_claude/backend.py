@@ -1,0 +1,35 @@
+"""The backend as the gateway sees it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gateway.api import Backend, Capability, Codec, Conversation, Finding, Invocation, Launch
+from gateway_claude import checks, command_line, installation, transcripts
+from gateway_claude.codec import ClaudeCodec
+
+
+class ClaudeBackend(Backend):
+    name = "claude"
+    default = True
+    capabilities = frozenset(Capability) - {Capability.TOOLS_HTTP}
+
+    def command(self, launch: Launch) -> Invocation:
+        return command_line.headless(launch)
+
+    def codec(self, launch: Launch) -> Codec:
+        return ClaudeCodec.for_launch(launch)
+
+    def restore(self, snapshot: dict[str, Any]) -> Codec:
+        return ClaudeCodec.restore(snapshot)
+
+    def home(self, launch: Launch) -> str:
+        return str(installation.config_dir(launch))
+
+    def conversations(self, launch: Launch) -> Sequence[Conversation]:
+        return transcripts.conversations(installation.config_dir(launch), launch.agent.workspace)
+
+    def terminal_command(self, launch: Launch) -> Invocation:
+        return command_line.interactive(launch)
+
+    async def check(self, launch: Launch) -> Sequence[Finding]:
+        return await checks.check(launch)

@@ -1,0 +1,293 @@
+"""Between Claude Code's lines and the gateway's events."""
+
+import logging
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Self, TypeVar, assert_never
+
+from gateway.api import (
+    Activity,
+    AgentEvent,
+    AgentRequest,
+    Answer,
+    Bound,
+    ContextLost,
+    Heartbeat,
+    Interrupt,
+    Launch,
+    McpReply,
+    McpRequest,
+    ModeChanged,
+    Notice,
+    Prompt,
+    Ready,
+    Said,
+    SetModel,
+    SetPermissions,
+    StopTask,
+    TextDelta,
+    ToolEnded,
+    ToolStarted,
+    Write,
+    escape,
+)
+from gateway_claude import tools, wire
+from gateway_claude.asks import Asks
+from gateway_claude.tasks import SCHEDULERS, Tasks, progress_note
+from gateway_claude.turns import Turns, errors
+from gateway_claude.wire import MODES, Json, Output
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T", "ClaudeCodec", Turns, Tasks, Asks)
+
+#: What reading a line of the wrong shape can raise.
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+_PERMISSIONS = {mode: permissions for permissions, mode in MODES.items()}
+#: A notification has no reply in MCP, but the control request that carries it needs one.
+_MCP_ACK = {"jsonrpc": "2.0", "id": 0, "result": {}}
+#: Requests that a person made, and should hear about if they fail.
+_REFUSABLE = {
+    "interrupt": "stop the turn",
+    "set_model": "change the model",
+    "set_permission_mode": "change the permissions",
+    "stop_task": "stop the task",
+}
+
+
+@dataclass
+class ClaudeCodec:
+    """The fields are the snapshot. Each has a default, so that older snapshots still load."""
+
+    workspace: str = ""
+    mode: str = MODES["ask"]
+    session_id: str | None = None
+    #: The next change of `session_id` is one that the user asked for.
+    branching: bool = False
+    ready: bool = False
+    requests_sent: int = 0
+    #: Open calls of tools that change the wake-ups.
+    scheduling: list[str] = field(default_factory=list)
+    turns: Turns = field(default_factory=Turns)
+    tasks: Tasks = field(default_factory=Tasks)
+    asks: Asks = field(default_factory=Asks)
+
+    @classmethod
+    def for_launch(cls, launch: Launch) -> Self:
+        return cls(
+            workspace=str(launch.agent.workspace),
+            mode=MODES[launch.agent.permissions],
+            session_id=launch.resume_id,
+            branching=launch.fork,
+        )
+
+    @staticmethod
+    def restore(snapshot: Json) -> "ClaudeCodec":
+        parts = {
+            "turns": _load(Turns, snapshot.get("turns", {})),
+            "tasks": _load(Tasks, snapshot.get("tasks", {})),
+            "asks": _load(Asks, snapshot.get("asks", {})),
+        }
+        return _load(ClaudeCodec, snapshot | parts)
+
+    def snapshot(self) -> Json:
+        return asdict(self)
+
+    # To the agent
+
+    def start(self) -> list[Write]:
+        return [self._initialize()]
+
+    def encode(self, request: AgentRequest) -> list[AgentEvent | Write]:
+        match request:
+            case Prompt():
+                self.turns.queued.append(request.id)
+                return [wire.user_message(request)]
+            case Interrupt():
+                return [self._request("interrupt", cancel_queued=True)]
+            case Answer():
+                return list(self.asks.answer(request))
+            case McpReply():
+                return [wire.response(request.id, mcp_response=request.message or _MCP_ACK)]
+            case StopTask() if request.id in self.tasks.wakeups:
+                return [Notice("Only the agent can cancel its own wake-up. Ask it to.")]
+            case StopTask():
+                return [self._request("stop_task", task_id=request.id)]
+            case SetModel():
+                return [self._request("set_model", model=request.model or "default")]
+            case SetPermissions():
+                return [self._request("set_permission_mode", mode=MODES[request.permissions])]
+            case _:
+                assert_never(request)
+
+    def _initialize(self) -> Write:
+        """The handshake. It may be repeated, which is the only way to list the wake-ups."""
+        # Without the affordance, an interrupt kills every background agent and workflow.
+        return self._request("initialize", perTaskStopAffordance=True)
+
+    def _request(self, subtype: str, **arguments: object) -> Write:
+        """A control request, with an id that says what the response is about."""
+        self.requests_sent += 1
+        return wire.request(f"{subtype}:{self.requests_sent}", subtype, **arguments)
+
+    # From the agent
+
+    def decode(self, line: bytes) -> list[AgentEvent | Write]:
+        output: list[AgentEvent | Write] = []
+        try:
+            # If this fails midway, the events so far stay: the state already reflects them.
+            output += self._route(wire.parse(line))
+        except _MALFORMED as error:
+            log.debug("Skipped a line from Claude Code: %s", type(error).__name__)
+        return output
+
+    def _route(self, line: Json) -> Output:
+        match line["type"]:
+            case "stream_event":
+                yield from self._stream_event(line)
+            case "assistant" | "user":
+                yield from self._message(line)
+            case "system":
+                yield from self._system(line)
+            case "command_lifecycle":
+                yield from self.turns.lifecycle(line["command_uuid"], line["state"])
+            case "result":
+                yield from self._result(line)
+            case "tool_progress":
+                yield from self._sign_of_life(line.get("agent_id") or line.get("task_id"))
+            case "conversation_reset":
+                self.branching = True
+            case "control_request":
+                yield from self._control_request(line["request_id"], line["request"])
+            case "control_response":
+                yield from self._control_response(line["response"])
+            case "control_cancel_request":
+                yield from self.asks.withdraw(line["request_id"])
+
+    def _stream_event(self, line: Json) -> Output:
+        event = line["event"]
+        if event["type"] == "content_block_delta" and self.turns.running:
+            delta = event["delta"]
+            if delta["type"] == "text_delta" and not line.get("parent_tool_use_id"):
+                yield TextDelta(delta["text"])
+            else:
+                yield Heartbeat()
+
+    def _message(self, line: Json) -> Output:
+        blocks = wire.blocks(line)
+        if line.get("parent_tool_use_id"):
+            yield from self._sign_of_life(line.get("agent_id"))
+        elif line.get("is_api_error_message"):
+            self.turns.api_error(line)
+        elif self.turns.running:
+            for block in blocks:
+                yield from self._main_block(block, spoken=line["type"] == "assistant")
+        for block in blocks:
+            yield from self._watch_call(block)
+
+    def _main_block(self, block: Json, *, spoken: bool) -> Output:
+        match block["type"]:
+            case "text" if spoken and block["text"].strip():
+                yield Said(block["text"])
+            case "tool_use":
+                summary = tools.summary(block["input"], self.workspace)
+                yield ToolStarted(block["id"], block["name"], summary)
+            case "tool_result":
+                yield ToolEnded(block["tool_use_id"], ok=not block.get("is_error"))
+
+    def _watch_call(self, block: Json) -> Output:
+        """Follow the calls, a sub-agent's too, that start work which task events misreport."""
+        if block["type"] == "tool_use":
+            if block["name"] in SCHEDULERS:
+                self.scheduling.append(block["id"])
+            self.tasks.call_began(block)
+        elif block["type"] == "tool_result":
+            self.tasks.call_ended(call_id := block["tool_use_id"])
+            if call_id in self.scheduling:
+                self.scheduling.remove(call_id)
+                yield self._initialize()
+
+    def _system(self, line: Json) -> Output:
+        self.tasks.agent_time = line.get("written_at", self.tasks.agent_time)
+        match line["subtype"]:
+            case "init":  # It opens every turn.
+                yield from self._bind(line["session_id"])
+                yield from self.turns.begin(line.get("user_message_uuids") or ())
+            case "session_state_changed":
+                busy = line["state"] != "idle"
+                if not busy:
+                    yield from self.turns.idle()
+                yield Activity(busy)
+            case "status" if mode := line.get("permissionMode"):
+                changed, self.mode = mode != self.mode, mode
+                if changed and mode in _PERMISSIONS:
+                    yield ModeChanged(_PERMISSIONS[mode])
+            case "status" | "compact_boundary":
+                yield from self._sign_of_life(None)
+            case "api_retry":
+                yield from self.turns.retry(line)
+            case "background_tasks_changed":
+                yield from self.tasks.changed(line)
+            case "task_started":
+                self.tasks.started(line)
+            case "task_progress":
+                yield from self._sign_of_life(line["task_id"], progress_note(line))
+            case "task_notification":
+                self.tasks.ended(line)
+
+    def _bind(self, session_id: str) -> Output:
+        if session_id != self.session_id:
+            asked_for, self.branching, self.session_id = self.branching, False, session_id
+            yield Bound(session_id, asked_for)
+
+    def _sign_of_life(self, worker: str | None, note: str = "") -> Output:
+        if worker and (progress := self.tasks.progress(worker, note)):
+            yield progress
+        elif self.turns.running:
+            yield Heartbeat()
+
+    def _result(self, line: Json) -> Output:
+        if line.get("startup_failure_reason") == "resume_target_not_found":
+            yield ContextLost(errors(line))
+        elif line.get("startup_failure_reason"):
+            yield Notice(f"Claude Code could not start: {escape(errors(line))}")
+        elif "is_error" in line:
+            yield from self.turns.result(line)
+            if self.tasks.wakeups:  # One of them may have begun this turn.
+                yield self._initialize()
+
+    def _control_request(self, request_id: str, request: Json) -> Output:
+        try:
+            if request["subtype"] == "can_use_tool":
+                planning = self.mode == MODES["plan"]
+                yield from self.asks.ask(
+                    request_id, request, workspace=self.workspace, planning=planning
+                )
+            elif request["subtype"] == "mcp_message":
+                message = request["message"]
+                meta = (message.get("params") or {}).get("_meta") or {}
+                yield McpRequest(request_id, message, meta.get("claudecode/toolUseId"))
+            else:
+                yield wire.refusal(request_id, "The gateway does not support this request.")
+        except _MALFORMED:  # Left unanswered, it would block the agent for good.
+            yield wire.refusal(request_id, "The gateway could not read this request.")
+
+    def _control_response(self, response: Json) -> Output:
+        subtype = response["request_id"].partition(":")[0]
+        body = response.get("response") or {}
+        if response["subtype"] == "error":
+            action = _REFUSABLE.get(subtype) if self.ready else "start"
+            if action:
+                yield Notice(f"Claude Code would not {action}: {escape(response['error'])}")
+        elif subtype == "set_permission_mode":
+            self.mode = body["mode"]  # So that the status line which echoes it is no news.
+        elif subtype == "initialize":
+            if not self.ready:
+                commands = tuple(command["name"] for command in body.get("commands", ()))
+                models = tuple(model["value"] for model in body.get("models", ()))
+                self.ready = True
+                yield Ready(commands, models)
+            yield from self.tasks.scheduled(body["work_in_flight"]["session_cron_list"])
+
+
+def _load(kind: type[T], saved: dict[str, Any]) -> T:
+    return kind(**{known.name: saved[known.name] for known in fields(kind) if known.name in saved})

@@ -1,0 +1,102 @@
+"""The set of background work: what Claude Code lists as tasks, and the wake-ups it does not."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from gateway.api import Task, TaskKind, TaskProgress, TasksChanged
+from gateway_claude.tools import one_line
+from gateway_claude.wire import Json, Output
+
+#: Tools that change the wake-ups, which no event reports.
+SCHEDULERS = frozenset({"CronCreate", "CronDelete", "ScheduleWakeup"})
+
+_OPEN_ENDED = 86400.0
+_MONITOR_DEFAULT_MS = 300_000
+_KINDS: tuple[TaskKind, ...] = ("workflow", "monitor", "agent")
+
+
+@dataclass
+class Tasks:
+    """Each task keeps the fields that it had when it was first seen."""
+
+    listed: dict[str, Json] = field(default_factory=dict)
+    wakeups: dict[str, Json] = field(default_factory=dict)
+    #: Open `Monitor` calls by id. On the wire a monitor is a shell with its call's description.
+    monitors: dict[str, Json] = field(default_factory=dict)
+    #: For work that a task is doing in its own foreground: that task.
+    parents: dict[str, str] = field(default_factory=dict)
+    #: The latest time on the agent's own clock, in ISO format.
+    agent_time: str = ""
+
+    def call_began(self, call: Json) -> None:
+        if call["name"] == "Monitor":
+            arguments = call["input"]
+            timeout = float(arguments.get("timeout_ms") or _MONITOR_DEFAULT_MS) / 1000
+            self.monitors[call["id"]] = {
+                "description": arguments.get("description"),
+                "lasts": _OPEN_ENDED if arguments.get("persistent") else timeout,
+            }
+
+    def call_ended(self, call_id: str) -> None:
+        self.monitors.pop(call_id, None)
+
+    def started(self, line: Json) -> None:
+        if parent := line.get("parent_task_id"):
+            self.parents[line["task_id"]] = self.parents.get(parent, parent)
+
+    def ended(self, line: Json) -> None:
+        self.parents.pop(line["task_id"], None)
+
+    def changed(self, line: Json) -> Output:
+        current = {task["task_id"]: self._classify(task) for task in line["tasks"]}
+        # An agent that has finished but for its own background children will run again.
+        for task_id in line.get("waiting_task_ids") or ():
+            current.setdefault(task_id, {"kind": "agent", "description": "Background agent"})
+        if current.keys() != self.listed.keys():
+            self.listed = {key: self.listed.get(key, task) for key, task in current.items()}
+            yield self._all()
+
+    def scheduled(self, jobs: list[Json]) -> Output:
+        current = {job["id"]: self._wakeup(job) for job in jobs}
+        if current.keys() != self.wakeups.keys():
+            self.wakeups = {key: self.wakeups.get(key, job) for key, job in current.items()}
+            yield self._all()
+
+    def progress(self, worker: str, note: str) -> TaskProgress | None:
+        """Credit a sign of life to the background task that it came from, if there is one."""
+        for task_id in (worker, self.parents.get(worker)):
+            if task_id in self.listed:
+                return TaskProgress(task_id, one_line(note))
+        return None
+
+    def _all(self) -> TasksChanged:
+        tasks = self.listed | self.wakeups
+        return TasksChanged(tuple(Task(key, **fields) for key, fields in tasks.items()))
+
+    def _classify(self, task: Json) -> Json:
+        description, task_type = task.get("description"), task.get("task_type") or ""
+        kind = next((kind for kind in _KINDS if kind in task_type), "shell")
+        fields = {"kind": kind, "description": one_line(description or f"Background {kind}")}
+        if kind in ("shell", "monitor"):
+            for monitor in self.monitors.values():
+                if monitor["description"] == description:
+                    return fields | {"kind": "monitor", "lasts": monitor["lasts"]}
+        return fields
+
+    def _wakeup(self, job: Json) -> Json:
+        lasts = _OPEN_ENDED
+        if self.agent_time and job.get("next_fire_at") and not job.get("recurring"):
+            now = datetime.fromisoformat(self.agent_time).timestamp()
+            lasts = max(0.0, job["next_fire_at"] / 1000 - now)
+        description = one_line(job.get("prompt") or "Scheduled wake-up")
+        return {"kind": "wakeup", "description": description, "lasts": lasts}
+
+
+def progress_note(line: Json) -> str:
+    """What a `task_progress` line says is happening."""
+    agents = [step for step in line.get("workflow_progress") or () if "state" in step]
+    if not agents:
+        return str(line.get("description") or "")
+    finished = sum(agent["state"] in ("done", "error") for agent in agents)
+    count = f"{finished} of {len(agents)} agents finished"
+    return f"{phase}: {count}" if (phase := agents[-1].get("phaseTitle")) else count

@@ -1,0 +1,102 @@
+"""Which prompts belong to which turn, and how each turn ended."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from gateway.api import Notice, Outcome, PromptsDropped, Retrying, TurnEnded, TurnStarted, Usage
+from gateway_claude.installation import SIGN_IN
+from gateway_claude.wire import Json, Output
+
+_SIGNED_OUT = f"Claude Code's login is missing or has expired. {SIGN_IN}"
+_LOGIN_ERROR = "authentication_failed"
+_COMMANDS_DONE = {"compact": "Compacted the conversation.", "clear": "Began a new conversation."}
+_INPUT_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+
+
+@dataclass
+class Turns:
+    """A prompt goes from `queued` to `joined`, and leaves with its turn or by being dropped."""
+
+    queued: list[str] = field(default_factory=list)
+    joined: list[str] = field(default_factory=list)
+    running: bool = False
+    #: The API has refused the login during this turn.
+    signed_out: bool = False
+
+    def begin(self, prompts: Iterable[str] = ()) -> Output:
+        """Have a turn running, with those of `prompts` in it that were still queued."""
+        joining = tuple(prompt for prompt in dict.fromkeys(prompts) if prompt in self.queued)
+        self.queued = [prompt for prompt in self.queued if prompt not in joining]
+        self.joined += joining
+        if joining or not self.running:
+            self.running = True
+            yield TurnStarted(joining)
+
+    def lifecycle(self, prompt: str, state: str) -> Output:
+        if prompt not in self.queued or state == "queued":
+            return
+        if state == "started":
+            yield from self.begin([prompt])
+        else:
+            self.queued.remove(prompt)
+            yield PromptsDropped((prompt,))
+
+    def retry(self, line: Json) -> Output:
+        status, error = line.get("error_status"), line.get("error") or "unknown"
+        reason = "no response" if error == "unknown" and not status else error.replace("_", " ")
+        attempt, limit = line["attempt"], line.get("max_retries")
+        yield Retrying(attempt, limit, f"{reason} (HTTP {status})" if status else reason)
+        # The retries take three minutes, and a person should not wait for them to learn why.
+        if (status == 401 or error == _LOGIN_ERROR) and not self.signed_out:
+            self.signed_out = True
+            yield Notice(_SIGNED_OUT)
+
+    def api_error(self, line: Json) -> None:
+        self.signed_out = line.get("error") == _LOGIN_ERROR
+
+    def result(self, line: Json) -> Output:
+        prompts = line.get("user_message_uuids") or ()
+        outcome, text = self._verdict(line)
+        if self.joined and not (prompts or text or line.get("num_turns") or outcome != "done"):
+            return  # This settles a task's notification, and the prompts' own result is to come.
+        usage = _usage(line)
+        yield from self.begin(prompts)
+        yield self._end(text, outcome, usage)
+
+    def idle(self) -> Output:
+        """The agent has nothing in hand, so a turn that is still open will get no result."""
+        if self.running:
+            yield self._end("", "interrupted", Usage())
+
+    def _end(self, text: str, outcome: Outcome, usage: Usage) -> TurnEnded:
+        prompts = tuple(self.joined)
+        self.joined, self.running, self.signed_out = [], False, False
+        return TurnEnded(prompts, text, outcome, usage)
+
+    def _verdict(self, line: Json) -> tuple[Outcome, str]:
+        text = str(line.get("result") or "")
+        if str(line.get("terminal_reason")).startswith("aborted"):
+            return "interrupted", ""
+        if line.get("is_error"):  # The subtype is "success" even when the API has failed.
+            text = text or errors(line)
+            if self.signed_out or line.get("api_error_status") == 401:
+                text = f"{text}\n\n{_SIGNED_OUT}"
+            return "failed", text
+        if not text and (command := line.get("local_command")):
+            text = _COMMANDS_DONE.get(command, f"Ran /{command}.")
+        return "done", text
+
+
+def errors(result: Json) -> str:
+    """What a failed result says went wrong."""
+    return "\n".join(map(str, result.get("errors") or ())) or "Claude Code gave no reason."
+
+
+def _usage(result: Json) -> Usage:
+    # total_cost_usd will not do: it counts from the conversation's start, even across a resume.
+    models = (result.get("model_usage_since_last_result") or {}).values()
+    return Usage(
+        input_tokens=sum(model.get(key) or 0 for model in models for key in _INPUT_TOKENS),
+        output_tokens=sum(model.get("outputTokens") or 0 for model in models),
+        cost_usd=float(sum(model.get("costUSD") or 0 for model in models)),
+    )
