@@ -104,6 +104,7 @@ from gateway.contract.settings import (
     Table,
     UserPath,
 )
+from gateway.contract.tables import reflow_tables
 from gateway.contract.views import Address, SessionView, State, TaskView
 
 __all__ = [
@@ -203,5 +204,6 @@ __all__ = [
     "code_block",
     "escape",
     "hookimpl",
+    "reflow_tables",
     "shorten",
 ]

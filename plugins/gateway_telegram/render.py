@@ -1,0 +1,88 @@
+"""Formatted text, cut into parts that Telegram accepts whole."""
+
+import re
+from collections import deque
+from collections.abc import Iterable
+from itertools import accumulate, takewhile
+from typing import Any
+
+from gateway.api import Part
+from gateway_telegram.markup import Span, styled
+
+REPEAT_MARK = "(possibly a repeat)"
+
+#: Telegram counts code points. Counting UTF-16 units is stricter, and bounds the bytes as well.
+_MAX_UNITS = 4096 - len(f"\n\n{REPEAT_MARK}")
+#: Formatting past the 100th entity is dropped, and Telegram splits some that overlap.
+_MAX_ENTITIES = 90
+#: Link targets count towards the 32 KiB that a message may take up.
+_MAX_LINK_BYTES = 8000
+_BOUNDARIES = ("\n\n", "\n", ". ", " ")
+_VISIBLE = re.compile(r"[^\s\u200b-\u200f\u2800\ufeff]")
+
+
+def render(markdown: str) -> list[Part]:
+    text, spans = styled(re.sub("[\0\ud800-\udfff]", "\ufffd", markdown))
+    ahead, parts, start = deque(spans), [], 0
+    while start < len(text):
+        end = _cut(text, start, _furthest(text, start, ahead))
+        begun = []
+        while ahead and ahead[0].start < end:
+            begun.append(ahead.popleft())
+        if _VISIBLE.search(text, start, end):
+            parts.append(_part(text, start, end, begun))
+        ahead.extendleft(span for span in reversed(begun) if span.end > end)
+        start = end
+    return parts
+
+
+def _units(text: str) -> int:
+    return len(text.encode("utf-16-le")) // 2
+
+
+def _furthest(text: str, start: int, ahead: Iterable[Span]) -> int:
+    """Where the part that begins at `start` must end at the latest."""
+    window = text[start : start + _MAX_UNITS].encode("utf-16-le")[: 2 * _MAX_UNITS]
+    end = start + len(window.decode("utf-16-le", "ignore"))
+    link_bytes = 0
+    for count, span in enumerate(takewhile(lambda span: span.start < end, ahead), 1):
+        link_bytes += len(span.style.detail.encode())
+        if span.start > start and (count > _MAX_ENTITIES or link_bytes > _MAX_LINK_BYTES):
+            return span.start
+    return end
+
+
+def _cut(text: str, start: int, furthest: int) -> int:
+    """The best boundary in the second half of what fits."""
+    if furthest < len(text):
+        for boundary in _BOUNDARIES:
+            if (at := text.rfind(boundary, (start + furthest) // 2, furthest)) >= 0:
+                return at + len(boundary)
+    return furthest
+
+
+def _part(text: str, start: int, end: int, spans: list[Span]) -> Part:
+    body = text[start:end].lstrip("\n")
+    start, body = end - len(body), body.rstrip()
+    offsets = [0, *accumulate(2 if char > "\uffff" else 1 for char in body)]
+    entities = []
+    for span in spans:
+        first, last = max(span.start - start, 0), min(span.end - start, len(body))
+        if first < last:
+            entities.append(_entity(span, offsets[first], offsets[last] - offsets[first]))
+    return Part(body, entities)
+
+
+def _entity(span: Span, offset: int, length: int) -> dict[str, Any]:
+    kind, detail = span.style
+    extra = {"url" if kind == "text_link" else "language": detail} if detail else {}
+    return {"type": kind, "offset": offset, "length": length, **extra}
+
+
+def plain(part: Part) -> Part:
+    """The part with no formatting, and as many of its link targets as there is room for."""
+    text = part.text
+    for entity in part.markup:
+        if "url" in entity and _units(longer := f"{text}\n{entity['url']}") <= _MAX_UNITS:
+            text = longer
+    return Part(text)
