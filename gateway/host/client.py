@@ -16,9 +16,8 @@ from gateway.host.errors import (
     StaleController,
     UnknownLaunch,
 )
-from gateway.host.orphans import end_orphans
 from gateway.host.results import Completed, Exit, HostInfo, LaunchInfo, Output
-from gateway.host.supervision import end_hosts, wait_until_gone
+from gateway.host.supervision import end_hosts, end_orphans, wait_until_gone
 from gateway.host.wire import Frame
 
 __all__ = [
@@ -40,6 +39,7 @@ REQUEST_TIMEOUT = 30.0
 TIMEOUT_MARGIN = 5.0
 PING_TIMEOUT = 3.0
 _RESENDS = 2
+_STOP_ROUNDS = 3
 _REPEATABLE = frozenset({"ping", "spawn", "write", "read", "stop", "forget", "launches"})
 
 
@@ -220,8 +220,11 @@ class HostClient:
 
 async def stop_everything(state_dir: Path) -> None:
     """End the host, answering or not, and every child, orphaned or not. Starts no host."""
-    await end_hosts(state_dir)
-    await end_orphans(state_dir)
+    for _ in range(_STOP_ROUNDS):  # A host may have been starting just then.
+        await end_hosts(state_dir)
+        if await end_orphans(state_dir):
+            return
+    raise HostError(f"something keeps starting new hosts for {state_dir}", "still_running")
 
 
 def _patience(own_timeout: float | None) -> float:

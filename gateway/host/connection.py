@@ -77,9 +77,9 @@ class Connection:
             return None
         number = next(self._ids)
         self._writer.write(wire.encode({**header, "id": number}, body))
-        reply = self._pending[number] = asyncio.get_running_loop().create_future()
+        self._pending[number] = asyncio.get_running_loop().create_future()
         try:
-            return await reply
+            return await self._pending[number]
         finally:
             del self._pending[number]
 

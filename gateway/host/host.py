@@ -78,6 +78,9 @@ class Host:
             loop.add_signal_handler(signum, self._ending.set)
         for signum in (claims.NUDGE, signal.SIGHUP):
             loop.add_signal_handler(signum, self._nudged.set)
+        # Hundreds of children exiting at once overflow the loop's wake-up socket. That is
+        # harmless, as any one SIGCHLD reaps them all, but Python's warning about it is not.
+        signal.set_wakeup_fd(signal.set_wakeup_fd(-1), warn_on_full_buffer=False)
         claims.claim(self._state_dir)
         await self._agents.recover(self._census)
         await self._server.listen()

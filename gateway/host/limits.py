@@ -9,7 +9,7 @@ class Limits:
         default=60, metadata={"help": "exit after this many seconds unused; 0: never"}
     )
     abandon_after: float = field(
-        default=3600, metadata={"help": "stop agents after this many seconds without a gateway"}
+        default=3600, metadata={"help": "stop agents after this long without a gateway; 0: never"}
     )
     stop_grace: float = field(
         default=5, metadata={"help": "seconds that an agent gets between TERM and KILL"}

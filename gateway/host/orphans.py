@@ -1,13 +1,11 @@
 """The processes that a dead host has left behind."""
 
 import asyncio
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from gateway.host import claims, paths
-from gateway.host.errors import survivors_error
-from gateway.host.records import Record, load_records
+from gateway.host import paths
+from gateway.host.records import Record
 from gateway.host.tree import Census, Tree
 
 ORPHAN_GRACE = 0.5
@@ -38,17 +36,3 @@ async def end_trees(trees: Iterable[Tree]) -> list[int]:
     """End orphaned trees side by side, and return the pids that survive."""
     outcomes = await asyncio.gather(*(tree.end(ORPHAN_GRACE) for tree in trees))
     return sorted(pid for survivors in outcomes for pid in survivors)
-
-
-async def end_orphans(state_dir: Path) -> None:
-    """End all orphans, unless a new host has already taken that job on."""
-    lock = claims.take_lock(state_dir)
-    if lock is None:
-        return
-    try:
-        records = await asyncio.to_thread(load_records, state_dir)
-        orphans = await find_orphans(state_dir, records, Census())
-        if survivors := await end_trees(orphans.values()):
-            raise survivors_error(survivors)
-    finally:
-        os.close(lock)

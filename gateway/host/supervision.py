@@ -10,7 +10,9 @@ from pathlib import Path
 import psutil
 
 from gateway.host import claims, paths, tree
-from gateway.host.errors import HostUnavailable
+from gateway.host.errors import HostUnavailable, survivors_error
+from gateway.host.orphans import end_trees, find_orphans
+from gateway.host.records import load_records
 
 EXIT_TIMEOUT = 10.0
 _MAX_LOG = 1 << 20
@@ -81,6 +83,27 @@ async def end_hosts(state_dir: Path) -> None:
         hosts = await tree.outlasting(hosts, EXIT_TIMEOUT)
     if hosts:
         raise HostUnavailable(f"the host (pid {hosts[0].pid}) outlasted SIGKILL", "still_running")
+
+
+async def end_orphans(state_dir: Path) -> bool:
+    """End what dead hosts left running. Return False, doing nothing, if there is a live host."""
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + EXIT_TIMEOUT
+    # A holder of the lock without a claim is a host about to make one, or a caller like us.
+    while (lock := claims.take_lock(state_dir)) is None:
+        if claims.live_hosts(state_dir):
+            return False
+        if clock() > deadline:
+            raise HostUnavailable(f"another process keeps {state_dir} locked", "still_running")
+        await asyncio.sleep(0.02)
+    try:
+        records = await asyncio.to_thread(load_records, state_dir)
+        orphans = await find_orphans(state_dir, records, tree.Census())
+        if survivors := await end_trees(orphans.values()):
+            raise survivors_error(survivors)
+    finally:
+        os.close(lock)
+    return True
 
 
 def log_hint(state_dir: Path) -> str:

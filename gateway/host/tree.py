@@ -54,20 +54,21 @@ class Snapshot:
         for _ in range(_LISTINGS):
             for pid in set(psutil.pids()) - seen:
                 seen.add(pid)
-                with suppress(psutil.Error, ProcessLookupError, PermissionError):
+                with suppress(psutil.Error, OSError):
                     self._add(psutil.Process(pid))
-        self.departed = self._with_offspring(self.by_marker[LEFT])
+        left = self.by_marker.pop(LEFT, set())
+        self._departed = self._with_offspring(left, excluded=set().union(*self.by_marker.values()))
 
     def family(self, founders: Iterable[psutil.Process]) -> set[psutil.Process]:
         """Return these processes, their descendants and the sessions that any of them lead."""
-        return self._with_offspring(founders, excluded=self.departed)
+        return self._with_offspring(founders, excluded=self._departed)
 
     def _with_offspring(
-        self, founders: Iterable[psutil.Process], excluded: Iterable[psutil.Process] = ()
+        self, founders: Iterable[psutil.Process], excluded: set[psutil.Process]
     ) -> set[psutil.Process]:
         found: set[psutil.Process] = set()
         frontier = set(founders)
-        while frontier := frontier.difference(found, excluded):
+        while frontier := frontier - found - excluded:
             found |= frontier
             frontier = {
                 relative
@@ -104,8 +105,8 @@ class Census:
             self._next = None
             try:
                 return await asyncio.to_thread(Snapshot)
-            except (OSError, psutil.Error) as error:
-                log.warning("cannot list processes: %s", error)
+            except Exception:  # Whatever the cause, a teardown goes on with what it knows.
+                log.exception("cannot list processes")
                 return None
 
 
@@ -193,10 +194,11 @@ async def outlasting(processes: Iterable[psutil.Process], seconds: float) -> lis
     clock = asyncio.get_running_loop().time
     deadline = clock() + seconds
     pause = 0.002
-    while (processes := list(filter(is_alive, processes))) and clock() < deadline:
+    left = list(processes)
+    while (left := list(filter(is_alive, left))) and clock() < deadline:
         await asyncio.sleep(min(pause, deadline - clock()))
         pause = min(pause * 2, 0.05)
-    return processes
+    return left
 
 
 def _is_in_group(process: psutil.Process, group: int) -> bool:
