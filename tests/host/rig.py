@@ -1,0 +1,152 @@
+"""Real hosts and real children, all of which are gone when the test ends."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from gateway.host import claims, paths, tree, wire
+from gateway.host.client import Exit, HostClient, stop_everything
+
+ROOT = Path(__file__).parents[2]
+ENV = {"PATH": os.environ["PATH"], "PYTHONPATH": str(ROOT)}
+PATIENCE = 30
+
+STUBBORN = "trap '' TERM HUP; echo $$; exec sleep 600"
+"""A script that prints its pid once only KILL can end it."""
+
+
+class Rig:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self.state_dir = directory / "state"
+        self.files = paths.host_dir(self.state_dir)
+        self.socket = paths.socket_path(self.state_dir, "host")
+        self._cleanup = AsyncExitStack()
+        self._cleanup.push_async_callback(lambda: stop_everything(self.state_dir))
+
+    async def close(self) -> None:
+        await self._cleanup.aclose()
+
+    @property
+    def log(self) -> str:
+        return paths.log_path(self.state_dir).read_text()
+
+    def client(self, **options: bool) -> HostClient:
+        client = HostClient(self.state_dir, **options)
+        self._cleanup.push_async_callback(client.close)
+        return client
+
+    def process(self, *argv: str, **options: Any) -> subprocess.Popen[bytes]:
+        process = subprocess.Popen(argv, **{"env": ENV, **options})
+        self._cleanup.enter_context(process)
+        self._cleanup.callback(process.kill)
+        return process
+
+    def adopt(self, pid: int) -> None:
+        """Kill at the end a process that no host will."""
+        self._cleanup.callback(tree.send, psutil.Process(pid), 9)
+
+    async def host(self, *, prelude: str = "", **limits: float) -> subprocess.Popen[bytes]:
+        """Run a host in the foreground. `prelude` is code that injects a fault into it."""
+        program = f"{prelude}\nfrom gateway.host.__main__ import main\nraise SystemExit(main())"
+        flags = [f"--{name.replace('_', '-')}={value}" for name, value in limits.items()]
+        with paths.log_path(self.state_dir).open("ab") as log:
+            host = self.process(
+                sys.executable, "-c", program, str(self.state_dir), *flags, stderr=log
+            )
+        await until(lambda: host.pid in claims.live_hosts(self.state_dir))
+        return host
+
+    async def dial(self) -> "RawClient":
+        reader, writer = await asyncio.open_unix_connection(self.socket, limit=wire.MAX_FRAME)
+        self._cleanup.callback(writer.transport.abort)
+        return RawClient(reader, writer, (self.files / "token").read_text())
+
+
+class RawClient:
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, token: str
+    ) -> None:
+        self.reader, self.writer, self.token = reader, writer, token
+
+    def send(self, op: str, **fields: Any) -> None:
+        self.writer.write(wire.encode({"id": 1, "op": op, "token": self.token, **fields}))
+
+    async def reply(self) -> dict[str, Any]:
+        return (await asyncio.wait_for(wire.read_frame(self.reader), PATIENCE)).header
+
+    async def ask(self, op: str, **fields: Any) -> dict[str, Any]:
+        self.send(op, **fields)
+        return await self.reply()
+
+    async def hung_up(self) -> None:
+        with suppress(ConnectionError):
+            await asyncio.wait_for(self.reader.read(), PATIENCE)
+
+
+async def until(condition: Callable[[], object]) -> None:
+    async with asyncio.timeout(PATIENCE):
+        while not condition():
+            await asyncio.sleep(0.005)
+
+
+def alive(pid: int) -> bool:
+    try:
+        return tree.is_alive(psutil.Process(pid))
+    except psutil.NoSuchProcess:
+        return False
+
+
+async def gone(*pids: int) -> None:
+    await until(lambda: not any(map(alive, pids)))
+
+
+async def crash_host(client: HostClient) -> None:
+    pid = (await client.ping()).pid
+    os.kill(pid, 9)
+    await gone(pid)
+    await client.disconnected()
+
+
+async def shell(client: HostClient, launch: str, script: str, *args: object) -> int:
+    argv = ["sh", "-c", script, "sh", *map(str, args)]
+    return await client.spawn(launch, argv, cwd="/", env=ENV)
+
+
+async def python(client: HostClient, launch: str, program: str, *args: object) -> int:
+    argv = [sys.executable, "-uc", program, *map(str, args)]
+    return await client.spawn(launch, argv, cwd="/", env=ENV)
+
+
+async def lines(client: HostClient, launch: str, count: int, offset: int = 0) -> list[str]:
+    """Read until there are at least `count` whole lines, and return them all."""
+    data = b""
+    async with asyncio.timeout(PATIENCE):
+        while data.count(b"\n") < count:
+            output = await client.read(launch, offset + len(data), wait=PATIENCE)
+            assert output.data, output.exit
+            data += output.data
+    return data.decode().splitlines()
+
+
+async def pids(client: HostClient, launch: str, count: int = 1) -> list[int]:
+    return [int(line) for line in await lines(client, launch, count)]
+
+
+async def drain(client: HostClient, launch: str, offset: int = 0) -> tuple[bytes, Exit]:
+    """Read to the exit, trimming on the way as a gateway does."""
+    data = bytearray()
+    async with asyncio.timeout(PATIENCE):
+        while True:
+            output = await client.read(launch, offset, trim=offset, wait=PATIENCE)
+            data += output.data
+            offset = output.end
+            if output.exit:
+                return bytes(data), output.exit

@@ -1,0 +1,179 @@
+"""Finding the one host of a state directory, or starting it."""
+
+import asyncio
+import os
+import shutil
+import stat
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from gateway.host import claims, connection, paths
+from gateway.host.client import HostClient, HostInfo, HostUnavailable, stop_everything
+from gateway.host.identity import PROTOCOL, build_id
+from tests.host.rig import ENV, ROOT, alive, crash_host, gone, shell
+
+
+def mode(path) -> int:
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+async def test_every_spelling_of_a_deep_directory_reaches_the_same_host(rig, monkeypatch):
+    rig.state_dir = rig.directory / ("deep" * 30) / ("é" * 60)
+    info = await rig.client().ping()
+    (rig.directory / "link").symlink_to(rig.state_dir)
+    monkeypatch.chdir(rig.directory)
+
+    for spelling in ("link", rig.state_dir / "host" / ".."):
+        async with HostClient(spelling, start=False) as client:
+            assert await client.ping() == info
+    socket = paths.socket_path(rig.state_dir, "host")
+    assert len(os.fsencode(socket)) <= 103
+    assert (mode(socket), mode(socket.parent)) == (0o600, 0o700)
+    assert socket != paths.socket_path(rig.state_dir.parent, "host")
+    assert socket != paths.socket_path(rig.state_dir, "control")
+
+
+async def test_the_socket_and_token_are_private(rig, client):
+    rig.files.chmod(0o755)
+    await client.ping()
+
+    assert (mode(rig.socket), mode(rig.files / "token"), mode(rig.files)) == (0o600, 0o600, 0o700)
+
+
+def test_a_link_is_not_accepted_as_a_private_directory(tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path)
+    with pytest.raises(PermissionError, match="link must be a directory"):
+        paths.private_dir(tmp_path / "link")
+
+
+async def test_a_started_host_is_detached_and_inherits_no_secrets(client, monkeypatch):
+    monkeypatch.setenv("BOT_TOKEN", "s3cret")
+    info = await client.ping()
+
+    host = psutil.Process(info.pid)
+    assert info == client.info == HostInfo(host.pid, PROTOCOL, build_id())
+    assert "gateway.host" in host.cmdline()
+    assert "BOT_TOKEN" not in host.environ()
+    assert host.ppid() != os.getpid()
+    assert os.getsid(host.pid) != os.getsid(0)
+
+
+async def test_a_look_only_client_starts_no_host(rig):
+    with pytest.raises(HostUnavailable, match="no host is running"):
+        await rig.client(start=False).ping()
+    await rig.client().shutdown()
+    await stop_everything(rig.state_dir)
+
+    assert not paths.log_path(rig.state_dir).exists()
+
+
+async def test_a_client_gives_up_naming_the_socket_and_the_log(rig, client, monkeypatch):
+    monkeypatch.setattr(connection, "CONNECT_TIMEOUT", 0.5)
+    lock = claims.take_lock(rig.state_dir)
+    try:
+        with pytest.raises(HostUnavailable) as failure:
+            await client.ping()
+    finally:
+        os.close(lock)
+
+    assert str(rig.socket) in str(failure.value)
+    assert str(paths.log_path(rig.state_dir)) in str(failure.value)
+
+
+async def test_racing_clients_share_one_host_and_one_token(rig):
+    infos = await asyncio.gather(*(rig.client().ping() for _ in range(4)))
+
+    assert claims.live_hosts(rig.state_dir) == list({info.pid for info in infos})
+    assert len(bytes.fromhex((rig.files / "token").read_text())) == 32
+    assert "listening again" not in rig.log
+
+
+async def test_a_second_host_exits_and_leaves_the_socket_alone(rig, client):
+    await client.ping()
+    before = rig.socket.stat()
+
+    loser = rig.process(sys.executable, "-m", "gateway.host", str(rig.state_dir))
+    await gone(loser.pid)
+
+    assert loser.wait() == claims.ALREADY_RUNNING
+    assert os.path.samestat(rig.socket.stat(), before)
+
+
+async def test_a_dead_hosts_socket_and_lock_are_reclaimed_and_its_token_kept(rig, client):
+    await crash_host(client)
+    token = (rig.files / "token").read_text()
+    assert client.info is None
+    assert rig.socket.exists()
+
+    pid = (await client.ping()).pid
+    assert [path.name for path in (rig.files / "claims").iterdir()] == [str(pid)]
+    assert (rig.files / "token").read_text() == token
+
+
+async def test_a_host_whose_socket_and_token_were_deleted_is_reached_again(rig, client):
+    pid = await shell(client, "a", "cat")
+    rig.socket.unlink()
+    (rig.files / "token").unlink()
+
+    assert await rig.client().ping() == await client.ping()
+    assert alive(pid)
+    assert mode(rig.socket) == 0o600
+    assert "already has a host" not in rig.log
+
+
+async def test_two_hosts_are_both_named_and_the_older_leaves_the_newer_its_socket(rig):
+    older = await rig.host()
+    (rig.files / "lock").unlink()
+    newer = await rig.host()
+
+    with pytest.raises(HostUnavailable) as conflict:
+        await rig.client().ping()
+    assert str(older.pid) in str(conflict.value)
+    assert str(newer.pid) in str(conflict.value)
+
+    older.terminate()
+    await gone(older.pid)
+    assert (await (await rig.dial()).ask("ping"))["pid"] == newer.pid
+
+
+def test_the_build_id_follows_the_hosts_source_and_nothing_else(tmp_path):
+    package = tmp_path / "gateway"
+    shutil.copytree(ROOT / "gateway" / "host", package / "host")
+
+    def build_after_changing(name: str) -> str:
+        with (package / name).open("a") as source:
+            source.write("# changed\n")
+        program = "from gateway.host.identity import build_id; print(build_id(), end='')"
+        return subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+
+    assert build_after_changing("__init__.py") == build_id()
+    assert build_after_changing("host/client.py") == build_id()
+    assert build_after_changing("host/spool.py") != build_id()
+
+
+async def test_the_host_imports_little_and_nothing_once_it_serves(rig):
+    prelude = """
+import sys
+before = set(sys.modules)
+import gateway.host.__main__, atexit
+loaded = set(sys.modules) - before
+atexit.register(lambda: print("late:", set(sys.modules) - before - loaded, file=sys.stderr))
+print("loaded:", *loaded, file=sys.stderr)
+"""
+    await rig.host(prelude=prelude)
+    client = rig.client(controller=True)
+    await shell(client, "a", "echo hello; cat")
+    await client.read("a", 0, wait=30)
+    await client.run(["true"], cwd="/", env=ENV, timeout=30)
+    await client.forget("a")
+    await client.shutdown()
+
+    loaded = rig.log.splitlines()[0].split()[1:]
+    packages = {name.partition(".")[0] for name in loaded if not name.startswith("_")}
+    assert packages - sys.stdlib_module_names == {"gateway", "psutil"}
+    assert {name.split(".")[1] for name in loaded if name.startswith("gateway.")} == {"host"}
+    assert "gateway.host.client" not in loaded
+    assert "late: set()" in rig.log

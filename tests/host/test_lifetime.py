@@ -1,0 +1,145 @@
+"""When the host exits, and what it does first."""
+
+import asyncio
+import os
+import signal
+import sys
+
+import pytest
+
+from gateway.host.client import HostError, HostUnavailable
+from tests.host.rig import ENV, PATIENCE, STUBBORN, alive, drain, gone, pids, shell, until
+
+COUNTDOWN = 1.0
+
+
+async def outwait_countdown() -> None:
+    """There is no event for a timer that rightly does not fire."""
+    await asyncio.sleep(COUNTDOWN * 1.5)
+
+
+async def pose_as_gateway(rig):
+    """Introduce a process as the gateway, over a connection that then drops."""
+    gateway = rig.process("sleep", "600")
+    raw = await rig.dial()
+    await raw.ask("hello", controller=gateway.pid)
+    raw.writer.close()
+    return gateway
+
+
+async def test_an_unused_host_exits_and_removes_its_socket(rig):
+    host = rig.process(sys.executable, "-m", "gateway.host", str(rig.state_dir), "--idle-exit=0.05")
+    await gone(host.pid)
+
+    assert host.wait() == 0
+    assert not rig.socket.exists()
+
+
+async def test_a_countdown_of_zero_never_ends(rig):
+    host = await rig.host(idle_exit=0, abandon_after=0)
+    async with rig.client(start=False) as client:
+        await client.ping()
+    async with rig.client(start=False) as client:
+        await shell(client, "a", "read line")
+        await client.write("a", 1, b"\n")
+        assert (await drain(client, "a"))[1].cause == "exited"
+        assert client.info.pid == host.pid
+
+
+async def test_a_connection_holds_the_host_open(rig):
+    host = await rig.host(idle_exit=COUNTDOWN)
+    async with rig.client(start=False) as client:
+        await client.ping()
+        await outwait_countdown()
+        assert alive(host.pid)
+    await gone(host.pid)
+
+
+async def test_a_live_agent_holds_the_host_open(rig):
+    host = await rig.host(idle_exit=COUNTDOWN)
+    async with rig.client(start=False) as client:
+        pid = await client.spawn("a", ["cat"], cwd="/", env=ENV)
+    await outwait_countdown()
+    assert alive(pid)
+
+    os.kill(pid, signal.SIGTERM)
+    await gone(host.pid)
+
+
+async def test_a_disconnected_gateway_holds_the_host_open_while_it_lives(rig):
+    host = await rig.host(idle_exit=COUNTDOWN)
+    gateway = await pose_as_gateway(rig)
+    await outwait_countdown()
+    assert alive(host.pid)
+
+    gateway.kill()
+    await gone(host.pid)
+    assert not rig.socket.exists()
+
+
+async def test_agents_are_stopped_once_the_gateway_has_been_gone_too_long(rig):
+    await rig.host(abandon_after=0.05)
+    gateway = await pose_as_gateway(rig)
+    client = rig.client()
+    await shell(client, "a", "cat")
+    assert (await client.read("a", 0, wait=0.2)).exit is None
+
+    gateway.kill()
+    assert (await drain(client, "a"))[1].cause == "shutdown"
+
+
+@pytest.mark.parametrize("signum", [signal.SIGTERM, signal.SIGINT])
+async def test_a_signal_ends_the_host_and_all_children_despite_open_connections(rig, signum):
+    host = await rig.host()
+    client = rig.client(start=False)
+    started = rig.directory / "started"
+    agent = await shell(client, "a", "cat")
+    argv = ["sh", "-c", f"echo $$ > '{started}'; exec sleep 600"]
+    command = asyncio.create_task(client.run(argv, cwd="/", env=ENV, timeout=600))
+    await until(lambda: started.exists() and started.read_text())
+    await rig.dial()
+
+    host.send_signal(signum)
+    await gone(host.pid)
+
+    assert host.wait() == 0
+    assert (await command).code == -signal.SIGTERM
+    assert not alive(agent) and not alive(int(started.read_text()))
+    assert not rig.socket.exists()
+
+
+async def test_shutdown_is_answered_first_refuses_new_work_and_awaits_the_cleanup(rig):
+    host = await rig.host(stop_grace=600)
+    client = rig.client(start=False)
+    await shell(client, "a", STUBBORN)
+    [pid] = await pids(client, "a")
+
+    await asyncio.gather(client.request("shutdown"), client.request("shutdown"))
+    await until(lambda: "shutting down" in rig.log)
+
+    for request in (
+        shell(client, "b", "cat"),
+        client.write("a", 1, b"a new turn\n"),
+        client.run(["true"], cwd="/", env=ENV, timeout=30),
+    ):
+        with pytest.raises(HostError, match="shutting down"):
+            await request
+    assert alive(host.pid)
+    os.kill(pid, signal.SIGKILL)
+    await gone(host.pid)
+    assert rig.log.count("shutting down") == 1
+
+
+async def test_shutdown_tells_readers_and_brings_no_new_host(rig, client):
+    agent = await shell(client, "a", "cat")
+    host = client.info.pid
+
+    output, *_ = await asyncio.gather(
+        client.read("a", 0, wait=PATIENCE), client.shutdown(), client.shutdown()
+    )
+    assert output.exit.cause == "shutdown"
+    assert not alive(host) and not alive(agent)
+
+    await client.shutdown()
+    with pytest.raises(HostUnavailable, match="no host is running"):
+        await client.launches()
