@@ -42,7 +42,7 @@ class Tasks:
 
     def started(self, line: Json) -> None:
         if parent := line.get("parent_task_id"):
-            self.parents[line["task_id"]] = self.parents.get(parent, parent)
+            self.parents[line["task_id"]] = self.parents.get(parent) or parent
 
     def ended(self, line: Json) -> None:
         self.parents.pop(line["task_id"], None)
@@ -64,7 +64,7 @@ class Tasks:
 
     def progress(self, worker: str, note: str) -> TaskProgress | None:
         """Credit a sign of life to the background task that it came from, if there is one."""
-        for task_id in (worker, self.parents.get(worker)):
+        for task_id in (worker, self.parents.get(worker, worker)):
             if task_id in self.listed:
                 return TaskProgress(task_id, one_line(note))
         return None

@@ -1,0 +1,145 @@
+"""Approvals, questions, plans and the rules for files, on the real binary."""
+
+import json
+import re
+from pathlib import Path
+
+from gateway.api import (
+    Answer,
+    Asked,
+    AskWithdrawn,
+    Interrupt,
+    ModeChanged,
+    Notice,
+    Question,
+    SetPermissions,
+    TurnEnded,
+)
+from gateway.testing.model_api import ModelAPI, Say, Tool
+from tests.plugins.claude.driver import Claude, bash
+
+
+def read(path: Path) -> Tool:
+    return Tool("Read", {"file_path": str(path)})
+
+
+def write(path: Path, content: str = "new\n") -> Tool:
+    return Tool("Write", {"file_path": str(path), "content": content})
+
+
+async def test_allow_deny_and_withdraw(claude: Claude, model: ModelAPI):
+    model.script("cue", bash("touch yes"), bash("touch no"), bash("touch never"))
+    agent = await claude.start()
+    agent.say("cue")
+
+    asked = await agent.next(Asked)
+    assert (asked.kind, asked.title, asked.background) == ("approval", "Run a command", False)
+    assert asked.detail == "```sh\ntouch yes\n```"
+    agent.send(Answer(asked.id, "allow"))
+    agent.send(Answer((await agent.next(Asked)).id, "deny", reason="not-today"))
+    last = await agent.next(Asked)
+    agent.send(Interrupt())
+
+    assert await agent.next(AskWithdrawn) == AskWithdrawn(last.id)
+    assert (await agent.next(TurnEnded)).outcome == "interrupted"
+    assert [path.name for path in claude.workspace.iterdir()] == ["yes"]
+    assert "not-today" in claude.results("cue")[1]
+
+
+async def test_allow_for_session_allows_what_it_says(claude: Claude, model: ModelAPI):
+    opaque = "echo $(echo ran) >> log"
+    model.script(
+        "cue",
+        *(bash("touch a"), bash("touch a b")),
+        *(bash(opaque, description="once"), bash(opaque, description="twice")),
+        *(write(claude.workspace / "c"), write(claude.workspace / "d")),
+        bash("echo $(echo other) >> log"),
+    )
+    agent = await claude.start()
+    agent.say("cue")
+
+    for scope in ("commands that start with “touch a”", "this exact command", "all file edits"):
+        asked = await agent.next(Asked)
+        assert asked.scope.startswith(scope)
+        agent.send(Answer(asked.id, "allow-session"))
+    assert "other" in (await agent.next(Asked)).detail
+    assert sorted(path.name for path in claude.workspace.iterdir()) == ["a", "b", "c", "d", "log"]
+    assert (claude.workspace / "log").read_text() == "ran\nran\n"
+    assert agent.all(ModeChanged) == [ModeChanged("accept-edits")]
+
+
+async def test_an_edit_is_shown_as_a_diff(claude: Claude, model: ModelAPI):
+    path = claude.workspace / "menu.txt"
+    path.write_text("tea\ntoast\n")
+    edit = {"file_path": str(path), "old_string": "tea\ntoast", "new_string": "tea\njam"}
+    model.script("cue", read(path), Tool("Edit", edit))
+    agent = await claude.start()
+    agent.say("cue")
+    assert (await agent.next(Asked)).detail == "`menu.txt`\n```diff\n tea\n-toast\n+jam\n```"
+
+
+async def test_a_question(claude: Claude, model: ModelAPI):
+    options = [{"label": "Tea", "description": "Hot"}, {"label": "Juice", "description": "Cold"}]
+    question = {"question": "Which?", "header": "Drink", "options": options, "multiSelect": True}
+    model.script("cue", Tool("AskUserQuestion", {"questions": [question]}), Say("noted"))
+    agent = await claude.start()
+    agent.say("cue")
+
+    asked = await agent.next(Asked)
+    assert asked.kind == "question"
+    assert asked.questions == (Question("Which?", ("Tea", "Juice"), ("Hot", "Cold"), True),)
+    agent.send(Answer(asked.id, "allow", answers=("elderflower",)))
+    await agent.next(TurnEnded)
+    assert "elderflower" in claude.results("cue")[0]
+
+
+async def test_a_plan_and_the_modes(claude: Claude, model: ModelAPI):
+    agent = await claude.start()
+    agent.send(SetPermissions("plan"))
+    await agent.turn("think about it")
+    assert not agent.all(ModeChanged), "the gateway asked for that change"
+
+    plan_file = re.search(r"/[\w/.-]+/plans/[\w-]+\.md", json.dumps(model.calls[-1].body))[0]
+    model.script("cue", write(Path(plan_file), "# Boil water"), Tool("ExitPlanMode", {}))
+    agent.say("cue")
+    asked = await agent.next(Asked)
+    assert (asked.kind, asked.detail) == ("plan", "# Boil water")
+    agent.send(Answer(asked.id, "allow"))
+    assert await agent.next(ModeChanged) == ModeChanged("ask")
+
+    agent.send(SetPermissions("bypass"))
+    assert "would not change the permissions" in (await agent.next(Notice)).text
+
+
+async def test_protected_files_are_denied_even_to_allowed_tools(claude: Claude, model: ModelAPI):
+    folder, config = claude.workspace / "state (old), [1]*", claude.home / "config.toml"
+    secrets = [folder / "deep" / "db", config, claude.home / ".claude" / ".credentials.json"]
+    for path in secrets:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text('{"word": "swordfish"}')
+    (link := claude.workspace / "link").symlink_to(config)
+    (neighbour := claude.home / "config.toml.example").write_text("harmless")
+    model.script("cue", read(neighbour), *map(read, [*secrets, link]), write(folder / "new"))
+    agent = await claude.start(protected=(folder, config), allowed_tools=("Read", "Write"))
+    await agent.turn("cue")
+
+    harmless, *refusals = claude.results("cue")
+    assert "harmless" in harmless
+    assert ["denied" in refusal for refusal in refusals] == [True] * 5, refusals
+    assert "swordfish" not in json.dumps(model.calls[-1].body) and not (folder / "new").exists()
+
+
+async def test_what_runs_without_asking(claude: Claude, model: ModelAPI, tmp_path: Path):
+    (inbox := tmp_path / "in box").mkdir()
+    (inbox / "letter").write_text("dear-agent")
+    (claude.workspace / "build.sh").write_text("echo built")
+    steps = read(inbox / "letter"), bash("sh build.sh all"), write(claude.workspace / "a")
+    model.script("cue", *steps, write(inbox / "forged"))
+    agent = await claude.start(
+        readable=(inbox,), allowed_tools=("Bash(sh build.sh:*)",), permissions="accept-edits"
+    )
+    agent.say("cue")
+
+    assert "forged" in (await agent.next(Asked)).detail
+    letter, built, _ = claude.results("cue")
+    assert "dear-agent" in letter and "built" in built and (claude.workspace / "a").exists()
