@@ -18,7 +18,7 @@ class Endpoint:
     def __init__(self, state_dir: Path) -> None:
         self._state_dir = state_dir
         self._token = self._stored_token()
-        if len(self._token) != 2 * _TOKEN_BYTES:
+        if not (self._token.isascii() and len(self._token) == 2 * _TOKEN_BYTES):
             self._token = secrets.token_hex(_TOKEN_BYTES)
         self._store_token()
         self._path = paths.socket_path(state_dir, "host")
@@ -59,7 +59,7 @@ class Endpoint:
 
     def _stored_token(self) -> str:
         with suppress(FileNotFoundError, UnicodeError):
-            return (paths.host_dir(self._state_dir) / "token").read_text("ascii")
+            return (paths.host_dir(self._state_dir) / "token").read_text("utf-8")
         return ""
 
     def _store_token(self) -> None:

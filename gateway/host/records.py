@@ -89,7 +89,7 @@ class Record:
             log.warning("cannot update the record of launch %r: %s", self.launch, error)
 
     def _append(self, fields: dict[str, Any], *, sync: bool = False) -> None:
-        with open(self.directory / _FILE, "a", encoding="ascii", opener=open_private) as file:
+        with open(self.directory / _FILE, "a", encoding="utf-8", opener=open_private) as file:
             file.write("\n" + json.dumps(fields))
             if sync:
                 file.flush()

@@ -201,17 +201,16 @@ async def test_a_host_of_another_build_serves_until_it_is_replaced(rig):
     assert alive(await shell(client, "resumed", "cat"))
 
 
-async def test_a_replacement_that_cannot_start_says_why_and_loses_nothing(rig, client):
+async def test_a_replacement_that_cannot_start_says_why_and_loses_nothing(rig, client, monkeypatch):
     await shell(client, "a", "echo kept")
     await drain(client, "a")
-    token = rig.files / "token"
-    token.unlink()
-    token.mkdir()
+    (rig.directory / "psutil.py").write_text("raise ImportError('half an upgrade')")
+    monkeypatch.setenv("PYTHONPATH", str(rig.directory))
 
-    with pytest.raises(HostUnavailable, match=r"failed to start.*Is a directory.*token"):
+    with pytest.raises(HostUnavailable, match=r"failed to start.*half an upgrade"):
         await client.replace()
 
-    token.rmdir()
+    monkeypatch.undo()
     assert await lines(client, "a", 1) == ["kept"]
 
 
