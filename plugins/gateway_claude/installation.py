@@ -39,9 +39,9 @@ def _home(launch: Launch) -> Path:
 
 def _find(name: str, launch: Launch) -> str | None:
     if name.startswith("~/"):
-        return shutil.which(_home(launch) / name[2:])
+        return shutil.which(str(_home(launch) / name[2:]))
     if os.sep in name:
-        return shutil.which(launch.agent.workspace / name)
+        return shutil.which(str(launch.agent.workspace / name))
     return shutil.which(name, path=launch.env.get("PATH", os.defpath))
 
 
@@ -50,4 +50,4 @@ def _bundled() -> str | None:
     spec = importlib.util.find_spec("claude_agent_sdk")
     if spec is None or spec.origin is None:
         return None
-    return shutil.which(Path(spec.origin).parent / "_bundled" / "claude")
+    return shutil.which("claude", path=Path(spec.origin).parent / "_bundled")

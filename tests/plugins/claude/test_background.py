@@ -122,14 +122,18 @@ async def test_an_agent_waiting_for_its_shell_stays_listed(claude: Claude, model
 async def test_a_workflow(claude: Claude, model: ModelAPI):
     gate = asyncio.Event()
     model.script("cue", Tool("Workflow", {"script": WORKFLOW}), Say("launched"))
-    model.script("errand", Say("surveyed", gate=gate))
+    model.script("errand", Tool("Bash", {"command": "touch a"}, gate=gate), Say("surveyed"))
     agent = await claude.start(allowed_tools=("Workflow",))
     await agent.turn("cue")
 
     [task] = (await agent.next(TasksChanged)).tasks
     assert (task.kind, task.description) == ("workflow", "survey the code")
-    await agent.next(TaskProgress, TaskProgress(task.id, "Reading: 0 of 1 agents finished").__eq__)
+    progress = await agent.next(TaskProgress, lambda step: "agents" in step.note)
+    assert progress == TaskProgress(task.id, "Reading: 0 of 1 agents finished")
     gate.set()
+    asked = await agent.next(Asked)
+    assert asked.background
+    agent.send(Answer(asked.id, "allow"))
     await agent.next(TasksChanged, nothing)
 
 
@@ -156,7 +160,7 @@ async def test_wakeups(claude: Claude, model: ModelAPI):
         Tool("ScheduleWakeup", {"delaySeconds": 600, "reason": "CI", "prompt": "soon"}),
     )
     claude.env["TZ"] = "UTC"
-    agent = await claude.start()
+    agent = await claude.start(instructions="Speak like a beekeeper.")
     await agent.turn("cue-set")
 
     tasks = (await agent.next(TasksChanged, lambda changed: len(changed.tasks) == 3)).tasks
@@ -171,6 +175,9 @@ async def test_wakeups(claude: Claude, model: ModelAPI):
     await agent.turn("cue-unset")
     await agent.next(TasksChanged, lambda changed: changed.tasks == (tasks[1],))
     assert all(call.ok for call in agent.all(ToolEnded))
+    # Listing the wake-ups repeats the handshake, which must cost the agent nothing.
+    latest = model.calls[-1]
+    assert "beekeeper" in str(latest.body["system"]) and "mcp__gateway__echo" in latest.tools
 
     await agent.stop()
     resumed = await claude.start(resume_id=agent.all(Bound)[0].resume_id)
