@@ -97,6 +97,8 @@ class Asked:
     scope: str | None = None  #: What "Allow for session" would allow; None if it is not on offer.
     questions: tuple[Question, ...] = ()
     background: bool = False  #: A sub-agent asks, so the request outlives the turn.
+    #: `scope` as entries of `allowed_tools`. Once allowed, the session's later launches get them.
+    rules: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -109,7 +109,7 @@ class Channel(ABC):
         """Send one message and return its id. This may be called before `run` has connected."""
 
     def render(self, markdown: str) -> Sequence[Part]:
-        """Render, then split, losing no character. Blank text gives no parts. Runs in any thread."""
+        """Render, then split, losing nothing. Blank text gives no parts. Runs in any thread."""
         return [Part(markdown)] if markdown.strip() else []
 
     def rates(self, chat: str) -> Sequence[Rate]:

@@ -1,0 +1,41 @@
+"""Keeping configured secrets out of chats and logs."""
+
+from collections.abc import Iterable
+from urllib.parse import quote
+
+from gateway.contract.markdown import escape
+
+MASK = "(redacted)"
+_SHORTEST = 8  # Masking a shorter string would garble ordinary text.
+
+
+class Redactor:
+    """Secrets are only ever added: one that a reload replaced may still be valid."""
+
+    def __init__(self) -> None:
+        self._spellings: list[str] = []
+
+    def add(self, secrets: Iterable[str]) -> None:
+        found = set(self._spellings)
+        for secret in secrets:
+            for piece in (secret, secret.rpartition(":")[2]):  # Of "id:key", the key alone too.
+                if len(piece) >= _SHORTEST:
+                    found |= {piece, quote(piece, safe=""), escape(piece)}
+        self._spellings = sorted(found, key=len, reverse=True)
+
+    def __call__(self, text: str) -> str:
+        for spelling in self._spellings:
+            text = text.replace(spelling, MASK)
+        return text
+
+    def unfinished(self, text: str) -> str:
+        """Redact text that is still being written, and so may stop halfway through a secret."""
+        text = self(text)
+        for spelling in self._spellings:
+            for length in range(len(spelling) - 1, _SHORTEST // 2, -1):
+                if text.endswith(spelling[:length]):
+                    return text[:-length]
+        return text
+
+    def finds(self, data: bytes) -> bool:
+        return any(spelling.encode() in data for spelling in self._spellings)

@@ -1,0 +1,62 @@
+"""How an approval, a question or a plan looks in the chat."""
+
+from gateway.contract.agent_events import Question
+from gateway.contract.markdown import code, escape, shorten
+from gateway.contract.messages import Button, Buttons
+from gateway.sessions.machine.state import Ask
+
+_MOST_OPTIONS = 12
+
+
+def question(ask: Ask) -> Question | None:
+    """The question now shown, if this is a set of questions."""
+    questions = ask.asked.questions
+    return questions[len(ask.answers)] if len(ask.answers) < len(questions) else None
+
+
+def text(ask: Ask) -> str:
+    """The card without its instructions, which is how it stays once it is settled."""
+    asked = ask.asked
+    if shown := question(ask):
+        count = len(asked.questions)
+        position = f" ({len(ask.answers) + 1} of {count})" if count > 1 else ""
+        details = [
+            f"- **{escape(option.strip())}**: {escape(detail)}"
+            for option, detail in zip(shown.options, shown.details, strict=False)
+            if detail
+        ]
+        return "\n".join([f"❓ {escape(shown.text)}{position}", *details])
+    if asked.kind == "plan":
+        return "📋 **Go ahead with this plan?**"
+    who = " (for a sub-agent)" if asked.background else ""
+    return f"🔐 **{escape(asked.title.strip())}**{who}\n\n{asked.detail}".strip()
+
+
+def invitation(ask: Ask) -> str:
+    if shown := question(ask):
+        choose = "Choose any and press Done, or type" if shown.several else "Choose one, or type"
+        hint = f"{choose if shown.options else 'Type'} your answer."
+    elif ask.asked.kind == "plan":
+        hint = "Or type what should change."
+    else:
+        hint = f"“Allow for session” covers {code(ask.asked.scope)}" if ask.asked.scope else ""
+    return f"{text(ask)}\n\n{hint}".strip()
+
+
+def buttons(ask: Ask, session: str) -> Buttons:
+    def button(label: str, choice: object) -> Button:
+        return Button(shorten(label, 60), f"/answer {session} {ask.token} {choice}")
+
+    if shown := question(ask):
+        options = [
+            button(f"✓ {option}" if number in ask.picked else option, number)
+            for number, option in enumerate(shown.options[:_MOST_OPTIONS])
+        ]
+        width = -(-len(options) // 4) or 1
+        rows = [tuple(options[i : i + width]) for i in range(0, len(options), width)]
+        done = (button("Done", "done"),) if shown.several else ()
+        return (*rows, (*done, button("Skip", "deny")))
+    if ask.asked.kind == "plan":
+        return ((button("Approve", "allow"), button("Keep planning", "deny")),)
+    for_session = (button("Allow for session", "allow-session"),) if ask.asked.scope else ()
+    return ((button("Allow", "allow"), *for_session, button("Deny", "deny")),)

@@ -1,0 +1,152 @@
+"""Approvals, questions and plans, from being asked to being settled exactly once."""
+
+import hashlib
+from collections.abc import Callable
+
+from gateway.contract.agent_events import Asked, AskWithdrawn
+from gateway.contract.agent_requests import Answer, Decision
+from gateway.contract.extension import UserError
+from gateway.contract.markdown import escape, shorten
+from gateway.contract.messages import Sender
+from gateway.sessions.machine import ask_cards
+from gateway.sessions.machine.state import Ask
+from gateway.sessions.machine.step import Record, Settled, Step
+from gateway.wording import span
+
+_VERDICTS_KEPT = 50
+_DECISIONS: dict[str, tuple[Decision, str]] = {
+    "allow": ("allow", "✅ Allowed"),
+    "allow-session": ("allow-session", "✅ Allowed for this session"),
+    "deny": ("deny", "🚫 Denied"),
+}
+
+
+def opened(step: Step, asked: Asked, ours: bool = False) -> None:
+    state = step.state
+    if asked.id in state.asks or (ours and asked.id in state.verdicts):
+        return
+    requester = state.requester.id if state.requester else None
+    ask = Ask(asked=asked, token="", asked_at=step.now, requester=requester, ours=ours)
+    state.asks[asked.id] = ask
+    if asked.kind == "plan" and asked.detail.strip():
+        step.tell(asked.detail, silent=True)
+        step.effects.append(Record("assistant", asked.detail))
+    _show(step, ask)
+
+
+def pressed(step: Step, token: str, choice: str, by: Sender, admin: bool) -> str:
+    """Take a press of one of a card's buttons. Returns a word for the presser."""
+    ask = next((ask for ask in step.state.asks.values() if ask.token == token), None)
+    if not ask:
+        raise UserError("This request has expired.")
+    if not admin and by.id != ask.requester:
+        raise UserError("Only the person who asked, or an admin, can answer this.")
+    question = ask_cards.question(ask)
+    if question and choice.isdecimal() and int(choice) < len(question.options):
+        if not question.several:
+            _answer_question(step, ask, question.options[int(choice)], by)
+            return "Answered"
+        ask.picked = sorted(set(ask.picked) ^ {int(choice)})
+        buttons = ask_cards.buttons(ask, step.session.id)
+        step.tell(ask_cards.invitation(ask), buttons=buttons, amends=_key(step, ask))
+        return ""
+    if question and choice == "done":
+        if not ask.picked:
+            raise UserError("Choose at least one, or press Skip.")
+        _answer_question(step, ask, ", ".join(question.options[i] for i in ask.picked), by)
+        return "Answered"
+    offered = {"deny"} if question else {"deny", "allow", ask.asked.scope and "allow-session"}
+    if choice not in offered:
+        raise UserError("That is not one of this request's choices.")
+    decision, verdict = _DECISIONS[choice]
+    if decision == "allow-session":
+        step.state.grants += [rule for rule in ask.asked.rules if rule not in step.state.grants]
+    _decide(step, ask, decision, f"{verdict} by {escape(by.name)}", "The user declined.")
+    return verdict[2:]
+
+
+def typed(step: Step, keys: list[str], text: str, by: Sender, admin: bool) -> bool:
+    """Take a message as the answer to an open question or plan. Whether there was one."""
+    for ask in step.state.asks.values():
+        if ask.asked.kind != "approval" and (
+            by.id == ask.requester or (admin and not ask.requester)
+        ):
+            if ask_cards.question(ask):
+                _answer_question(step, ask, text, by)
+            else:
+                _decide(step, ask, "deny", f"✏️ {escape(by.name)} asked for changes", text)
+                step.effects.append(Record("user", text, by.name))
+            step.effects.append(Settled(keys, "done", ""))
+            return True
+    return False
+
+
+def withdrawn(step: Step, event: AskWithdrawn) -> None:
+    withdraw_where(step, lambda ask: ask.asked.id == event.id, "No longer needed.")
+
+
+def withdraw_where(step: Step, which: Callable[[Ask], bool], why: str) -> None:
+    for ask in [ask for ask in step.state.asks.values() if which(ask)]:
+        _close(step, ask, f"Expired. {why}", allowed=False)
+
+
+def deadline(step: Step, ask: Ask) -> float:
+    timers = step.policy.timers
+    reminder = min(timers.approval_reminder, timers.approval_timeout)
+    return ask.asked_at + (timers.approval_timeout if ask.reminded else reminder)
+
+
+def chase_overdue(step: Step) -> None:
+    timeout = step.policy.timers.approval_timeout
+    for ask in list(step.state.asks.values()):
+        if ask.asked_at + timeout <= step.now:
+            _decide(step, ask, "deny", "🚫 Denied: no answer in time", "Nobody answered in time.")
+            step.tell(f"Nobody answered within {span(timeout)}, so the request was denied.")
+        elif deadline(step, ask) <= step.now:
+            ask.reminded = True
+            step.tell(f"🔔 Still waiting for your answer: {escape(ask.asked.title)}")
+
+
+def _key(step: Step, ask: Ask) -> str:
+    return f"{step.session.id}:ask:{ask.token}"
+
+
+def _show(step: Step, ask: Ask) -> None:
+    name = f"{step.now}/{ask.asked.id}/{len(ask.answers)}"
+    ask.token = hashlib.sha256(name.encode()).hexdigest()[:10]
+    buttons = ask_cards.buttons(ask, step.session.id)
+    step.tell(ask_cards.invitation(ask), buttons=buttons, key=_key(step, ask))
+    step.draw_attention("question")
+
+
+def _answer_question(step: Step, ask: Ask, answer: str, by: Sender) -> None:
+    verdict = f"✅ {escape(by.name)}: {escape(shorten(answer, 200))}"
+    answers = [*ask.answers, answer]
+    if len(answers) == len(ask.asked.questions):
+        step.requests.append(Answer(ask.asked.id, "allow", tuple(answers)))
+        _close(step, ask, verdict, allowed=True)
+    else:
+        _retire_card(step, ask, verdict)
+        ask.answers, ask.picked = answers, []
+        _show(step, ask)
+
+
+def _decide(step: Step, ask: Ask, decision: Decision, verdict: str, reason: str) -> None:
+    if not ask.ours:
+        step.requests.append(Answer(ask.asked.id, decision, reason=reason))
+    _close(step, ask, verdict, allowed=decision != "deny")
+
+
+def _close(step: Step, ask: Ask, verdict: str, *, allowed: bool) -> None:
+    state = step.state
+    _retire_card(step, ask, verdict)
+    del state.asks[ask.asked.id]
+    state.heard_at = step.now
+    if ask.ours:
+        state.verdicts = dict([*state.verdicts.items()][-_VERDICTS_KEPT:]) | {ask.asked.id: allowed}
+
+
+def _retire_card(step: Step, ask: Ask, verdict: str) -> None:
+    text = f"{ask_cards.text(ask)}\n\n{verdict}"
+    step.tell(text, amends=_key(step, ask))
+    step.effects.append(Record("note", text))

@@ -1,0 +1,93 @@
+"""Background tasks, each with its own bounded grace."""
+
+from gateway.config.model import SessionSettings
+from gateway.contract.agent_events import TaskKind, TaskProgress, TasksChanged
+from gateway.contract.agent_requests import StopTask
+from gateway.contract.backend import Capability
+from gateway.contract.extension import UserError
+from gateway.contract.markdown import escape, shorten
+from gateway.sessions.machine.state import Background
+from gateway.sessions.machine.step import Expired, Step
+from gateway.wording import span
+
+AWAITED = ("agent", "workflow")  #: The kinds for which the chat shows typing.
+_LONGEST_WAIT = 24 * 3600
+_WAKEUP_SLACK = 120  # Agents round a wake-up up to a whole minute.
+
+
+def grace_ends(task: Background, timers: SessionSettings) -> float:
+    match task.kind:
+        case "wakeup":
+            return task.started_at + min(task.lasts + _WAKEUP_SLACK, _LONGEST_WAIT)
+        case "monitor":
+            return task.started_at + min(task.lasts + timers.background_grace, _LONGEST_WAIT)
+        case _:
+            renewed = task.progress_at + timers.background_grace
+            return min(renewed, task.started_at + timers.background_max)
+
+
+def changed(step: Step, event: TasksChanged) -> None:
+    state = step.state
+    tasks = {key: task for key, task in state.tasks.items() if task.inferred}
+    for task in event.tasks:
+        tasks[task.id] = state.tasks.get(task.id) or Background(
+            kind=task.kind,
+            description=shorten(task.description, 200),
+            lasts=task.lasts,
+            started_at=step.now,
+            progress_at=step.now,
+        )
+    if tasks.keys() != state.tasks.keys():
+        state.quiet_since, state.settled = None, False
+    state.tasks = tasks
+
+
+def progressed(step: Step, event: TaskProgress) -> None:
+    if task := step.state.tasks.get(event.id):
+        task.progress_at, task.note = step.now, shorten(event.note, 200) or task.note
+        task.expired = task.expired and grace_ends(task, step.policy.timers) <= step.now
+
+
+def infer(step: Step, call: str, kind: TaskKind, description: str) -> None:
+    step.state.tasks[call] = Background(
+        kind=kind,
+        description=shorten(description, 200),
+        started_at=step.now,
+        progress_at=step.now,
+        inferred=True,
+    )
+
+
+def forget_inferred(step: Step) -> None:
+    step.state.tasks = {key: task for key, task in step.state.tasks.items() if not task.inferred}
+
+
+def expire_overdue(step: Step) -> None:
+    for key, task in step.state.tasks.items():
+        if task.expired or grace_ends(task, step.policy.timers) > step.now:
+            continue
+        task.expired = True
+        if not task.told:
+            task.told = True
+            step.effects.append(Expired(key))
+            if task.kind != "wakeup":
+                step.tell(
+                    f"⏳ No longer waiting for {named([task])}, begun "
+                    f"{span(step.now - task.started_at)} ago. It has not been stopped, "
+                    "and a late result will still arrive here.",
+                    silent=task.kind not in AWAITED,
+                )
+
+
+def stop(step: Step, key: str) -> str:
+    task = step.state.tasks.get(key)
+    if not task:
+        raise UserError("That task has already ended.")
+    if task.inferred or task.kind == "wakeup" or not step.can(Capability.STOP_TASK):
+        raise UserError("This task cannot be stopped from here. Ask the agent to end it.")
+    step.requests.append(StopTask(key))
+    return task.description
+
+
+def named(tasks: list[Background]) -> str:
+    return ", ".join(f"“{escape(task.description)}”" for task in tasks)

@@ -1,0 +1,97 @@
+"""Every deadline of a session, and what happens when it passes."""
+
+from gateway.sessions.machine import asks, background, lifecycle, prompts, tool_uses
+from gateway.sessions.machine.step import Step
+from gateway.wording import span
+
+#: An agent is idle for an instant between a task's end and its follow-up turn.
+SETTLING = 0.25
+_START_PATIENCE = 120.0
+_STOP_PATIENCE = 10.0
+
+
+def _silence_ends(step: Step) -> float | None:
+    state, process = step.state, step.state.process
+    assert process
+    if not process.ready:
+        return state.heard_at + min(_START_PATIENCE, max(step.policy.timers.silence_timeout, 30))
+    if state.stopping:
+        return state.stopping.since + _STOP_PATIENCE
+    expected = state.turn or state.in_flight or (process.busy and not state.tasks)
+    paused = state.asks or state.calls
+    return state.heard_at + step.policy.timers.silence_timeout if expected and not paused else None
+
+
+def evictable_at(step: Step) -> float | None:
+    """From when an idle agent may be stopped to save room. A silent task may still be at work."""
+    state = step.state
+    if not state.settled or state.messages or state.quiet_since is None:
+        return None
+    spared = (task.started_at + step.policy.timers.background_max for task in state.tasks.values())
+    return max([state.quiet_since, *spared])
+
+
+def _idleness_ends(step: Step) -> float | None:
+    since, evictable = step.state.quiet_since, evictable_at(step)
+    if since is None or evictable is None:
+        return None
+    return max(since + step.policy.timers.idle_timeout, evictable)
+
+
+def next_deadline(step: Step) -> float | None:
+    state = step.state
+    if not state.process or state.process.ending:
+        return None
+    settles = None if state.settled or state.quiet_since is None else state.quiet_since + SETTLING
+    deadlines = [
+        settles,
+        _silence_ends(step),
+        _idleness_ends(step),
+        *(use.closes_at for use in state.tools.values()),
+        *(asks.deadline(step, ask) for ask in state.asks.values()),
+        *(background.grace_ends(task, step.policy.timers) for task in state.protected),
+    ]
+    return min((deadline for deadline in deadlines if deadline is not None), default=None)
+
+
+def woke(step: Step) -> None:
+    """The gateway was away or the machine asleep, which is not the agent's silence."""
+    step.state.heard_at = step.now
+    if step.state.stopping:
+        step.state.stopping.since = step.now
+    if step.state.quiet_since and not step.state.settled:
+        step.state.quiet_since = step.now
+
+
+def tick(step: Step) -> None:
+    """Act on the deadlines that have passed. All waiting output must have been read first."""
+    state, process = step.state, step.state.process
+    if not process or process.ending:
+        return
+
+    def passed(deadline: float | None) -> bool:
+        return deadline is not None and deadline <= step.now
+
+    tool_uses.close_overdue(step, step.now)
+    asks.chase_overdue(step)
+    background.expire_overdue(step)
+    if state.quiet_since is not None and passed(state.quiet_since + SETTLING):
+        state.settled = True
+    if passed(_idleness_ends(step)):
+        lifecycle.end(step, "idle")
+    elif passed(_silence_ends(step)):
+        if not process.ready:
+            lifecycle.end(step, "unready")
+        elif state.stopping:
+            lifecycle.end(step, "unheeded")
+        elif state.turn or state.in_flight:
+            silence = span(step.policy.timers.silence_timeout)
+            prompts.stop(step, f"⚠️ The agent was silent for {silence}, so its turn was ended.")
+        else:
+            process.busy = False
+
+
+def evict(step: Step) -> None:
+    evictable = evictable_at(step)
+    if evictable is not None and evictable <= step.now:
+        lifecycle.end(step, "room")

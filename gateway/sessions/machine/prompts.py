@@ -1,0 +1,108 @@
+"""Messages on their way to the agent."""
+
+import uuid
+from collections.abc import Callable
+
+from gateway.contract.agent_events import PromptsDropped
+from gateway.contract.agent_requests import Interrupt, Prompt
+from gateway.contract.backend import Capability
+from gateway.contract.extension import UserError
+from gateway.contract.markdown import escape, shorten
+from gateway.sessions.machine.state import Message, Stopping
+from gateway.sessions.machine.step import Record, Step, Taken
+
+STOPPED = "⏹ Stopped."
+
+
+def submit(step: Step, message: Message, author: str, title: str = "") -> None:
+    """Take a message from the inbox. `release` decides when the agent gets it."""
+    state = step.state
+    if len(state.held) >= step.policy.max_queue and not message.key.startswith("plugin:"):
+        raise UserError(
+            f"{step.policy.max_queue} messages are already waiting, so this one was not taken. "
+            "Send it again later, or see /queue."
+        )
+    if message.sender and state.requester and message.sender.id != state.requester.id:
+        message.queued = message.queued or bool(state.turn or state.messages)
+    if message.source and (state.turn or state.messages) and not _steers(step, message):
+        step.tell("Queued for the next turn.", silent=True, reply_to=message.source)
+    if not (state.turn or state.messages):
+        state.requester = message.sender or state.requester
+        state.crashes = 0
+    state.messages.append(message)
+    state.used_at = step.now
+    step.effects += [Taken((message.key, *message.also)), Record("user", message.text, author)]
+    if not step.session.title:
+        step.amend(title=shorten(" ".join((title or message.text).split()), 60))
+
+
+def _steers(step: Step, message: Message) -> bool:
+    return step.can(Capability.STEER) and not (message.queued or message.command)
+
+
+def release(step: Step) -> None:
+    """Hand the agent each held message that may go now."""
+    state = step.state
+    assert state.process
+    for message in state.held:
+        if state.stopping or ((state.turn or state.in_flight) and not _steers(step, message)):
+            continue
+        if not state.turn and not state.in_flight:
+            state.heard_at = step.now
+            state.requester = message.sender or state.requester
+        # An agent drops an id that it has seen, so each launch gets its own.
+        name = f"{state.process.launch}/{message.key}"
+        message.stage, message.prompt = "sent", str(uuid.uuid5(uuid.NAMESPACE_OID, name))
+        state.last_source = message.source or state.last_source
+        images = tuple(step.images[path] for path, _ in message.images if path in step.images)
+        step.requests.append(Prompt(message.prompt, message.text, images, message.command))
+
+
+def stop(step: Step, notice: str = STOPPED) -> bool:
+    """End the turn, sparing background work and queued messages. Whether there was one."""
+    state = step.state
+    running = bool(state.turn or state.in_flight)
+    unsent = [message for message in state.held if not message.queued]
+    if running:
+        state.stopping = state.stopping or Stopping(since=step.now, notice=notice)
+        withdraw(step, lambda message: not message.queued)
+    elif unsent := unsent or state.held[:1]:
+        step.settle(unsent, "interrupted", notice)
+        step.effects.append(Record("note", "Interrupted before the agent began."))
+        step.tell(notice)
+    return running or bool(unsent)
+
+
+def interrupt(step: Step) -> None:
+    """An interrupt that overtakes its turn would miss it, so it waits for the turn to start."""
+    state = step.state
+    if not state.stopping:
+        return
+    if not state.turn and not state.in_flight:
+        state.stopping = None
+    elif state.turn and not state.stopping.sent:
+        state.stopping.sent = True
+        step.requests.append(Interrupt())
+
+
+def withdraw(step: Step, which: Callable[[Message], bool]) -> int:
+    """Drop held messages, and say so. Returns how many."""
+    messages = [message for message in step.state.held if which(message)]
+    _report_dropped(step, messages)
+    return len(messages)
+
+
+def dropped(step: Step, event: PromptsDropped) -> None:
+    _report_dropped(step, [m for m in step.state.messages if m.prompt in event.prompts])
+
+
+def _report_dropped(step: Step, messages: list[Message]) -> None:
+    if messages:
+        step.tell(f"Not run:\n{quoted(messages)}", silent=True)
+        step.effects.append(Record("note", f"{len(messages)} waiting message(s) did not run."))
+        step.settle(messages, "interrupted", "Not run.")
+
+
+def quoted(messages: list[Message]) -> str:
+    """A Markdown list that lets a person recognise these messages."""
+    return "\n".join(f"- {escape(shorten(' '.join(m.text.split()), 80))}" for m in messages)

@@ -1,0 +1,61 @@
+"""The agent's open tool calls, whose events may come in any order."""
+
+from gateway.contract.agent_events import ToolEnded, ToolStarted, ToolUpdated
+from gateway.contract.markdown import shorten
+from gateway.sessions.machine import background
+from gateway.sessions.machine.state import ToolUse
+from gateway.sessions.machine.step import Record, Step
+
+_LAST_WORD = 1.0  # Seconds in which a cancelled call may still report.
+_MOST_OPEN = 200
+_SUMMARY_KEPT = 1000
+
+
+def started(step: Step, event: ToolStarted) -> None:
+    use = _find(step, event.id)
+    if use.name is None and step.state.turn:
+        step.state.turn.tools_run += 1
+    use.name, use.dispatches = event.name, event.dispatches
+    use.summary = use.summary or shorten(event.summary, _SUMMARY_KEPT)
+    _finish_if_complete(step, event.id)
+
+
+def updated(step: Step, event: ToolUpdated) -> None:
+    _find(step, event.id).summary = shorten(event.summary, _SUMMARY_KEPT)
+
+
+def ended(step: Step, event: ToolEnded) -> None:
+    _find(step, event.id).ok = event.ok
+    _finish_if_complete(step, event.id)
+
+
+def wind_up(step: Step) -> None:
+    for use in step.state.tools.values():
+        use.closes_at = use.closes_at or step.now + _LAST_WORD
+
+
+def close_overdue(step: Step, now: float) -> None:
+    for call, use in list(step.state.tools.items()):
+        if use.closes_at and use.closes_at <= now:
+            _close(step, call, "interrupted")
+
+
+def _find(step: Step, call: str) -> ToolUse:
+    tools = step.state.tools
+    if call not in tools and len(tools) >= _MOST_OPEN:
+        _close(step, next(iter(tools)), "unknown")
+    return tools.setdefault(call, ToolUse())
+
+
+def _finish_if_complete(step: Step, call: str) -> None:
+    use = step.state.tools[call]
+    if use.name is not None and use.ok is not None:
+        _close(step, call, "ok" if use.ok else "failed")
+        if use.dispatches and use.ok:
+            background.infer(step, call, use.dispatches, use.summary or use.name)
+
+
+def _close(step: Step, call: str, status: str) -> None:
+    use = step.state.tools.pop(call)
+    if use.name is not None:
+        step.effects.append(Record("tool", f"{use.summary} [{status}]".strip(), use.name))

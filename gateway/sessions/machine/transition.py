@@ -1,0 +1,175 @@
+"""One step of a session together with its codec: lines and inputs in, effects and lines out."""
+
+import logging
+from collections.abc import Iterable
+from typing import assert_never
+
+from gateway.contract import agent_events as events
+from gateway.contract.agent_requests import McpReply
+from gateway.contract.backend import Codec, Write
+from gateway.contract.markdown import shorten
+from gateway.contract.views import State
+from gateway.sessions.machine import asks, background, lifecycle, prompts, tool_uses, turns
+from gateway.sessions.machine.state import Process, SessionState
+from gateway.sessions.machine.step import Step
+
+log = logging.getLogger(__name__)
+
+
+class Transition:
+    def __init__(self, step: Step, codec: Codec | None) -> None:
+        self.step, self.codec = step, codec
+        self.writes: list[tuple[int, bytes]] = []
+        #: False while all that happened can be had again by reading the same lines again.
+        self.eventful = False
+
+    def begin(self, process: Process, codec: Codec) -> None:
+        self.codec = codec
+        lifecycle.started(self.step, process)
+        self._take(codec.start())
+
+    def read(self, lines: Iterable[bytes], offset: int) -> None:
+        """Take in the agent's output up to `offset`."""
+        assert self.codec and self.step.state.process
+        for line in lines:
+            try:
+                decoded = list(self.codec.decode(line))
+            except Exception:  # Raising would have the same line read again, for ever.
+                log.exception("session %s: skipped a line of output", self.step.session.id)
+                continue
+            self._take(decoded)
+        self.step.state.process.offset = offset
+
+    def finish(self) -> None:
+        """Do whatever has become due, and make the state ready to be stored."""
+        step = self.step
+        self._encode_requests()
+        advance(step)
+        while step.requests:
+            self._encode_requests()
+            advance(step)
+        self.eventful = self.eventful or bool(self.writes or step.effects)
+
+    def _encode_requests(self) -> None:
+        while self.step.requests:
+            request = self.step.requests.popleft()
+            if self.codec and self.step.state.process:
+                self._take(list(self.codec.encode(request)))
+
+    def _take(self, outputs: Iterable[events.AgentEvent | Write]) -> None:
+        process = self.step.state.process
+        assert process
+        for output in outputs:
+            if isinstance(output, Write):
+                process.seq += 1
+                self.writes.append((process.seq, output.line + b"\n"))
+            else:
+                self.eventful |= not isinstance(output, events.TextDelta | events.Heartbeat)
+                hear(self.step, process, output)
+
+
+def hear(step: Step, process: Process, event: events.AgentEvent) -> None:
+    state = step.state
+    state.heard_at = step.now
+    match event:
+        case events.TextDelta():
+            turns.streamed(step, event)
+        case events.Heartbeat():
+            pass
+        case events.Ready():
+            lifecycle.ready(step, process, event)
+        case events.Bound():
+            lifecycle.bound(step, process, event)
+        case events.ContextLost():
+            lifecycle.context_lost(step, process, event)
+        case events.ModeChanged():
+            lifecycle.mode_changed(step, process, event)
+        case events.Activity():
+            process.busy = event.busy
+        case events.TurnStarted():
+            state.quiet_since, state.settled = None, False
+            turns.started(step, event)
+        case events.Said():
+            turns.said(step, event)
+        case events.Retrying():
+            turns.retrying(step, event)
+        case events.TurnEnded():
+            turns.ended(step, event)
+        case events.PromptsDropped():
+            prompts.dropped(step, event)
+        case events.ToolStarted():
+            turns.set_aside(step)
+            tool_uses.started(step, event)
+        case events.ToolUpdated():
+            tool_uses.updated(step, event)
+        case events.ToolEnded():
+            tool_uses.ended(step, event)
+        case events.Asked():
+            asks.opened(step, event)
+        case events.AskWithdrawn():
+            asks.withdrawn(step, event)
+        case events.TasksChanged():
+            background.changed(step, event)
+        case events.TaskProgress():
+            background.progressed(step, event)
+        case events.McpRequest():
+            state.calls[event.id] = event
+        case events.Notice():
+            step.tell(event.text)
+        case events.Titled():
+            if not step.session.title_by_user:
+                step.amend(title=shorten(event.title, 60))
+        case _:
+            assert_never(event)
+
+
+def reply_to_call(step: Step, reply: McpReply) -> None:
+    if step.state.calls.pop(reply.id, None):
+        step.state.heard_at = step.now
+        step.requests.append(reply)
+
+
+def advance(step: Step) -> None:
+    """Derive what follows from the state as it now is. Doing it twice changes nothing."""
+    state, process = step.state, step.state.process
+    lifecycle.follow_defaults(step)
+    if process and process.ready and not process.ending and step.live:
+        lifecycle.apply_live_settings(step, process)
+        prompts.interrupt(step)
+        replaceable = lifecycle.outdated(step) and not (state.turn or state.in_flight)
+        if not replaceable or state.protected or state.asks:
+            prompts.release(step)
+        elif state.settled and _quiet(state):
+            lifecycle.end(step, "settings")
+    if not _quiet(state):
+        state.quiet_since, state.settled = None, False
+    elif state.quiet_since is None:
+        state.quiet_since = step.now
+    state.busy_since = (state.busy_since or step.now) if state.turn or state.messages else None
+
+
+def _quiet(state: SessionState) -> bool:
+    process = state.process
+    if not process or not process.ready:
+        return False
+    busy = process.busy and not state.tasks  # With tasks listed, their graces decide.
+    return not (
+        busy or state.turn or state.in_flight or state.asks or state.calls or state.protected
+    )
+
+
+def phase(state: SessionState) -> State:
+    if state.asks:
+        return "asking"
+    if state.turn or state.messages:
+        return "working"
+    if not state.process:
+        return "stopped"
+    if state.protected:
+        return "waiting"
+    return "idle" if state.settled else "working"
+
+
+def typing(state: SessionState) -> bool:
+    awaited = any(task.kind in background.AWAITED for task in state.protected)
+    return not state.asks and bool(state.turn or state.messages or awaited)

@@ -1,0 +1,1 @@
+"""One SQLite file. Each module but `database` is the queries on one group of tables."""

@@ -1,0 +1,85 @@
+"""What was said in each session, and what it cost."""
+
+import re
+from sqlite3 import Connection
+from typing import Any
+
+from gateway.contract.agent_events import Usage
+from gateway.contract.views import Address
+
+
+def add(
+    db: Connection,
+    session: str,
+    role: str,
+    text: str,
+    at: float,
+    author: str | None = None,
+    key: str | None = None,
+) -> None:
+    db.execute(
+        "INSERT OR IGNORE INTO history (session, key, role, author, text, at)"
+        " VALUES (?, ?, ?, ?, ?, ?)",
+        (session, key, role, author, text, at),
+    )
+
+
+def latest(
+    db: Connection, session: str, limit: int, before: int | None = None
+) -> list[dict[str, Any]]:
+    """The last entries, oldest first."""
+    rows = db.execute(
+        "SELECT id, role, author, text, at FROM history WHERE session = ? AND id < ?"
+        " ORDER BY id DESC LIMIT ?",
+        (session, before or 2**62, limit),
+    )
+    return [dict(row) for row in rows][::-1]
+
+
+def search(db: Connection, words: str, at: Address | None, limit: int) -> list[dict[str, Any]]:
+    """The newest entries that hold every word, in one chat or in all."""
+    terms = " ".join(f'"{word}"*' for word in re.findall(r"\w+", words)[:20])
+    if not terms:
+        return []
+    rows = db.execute(
+        """
+        SELECT h.session, s.title, h.role, h.at, snippet(history_words, 0, '', '', '…', 16) AS text
+        FROM history_words JOIN history h ON h.id = history_words.rowid
+        JOIN sessions s ON s.id = h.session
+        WHERE history_words MATCH ?1 AND (?2 IS NULL OR (s.channel = ?2 AND s.chat = ?3))
+        ORDER BY history_words.rowid DESC LIMIT ?4
+        """,
+        (terms, at and at.channel, at and at.chat, limit),
+    )
+    return [dict(row) for row in rows]
+
+
+def add_usage(db: Connection, session: str, agent: str, usage: Usage, at: float) -> None:
+    db.execute(
+        "INSERT INTO usage VALUES (?1, ?2, ?3, 1, ?4, ?5, ?6) ON CONFLICT DO UPDATE SET"
+        " turns = turns + 1, input_tokens = input_tokens + ?4,"
+        " output_tokens = output_tokens + ?5, cost_usd = cost_usd + ?6",
+        (
+            at // 3600 * 3600,
+            session,
+            agent,
+            usage.input_tokens,
+            usage.output_tokens,
+            usage.cost_usd,
+        ),
+    )
+
+
+_TOTALS = (
+    "coalesce(sum(turns), 0) AS turns, coalesce(sum(input_tokens), 0) AS input_tokens,"
+    " coalesce(sum(output_tokens), 0) AS output_tokens, total(cost_usd) AS cost_usd"
+)
+
+
+def usage_of(db: Connection, session: str) -> dict[str, Any]:
+    return dict(db.execute(f"SELECT {_TOTALS} FROM usage WHERE session = ?", (session,)).fetchone())
+
+
+def usage_by_hour(db: Connection, since: float) -> list[dict[str, Any]]:
+    query = f"SELECT hour, agent, {_TOTALS} FROM usage WHERE hour >= ? GROUP BY hour, agent"
+    return [dict(row) for row in db.execute(query, (since // 3600 * 3600,))]

@@ -1,0 +1,126 @@
+"""Everything that arrives, under a key that makes a redelivery harmless."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from sqlite3 import Connection, Row
+
+from gateway import serial
+from gateway.contract.messages import Incoming, Press, Sender
+from gateway.contract.views import Address
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Injected:
+    """A prompt from a plugin, the operator or the HTTP API."""
+
+    text: str
+    author: str
+    on_behalf: Sender | None = None
+    session: str | None = None  #: None is whichever session the chat is on.
+    agent: str | None = None  #: For a chat that has no session yet.
+    since: float | None = None  #: Void if the session was reset after this.
+    silent_if: str | None = None
+
+
+Body = Incoming | Press | Injected
+_KINDS: dict[str, type[Body]] = {"message": Incoming, "press": Press, "prompt": Injected}
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    id: int
+    key: str
+    at: Address
+    body: Body
+    created_at: float
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    session: str | None
+    outcome: str | None  #: None until it is settled.
+    answer: str
+
+
+def add(db: Connection, key: str, at: Address, body: Body, state: str = "new") -> bool:
+    """Whether it is new."""
+    kind = next(name for name, kind in _KINDS.items() if isinstance(body, kind))
+    return bool(
+        db.execute(
+            "INSERT OR IGNORE INTO inbox (key, channel, chat, kind, body, state, created_at)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (key, at.channel, at.chat, kind, serial.dump(body), state, time.time()),
+        ).rowcount
+    )
+
+
+def _item(row: Row) -> Item:
+    body: Body = serial.load(_KINDS[row["kind"]], row["body"])
+    return Item(
+        row["id"], row["key"], Address(row["channel"], row["chat"]), body, row["created_at"]
+    )
+
+
+def waiting(db: Connection, at: Address, presses: bool, limit: int = 20) -> list[Item]:
+    rows = db.execute(
+        "SELECT * FROM inbox WHERE state = 'new' AND channel = ? AND chat = ?"
+        " AND (kind = 'press') = ? ORDER BY id LIMIT ?",
+        (at.channel, at.chat, presses, limit),
+    )
+    return [_item(row) for row in rows]
+
+
+def waiting_chats(db: Connection) -> list[Address]:
+    rows = db.execute("SELECT DISTINCT channel, chat FROM inbox WHERE state = 'new'")
+    return [Address(*row) for row in rows]
+
+
+def depth(db: Connection, at: Address | None = None) -> int:
+    where, values = (" AND channel = ? AND chat = ?", (at.channel, at.chat)) if at else ("", ())
+    query = f"SELECT count(*) FROM inbox WHERE state = 'new'{where}"
+    return int(db.execute(query, values).fetchone()[0])
+
+
+def take(db: Connection, keys: Iterable[str], session: str) -> None:
+    query = "UPDATE inbox SET state = 'taken', session = ? WHERE key = ? AND state = 'new'"
+    db.executemany(query, [(session, key) for key in keys])
+
+
+def settle(
+    db: Connection, keys: Iterable[str], outcome: str, answer: str = "", session: str | None = None
+) -> None:
+    db.executemany(
+        "UPDATE inbox SET state = 'settled', outcome = ?, answer = ?,"
+        " session = coalesce(?, session) WHERE key = ?",
+        [(outcome, answer, session, key) for key in keys],
+    )
+
+
+def finish(db: Connection, key: str) -> None:
+    """A command is done with, unless it handed its text to a session."""
+    query = "UPDATE inbox SET state = 'settled', outcome = 'done' WHERE key = ? AND state = 'new'"
+    db.execute(query, (key,))
+
+
+def park(db: Connection, items: Iterable[Item]) -> None:
+    db.executemany("UPDATE inbox SET state = 'parked' WHERE id = ?", [(i.id,) for i in items])
+
+
+def parked(db: Connection, at: Address, first: int, last: int) -> list[Item]:
+    rows = db.execute(
+        "SELECT * FROM inbox WHERE id BETWEEN ? AND ? AND state = 'parked'"
+        " AND channel = ? AND chat = ? ORDER BY id",
+        (first, last, at.channel, at.chat),
+    )
+    return [_item(row) for row in rows]
+
+
+def unpark(db: Connection, item: Item, body: Body) -> None:
+    query = "UPDATE inbox SET state = 'new', body = ? WHERE id = ?"
+    db.execute(query, (serial.dump(body), item.id))
+
+
+def result(db: Connection, key: str) -> Result | None:
+    row = db.execute("SELECT session, outcome, answer FROM inbox WHERE key = ?", (key,)).fetchone()
+    return Result(row[0], row[1], row[2] or "") if row else None

@@ -1,0 +1,30 @@
+"""Who created, forked, rebound, archived or deleted a session, and how that went."""
+
+import time
+from sqlite3 import Connection
+from typing import Any
+
+
+def add(db: Connection, action: str, session: str, cause: str, outcome: str = "done") -> None:
+    db.execute(
+        "INSERT INTO journal (at, action, session, cause, outcome) VALUES (?, ?, ?, ?, ?)",
+        (time.time(), action, session, cause, outcome),
+    )
+
+
+def finish(db: Connection, action: str, session: str) -> None:
+    db.execute(
+        "UPDATE journal SET outcome = 'done'"
+        " WHERE outcome = 'started' AND action = ? AND session = ?",
+        (action, session),
+    )
+
+
+def unfinished(db: Connection, action: str) -> list[str]:
+    query = "SELECT DISTINCT session FROM journal WHERE outcome = 'started' AND action = ?"
+    return [row[0] for row in db.execute(query, (action,))]
+
+
+def latest(db: Connection, limit: int) -> list[dict[str, Any]]:
+    query = "SELECT at, action, session, cause, outcome FROM journal ORDER BY id DESC LIMIT ?"
+    return [dict(row) for row in db.execute(query, (limit,))][::-1]

@@ -1,0 +1,192 @@
+"""Sessions: their slow metadata, their fast state, and which one each chat is on."""
+
+import re
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from sqlite3 import Connection, Row
+from typing import Any
+
+from gateway.contract.extension import UserError
+from gateway.contract.settings import Permissions
+from gateway.contract.views import Address
+
+_ID = re.compile(r"[0-9a-f]{10}")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Session:
+    """A row of `sessions`; the migration explains the columns."""
+
+    id: str
+    channel: str
+    chat: str
+    agent: str
+    agent_chosen: bool = False
+    owner: str | None = None
+    workspace: str | None = None
+    model: str | None = None
+    permissions: Permissions | None = None
+    title: str = ""
+    title_by_user: bool = False
+    backend: str | None = None
+    home: str | None = None
+    resume_id: str | None = None
+    parent: str | None = None
+    forked_from: str | None = None
+    request: str | None = None
+    created_at: float = 0.0
+    updated_at: float = 0.0
+    pinned_at: float | None = None
+    archived_at: float | None = None
+    reset_at: float | None = None
+
+    @property
+    def address(self) -> Address:
+        return Address(self.channel, self.chat)
+
+
+@dataclass(frozen=True, slots=True)
+class Listed:
+    session: Session
+    current: bool
+    unread: str | None
+    used_at: float
+
+
+_COLUMNS = [field.name for field in fields(Session)]
+
+
+def new_id() -> str:
+    return secrets.token_hex(5)
+
+
+def is_id(text: str) -> bool:
+    return bool(_ID.fullmatch(text))
+
+
+def _session(row: Row) -> Session:
+    values: dict[str, Any] = {name: row[name] for name in _COLUMNS}
+    flags = {name: bool(row[name]) for name in ("agent_chosen", "title_by_user")}
+    return Session(**values | flags)
+
+
+def _one(db: Connection, where: str, *values: object) -> Session | None:
+    row = db.execute(f"SELECT * FROM sessions WHERE {where}", values).fetchone()
+    return _session(row) if row else None
+
+
+def get(db: Connection, session_id: str) -> Session | None:
+    if not is_id(session_id):
+        raise UserError(f"{session_id[:40]!r} is not a session id, which is 10 hex digits.")
+    return _one(db, "id = ?", session_id)
+
+
+def made_by(db: Connection, request: str) -> Session | None:
+    return _one(db, "request = ?", request)
+
+
+def holding(db: Connection, backend: str, home: str, resume_id: str) -> Session | None:
+    return _one(db, "backend = ? AND home = ? AND resume_id = ?", backend, home, resume_id)
+
+
+def current(db: Connection, at: Address) -> Session | None:
+    where = "id = (SELECT session FROM chats WHERE channel = ? AND chat = ?)"
+    return _one(db, where, at.channel, at.chat)
+
+
+def is_current(db: Connection, session_id: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM chats WHERE session = ?", (session_id,)).fetchone())
+
+
+def make_current(db: Connection, session_id: str, at: Address) -> None:
+    db.execute("INSERT OR REPLACE INTO chats VALUES (?, ?, ?)", (at.channel, at.chat, session_id))
+
+
+def leave_chat(db: Connection, session_id: str) -> None:
+    db.execute("DELETE FROM chats WHERE session = ?", (session_id,))
+
+
+def save(db: Connection, session: Session) -> None:
+    db.execute(
+        f"INSERT INTO sessions ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
+        f" ON CONFLICT (id) DO UPDATE SET {', '.join(f'{c} = excluded.{c}' for c in _COLUMNS[1:])}",
+        [getattr(session, name) for name in _COLUMNS],
+    )
+
+
+def delete(db: Connection, session_id: str) -> None:
+    db.execute("DELETE FROM sessions WHERE id = ?", (session_id,))
+    db.execute(
+        "UPDATE inbox SET body = '{}', answer = NULL, state = 'settled' WHERE session = ?",
+        (session_id,),
+    )
+    db.execute(
+        "UPDATE outbox SET letter = '{}' WHERE session = ? AND state = 'sent'", (session_id,)
+    )
+
+
+def listing(
+    db: Connection,
+    *,
+    at: Address | None = None,
+    archived: bool = False,
+    only_current: bool = False,
+    limit: int = 100,
+) -> list[Listed]:
+    """Pinned sessions first, most recently pinned on top; then the most recently used."""
+    rows = db.execute(
+        """
+        SELECT s.*, c.session IS NOT NULL AS current, t.unread,
+               coalesce(t.used_at, s.created_at) AS used_at
+        FROM sessions s
+        LEFT JOIN chats c ON c.session = s.id
+        LEFT JOIN session_states t ON t.session = s.id
+        WHERE (s.archived_at IS NOT NULL) = ? AND (c.session IS NOT NULL OR NOT ?)
+        """
+        + (" AND s.channel = ? AND s.chat = ?" if at else "")
+        + " ORDER BY s.pinned_at DESC, used_at DESC LIMIT ?",
+        (archived, only_current, *((at.channel, at.chat) if at else ()), limit),
+    )
+    return [Listed(_session(r), bool(r["current"]), r["unread"], r["used_at"]) for r in rows]
+
+
+def pinned(db: Connection) -> int:
+    return int(db.execute("SELECT count(pinned_at) FROM sessions").fetchone()[0])
+
+
+def in_chat(db: Connection, at: Address) -> list[str]:
+    query = "SELECT id FROM sessions WHERE channel = ? AND chat = ?"
+    return [row[0] for row in db.execute(query, (at.channel, at.chat))]
+
+
+def active(db: Connection) -> list[str]:
+    return [row[0] for row in db.execute("SELECT session FROM session_states WHERE active")]
+
+
+def state(db: Connection, session_id: str) -> str | None:
+    row = db.execute("SELECT state FROM session_states WHERE session = ?", (session_id,)).fetchone()
+    return row[0] if row else None
+
+
+def save_state(
+    db: Connection, session_id: str, state: str, *, active: bool, used_at: float, unread: str | None
+) -> None:
+    db.execute(
+        "INSERT INTO session_states VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE"
+        " SET active = ?2, used_at = ?3, unread = ?4, state = ?5",
+        (session_id, active, used_at, unread, state),
+    )
+
+
+def owed_writes(db: Connection, session_id: str) -> list[tuple[int, bytes]]:
+    query = "SELECT seq, line FROM writes WHERE session = ? ORDER BY seq"
+    return [(seq, line) for seq, line in db.execute(query, (session_id,))]
+
+
+def owe_writes(db: Connection, session_id: str, writes: Sequence[tuple[int, bytes]]) -> None:
+    db.executemany("INSERT INTO writes VALUES (?, ?, ?)", [(session_id, *w) for w in writes])
+
+
+def drop_writes(db: Connection, session_id: str, up_to: float) -> None:
+    db.execute("DELETE FROM writes WHERE session = ? AND seq <= ?", (session_id, up_to))
