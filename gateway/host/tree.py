@@ -79,7 +79,7 @@ class Snapshot:
 
     def _add(self, process: psutil.Process) -> None:
         with process.oneshot():
-            if process.status() == psutil.STATUS_ZOMBIE:
+            if _is_zombie(process):
                 return
             self.by_parent[process.ppid()].add(process)
         self.by_session[os.getsid(process.pid)].add(process)
@@ -176,7 +176,7 @@ class Tree:
 
 def is_alive(process: psutil.Process) -> bool:
     try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return process.is_running() and not _is_zombie(process)
     except psutil.NoSuchProcess:
         return False
     except (psutil.AccessDenied, OSError):
@@ -199,6 +199,11 @@ async def outlasting(processes: Iterable[psutil.Process], seconds: float) -> lis
         await asyncio.sleep(min(pause, deadline - clock()))
         pause = min(pause * 2, 0.05)
     return left
+
+
+def _is_zombie(process: psutil.Process) -> bool:
+    """Linux reports a zombie as soon as the main thread ends, although others may run on."""
+    return process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
 
 
 def _is_in_group(process: psutil.Process, group: int) -> bool:

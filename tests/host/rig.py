@@ -66,7 +66,7 @@ class Rig:
 
     async def dial(self) -> "RawClient":
         reader, writer = await asyncio.open_unix_connection(self.socket, limit=wire.MAX_FRAME)
-        self._cleanup.callback(writer.transport.abort)
+        self._cleanup.callback(lambda: writer.transport.abort())
         return RawClient(reader, writer, (self.files / "token").read_text())
 
 

@@ -67,6 +67,19 @@ async def test_descendants_that_outlive_the_root_are_ended_before_its_exit_is_sh
     assert "outlived their root" in rig.log
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows such a process as a zombie")
+async def test_a_process_whose_main_thread_has_ended_is_still_stopped(client):
+    program = """
+import ctypes, threading
+threading.Thread(target=input).start()
+ctypes.CDLL(None).pthread_exit(None)
+"""
+    root = psutil.Process(await python(client, "a", program))
+    await until(lambda: root.status() == psutil.STATUS_ZOMBIE)
+
+    assert (await client.stop("a")).signal == signal.SIGTERM
+
+
 async def test_the_grace_lets_a_whole_tree_clean_up_and_ends_when_it_has(rig):
     await rig.host(stop_grace=600)
     client = rig.client()
