@@ -1,0 +1,120 @@
+"""One Discord bot, as the gateway drives it."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from gateway.api import (
+    Attachment,
+    Buttons,
+    Channel,
+    Finding,
+    Inlet,
+    Limits,
+    Outgoing,
+    Part,
+    Rate,
+    Refused,
+    Unreachable,
+)
+from gateway_discord import checks, outbound
+from gateway_discord.receiver import receive
+from gateway_discord.render import render
+from gateway_discord.rest import Json, Rejected, Rest
+from gateway_discord.settings import DiscordSettings
+
+_CHANNEL = "/channels/{channel_id}"
+_MESSAGE = _CHANNEL + "/messages/{message_id}"
+_UNKNOWN_MESSAGE, _ARCHIVED = 10008, 50083
+
+
+class DiscordChannel(Channel):
+    limits = Limits(upload_bytes=10 * 2**20, download_bytes=25 * 2**20, typing_every=8, edits=True)
+
+    def __init__(self, settings: DiscordSettings) -> None:
+        self._settings = settings
+        self._rest = Rest(settings)
+
+    async def run(self, inlet: Inlet) -> None:
+        await receive(self._rest, inlet, self._settings)
+
+    def render(self, markdown: str) -> Sequence[Part]:
+        return render(markdown)
+
+    def rates(self, chat: str) -> Sequence[Rate]:
+        """Of Discord's 50 calls a second, the rest are left for typing and for history."""
+        return Rate("all", 30, 1), Rate(f"chat:{chat}", 5, 5.2)
+
+    async def send(self, chat: str, message: Outgoing) -> str:
+        body = outbound.new_message(chat, message)
+        file = await _read(message.file) if message.file else None
+        post = partial(self._rest.call, "POST", _CHANNEL + "/messages", file=file, channel_id=chat)
+        try:
+            sent = await post(json=body)
+        except (Refused, Unreachable):
+            # Replying takes a permission of its own, and some messages cannot be replied to.
+            if not body.pop("message_reference", None):
+                raise
+            sent = await post(json=body)
+        return str(sent["id"])
+
+    async def edit(self, chat: str, message_id: str, part: Part, buttons: Buttons) -> None:
+        await self._change("PATCH", _MESSAGE, chat, message_id, outbound.content(part, buttons))
+
+    async def delete(self, chat: str, message_id: str) -> None:
+        try:
+            await self._change("DELETE", _MESSAGE, chat, message_id)
+        except Rejected as error:
+            if error.code != _UNKNOWN_MESSAGE:
+                raise
+
+    async def typing(self, chat: str) -> None:
+        await self._rest.call("POST", _CHANNEL + "/typing", channel_id=chat)
+
+    async def react(self, chat: str, message_id: str, emoji: str) -> None:
+        path = _MESSAGE + "/reactions/{emoji}/@me"
+        await self._change("PUT", path, chat, message_id, emoji=emoji)
+
+    async def _change(
+        self,
+        method: str,
+        path: str,
+        chat: str,
+        message_id: str,
+        body: Json | None = None,
+        **fields: str,
+    ) -> None:
+        """Act on a message. Only sending reopens an archived thread by itself."""
+        if not message_id.isdecimal():
+            raise Refused(f"{message_id!r} is not the id of a Discord message")
+        fields |= {"channel_id": chat, "message_id": message_id}
+        call = partial(self._rest.call, method, path, json=body, query=None, file=None, **fields)
+        try:
+            await call()
+        except Rejected as error:
+            if error.code != _ARCHIVED:
+                raise
+            await self._rest.call("PATCH", _CHANNEL, json={"archived": False}, channel_id=chat)
+            await call()
+
+    async def download(self, attachment: Attachment, target: Path) -> None:
+        try:
+            data = await self._rest.fetch(attachment.ref)
+        except (Refused, Unreachable):
+            raise Refused(f"Discord no longer offers {attachment.name}") from None
+        await asyncio.to_thread(target.write_bytes, data)
+
+    async def check(self) -> Sequence[Finding]:
+        return await checks.check(self._rest)
+
+    async def close(self) -> None:
+        await self._rest.close()
+
+
+async def _read(path: Path) -> tuple[str, bytes]:
+    name = "".join(char if char.isprintable() else "_" for char in path.name)
+    try:
+        return name, await asyncio.to_thread(path.read_bytes)
+    except OSError as error:
+        raise Refused(f"cannot read {name}: {error.strerror}") from None

@@ -1,0 +1,69 @@
+"""How far each chat has been read. Discord takes no acknowledgement, so we keep count ourselves."""
+
+from typing import Self
+
+from gateway.api import Inlet, Sender
+
+_EPOCH = 1_420_070_400
+_KEPT_STRANGERS = 200
+_KEPT_THREADS = 100
+
+
+def snowflake(moment: float) -> int:
+    """The greatest id that Discord could have made by this time."""
+    return (int((moment - _EPOCH) * 1000) + 1 << 22) - 1
+
+
+def moment(snowflake: str) -> float:
+    return (int(snowflake) >> 22) / 1000 + _EPOCH
+
+
+class Cursors:
+    """Also lists the chats that Discord does not name when we connect: DMs and archived threads."""
+
+    def __init__(
+        self, inlet: Inlet, floor: int, dms: dict[str, str], threads: dict[str, str]
+    ) -> None:
+        self._inlet = inlet
+        self._floor = floor  #: No chat has anything unread from before this.
+        self._positions: dict[str, int] = {}
+        self.dms = dms  #: The person in each.
+        self.threads = threads  #: The server of each.
+
+    @classmethod
+    async def load(cls, inlet: Inlet, now: float) -> Self:
+        if (floor := await inlet.recall("floor")) is None:
+            await inlet.remember("floor", floor := str(snowflake(now)))
+        dms, threads = await inlet.recall("dms"), await inlet.recall("threads")
+        return cls(inlet, int(floor), dict(dms or ()), dict(threads or ()))
+
+    async def position(self, chat: str) -> int:
+        if chat not in self._positions:
+            self._positions[chat] = int(await self._inlet.recall(f"cursor:{chat}") or 0)
+        return max(self._positions[chat], self._floor)
+
+    async def advance(self, chat: str, message_id: str) -> None:
+        if int(message_id) > await self.position(chat):
+            await self._inlet.remember(f"cursor:{chat}", message_id)
+            self._positions[chat] = int(message_id)
+
+    async def raise_floor(self, floor: int) -> None:
+        if floor > self._floor:
+            await self._inlet.remember("floor", str(floor))
+            self._floor = floor
+
+    async def note_dm(self, chat: str, user: str) -> None:
+        """Strangers' are kept too, as they may be paired before they write again."""
+        if chat not in self.dms:
+            self.dms[chat] = user
+            strangers = [c for c, u in self.dms.items() if not self._inlet.allows(Sender(u, ""))]
+            for stale in strangers[:-_KEPT_STRANGERS]:
+                del self.dms[stale]
+            await self._inlet.remember("dms", list(self.dms.items()))
+
+    async def note_thread(self, chat: str, guild: str) -> None:
+        if chat not in self.threads:
+            self.threads[chat] = guild
+            for stale in list(self.threads)[:-_KEPT_THREADS]:
+                del self.threads[stale]
+            await self._inlet.remember("threads", list(self.threads.items()))
