@@ -29,6 +29,7 @@ from gateway.api import (
     ToolStarted,
     Write,
     escape,
+    shorten,
 )
 from gateway_claude import tools, wire
 from gateway_claude.asks import Asks
@@ -178,6 +179,8 @@ class ClaudeCodec:
             yield from self._sign_of_life(line.get("agent_id"))
         elif line.get("is_api_error_message"):
             self.turns.api_error(line)
+        elif "local_command_source" in line:
+            self.turns.printed = shorten("\n".join(block["text"] for block in blocks), 1000)
         elif self.turns.running:
             for block in blocks:
                 yield from self._main_block(block, spoken=line["type"] == "assistant")

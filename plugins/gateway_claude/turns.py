@@ -22,6 +22,8 @@ class Turns:
     running: bool = False
     #: The API has refused the login during this turn.
     signed_out: bool = False
+    #: What a local command printed. If the command failed, its result is empty yet a success.
+    printed: str = ""
 
     def begin(self, prompts: Iterable[str] = ()) -> Output:
         """Have a turn running, with those of `prompts` in it that were still queued."""
@@ -70,7 +72,7 @@ class Turns:
 
     def _end(self, text: str, outcome: Outcome, usage: Usage) -> TurnEnded:
         prompts = tuple(self.joined)
-        self.joined, self.running, self.signed_out = [], False, False
+        self.joined, self.running, self.signed_out, self.printed = [], False, False, ""
         return TurnEnded(prompts, text, outcome, usage)
 
     def _verdict(self, line: Json) -> tuple[Outcome, str]:
@@ -83,7 +85,7 @@ class Turns:
                 text = f"{text}\n\n{_SIGNED_OUT}"
             return "failed", text
         if not text and (command := line.get("local_command")):
-            text = _COMMANDS_DONE.get(command, f"Ran /{command}.")
+            text = self.printed or _COMMANDS_DONE.get(command, f"Ran /{command}.")
         return "done", text
 
 

@@ -157,7 +157,17 @@ async def test_the_agents_own_commands(claude: Claude):
     assert (await agent.turn("/clear", command=True)).text == "Began a new conversation."
     old, new = agent.all(Bound)
     assert new.asked_for and new.resume_id != old.resume_id
-    assert len(agent.all(Said)) == 2, "neither a summary nor a command's echo is the agent's speech"
+    assert agent.all(Said) == [Said("OK")], "a summary or a command's output is not speech"
+
+
+async def test_a_compaction_that_was_stopped_is_not_called_done(claude: Claude, model: ModelAPI):
+    model.script("cue-summary", Stall())
+    agent = await claude.start()
+    await agent.turn("hello")
+    agent.say("/compact cue-summary", command=True)
+    await model.wait_for("cue-summary")
+    agent.send(Interrupt())
+    assert (await agent.next(TurnEnded)).text == "Compaction canceled."
 
 
 async def test_changing_the_model(claude: Claude, model: ModelAPI):
