@@ -36,10 +36,16 @@ class Asks:
         else:
             grants = _grants(request.get("permission_suggestions") or [])
             scope = "; ".join(phrase for grant in grants for phrase in _describe(grant))
-            scope = scope or f"this exact {'command' if tool == 'Bash' else 'call'}"
-            detail = tools.detail(tool, arguments, workspace)
             self.pending[ask_id] = {"call": call, "grants": grants}
-            yield Asked(ask_id, "approval", tools.title(tool), detail, scope, background=background)
+            yield Asked(
+                ask_id,
+                "approval",
+                tools.title(tool),
+                tools.detail(tool, arguments, workspace),
+                scope=scope or f"this exact {'command' if tool == 'Bash' else 'call'}",
+                rules=tuple(_allowed_tools(grants)),
+                background=background,
+            )
 
     def answer(self, answer: Answer) -> Output:
         ask = self.pending.pop(answer.id, None)
@@ -86,6 +92,18 @@ def _grants(suggestions: list[Json]) -> list[Json]:
     rules = [suggestion for suggestion in described if suggestion["type"] == "addRules"]
     # Any other destination is a settings file, most often one in the repository.
     return [grant | {"destination": "session"} for grant in rules or described]
+
+
+def _allowed_tools(grants: list[Json]) -> Iterator[str]:
+    """The grants that a later process can be given on its command line."""
+    for grant in grants:
+        for rule in grant.get("rules", ()):
+            tool, pattern = rule["toolName"], rule.get("ruleContent")
+            if not pattern:
+                yield tool
+            # A parenthesis could close the rule early, and the rest be read as further rules.
+            elif not any(special in pattern for special in "()\\"):
+                yield f"{tool}({pattern})"
 
 
 def _describe(grant: Json) -> Iterator[str]:

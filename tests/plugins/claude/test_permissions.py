@@ -68,6 +68,19 @@ async def test_allow_for_session_allows_what_it_says(claude: Claude, model: Mode
     assert agent.all(ModeChanged) == [ModeChanged("accept-edits")]
 
 
+async def test_the_rules_of_an_approval_serve_a_later_process(claude: Claude, model: ModelAPI):
+    model.script("cue", bash("sh build.sh a,b"), bash("sh build.sh '(c)'"))
+    first = await claude.start()
+    first.say("cue")
+    rules = (await first.next(Asked)).rules
+    assert rules == ("Bash(sh build.sh a,b)",)
+
+    second = await claude.start(allowed_tools=rules)
+    second.say("cue")
+    asked = await second.next(Asked)
+    assert "(c)" in asked.detail and asked.rules == ()
+
+
 async def test_an_edit_is_shown_as_a_diff(claude: Claude, model: ModelAPI):
     path = claude.workspace / "menu.txt"
     path.write_text("tea\ntoast\n")
