@@ -40,11 +40,11 @@ class Exchange:
                 await stored
             except Exception:
                 log.exception("A slash command was not stored")
-                method, body = "PATCH", {"content": _LOST}
+                if await deferred:
+                    await self._follow_up("PATCH", _ORIGINAL, {"content": _LOST})
             else:
-                method, body = "DELETE", None
-        if deferred.result():
-            await self._follow_up(method, _ORIGINAL, body)
+                if await deferred:
+                    await self._follow_up("DELETE", _ORIGINAL, None)
 
     async def press(self, pressed: Awaitable[str]) -> None:
         async with asyncio.TaskGroup() as tasks:

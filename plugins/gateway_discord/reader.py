@@ -83,7 +83,7 @@ class Reader:
                 log.warning("Cannot open a DM with user %s: %s", user, error)
             else:
                 await self._cursors.note_dm(dm["id"], user)
-            await asyncio.sleep(_HISTORY_PAUSE if len(self._cursors.dms) > 10 else 0)
+            await asyncio.sleep(_HISTORY_PAUSE)
         dms, threads = self._cursors.dms.items(), self._cursors.threads.items()
         places = [Place(chat) for chat, user in dms if self._inlet.allows(Sender(user, ""))]
         places += (Place(chat, guild, threaded=True) for chat, guild in reversed(threads))
@@ -134,8 +134,7 @@ class Reader:
             after = int(page[-1]["id"])
             await asyncio.sleep(_HISTORY_PAUSE)
         session.caught_up.add(place.id)
-        # From here on its newest message is no longer the one that Discord named.
-        if place.id in session.places:
+        if place.id in session.places:  # What Discord named as its newest is out of date by now.
             session.places[place.id] = replace(place, newest=None)
         return unread
 

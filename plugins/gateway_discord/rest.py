@@ -1,4 +1,4 @@
-"""Discord's REST API through discord.py's rate-limit buckets, with errors in the gateway's terms."""
+"""Discord's REST API through discord.py's rate limiter, with errors in the gateway's terms."""
 
 import asyncio
 import io
@@ -155,7 +155,7 @@ class Rest:
         file: tuple[str, bytes] | None = None,
         **fields: str,
     ) -> Any:
-        """`fields` fill the path. Of them, `channel_id`, `guild_id` and `webhook_*` pick a bucket."""
+        """`fields` fill the path; `channel_id`, `guild_id` and `webhook_*` also pick a bucket."""
         options: Json = {"params": query}
         if file:
             options["form"] = [
