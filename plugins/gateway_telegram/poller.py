@@ -9,7 +9,7 @@ from typing import Any
 
 from telegram import CallbackQuery, Update, User
 
-from gateway.api import ChannelError, Incoming, Inlet, RetryLater, shorten
+from gateway.api import ChannelError, Incoming, Inlet, Refused, RetryLater, shorten
 from gateway_telegram import inbound
 from gateway_telegram.client import Bot, Contested, WrongToken, translated
 
@@ -133,7 +133,8 @@ class Poller:
                 await self._bot.set_my_commands(menu[:100], read_timeout=_SIDE_CALL_SECONDS)
         except ChannelError as error:
             log.warning("The command menu was not updated: %s", error)
-            self._menu = None
+            if not isinstance(error, Refused):
+                self._menu = None  # Try again with the next poll.
 
 
 def _pause(error: ChannelError, failing_for: float) -> float:

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from gateway.api import Button, ChannelError, Moved, Quote, Refused, Sender
-from tests.support.chat_inlet import outgoing, running
+from tests.support.chat_inlet import RecordingInlet, outgoing, running
 
 STOP = ((Button("Stop", "/stop"),),)
 
@@ -213,8 +213,8 @@ async def test_a_webhook_is_explained_and_left_alone(api, channel, inlet):
     assert api.webhook_url
 
 
-async def test_a_rival_poller_is_explained(api, channel, inlet):
+async def test_a_rival_poller_is_explained(api, channel, inlet, settings):
     async with running(channel, inlet):
         await api.wait_until_polling()
-        async with running(channel, type(inlet)(None)):
+        async with running(channel, RecordingInlet(settings)):
             assert "Another program" in (await inlet.until(lambda: inlet.troubles))[0]
