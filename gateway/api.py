@@ -94,6 +94,7 @@ from gateway.contract.messages import (
     Quote,
     Sender,
 )
+from gateway.contract.services import Gateway, Operator
 from gateway.contract.settings import (
     AgentSettings,
     ChannelSettings,
@@ -137,6 +138,7 @@ __all__ = [
     "Duration",
     "Extension",
     "Finding",
+    "Gateway",
     "GraceExpired",
     "Heartbeat",
     "Id",
@@ -154,6 +156,7 @@ __all__ = [
     "Moved",
     "Notice",
     "Operation",
+    "Operator",
     "Outcome",
     "OutcomeUnknown",
     "Outgoing",

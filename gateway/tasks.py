@@ -106,15 +106,24 @@ class Lanes(Tasks, Generic[K]):
         super().__init__()
         self._name, self._work = name, work
         self._woken: dict[K, asyncio.Event] = {}
+        self._workers: dict[K, asyncio.Task[None]] = {}
+
+    def __contains__(self, key: K) -> bool:
+        return key in self._woken
 
     def wake(self, key: K) -> None:
         if key not in self._woken:
             self._woken[key] = asyncio.Event()
-            self.spawn(self._serve(key), f"{self._name} {key}")
+            self._workers[key] = self.spawn(self._serve(key), f"{self._name} {key}")
         self._woken[key].set()
 
     def active(self) -> list[K]:
         return list(self._woken)
+
+    async def join(self, key: K, seconds: float) -> None:
+        """Wait, but only so long, until the key's work is done."""
+        if worker := self._workers.get(key):
+            await asyncio.wait([worker], timeout=seconds)
 
     async def pause(self, key: K, seconds: float) -> None:
         """For `work`: sleep, but no longer than until the key is woken."""
@@ -129,4 +138,4 @@ class Lanes(Tasks, Generic[K]):
                 self._woken[key].clear()
                 await keep_running(lambda: self._work(key), failed)
         finally:
-            del self._woken[key]
+            del self._woken[key], self._workers[key]

@@ -98,6 +98,8 @@ class Backend(ABC):
     name: ClassVar[str]
     capabilities: ClassVar[frozenset[Capability]] = frozenset()
     settings: ClassVar[type[AgentSettings]] = AgentSettings
+    #: The agent's own slash commands that could loosen its permissions. Only admins may use them.
+    admin_commands: ClassVar[frozenset[str]] = frozenset()
     #: Whether a gateway with no config file uses this backend.
     default: ClassVar[bool] = False
 

@@ -57,6 +57,7 @@ class Limits:
     upload_bytes: int = 10 * 2**20
     download_bytes: int = 20 * 2**20
     typing_every: float | None = None  #: Seconds between calls of `typing`; None if it has none.
+    long_text: int | None = 16_000  #: Longer text goes out as a preview and a file.
     edits: bool = False  #: Whether `edit` and `delete` work, as a live progress message needs.
 
 
@@ -133,6 +134,10 @@ class Channel(ABC):
 
     async def download(self, attachment: Attachment, target: Path) -> None:
         raise Refused("this channel cannot fetch files")
+
+    async def direct_chat(self, user: str) -> str | None:
+        """The private chat with this person, where admins get the gateway's alerts."""
+        return None
 
     async def check(self) -> Sequence[Finding]:
         """Try the token and the bot's permissions, without receiving any message."""

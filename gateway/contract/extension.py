@@ -73,7 +73,11 @@ class Reply:
 
 @dataclass(frozen=True)
 class Command:
-    """A chat command. One with no description is left out of menus and help."""
+    """A chat command. One with no description is left out of menus and help.
+
+    It may answer with a string of plain text, which after a press of a button only the presser
+    sees, or with a `Reply`. The chat's later messages wait for it, for 60 s at most.
+    """
 
     name: str
     description: str

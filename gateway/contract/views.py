@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from gateway.contract.agent_events import TaskKind
+from gateway.contract.messages import Sender
 from gateway.contract.settings import Permissions
 
 State = Literal["stopped", "idle", "working", "asking", "waiting"]
@@ -41,4 +42,5 @@ class SessionView:
     pid: int | None
     background: tuple[TaskView, ...]
     restart_pending: bool
+    requester: Sender | None  #: Whose message it is working on, or last worked on.
     last_message: str | None  #: The platform's id of the latest message that prompted it.

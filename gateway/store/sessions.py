@@ -100,6 +100,7 @@ def is_current(db: Connection, session_id: str) -> bool:
 
 
 def make_current(db: Connection, session_id: str, at: Address) -> None:
+    """The session leaves any other chat, and the chat any other session."""
     db.execute("INSERT OR REPLACE INTO chats VALUES (?, ?, ?)", (at.channel, at.chat, session_id))
 
 

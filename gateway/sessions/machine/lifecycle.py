@@ -54,6 +54,11 @@ def bound(step: Step, process: Process, event: Bound) -> None:
     step.amend(backend=process.backend, home=process.home, resume_id=event.resume_id)
 
 
+def binding_taken(step: Step, holder: str) -> None:
+    _lose_context(step, f"the agent moved to a conversation that session {holder} holds")
+    end(step, "closed")
+
+
 def context_lost(step: Step, process: Process, event: ContextLost) -> None:
     if process.resumed:
         _lose_context(step, event.reason)

@@ -30,10 +30,10 @@ class Transition:
 
     def read(self, lines: Iterable[bytes], offset: int) -> None:
         """Take in the agent's output up to `offset`."""
-        assert self.codec and self.step.state.process
+        assert self.step.state.process
         for line in lines:
             try:
-                decoded = list(self.codec.decode(line))
+                decoded = list(self.codec.decode(line)) if self.codec else []
             except Exception:  # Raising would have the same line read again, for ever.
                 log.exception("session %s: skipped a line of output", self.step.session.id)
                 continue

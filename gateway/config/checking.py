@@ -1,0 +1,195 @@
+"""From plain data to a `Config`, or to every problem with it."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from pydantic_settings import SettingsError
+
+from gateway.config import reading
+from gateway.config.model import API_CHANNEL, Config, Settings
+from gateway.config.problems import ConfigError, Location, Problem, explain, unknown
+from gateway.contract.settings import AgentSettings, ChannelSettings, PluginSettings
+from gateway.plugins import Plugins
+
+M = TypeVar("M", bound=BaseModel)
+
+_NAME = re.compile(r"[A-Za-z0-9][\w-]{0,47}", re.ASCII)
+_SECTIONS = ("agents", "channels", "plugins")
+
+
+def check(
+    path: Path,
+    source: dict[str, Any],
+    plugins: Plugins,
+    *,
+    text: str = "",
+    need_secrets: bool = True,
+    need_workspaces: bool = True,
+) -> Config:
+    """Without `need_secrets`, a table that uses an unset variable is left out."""
+    unset: list[Problem] = []
+    data = reading.expand(source, (), reading.variables(path), unset)
+    checker = _Checker(path, data, plugins, need_workspaces)
+    config = checker.run(source)
+    # A value that could not be filled in is reported once, as that.
+    explained = {problem.at for problem in unset}
+    problems = [problem for problem in checker.problems if problem.at not in explained]
+    problems += [p for p in unset if need_secrets or p.at == ("state_dir",)]
+    if problems:
+        raise ConfigError(path, problems, text)
+    return config
+
+
+class _Checker:
+    def __init__(self, path: Path, data: dict[str, Any], plugins: Plugins, on_disk: bool) -> None:
+        self.problems: list[Problem] = []
+        self._path, self._data, self._plugins, self._on_disk = path, data, plugins, on_disk
+        self._plugin_tables = dict(self._tables("plugins"))
+        off = {name for name, table in self._plugin_tables.items() if table.get("enabled") is False}
+        self._loaded = plugins.load(but=off)
+        self._backends = {n: b for p in self._loaded for n, b in p.backends.items()}
+        self._channel_types = {n: t for p in self._loaded for n, t in p.channel_types.items()}
+
+    def run(self, source: dict[str, Any]) -> Config:
+        settings = self._core()
+        agents = {name: self._agent(name, table) for name, table in self._tables("agents")}
+        if not agents:
+            self._note(("agents",), "no agent is configured: add a table such as [agents.main]")
+        tables = self._tables("channels")
+        channels = {name: self._channel(name, table, list(agents)) for name, table in tables}
+        self._check_distinct_bots(channels)
+        for name, key in settings.http.keys.items() if settings.http else ():
+            for agent in set(key.agents) - set(agents):
+                self._note(("http", "keys", name, "agents"), unknown("agent", agent, agents))
+        return Config(
+            path=self._path,
+            source=source,
+            state_dir=self._absolute(settings.state_dir),
+            sessions=settings.sessions,
+            limits=settings.limits,
+            http=settings.http,
+            agents={name: agent for name, agent in agents.items() if agent},
+            channels={name: channel for name, channel in channels.items() if channel},
+            plugins=self._plugin_settings(),
+            backends=self._backends,
+            channel_types=self._channel_types,
+        )
+
+    def _core(self) -> Settings:
+        known = [*Settings.model_fields, *_SECTIONS]
+        for key in self._data.keys() - known:
+            self._note((key,), unknown("key", key, known))
+        values = {key: self._data[key] for key in self._data.keys() & Settings.model_fields}
+        try:
+            return Settings(**values)
+        except ValidationError as error:
+            self.problems += explain(error, Settings, ())
+        except SettingsError as error:
+            self._note((), f"a GATEWAY_ variable in the environment is wrong: {error}")
+        return Settings.model_construct()
+
+    def _agent(self, name: str, table: dict[str, Any]) -> AgentSettings | None:
+        at = ("agents", name)
+        backend = self._backends.get(str(table.get("backend")))
+        if not backend and "backend" in table:
+            self._note((*at, "backend"), self._missing("backend", table["backend"], self._backends))
+            return None
+        agent = self._validate(backend.settings if backend else AgentSettings, table, at)
+        if not agent:
+            return None
+        projects = {
+            project: self._folder(folder, (*at, "projects", project))
+            for project, folder in agent.projects.items()
+        }
+        command = agent.command and (
+            *(
+                str(Path.home() / word[2:]) if word.startswith("~/") else word
+                for word in agent.command
+            ),
+        )
+        workspace = self._folder(agent.workspace, (*at, "workspace"))
+        return agent.model_copy(
+            update={"workspace": workspace, "projects": projects, "command": command}
+        )
+
+    def _channel(
+        self, name: str, table: dict[str, Any], agents: list[str]
+    ) -> ChannelSettings | None:
+        at = ("channels", name)
+        table = {"type": name} | table
+        if name == API_CHANNEL:
+            self._note(at, "this name is kept for chats that come in over HTTP")
+        kind = self._channel_types.get(str(table["type"]))
+        if not kind:
+            self._note((*at, "type"), self._missing("type", table["type"], self._channel_types))
+            return None
+        channel = self._validate(kind.settings, table, at)
+        if channel and channel.agent is None and len(agents) > 1:
+            self._note((*at, "agent"), f"say which agent it serves: {', '.join(agents)}")
+        elif channel and channel.agent is not None and channel.agent not in agents:
+            self._note((*at, "agent"), unknown("agent", channel.agent, agents))
+        return channel
+
+    def _check_distinct_bots(self, channels: dict[str, ChannelSettings | None]) -> None:
+        first_user: dict[object, str] = {}
+        for name, channel in channels.items():
+            token = getattr(channel, "token", None)
+            if token and (other := first_user.setdefault(token, name)) != name:
+                self._note(("channels", name, "token"), f"channel {other} has the same token")
+
+    def _plugin_settings(self) -> dict[str, PluginSettings]:
+        for name in self._plugin_tables.keys() - self._plugins.installed:
+            self._note(("plugins", name), unknown("plugin", name, self._plugins.installed))
+        found = {
+            p.name: self._validate(
+                p.settings, self._plugin_tables.get(p.name, {}), ("plugins", p.name)
+            )
+            for p in self._loaded
+        }
+        return {name: settings for name, settings in found.items() if settings and settings.enabled}
+
+    def _tables(self, section: str) -> Iterator[tuple[str, dict[str, Any]]]:
+        tables = self._data.get(section, {})
+        if not isinstance(tables, dict):
+            self._note((section,), f"expected tables such as [{section}.NAME]")
+            return
+        for name, table in tables.items():
+            if not isinstance(table, dict):
+                self._note((section, name), f"expected a table: keys go under [{section}.NAME]")
+            elif not _NAME.fullmatch(name):
+                self._note((section, name), "a name is up to 48 letters, digits, - and _")
+            else:
+                yield name, table
+
+    def _validate(self, model: type[M], table: dict[str, Any], at: Location) -> M | None:
+        try:
+            return model.model_validate(table)
+        except ValidationError as error:
+            self.problems += explain(error, model, at)
+            return None
+
+    def _missing(self, kind: str, name: object, known: dict[str, Any]) -> str:
+        if plugin := self._plugins.installed.get(str(name)):
+            if plugin.error:
+                return f"the plugin {name} failed to load: {plugin.error}"
+            if plugin not in self._loaded:
+                return f"the plugin {name} is switched off under [plugins.{name}]"
+        return unknown(kind, str(name), known)
+
+    def _absolute(self, path: Path) -> Path:
+        return self._path.parent / path
+
+    def _folder(self, path: Path, at: Location) -> Path:
+        path = self._absolute(path)
+        try:
+            if self._on_disk and not path.is_dir():
+                self._note(at, f"there is no folder {path}")
+        except OSError as error:
+            self._note(at, f"the folder cannot be used: {error.strerror}")
+        return path
+
+    def _note(self, at: Location, text: str) -> None:
+        self.problems.append(Problem(at, text))

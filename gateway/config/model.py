@@ -1,0 +1,145 @@
+"""The settings, once they have been checked."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, PositiveInt, SecretStr
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from gateway.config import places
+from gateway.contract.backend import Backend
+from gateway.contract.channel import ChannelType
+from gateway.contract.settings import (
+    AgentSettings,
+    ChannelSettings,
+    Duration,
+    PluginSettings,
+    Table,
+    UserPath,
+)
+
+#: The channel of chats that come in over HTTP.
+API_CHANNEL = "api"
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+
+
+class SessionSettings(Table):
+    background_grace: Duration = 15 * 60
+    background_max: Duration = 4 * 3600
+    silence_timeout: Duration = 10 * 60
+    idle_timeout: Duration = 30 * 60
+    approval_reminder: Duration = 30 * 60
+    approval_timeout: Duration = 24 * 3600
+    max_live: PositiveInt = 20
+
+
+class LimitSettings(Table):
+    messages_per_minute: PositiveInt = 60
+    queue: Annotated[int, Field(ge=1, le=100)] = 20
+    attachment_mb: PositiveInt = 20
+    stale_after: Duration = 3600
+    deliver_for: Duration = 24 * 3600
+
+
+Key = Annotated[SecretStr, Field(min_length=8)]
+
+
+class ScopedKey(Table):
+    key: Key
+    agents: Annotated[tuple[str, ...], Field(min_length=1)]
+
+
+class HttpSettings(Table):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=1, le=65535)] = 8765
+    admin_key: Key
+    keys: dict[str, ScopedKey] = Field(default_factory=dict)
+    requests_per_minute: PositiveInt = 600
+
+
+class Settings(BaseSettings):
+    """The core's own keys. A variable such as GATEWAY_SESSIONS__MAX_LIVE overrides the file."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="GATEWAY_", env_nested_delimiter="__", env_ignore_empty=True, frozen=True
+    )
+
+    state_dir: UserPath = Field(default_factory=places.default_state_dir)
+    sessions: SessionSettings = Field(default_factory=SessionSettings)
+    limits: LimitSettings = Field(default_factory=LimitSettings)
+    http: HttpSettings | None = None
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    path: Path
+    source: dict[str, Any]  #: As it was written, with no variable expanded.
+    state_dir: Path
+    sessions: SessionSettings
+    limits: LimitSettings
+    http: HttpSettings | None
+    agents: Mapping[str, AgentSettings]
+    channels: Mapping[str, ChannelSettings]
+    plugins: Mapping[str, PluginSettings]  #: Those that are enabled.
+    backends: Mapping[str, Backend]
+    channel_types: Mapping[str, ChannelType]
+
+    def agent_of(self, channel: str) -> str:
+        settings = self.channels.get(channel)
+        return (settings and settings.agent) or next(iter(self.agents))
+
+    @cached_property
+    def secrets(self) -> frozenset[str]:
+        """The gateway's own secrets."""
+        return frozenset(_secrets_in([self.http, self.channels, self.plugins]))
+
+    @cached_property
+    def sensitive(self) -> frozenset[str]:
+        """What is never shown: our secrets, and those that agents are given."""
+        variables = [*os.environ.items(), *(v for a in self.agents.values() for v in a.env.items())]
+        named = {value for name, value in variables if _SECRET_NAME.search(name)}
+        return self.secrets | {v for v in named if len(v) >= 12} | set(_secrets_in(self.agents))
+
+    def environment(self, agent: str | None) -> dict[str, str]:
+        """What a child process gets."""
+        tokens = {kind.token_variable for kind in self.channel_types.values()}
+        inherited = {
+            name: value
+            for name, value in os.environ.items()
+            if name not in tokens and not any(secret in value for secret in self.secrets)
+        }
+        return inherited | (self.agents[agent].env if agent in self.agents else {})
+
+    @cached_property
+    def protected(self) -> tuple[Path, ...]:
+        """What agents' file tools are denied, and what is never sent to a chat."""
+        own = ("gateway.db", "gateway.db-wal", "gateway.db-shm", "host", "logs")
+        paths = [self.path, places.secrets_file(self.path), places.last_good_dir()]
+        paths += [self.state_dir / name for name in own]
+        return tuple(dict.fromkeys([*paths, *(path.resolve() for path in paths)]))
+
+
+def _secrets_in(value: object) -> Iterator[str]:
+    if isinstance(value, SecretStr) and value.get_secret_value().strip():
+        yield value.get_secret_value().strip()
+    elif isinstance(value, BaseModel | Mapping):
+        yield from _secrets_in(list(dict(value).values()))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _secrets_in(item)

@@ -1,0 +1,88 @@
+"""What the gateway does for a plugin: inside the running gateway, and on the command line."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Any, Protocol, TypeVar
+
+from gateway.contract.channel import Limits
+from gateway.contract.extension import Reply, ToolCall
+from gateway.contract.messages import Sender
+from gateway.contract.settings import AgentSettings, PluginSettings
+from gateway.contract.views import Address, SessionView
+
+T = TypeVar("T")
+
+
+class Gateway(Protocol):
+    """The running gateway, as an extension sees it. Refusals are raised as `UserError`."""
+
+    @property
+    def state_dir(self) -> Path: ...
+
+    @property
+    def agents(self) -> Mapping[str, AgentSettings]: ...
+
+    def sessions(self) -> Sequence[SessionView]:
+        """The sessions that have a process or a message to answer."""
+
+    def limits(self, channel: str) -> Limits:
+        """What a channel can do."""
+
+    def environment(self, agent: str | None) -> Mapping[str, str]:
+        """The environment for a child process: the gateway's own, less its secrets."""
+
+    async def show_typing(self, to: Address) -> None:
+        """Show typing once. Raises `ChannelError`."""
+
+    async def react(self, to: Address, message_id: str, emoji: str) -> None:
+        """React to a message. Raises `ChannelError`."""
+
+    async def post(self, to: Address, message: Reply, *, key: str) -> None:
+        """Put a message in the outbox, once for each key. Its files are copied at once."""
+
+    async def reply(self, call: ToolCall, text: str, files: Sequence[Path] = ()) -> None:
+        """Speak for the agent, once for each call. This also enters the session's history."""
+
+    async def prompt(
+        self,
+        to: Address,
+        text: str,
+        *,
+        key: str,
+        session: str | None = None,
+        since: float | None = None,
+        on_behalf: Sender | None = None,
+        silent_if: str | None = None,
+    ) -> None:
+        """Durably queue a turn in a chat, once for each key. Keys are remembered for 30 days.
+
+        With `session` it goes to that session, unless that was deleted, or reset after `since`.
+        It is dropped if `on_behalf` is no longer allowed. An answer equal to `silent_if` is not
+        posted.
+        """
+
+    async def transaction(self, work: Callable[[Connection], T]) -> T:
+        """Work on the plugin's own tables, all or nothing. Keep it short: turns wait for it."""
+
+    def publish(self, event: object) -> None:
+        """Tell the extensions that observe this type of event."""
+
+    async def host(self, op: str, **fields: Any) -> dict[str, Any]:
+        """Make a request of the host process. docs/host.md lists the operations."""
+
+
+class Operator(Protocol):
+    """What a plugin's CLI command gets through `click.pass_obj`."""
+
+    @property
+    def state_dir(self) -> Path: ...
+
+    @property
+    def agents(self) -> Mapping[str, AgentSettings]: ...
+
+    def settings(self, plugin: str) -> PluginSettings:
+        """A plugin's table of the config file."""
+
+    def call(self, operation: str, params: Mapping[str, Any], *, timeout: float = 30) -> Any:
+        """Run an operation in the gateway. A failure ends the command with its message."""

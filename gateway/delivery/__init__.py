@@ -1,0 +1,1 @@
+"""From the gateway to chats: the channels, the outbox and the live progress message."""
