@@ -4,7 +4,7 @@ import json
 from functools import cache
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError
 
 T = TypeVar("T")
@@ -28,6 +28,12 @@ def load(kind: type[T], text: str) -> T:
     key: type = kind
     value: T = _adapter(key).validate_json(text)
     return value
+
+
+def explain(error: ValidationError) -> str:
+    """What is wrong with a caller's arguments, without repeating them."""
+    problems = error.errors(include_input=False, include_url=False)[:10]
+    return "; ".join(f"{'.'.join(map(str, p['loc'])) or 'input'}: {p['msg']}" for p in problems)
 
 
 def well_formed(text: str) -> str:

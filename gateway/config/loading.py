@@ -24,6 +24,10 @@ class Source:
     def of(cls, option: Path | None) -> "Source":
         return cls((option or places.default_config()).expanduser().absolute(), option is not None)
 
+    def now_named(self) -> "Source":
+        """Once a file has been there, its absence is a mistake and no wish for the defaults."""
+        return Source(self.path, not self.is_absent)
+
     @property
     def is_absent(self) -> bool:
         return not self.named and not os.path.lexists(self.path)

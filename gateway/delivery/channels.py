@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _HEALTHY_FOR = 90.0
 _CALL_PATIENCE = 30.0
-_SHORT_TEXT = 2000
+_SHORT_TEXT = 500
 _ACCESS_KEYS = {"agent", "allow_users", "admins"}
 
 

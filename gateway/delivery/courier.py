@@ -91,9 +91,11 @@ class Courier:
         if self.is_busy(to):
             self._lanes.wake(to)
 
-    async def close(self, grace: float) -> None:
+    async def drain(self, seconds: float) -> None:
         """A send that is cut off has to be repeated, so those under way get a moment."""
-        await self._lanes.drain(grace)
+        await self._lanes.drain(seconds)
+
+    async def close(self) -> None:
         await self._lanes.close()
 
     def _hurry(self, event: Reachable) -> None:
@@ -119,7 +121,6 @@ class Courier:
             await (self._amend if entry.letter.amends else self._send)(link, entry)
         except Moved as moved:
             await self._moved(to, Address(to.channel, moved.chat))
-            await self.resume()
         except Refused as error:
             await self._give_up(entry, str(error))
             if entry.letter.files:

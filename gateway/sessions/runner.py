@@ -6,8 +6,8 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -54,6 +54,8 @@ class Runner:
         #: Whether the process's output has been read up to the present.
         self.live = False
         self.deleted = False
+        self.warned_of_crowd = False
+        self._calls_over_http = 0
         #: Lines that are stored, and that the host may not have yet.
         self.owed = deque(owed)
         self._stored = stored or "{}"
@@ -73,7 +75,19 @@ class Runner:
             now=time.time(),
             current=self.current,
             live=self.live,
+            serving=self._calls_over_http > 0,
         )
+
+    @asynccontextmanager
+    async def serving_a_call(self) -> AsyncIterator[None]:
+        """The agent is waiting for us, which is not its silence."""
+        self._calls_over_http += 1
+        try:
+            yield
+        finally:
+            self.state.heard_at = time.time()
+            self._calls_over_http -= 1
+            await self.refresh()
 
     async def step(
         self, change: Callable[Concatenate[Step, P], T], *args: P.args, **kwargs: P.kwargs

@@ -1,7 +1,6 @@
 """The limit on live agents. Sessions get a seat in the order in which they asked."""
 
 import asyncio
-import time
 
 from gateway.bus import Stepped
 from gateway.context import Context
@@ -54,12 +53,7 @@ class Seats:
             stirred.set()
 
     def _idlest(self) -> Runner | None:
-        now = time.time()
-        idle = [
-            runner
-            for runner in self.taken
-            if (clock.evictable_at(runner.peek()) or now + 1) <= now and not _is_leaving(runner)
-        ]
+        idle = [r for r in self.taken if clock.is_dispensable(r.peek()) and not _is_leaving(r)]
         return min(idle, key=lambda runner: runner.state.quiet_since or 0, default=None)
 
 

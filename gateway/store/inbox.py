@@ -97,10 +97,13 @@ def settle(
     )
 
 
-def finish(db: Connection, key: str) -> None:
-    """A command is done with, unless it handed its text to a session."""
-    query = "UPDATE inbox SET state = 'settled', outcome = 'done' WHERE key = ? AND state = 'new'"
-    db.execute(query, (key,))
+def conclude(db: Connection, keys: Iterable[str], outcome: str, answer: str) -> None:
+    """Settle items, unless a session has taken them and will."""
+    db.executemany(
+        "UPDATE inbox SET state = 'settled', outcome = ?, answer = ?"
+        " WHERE key = ? AND state = 'new'",
+        [(outcome, answer, key) for key in keys],
+    )
 
 
 def park(db: Connection, items: Iterable[Item]) -> None:

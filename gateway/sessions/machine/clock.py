@@ -18,7 +18,7 @@ def _silence_ends(step: Step) -> float | None:
     if state.stopping:
         return state.stopping.since + _STOP_PATIENCE
     expected = state.turn or state.in_flight or (process.busy and not state.tasks)
-    paused = state.asks or state.calls
+    paused = state.asks or state.calls or step.serving
     return state.heard_at + step.policy.timers.silence_timeout if expected and not paused else None
 
 
@@ -91,7 +91,12 @@ def tick(step: Step) -> None:
             process.busy = False
 
 
-def evict(step: Step) -> None:
+def is_dispensable(step: Step) -> bool:
+    """Whether ending the process now would cost nothing."""
     evictable = evictable_at(step)
-    if evictable is not None and evictable <= step.now:
+    return evictable is not None and evictable <= step.now
+
+
+def evict(step: Step) -> None:
+    if is_dispensable(step):
         lifecycle.end(step, "room")

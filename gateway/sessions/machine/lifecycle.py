@@ -116,6 +116,12 @@ def end(step: Step, why: Ending) -> None:
         process.ending = process.ending or why
 
 
+def abandon(step: Step) -> None:
+    """Stop waiting for processes that cannot be ended."""
+    if process := step.state.process:
+        process.abandoned = True
+
+
 def exited(step: Step, exit: Exit) -> None:
     state, process = step.state, step.state.process
     assert process

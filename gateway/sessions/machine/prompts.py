@@ -17,7 +17,9 @@ STOPPED = "⏹ Stopped."
 def submit(step: Step, message: Message, author: str, title: str = "") -> None:
     """Take a message from the inbox. `release` decides when the agent gets it."""
     state = step.state
-    if len(state.held) >= step.policy.max_queue and not message.key.startswith("plugin:"):
+    # Nobody is there to send a plugin's prompt again, so those get more room.
+    room = step.policy.max_queue * (5 if message.key.startswith("plugin:") else 1)
+    if len(state.held) >= room:
         raise UserError(
             f"{step.policy.max_queue} messages are already waiting, so this one was not taken. "
             "Send it again later, or see /queue."
@@ -34,6 +36,16 @@ def submit(step: Step, message: Message, author: str, title: str = "") -> None:
     step.effects += [Taken((message.key, *message.also)), Record("user", message.text, author)]
     if not step.session.title:
         step.amend(title=shorten(" ".join((title or message.text).split()), 60))
+
+
+def revise(step: Step, edit: Message, text: str) -> bool:
+    """Apply an edit to a message that the agent has not seen yet. Whether there was one."""
+    for message in step.state.held:
+        if edit.source and message.source == edit.source:
+            message.text, message.also = text, (*message.also, edit.key)
+            step.effects += [Taken([edit.key]), Record("note", f"Edited to: {text}")]
+            return True
+    return False
 
 
 def _steers(step: Step, message: Message) -> bool:

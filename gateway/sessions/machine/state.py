@@ -123,6 +123,7 @@ class SessionState:
     models: tuple[str, ...] = ()
     #: The agent's settings when this session last looked. A change to one voids its override.
     defaults: tuple[str | None, Permissions] | None = None
+    tightened_by: str | None = None  #: Who chose the mode, and so may take that back.
     requester: Sender | None = None
     last_source: str | None = None
     busy_since: float | None = None

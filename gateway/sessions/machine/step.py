@@ -82,6 +82,7 @@ class Step:
     now: float
     current: bool = True  #: The chat is on this session.
     live: bool = True  #: The process's output has been read up to the present.
+    serving: bool = False  #: One of our tools is running for it, called over HTTP.
     images: Mapping[str, Image] = field(default_factory=dict)
     effects: list[Effect] = field(default_factory=list)
     requests: deque[AgentRequest] = field(default_factory=deque)

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from gateway.contract.agent_events import Retrying, Said, TextDelta, TurnEnded, TurnStarted
+from gateway.contract.agent_events import Retrying, Said, TextDelta, TurnEnded, TurnStarted, Usage
 from gateway.contract.markdown import escape
 from gateway.sessions.machine import asks, background, prompts, tool_uses
 from gateway.sessions.machine.state import Message, Turn
@@ -81,7 +81,7 @@ def ended(step: Step, event: TurnEnded) -> None:
     else:
         _record_unfinished(step, turn)
         step.fail(answered, escape(event.text.strip() or "The agent failed, and gave no reason."))
-    if answered or event.text:
+    if answered or event.text or event.usage != Usage():
         seconds = step.now - (state.busy_since or turn.started_at)
         step.effects.append(Spent(event.outcome, seconds, event.usage))
     close(step)

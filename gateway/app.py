@@ -1,0 +1,147 @@
+"""A gateway's life: the order in which its parts start, follow the config, and end."""
+
+import asyncio
+import logging
+import os
+import signal
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gateway import housekeeping
+from gateway.commands.general_commands import GeneralCommands
+from gateway.commands.session_commands import SessionCommands
+from gateway.commands.setting_commands import SettingCommands
+from gateway.commands.turn_commands import TurnCommands
+from gateway.commands.workspace_commands import WorkspaceCommands
+from gateway.config.loading import Source
+from gateway.config.model import Config
+from gateway.config.problems import ConfigError
+from gateway.context import Context
+from gateway.contract.backend import Capability
+from gateway.control.gateway_operations import GatewayOperations
+from gateway.control.reloading import Reloader
+from gateway.control.session_operations import SessionOperations
+from gateway.control.socket_server import SocketServer
+from gateway.core import Core, Farewell
+from gateway.facade import Facade
+from gateway.host.client import HostClient, stop_everything
+from gateway.plugins import Plugins
+from gateway.redaction import Redactor
+from gateway.store.database import FILE_NAME, Database
+from gateway.version import version
+
+if TYPE_CHECKING:
+    from gateway.tools.endpoint import ToolEndpoint
+
+log = logging.getLogger(__name__)
+
+_LAST_DELIVERIES = 1.5
+
+
+async def serve(
+    source: Source, config: Config, error: ConfigError | None, plugins: Plugins, redact: Redactor
+) -> Farewell:
+    """Serve until told to end, and say how. `error` is why `config` is the last good one."""
+    async with (
+        Database(config.state_dir / FILE_NAME) as db,
+        HostClient(config.state_dir, controller=True) as host,
+    ):
+        farewell = await App(Context(config, plugins, db, host, redact), source).run(error)
+    if farewell == "stop":
+        await stop_everything(config.state_dir)
+    return farewell
+
+
+class App:
+    def __init__(self, context: Context, source: Source) -> None:
+        self._context = context
+        self._core = core = Core(context)
+        self._reloader = reloader = Reloader(core, source, self._follow_config)
+        self._tool_endpoint: ToolEndpoint | None = None
+        self._servers = AsyncExitStack()
+        core.extensions.add_built_in(
+            SessionCommands(core),
+            TurnCommands(core),
+            SettingCommands(core),
+            WorkspaceCommands(core),
+            GeneralCommands(core, reloader),
+            GatewayOperations(core, reloader),
+            SessionOperations(core),
+        )
+
+    async def run(self, config_error: ConfigError | None) -> Farewell:
+        core, loop = self._core, asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGINT, core.end, "stop")
+        loop.add_signal_handler(signal.SIGTERM, core.end, "leave")
+        loop.add_signal_handler(signal.SIGHUP, self._reload_soon)
+        try:
+            await self._start(config_error)
+            log.info("gateway %s is serving, as pid %d", version(), os.getpid())
+            await core.ending.wait()
+        finally:
+            await self._wind_down()
+        return core.farewell or "leave"
+
+    async def _start(self, config_error: ConfigError | None) -> None:
+        core = self._core
+        await core.access.load()
+        await self._follow_config_for_agents()
+        await core.registry.start()
+        core.tasks.spawn(core.keeper.run(), "host keeper")
+        await self._follow_config_for_people()
+        await core.progress.start([runner.id for runner in core.registry.active()])
+        await core.dispatcher.start()
+        await core.enforce_access()
+        control = SocketServer(core)
+        self._servers.push_async_callback(control.close)
+        await control.open()
+        if config_error:
+            self._reloader.complain(config_error)
+        else:
+            await self._reloader.remember()
+        core.tasks.spawn(core.catalog.finish_interrupted(), "interrupted deletions")
+        core.tasks.spawn(self._reloader.watch(), "config watcher")
+        core.tasks.spawn(housekeeping.run(core), "housekeeping")
+
+    async def _follow_config(self) -> None:
+        await self._follow_config_for_agents()
+        await self._follow_config_for_people()
+
+    async def _follow_config_for_agents(self) -> None:
+        core, config = self._core, self._context.config
+        await core.extensions.apply(partial(Facade, core))
+        backends = [config.backends[agent.backend] for agent in config.agents.values()]
+        needed = any(Capability.TOOLS_HTTP in backend.capabilities for backend in backends)
+        if needed and not self._tool_endpoint:
+            from gateway.tools.endpoint import ToolEndpoint  # A web server is slow to import.
+
+            self._tool_endpoint = ToolEndpoint(self._context, core.registry, core.tools)
+            self._servers.push_async_callback(self._tool_endpoint.close)
+            core.launcher.tools_url = await self._tool_endpoint.open()
+
+    async def _follow_config_for_people(self) -> None:
+        core = self._core
+        await core.channels.apply(core.inlet_for)
+        await core.courier.resume()
+        core.extensions.run()
+
+    def _reload_soon(self) -> None:
+        self._core.tasks.spawn(self._reloader.reload_quietly(), "reload")
+
+    async def _wind_down(self) -> None:
+        core = self._core
+        core.supervisor.open.clear()
+        await core.tasks.close()
+        await core.channels.stop_receiving()
+        await core.dispatcher.close()
+        await self._servers.aclose()
+        if core.farewell == "stop":
+            log.info("stopping every agent")
+            await core.keeper.end_agents("shutdown")
+        await core.supervisor.close()
+        await core.extensions.close()
+        await core.courier.drain(_LAST_DELIVERIES)
+        await core.progress.close(_LAST_DELIVERIES if core.farewell == "stop" else 0)
+        await core.courier.close()
+        await core.channels.close()

@@ -1,0 +1,1 @@
+"""The chat commands that every gateway has."""

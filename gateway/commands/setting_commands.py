@@ -1,0 +1,96 @@
+"""Commands that choose a session's model, permissions and agent."""
+
+import re
+import typing
+from collections.abc import Iterable
+
+from gateway.config import changes
+from gateway.config.problems import unknown
+from gateway.contract.backend import Capability
+from gateway.contract.extension import Command, CommandCall, Extension, Reply, UserError
+from gateway.contract.markdown import code
+from gateway.contract.messages import Button, Buttons
+from gateway.contract.settings import Permissions
+from gateway.core import Core
+from gateway.sessions.machine.step import Step
+from gateway.sessions.runner import Runner
+
+_MODES: dict[str, Permissions] = {mode: mode for mode in typing.get_args(Permissions)}
+_MODEL_NAME = re.compile(r"\w[\w.:/@\[\]-]{0,99}")
+
+
+class SettingCommands(Extension):
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self.commands = [
+            Command("model", "Show or change the model", self.model),
+            Command("mode", "Show or change what the agent may do unasked", self.mode),
+            Command("agent", "Show or change the agent", self.agent),
+        ]
+
+    async def model(self, call: CommandCall) -> Reply:
+        runner = await self._core.registry.get(call.session.id)
+        if not call.text:
+            now = runner.peek().model or "the agent's default"
+            offered = dict.fromkeys(["default", *runner.state.models])
+            return Reply(
+                f"Model: {code(now)}. `/model NAME` changes it.", choices("model", offered)
+            )
+        if not _MODEL_NAME.fullmatch(call.text):
+            raise UserError("That does not look like the name of a model.")
+        await runner.step(Step.amend, model=None if call.text == "default" else call.text)
+        return Reply(f"Model: {code(call.text)}.{_when(runner)}")
+
+    async def mode(self, call: CommandCall) -> Reply:
+        runner = await self._core.registry.get(call.session.id)
+        if Capability.APPROVALS not in runner.policy.capabilities:
+            raise UserError("This agent does not ask through the gateway, so it has no modes here.")
+        if not call.text:
+            return Reply(f"Permissions: {code(call.session.permissions)}.", choices("mode", _MODES))
+        if not (mode := _MODES.get(call.text.lower())):
+            raise UserError(unknown("mode", call.text, _MODES).capitalize())
+        if not call.admin and changes.is_looser(mode, call.session.permissions):
+            own_choice = runner.state.tightened_by == call.sender.id
+            if not own_choice or changes.is_looser(mode, runner.policy.permissions):
+                raise UserError("Only an admin may loosen permissions.")
+
+        def choose(step: Step) -> None:
+            if mode != step.permissions:
+                step.state.tightened_by = call.sender.id
+            step.amend(permissions=None if mode == step.policy.permissions else mode)
+
+        await runner.step(choose)
+        return Reply(f"Permissions: {code(mode)}.{_when(runner)}")
+
+    async def agent(self, call: CommandCall) -> Reply | str:
+        config = self._core.context.config
+        if not call.text:
+            return Reply(f"Agent: {code(call.session.agent)}.", choices("agent", config.agents))
+        if call.text not in config.agents:
+            raise UserError(unknown("agent", call.text, config.agents).capitalize())
+        if call.text == call.session.agent:
+            return "This chat is on that agent already."
+        usual = config.agents[config.agent_of(call.session.address.channel)]
+        if not call.admin and changes.allows_more(config.agents[call.text], usual):
+            raise UserError(
+                "That agent may do more without asking, so only an admin may choose it."
+            )
+        await self._core.catalog.begin(
+            await self._core.registry.get(call.session.id),
+            "/agent",
+            agent=call.text,
+            agent_chosen=True,
+            request=call.id,
+            owner=call.sender.id,
+        )
+        return Reply(f"🆕 New session with {code(call.text)}. /sessions leads back.")
+
+
+def choices(command: str, names: Iterable[str]) -> Buttons:
+    fitting = [Button(n, data) for n in names if len((data := f"/{command} {n}").encode()) <= 64]
+    return tuple(tuple(fitting[i : i + 3]) for i in range(0, min(len(fitting), 15), 3))
+
+
+def _when(runner: Runner) -> str:
+    later = runner.view.restart_pending and runner.view.state != "idle"
+    return " It applies once the work under way is done." if later else ""

@@ -1,0 +1,1 @@
+"""How the operator reaches a running gateway: its operations, and the ways to call them."""

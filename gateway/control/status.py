@@ -1,0 +1,89 @@
+"""The gateway's state as JSON data. Fields are only ever added."""
+
+import os
+import time
+from typing import Any
+
+from gateway.core import Core
+from gateway.sessions.runner import Runner
+from gateway.store import inbox, outbox, sessions
+from gateway.store.sessions import Listed
+from gateway.version import version
+
+_STOPPED_SHOWN = 200
+
+
+async def status(core: Core) -> dict[str, Any]:
+    context, host = core.context, core.context.host.info
+    active = sorted(core.registry.active(), key=lambda runner: not runner.current)
+    listed = await core.db.read(sessions.listing, only_current=True, limit=_STOPPED_SHOWN)
+    shown = {runner.id for runner in active}
+    channels = [
+        {"name": link.name, "healthy": link.healthy, "problem": link.problem}
+        for link in core.channels.configured()
+    ]
+    channels += [
+        {"name": n, "healthy": False, "problem": p} for n, p in core.channels.broken.items()
+    ]
+    return {
+        "pid": os.getpid(),
+        "host_pid": host.pid if host else None,
+        "version": version(),
+        "started_at": core.started_at,
+        "now": time.time(),
+        "config": str(context.config.path),
+        "config_error": core.config_error,
+        "store_error": core.db.trouble,
+        "host_error": core.keeper.problem,
+        "host_replacement_pending": core.keeper.outdated,
+        "plugin_errors": {n: p.error for n, p in context.plugins.installed.items() if p.error},
+        "channels": channels,
+        "sessions": [live_session(runner) for runner in active]
+        + [stored_session(entry) for entry in listed if entry.session.id not in shown],
+        "inbox": await core.db.read(inbox.depth),
+        "outbox": await core.db.read(outbox.counts),
+    }
+
+
+def stored_session(entry: Listed) -> dict[str, Any]:
+    session = entry.session
+    return {
+        "id": session.id,
+        "channel": session.channel,
+        "chat": session.chat,
+        "agent": session.agent,
+        "title": session.title,
+        "state": "stopped",
+        "pid": None,
+        "background": [],
+        "restart_pending": False,
+        "queued": 0,
+        "current": entry.current,
+        "pinned": session.pinned_at is not None,
+        "archived": session.archived_at is not None,
+        "unread": entry.unread,
+        "used_at": entry.used_at,
+    }
+
+
+def live_session(runner: Runner) -> dict[str, Any]:
+    view, state = runner.view, runner.state
+    used_at = state.used_at or runner.session.created_at
+    return stored_session(Listed(runner.session, runner.current, state.unread, used_at)) | {
+        "state": view.state,
+        "pid": view.pid,
+        "background": [
+            {
+                "id": task.id,
+                "description": task.description,
+                "kind": task.kind,
+                "note": task.note,
+                "started_at": task.started_at,
+                "grace_ends_at": task.grace_ends_at,
+                "expired": task.expired,
+            }
+            for task in view.background
+        ],
+        "restart_pending": view.restart_pending,
+        "queued": len(state.held),
+    }

@@ -1,0 +1,112 @@
+"""The parts of a running gateway, wired together."""
+
+import asyncio
+import logging
+import time
+from typing import Literal
+
+from gateway.context import Context
+from gateway.contract.channel import ChannelError
+from gateway.contract.views import Address
+from gateway.delivery.channels import Channels, Link
+from gateway.delivery.courier import Courier
+from gateway.delivery.progress import Progress
+from gateway.extensions import Extensions
+from gateway.intake.access import Access
+from gateway.intake.attachments import Fetcher
+from gateway.intake.dispatcher import Dispatcher
+from gateway.intake.handover import Handover
+from gateway.intake.inlet import ChannelInlet
+from gateway.sessions.catalog import Catalog
+from gateway.sessions.commit import Committer
+from gateway.sessions.keeper import HostKeeper
+from gateway.sessions.launching import Launcher
+from gateway.sessions.machine import prompts
+from gateway.sessions.machine.state import Message
+from gateway.sessions.registry import Registry
+from gateway.sessions.supervisor import Supervisor
+from gateway.store.outbox import Letter
+from gateway.tasks import Tasks, backoff
+from gateway.tools.server import ToolServer
+
+log = logging.getLogger(__name__)
+
+#: "leave" lets agents work on, "restart" does too and comes back, and "stop" ends everything.
+Farewell = Literal["leave", "restart", "stop"]
+
+_ALERT_ATTEMPTS = 12
+
+
+class Core:
+    def __init__(self, context: Context) -> None:
+        self.context, self.db = context, context.db
+        self.started_at = time.time()
+        self.tasks = Tasks()
+        #: What is wrong with the config file, while older settings are in use.
+        self.config_error: str | None = None
+        self.farewell: Farewell | None = None
+        self.ending = asyncio.Event()
+
+        self.extensions = Extensions(context)
+        self.channels = Channels(context)
+        self.courier = Courier(context, self.channels, self._move_chat)
+        self.tools = ToolServer(context, self.extensions)
+        self.launcher = Launcher(context, self.extensions)
+        self.supervisor = Supervisor(context, self.launcher, self.tools)
+        committer = Committer(context, self.courier)
+        self.registry = Registry(context, self.launcher, committer, self.supervisor)
+        self.catalog = Catalog(context, self.registry)
+        self.keeper = HostKeeper(context, self.supervisor)
+        self.progress = Progress(context, self.channels, self.courier, self.registry.on_show)
+        self.access = Access(context, self.courier)
+        fetcher = Fetcher(context, self.extensions)
+        handover = Handover(context, self.registry, self.channels, self.courier, fetcher)
+        self.dispatcher = Dispatcher(
+            context, self.access, self.registry, handover, self.courier, self.extensions
+        )
+
+    def end(self, farewell: Farewell) -> None:
+        """Ask the gateway to end. A wish to stop outranks any other."""
+        self.farewell = "stop" if "stop" in (farewell, self.farewell) else farewell
+        self.ending.set()
+
+    def inlet_for(self, link: Link) -> ChannelInlet:
+        parts = (self.access, self.dispatcher, self.courier, self.extensions)
+        return ChannelInlet(self.context, *parts, self._move_chat, link)
+
+    def alert(self, markdown: str) -> None:
+        """Tell every admin, in private."""
+        for link in self.channels.configured():
+            for admin in self.access.admins(link.name):
+                self.tasks.spawn(self._alert(link, admin, markdown), "alert")
+
+    async def enforce_access(self) -> None:
+        """Drop and stop the work of people who are no longer allowed."""
+        for runner in self.registry.active():
+            channel = runner.session.channel
+
+            def revoked(message: Message, channel: str = channel) -> bool:
+                return bool(message.sender and not self.access.allows(channel, message.sender))
+
+            if channel in self.context.config.channels:
+                if any(map(revoked, runner.state.held)):
+                    await runner.step(prompts.withdraw, revoked)
+                if any(map(revoked, runner.state.in_flight)):
+                    await runner.step(prompts.stop)
+
+    async def _alert(self, link: Link, admin: str, markdown: str) -> None:
+        for _, pause in zip(range(_ALERT_ATTEMPTS), backoff(1, 300), strict=False):
+            try:
+                async with link.calling(admin) as channel:
+                    chat = await channel.direct_chat(admin)
+            except ChannelError as error:
+                log.warning("cannot reach admin %s on %s: %s", admin, link.name, error)
+                await asyncio.sleep(pause)
+            else:
+                if chat:
+                    await self.courier.post(Address(link.name, chat), Letter(markdown))
+                return
+
+    async def _move_chat(self, old: Address, new: Address) -> None:
+        await self.registry.move_chat(old, new)
+        await self.courier.resume()

@@ -1,0 +1,132 @@
+"""The door that a channel knocks on. Whatever is let in is stored before the channel hears so."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from typing import Any
+
+from gateway.context import Context
+from gateway.contract.messages import Incoming, Press, Sender
+from gateway.contract.views import Address
+from gateway.delivery.channels import Link
+from gateway.delivery.courier import Courier
+from gateway.extensions import Extensions
+from gateway.intake.access import Access
+from gateway.intake.dispatcher import Dispatcher
+from gateway.store import facts, inbox, sessions
+from gateway.store.database import Connection
+from gateway.store.outbox import Letter
+
+log = logging.getLogger(__name__)
+
+_TOAST_PATIENCE = 1.5
+_DEEPEST_INBOX = 500
+
+
+class ChannelInlet:
+    def __init__(
+        self,
+        context: Context,
+        access: Access,
+        dispatcher: Dispatcher,
+        courier: Courier,
+        extensions: Extensions,
+        moved: Callable[[Address, Address], Awaitable[None]],
+        link: Link,
+    ) -> None:
+        self._context, self._db, self._link = context, context.db, link
+        self._access, self._dispatcher, self._courier = access, dispatcher, courier
+        self._extensions, self._moved = extensions, moved
+        self._recent: dict[str, deque[float]] = {}
+
+    @property
+    def commands(self) -> Mapping[str, str]:
+        return {n: c.description for n, c in self._extensions.commands.items() if c.description}
+
+    async def receive(self, *messages: Incoming) -> None:
+        if admitted := [(m, self.allows(m.sender)) for m in messages if _may_be_for_us(m)]:
+            await self._db.write(self._store, admitted)
+            await self._db.flush()
+
+    async def press(self, press: Press) -> str:
+        if not self.allows(press.sender):
+            return "You are not allowed to use this bot."
+        at = Address(self._link.name, press.chat)
+        key = f"{at.channel}:{at.chat}:press:{press.id}"
+        with self._dispatcher.toast(key) as toast:
+            is_new = await self._db.write(inbox.add, key, at, press)
+            self._dispatcher.wake(at, presses=True)
+            await self._db.flush()
+            if is_new:
+                await asyncio.wait([toast], timeout=_TOAST_PATIENCE)
+            return self._context.redact(toast.result()) if toast.done() else ""
+
+    async def moved(self, old: str, new: str) -> None:
+        await self._moved(Address(self._link.name, old), Address(self._link.name, new))
+
+    def allows(self, sender: Sender) -> bool:
+        return self._access.allows(self._link.name, sender)
+
+    def heard(self) -> None:
+        self._link.heard()
+
+    def trouble(self, reason: str) -> None:
+        self._link.trouble(reason)
+
+    async def recall(self, key: str) -> Any:
+        return await self._db.read(facts.get, f"channel {self._link.name}", key)
+
+    async def remember(self, key: str, value: Any) -> None:
+        await self._db.write(facts.put, f"channel {self._link.name}", key, value)
+
+    def _store(self, db: Connection, messages: list[tuple[Incoming, bool]]) -> None:
+        for message, allowed in messages:
+            at = Address(self._link.name, message.chat)
+            if not allowed:
+                log.info("%s: user %s is not allowed", at.channel, message.sender.id)
+                if message.private:
+                    self._access.offer_pairing(db, at, message.sender)
+            elif message.private or message.addressed or sessions.current(db, at):
+                self._accept(db, at, message)
+
+    def _accept(self, db: Connection, at: Address, message: Incoming) -> None:
+        key = message_key(at, message)
+        if not inbox.add(db, key, at, message):
+            return
+        if refusal := self._refusal(db, at, message):
+            inbox.settle(db, [key], "refused", refusal)
+            notice_key = f"refusal:{at.channel}:{at.chat}:{int(time.time() // 15)}"
+            self._courier.enclose(db, at, Letter(refusal, key=notice_key))
+        else:
+            db.after_commit.append(partial(self._dispatcher.wake, at))
+            db.after_commit.append(partial(self._courier.nudge, at))
+
+    def _refusal(self, db: Connection, at: Address, message: Incoming) -> str | None:
+        if message.text.strip() == "/stop":
+            return None
+        if inbox.depth(db, at) > _DEEPEST_INBOX:
+            return "⚠️ Too many messages are waiting here, so new ones are not being taken."
+        # By the time of sending, so that what piled up while we were down is no burst.
+        limit = self._context.config.limits.messages_per_minute
+        recent = self._recent.setdefault(message.sender.id, deque())
+        while recent and abs(message.sent_at - recent[0]) >= 60:
+            recent.popleft()
+        if len(recent) >= limit:
+            return (
+                f"⚠️ That is more than {limit} messages in a minute. Those past the limit were not "
+                "taken: wait a minute, then send them again."
+            )
+        recent.append(message.sent_at)
+        return None
+
+
+def message_key(at: Address, message: Incoming) -> str:
+    revision = f":{message.revision}" if message.revision else ""
+    return f"{at.channel}:{at.chat}:{message.id}{revision}"
+
+
+def _may_be_for_us(message: Incoming) -> bool:
+    return message.private or message.addressed or message.threaded

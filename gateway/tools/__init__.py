@@ -1,0 +1,1 @@
+"""The tools that the gateway offers to agents, as an MCP server."""

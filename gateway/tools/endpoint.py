@@ -1,0 +1,60 @@
+"""The gateway's tools over loopback HTTP, for agents that have no other way to reach them."""
+
+import errno
+import hmac
+import logging
+
+from aiohttp import web
+
+from gateway.context import Context
+from gateway.sessions.registry import Registry
+from gateway.store import facts
+from gateway.tools.server import ToolServer
+
+log = logging.getLogger(__name__)
+
+_LARGEST_REQUEST = 4 * 2**20
+
+
+class ToolEndpoint:
+    """Its port is stored, so agents that outlive the gateway find the next one."""
+
+    def __init__(self, context: Context, registry: Registry, tools: ToolServer) -> None:
+        self._db, self._registry, self._tools = context.db, registry, tools
+        app = web.Application(client_max_size=_LARGEST_REQUEST)
+        app.router.add_post("/mcp/{session:[0-9a-f]{10}}", self._handle)
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+
+    async def open(self) -> str:
+        """Start listening, and return the URL to which a session's id is appended."""
+        await self._runner.setup()
+        port = await self._db.read(facts.get, "tools", "port") or 0
+        try:
+            await web.TCPSite(self._runner, "127.0.0.1", port).start()
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+            log.warning("port %d is taken: running agents lose our tools until they restart", port)
+            await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        port = self._runner.addresses[-1][1]
+        await self._db.write(facts.put, "tools", "port", port)
+        return f"http://127.0.0.1:{port}/mcp"
+
+    async def close(self) -> None:
+        await self._runner.cleanup()
+
+    async def _handle(self, request: web.Request) -> web.Response:
+        runner = await self._registry.find(request.match_info["session"])
+        token = runner and runner.state.process and runner.state.process.tools_token
+        offered = request.headers.get("Authorization", "").encode(errors="replace")
+        if not (runner and token and hmac.compare_digest(offered, f"Bearer {token}".encode())):
+            raise web.HTTPUnauthorized(text="This needs the session's own token.")
+        try:
+            message = await request.json()
+        except (ValueError, RecursionError):
+            message = None
+        if not isinstance(message, dict):
+            raise web.HTTPBadRequest(text="Expected one JSON-RPC message.")
+        async with runner.serving_a_call():
+            reply = await self._tools(runner, message, None)
+        return web.json_response(reply) if reply else web.Response(status=202)

@@ -1,0 +1,138 @@
+"""MCP requests and their answers, whichever way they travel."""
+
+import asyncio
+import json
+import logging
+import uuid
+from functools import cache
+from typing import Any
+
+from pydantic import ValidationError
+
+from gateway.context import Context
+from gateway.contract.agent_events import Asked
+from gateway.contract.extension import Approval, Params, Tool, ToolCall, UserError
+from gateway.extensions import Extensions
+from gateway.serial import explain, well_formed
+from gateway.sessions.machine import asks
+from gateway.sessions.runner import Runner
+from gateway.store import tool_calls
+from gateway.store.database import StoreError
+from gateway.tasks import describe, keep_running
+from gateway.tools import rules
+from gateway.version import version
+
+log = logging.getLogger(__name__)
+
+Json = dict[str, Any]
+
+_PROTOCOLS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+_TOOL_PATIENCE = 3700.0
+_OUTCOME_UNKNOWN = (
+    "The gateway restarted during this call, so it may or may not have taken effect. "
+    "Check before you repeat it."
+)
+
+
+class ToolServer:
+    def __init__(self, context: Context, extensions: Extensions) -> None:
+        self._context, self._db, self._extensions = context, context.db, extensions
+
+    async def __call__(self, runner: Runner, message: Json, call_id: str | None) -> Json:
+        """The reply to one JSON-RPC message; for a notification, an empty one."""
+        if "id" not in message or "method" not in message:
+            return {}
+        params = message.get("params")
+        params = params if isinstance(params, dict) else {}
+        result: Json
+        match message["method"]:
+            case "initialize":
+                asked = params.get("protocolVersion")
+                result = {
+                    "protocolVersion": asked if asked in _PROTOCOLS else _PROTOCOLS[0],
+                    "capabilities": {"tools": {}},
+                    "serverInfo": {"name": "gateway", "version": version()},
+                }
+            case "ping":
+                result = {}
+            case "tools/list":
+                result = {"tools": [_listed(tool) for tool in self._extensions.tools.values()]}
+            case "tools/call":
+                result = await self._call_once(runner, params, call_id or uuid.uuid4().hex)
+            case _:
+                error = {"code": -32601, "message": "Method not found"}
+                return {"jsonrpc": "2.0", "id": message["id"], "error": error}
+        return {"jsonrpc": "2.0", "id": message["id"], "result": result}
+
+    async def _call_once(self, runner: Runner, params: Json, call_id: str) -> Json:
+        begun, result = await self._db.read(tool_calls.find, runner.id, call_id)
+        if result is not None:
+            return result
+        try:
+            text, failed = await self._call(runner, params, call_id, begun), False
+        except UserError as error:
+            text, failed = str(error), True
+        result = {"content": [{"type": "text", "text": well_formed(text)}], "isError": failed}
+        await keep_running(
+            lambda: self._db.write(tool_calls.end, runner.id, call_id, result),
+            lambda error: log.error("cannot store a tool's result: %s", error),
+        )
+        return result
+
+    async def _call(self, runner: Runner, params: Json, call_id: str, begun: bool) -> str:
+        tool = self._extensions.tools.get(str(params.get("name")))
+        if not tool:
+            raise UserError(f"No such tool. There are: {', '.join(self._extensions.tools)}.")
+        if begun and not tool.repeatable:
+            raise UserError(_OUTCOME_UNKNOWN)
+        try:
+            arguments = tool.params.model_validate_json(json.dumps(params.get("arguments") or {}))
+        except ValidationError as error:
+            raise UserError(explain(error)) from None
+        call = ToolCall(call_id, runner.view)
+        try:
+            if not begun:
+                if approval := tool.approval and tool.approval(call, arguments):
+                    await self._require(runner, tool.name, call_id, approval)
+                await self._db.write(tool_calls.begin, runner.id, call_id)
+            async with asyncio.timeout(_TOOL_PATIENCE):
+                return await tool.run(call, arguments)
+        except UserError:
+            raise
+        except Exception as error:
+            if isinstance(error, StoreError) and tool.repeatable:
+                raise
+            log.exception("the tool %s failed", tool.name)
+            raise UserError(self._context.redact(f"The tool failed: {describe(error)}")) from None
+
+    async def _require(self, runner: Runner, tool: str, call_id: str, approval: Approval) -> None:
+        key, permissions = f"tool:{call_id}", runner.view.permissions
+        if permissions == "plan":
+            raise UserError("This changes things, so it is refused in plan mode.")
+        agent = self._context.config.agents.get(runner.session.agent)
+        allowed = (*(agent.allowed_tools if agent else ()), *runner.state.grants)
+        covered = permissions == "bypass" or rules.covers(allowed, tool, approval.command)
+        if covered and key not in runner.state.asks and key not in runner.state.verdicts:
+            return
+        asked = Asked(
+            id=key,
+            kind="approval",
+            title=approval.title,
+            detail=approval.detail,
+            scope=f"this same {tool} command" if approval.command else f"any use of {tool}",
+            background=not runner.state.turn,
+            rules=(rules.session_rule(tool, approval.command),),
+        )
+        await runner.step(asks.opened, asked, ours=True)
+        await runner.until(lambda: key not in runner.state.asks)
+        if not runner.state.verdicts.get(key):
+            raise UserError("The user did not allow this.")
+
+
+def _listed(tool: Tool[Any]) -> Json:
+    return {"name": tool.name, "description": tool.description, "inputSchema": _schema(tool.params)}
+
+
+@cache
+def _schema(params: type[Params]) -> Json:
+    return params.model_json_schema()
