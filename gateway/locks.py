@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import time
 from pathlib import Path
 
 
@@ -19,13 +20,16 @@ def acquire(path: Path) -> int | None:
     """The descriptor that holds the lock, or None if somebody else has it."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        return None
-    os.pwrite(descriptor, f"{os.getpid():<12}".encode(), 0)
-    return descriptor
+    for _ in range(20):  # Somebody who only looks holds it too, for an instant.
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(0.01)
+        else:
+            os.pwrite(descriptor, f"{os.getpid():<12}".encode(), 0)
+            return descriptor
+    os.close(descriptor)
+    return None
 
 
 def holder(path: Path) -> int | None:

@@ -21,15 +21,25 @@ def _copy_of(path: Path) -> Path:
 
 def save(config: Config) -> None:
     places.last_good_dir().mkdir(0o700, parents=True, exist_ok=True)
-    write_private(_copy_of(config.path), json.dumps(config.source, default=str))
+    copy = {"format": 1, "state_dir": str(config.state_dir), "source": config.source}
+    write_private(_copy_of(config.path), json.dumps(copy, default=str))
 
 
-def recall(path: Path, broken: str) -> dict[str, Any] | None:
-    """The copy, less anyone whom the broken file no longer lists: that edit may revoke them."""
+def _read(path: Path) -> dict[str, Any]:
     try:
-        source: dict[str, Any] = json.loads(_copy_of(path).read_text())
-    except (OSError, ValueError):
-        return None
+        return dict(json.loads(_copy_of(path).read_text()))
+    except (OSError, ValueError, TypeError):
+        return {}
+
+
+def state_dir(path: Path) -> Path | None:
+    """Where the latest gateway that used this config file kept its state."""
+    return Path(found) if (found := _read(path).get("state_dir")) else None
+
+
+def recall(path: Path, broken: str) -> dict[str, Any]:
+    """The copy, less anyone whom the broken file no longer lists: that edit may revoke them."""
+    source: dict[str, Any] = _read(path).get("source", {})
     for name, channel in source.get("channels", {}).items():
         for key in filter(_GRANTS.fullmatch, list(channel)):
             listed = _still_listed(broken, name, key)

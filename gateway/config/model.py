@@ -124,7 +124,7 @@ class Config:
             for name, value in os.environ.items()
             if name not in tokens and not any(secret in value for secret in self.secrets)
         }
-        return inherited | (self.agents[agent].env if agent in self.agents else {})
+        return inherited | (self.agents[agent].env if agent and agent in self.agents else {})
 
     @cached_property
     def protected(self) -> tuple[Path, ...]:

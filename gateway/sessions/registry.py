@@ -171,8 +171,9 @@ def mark_read(step: Step) -> None:
 def _load(
     db: Connection, session_id: str
 ) -> tuple[Session, str | None, list[tuple[int, bytes]], bool] | None:
-    session = sessions.get(db, session_id)
-    return session and (
+    if not (session := sessions.get(db, session_id)):
+        return None
+    return (
         session,
         sessions.state(db, session_id),
         sessions.owed_writes(db, session_id),

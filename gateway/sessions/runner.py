@@ -38,6 +38,10 @@ _UNSTORED_OUTPUT = 2**20
 
 
 class Runner:
+    state: SessionState
+    stored_offset: int
+    _codec: Codec | None
+
     def __init__(
         self,
         context: Context,
@@ -206,7 +210,7 @@ class Runner:
             self.state, self._stored = SessionState(), "{}"
         process = self.state.process
         self.stored_offset = process.offset if process else 0
-        self._codec: Codec | None = None
+        self._codec = None
         if process:
             try:
                 backend = self._context.plugins.backend(process.backend)

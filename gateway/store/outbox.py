@@ -70,7 +70,7 @@ def by_key(db: Connection, key: str) -> Entry | None:
     return _entry(row) if row else None
 
 
-def update(db: Connection, entry_id: int, **columns: Any) -> None:
+def update(db: Connection, entry_id: int, /, **columns: Any) -> None:
     assignments = ", ".join(f"{name} = ?" for name in columns)
     db.execute(f"UPDATE outbox SET {assignments} WHERE id = ?", (*columns.values(), entry_id))
 

@@ -67,8 +67,8 @@ def is_id(text: str) -> bool:
 
 def _session(row: Row) -> Session:
     values: dict[str, Any] = {name: row[name] for name in _COLUMNS}
-    flags = {name: bool(row[name]) for name in ("agent_chosen", "title_by_user")}
-    return Session(**values | flags)
+    values.update({name: bool(row[name]) for name in ("agent_chosen", "title_by_user")})
+    return Session(**values)
 
 
 def _one(db: Connection, where: str, *values: object) -> Session | None:

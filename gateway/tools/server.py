@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from gateway.context import Context
 from gateway.contract.agent_events import Asked
-from gateway.contract.extension import Approval, Params, Tool, ToolCall, UserError
+from gateway.contract.extension import Approval, Tool, ToolCall, UserError
 from gateway.extensions import Extensions
 from gateway.serial import explain, well_formed
 from gateway.sessions.machine import asks
@@ -134,5 +134,5 @@ def _listed(tool: Tool[Any]) -> Json:
 
 
 @cache
-def _schema(params: type[Params]) -> Json:
-    return params.model_json_schema()
+def _schema(params: Any) -> Json:
+    return dict(params.model_json_schema())

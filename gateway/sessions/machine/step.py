@@ -99,11 +99,11 @@ class Step:
     def can(self, capability: Capability) -> bool:
         return capability in self.policy.capabilities
 
-    def tell(self, text: str, **options: Any) -> None:
+    def tell(self, text: str, /, **options: Any) -> None:
         """Post Markdown to the chat."""
         self.effects.append(Letter(text, **options))
 
-    def amend(self, **changes: Any) -> None:
+    def amend(self, /, **changes: Any) -> None:
         """Change the session's metadata. No change leaves its update time alone."""
         if replace(self.session, **changes) != self.session:
             self.session = replace(self.session, **changes, updated_at=self.now)

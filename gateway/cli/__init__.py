@@ -1,0 +1,85 @@
+"""The `gateway` command. A subcommand's module is imported only when it is asked for."""
+
+import pkgutil
+from functools import cached_property
+from pathlib import Path
+
+import click
+
+from gateway.cli.operator import Operator
+
+_BUILT_IN = {
+    "config": "inspecting:config",
+    "host": "running:host",
+    "logs": "inspecting:logs",
+    "outbox": "messaging:outbox",
+    "pair": "messaging:pair",
+    "plugins": "inspecting:plugins",
+    "reload": "running:reload",
+    "restart": "running:restart",
+    "run": "running:run",
+    "send": "messaging:send",
+    "sessions": "sessions:sessions",
+    "status": "status:status",
+    "stop": "running:stop",
+}
+
+
+def _take_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
+    if path:
+        context.ensure_object(Operator).option = path
+
+
+def _with_config_option(command: click.Command) -> click.Command:
+    """So that `--config` works before a subcommand and after it."""
+    if not any(parameter.name == "config" for parameter in command.params):
+        option = click.Option(
+            ["--config"],
+            type=click.Path(path_type=Path),
+            callback=_take_config,
+            expose_value=False,
+            help="The config file. Otherwise GATEWAY_CONFIG, or ~/.config/gateway/gateway.toml.",
+        )
+        command.params.append(option)
+    for subcommand in getattr(command, "commands", {}).values():
+        _with_config_option(subcommand)
+    return command
+
+
+class _Root(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted({*_BUILT_IN, *self._of_plugins})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _BUILT_IN:
+            return _with_config_option(pkgutil.resolve_name(f"{__name__}.{_BUILT_IN[cmd_name]}"))
+        command = self._of_plugins.get(cmd_name)
+        return command and _with_config_option(command)
+
+    @cached_property
+    def _of_plugins(self) -> dict[str, click.Command]:
+        from gateway.plugins import Plugins
+
+        plugins, commands = Plugins(), {}
+        for plugin in plugins.load():
+            try:
+                commands |= {c.name: c for c in plugins.call(plugin, "register_cli") or ()}
+            except Exception as error:
+                plugin.failed(error)
+        return commands
+
+
+@_with_config_option
+@click.group(cls=_Root, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="coding-agent-gateway", message="%(version)s")
+@click.pass_context
+def cli(context: click.Context) -> None:
+    """Drive the coding agents on this machine from a chat.
+
+    Exit codes: 0 done, 1 failed, 2 wrong usage, 3 no gateway is running.
+    """
+    context.ensure_object(Operator)
+
+
+def main() -> None:
+    cli(prog_name="gateway")

@@ -1,0 +1,122 @@
+"""Looking at the config, the plugins and the log. None of this needs a running gateway."""
+
+import contextlib
+import json
+import os
+import re
+import sys
+import time
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from gateway.cli.operator import NotRunning, Operator
+from gateway.cli.output import json_option, print_json, say, table
+from gateway.config import places
+
+_LOG_LINE = re.compile(r"(\d{4}-\S+ \S+) ([A-Z]+) (\S+): (.*)")
+_COLOURS = {"WARNING": "yellow", "ERROR": "red", "CRITICAL": "red"}
+
+
+@click.group()
+def config() -> None:
+    """The config file."""
+
+
+@config.command()
+@json_option
+@click.pass_obj
+def check(operator: Operator, as_json: bool) -> None:
+    """Say whether the file is good, and if not, where it is wrong."""
+    from gateway.config.loading import load
+    from gateway.config.problems import ConfigError
+
+    path, problems = operator.source.path, []
+    try:
+        load(operator.source, operator.plugins)
+    except ConfigError as error:
+        problems = str(error).splitlines()
+    if as_json:
+        print_json(
+            {"path": path, "exists": path.exists(), "ok": not problems, "problems": problems}
+        )
+    elif problems:
+        say("\n".join(problems), "red")
+    else:
+        say(f"{path} is good." if path.exists() else f"There is no {path}; the defaults apply.")
+    sys.exit(1 if problems else 0)
+
+
+@click.command()
+@json_option
+@click.pass_obj
+def plugins(operator: Operator, as_json: bool) -> None:
+    """List the installed plugins."""
+    enabled, errors = operator.config.plugins, {}
+    with contextlib.suppress(NotRunning):
+        errors = operator.call("status", {})["plugin_errors"]
+    found = [
+        {
+            "name": name,
+            "distribution": dist.name if (dist := plugin.entry_point.dist) else None,
+            "version": dist.version if dist else None,
+            "enabled": name in enabled,
+            "error": plugin.error or errors.get(name),
+        }
+        for name, plugin in operator.plugins.installed.items()
+    ]
+    if as_json:
+        print_json(found)
+    else:
+        rows = (
+            (
+                p["name"],
+                p["distribution"],
+                p["version"],
+                p["error"] or ("on" if p["enabled"] else "off"),
+            )
+            for p in found
+        )
+        table(("plugin", "from", "version", "state"), rows, "No plugin is installed.")
+
+
+@click.command()
+@click.option("-f", "--follow", is_flag=True, help="Keep printing new lines.")
+@click.option("-n", "--lines", type=click.IntRange(0), default=100, help="How many, from the end.")
+@click.option("--host", "of_host", is_flag=True, help="The host's log instead.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each line.")
+@click.pass_obj
+def logs(operator: Operator, follow: bool, lines: int, of_host: bool, as_json: bool) -> None:
+    """Show the log."""
+    state_dir = operator.state_dir
+    file = state_dir / "host" / "host.log" if of_host else places.log_file(state_dir)
+    if not file.exists():
+        raise click.ClickException(f"There is no log yet at {file}.")
+    with contextlib.suppress(KeyboardInterrupt):
+        for line in _tail(file, lines, follow):
+            match = _LOG_LINE.fullmatch(line)
+            fields = match.groups() if match else (None, None, None, line)
+            if as_json:
+                click.echo(
+                    json.dumps(dict(zip(("time", "level", "logger", "text"), fields, strict=True)))
+                )
+            else:
+                say(line, _COLOURS.get(fields[1] or ""))
+
+
+def _tail(file: Path, count: int | None, follow: bool) -> Iterator[str]:
+    while True:
+        with file.open(errors="replace") as stream:
+            inode = os.fstat(stream.fileno()).st_ino
+            yield from (line.rstrip("\n") for line in deque(stream, count))
+            if not follow:
+                return
+            rotated = False
+            while not rotated:
+                time.sleep(0.2)
+                with contextlib.suppress(FileNotFoundError):
+                    rotated = file.stat().st_ino != inode
+                yield from (line.rstrip("\n") for line in stream)
+        count = None

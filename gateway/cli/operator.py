@@ -1,0 +1,127 @@
+"""What every command starts from: the settings, and a line to the running gateway."""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+import time
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gateway import locks
+from gateway.host.paths import socket_path
+
+if TYPE_CHECKING:
+    from gateway.config.loading import Source
+    from gateway.config.model import Config
+    from gateway.contract.settings import AgentSettings, PluginSettings
+    from gateway.plugins import Plugins
+
+_START_PATIENCE = 20.0
+
+
+class NotRunning(click.ClickException):
+    exit_code = 3
+
+    def __init__(self, state_dir: Path) -> None:
+        super().__init__(f"No gateway is running on {state_dir}. Start one with `gateway run`.")
+
+
+class Operator:
+    """Its properties import what they need, so that `--help` and completion stay quick."""
+
+    def __init__(self) -> None:
+        named = os.environ.get("GATEWAY_CONFIG")
+        self.option = Path(named) if named else None
+
+    @cached_property
+    def source(self) -> Source:
+        from gateway.config.loading import Source
+
+        return Source.of(self.option)
+
+    @cached_property
+    def plugins(self) -> Plugins:
+        from gateway.plugins import Plugins
+
+        return Plugins()
+
+    @cached_property
+    def config(self) -> Config:
+        """The settings as far as a client needs them: a secret that is not set is no error."""
+        from gateway.config.loading import load_or_fall_back
+        from gateway.config.problems import ConfigError
+
+        try:
+            config, error = load_or_fall_back(self.source, self.plugins, strict=False)
+        except ConfigError as error:
+            raise click.ClickException(str(error)) from None
+        if error:
+            click.echo(f"Warning: using the last good settings, because of\n{error}", err=True)
+        return config
+
+    @cached_property
+    def state_dir(self) -> Path:
+        from gateway.config import last_good
+
+        # A gateway that is running keeps its folder, whatever the file has come to say.
+        earlier = last_good.state_dir(self.source.path)
+        wanted = self.config.state_dir
+        return earlier if earlier and locks.is_held(locks.gateway_lock(earlier)) else wanted
+
+    @property
+    def agents(self) -> Mapping[str, AgentSettings]:
+        return self.config.agents
+
+    @property
+    def gateway_pid(self) -> int | None:
+        return locks.holder(locks.gateway_lock(self.state_dir))
+
+    def settings(self, plugin: str) -> PluginSettings:
+        if plugin not in self.config.plugins:
+            raise click.ClickException(f"The plugin {plugin} is switched off.")
+        return self.config.plugins[plugin]
+
+    def call(self, operation: str, params: Mapping[str, Any], *, timeout: float = 30) -> Any:
+        try:
+            with self._connect() as connection, connection.makefile("rb") as replies:
+                connection.settimeout(timeout)
+                connection.sendall(json.dumps({"op": operation, "params": params}).encode() + b"\n")
+                line = replies.readline()
+        except TimeoutError:
+            raise click.ClickException(
+                f"The gateway did not answer within {timeout:g} s."
+            ) from None
+        except ConnectionError:
+            line = b""
+        if not line.endswith(b"\n"):
+            raise Interrupted("The gateway ended before it answered.")
+        reply = json.loads(line)
+        if "error" in reply:
+            raise click.ClickException(reply["error"])
+        return reply["result"]
+
+    def _connect(self) -> socket.socket:
+        deadline = time.monotonic() + _START_PATIENCE
+        while self.gateway_pid is not None:
+            connection = socket.socket(socket.AF_UNIX)
+            try:
+                connection.connect(os.fspath(socket_path(self.state_dir, "control")))
+                return connection
+            except (FileNotFoundError, ConnectionError):  # It is starting, or ending.
+                connection.close()
+                if time.monotonic() > deadline:
+                    raise click.ClickException(
+                        "The gateway is running but not listening."
+                    ) from None
+                time.sleep(0.02)
+        raise NotRunning(self.state_dir)
+
+
+class Interrupted(click.ClickException):
+    """The request may or may not have been carried out."""

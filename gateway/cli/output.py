@@ -1,0 +1,45 @@
+"""Printing for people and for programs. Whatever came from a chat or an agent stays text."""
+
+import json
+import re
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+from gateway.wording import span
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def print_json(data: Any) -> None:
+    click.echo(json.dumps(data, indent=2, default=str))
+
+
+def printable(text: object) -> str:
+    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", "" if text is None else str(text))
+
+
+def say(text: object, colour: str | None = None) -> None:
+    click.secho(printable(text), fg=colour)
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    grid = Table(*(Column(h, overflow="fold") for h in headings), box=None, pad_edge=False)
+    for row in rows:
+        grid.add_row(*(Text(printable(cell)) for cell in row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = 200
+    console.print(grid if grid.row_count else Text(empty))
+
+
+def ago(moment: float) -> str:
+    return f"{span(time.time() - moment)} ago"

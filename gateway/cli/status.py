@@ -1,0 +1,92 @@
+"""`gateway status`."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gateway.cli.operator import NotRunning, Operator
+from gateway.cli.output import ago, json_option, print_json, say, table
+from gateway.wording import counted
+
+
+@click.command()
+@json_option
+@click.pass_obj
+def status(operator: Operator, as_json: bool) -> None:
+    """Show channels, sessions and anything that needs attention."""
+    try:
+        found = operator.call("status", {})
+    except NotRunning:
+        host = asyncio.run(_host_pid(operator.state_dir)) if operator.state_dir.exists() else None
+        if as_json:
+            print_json({"pid": None, "host_pid": host, "channels": [], "sessions": []})
+        elif host:
+            say(f"The host (pid {host}) is still looking after its agents.")
+        raise
+    if as_json:
+        return print_json(found)
+    say(f"Gateway {found['version']}, pid {found['pid']}, started {ago(found['started_at'])}")
+    say(f"Host: pid {found['host_pid']}" if found["host_pid"] else "Host: not connected")
+    for channel in found["channels"]:
+        health = "healthy" if channel["healthy"] else channel["problem"] or "connecting"
+        say(f"Channel {channel['name']}: {health}", "green" if channel["healthy"] else "red")
+    for warning in _warnings(found):
+        say(warning, "yellow")
+    click.echo()
+    return print_sessions(found["sessions"])
+
+
+def print_sessions(sessions: list[dict[str, Any]]) -> None:
+    def notes(session: dict[str, Any]) -> str:
+        found = [task["description"] for task in session["background"]]
+        found += [flag.replace("_", " ") for flag in ("restart_pending", "pinned") if session[flag]]
+        found += [f"unread {session['unread']}"] if session["unread"] else []
+        found += [f"{session['queued']} queued"] if session["queued"] else []
+        return ", ".join(found)
+
+    table(
+        ("session", "chat", "agent", "state", "pid", "title", ""),
+        (
+            (
+                s["id"],
+                f"{s['channel']}:{s['chat']}",
+                s["agent"],
+                s["state"],
+                s["pid"],
+                s["title"],
+                notes(s),
+            )
+            for s in sessions
+        ),
+        "No sessions.",
+    )
+
+
+def _warnings(found: dict[str, Any]) -> list[str]:
+    labels = {
+        "config_error": "On the last good settings",
+        "store_error": "Store",
+        "host_error": "Host",
+    }
+    warnings = [f"{label}: {found[key]}" for key, label in labels.items() if found[key]]
+    warnings += [f"Plugin {name}: {error}" for name, error in found["plugin_errors"].items()]
+    if found["host_replacement_pending"]:
+        warnings.append(
+            "The host will be replaced once nothing is busy; `gateway host replace` forces it."
+        )
+    for state, count in found["outbox"].items():
+        if count:
+            warnings.append(f"Outbox: {counted(count, 'letter')} {state}; see `gateway outbox`.")
+    return warnings
+
+
+async def _host_pid(state_dir: Path) -> int | None:
+    from gateway.host.client import HostClient, HostError
+
+    async with HostClient(state_dir, start=False) as host:
+        try:
+            return (await host.ping()).pid
+        except HostError:
+            return None

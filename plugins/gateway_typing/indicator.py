@@ -1,0 +1,111 @@
+"""Typing is a function of the sessions' states: nothing here has to remember to switch it off."""
+
+import asyncio
+import contextlib
+import logging
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote
+
+from gateway.api import (
+    Address,
+    ChannelError,
+    Delivered,
+    Extension,
+    Gateway,
+    SessionChanged,
+    SessionView,
+)
+
+log = logging.getLogger(__name__)
+
+#: Typing that arrived just behind an answer would show for seconds after the work was done.
+_HESITATION = 0.1
+
+
+@dataclass
+class _Chat:
+    sessions: set[str] = field(default_factory=set)
+    cleared: asyncio.Event = field(default_factory=asyncio.Event)
+    pulse: asyncio.Task[None] | None = None
+
+
+class Typing(Extension):
+    observes = (SessionChanged, Delivered)
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._root = gateway.state_dir / "typing"
+        self._chats: dict[Address, _Chat] = {}
+        self._typing_in: dict[str, Address] = {}
+        self._pulses: asyncio.TaskGroup | None = None
+
+    async def run(self) -> None:
+        await asyncio.to_thread(shutil.rmtree, self._root, ignore_errors=True)
+        try:
+            async with asyncio.TaskGroup() as self._pulses:
+                for session in self._gateway.sessions():
+                    self._follow(session)
+                await asyncio.Future()
+        finally:
+            self._pulses = None
+            for address in self._chats:
+                self._mark(address, typing=False)
+            self._chats, self._typing_in = {}, {}
+
+    async def observe(self, event: SessionChanged | Delivered) -> None:
+        if isinstance(event, SessionChanged):
+            self._follow(event.session)
+        elif chat := self._chats.get(event.to):
+            chat.cleared.set()  # A platform clears the indicator when the bot sends anything.
+
+    def _follow(self, session: SessionView) -> None:
+        before, now = self._typing_in.get(session.id), session.address if session.typing else None
+        if not self._pulses or before == now:
+            return
+        if before:
+            del self._typing_in[session.id]
+            chat = self._chats[before]
+            chat.sessions.remove(session.id)
+            if not chat.sessions:
+                assert chat.pulse
+                chat.pulse.cancel()
+                del self._chats[before]
+                self._mark(before, typing=False)
+        if now:
+            self._typing_in[session.id] = now
+            chat = self._chats.setdefault(now, _Chat())
+            chat.sessions.add(session.id)
+            if not chat.pulse:
+                chat.pulse = self._pulses.create_task(self._pulse(now, chat.cleared))
+                self._mark(now, typing=True)
+
+    async def _pulse(self, address: Address, cleared: asyncio.Event) -> None:
+        loop = asyncio.get_running_loop()
+        while every := self._gateway.limits(address.channel).typing_every:
+            due = loop.time() + every
+            await asyncio.sleep(_HESITATION)
+            cleared.clear()
+            try:
+                await self._gateway.show_typing(address)
+            except ChannelError as error:
+                log.warning("no typing in %s/%s: %s", address.channel, address.chat, error)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout_at(due):
+                    await cleared.wait()
+
+    def _mark(self, address: Address, *, typing: bool) -> None:
+        """On the loop, since an empty file costs less to make than a thread costs to wake."""
+        file = self._sentinel(address)
+        try:
+            if typing:
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.touch()
+            else:
+                file.unlink(missing_ok=True)
+        except OSError as error:
+            log.warning("cannot update %s: %s", file, error.strerror)
+
+    def _sentinel(self, address: Address) -> Path:
+        return self._root / address.channel / f"{quote(address.chat, safe='')}.processing"
