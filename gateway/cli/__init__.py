@@ -60,7 +60,8 @@ class _Root(click.Group):
     def _of_plugins(self) -> dict[str, click.Command]:
         from gateway.plugins import Plugins
 
-        plugins, commands = Plugins(), {}
+        plugins = Plugins()
+        commands: dict[str, click.Command] = {}
         for plugin in plugins.load():
             try:
                 commands |= {c.name: c for c in plugins.call(plugin, "register_cli") or ()}

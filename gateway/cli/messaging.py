@@ -99,7 +99,8 @@ def outbox(context: click.Context, as_json: bool) -> None:
         return
     letters = context.obj.call("outbox.list", {})
     if as_json:
-        return print_json(letters)
+        print_json(letters)
+        return
     rows = (
         (
             e["id"],

@@ -59,8 +59,8 @@ class Operator:
 
         try:
             config, error = load_or_fall_back(self.source, self.plugins, strict=False)
-        except ConfigError as error:
-            raise click.ClickException(str(error)) from None
+        except ConfigError as hopeless:
+            raise click.ClickException(str(hopeless)) from None
         if error:
             click.echo(f"Warning: using the last good settings, because of\n{error}", err=True)
         return config

@@ -107,7 +107,7 @@ class SessionCommands(Extension):
         if not hits:
             return "Nothing in the history holds all of those words."
         lines = [
-            f"{number}. {code(hit['title'] or hit['session'])}, {span(time.time() - hit['at'])} ago: "
+            f"{number}. {code(hit['title'] or 'Untitled')}, {span(time.time() - hit['at'])} ago: "
             + escape(" ".join(hit["text"].split()))
             for number, hit in enumerate(hits, 1)
         ]

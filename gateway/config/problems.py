@@ -1,4 +1,4 @@
-"""Saying what is wrong with a config file, and where. No message repeats a value: it may be secret."""
+"""Saying what is wrong with a config file, and where. No value is repeated: it may be secret."""
 
 import difflib
 import re

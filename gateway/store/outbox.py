@@ -77,7 +77,8 @@ def update(db: Connection, entry_id: int, /, **columns: Any) -> None:
 
 def pending_chats(db: Connection) -> list[Address]:
     rows = db.execute(
-        "SELECT DISTINCT channel, chat FROM outbox INDEXED BY outbox_pending WHERE state = 'pending'"
+        "SELECT DISTINCT channel, chat FROM outbox INDEXED BY outbox_pending"
+        " WHERE state = 'pending'"
     )
     return [Address(*row) for row in rows]
 
@@ -91,7 +92,7 @@ def unsent(db: Connection, limit: int = -1) -> list[Entry]:
 
 def counts(db: Connection) -> dict[str, int]:
     rows = db.execute("SELECT state, count(*) FROM outbox WHERE state != 'sent' GROUP BY state")
-    return {"pending": 0, "failed": 0} | {state: count for state, count in rows}
+    return {"pending": 0, "failed": 0} | {row[0]: row[1] for row in rows}
 
 
 def retry(db: Connection, entry_id: int | None) -> int:

@@ -4,7 +4,6 @@ import asyncio
 import json
 import logging
 import uuid
-from functools import cache
 from typing import Any
 
 from pydantic import ValidationError
@@ -130,9 +129,5 @@ class ToolServer:
 
 
 def _listed(tool: Tool[Any]) -> Json:
-    return {"name": tool.name, "description": tool.description, "inputSchema": _schema(tool.params)}
-
-
-@cache
-def _schema(params: Any) -> Json:
-    return dict(params.model_json_schema())
+    schema = tool.params.model_json_schema()
+    return {"name": tool.name, "description": tool.description, "inputSchema": schema}

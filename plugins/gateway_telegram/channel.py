@@ -152,6 +152,9 @@ class TelegramChannel(Channel):
             raise Refused(f"Telegram no longer has {attachment.name}")
         await self._transport.download(file.file_path, target)
 
+    async def direct_chat(self, user: str) -> str:
+        return user
+
     async def check(self) -> Sequence[Finding]:
         try:
             with translated():

@@ -1,0 +1,217 @@
+"""A real gateway in a scratch home, driven from outside as an operator would drive it."""
+
+import asyncio
+import contextlib
+import inspect
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import psutil
+import tomlkit
+
+from gateway.host.paths import socket_path
+from gateway.testing.chat import PATIENCE, Chat, Switchboard
+from gateway.testing.model_api import ModelAPI, claude_binary
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+_MARK = "SCRATCH_INSTALLATION"
+_METADATA = "Metadata-Version: 2.1\nName: gateway-test-chat\nVersion: 1\n"
+
+
+async def eventually(probe: Callable[[], Awaitable[T | None] | T | None], what: str) -> T:
+    """The first true result of `probe`. For files and processes, which send no events."""
+    deadline = time.monotonic() + PATIENCE
+    while time.monotonic() < deadline:
+        result = probe()
+        found: Any = await result if inspect.isawaitable(result) else result
+        if found:
+            return found  # type: ignore[no-any-return]
+        await asyncio.sleep(0.02)
+    raise AssertionError(f"waited {PATIENCE:g} s for {what}")
+
+
+@dataclass(frozen=True)
+class Result:
+    code: int
+    stdout: str
+    stderr: str
+
+    def json(self) -> Any:
+        assert self.code == 0, self
+        return json.loads(self.stdout)
+
+
+class Installation:
+    """Change `config` and `env`, then `start`. Leaving the block ends every process it caused.
+
+    It begins with one agent, "main", which is Claude Code on the scripted model, and one channel,
+    "test", whose chats `chat` gives. Nothing is taken from this process's environment.
+    """
+
+    def __init__(self, model: ModelAPI) -> None:
+        self.model = model
+        self.root = Path(tempfile.mkdtemp(prefix="gateway-")).resolve()
+        self.home, self.workspace = self.root / "home", self.root / "work"
+        self.state_dir, self.config_path = self.root / "state", self.root / "etc" / "gateway.toml"
+        self._site, self._output = self.root / "site", self.root / "output.log"
+        for folder in (self.home, self.workspace, self.config_path.parent, self._site):
+            folder.mkdir()
+        self._install_chat_plugin()
+        self._board = Switchboard(self.root / "chat.sock")
+        self._process: asyncio.subprocess.Process | None = None
+        self.command = [sys.executable, "-m", "gateway"]
+        self.env = model.claude_env(self.home)
+        self.agent: Json = {"backend": "claude", "workspace": str(self.workspace)}
+        with contextlib.suppress(FileNotFoundError):
+            self.agent["command"] = [str(claude_binary())]
+        self.config: Json = {
+            "state_dir": str(self.state_dir),
+            "agents": {"main": self.agent},
+            "channels": {"test": {"socket": str(self._board.socket), "allow_users": ["1"]}},
+            "sessions": {},
+            "plugins": {},
+        }
+
+    async def __aenter__(self) -> Self:
+        await self._board.open()
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        def all_gone() -> bool:
+            for process in (found := self.processes()):
+                with contextlib.suppress(psutil.Error):
+                    process.kill()
+            return not found
+
+        await eventually(all_gone, "the installation's processes to end")
+        if self._process:
+            await self._process.wait()
+        self._board.close()
+        await asyncio.to_thread(shutil.rmtree, self.root, ignore_errors=True)
+
+    def chat(self, user: str = "1", *, group: str | None = None) -> Chat:
+        """A person's private chat, or a group. They are allowed from the next `save` on."""
+        allowed = self.config["channels"]["test"]["allow_users"]
+        if user not in allowed:
+            allowed.append(user)
+        return self._board.chat(group or user, user)
+
+    def save(self) -> None:
+        """Write `config` to the file, as an editor would."""
+        draft = self.config_path.with_suffix(".new")
+        draft.write_text(tomlkit.dumps(self.config))
+        draft.replace(self.config_path)
+
+    async def start(self, *, save: bool = True, wait: bool = True) -> None:
+        """Run `gateway run`, and by default wait until every channel is healthy."""
+        if save:
+            self.save()
+        with self._output.open("ab") as output:
+            self._process = await self._spawn(
+                ["run"], stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            )
+
+        async def serving() -> bool:
+            assert self.running, f"the gateway exited:\n{self.log}"
+            with contextlib.suppress(OSError):
+                return all(
+                    channel["healthy"] for channel in (await self.call("status"))["channels"]
+                )
+            return False
+
+        if wait:
+            await eventually(serving, "the gateway to serve")
+
+    @property
+    def running(self) -> bool:
+        return self._process is not None and self._process.returncode is None
+
+    @property
+    def log(self) -> str:
+        """All that `gateway run` has printed."""
+        return self._output.read_text(errors="replace") if self._output.exists() else ""
+
+    async def kill(self, signum: int = signal.SIGKILL) -> None:
+        """Signal the gateway, and wait for it to exit."""
+        assert self._process and self.running, f"the gateway is not running:\n{self.log}"
+        os.killpg(self._process.pid, signum)
+        await asyncio.wait_for(self._process.wait(), PATIENCE)
+
+    async def stop(self) -> None:
+        """Run `gateway stop`."""
+        result = await self.cli("stop")
+        assert result.code == 0, result
+        if self._process:
+            await asyncio.wait_for(self._process.wait(), PATIENCE)
+
+    async def cli(self, *arguments: str, input: str = "") -> Result:
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = await self._spawn(list(arguments), **pipes)
+        stdout, stderr = await asyncio.wait_for(process.communicate(input.encode()), 5 * PATIENCE)
+        return Result(await process.wait(), stdout.decode(), stderr.decode())
+
+    async def call(self, operation: str, **params: Any) -> Any:
+        """Run one of the gateway's operations. A refusal fails the test."""
+        path = socket_path(self.state_dir, "control")
+        reader, writer = await asyncio.open_unix_connection(path, limit=2**26)
+        with contextlib.closing(writer):
+            writer.write(json.dumps({"op": operation, "params": params}).encode() + b"\n")
+            if not (line := await asyncio.wait_for(reader.readline(), PATIENCE)):
+                raise ConnectionError("the gateway hung up")
+        reply = json.loads(line)
+        assert "error" not in reply, reply["error"]
+        return reply["result"]
+
+    async def session(self, **wanted: object) -> Json:
+        """Wait for an entry of the status's `sessions` whose fields have these values."""
+        seen: list[Json] = []
+
+        async def matching() -> Json | None:
+            seen[:] = (await self.call("status"))["sessions"]
+            return next((s for s in seen if all(s[k] == v for k, v in wanted.items())), None)
+
+        try:
+            return await eventually(matching, f"a session with {wanted}")
+        except AssertionError as error:
+            raise AssertionError(f"{error}; there are {seen}") from None
+
+    def processes(self) -> list[psutil.Process]:
+        """Every live process that this installation caused, however it detached itself."""
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error, OSError):
+                marked = process.environ().get(_MARK) == str(self.root)
+                if marked or str(self.state_dir) in process.cmdline():  # The host inherits little.
+                    found.append(process)
+        return found
+
+    def _install_chat_plugin(self) -> None:
+        shutil.copy(Path(__file__).with_name("chat_plugin.py"), self._site / "gateway_test_chat.py")
+        info = self._site / "gateway_test_chat-1.dist-info"
+        info.mkdir()
+        (info / "METADATA").write_text(_METADATA)
+        (info / "entry_points.txt").write_text("[gateway]\ntest = gateway_test_chat\n")
+
+    async def _spawn(self, arguments: list[str], **streams: Any) -> asyncio.subprocess.Process:
+        path = os.pathsep.join(filter(None, [str(self._site), self.env.get("PYTHONPATH")]))
+        ours = {"GATEWAY_CONFIG": str(self.config_path), "PYTHONPATH": path, _MARK: str(self.root)}
+        return await asyncio.create_subprocess_exec(
+            *self.command,
+            *arguments,
+            cwd=self.home,
+            env=self.env | ours,
+            start_new_session=True,
+            **streams,
+        )
