@@ -94,6 +94,7 @@ from gateway.contract.messages import (
     Quote,
     Sender,
 )
+from gateway.contract.programs import Program
 from gateway.contract.services import Gateway, Operator
 from gateway.contract.settings import (
     AgentSettings,
@@ -165,6 +166,7 @@ __all__ = [
     "Permissions",
     "PluginSettings",
     "Press",
+    "Program",
     "Prompt",
     "PromptsDropped",
     "Question",

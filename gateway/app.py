@@ -29,6 +29,7 @@ from gateway.host.client import HostClient, stop_everything
 from gateway.plugins import Plugins
 from gateway.redaction import Redactor
 from gateway.store.database import FILE_NAME, Database
+from gateway.updates.extension import Updates
 from gateway.version import version
 
 if TYPE_CHECKING:
@@ -66,6 +67,7 @@ class App:
             SettingCommands(core),
             WorkspaceCommands(core),
             GeneralCommands(core, reloader),
+            Updates(core),
             GatewayOperations(core, reloader),
             SessionOperations(core),
         )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from gateway.contract.messages import Buttons
 from gateway.contract.settings import Permissions
 
 TaskKind = Literal["agent", "workflow", "shell", "monitor", "wakeup"]
@@ -195,6 +196,7 @@ class TurnEnded:
     text: str
     outcome: Outcome = "done"
     usage: Usage = Usage()
+    buttons: Buttons = ()  #: To go under the answer.
 
 
 @dataclass(frozen=True, slots=True)

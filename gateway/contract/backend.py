@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Protocol
 from gateway.contract.agent_events import AgentEvent
 from gateway.contract.agent_requests import AgentRequest
 from gateway.contract.checks import Finding
+from gateway.contract.programs import Program
 from gateway.contract.settings import AgentSettings
 
 
@@ -49,6 +50,8 @@ class Launch:
 class Invocation:
     argv: Sequence[str]
     env: Mapping[str, str] = field(default_factory=dict)  #: On top of `Launch.env`.
+    #: Run it in a terminal. Its lines are then those that docs/host.md gives for terminals.
+    terminal: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,6 +128,10 @@ class Backend(ABC):
 
     def terminal_command(self, launch: Launch) -> Invocation | None:
         """How to resume in the agent's own terminal UI, if it has one. May read the disk."""
+        return None
+
+    def program(self, launch: Launch) -> Program | None:
+        """How the agent is detected and updated. May read the disk, and raise `LaunchError`."""
         return None
 
     async def check(self, launch: Launch) -> Sequence[Finding]:

@@ -123,7 +123,7 @@ class Installation:
                 ["run"], stdin=subprocess.DEVNULL, stdout=output, stderr=output
             )
 
-        async def serving() -> bool:
+        async def serving() -> object:
             assert self.running, f"the gateway exited:\n{self.log}"
             with contextlib.suppress(OSError):
                 return all(

@@ -12,6 +12,10 @@ class ClaudeBackend(Backend):
     name = "claude"
     default = True
     capabilities = frozenset(Capability) - {Capability.TOOLS_HTTP}
+    admin_commands = frozenset(
+        {"add-dir", "allowed-tools", "config", "hooks", "login", "logout", "mcp", "permissions"}
+        | {"plugin", "plugins", "sandbox", "settings", "update-config"}
+    )
 
     def command(self, launch: Launch) -> Invocation:
         return command_line.headless(launch)

@@ -105,6 +105,10 @@ class DiscordChannel(Channel):
             raise Refused(f"Discord no longer offers {attachment.name}") from None
         await asyncio.to_thread(target.write_bytes, data)
 
+    async def direct_chat(self, user: str) -> str:
+        opened = await self._rest.call("POST", "/users/@me/channels", json={"recipient_id": user})
+        return str(opened["id"])
+
     async def check(self) -> Sequence[Finding]:
         return await checks.check(self._rest)
 

@@ -4,6 +4,7 @@ import hashlib
 
 from gateway.contract.agent_events import Retrying, Said, TextDelta, TurnEnded, TurnStarted, Usage
 from gateway.contract.markdown import escape
+from gateway.contract.messages import Buttons
 from gateway.sessions.machine import asks, background, prompts, tool_uses
 from gateway.sessions.machine.state import Message, Turn
 from gateway.sessions.machine.step import Record, Spent, Step
@@ -72,7 +73,7 @@ def ended(step: Step, event: TurnEnded) -> None:
     answered = [m for m in state.messages if m.stage == "started" or m.prompt in event.prompts]
     turn = state.turn or Turn(started_at=step.now)
     if event.outcome == "done":
-        _answer(step, turn, answered, event.text)
+        _answer(step, turn, answered, event.text, event.buttons)
     elif event.outcome == "interrupted" or state.stopping:
         notice = state.stopping.notice if state.stopping else prompts.STOPPED
         _record_unfinished(step, turn)
@@ -104,7 +105,7 @@ def close(step: Step) -> None:
     asks.withdraw_where(step, lambda ask: not ask.asked.background, "The turn is over.")
 
 
-def _answer(step: Step, turn: Turn, answered: list[Message], text: str) -> None:
+def _answer(step: Step, turn: Turn, answered: list[Message], text: str, buttons: Buttons) -> None:
     if turn.said.strip() not in text:
         set_aside(step, always_post=bool(text.strip()))
     recorded = not text.strip() or text == turn.aside
@@ -115,7 +116,8 @@ def _answer(step: Step, turn: Turn, answered: list[Message], text: str) -> None:
             step.effects.append(Record("assistant", text))
         if is_new and not _may_stay_silent(answered, text):
             first = answered[0] if answered else None
-            step.tell(text, reply_to=first.source if first and first.shared else None)
+            reply_to = first.source if first and first.shared else None
+            step.tell(text, buttons=buttons, reply_to=reply_to)
             step.draw_attention("answer")
     elif answered and not turn.posted:
         step.effects.append(Record("note", "The turn was interrupted or ended with no text."))

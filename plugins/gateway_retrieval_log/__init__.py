@@ -1,0 +1,1 @@
+"""The retrieval_log plugin."""
