@@ -8,7 +8,7 @@ from pathlib import Path
 from gateway.api import Launch, LaunchError
 
 INSTALL = (
-    "Install Claude Code, or run `pip install 'coding-agent-gateway[claude]'`, "
+    "Install Claude Code, or run `pip install claude-agent-sdk` in the gateway's environment, "
     "or set the agent's `command` to where it is."
 )
 SIGN_IN = (

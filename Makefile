@@ -1,0 +1,58 @@
+PYTHON ?= python3
+VENV ?= .venv
+WORKSPACE ?= .
+BIN := $(abspath $(VENV))/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+.PHONY: run demo test lint chaos bench pins
+
+## Serve. With no config file the agent works in WORKSPACE; with no agent signed in, show the demo.
+run: $(VENV)/.installed
+	@command -v claude > /dev/null || $(MAKE) --no-print-directory $(VENV)/.claude
+	@cd $(WORKSPACE) && if $(BIN)/gateway agents; then exec $(BIN)/gateway run; else \
+		test $$? = 4 && printf '\nNo agent is ready, so here is the demo instead.\n\n' && \
+		exec $(BIN)/gateway demo; fi
+
+demo: $(VENV)/.claude
+	@$(BIN)/gateway demo
+
+test: lint tests/agents/node_modules
+	$(BIN)/pytest -n 3
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	PYTHONPATH=plugins $(BIN)/lint-imports
+
+## The long chaos run of docs/reliability.md.
+chaos: $(VENV)/.dev
+	$(BIN)/python -m tests.chaos --kills 500 --chats 20
+
+## The figures of docs/performance.md.
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks
+
+## Pin what is installed now.
+pins:
+	$(BIN)/python -m pip list --format freeze --exclude-editable --exclude pip > constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=...")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing the gateway into $(VENV)"
+	@$(INSTALL) -e . && touch $@
+
+$(VENV)/.claude: $(VENV)/.installed
+	@echo "Installing Claude Code into $(VENV)"
+	@$(INSTALL) -e '.[claude]' && touch $@
+
+$(VENV)/.dev: $(VENV)/.installed
+	$(INSTALL) -e '.[dev]' && touch $@
+
+# Without Node, the tests of Codex and opencode are skipped.
+tests/agents/node_modules: tests/agents/package.json
+	if command -v npm > /dev/null; then \
+		npm install --prefix tests/agents --no-package-lock --no-audit --no-fund && touch $@; fi

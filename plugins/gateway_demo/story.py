@@ -1,0 +1,104 @@
+"""The demo's four scenes. Only the model's words and the user's part are scripted."""
+
+import asyncio
+import os
+import signal
+import textwrap
+
+import click
+
+from gateway.testing import Chat, ChatMessage, Installation, ModelAPI, Say, Tool
+
+
+async def play(claude: str) -> None:
+    task = asyncio.current_task()
+    assert task
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+    async with (
+        ModelAPI("(The script has no line for this.)") as model,
+        Installation(model) as gateway,
+    ):
+        gateway.agent["command"] = [claude]
+        gateway.env["PATH"] = os.environ.get("PATH", os.defpath)  # `claude` may need node.
+        click.secho("SCRIPTED DEMO", bold=True, fg="yellow")
+        _narrate("The gateway and Claude Code are real. The model is a script on this machine, and")
+        _narrate(
+            f"so is the user. Everything happens in {gateway.root}, which is removed afterwards."
+        )
+        chat = gateway.chat("you")
+        await gateway.start()
+        for number, scene in enumerate((_a_turn, _an_approval, _a_background_agent, _a_crash), 1):
+            click.secho(f"\n{number}. {scene.__doc__}", bold=True)
+            await scene(gateway, chat)
+        await gateway.stop()
+        click.echo()
+        _narrate(f"`gateway stop` left {len(gateway.processes())} processes behind.")
+
+
+async def _a_turn(gateway: Installation, chat: Chat) -> None:
+    """A turn"""
+    gateway.model.script("Hello", Say("Hello! This folder is empty. What shall we build?"))
+    _say(chat, "Hello, what do we have here?")
+    _show(await chat.sees("What shall we build"))
+
+
+async def _an_approval(gateway: Installation, chat: Chat) -> None:
+    """An approval"""
+    command = Tool("Bash", {"command": "touch NOTES.md"})
+    gateway.model.script("notes file", command, Say("I have created NOTES.md."))
+    _say(chat, "Start a notes file.")
+    request = await chat.offered("Allow")
+    _show(request)
+    _narrate("You press Allow.")
+    await chat.press(request, "Allow")
+    _show(await chat.sees("I have created"))
+    _narrate(f"The workspace now holds: {', '.join(f.name for f in gateway.workspace.iterdir())}")
+
+
+async def _a_background_agent(gateway: Installation, chat: Chat) -> None:
+    """A background agent"""
+    model, finish = gateway.model, asyncio.Event()
+    errand = Tool("Agent", {"description": "Review the notes", "prompt": "Read NOTES.md closely."})
+    model.script("reviewed", errand, Say("A reviewer is on it."))
+    model.script("closely", Say("They are blank.", gate=finish))
+    model.on_notification("They are blank", Say("The reviewer is back: the notes are still blank."))
+    _say(chat, "Have the notes reviewed.")
+    _show(await chat.sees("A reviewer is on it"))
+    _show(await chat.offered("Tasks"))
+    _narrate("The turn is over, but the gateway holds off any restart until the task reports.")
+    finish.set()
+    _show(await chat.sees("The reviewer is back"))
+
+
+async def _a_crash(gateway: Installation, chat: Chat) -> None:
+    """The gateway is killed mid-turn"""
+    finish = asyncio.Event()
+    gateway.model.script("long think", Say("Done thinking, and not a word was lost.", gate=finish))
+    _say(chat, "Have a long think.")
+    call = await gateway.model.wait_for("long think")
+    _narrate(f"The agent is at work, as pid {(await gateway.session(state='working'))['pid']}.")
+    await gateway.kill()
+    _narrate("The gateway has been killed with SIGKILL. The agent finishes with nobody listening.")
+    finish.set()
+    await call.done.wait()
+    await gateway.start()
+    _narrate("A new gateway has started.")
+    _show(await chat.sees("not a word was lost"))
+    pid, asked = (await gateway.session())["pid"], len(gateway.model.calls_for("long think"))
+    _narrate(f"The agent is still pid {pid}. Requests to the model for that turn: {asked}.")
+
+
+def _say(chat: Chat, text: str) -> None:
+    click.echo(click.style("  you  ", fg="green") + text)
+    chat.say(text)
+
+
+def _show(message: ChatMessage) -> None:
+    lines = [line for line in message.text.splitlines() if line and not line.startswith("```")]
+    lines += ["  ".join(f"[{label}]" for label in message.buttons)] if message.buttons else []
+    text = textwrap.indent("\n".join(lines).replace("**", ""), " " * 7).lstrip()
+    click.echo(click.style("  bot  ", fg="cyan") + text)
+
+
+def _narrate(text: str) -> None:
+    click.secho(f"  {text}", dim=True)
