@@ -1,0 +1,6 @@
+from gateway.testing.conformance import Conformance
+from gateway_claude.backend import ClaudeBackend
+
+
+class TestClaude(Conformance):
+    backend = ClaudeBackend
