@@ -15,6 +15,10 @@ class UserError(Exception):
     """A request that cannot be met. Whoever made it sees the message, as plain text."""
 
 
+class NotFound(UserError):
+    """The request names something that does not exist. Over HTTP this is a 404."""
+
+
 class Params(BaseModel):
     """The arguments of a tool or an operation. Field descriptions are shown to the caller."""
 
@@ -98,6 +102,18 @@ class Operation(Generic[P]):
 
 
 @dataclass(frozen=True)
+class StaticFiles:
+    """The files directly in a folder, served on the HTTP port to anybody, without a key.
+
+    So they hold no data: a page asks for the key and calls operations. It may load only files
+    of the same origin, and can have no inline script or style.
+    """
+
+    path: str  #: Begins and ends with a slash. This address itself gives index.html.
+    folder: Path
+
+
+@dataclass(frozen=True)
 class SessionChanged:
     session: SessionView
 
@@ -121,6 +137,7 @@ class Extension:
     tools: Sequence[Tool[Any]] = ()
     commands: Sequence[Command] = ()
     operations: Sequence[Operation[Any]] = ()
+    static_files: Sequence[StaticFiles] = ()
     #: The types of event that `observe` gets: those above, or another plugin's.
     observes: tuple[type, ...] = ()
 

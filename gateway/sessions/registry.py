@@ -6,7 +6,7 @@ from typing import Any
 
 from gateway.bus import Stepped
 from gateway.context import Context
-from gateway.contract.extension import UserError
+from gateway.contract.extension import NotFound
 from gateway.contract.views import Address
 from gateway.sessions.commit import Committer
 from gateway.sessions.launching import Launcher
@@ -57,7 +57,7 @@ class Registry:
     async def get(self, session: str) -> Runner:
         if runner := await self.find(session):
             return runner
-        raise UserError(f"There is no session {session}.")
+        raise NotFound(f"There is no session {session}.")
 
     async def current(self, at: Address) -> Runner | None:
         if runner := self._current.get(at):
