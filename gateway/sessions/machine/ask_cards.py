@@ -1,7 +1,7 @@
 """How an approval, a question or a plan looks in the chat."""
 
 from gateway.contract.agent_events import Question
-from gateway.contract.markdown import code, escape, shorten
+from gateway.contract.markdown import escape, shorten
 from gateway.contract.messages import Button, Buttons
 from gateway.sessions.machine.state import Ask
 
@@ -39,7 +39,7 @@ def invitation(ask: Ask) -> str:
     elif ask.asked.kind == "plan":
         hint = "Or type what should change."
     else:
-        hint = f"“Allow for session” covers {code(ask.asked.scope)}" if ask.asked.scope else ""
+        hint = f"“Allow for session” covers {escape(ask.asked.scope)}." if ask.asked.scope else ""
     return f"{text(ask)}\n\n{hint}".strip()
 
 

@@ -1,0 +1,168 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from gateway.config import changes, last_good
+from gateway.config.loading import Source, load, load_or_fall_back
+from gateway.config.problems import ConfigError
+from gateway.plugins import Plugins
+from gateway.redaction import Redactor
+
+TOKEN = "123456789:AAAA-a-token-that-opens-nothing_0000"
+GOOD = """\
+[agents.main]
+backend = "claude"
+workspace = "~/shop"
+
+[channels.telegram]
+token = "${BOT}"
+allow_users = [1001, 1002]
+"""
+EXAMPLES = sorted((Path(__file__).parents[2] / "config").glob("*.toml"))
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "environ", {"HOME": str(tmp_path), "BOT": TOKEN})
+    (tmp_path / "shop").mkdir()
+    return tmp_path
+
+
+@pytest.fixture
+def source(home):
+    return Source.of(home / "gateway.toml")
+
+
+@pytest.fixture
+def read(source):
+    def read(text):
+        source.path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return load(source, Plugins())
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + GOOD,
+        GOOD.encode("utf-16"),
+        GOOD.replace("\n", "\r\n"),
+        GOOD.replace("1001", '" 1001 "'),
+        GOOD.replace("${BOT}", f"  {TOKEN} "),
+        GOOD + 'api_url = ""\nagent = " "\n',
+        GOOD.replace("~/shop", "shop"),
+    ],
+    ids=["bom", "utf-16", "crlf", "string ids", "spaces", "blanks", "relative path"],
+)
+def test_a_file_as_people_really_save_it(read, text, home):
+    config = read(text)
+    assert config.agents["main"].workspace == home / "shop"
+    assert config.channels["telegram"].allow_users == ("1001", "1002")
+    assert config.secrets == {TOKEN}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("allow_users", "alow_users", 'line 7: channels.telegram.alow_users: .* "allow_users"'),
+        ("[agents.main]", "[agent.main]", 'line 1: agent: unknown key; did you mean "agents"'),
+        ('"claude"', '"clade"', 'line 2: agents.main.backend: .* "claude"'),
+        ("~/shop", "~/shoop", "line 3: agents.main.workspace: there is no folder"),
+        ("${BOT}", "${NOT_SET}", "line 6: channels.telegram.token: NOT_SET is set neither"),
+        ('"${BOT}"', '""', "channels.telegram.token: this key is required"),
+        ("[1001, 1002]", "1001", "line 7: .* expected a list"),
+        ('"claude"', "“claude”", "line 2.*straight quotes"),
+        ("1002]", "1002", "line 7"),
+        ("1002]", '1002]\nagent = "mian"', 'line 8: .* "main"'),
+        ("1002]", "1002]\n[sessions]\nidle_timout = 5", 'line 9: .* "idle_timeout"'),
+        ("1002]", "1002]\n[plugins.tpying]", 'line 8: .* "typing"'),
+        ("1002]", "1002]\n[http]\nport = 1", "http.admin_key: this key is required"),
+        ("1002]", '1002]\n[channels.b]\ntype = "telegram"\ntoken = "${BOT}"', "same token"),
+    ],
+)
+def test_a_mistake_is_named_with_its_place(read, source, old, new, message):
+    with pytest.raises(ConfigError, match=message) as caught:
+        read(GOOD.replace(old, new))
+    assert str(source.path) in str(caught.value) and TOKEN not in str(caught.value)
+
+
+@pytest.mark.parametrize("value", ["0", "-1", "inf", "nan", '"soon"', '"0s"', "true"])
+def test_a_timeout_must_be_a_positive_duration(read, value):
+    with pytest.raises(ConfigError, match=r"sessions\.silence_timeout"):
+        read(f"{GOOD}[sessions]\nsilence_timeout = {value}")
+
+
+def test_the_environment_overrides_the_cores_keys(read):
+    os.environ["GATEWAY_SESSIONS__MAX_LIVE"] = "3"
+    sessions = read(f'{GOOD}[sessions]\nmax_live = 9\nidle_timeout = "2h"').sessions
+    assert (sessions.max_live, sessions.idle_timeout) == (3, 7200)
+
+
+def test_secrets_come_from_the_file_beside_the_config_too(read, home):
+    (home / "secrets.env").write_text(f"\ufeffOTHER={TOKEN}\r\n")
+    assert read(GOOD.replace("BOT", "OTHER")).secrets == {TOKEN}
+
+
+def test_an_agent_inherits_everything_but_our_secrets(read):
+    os.environ.update(COPY=f"see {TOKEN}", DISCORD_BOT_TOKEN="unused here", EDITOR="ed")
+    config = read(GOOD.replace("[channels", 'env = { EMPTY = "", KEPT = "$${BOT}" }\n[channels'))
+    found = config.environment("main")
+    assert found == {"HOME": os.environ["HOME"], "EDITOR": "ed", "EMPTY": "", "KEPT": "${BOT}"}
+
+
+@pytest.mark.parametrize("mistake", ["[sessions", "[sessions]\nmax_live = 0"])
+def test_the_last_good_copy_has_no_secret_and_brings_back_nobody(read, source, home, mistake):
+    last_good.save(read(GOOD))
+    source.path.write_text(GOOD.replace(", 1002]", "]  # was 1002") + mistake)
+    config, error = load_or_fall_back(source, Plugins())
+    assert error and config.channels["telegram"].allow_users == ("1001",)
+    assert not any(TOKEN in file.read_text() for file in home.rglob("*.json"))
+
+
+@pytest.mark.parametrize(
+    ("variables", "channel"), [({}, "terminal"), ({"TELEGRAM_BOT_TOKEN": TOKEN}, "telegram")]
+)
+def test_with_no_file_the_token_decides(variables, channel):
+    os.environ.update(variables)
+    assert list(load(Source.of(None), Plugins()).channels) == [channel]
+
+
+def test_a_named_file_must_exist(source):
+    with pytest.raises(ConfigError, match="No such file"):
+        load(source, Plugins())
+
+
+def test_only_a_widening_of_access_is_reported_as_one(read):
+    old = read(GOOD)
+    assert changes.widenings(old, read(GOOD.replace(", 1002", ""))) == []
+    wider = read(
+        GOOD.replace("1002", "1003").replace("[channels", 'permissions = "bypass"\n[channels')
+    )
+    assert changes.widenings(old, wider) == [
+        "channels.telegram.allow_users gained 1003",
+        "agents.main.permissions is now bypass",
+    ]
+
+
+def test_a_secret_is_redacted_in_every_spelling():
+    (redact := Redactor()).add([TOKEN])
+    key = TOKEN.partition(":")[2]
+    for text in (TOKEN, key, TOKEN.replace(":", "%3A"), key.replace("_", "\\_")):
+        assert redact(f"<{text}>") == "<(redacted)>"
+    assert redact.unfinished(f"it is {TOKEN[:20]}") == "it is "
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=lambda file: file.name)
+def test_each_example_loads(read, home, example):
+    for name in ("shop", "blog"):
+        (home / "code" / name).mkdir(parents=True)
+    os.environ.update(
+        TELEGRAM_BOT_TOKEN=TOKEN,
+        SECOND_BOT_TOKEN=TOKEN.replace("1", "2"),
+        DISCORD_BOT_TOKEN="MTIzNDU2Nzg5MDEyMzQ1Njc4.token.that-opens-nothing-at-all",
+        GATEWAY_ADMIN_KEY="an admin key",
+        GATEWAY_CI_KEY="a limited key",
+    )
+    assert read(example.read_text()).channels

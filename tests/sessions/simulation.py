@@ -1,0 +1,139 @@
+"""The session machine on a clock of our own, rebuilt from JSON after every step."""
+
+import itertools
+from dataclasses import replace
+
+from gateway import serial
+from gateway.api import Activity, Capability, Prompt, Ready, Sender, TurnEnded, TurnStarted
+from gateway.config.model import SessionSettings
+from gateway.host.client import Exit
+from gateway.sessions.machine import clock, lifecycle, prompts
+from gateway.sessions.machine.state import Message, Process, SessionState
+from gateway.sessions.machine.step import Policy, Record, Step
+from gateway.sessions.machine.transition import Transition, hear, phase, typing
+from gateway.store.outbox import Letter
+from gateway.store.sessions import Session
+
+MINUTE, HOUR = 60, 3600
+FIRST, SECOND = Sender("1", "first"), Sender("2", "second")
+
+
+class Simulation:
+    def __init__(self):
+        self.now = 1_000_000.0
+        self.session = Session(id="0123456789", channel="test", chat="1", agent="main")
+        self.state = SessionState()
+        self.policy = Policy(timers=SessionSettings(), capabilities=frozenset(Capability))
+        self.effects, self.requests = [], []
+        self._serial = itertools.count(1)
+
+    # The codec's part
+
+    def start(self):
+        return ()
+
+    def encode(self, request):
+        self.requests.append(request)
+        return ()
+
+    # Inputs
+
+    def peek(self):
+        return Step(session=self.session, state=self.state, policy=self.policy, now=self.now)
+
+    def do(self, change, *args, **kwargs):
+        transition = Transition(step := self.peek(), self)
+        result = change(step, *args, **kwargs)
+        transition.finish()
+        self.session = step.session
+        self.state = serial.load(SessionState, serial.dump(self.state))
+        self.effects += step.effects
+        return result
+
+    def configure(self, **changes):
+        self.policy = replace(self.policy, **changes)
+        self.do(lambda step: None)
+
+    def launch(self, ready=True):
+        step = self.peek()
+        process = Process(
+            launch=f"launch-{next(self._serial)}",
+            pid=100,
+            backend="agent",
+            home="/home",
+            fingerprint=self.policy.fingerprint,
+            model=step.model,
+            permissions=step.permissions,
+            started_at=self.now,
+            resumed=bool(self.session.resume_id),
+        )
+        self.do(lifecycle.started, process)
+        if ready:
+            self.hear(Ready())
+
+    def say(self, text="hello", sender=FIRST, **fields):
+        key = f"message-{next(self._serial)}"
+        self.do(prompts.submit, Message(key=key, text=text, sender=sender, **fields), sender.name)
+        return key
+
+    def hear(self, *events):
+        for event in events:
+            self.do(lambda step, event=event: hear(step, step.state.process, event))
+
+    def begin_turn(self, text="hello", **fields):
+        self.say(text, **fields)
+        if not self.state.process:
+            self.launch()
+        self.take_up()
+
+    def take_up(self):
+        self.hear(Activity(True), TurnStarted(self.prompts_in_flight))
+
+    def end_turn(self, text="answer", outcome="done"):
+        begun = tuple(m.prompt for m in self.state.messages if m.stage == "started")
+        self.hear(TurnEnded(begun, text, outcome), Activity(False))
+
+    def exit(self, cause="exited", code=1, stderr=""):
+        self.do(lifecycle.exited, Exit(code, None, stderr, cause, ()))
+
+    def wait(self, seconds):
+        end = self.now + seconds
+        for _ in range(1000):
+            due = clock.next_deadline(self.peek())
+            if due is None or due > end:
+                self.now = end
+                return
+            self.now = max(self.now, due)
+            self.do(clock.tick)
+        raise AssertionError("a deadline that has passed keeps coming back")
+
+    # Observations
+
+    @property
+    def prompts_in_flight(self):
+        return tuple(m.prompt for m in self.state.in_flight)
+
+    @property
+    def prompted(self):
+        return [request.text for request in self.requests if isinstance(request, Prompt)]
+
+    @property
+    def phase(self):
+        return phase(self.state)
+
+    @property
+    def typing(self):
+        return typing(self.state)
+
+    @property
+    def ending(self):
+        return self.state.process.ending
+
+    def of(self, kind):
+        return [item for item in (*self.effects, *self.requests) if isinstance(item, kind)]
+
+    def told(self, text=""):
+        return [e.text for e in self.of(Letter) if text in e.text and not e.amends]
+
+    def history(self, role):
+        return [record.text for record in self.of(Record) if record.role == role]

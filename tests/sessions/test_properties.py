@@ -1,0 +1,191 @@
+"""Whatever happens, and in whatever order."""
+
+from collections import Counter
+from contextlib import suppress
+
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+
+from gateway import serial
+from gateway.api import (
+    Answer,
+    Asked,
+    Bound,
+    Prompt,
+    PromptsDropped,
+    Ready,
+    Task,
+    TaskProgress,
+    TasksChanged,
+    TurnStarted,
+    UserError,
+)
+from gateway.sessions.lines import LineCutter
+from gateway.sessions.machine import asks, clock, prompts
+from gateway.sessions.machine.step import Settled
+from tests.sessions.simulation import FIRST, HOUR, SECOND, Simulation
+
+PATIENT = settings(deadline=None, suppress_health_check=list(HealthCheck), derandomize=True)
+KINDS = st.sampled_from(["agent", "workflow", "shell", "monitor", "wakeup"])
+
+
+def process_is(wanted):
+    def holds(self):
+        process = self.sim.state.process
+        return wanted == ("gone" if not process else "ready" if process.ready else "starting")
+
+    return precondition(holds)
+
+
+class AnySession(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.sim, self.keys, self.begun, self.asked = Simulation(), [], Counter(), 0
+
+    @rule(queued=st.booleans(), sender=st.sampled_from([FIRST, SECOND]))
+    def write(self, queued, sender):
+        with suppress(UserError):
+            self.keys.append(self.sim.say(f"text {len(self.keys)}", sender, queued=queued))
+
+    @process_is("gone")
+    @rule()
+    def launch(self):
+        self.sim.launch(ready=False)
+
+    @process_is("starting")
+    @rule()
+    def become_ready(self):
+        self.sim.hear(Ready(), Bound("conversation"))
+
+    @process_is("ready")
+    @rule()
+    def take_up_prompts(self):
+        self.begun.update(m.key for m in self.sim.state.messages if m.stage == "sent")
+        self.sim.hear(TurnStarted(self.sim.prompts_in_flight))
+
+    @precondition(lambda self: self.sim.state.turn)
+    @rule(outcome=st.sampled_from(["done", "interrupted", "failed"]), drop=st.booleans())
+    def end_turn(self, outcome, drop):
+        if drop:
+            unbegun = (m.prompt for m in self.sim.state.messages if m.stage == "sent")
+            self.sim.hear(PromptsDropped(tuple(unbegun)))
+        self.sim.end_turn("answer", outcome)
+
+    @process_is("ready")
+    @rule(tasks=st.dictionaries(st.sampled_from("abc"), KINDS))
+    def change_tasks(self, tasks):
+        listed = tuple(Task(name, kind, name, HOUR) for name, kind in tasks.items())
+        self.sim.hear(TasksChanged(listed), TaskProgress("a"))
+
+    @process_is("ready")
+    @rule(background=st.booleans())
+    def ask(self, background):
+        self.asked += 1
+        self.sim.hear(Asked(f"ask-{self.asked}", "approval", "Run", background=background))
+
+    @precondition(lambda self: self.sim.state.asks)
+    @rule(choice=st.sampled_from(["allow", "deny", "nonsense"]))
+    def press_twice(self, choice):
+        token = next(iter(self.sim.state.asks.values())).token
+        for _ in range(2):
+            with suppress(UserError):
+                self.sim.do(asks.pressed, token, choice, FIRST, True)
+
+    @rule()
+    def stop(self):
+        self.sim.do(prompts.stop)
+
+    @rule(fingerprint=st.sampled_from("xy"), evict=st.booleans())
+    def try_to_restart(self, fingerprint, evict):
+        before = self.sim.state.process and self.sim.ending
+        self.sim.configure(fingerprint=fingerprint)
+        if evict:
+            self.sim.do(clock.evict)
+        state = self.sim.state
+        if state.process and not before and self.sim.ending:
+            assert not (state.turn or state.in_flight or state.asks or state.protected)
+
+    @rule(seconds=st.sampled_from([0.1, 0.3, 20, 700, 5 * HOUR]))
+    def wait(self, seconds):
+        self.sim.wait(seconds)
+
+    @precondition(lambda self: self.sim.state.process)
+    @rule(cause=st.sampled_from(["exited", "lost", "shutdown"]))
+    def die(self, cause):
+        self.sim.exit("stopped" if self.sim.ending else cause)
+
+    @invariant()
+    def each_message_is_waiting_or_was_settled_once(self):
+        settled = [key for event in self.sim.of(Settled) for key in event.keys]
+        waiting = [key for m in self.sim.state.messages for key in (m.key, *m.also)]
+        assert sorted(k for k in settled + waiting if k in self.keys) == sorted(self.keys)
+
+    @invariant()
+    def nothing_happens_twice(self):
+        assert set(self.begun.values()) <= {1}
+        for kind in (Prompt, Answer):
+            ids = [request.id for request in self.sim.of(kind)]
+            assert len(ids) == len(set(ids))
+
+    @invariant()
+    def every_wait_has_a_deadline(self):
+        if self.sim.state.process and not self.sim.ending:
+            assert clock.next_deadline(self.sim.peek()) is not None
+
+    @invariant()
+    def typing_follows_the_state(self):
+        assert not (self.sim.typing and self.sim.phase in ("stopped", "idle", "asking"))
+
+    @invariant()
+    def a_step_with_no_input_changes_nothing(self):
+        self.sim.do(lambda step: None)
+        before = serial.dump(self.sim.state), len(self.sim.effects), len(self.sim.requests)
+        self.sim.do(lambda step: None)
+        assert before == (
+            serial.dump(self.sim.state),
+            len(self.sim.effects),
+            len(self.sim.requests),
+        )
+
+    def teardown(self):
+        """Left alone with an agent that says nothing more, every message still gets its error."""
+        sim = self.sim
+        for _ in range(200):
+            if not (sim.state.process or sim.state.messages):
+                return
+            if not sim.state.process:
+                sim.launch()
+            sim.wait(50 * HOUR)
+            assert sim.ending
+            sim.exit("stopped")
+        raise AssertionError("the session never came to rest")
+
+
+TestAnySession = AnySession.TestCase
+TestAnySession.settings = settings(PATIENT, max_examples=150, stateful_step_count=40)
+
+
+@PATIENT
+@given(
+    lines=st.lists(st.binary(max_size=30).map(lambda line: line.replace(b"\n", b""))),
+    data=st.data(),
+)
+def test_lines_come_out_the_same_however_the_stream_is_cut(lines, data):
+    stream = b"".join(line + b"\n" for line in lines)
+    cutter, found = LineCutter(0), []
+    while cutter.received < len(stream):
+        chunk = stream[cutter.received :][: data.draw(st.integers(1, 40))]
+        found += cutter.feed(chunk)
+        if data.draw(st.booleans()):  # A restart, which reads on from the stored offset.
+            cutter = LineCutter(cutter.offset)
+            found += cutter.feed(stream[cutter.offset :][:31])
+    assert found == [line for line in lines if line.strip()]
+
+
+def test_a_line_of_16_mib_is_handled_and_an_endless_one_is_skipped():
+    cutter = LineCutter(0)
+    for mebibytes, expected in ((16, [16 * 2**20, 2]), (30, [2])):
+        for _ in range(mebibytes):
+            assert cutter.feed(b"x" * 2**20) == []
+        assert [len(line) for line in cutter.feed(b"\nok\n")] == expected
