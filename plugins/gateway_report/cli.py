@@ -1,0 +1,36 @@
+"""`gateway report`."""
+
+import json
+import os
+from datetime import date
+
+import click
+
+from gateway.api import Operator, UserError
+
+
+@click.command()
+@click.argument("period", required=False)
+@click.option("--since", metavar="YYYY-MM-DD", help="The first day of a range.")
+@click.option("--until", metavar="YYYY-MM-DD", help="Its last day, included. Otherwise today.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.pass_obj
+def report(
+    operator: Operator, period: str | None, since: str | None, until: str | None, as_json: bool
+) -> None:
+    """Summarise what the coding agents on this machine did.
+
+    PERIOD is today (the default), yesterday or week. No gateway needs to be running.
+    """
+    from gateway_report import periods, summary
+    from gateway_report.formats import sources
+    from gateway_report.render import PLAIN, render
+    from gateway_report.scan import Scan
+
+    try:
+        days = periods.choose(period, since, until, date.today())
+    except UserError as error:
+        raise click.UsageError(str(error)) from None
+    operator.settings("report")  # Refuses if the plugin is switched off.
+    found = summary.whole(Scan(sources(os.environ, operator.agents.values()), days))
+    click.echo(json.dumps(found.to_json(), indent=2) if as_json else render(found, PLAIN))
