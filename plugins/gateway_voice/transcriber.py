@@ -1,0 +1,79 @@
+"""Voice notes, one at a time, each in a process that ends with it."""
+
+import asyncio
+import contextlib
+import importlib.util
+import json
+import sys
+from pathlib import Path
+
+from gateway.api import Attachment, Extension, Gateway, UserError, shorten
+from gateway_voice.settings import VoiceSettings
+
+INSTALL = "run `pip install '.[voice]'` in the gateway's source folder, with the gateway's Python"
+#: The gateway stops waiting a little later, with less to say.
+PATIENCE = 285.0
+MOST_NOTES = 8
+
+_WORKER = Path(__file__).with_name("worker.py")
+_NO_TELEMETRY = {"HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
+_NO_PROGRESS = {"HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+
+
+def installed() -> bool:
+    importlib.invalidate_caches()
+    return importlib.util.find_spec("faster_whisper") is not None
+
+
+class Transcriber(Extension):
+    def __init__(self, gateway: Gateway, settings: VoiceSettings) -> None:
+        self._gateway, self._settings = gateway, settings
+        self._turn = asyncio.Lock()
+        self._notes = 0
+
+    async def transcribe(self, attachment: Attachment, file: Path) -> str:
+        if not await asyncio.to_thread(installed):
+            raise UserError(f"voice notes need the voice extra. To add it, {INSTALL}.")
+        if self._notes >= MOST_NOTES:
+            raise UserError(f"{MOST_NOTES} voice notes are waiting already. Send it again later.")
+        self._notes += 1
+        try:
+            async with asyncio.timeout(PATIENCE), self._turn:
+                return await self._run_worker(file)
+        except TimeoutError:
+            raise UserError(
+                f"it was not transcribed within {PATIENCE:g} s. The speech model may be too large "
+                "for this machine, or too slow to download."
+            ) from None
+        finally:
+            self._notes -= 1
+
+    async def _run_worker(self, file: Path) -> str:
+        job = {"file": str(file), **self._settings.model_dump(exclude={"enabled"})}
+        worker = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", _WORKER),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            env={**self._gateway.environment(None), **_NO_TELEMETRY, **_NO_PROGRESS},
+            start_new_session=True,  # Ctrl-C is for the gateway, which keeps the note for later.
+        )
+        assert worker.stdin and worker.stdout and worker.stderr
+        try:
+            worker.stdin.write(json.dumps(job).encode() + b"\n")
+            output, errors = await asyncio.gather(worker.stdout.read(), worker.stderr.read())
+            await worker.wait()
+        finally:
+            worker.stdin.close()
+            with contextlib.suppress(ProcessLookupError):
+                worker.kill()
+            await worker.wait()
+        with contextlib.suppress(ValueError):
+            match json.loads(output):
+                case {"text": str(text)}:
+                    return text
+                case {"error": str(reason)}:
+                    raise UserError(reason)
+        last_words = errors.decode(errors="replace").strip().rpartition("\n")[2]
+        cause = shorten(last_words, 300) or f"exit code {worker.returncode}"
+        raise UserError(f"the speech model failed ({cause}).")
