@@ -97,6 +97,7 @@ from gateway.contract.messages import (
     Sender,
 )
 from gateway.contract.programs import Program
+from gateway.contract.retrieval import Retrieved
 from gateway.contract.services import Gateway, Operator
 from gateway.contract.settings import (
     AgentSettings,
@@ -178,6 +179,7 @@ __all__ = [
     "Ready",
     "Refused",
     "Reply",
+    "Retrieved",
     "RetryLater",
     "Retrying",
     "Said",

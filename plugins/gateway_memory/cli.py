@@ -1,0 +1,111 @@
+"""`gateway memory`."""
+
+import json
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from gateway.api import Operator
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_INDEXING_PATIENCE = 600
+
+
+def _options(*corpora: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """What most subcommands take. The first corpus is the default."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        command = _json(click.pass_obj(command))
+        choice = click.Choice(corpora)
+        command = click.option("--corpus", type=choice, default=corpora[0], show_default=True)(
+            command
+        )
+        return click.option("--agent", help="Whose notes. Not needed with one agent.")(command)
+
+    return decorate
+
+
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_limit = click.option("--limit", type=click.IntRange(1, 1000), default=20, show_default=True)
+_reading = _options("all", "personal", "shared")
+_writing = _options("personal", "shared")
+
+
+@click.group()
+def memory() -> None:
+    """Search, read and change the agents' notes."""
+
+
+@memory.command("list")
+@_limit
+@_reading
+def latest(operator: Operator, as_json: bool, **params: Any) -> None:
+    """List the notes that were changed last."""
+    entries = operator.call("memory.list", params, timeout=_INDEXING_PATIENCE)
+    _print(entries, as_json, _lines(entries) or "There are no notes.")
+
+
+@memory.command()
+@click.argument("words", nargs=-1, required=True)
+@_limit
+@_reading
+def search(operator: Operator, as_json: bool, words: tuple[str, ...], **params: Any) -> None:
+    """Find notes by a question or a few words."""
+    params["query"] = " ".join(words)
+    entries = operator.call("memory.search", params, timeout=_INDEXING_PATIENCE)
+    _print(entries, as_json, _lines(entries) or "No note matches.")
+
+
+@memory.command()
+@click.argument("name")
+@_reading
+def show(operator: Operator, as_json: bool, **params: Any) -> None:
+    """Print a note."""
+    note = operator.call("memory.get", params)
+    _print(note, as_json, note["text"].replace("\r\n", "\n").removesuffix("\n"))
+
+
+@memory.command()
+@click.argument("name")
+@click.argument("text")
+@_writing
+def write(operator: Operator, as_json: bool, text: str, **params: Any) -> None:
+    """Save a note, replacing any of that name. A TEXT of - is read from stdin."""
+    params["text"] = sys.stdin.buffer.read(2**19).decode(errors="replace") if text == "-" else text
+    note = operator.call("memory.write", params)
+    _print(note, as_json, f"Saved {note['name']} ({note['corpus']}).")
+
+
+@memory.command()
+@click.argument("name")
+@_writing
+def delete(operator: Operator, as_json: bool, **params: Any) -> None:
+    """Delete a note."""
+    note = operator.call("memory.delete", params)
+    _print(note, as_json, f"Deleted {note['name']} ({note['corpus']}).")
+
+
+@memory.command()
+@_json
+@click.pass_obj
+def reindex(operator: Operator, as_json: bool) -> None:
+    """Rebuild the search index from the files. Fails if one of them cannot be read."""
+    result = operator.call("memory.reindex", {}, timeout=_INDEXING_PATIENCE)
+    failures = [f"Could not read {path}: {why}" for path, why in result["unreadable"].items()]
+    _print(result, as_json, "\n".join([f"Notes indexed: {result['notes']}.", *failures]))
+    if failures:
+        sys.exit(1)
+
+
+def _lines(entries: list[dict[str, Any]]) -> str:
+    return "\n".join(
+        f"{e['name']} ({e['corpus']}{', stale' if e['stale'] else ''}): {e['excerpt']}"
+        for e in entries
+    )
+
+
+def _print(data: object, as_json: bool, text: str) -> None:
+    click.echo(json.dumps(data, indent=2) if as_json else _CONTROL.sub("\ufffd", text))

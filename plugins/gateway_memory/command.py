@@ -1,0 +1,56 @@
+"""/memory, for looking through notes from a chat without spending a turn."""
+
+from gateway.api import CommandCall, Reply, UserError, code, code_block, escape, shorten
+from gateway_memory import notes
+from gateway_memory.notes import LONGEST_NOTE, Corpus, Entry
+from gateway_memory.store import Store
+
+_LISTED = 10
+_LONGEST_QUESTION = 1000
+_SHARED = "shared:"
+_USAGE = "`/memory search WORDS`, `/memory show NAME`, `/memory delete NAME`"
+
+
+async def run(store: Store, call: CommandCall) -> Reply:
+    agent = call.session.agent
+    match call.text.split(maxsplit=1):
+        case [] | ["list"]:
+            entries, total = await store.latest(agent, "all", _LISTED)
+            if not entries:
+                return Reply("There are no notes yet. Ask the agent to remember something.")
+            return Reply(f"**Notes: {total:,}**, newest first\n{_lines(entries)}\n\n{_USAGE}")
+        case ["show", label]:
+            corpus, name = _split(label)
+            note, text = await store.read(agent, "all" if corpus == "personal" else corpus, name)
+            return Reply(f"{code(note.path)}\n{code_block(shorten(text, LONGEST_NOTE))}")
+        case ["delete", label]:
+            note = notes.named(agent, *_split(label))
+            if note.is_guarded and not call.admin:
+                raise UserError("Only an admin may delete a shared note or the core note.")
+            await store.delete(note)
+            return Reply(f"Deleted {code(note.path)}.")
+        case ["search", question]:
+            return await _search(store, agent, question)
+        case ["search" | "show" | "delete" | "help"]:
+            return Reply(_USAGE)
+        case _:
+            return await _search(store, agent, call.text)
+
+
+async def _search(store: Store, agent: str, question: str) -> Reply:
+    if len(question) > _LONGEST_QUESTION:
+        raise UserError(f"A search takes at most {_LONGEST_QUESTION:,} characters.")
+    return Reply(_lines(await store.search(agent, "all", question, _LISTED)) or "No note matches.")
+
+
+def _split(label: str) -> tuple[Corpus, str]:
+    return "shared" if label.startswith(_SHARED) else "personal", label.removeprefix(_SHARED)
+
+
+def _lines(entries: list[Entry]) -> str:
+    def line(entry: Entry) -> str:
+        label = (_SHARED if entry.note.corpus == "shared" else "") + entry.note.name
+        stale = " (stale)" if entry.stale else ""
+        return f"- {code(label)}{stale}: {escape(shorten(entry.excerpt, 120))}"
+
+    return "\n".join(map(line, entries))

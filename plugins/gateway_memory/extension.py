@@ -1,0 +1,42 @@
+"""Memory in a running gateway."""
+
+import asyncio
+from functools import partial
+
+from gateway.api import Command, Extension, Gateway
+from gateway_memory import command, notes
+from gateway_memory.notes import SHARED
+from gateway_memory.operations import Operations
+from gateway_memory.store import Store
+from gateway_memory.tools import Tools
+
+_ADVICE = (
+    "You have a memory that outlasts this conversation: look in it with the memory_search tool "
+    "when earlier work may matter, and save lasting facts with memory_write."
+)
+_CUT = "\n[The rest is over the budget. Read the note with memory_get, and shorten it.]"
+
+
+class Memory(Extension):
+    def __init__(self, gateway: Gateway, core_budget: int) -> None:
+        self._store = store = Store(gateway.state_dir, core_budget)
+        self.tools = Tools(gateway, store).listed()
+        self.operations = Operations(gateway, store).listed()
+        self.commands = [
+            Command("memory", "List, search and read the notes", partial(command.run, store))
+        ]
+
+    async def run(self) -> None:
+        try:
+            await asyncio.Event().wait()
+        finally:
+            self._store.close()
+
+    async def instructions(self, agent: str) -> str:
+        sections, budget = [_ADVICE], self._store.core_budget
+        for tier in reversed(notes.tiers(agent, "all")):
+            if text := await self._store.core(tier):
+                whose = "The shared" if tier == SHARED else "Your personal"
+                rest = _CUT if len(text) > budget else ""
+                sections.append(f"{whose} note named core:\n{text[:budget]}{rest}")
+        return "\n\n".join(sections)

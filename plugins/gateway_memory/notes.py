@@ -1,0 +1,93 @@
+"""Which note is meant, and by what rules. No I/O happens here."""
+
+import unicodedata
+from dataclasses import dataclass
+from typing import Literal
+
+from gateway.api import UserError, shorten
+
+Corpus = Literal["personal", "shared"]
+Scope = Literal["personal", "shared", "all"]
+
+SHARED = "shared"
+CORE = "core"
+SUFFIX = ".md"
+LONGEST_NOTE = 50_000
+_LONGEST_NAME = 240
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    tier: str  #: Its folder: the name of an agent, or `SHARED`.
+    name: str  #: Its path in that folder, without the suffix.
+
+    @property
+    def corpus(self) -> Corpus:
+        return "shared" if self.tier == SHARED else "personal"
+
+    @property
+    def path(self) -> str:
+        return f"{self.tier}/{self.name}{SUFFIX}"
+
+    @property
+    def is_core(self) -> bool:
+        return self.name.casefold() == CORE  # Some file systems ignore case.
+
+    @property
+    def is_guarded(self) -> bool:
+        """Whether a change reaches other agents, or every later conversation."""
+        return self.tier == SHARED or self.is_core
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A note in a list or among search results."""
+
+    note: Note
+    modified_at: float
+    stale: bool
+    excerpt: str
+
+
+def tiers(agent: str, scope: Scope) -> list[str]:
+    """The folders that an agent means by a scope, its own first."""
+    own = [] if agent.casefold() == SHARED else [agent]
+    if scope == "personal" and not own:
+        raise UserError(f"An agent named {agent} has no folder of its own. Rename the agent.")
+    return {"personal": own, "shared": [SHARED], "all": [*own, SHARED]}[scope]
+
+
+def named(agent: str, corpus: Corpus, name: str) -> Note:
+    name = name.removesuffix(SUFFIX)
+    if not is_name(name):
+        raise UserError(
+            f"{shorten(name, 60)!r} cannot name a note. Use something like 'deploys' or "
+            f"'projects/shop': at most {_LONGEST_NAME} bytes, with no part that is empty or "
+            "begins with a dot, and no backslash or control character."
+        )
+    return Note(tiers(agent, corpus)[0], CORE if name.casefold() == CORE else name)
+
+
+def is_name(name: str) -> bool:
+    plain = name.isprintable() or not any(unicodedata.category(c) in ("Cc", "Cs") for c in name)
+    return (
+        plain
+        and "\\" not in name
+        and len(name.encode()) <= _LONGEST_NAME
+        and all(part.strip() and not part.startswith(".") for part in name.split("/"))
+    )
+
+
+def check_text(note: Note, text: str, core_budget: int) -> None:
+    limit = core_budget if note.is_core else LONGEST_NOTE
+    if not text.strip():
+        raise UserError("The text is empty. To remove a note, delete it.")
+    if len(text) > limit:
+        what, advice = (
+            ("The core note", "Move details into ordinary notes")
+            if note.is_core
+            else ("A note", "Split it into several notes")
+        )
+        raise UserError(
+            f"{what} holds at most {limit:,} characters, and this has {len(text):,}. {advice}."
+        )

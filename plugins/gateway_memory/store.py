@@ -1,0 +1,102 @@
+"""All that can be done with notes, off the event loop, and with failures put into words."""
+
+import asyncio
+import contextlib
+import sqlite3
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from gateway.api import NotFound, UserError
+from gateway_memory import marks, notes
+from gateway_memory.folder import Folder
+from gateway_memory.notes import CORE, Entry, Note, Scope
+
+if TYPE_CHECKING:
+    from gateway_memory.library import Library
+
+T = TypeVar("T")
+
+
+class Store:
+    """The index, its thread and its file come into being with the first search."""
+
+    def __init__(self, state_dir: Path, core_budget: int) -> None:
+        self.core_budget = core_budget
+        self._root, self._index_file = state_dir / "memory", state_dir / "memory-index.db"
+        self._thread = ThreadPoolExecutor(1, "memory")
+        self._library: Library | None = None
+
+    async def search(self, agent: str, scope: Scope, question: str, limit: int) -> list[Entry]:
+        tiers = notes.tiers(agent, scope)
+        return await self._ask(lambda library: library.search(tiers, question, limit))
+
+    async def latest(self, agent: str, scope: Scope, limit: int) -> tuple[list[Entry], int]:
+        tiers = notes.tiers(agent, scope)
+        return await self._ask(lambda library: library.latest(tiers, limit))
+
+    async def reindex(self, agents: Sequence[str]) -> tuple[int, dict[str, str]]:
+        tiers = sorted({tier for agent in agents for tier in notes.tiers(agent, "all")})
+        return await self._ask(lambda library: library.rebuild(tiers))
+
+    async def read(self, agent: str, scope: Scope, name: str) -> tuple[Note, str]:
+        """The agent's own note of this name, or else the shared one. Reading revives it."""
+        name = notes.named(agent, "shared", name).name
+        for note in (Note(tier, name) for tier in notes.tiers(agent, scope)):
+            with _explained(f"read {note.path}"), contextlib.suppress(FileNotFoundError):
+                return note, await asyncio.to_thread(self._read_and_revive, note)
+        raise _missing(name, scope)
+
+    async def core(self, tier: str) -> str:
+        with _explained(f"read {Note(tier, CORE).path}"), contextlib.suppress(FileNotFoundError):
+            text, _ = await asyncio.to_thread(Folder(self._root / tier).read, CORE)
+            return text.strip()
+        return ""
+
+    async def write(self, note: Note, text: str) -> None:
+        notes.check_text(note, text, self.core_budget)
+        with _explained(f"write {note.path}"):
+            await asyncio.to_thread(Folder(self._root / note.tier).write, note.name, text)
+
+    async def delete(self, note: Note) -> None:
+        with _explained(f"delete {note.path}"):
+            try:
+                await asyncio.to_thread(Folder(self._root / note.tier).delete, note.name)
+            except FileNotFoundError:
+                raise _missing(note.name, note.corpus) from None
+
+    def close(self) -> None:
+        if self._library:
+            self._thread.submit(self._library.close)
+
+    def _read_and_revive(self, note: Note) -> str:
+        folder = Folder(self._root / note.tier)
+        text, status = folder.read(note.name)
+        if marks.load(folder.path).get(note.name) == status.st_mtime_ns:
+            with contextlib.suppress(OSError):  # A folder that is read-only can still be read.
+                folder.touch(note.name)
+        return text
+
+    async def _ask(self, query: "Callable[[Library], T]") -> T:
+        def work() -> T:
+            from gateway_memory.library import Library
+
+            self._library = self._library or Library(self._root, self._index_file)
+            return query(self._library)
+
+        with _explained("index the notes"):
+            return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+
+@contextlib.contextmanager
+def _explained(action: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        raise UserError(f"Could not {action}: {error}") from error
+
+
+def _missing(name: str, scope: Scope) -> NotFound:
+    kind = "" if scope == "all" else f"{scope} "
+    return NotFound(f"There is no {kind}note named {name!r}.")
