@@ -1,1 +1,66 @@
-"""The schedules plugin."""
+"""Prompts that reach a chat's agent later: once, or by a cron expression."""
+
+from typing import TYPE_CHECKING
+
+from pydantic import field_validator
+
+from gateway.api import Extension, Gateway, PluginSettings, UserError, hookimpl
+
+if TYPE_CHECKING:
+    import click
+
+_MIGRATIONS = (
+    """
+    CREATE TABLE schedules (
+        id TEXT PRIMARY KEY,
+        channel TEXT NOT NULL,
+        chat TEXT NOT NULL,
+        prompt TEXT NOT NULL,
+        cron TEXT,
+        timezone TEXT NOT NULL,
+        heartbeat INTEGER NOT NULL,
+        owner TEXT,
+        next_at REAL NOT NULL,
+        planned_at REAL NOT NULL
+    );
+    CREATE INDEX schedules_by_time ON schedules (next_at);
+    """,
+)
+
+
+class ScheduleSettings(PluginSettings):
+    timezone: str | None = None
+
+    @field_validator("timezone")
+    @classmethod
+    def _known(cls, name: str | None) -> str | None:
+        from gateway_schedules.timing import zone
+
+        try:
+            return None if name is None else zone(name).key
+        except UserError as error:
+            raise ValueError(str(error)) from None
+
+
+@hookimpl
+def register_settings() -> type[PluginSettings]:
+    return ScheduleSettings
+
+
+@hookimpl
+def register_migrations() -> tuple[str, ...]:
+    return _MIGRATIONS
+
+
+@hookimpl
+def register_extension(gateway: Gateway, settings: ScheduleSettings) -> Extension:
+    from gateway_schedules.extension import Schedules
+
+    return Schedules(gateway, settings.timezone)
+
+
+@hookimpl
+def register_cli() -> "list[click.Command]":
+    from gateway_schedules.cli import schedules
+
+    return [schedules]

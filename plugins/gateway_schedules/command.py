@@ -1,0 +1,55 @@
+"""/schedule."""
+
+import re
+
+from gateway.api import Button, CommandCall, Reply, UserError
+from gateway_schedules import wording
+from gateway_schedules.scheduler import LONGEST_PROMPT, Request, Scheduler
+
+_USAGE = """\
+`/schedule in 20m PROMPT`
+`/schedule at 18:30 PROMPT`, or `at 2031-05-04 09:00`
+`/schedule cron 0 9 * * 1-5 PROMPT`
+`/schedule heartbeat */30 * * * * PROMPT`, silent if all is well
+`/schedule delete ID`
+A time zone such as `Europe/Berlin` may follow the time."""
+
+_CRON = r"\S{1,39}(?:\s\S{1,39}){4}"
+# Only what looks like the name of a zone, so that a prompt can begin with a path.
+_AREAS = "Africa|America|Antarctica|Arctic|Asia|Atlantic|Australia|Europe|Indian|Pacific|Etc|US"
+_REQUEST = re.compile(
+    r"(?:(?i:in|at)\s+(?P<at>(?:\d{4}-\d\d-\d\d\s)?\S{1,60}(?:\s\d{1,9}[smhdw]){0,2})"
+    rf"|(?P<kind>(?i:cron|heartbeat))\s+(?P<quote>[\"`]?)(?P<cron>{_CRON})(?P=quote))"
+    rf"(?:\s+(?P<timezone>UTC|(?i:{_AREAS})/[\w/+-]{{1,60}}))?+\s+(?P<prompt>.+)",
+    re.DOTALL,
+)
+
+
+async def run(scheduler: Scheduler, call: CommandCall) -> Reply | str:
+    chat = call.session.address
+    match call.text.split(maxsplit=2):
+        case [] | ["list" | "help"]:
+            lines = "\n".join(f"- {wording.line(s)}" for s in await scheduler.listing(chat))
+            return Reply(f"{lines or 'This chat has no schedules.'}\n\n{_USAGE}")
+        case ["delete", id]:
+            await scheduler.delete(id, chat)
+            return f"Deleted schedule {id}."
+    if not (request := parse(call.text)):
+        return Reply(f"⚠️ That is not a schedule. Use one of these:\n{_USAGE}")
+    schedule = await scheduler.create(request, chat, call.sender, call.id)
+    undo = Button("Delete", f"/schedule delete {schedule.id}")
+    return Reply(f"⏰ Scheduled {wording.line(schedule)}", ((undo,),))
+
+
+def parse(text: str) -> Request | None:
+    if not (found := _REQUEST.fullmatch(text)):
+        return None
+    if len(found["prompt"]) > LONGEST_PROMPT:
+        raise UserError(f"A schedule's prompt has at most {LONGEST_PROMPT:,} characters.")
+    return Request(
+        prompt=found["prompt"],
+        at=found["at"],
+        cron=found["cron"],
+        timezone=found["timezone"],
+        heartbeat=(found["kind"] or "").lower() == "heartbeat",
+    )

@@ -1,0 +1,22 @@
+"""Schedules in a running gateway."""
+
+from functools import partial
+
+from gateway.api import Command, Extension, Gateway
+from gateway_schedules import command, timing
+from gateway_schedules.operations import Operations
+from gateway_schedules.scheduler import Scheduler
+from gateway_schedules.tools import Tools
+
+
+class Schedules(Extension):
+    def __init__(self, gateway: Gateway, timezone: str | None) -> None:
+        self._scheduler = scheduler = Scheduler(gateway, timezone or timing.local_zone())
+        self.tools = Tools(scheduler).listed()
+        self.operations = Operations(scheduler).listed()
+        self.commands = [
+            Command("schedule", "Run a prompt later, or regularly", partial(command.run, scheduler))
+        ]
+
+    async def run(self) -> None:
+        await self._scheduler.run()

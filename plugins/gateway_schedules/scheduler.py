@@ -1,0 +1,161 @@
+"""Keeping schedules, and turning each occurrence into one prompt.
+
+An occurrence is queued under a key of its own before its schedule moves on, so a crash in between
+repeats nothing and loses nothing.
+"""
+
+import asyncio
+import contextlib
+import hashlib
+import time
+from collections.abc import Callable
+from functools import partial
+
+from pydantic import Field
+
+from gateway.api import Address, Gateway, NotFound, Params, Sender, UserError, shorten
+from gateway_schedules import table, timing, wording
+from gateway_schedules.table import Schedule
+
+LONGEST_PROMPT = 4000
+_LOOK_EVERY = 30.0
+_LOOK_AT_BUSY_CHATS = 2.0
+_CORRECTION = 3 * 3600  # As in cron, a clock set back by more than this had been wrong.
+
+
+class Request(Params):
+    prompt: str = Field(
+        max_length=LONGEST_PROMPT,
+        description="What the agent is told. It may have forgotten this conversation by then.",
+    )
+    at: str | None = Field(
+        None,
+        max_length=100,
+        description="To fire once: 18:30, 2031-05-04 09:00, or a delay such as 20m or 1h30m.",
+    )
+    cron: str | None = Field(
+        None, max_length=200, description="To repeat: five fields, such as 0 9 * * 1-5."
+    )
+    timezone: str | None = Field(
+        None, max_length=100, description="Such as Europe/Berlin. The gateway's own by default."
+    )
+    heartbeat: bool = Field(False, description="Post nothing when there is nothing to report.")
+
+
+class Scheduler:
+    def __init__(
+        self, gateway: Gateway, timezone: str, clock: Callable[[], float] = time.time
+    ) -> None:
+        self._gateway, self._timezone, self._clock = gateway, timezone, clock
+        self._changed = asyncio.Event()
+        self._firing = asyncio.Lock()
+
+    def draft(self, request: Request, to: Address, owner: Sender | None, key: str) -> Schedule:
+        """What a request amounts to, with nothing stored."""
+        now, timezone = self._clock(), request.timezone or self._timezone
+        if not request.prompt.strip():
+            raise UserError("The prompt is empty.")
+        if request.at and not request.cron:
+            next_at: float | None = timing.moment(request.at, timezone, now)
+        elif request.cron and not request.at:
+            next_at = timing.next_occurrence(request.cron, timezone, now)
+        else:
+            raise UserError("Give either a time (at) or a cron expression (cron).")
+        if next_at is None:
+            raise UserError("That cron expression matches no date.")
+        return Schedule(
+            id=_id(to, key),
+            to=to,
+            prompt=request.prompt.strip(),
+            cron=" ".join(request.cron.split()) if request.cron else None,
+            timezone=timezone,
+            heartbeat=request.heartbeat,
+            owner=owner,
+            next_at=next_at,
+            planned_at=now,
+        )
+
+    async def create(
+        self, request: Request, to: Address, owner: Sender | None, key: str
+    ) -> Schedule:
+        """Once for each key."""
+        if made := await self._gateway.transaction(partial(table.find, id=_id(to, key))):
+            return made
+        schedule = self.draft(request, to, owner, key)
+        await self._gateway.transaction(partial(table.add, schedule=schedule))
+        self._changed.set()
+        return schedule
+
+    async def listing(self, chat: Address | None) -> list[Schedule]:
+        query = partial(table.of_chat, to=chat) if chat else table.every
+        return await self._gateway.transaction(query)
+
+    async def delete(self, id: str, chat: Address | None) -> None:
+        """Another chat's schedule is as good as none. The operator gives no chat."""
+        async with self._firing:
+            found = await self._gateway.transaction(partial(table.find, id=id))
+            if not found or chat not in (None, found.to):
+                raise NotFound(f"There is no schedule {shorten(id, 40)!r}.")
+            await self._gateway.transaction(partial(table.delete, id=id))
+        self._changed.set()
+
+    async def run(self) -> None:
+        while True:
+            self._changed.clear()
+            await self._sleep_until(await self.fire_due())
+
+    async def fire_due(self) -> float | None:
+        """Returns when to look again, or None if there are no schedules."""
+        now, transaction = self._clock(), self._gateway.transaction
+        busy = {s.address for s in self._gateway.sessions() if s.state in ("working", "asking")}
+        wake_at, failures = [], []
+        async with self._firing:
+            ahead = partial(table.repeating_planned_after, moment=now + _CORRECTION)
+            for schedule in await transaction(ahead):
+                await self._move_on(schedule, now)
+            for schedule in await transaction(partial(table.due, now=now)):
+                if schedule.cron and schedule.to in busy:  # Or its prompts would pile up.
+                    wake_at.append(now + _LOOK_AT_BUSY_CHATS)
+                    continue
+                try:
+                    await self._fire(schedule, now)
+                except UserError as error:  # The others fire, and `gateway status` shows this.
+                    failures.append(f"schedule {schedule.id}: {error}")
+        if failures:
+            raise UserError(failures[0])
+        if earliest := await transaction(partial(table.earliest, after=now)):
+            wake_at.append(earliest)
+        return min(wake_at, default=None)
+
+    async def _fire(self, schedule: Schedule, now: float) -> None:
+        await self._gateway.prompt(
+            schedule.to,
+            wording.prompt(schedule, now),
+            key=f"{schedule.id}:{schedule.next_at:.0f}" if schedule.cron else schedule.id,
+            on_behalf=schedule.owner,
+            silent_if=wording.ALL_CLEAR if schedule.heartbeat else None,
+        )
+        await self._move_on(schedule, now)
+
+    async def _move_on(self, schedule: Schedule, now: float) -> None:
+        if schedule.cron and (at := timing.next_occurrence(schedule.cron, schedule.timezone, now)):
+            change = partial(table.plan, id=schedule.id, next_at=at, now=now)
+        else:
+            change = partial(table.delete, id=schedule.id)
+        await self._gateway.transaction(change)
+
+    async def _sleep_until(self, moment: float | None) -> None:
+        """Timers stand still while the machine sleeps and ignore the clock, so look at it often."""
+        if moment is None:
+            await self._changed.wait()
+            return
+        set_back = self._clock() - _CORRECTION
+        while not self._changed.is_set() and set_back < (now := self._clock()) < moment:
+            set_back = now - _CORRECTION
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(min(moment - now, _LOOK_EVERY)):
+                    await self._changed.wait()
+
+
+def _id(to: Address, key: str) -> str:
+    return hashlib.sha256(f"{to.channel}:{to.chat}:{key}".encode()).hexdigest()[:10]

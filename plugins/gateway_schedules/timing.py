@@ -1,0 +1,100 @@
+"""When things happen: time zones, cron expressions, and times as people write them."""
+
+import contextlib
+import os
+import re
+from datetime import UTC, datetime, time, timedelta
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from gateway.api import UserError, shorten
+
+_FURTHEST = 10 * 366 * 86400
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_DELAY = re.compile(r"(?:in )?((?:\d{1,9} ?[smhdw] ?)+)", re.IGNORECASE)
+_TIME_OF_DAY = re.compile(r"(\d{1,2}):(\d\d)")
+_DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*")
+_FORMS = "Give a time such as 18:30 or 2031-05-04 09:00, or a delay such as 20m or 1h30m."
+
+
+def zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        problem = (
+            f"{shorten(name, 60)!r} is not a time zone. Give one such as Europe/Berlin or UTC."
+        )
+        raise UserError(problem) from None
+
+
+def local_zone() -> str:
+    """The name of this machine's time zone, or UTC if it does not tell."""
+    names = [os.environ.get("TZ", "").removeprefix(":"), str(Path("/etc/localtime").resolve())]
+    with contextlib.suppress(OSError):
+        names.append(Path("/etc/timezone").read_text().strip())
+    for name in names:
+        with contextlib.suppress(UserError):
+            return zone(re.sub(r".*/zoneinfo[^/]*/", "", name)).key
+    return "UTC"
+
+
+def next_occurrence(cron: str, timezone: str, after: float) -> float | None:
+    from cronsim import CronSim, CronSimError
+
+    if len(cron.split()) != 5:
+        raise UserError(
+            "A cron expression has five fields: minute, hour, day, month and weekday, "
+            "such as 0 9 * * 1-5."
+        )
+    try:
+        moments = CronSim(cron, datetime.fromtimestamp(after, zone(timezone)))
+    except CronSimError as error:
+        raise UserError(f"The cron expression is not valid: {str(error).lower()}.") from None
+    # In the hour that comes twice, cronsim begins with times of the first pass.
+    return next((at for at in map(datetime.timestamp, moments) if at > after), None)
+
+
+def moment(text: str, timezone: str, now: float) -> float:
+    """The time that `text` names, which must lie ahead."""
+    text = " ".join(text.split())
+    try:
+        at = _parse(text, zone(timezone), now)
+    except (ValueError, OverflowError):
+        raise UserError(f"{shorten(text, 60)!r} is not a time. {_FORMS}") from None
+    if at <= now:
+        raise UserError(f"That time has passed: it is now {shown(now, timezone)}.")
+    if at > now + _FURTHEST:
+        raise UserError("A schedule can be at most 10 years ahead.")
+    return at
+
+
+def shown(at: float, timezone: str) -> str:
+    return f"{datetime.fromtimestamp(at, zone(timezone)):%a %Y-%m-%d %H:%M} {timezone}"
+
+
+def in_words(cron: str) -> str:
+    from cronsim import CronSim
+
+    return CronSim(cron, datetime.now(UTC)).explain()
+
+
+def _parse(text: str, here: ZoneInfo, now: float) -> float:
+    if delay := _DELAY.fullmatch(text):
+        parts = re.findall(r"(\d+) ?(\D)", delay[1].lower())
+        return now + sum(int(count) * _UNITS[unit] for count, unit in parts)
+    if clock := _TIME_OF_DAY.fullmatch(text):
+        today, wanted = datetime.fromtimestamp(now, here).date(), time(*map(int, clock.groups()))
+        days = (today, today + timedelta(days=1))
+        first, second = (_on_the_clock(datetime.combine(day, wanted, here)) for day in days)
+        return first if first > now else second
+    if not _DATE_AND_TIME.fullmatch(text):
+        raise ValueError(text)
+    given = datetime.fromisoformat(text)
+    return given.timestamp() if given.tzinfo else _on_the_clock(given.replace(tzinfo=here))
+
+
+def _on_the_clock(local: datetime) -> float:
+    """As in cron: a time that clocks skip is the end of the gap, and a repeated one the first."""
+    while local != local.astimezone(UTC).astimezone(local.tzinfo):
+        local += timedelta(minutes=1)
+    return local.timestamp()

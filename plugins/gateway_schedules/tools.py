@@ -1,0 +1,66 @@
+"""The agent's tools, which reach only the schedules of the chat that it is serving."""
+
+from typing import Any
+
+from pydantic import Field
+
+from gateway.api import Approval, Params, Tool, ToolCall, code_block, escape
+from gateway_schedules import wording
+from gateway_schedules.scheduler import Request, Scheduler
+
+
+class One(Params):
+    id: str = Field(max_length=100)
+
+
+class Tools:
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+
+    def listed(self) -> list[Tool[Any]]:
+        return [
+            Tool(
+                "schedule_create",
+                "Have a prompt sent to you in this chat later, once or repeatedly. Use it for "
+                "reminders, recurring work and periodic checks: unlike timers of your own, it "
+                "outlasts this conversation and restarts. The user is asked first.",
+                Request,
+                self.create,
+                self.approve,
+                repeatable=True,
+            ),
+            Tool(
+                "schedule_list",
+                "List this chat's schedules with their ids. Use it before adding or deleting one.",
+                Params,
+                self.listing,
+                repeatable=True,
+            ),
+            Tool(
+                "schedule_delete",
+                "Delete one of this chat's schedules, when it is no longer wanted.",
+                One,
+                self.delete,
+            ),
+        ]
+
+    def approve(self, call: ToolCall, request: Request) -> Approval:
+        draft = self._scheduler.draft(request, call.session.address, None, call.id)
+        detail = f"{escape(wording.when(draft))}\n{code_block(draft.prompt)}"
+        return Approval("Create a schedule", detail)
+
+    async def create(self, call: ToolCall, request: Request) -> str:
+        session = call.session
+        schedule = await self._scheduler.create(
+            request, session.address, session.requester, call.id
+        )
+        return f"Created schedule {schedule.id}. {wording.when(schedule)}."
+
+    async def listing(self, call: ToolCall, _: Params) -> str:
+        schedules = await self._scheduler.listing(call.session.address)
+        described = (f"{s.id}: {wording.when(s)}\n{s.prompt}" for s in schedules)
+        return "\n\n".join(described) or "This chat has no schedules."
+
+    async def delete(self, call: ToolCall, params: One) -> str:
+        await self._scheduler.delete(params.id, call.session.address)
+        return f"Deleted schedule {params.id}."
