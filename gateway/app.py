@@ -1,6 +1,7 @@
 """A gateway's life: the order in which its parts start, follow the config, and end."""
 
 import asyncio
+import importlib
 import logging
 import os
 import signal
@@ -19,7 +20,8 @@ from gateway.config.model import Config
 from gateway.config.problems import ConfigError
 from gateway.context import Context
 from gateway.contract.backend import Capability
-from gateway.control.gateway_operations import GatewayOperations
+from gateway.contract.markdown import escape
+from gateway.control.gateway_operations import GatewayOperations, HttpState
 from gateway.control.reloading import Reloader
 from gateway.control.session_operations import SessionOperations
 from gateway.control.socket_server import SocketServer
@@ -34,6 +36,7 @@ from gateway.version import version
 
 if TYPE_CHECKING:
     from gateway.tools.endpoint import ToolEndpoint
+    from gateway.web.server import WebServer
 
 log = logging.getLogger(__name__)
 
@@ -60,6 +63,9 @@ class App:
         self._core = core = Core(context)
         self._reloader = reloader = Reloader(core, source, self._follow_config)
         self._tool_endpoint: ToolEndpoint | None = None
+        self._web: WebServer | None = None
+        self._http = HttpState()
+        self._started = asyncio.Event()
         self._servers = AsyncExitStack()
         core.extensions.add_built_in(
             SessionCommands(core),
@@ -68,7 +74,7 @@ class App:
             WorkspaceCommands(core),
             GeneralCommands(core, reloader),
             Updates(core),
-            GatewayOperations(core, reloader),
+            GatewayOperations(core, reloader, self._http),
             SessionOperations(core),
         )
 
@@ -87,6 +93,7 @@ class App:
 
     async def _start(self, config_error: ConfigError | None) -> None:
         core = self._core
+        await self._follow_config_for_http()  # First, so that a port in use fails a start at once.
         await core.access.load()
         await self._follow_config_for_agents()
         await core.registry.start()
@@ -98,6 +105,7 @@ class App:
         control = SocketServer(core)
         self._servers.push_async_callback(control.close)
         await control.open()
+        self._started.set()
         if config_error:
             self._reloader.complain(config_error)
         else:
@@ -107,8 +115,33 @@ class App:
         core.tasks.spawn(housekeeping.run(core), "housekeeping")
 
     async def _follow_config(self) -> None:
+        try:
+            await self._follow_config_for_http()  # First, so that a withdrawn key ends at once.
+            self._http.error = None
+        except OSError as error:
+            self._complain_of_http(error)
         await self._follow_config_for_agents()
         await self._follow_config_for_people()
+
+    async def _follow_config_for_http(self) -> None:
+        settings = self._context.config.http
+        if settings and not self._web:
+            await asyncio.to_thread(importlib.import_module, "gateway.web.server")  # It is slow.
+            from gateway.web.server import WebServer
+
+            self._web = WebServer(self._core, settings, self._started)
+        if self._web:
+            try:
+                await self._web.follow(settings)
+            finally:
+                self._http.url = self._web.url
+
+    def _complain_of_http(self, error: OSError) -> None:
+        text = f"{error} It stays at {self._http.url}." if self._http.url else str(error)
+        log.error("%s", text)
+        if text != self._http.error:
+            self._http.error = text
+            self._core.alert(f"⚠️ {escape(text)}")
 
     async def _follow_config_for_agents(self) -> None:
         core, config = self._core, self._context.config
@@ -129,13 +162,19 @@ class App:
         core.extensions.run()
 
     def _reload_soon(self) -> None:
-        self._core.tasks.spawn(self._reloader.reload_quietly(), "reload")
+        async def reload() -> None:
+            await self._started.wait()
+            await self._reloader.reload_quietly()
+
+        self._core.tasks.spawn(reload(), "reload")
 
     async def _wind_down(self) -> None:
         core = self._core
         core.supervisor.open.clear()
         await core.tasks.close()
         await core.channels.stop_receiving()
+        if self._web:
+            await self._web.close()
         await core.dispatcher.close()
         await self._servers.aclose()
         if core.farewell == "stop":

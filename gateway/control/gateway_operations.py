@@ -1,11 +1,11 @@
 """Operations on the gateway as a whole."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from gateway.contract.extension import Extension, Operation, Params, UserError
+from gateway.contract.extension import Extension, NotFound, Operation, Params, UserError
 from gateway.contract.markdown import escape, shorten
 from gateway.control.reloading import Reloader
 from gateway.control.status import status
@@ -13,6 +13,12 @@ from gateway.core import Core
 from gateway.store import outbox, pairings
 
 RowId = Annotated[int, Field(ge=1, le=2**53)]
+
+
+@dataclass
+class HttpState:
+    url: str | None = None  #: Where the API is listening.
+    error: str | None = None  #: Why that is not where the config says.
 
 
 class Nothing(Params):
@@ -41,8 +47,8 @@ class OneLetter(Params):
 
 
 class GatewayOperations(Extension):
-    def __init__(self, core: Core, reloader: Reloader) -> None:
-        self._core, self._reloader = core, reloader
+    def __init__(self, core: Core, reloader: Reloader, http: HttpState) -> None:
+        self._core, self._reloader, self._http = core, reloader, http
         self.operations = [
             Operation("status", "The gateway's state", Nothing, self.status, ("GET", "/status")),
             Operation("reload", "Apply the config file", Reload, self.reload, ("POST", "/reload")),
@@ -60,10 +66,14 @@ class GatewayOperations(Extension):
         ]
 
     async def status(self, _: Nothing) -> dict[str, Any]:
-        return await status(self._core)
+        http = {"http_url": self._http.url, "http_error": self._http.error}
+        return await status(self._core) | http
 
     async def reload(self, params: Reload) -> dict[str, Any]:
-        return await self._reloader.reload(dry_run=params.dry_run)
+        report = await self._reloader.reload(dry_run=params.dry_run)
+        if self._http.error and not params.dry_run:
+            raise UserError(f"{self._http.error} Everything else has been applied.")
+        return report
 
     async def restart(self, _: Nothing) -> dict[str, Any]:
         self._core.end("restart")
@@ -118,12 +128,12 @@ class GatewayOperations(Extension):
     async def retry(self, params: Retry) -> dict[str, int]:
         count = await self._core.db.write(outbox.retry, params.id)
         if params.id and not count:
-            raise UserError(f"There is no undelivered letter {params.id}.")
+            raise NotFound(f"There is no undelivered letter {params.id}.")
         await self._core.courier.resume()
         return {"retried": count}
 
     async def drop(self, params: OneLetter) -> dict[str, int]:
         if not await self._core.db.write(outbox.drop, params.id):
-            raise UserError(f"There is no undelivered letter {params.id}.")
+            raise NotFound(f"There is no undelivered letter {params.id}.")
         await self._core.courier.resume()
         return {"dropped": 1}

@@ -2,26 +2,31 @@
 
 import time
 import uuid
+from contextvars import ContextVar
 from dataclasses import asdict
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from gateway.config.problems import unknown
-from gateway.contract.extension import Extension, Operation, Params, UserError
+from gateway.contract.extension import Extension, NotFound, Operation, Params, UserError
 from gateway.contract.markdown import escape
 from gateway.contract.messages import Sender
 from gateway.contract.views import Address
 from gateway.control.gateway_operations import Nothing, RowId
-from gateway.control.status import live_session, stored_session
+from gateway.control.status import approvals, listed_session, live_session
 from gateway.core import Core
-from gateway.sessions.machine import ask_cards, asks, background, lifecycle, prompts
+from gateway.sessions.machine import asks, background, lifecycle, prompts
+from gateway.sessions.machine.step import Step
+from gateway.sessions.runner import Runner
 from gateway.store import history, journal, sessions
 from gateway.store.inbox import Injected
 from gateway.store.outbox import Letter
 
 Count = Annotated[int, Field(ge=1, le=1000)]
 _OPERATOR = Sender("operator", "the operator")
+#: Whom the history names for an operation's effects.
+ASKER = ContextVar("asker", default=_OPERATOR)
 
 
 class Listing(Params):
@@ -49,7 +54,10 @@ class OneTask(One):
 
 class Verdict(One):
     approval: str
-    choice: str = Field(description="The `choice` of one of the approval's `choices`.")
+    choice: str | None = Field(None, description="The `choice` of one of its `choices`.")
+    text: str | None = Field(
+        None, max_length=20_000, description="Instead, for a question or a plan: your own words."
+    )
 
 
 class Period(Params):
@@ -111,14 +119,11 @@ class SessionOperations(Extension):
 
     async def listing(self, params: Listing) -> list[dict[str, Any]]:
         listed = await self._db.read(sessions.listing, archived=params.archived, limit=params.limit)
-        loaded = self._registry.loaded
-        return [
-            live_session(loaded[e.session.id]) if e.session.id in loaded else stored_session(e)
-            for e in listed
-        ]
+        return [listed_session(self._core, entry) for entry in listed]
 
     async def get(self, params: One) -> dict[str, Any]:
-        runner = await self._registry.get(params.session)
+        runner = await self._runner(params)
+        latest = await self._db.read(history.latest, runner.id, 1)
         turn = runner.state.turn
         return live_session(runner) | {
             "workspace": str(runner.view.workspace),
@@ -126,18 +131,19 @@ class SessionOperations(Extension):
             "model": runner.peek().model,
             "parent": runner.session.parent,
             "draft": self._core.context.redact.unfinished(turn.draft or turn.said) if turn else "",
+            "last_entry": latest[0]["id"] if latest else None,
             "usage": await self._db.read(history.usage_of, runner.id),
         }
 
     async def page(self, params: Page) -> list[dict[str, Any]]:
-        runner = await self._registry.get(params.session)
+        runner = await self._runner(params)
         return await self._db.read(history.latest, runner.id, params.limit, params.before)
 
     async def stop(self, params: One) -> dict[str, bool]:
-        return {"stopped": await (await self._registry.get(params.session)).step(prompts.stop)}
+        return {"stopped": await (await self._runner(params)).step(prompts.stop)}
 
     async def delete(self, params: One) -> dict[str, str]:
-        await self._core.catalog.delete(await self._registry.get(params.session), "the operator")
+        await self._core.catalog.delete(await self._runner(params), ASKER.get().name)
         return {"deleted": params.session}
 
     async def search(self, params: Search) -> list[dict[str, Any]]:
@@ -147,42 +153,22 @@ class SessionOperations(Extension):
         return await self._db.read(journal.latest, params.limit)
 
     async def lend(self, params: One) -> dict[str, Any]:
-        runner = await self._registry.get(params.session)
+        runner = await self._runner(params)
         if not runner.session.resume_id:
             raise UserError("That session has no conversation yet.")
         await self._core.catalog.release_process(runner)
         return asdict(runner.session)
 
     async def release(self, params: One) -> dict[str, str]:
-        await (await self._registry.get(params.session)).step(lifecycle.abandon)
+        await (await self._runner(params)).step(lifecycle.abandon)
         return {"released": params.session}
 
     async def asks(self, _: Nothing) -> list[dict[str, Any]]:
-        return [
-            {
-                "session": runner.id,
-                "approval": ask.token,
-                "kind": ask.asked.kind,
-                "title": question.text
-                if (question := ask_cards.question(ask))
-                else ask.asked.title,
-                "detail": ask.asked.detail,
-                "scope": ask.asked.scope,
-                "asked_at": ask.asked_at,
-                "choices": [
-                    {"label": button.label, "choice": button.data.rpartition(" ")[2]}
-                    for row in ask_cards.buttons(ask, runner.id)
-                    for button in row
-                ],
-            }
-            for runner in self._registry.active()
-            for ask in runner.state.asks.values()
-        ]
+        return [ask for runner in self._registry.active() for ask in approvals(runner)]
 
     async def answer(self, params: Verdict) -> dict[str, str]:
-        runner = await self._registry.get(params.session)
-        verdict = await runner.step(asks.pressed, params.approval, params.choice, _OPERATOR, True)
-        return {"verdict": verdict}
+        runner = await self._runner(params)
+        return {"verdict": await runner.step(_answer, params, ASKER.get())}
 
     async def tasks(self, _: Nothing) -> list[dict[str, Any]]:
         return [
@@ -192,7 +178,9 @@ class SessionOperations(Extension):
         ]
 
     async def stop_task(self, params: OneTask) -> dict[str, str]:
-        runner = await self._registry.get(params.session)
+        runner = await self._runner(params)
+        if params.task not in runner.state.tasks:
+            raise NotFound("That task has already ended.")
         return {"stopping": await runner.step(background.stop, params.task)}
 
     async def usage(self, params: Period) -> list[dict[str, Any]]:
@@ -212,8 +200,11 @@ class SessionOperations(Extension):
 
     async def outcome(self, params: Outcome) -> dict[str, Any]:
         if not (result := await self._core.dispatcher.outcome(params.key, params.wait)):
-            raise UserError("No prompt has that key.")
+            raise NotFound("No prompt has that key.")
         return {"session": result.session, "outcome": result.outcome, "text": result.answer}
+
+    async def _runner(self, params: One) -> Runner:
+        return await runner_of(self._core, params.session)
 
     async def _resolve(self, to: str | None) -> tuple[Address, str | None]:
         channels = self._core.context.config.channels
@@ -233,3 +224,26 @@ class SessionOperations(Extension):
         if not chat.replace("-", "").replace("_", "").isalnum():
             raise UserError(f"{chat[:40]!r} is not a chat id.")
         return Address(channel, chat), None
+
+
+async def runner_of(core: Core, session: str) -> Runner:
+    if not sessions.is_id(session):
+        raise NotFound(f"{session[:40]!r} is not a session id, which is 10 hex digits.")
+    return await core.registry.get(session)
+
+
+def _answer(step: Step, verdict: Verdict, by: Sender) -> str:
+    ask = next((ask for ask in step.state.asks.values() if ask.token == verdict.approval), None)
+    if not ask:
+        raise NotFound("This request has expired.")
+    if verdict.choice is not None and verdict.text is None:
+        return asks.pressed(step, verdict.approval, verdict.choice, by, True)
+    if verdict.choice is not None or not (verdict.text or "").strip():
+        raise UserError("Give either a `choice` or a `text`.")
+    if ask.asked.kind == "approval":
+        raise UserError("Only a question or a plan can be answered in words. Give a `choice`.")
+    wordy = (other for other in step.state.asks.values() if other.asked.kind != "approval")
+    if next(wordy) is not ask:
+        raise UserError("Answer this session's earlier question first.")
+    asks.typed(step, [], verdict.text or "", Sender(ask.requester or by.id, by.name), True)
+    return "Answered"

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from gateway.core import Core
+from gateway.sessions.machine import ask_cards
 from gateway.sessions.runner import Runner
 from gateway.store import inbox, outbox, sessions
 from gateway.store.sessions import Listed
@@ -43,6 +44,11 @@ async def status(core: Core) -> dict[str, Any]:
         "inbox": await core.db.read(inbox.depth),
         "outbox": await core.db.read(outbox.counts),
     }
+
+
+def listed_session(core: Core, entry: Listed) -> dict[str, Any]:
+    runner = core.registry.loaded.get(entry.session.id)
+    return live_session(runner) if runner else stored_session(entry)
 
 
 def stored_session(entry: Listed) -> dict[str, Any]:
@@ -87,3 +93,23 @@ def live_session(runner: Runner) -> dict[str, Any]:
         "restart_pending": view.restart_pending,
         "queued": len(state.held),
     }
+
+
+def approvals(runner: Runner) -> list[dict[str, Any]]:
+    return [
+        {
+            "session": runner.id,
+            "approval": ask.token,
+            "kind": ask.asked.kind,
+            "title": question.text if (question := ask_cards.question(ask)) else ask.asked.title,
+            "detail": ask.asked.detail,
+            "scope": ask.asked.scope,
+            "asked_at": ask.asked_at,
+            "choices": [
+                {"label": button.label, "choice": button.data.rpartition(" ")[2]}
+                for row in ask_cards.buttons(ask, runner.id)
+                for button in row
+            ],
+        }
+        for ask in runner.state.asks.values()
+    ]

@@ -1,0 +1,1 @@
+"""The HTTP API. It is imported only when the config has an [http] table."""

@@ -1,0 +1,111 @@
+"""Who gets in: the checks on a request's host, origin, key and rate."""
+
+import hashlib
+import ipaddress
+import math
+import time
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from gateway.config.model import HttpSettings
+from gateway.web.replies import Problem
+
+_ADDRESSES_REMEMBERED = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """Whoever holds one of the keys."""
+
+    key_name: str | None  #: None for the admin key.
+    agents: tuple[str, ...] = ()  #: Those that a named key is limited to.
+
+    @property
+    def admin(self) -> bool:
+        return self.key_name is None
+
+
+class Allowance:
+    """So many requests a minute for each spender, who may save up one minute's worth."""
+
+    def __init__(self) -> None:
+        self._owed: dict[object, tuple[float, float]] = {}
+
+    def check(self, spender: object, per_minute: int, what: str) -> None:
+        if (excess := self._debt(spender, per_minute) + 1 - per_minute) > 0:
+            seconds = str(math.ceil(excess * 60 / per_minute))
+            message = f"More than {per_minute} {what} a minute. Try again in {seconds} s."
+            raise Problem(429, message, {"Retry-After": seconds})
+
+    def spend(self, spender: object, per_minute: int) -> None:
+        debt = self._debt(spender, per_minute)
+        self._owed.pop(spender, None)
+        self._owed[spender] = debt + 1, time.monotonic()
+        if len(self._owed) > _ADDRESSES_REMEMBERED:
+            del self._owed[next(iter(self._owed))]
+
+    def _debt(self, spender: object, per_minute: int) -> float:
+        debt, at = self._owed.get(spender, (0.0, 0.0))
+        return max(0.0, min(debt, per_minute) - (time.monotonic() - at) * per_minute / 60)
+
+
+class Gate:
+    def __init__(self, settings: HttpSettings) -> None:
+        self._requests, self._guesses = Allowance(), Allowance()
+        self.follow(settings)
+
+    def follow(self, settings: HttpSettings) -> None:
+        self._per_minute = settings.requests_per_minute
+        keys = [(settings.admin_key, Caller(None))]
+        keys += [(key.key, Caller(name, key.agents)) for name, key in settings.keys.items()]
+        # A look-up by digest takes no longer for a guess that is nearly right.
+        self._callers = {_digest(key.get_secret_value()): caller for key, caller in keys}
+
+    def identify(self, request: web.Request) -> Caller | None:
+        scheme, _, key = request.headers.get("Authorization", "").partition(" ")
+        return self._callers.get(_digest(key)) if scheme.lower() == "bearer" and key else None
+
+    def admit(self, request: web.Request) -> Caller:
+        _refuse_other_sites(request)
+        # Before the key is looked at, or the answer would still tell a good guess from a bad one.
+        self._guesses.check(request.remote, self._per_minute, "wrong keys from your address")
+        if not (caller := self.identify(request)):
+            if "Authorization" not in request.headers:
+                raise unauthorized('This needs a key, sent as "Authorization: Bearer KEY".')
+            self._guesses.spend(request.remote, self._per_minute)
+            raise unauthorized('That is not a key of this gateway, sent as "Bearer KEY".')
+        self._requests.check(caller.key_name, self._per_minute, "requests")
+        self._requests.spend(caller.key_name, self._per_minute)
+        return caller
+
+
+def unauthorized(message: str) -> Problem:
+    return Problem(401, message, {"WWW-Authenticate": "Bearer"})
+
+
+def refuse_other_names(request: web.Request, own_name: str) -> None:
+    """For a loopback port. Any site can point its own name at loopback, but not these names."""
+    host = request.headers.get("Host", own_name).lower()
+    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        if name not in ("localhost", own_name.lower()):
+            advice = "Use localhost or an IP address. A proxy must send one as Host."
+            raise Problem(421, f"This port does not answer to that name. {advice}") from None
+
+
+def _refuse_other_sites(request: web.Request) -> None:
+    """Browsers name the page behind a request in one of these headers. Programs send neither."""
+    headers = request.headers
+    if site := headers.get("Sec-Fetch-Site"):
+        own = site in ("same-origin", "none")
+    else:
+        own = "Origin" not in headers or headers["Origin"].partition("://")[2] == request.host
+    if not own:
+        raise Problem(403, "Requests from other sites' pages are refused.")
+
+
+def _digest(key: str) -> bytes:
+    return hashlib.sha256(key.strip().encode(errors="surrogateescape")).digest()

@@ -1,0 +1,85 @@
+"""One listening port and its connections."""
+
+import asyncio
+import ipaddress
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from aiohttp import web
+
+from gateway.web.routes import LARGEST_BODY
+
+_IDLE_CONNECTION = 75.0
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "font-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "Server": "gateway",
+    "X-Content-Type-Options": "nosniff",
+}
+
+Handler = Callable[["Listener", web.Request], Awaitable[web.StreamResponse]]
+
+
+class Listener:
+    def __init__(self, host: str, port: int, handler: Handler) -> None:
+        self.host, self.port, self._handler = host, port, handler
+        self.loopback = True
+        #: Whether it is on its way out, so that its callers should wait for nothing more.
+        self.retired = False
+        self._handling: set[asyncio.Task[Any]] = set()
+        app = web.Application(client_max_size=LARGEST_BODY)
+        # Reloads change the routes, and aiohttp's own table is frozen once it serves.
+        app.router.add_route("*", r"/{path:[\s\S]*}", self._handle)
+        app.on_response_prepare.append(_add_headers)
+        self._runner = web.AppRunner(
+            app,
+            access_log=None,
+            auto_decompress=False,
+            handler_cancellation=True,
+            keepalive_timeout=_IDLE_CONNECTION,
+            shutdown_timeout=0.05,
+        )
+
+    @property
+    def url(self) -> str:
+        return f"http://{f'[{self.host}]' if ':' in self.host else self.host}:{self.port}"
+
+    async def listen(self) -> None:
+        if not self._runner.server:
+            await self._runner.setup()
+        try:
+            await web.TCPSite(self._runner, self.host, self.port).start()
+        except BaseException:
+            await self.stop_listening()
+            raise
+        bound = [ipaddress.ip_address(address[0]) for address in self._runner.addresses]
+        self.loopback = all(address.is_loopback for address in bound)
+
+    async def stop_listening(self) -> None:
+        for site in self._runner.sites:
+            await site.stop()
+
+    async def close(self, patience: float) -> None:
+        """Give the requests under way a moment to be answered, and then hang up on everybody."""
+        try:
+            await self.stop_listening()
+            if self._handling:
+                await asyncio.wait(self._handling, timeout=patience)
+        finally:
+            await self._runner.cleanup()
+
+    async def _handle(self, request: web.Request) -> web.StreamResponse:
+        if task := asyncio.current_task():
+            self._handling.add(task)
+            task.add_done_callback(self._handling.discard)
+        return await self._handler(self, request)
+
+
+async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)

@@ -1,0 +1,134 @@
+"""Figures for Prometheus: events are counted as they happen, and the rest is read at a scrape."""
+
+import collections
+from collections.abc import Iterator, Mapping
+from sqlite3 import Connection, Row
+from typing import get_args
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from gateway.bus import DeliveryFailed
+from gateway.contract.agent_events import Outcome, TaskKind
+from gateway.contract.views import State
+from gateway.control.gateway_operations import Nothing
+from gateway.core import Core
+from gateway.sessions.machine.step import Spent
+from gateway.store import inbox, outbox
+from gateway.web.processes import Process, Processes
+from gateway.web.routes import Call, Route
+
+_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+_TURN_SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
+
+
+class Metrics:
+    def __init__(self, core: Core, processes: Processes) -> None:
+        self._core, self._processes = core, processes
+        self._turns = Counter("gateway_turns", "Turns that have ended.", ["outcome"], registry=None)
+        self._latency = Histogram(
+            "gateway_turn_seconds",
+            "From a session taking a message to the end of its turn.",
+            buckets=_TURN_SECONDS,
+            registry=None,
+        )
+        self._failures = Counter(
+            "gateway_delivery_failures", "Failed attempts to deliver.", ["channel"], registry=None
+        )
+        self._read: list[Metric] = []
+        self._registry = CollectorRegistry()
+        for collector in (self._turns, self._latency, self._failures, self):
+            self._registry.register(collector)
+        for outcome in get_args(Outcome):
+            self._turns.labels(outcome)
+        core.context.bus.listen(Spent, self._spent)
+        core.context.bus.listen(DeliveryFailed, lambda e: self._failures.labels(e.channel).inc())
+        content = {"text/plain": {"schema": {"type": "string"}}}
+        self.route = Route(
+            name="metrics",
+            description="Figures for Prometheus",
+            method="GET",
+            path="/metrics",
+            params=Nothing,
+            handle=self._scrape,
+            responses={"200": {"description": "Prometheus's text format.", "content": content}},
+        )
+
+    def collect(self) -> list[Metric]:
+        return self._read
+
+    def _spent(self, event: Spent) -> None:
+        self._turns.labels(event.outcome).inc()
+        self._latency.observe(event.seconds)
+
+    async def _scrape(self, _: Call, __: Nothing) -> web.Response:
+        core = self._core
+        for channel in core.context.config.channels:
+            self._failures.labels(channel)  # A series that begins at zero shows its first failure.
+        stored, processes = await core.db.read(_stored), await self._processes.tree()
+        self._read = [*stored, *self._live(), *self._memory(processes)]
+        text = core.context.redact(generate_latest(self._registry).decode())
+        return web.Response(body=text.encode(), headers={"Content-Type": _CONTENT_TYPE})
+
+    def _live(self) -> Iterator[Metric]:
+        core = self._core
+        active = core.registry.active()
+        views = [runner.view for runner in active]
+        states = collections.Counter(view.state for view in views)
+        tasks = collections.Counter(task.kind for view in views for task in view.background)
+        healthy = dict.fromkeys(core.channels.broken, False)
+        healthy |= {link.name: link.healthy for link in core.channels.configured()}
+        yield _gauge(
+            "channel_healthy", "1 if it is in touch with its platform.", "channel", healthy
+        )
+        live = {state: states[state] for state in get_args(State) if state != "stopped"}
+        yield _gauge("sessions", "Sessions that are not stopped.", "state", live)
+        kinds = {kind: tasks[kind] for kind in get_args(TaskKind)}
+        yield _gauge("background_tasks", "Agents' background tasks.", "kind", kinds)
+        for name, meaning, value in (
+            ("queued_messages", "Waiting for a turn.", sum(len(r.state.held) for r in active)),
+            ("open_approvals", "Waiting for a person.", sum(len(r.state.asks) for r in active)),
+            ("pending_restarts", "Agents on old settings.", sum(v.restart_pending for v in views)),
+            ("start_time_seconds", "When this gateway started.", core.started_at),
+        ):
+            yield GaugeMetricFamily(f"gateway_{name}", meaning, value)
+
+    def _memory(self, processes: list[Process]) -> Iterator[Metric]:
+        own = {p.role: p.memory for p in processes if p.role and p.parent is None}
+        yield _gauge("memory_bytes", "The gateway's and the host's own memory.", "process", own)
+        totals = collections.Counter[str | None]()
+        for process in processes:
+            totals[process.session] += process.memory
+        sessions = GaugeMetricFamily(
+            "gateway_session_memory_bytes",
+            "The memory of a session's agent and its descendants.",
+            labels=["session", "agent"],
+        )
+        for runner in self._core.registry.active():
+            if runner.id in totals:
+                sessions.add_metric([runner.id, runner.session.agent], totals[runner.id])
+        yield sessions
+
+
+def _stored(db: Connection) -> list[Metric]:
+    tokens = CounterMetricFamily("gateway_tokens", "Tokens used.", labels=["agent", "direction"])
+    cost = CounterMetricFamily("gateway_cost_usd", "Cost, as agents report it.", labels=["agent"])
+    rows: list[Row] = db.execute(
+        "SELECT agent, total(input_tokens), total(output_tokens), total(cost_usd)"
+        " FROM usage GROUP BY agent"
+    ).fetchall()
+    for agent, read, written, dollars in rows:
+        tokens.add_metric([agent, "input"], read)
+        tokens.add_metric([agent, "output"], written)
+        cost.add_metric([agent], dollars)
+    unread = GaugeMetricFamily("gateway_inbox_messages", "Not yet with a session.", inbox.depth(db))
+    unsent = _gauge("outbox_letters", "Not yet delivered.", "state", outbox.counts(db))
+    return [tokens, cost, unread, unsent]
+
+
+def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"gateway_{name}", meaning, labels=[label])
+    for labelled, value in values.items():
+        family.add_metric([labelled], value)
+    return family

@@ -1,0 +1,150 @@
+"""Routes: finding the one for a request, and reading its arguments."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, get_args, get_origin
+
+import pydantic_core
+from aiohttp import web
+from pydantic import ValidationError
+
+from gateway.contract.extension import Params
+from gateway.serial import explain, well_formed
+from gateway.tasks import Tasks, wait_for
+from gateway.web.gate import Caller
+from gateway.web.replies import Problem
+
+API = "/api/v1"
+LARGEST_BODY = 2**20
+_BODY_PATIENCE = 30.0
+
+
+@dataclass(eq=False)
+class Call:
+    """A request that has been let in."""
+
+    request: web.Request
+    caller: Caller
+    #: Raises `Problem` once the key has been withdrawn, or the port is closing.
+    verify: Callable[[], None]
+    tasks: Tasks
+    woken: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def pause(self, seconds: float) -> None:
+        """Sleep until woken, but no longer than this."""
+        await wait_for(self.woken, seconds)
+        self.verify()
+
+    async def see_through(self, work: Awaitable[object]) -> object:
+        """Do something that the caller's hanging up must not leave half done."""
+
+        async def attempt() -> object:
+            try:
+                return await work
+            except Exception as error:  # It is for the caller to hear, not for the task's owner.
+                return error
+
+        result = await asyncio.shield(self.tasks.spawn(attempt(), "HTTP request"))
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+
+@dataclass(frozen=True, kw_only=True)
+class Route:
+    name: str
+    description: str
+    method: str
+    path: str
+    params: type[Params]
+    #: Returns a response, or data to be sent as JSON.
+    handle: Callable[[Call, Any], Awaitable[object]]
+    admin_only: bool = True
+    #: For the OpenAPI document: what request headers mean, and any responses but plain JSON.
+    headers: Mapping[str, str] = field(default_factory=dict)
+    responses: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def segments(self) -> list[str]:
+        return self.path.split("/")[1:]
+
+    @cached_property
+    def placeholders(self) -> list[str]:
+        return [segment[1:-1] for segment in self.segments if segment.startswith("{")]
+
+    def match(self, segments: Sequence[str]) -> dict[str, str] | None:
+        if len(segments) != len(self.segments):
+            return None
+        values = {}
+        for own, given in zip(self.segments, segments, strict=True):
+            if own.startswith("{") and given:
+                values[own[1:-1]] = well_formed(given)
+            elif own != given:
+                return None
+        return values
+
+
+def find(routes: Iterable[Route], request: web.Request) -> tuple[Route, dict[str, str]]:
+    """The route and the values in its path. A literal segment outranks a placeholder."""
+    segments = request.rel_url.parts[1:]
+    found = [(route, values) for route in routes if (values := route.match(segments)) is not None]
+    for route, values in sorted(found, key=lambda match: len(match[1])):
+        if route.method == request.method:
+            return route, values
+    if not found:
+        raise Problem(404, f"There is no such route. {API}/openapi.json lists them.")
+    allowed = ", ".join(sorted({route.method for route, _ in found}))
+    raise Problem(405, f"This route takes {allowed}.", {"Allow": allowed})
+
+
+async def arguments(route: Route, request: web.Request, in_path: Mapping[str, str]) -> Params:
+    """The path's values, the query's and the body's, taken together."""
+    given: dict[str, Any] = dict(in_path)
+    for source in (_query(route, request), await _body(request)):
+        for name, value in source.items():
+            if given.setdefault(name, value) != value:
+                raise Problem(400, f"{name[:40]}: given twice, with different values")
+    try:
+        return route.params.model_validate(given)
+    except ValidationError as error:
+        raise Problem(400, explain(error)) from None
+
+
+def _query(route: Route, request: web.Request) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name in dict.fromkeys(request.query):
+        values = [well_formed(value) for value in request.query.getall(name)]
+        known = route.params.model_fields.get(name)
+        several = len(values) > 1 or (known and _is_list(known.annotation))
+        found[well_formed(name)] = values if several else values[0]
+    return found
+
+
+def _is_list(annotation: object) -> bool:
+    origin = get_origin(annotation)
+    return origin in (list, tuple, set, frozenset, Sequence) or (
+        origin is not None and any(map(_is_list, get_args(annotation)))
+    )
+
+
+async def _body(request: web.Request) -> dict[str, Any]:
+    too_large = Problem(413, f"A request's body is at most {LARGEST_BODY:,} bytes.")
+    if (request.content_length or 0) > LARGEST_BODY:
+        raise too_large
+    if request.headers.get("Content-Encoding", "identity") != "identity":
+        raise Problem(415, "A request's body cannot be compressed.")
+    try:
+        async with asyncio.timeout(_BODY_PATIENCE):
+            raw = await request.read()
+        body = pydantic_core.from_json(raw, allow_inf_nan=False) if raw.strip() else {}
+    except web.HTTPRequestEntityTooLarge:
+        raise too_large from None
+    except TimeoutError:
+        raise Problem(408, f"The body did not arrive within {_BODY_PATIENCE:g} s.") from None
+    except (ValueError, web.RequestPayloadError) as error:
+        raise Problem(400, f"The body is not JSON: {error}") from None
+    if not isinstance(body, dict):
+        raise Problem(400, "The body must be a JSON object.")
+    return body

@@ -1,0 +1,252 @@
+"""The port itself: who gets in, what is refused, and how it follows the config."""
+
+import asyncio
+import contextlib
+import signal
+import socket
+from dataclasses import replace
+
+import aiohttp
+import pytest
+
+from gateway.testing import Say, eventually
+from gateway.web import gate
+from gateway.web.replies import Problem
+from tests.web.client import ADMIN_KEY, LIMITED_KEY, MESSAGES, free_port, install_plugin
+
+STATUS = "/api/v1/status"
+PLUGIN = """
+from gateway.api import Extension, NotFound, Operation, Params, hookimpl
+
+class Shelf(Params):
+    name: str
+    tags: list[str] = []
+
+class Shelves(Extension):
+    def __init__(self):
+        self.operations = [
+            Operation("shelves.get", "A shelf", Shelf, self.get, ("GET", "/shelves/{name}")),
+            Operation("shelves.all", "All", Params, self.everything, ("GET", "/shelves/all")),
+        ]
+
+    async def get(self, params):
+        if params.name == "missing":
+            raise NotFound("There is no such shelf.")
+        if params.name == "broken":
+            raise RuntimeError(params.tags[0])
+        return params.model_dump()
+
+    async def everything(self, params):
+        return "x" * 2**24
+
+@hookimpl
+def register_extension():
+    return Shelves()
+"""
+
+
+@contextlib.contextmanager
+def occupied_port():
+    with socket.create_server(("127.0.0.1", 0)) as squatter:
+        yield squatter.getsockname()[1]
+
+
+async def test_nothing_but_health_is_had_without_the_right_key(gateway, api):
+    gateway.config["http"]["keys"] = {"ci": {"key": LIMITED_KEY, "agents": ["main"]}}
+    await gateway.start()
+    nobody, limited = replace(api, key=None), replace(api, key=LIMITED_KEY)
+
+    def routes(document):
+        return {(m.upper(), path) for path, methods in document["paths"].items() for m in methods}
+
+    everything = routes((await api.get("/api/v1/openapi.json")).json) - {("GET", "/health")}
+    permitted = routes((await limited.get("/api/v1/openapi.json")).json)
+    assert {("GET", STATUS), ("GET", "/metrics"), ("GET", "/api/v1/history")} <= (
+        everything - permitted
+    )
+    for method, path in everything:
+        for stranger in (nobody, replace(api, key="a-wrong-key"), replace(api, key="ключ")):
+            assert (await stranger.request(method, path)).status == 401, path
+        if (method, path) not in permitted:
+            assert (await limited.request(method, path)).status == 403, path
+    assert (await nobody.get("/health")).json == {"status": "ok"}
+
+    own = f"127.0.0.1:{api.port}"
+    for status, headers in [
+        (200, {"Origin": f"http://{own}"}),
+        (200, {"Host": f"localhost:{api.port}"}),
+        (200, {"Host": f"[::1]:{api.port}"}),
+        (200, {"Origin": "https://behind-a-proxy.example", "Sec-Fetch-Site": "same-origin"}),
+        (403, {"Origin": "https://elsewhere.example"}),
+        (403, {"Origin": "null"}),
+        (403, {"Sec-Fetch-Site": "same-site"}),
+        (421, {"Host": f"rebound.example:{api.port}", "Sec-Fetch-Site": "same-origin"}),
+        (421, {"Host": "127.0.0.1.rebound.example"}),
+    ]:
+        answer = await api.get(STATUS, headers=headers)
+        assert answer.status == status, headers
+        assert "Access-Control-Allow-Origin" not in answer.headers
+
+
+async def test_bad_requests_are_told_what_is_wrong(gateway, model, api):
+    await gateway.start()
+
+    async def endless():
+        for _ in range(20):
+            yield b" " * 2**16
+
+    for status, reason, method, path, options in [
+        (400, "not JSON", "POST", MESSAGES, {"data": "{"}),
+        (400, "not JSON", "POST", MESSAGES, {"data": b'{"text": "\xff"}'}),
+        (400, "not JSON", "POST", MESSAGES, {"data": '{"text": "\\ud800"}'}),
+        (400, "not JSON", "POST", MESSAGES, {"data": "[" * 100_000}),
+        (400, "JSON object", "POST", MESSAGES, {"json": ["hello"]}),
+        (400, "text: Field required", "POST", MESSAGES, {}),
+        (400, "1 to 200,000", "POST", MESSAGES, {"json": {"text": "  "}}),
+        (400, "200000", "POST", MESSAGES, {"json": {"text": "x" * 200_001}}),
+        (400, "chat:", "POST", MESSAGES, {"json": {"text": "x", "chat": "../up"}}),
+        (400, "txet:", "POST", MESSAGES, {"json": {"text": "x", "txet": "x"}}),
+        (400, "agent: given twice", "POST", MESSAGES, {"json": {"text": "x", "agent": "other"}}),
+        (400, "Idempotency", "POST", f"{MESSAGES}?text=x", {"headers": {"Idempotency-Key": "é"}}),
+        (400, "limit:", "GET", "/api/v1/sessions?limit=0", {}),
+        (404, "main", "POST", "/api/v1/agents/mian/messages", {"json": {"text": "x"}}),
+        (404, "no message", "GET", f"{MESSAGES}/unknown", {}),
+        (404, "no session", "GET", "/api/v1/sessions/0123456789", {}),
+        (404, "not a session id", "GET", "/api/v1/sessions/a%2Fb%0A%FF", {}),
+        (404, "no undelivered letter", "DELETE", "/api/v1/outbox/5", {}),
+        (404, "no such route", "POST", "/api/v1/stop", {}),
+        (405, "takes GET", "DELETE", STATUS, {}),
+        (413, "at most", "POST", MESSAGES, {"data": endless()}),
+        (
+            413,
+            "at most",
+            "POST",
+            MESSAGES,
+            {"data": endless(), "headers": {"Content-Length": str(20 * 2**16)}},
+        ),
+        (415, "compressed", "POST", MESSAGES, {"json": {"text": "x"}, "compress": True}),
+    ]:
+        answer = await api.request(method, path, **options)
+        assert (answer.status, reason in answer.json["error"]) == (status, True), answer
+    assert (await api.get(STATUS)).json["sessions"] == model.calls == []
+
+
+async def test_the_port_keys_and_routes_follow_reloads(gateway, api, chat):
+    install_plugin(gateway, "shelves", PLUGIN)
+    http = gateway.config.pop("http")
+    gateway.config["plugins"]["shelves"] = {"enabled": False}
+    await gateway.start()
+
+    async def reload(**changes):
+        gateway.config["http"] = http
+        http.update(changes)
+        gateway.save()
+        return await gateway.call("reload")
+
+    async def is_closed(port):
+        with pytest.raises(aiohttp.ClientConnectionError):
+            async with aiohttp.ClientSession() as fresh:
+                await replace(api, session=fresh, port=port).get("/health")
+
+    await is_closed(api.port)
+    await reload()
+    assert (await api.get("/api/v1/shelves/top")).status == 404
+    gateway.config["plugins"]["shelves"]["enabled"] = True
+    await reload()
+    assert (await api.get("/api/v1/shelves/a%2Fb?tags=x")).json == {"name": "a/b", "tags": ["x"]}
+    assert (await api.get("/api/v1/shelves/missing")).status == 404
+    broken = await api.get(f"/api/v1/shelves/broken?tags={ADMIN_KEY}")
+    assert (broken.status, broken.json["error"]) == (500, "That went wrong: (redacted)")
+    assert "/api/v1/shelves/{name}" in (await api.get("/api/v1/openapi.json")).json["paths"]
+
+    async with api.stream("/api/v1/events") as stream:
+        await stream.next("status")
+        with occupied_port() as taken:
+            with pytest.raises(AssertionError, match=f"{taken}: address already in use"):
+                await reload(port=taken, admin_key="the-next-admin-key")
+            await chat.sees("cannot listen")
+            await stream.end()
+            assert (await api.get(STATUS)).status == 401
+            api.key = "the-next-admin-key"
+            assert str(taken) in (await api.get(STATUS)).json["http_error"]
+            await reload(port=api.port)
+
+    await reload(host="localhost")
+    http["port"] = free_port()
+    gateway.save()
+    assert (await api.post("/api/v1/reload")).status == 200
+    await is_closed(api.port)
+    api.port = http["port"]
+    assert (await api.get(STATUS)).json["http_error"] is None
+
+    await reload(requests_per_minute=1)
+    answers = [await api.get(STATUS) for _ in range(3)]
+    assert (answers[-1].status, int(answers[-1].headers["Retry-After"]) > 0) == (429, True)
+    guesser = replace(api, key="a-wrong-key")
+    assert "wrong keys" in [await guesser.get(STATUS) for _ in range(3)][-1].json["error"]
+
+    del gateway.config["http"]
+    gateway.save()
+    await gateway.call("reload")
+    await is_closed(api.port)
+    chat.say("/status")
+    await chat.sees("Gateway: up")
+
+
+async def test_a_port_in_use_fails_the_start_and_leaves_no_process(gateway, api):
+    with occupied_port() as gateway.config["http"]["port"]:
+        gateway.save()
+        result = await gateway.cli("run")
+    assert result.code == 1
+    assert f"127.0.0.1:{gateway.config['http']['port']}: address already in use" in result.stderr
+    assert "Traceback" not in result.stderr
+    assert not gateway.processes()
+
+
+async def test_no_connected_client_holds_up_a_shutdown(gateway, model, api):
+    install_plugin(gateway, "shelves", PLUGIN)
+    go_on = asyncio.Event()
+    model.script("cue-slow", Say("Worth the wait.", gate=go_on))
+    await gateway.start()
+    headers = f"HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {ADMIN_KEY}\r\n"
+    openings = [
+        "",
+        "GET /hea",
+        f"GET /health {headers}\r\n",
+        f"GET /api/v1/events {headers}\r\n",
+        f"GET /api/v1/shelves/all {headers}\r\n",  # Far more than fits, and it is never read.
+        f"POST {MESSAGES} {headers}Content-Length: 100\r\n\r\n{{",
+    ]
+    with contextlib.ExitStack() as clients:
+        for opening in openings:
+            client = clients.enter_context(socket.create_connection(("127.0.0.1", api.port)))
+            client.sendall(opening.encode())
+        waiting = asyncio.create_task(api.post(MESSAGES, {"text": "cue-slow"}))
+        await model.wait_for("cue-slow")
+        # Each of those would last at least 30 s if it were waited for.
+        async with asyncio.timeout(25):
+            await gateway.kill(signal.SIGTERM)
+
+    cut_short = await waiting
+    assert cut_short.status == 503
+    assert "Traceback" not in gateway.log
+    go_on.set()
+    await eventually(lambda: model.calls_for("cue-slow")[0].done.is_set(), "the model's answer")
+    await gateway.start()
+    answer = await api.get(f"{cut_short.headers['Location']}?wait=60")
+    assert answer.json["text"] == "Worth the wait."
+
+
+def test_an_allowance_comes_back_with_time_and_is_each_spenders_own(monkeypatch):
+    now = [1000.0]
+    monkeypatch.setattr(gate.time, "monotonic", lambda: now[0])
+    allowance = gate.Allowance()
+    for _ in range(6):
+        allowance.check("busy", 6, "requests")
+        allowance.spend("busy", 6)
+    with pytest.raises(Problem) as refusal:
+        allowance.check("busy", 6, "requests")
+    assert refusal.value.headers == {"Retry-After": "10"}
+    allowance.check("quiet", 6, "requests")
+    now[0] += 10
+    allowance.check("busy", 6, "requests")
