@@ -16,6 +16,7 @@ from gateway.host.orphans import end_trees, find_orphans
 from gateway.host.records import Record, load_records
 from gateway.host.requests import Operation, Request, shutting_down
 from gateway.host.results import Cause, Exit
+from gateway.host.terminal import Terminals
 from gateway.host.tree import Census, new_marker
 from gateway.host.wire import Frame
 
@@ -24,12 +25,18 @@ log = logging.getLogger(__name__)
 
 class Agents:
     def __init__(
-        self, state_dir: Path, limits: Limits, nursery: Nursery, on_change: Callable[[], None]
+        self,
+        state_dir: Path,
+        limits: Limits,
+        nursery: Nursery,
+        terminals: Terminals,
+        on_change: Callable[[], None],
     ) -> None:
         self._state_dir = state_dir
         self._scope = paths.fingerprint(state_dir)
         self._limits = limits
         self._nursery = nursery
+        self._terminals = terminals
         self._on_change = on_change
         self._launches: dict[str, Launch] = {}
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -86,7 +93,10 @@ class Agents:
                     if self._closing:
                         raise shutting_down()
                     launch = Launch(record, self._limits, self._on_change)
-                    launch.attach(self._nursery.start(command, record.marker))
+                    if request.optional("terminal", bool):
+                        launch.attach_terminal(self._terminals, command)
+                    else:
+                        launch.attach(self._nursery.start(command, record.marker))
                 except HostError:
                     await asyncio.to_thread(record.delete)
                     raise

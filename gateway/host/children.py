@@ -1,13 +1,16 @@
 """Starting children and learning of their exits, with no thread and no polling."""
 
 import asyncio
+import fcntl
 import os
 import signal
 import subprocess
+import termios
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import IO
+from functools import partial
+from typing import IO, Any
 
 import psutil
 
@@ -25,21 +28,27 @@ class Command:
 
 
 @dataclass(frozen=True, slots=True)
-class Child:
+class Root:
+    """The process from which a tree grows."""
+
     pid: int
     born: float
     tree: Tree
-    stdin: IO[bytes]
-    stdout: IO[bytes]
-    stderr: IO[bytes]
-    exited: asyncio.Future[int]
-    """The root's exit code, or its signal negated."""
+    exited: asyncio.Future[Any]
+    """Its exit code, or its signal negated, or None if it was another host's child."""
 
     async def status(self) -> int | None:
         """After a teardown, return what `exited` holds, or None if no exit is seen in time."""
         if not self.exited.done():
             await asyncio.wait([self.exited], timeout=EXIT_WAIT)
         return self.exited.result() if self.exited.done() else None
+
+
+@dataclass(frozen=True, slots=True)
+class Child(Root):
+    stdin: IO[bytes]
+    stdout: IO[bytes]
+    stderr: IO[bytes]
 
 
 class Nursery:
@@ -51,30 +60,45 @@ class Nursery:
         self._running: dict[int, tuple[subprocess.Popen[bytes], asyncio.Future[int]]] = {}
         self._loop.add_signal_handler(signal.SIGCHLD, self._reap)
 
-    def start(self, command: Command, marker: str) -> Child:
-        """Start a command on pipes, as the leader of a new session."""
+    def start(self, command: Command, marker: str, *, merged: bool = False) -> Child:
+        """Start a command on pipes. If `merged`, its `stderr` is its `stdout`."""
+        pipe, errors = subprocess.PIPE, subprocess.STDOUT if merged else subprocess.PIPE
+        process, root = self._start(command, marker, stdin=pipe, stdout=pipe, stderr=errors)
+        assert process.stdin and process.stdout
+        pipes = process.stdin, process.stdout, process.stderr or process.stdout
+        return Child(root.pid, root.born, root.tree, root.exited, *pipes)
+
+    def start_on(
+        self, command: Command, marker: str, stdin: int, output: int, *, terminal: bool = False
+    ) -> Root:
+        """Start a command on descriptors. With `terminal`, `stdin` is its controlling terminal."""
+        # One system call takes no lock, so it is safe between fork and exec despite our threads.
+        claim = partial(fcntl.ioctl, 0, termios.TIOCSCTTY, 0) if terminal else None
+        streams = {"stdin": stdin, "stdout": output, "stderr": output}
+        return self._start(command, marker, preexec_fn=claim, **streams)[1]
+
+    def _start(
+        self, command: Command, marker: str, **options: Any
+    ) -> tuple[subprocess.Popen[bytes], Root]:
+        """Every child leads a new session."""
         try:
             process = subprocess.Popen(
                 command.argv,
                 bufsize=0,
                 cwd=command.cwd,
                 env={**command.env, MARKER: marker},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
                 start_new_session=True,
+                **options,
             )
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, subprocess.SubprocessError) as error:
             raise SpawnFailed(_explain(command, error)) from error
-        assert process.stdin and process.stdout and process.stderr
         exited: asyncio.Future[int] = self._loop.create_future()
         self._running[process.pid] = process, exited
         root, born = None, 0.0
         with suppress(psutil.Error, OSError):  # The marker still finds a root that hides.
             root = psutil.Process(process.pid)
             born = root.create_time()
-        tree = Tree(self._census, marker, root)
-        return Child(process.pid, born, tree, process.stdin, process.stdout, process.stderr, exited)
+        return process, Root(process.pid, born, Tree(self._census, marker, root), exited)
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):
@@ -86,7 +110,7 @@ class Nursery:
                     exited.set_result(process.returncode)
 
 
-def _explain(command: Command, error: OSError | ValueError) -> str:
+def _explain(command: Command, error: Exception) -> str:
     cause = str(error)
     if isinstance(error, OSError) and error.strerror:
         cause = error.strerror

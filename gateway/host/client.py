@@ -92,10 +92,19 @@ class HostClient:
         return HostInfo(reply["pid"], reply["protocol"], reply["build"])
 
     async def spawn(
-        self, launch: str, argv: Sequence[str], *, cwd: str, env: Mapping[str, str]
+        self,
+        launch: str,
+        argv: Sequence[str],
+        *,
+        cwd: str,
+        env: Mapping[str, str],
+        terminal: bool = False,
     ) -> int:
         """Start a process and return its pid. Until forgotten, a launch never starts twice."""
-        reply = await self.request("spawn", launch=launch, argv=list(argv), cwd=cwd, env=dict(env))
+        fields = {"launch": launch, "argv": list(argv), "cwd": cwd, "env": dict(env)}
+        reply = (
+            await self._call("spawn", {**fields, "terminal": terminal}, REQUEST_TIMEOUT)
+        ).header
         return int(reply["pid"])
 
     async def write(self, launch: str, seq: int, data: bytes) -> None:
@@ -144,13 +153,25 @@ class HostClient:
         stdout, stderr = (part.decode(errors="replace") for part in (data[:split], data[split:]))
         return Completed(reply["code"], stdout, stderr, reply["timed_out"])
 
+    async def watch_terminal(self, pid: int, offset: int, wait: float) -> tuple[bytes, int, bool]:
+        """Return a terminal's output from `offset`, its end, and whether the terminal is closed."""
+        fields = {"pid": pid, "offset": offset, "wait": wait}
+        reply, data = await self._call("terminal.read", fields, _patience(wait))
+        return data, reply["end"], reply["closed"]
+
+    async def type_into_terminal(self, pid: int, data: bytes) -> None:
+        await self._call("terminal.write", {"pid": pid}, REQUEST_TIMEOUT, data)
+
     async def request(
         self, op: str, *, timeout: float | None = None, **fields: Any
     ) -> dict[str, Any]:
         """Send any operation. `timeout` goes to the host, whose reply may take a little longer."""
         if timeout is not None:
             fields["timeout"] = timeout
-        return (await self._call(op, fields, _patience(timeout))).header
+        patience = _patience(timeout)
+        if op.startswith("service."):  # Their `timeout`, 30 s if absent, covers only the waiting.
+            patience += REQUEST_TIMEOUT
+        return (await self._call(op, fields, patience)).header
 
     async def shutdown(self) -> None:
         """End the host and its children. This client then starts no host until `replace`."""

@@ -1,4 +1,4 @@
-"""Puts the host together, and decides how long it and its agents live."""
+"""Puts the host together, and decides how long it and its children live."""
 
 import asyncio
 import logging
@@ -21,6 +21,10 @@ from gateway.host.limits import Limits
 from gateway.host.requests import Operation, Request
 from gateway.host.results import HostInfo
 from gateway.host.server import Server
+from gateway.host.services.operations import ServiceOperations
+from gateway.host.services.registry import Registry
+from gateway.host.services.run import Workshop
+from gateway.host.terminal import Terminals
 from gateway.host.tree import Census
 from gateway.host.wire import Frame
 
@@ -49,14 +53,18 @@ class Host:
         self._endpoint = endpoint
         self._info = HostInfo(os.getpid(), PROTOCOL, build_id())
         self._ending = asyncio.Event()
+        self._unwanted = False
         self._nudged = asyncio.Event()
         self._abandoned = asyncio.Event()
-        self._idleness = Countdown(limits.idle_exit, self._ending.set)
+        self._idleness = Countdown(limits.idle_exit, self._retire)
         self._abandonment = Countdown(limits.abandon_after, self._abandoned.set)
 
         self._census = Census()
         nursery = Nursery(self._census)
-        self._agents = Agents(state_dir, limits, nursery, self._review)
+        terminals = Terminals(nursery)
+        workshop = Workshop(state_dir, self._census, nursery, terminals)
+        self._agents = Agents(state_dir, limits, nursery, terminals, self._review)
+        self._services = Registry(state_dir, workshop, self._review)
         self._commands = Commands(state_dir, nursery)
         self._control = Control(state_dir, self._review)
         operations = {
@@ -65,6 +73,8 @@ class Host:
             "shutdown": Operation(self._shutdown),
             **self._agents.operations,
             **self._commands.operations,
+            **terminals.operations,
+            **ServiceOperations(self._services, workshop.sifters).operations,
         }
         self._server = Server(
             endpoint, operations, self._control, limits.auth_timeout, self._review
@@ -83,6 +93,7 @@ class Host:
         signal.set_wakeup_fd(signal.set_wakeup_fd(-1), warn_on_full_buffer=False)
         claims.claim(self._state_dir)
         await self._agents.recover(self._census)
+        await self._services.recover()
         await self._server.listen()
         log.info("serving %s, build %s", self._state_dir, self._info.build)
         self._review()
@@ -91,19 +102,28 @@ class Host:
             duties = [group.create_task(self._stay_reachable()), group.create_task(self._abandon())]
             await self._ending.wait()
             log.info("shutting down")
-            agents, commands = await asyncio.gather(self._agents.close(), self._commands.close())
+            remaining = await asyncio.gather(
+                self._agents.close(),
+                self._commands.close(),
+                self._services.close(asked_for=not self._unwanted),
+            )
             for duty in duties:
                 duty.cancel()
         await self._server.close()
-        if survivors := sorted(agents + commands):
+        if survivors := sorted(pid for pids in remaining for pid in pids):
             log.error("%s", survivors_error(survivors))
         return not survivors
 
     def _review(self) -> None:
         """Start or cancel the countdowns. Called whenever something they depend on changes."""
-        attended = self._control.present
-        self._idleness.update(not (attended or self._server.busy or self._agents.busy))
-        self._abandonment.update(not attended and self._agents.busy)
+        attended, agents = self._control.present, self._agents.busy
+        persistent = [spec.persistent for spec in self._services.live]
+        self._idleness.update(not (attended or self._server.busy or agents or any(persistent)))
+        self._abandonment.update(not attended and (agents or not all(persistent)))
+
+    def _retire(self) -> None:
+        self._unwanted = True
+        self._ending.set()
 
     async def _stay_reachable(self) -> None:
         while await self._nudged.wait():
@@ -119,7 +139,7 @@ class Host:
         while await self._abandoned.wait():
             self._abandoned.clear()
             log.warning("no gateway has come back; stopping the agents")
-            await self._agents.stop_all("shutdown")
+            await asyncio.gather(self._agents.stop_all("shutdown"), self._services.abandon())
             self._abandonment.update(False)
             self._review()
 
@@ -127,7 +147,8 @@ class Host:
         return Frame({**asdict(self._info), "generation": self._control.greet(request)})
 
     async def _ping(self, request: Request) -> Frame:
-        return Frame(asdict(self._info))
+        attached = sum(not spec.detached for spec in self._services.live)
+        return Frame({**asdict(self._info), "attached": attached})
 
     async def _shutdown(self, request: Request) -> Frame:
         self._ending.set()

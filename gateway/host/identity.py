@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 PROTOCOL = 1
-_CLIENT_ONLY = frozenset({"client.py", "connection.py", "supervision.py"})
+_CLIENT_ONLY = frozenset({"attach.py", "client.py", "connection.py", "supervision.py"})
 
 
 @cache

@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+import signal
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import replace
 
-from gateway.host.children import Child
+from gateway.host.children import Child, Command, Root
 from gateway.host.errors import HostError
 from gateway.host.limits import Limits
 from gateway.host.orphans import ORPHAN_GRACE
@@ -14,6 +15,8 @@ from gateway.host.pipes import Feed, Source, Tail
 from gateway.host.records import Record
 from gateway.host.results import Cause, Exit, LaunchInfo, Output
 from gateway.host.spool import Spool
+from gateway.host.teletype import Teletype
+from gateway.host.terminal import Terminals
 from gateway.host.tree import Tree
 
 MAX_INPUT_BACKLOG = 16 << 20
@@ -33,7 +36,7 @@ class Launch:
         self._on_exit = on_exit
         self._spool = Spool(record.directory, limits.spool_limit)
         self._tree: Tree | None = None
-        self._stdin: Feed | None = None
+        self._stdin: Feed | Teletype | None = None
         self._last_seq: int | None = None
         self._news = asyncio.Event()
         self._stopping: asyncio.Future[Cause] = asyncio.get_running_loop().create_future()
@@ -49,6 +52,13 @@ class Launch:
         self._tree = child.tree
         self._stdin = Feed(child.stdin)
         self._begin(self._follow(child, self._stdin))
+
+    def attach_terminal(self, terminals: Terminals, command: Command) -> None:
+        self._stdin = Teletype(terminals, command, self.record.marker, self._take_output)
+        root = self._stdin.terminal.root
+        self.record.note_start(root.pid, root.born)
+        self._tree = root.tree
+        self._begin(self._follow_terminal(self._stdin))
 
     def inherit(self, orphans: Tree | None) -> None:
         self._tree = orphans
@@ -113,22 +123,32 @@ class Launch:
         stdout, stderr = Source(child.stdout, self._take_output), Source(child.stderr, tail.append)
         self._spool.on_flow = stdout.set_flowing
 
-        endings: list[asyncio.Future[int] | asyncio.Future[Cause]] = [child.exited, self._stopping]
-        await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-        if child.exited.done():
-            cause: Cause = "exited"
-            survivors = await child.tree.end(ORPHAN_GRACE)
-        else:
-            cause = self._stopping.result()
-            survivors = await child.tree.end(self._grace)
-        status = await child.status()
-
+        exit = await self._outlive(child)
         stdin.close()
         stdout.finish()
         stderr.finish()
-        code, signal = (None, -status) if status is not None and status < 0 else (status, None)
-        text = bytes(tail).decode(errors="replace")[-_STDERR_CHARS:]
-        self._publish(Exit(code, signal, text, cause, survivors))
+        self._publish(replace(exit, stderr=bytes(tail).decode(errors="replace")[-_STDERR_CHARS:]))
+
+    async def _follow_terminal(self, teletype: Teletype) -> None:
+        self._spool.on_flow = teletype.terminal.output.set_flowing
+        exit = await self._outlive(teletype.terminal.root, hang_up=True)
+        teletype.close(ended=exit.cause == "exited", status=exit.code)
+        self._publish(exit)
+
+    async def _outlive(self, root: Root, *, hang_up: bool = False) -> Exit:
+        """Wait for the root's exit or an order to stop, and then end the tree."""
+        await asyncio.wait([root.exited, self._stopping], return_when=asyncio.FIRST_COMPLETED)
+        if root.exited.done():
+            cause: Cause = "exited"
+            survivors = await root.tree.end(ORPHAN_GRACE)
+        else:
+            cause = self._stopping.result()
+            if hang_up:  # An interactive shell ignores TERM.
+                await root.tree.signal(signal.SIGHUP)
+            survivors = await root.tree.end(self._grace)
+        status = await root.status()
+        code, signum = (None, -status) if status is not None and status < 0 else (status, None)
+        return Exit(code, signum, "", cause, survivors)
 
     async def _end_survivors(self, tree: Tree, exit: Exit) -> None:
         self._publish(replace(exit, survivors=await tree.end(ORPHAN_GRACE)))

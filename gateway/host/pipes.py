@@ -1,12 +1,19 @@
 """The host's ends of a child's pipes, driven by the event loop."""
 
 import asyncio
+import errno
 import os
 from collections.abc import Callable
 from typing import IO
 
+from gateway.host.errors import HostError
+
 _CHUNK = 64 << 10
 _LARGEST_PIPE = 1 << 20
+_MOST_UNREAD = 1 << 20
+_PACE_PERIOD = 0.05
+_PACE_BYTES = 512 << 10
+_PACE_READS = 100
 
 
 class Source:
@@ -40,6 +47,10 @@ class Source:
             data = os.read(self._pipe.fileno(), _CHUNK)
         except BlockingIOError:
             return 0
+        except OSError as error:
+            if error.errno != errno.EIO:  # How Linux says that a terminal has no process left.
+                raise
+            data = b""
         if data:
             self._sink(data)
         else:
@@ -49,6 +60,35 @@ class Source:
     def _close(self) -> None:
         self.set_flowing(False)
         self._pipe.close()
+
+
+class PacedSource(Source):
+    """Reads only so much and so often, so that a flood holds up its writer and nobody else."""
+
+    def __init__(self, pipe: IO[bytes], sink: Callable[[bytes], None]) -> None:
+        self._wanted = True
+        self._resting = False
+        self._period_ends = 0.0
+        self._bytes = self._reads = 0
+        super().__init__(pipe, sink)
+
+    def set_flowing(self, flowing: bool) -> None:
+        self._wanted = flowing
+        super().set_flowing(flowing and not self._resting)
+
+    def _pump(self) -> int:
+        if (now := self._loop.time()) >= self._period_ends:
+            self._period_ends, self._bytes, self._reads = now + _PACE_PERIOD, 0, 0
+        size = super()._pump()
+        self._bytes, self._reads = self._bytes + size, self._reads + 1
+        if (self._bytes >= _PACE_BYTES or self._reads >= _PACE_READS) and not self._resting:
+            self._rest(True)
+            self._loop.call_at(self._period_ends, self._rest, False)
+        return size
+
+    def _rest(self, resting: bool) -> None:
+        self._resting = resting
+        self.set_flowing(self._wanted)
 
 
 class Feed:
@@ -64,6 +104,17 @@ class Feed:
     @property
     def backlog(self) -> int:
         return len(self._backlog)
+
+    @property
+    def closed(self) -> bool:
+        return self._ending or self._pipe.closed
+
+    def offer(self, data: bytes, *, last: bool = False) -> None:
+        """Write what somebody typed, unless too much of that is unread."""
+        if self.backlog + len(data) > _MOST_UNREAD:
+            message = f"at most 1 MiB of input can wait to be read, and {self.backlog} bytes do"
+            raise HostError(message, "input_full")
+        self.write(data, last=last)
 
     def write(self, data: bytes, *, last: bool = False) -> None:
         """Queue data. After the `last`, the other end reads an EOF."""
@@ -84,7 +135,7 @@ class Feed:
             written = os.write(descriptor, self._backlog)
         except BlockingIOError:
             written = 0
-        except BrokenPipeError:
+        except OSError:  # A broken pipe, or a terminal with no process left.
             self.close()
             return
         del self._backlog[:written]
@@ -100,12 +151,19 @@ class Tail:
     """The last `limit` bytes of a stream."""
 
     def __init__(self, limit: int) -> None:
+        self.end = 0
+        """How many bytes the stream has had."""
         self._limit = limit
         self._data = bytearray()
 
     def __bytes__(self) -> bytes:
         return bytes(self._data)
 
+    def since(self, offset: int) -> bytes:
+        """Return what is kept of the stream from `offset` on."""
+        return bytes(self._data[max(len(self._data) - (self.end - offset), 0) :])
+
     def append(self, data: bytes) -> None:
+        self.end += len(data)
         self._data += data
         del self._data[: -self._limit]

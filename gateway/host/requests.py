@@ -4,11 +4,13 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from gateway.host import wire
 from gateway.host.children import Command
 from gateway.host.errors import HostError
+
+T = TypeVar("T")
 
 MAX_UNREAD = 16 << 20
 _LONGEST_WAIT = 365 * 24 * 3600
@@ -23,6 +25,8 @@ class Peer:
         self.requests: set[asyncio.Task[None]] = set()
         self.waits: set[asyncio.Task[None]] = set()
         """Those of `requests` that are pointless once the client is gone."""
+        self.farewells: list[Callable[[], None]] = []
+        """To be called once the client is gone."""
         self.transport = writer.transport
 
     @property
@@ -68,12 +72,23 @@ class Request:
             raise _bad_field(name, "a number of seconds, up to a year")
         return float(value)
 
+    def optional(self, name: str, kind: type[T]) -> T | None:
+        value = self.fields.get(name)
+        if value is not None and not isinstance(value, kind):
+            raise _bad_field(name, f"a {kind.__name__}")
+        return value
+
+    def environment(self, name: str) -> dict[str, str]:
+        env = self.fields.get(name)
+        if not (isinstance(env, dict) and all(isinstance(value, str) for value in env.values())):
+            raise _bad_field(name, "an object of strings")
+        return env
+
     def command(self) -> Command:
-        argv, env = self.fields.get("argv"), self.fields.get("env")
+        argv = self.fields.get("argv")
         if not (isinstance(argv, list) and argv and all(isinstance(word, str) for word in argv)):
             raise _bad_field("argv", "a non-empty list of strings")
-        if not (isinstance(env, dict) and all(isinstance(value, str) for value in env.values())):
-            raise _bad_field("env", "an object of strings")
+        env = self.environment("env")
         return Command(argv, self.text("cwd"), env)
 
     def _get(self, name: str, default: object) -> Any:

@@ -77,6 +77,8 @@ class Server:
             peer.transport.abort()
             for wait in peer.waits:
                 wait.cancel()
+            for farewell in peer.farewells:
+                farewell()
             del self._peers[peer]
             self._control.disconnected(peer)
             self._on_change()

@@ -13,6 +13,7 @@ from gateway.host import claims, paths, tree
 from gateway.host.errors import HostUnavailable, survivors_error
 from gateway.host.orphans import end_trees, find_orphans
 from gateway.host.records import load_records
+from gateway.host.services.record import load_services
 
 EXIT_TIMEOUT = 10.0
 _MAX_LOG = 1 << 20
@@ -98,7 +99,11 @@ async def end_orphans(state_dir: Path) -> bool:
         await asyncio.sleep(0.02)
     try:
         records = await asyncio.to_thread(load_records, state_dir)
-        orphans = await find_orphans(state_dir, records, tree.Census())
+        orphans = await find_orphans(state_dir, records, census := tree.Census())
+        for service in (await asyncio.to_thread(load_services, state_dir)).values():
+            # Not a detached one, whose marker begins otherwise. A root may have shed its marker.
+            if not service.ended and service.marker.startswith(paths.fingerprint(state_dir)):
+                orphans[service.marker] = tree.Tree(census, service.marker, service.find_root())
         if survivors := await end_trees(orphans.values()):
             raise survivors_error(survivors)
     finally:

@@ -139,6 +139,10 @@ class Tree:
                     break
         return self._pids()
 
+    async def signal(self, signum: int) -> None:
+        await self._survey()
+        self._signal(signum)
+
     def _pids(self) -> tuple[int, ...]:
         return tuple(sorted(member.pid for member in self._members))
 

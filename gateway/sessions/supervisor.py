@@ -88,7 +88,9 @@ class Supervisor:
                 command = await asyncio.to_thread(_prepare, backend, launch)
                 codec = backend.codec(launch)
                 folder, env = str(launch.agent.workspace), {**launch.env, **command.env}
-                pid = await host.spawn(name, command.argv, cwd=folder, env=env)
+                pid = await host.spawn(
+                    name, command.argv, cwd=folder, env=env, terminal=command.terminal
+                )
             except Exception as error:
                 expected = isinstance(error, LaunchError | HostError)
                 log.error("session %s: %s", runner.id, describe(error), exc_info=not expected)

@@ -1,0 +1,23 @@
+"""Waiting for a condition that another task brings about."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+
+class News:
+    def __init__(self) -> None:
+        self._event = asyncio.Event()
+
+    def announce(self) -> None:
+        """Have every waiter look at its condition again."""
+        self._event.set()
+        self._event.clear()
+
+    async def until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
+        """Return whether the condition came to hold in time."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not condition():
+                    await self._event.wait()
+        return bool(condition())

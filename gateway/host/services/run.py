@@ -1,0 +1,110 @@
+"""One process of a service, however it is connected: by terminal, by pipes or not at all."""
+
+import asyncio
+import os
+import signal
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from gateway.host import paths
+from gateway.host.children import Nursery, Root
+from gateway.host.errors import HostError, SpawnFailed
+from gateway.host.keys import key_bytes
+from gateway.host.pipes import Feed, PacedSource
+from gateway.host.services import shell
+from gateway.host.services.log import Log
+from gateway.host.services.record import Record
+from gateway.host.services.sifter import Sifters
+from gateway.host.services.spec import Spec
+from gateway.host.terminal import Terminal, Terminals
+from gateway.host.tree import Census, Tree, is_alive, new_marker
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    root: Root
+    terminal: Terminal | None = None
+    stdin: Feed | None = None
+    stdout: PacedSource | None = None
+    #: For a root that is not our child: looks whether it has ended, as no signal will say so.
+    poll: Callable[[], None] = lambda: None
+
+    async def send(self, text: str, keys: Sequence[str]) -> None:
+        data = text.encode(errors="replace")
+        if self.terminal:
+            self.terminal.input.offer(data + b"".join(map(self.terminal.key, keys)))
+            return
+        if self.stdin is None or self.stdin.closed:
+            raise HostError("the service has no stdin", "no_stdin")
+        # A pipe has no line discipline to give these three keys their meaning.
+        meant = {"enter": b"\n", "ctrl-c": b"", "ctrl-d": b""}
+        data += b"".join(meant.get(key, key_bytes(key)) for key in keys)
+        self.stdin.offer(data, last="ctrl-d" in keys)
+        if "ctrl-c" in keys:
+            await self.root.tree.signal(signal.SIGINT)
+
+    def close(self) -> None:
+        if self.terminal:
+            self.terminal.close()
+        if self.stdin and self.stdout:
+            self.stdin.close()
+            self.stdout.finish()
+
+
+class Workshop:
+    """Makes runs."""
+
+    def __init__(
+        self, state_dir: Path, census: Census, nursery: Nursery, terminals: Terminals
+    ) -> None:
+        self._scope = paths.fingerprint(state_dir)
+        self._census, self._nursery, self._terminals = census, nursery, terminals
+        self.sifters = Sifters(nursery, self._scope)
+
+    def marker(self, spec: Spec) -> str:
+        return new_marker(self._scope_of(spec))
+
+    def start(
+        self,
+        record: Record,
+        environment: Mapping[str, str],
+        log: Log,
+        sink: Callable[[bytes], None],
+    ) -> Run:
+        spec, marker = record.spec, record.marker
+        if spec.in_terminal:
+            terminal = self._terminals.start(shell.through_shell(spec, environment), marker, sink)
+            return Run(terminal.root, terminal)
+        command = shell.direct(spec, environment)
+        if not spec.detached:
+            child = self._nursery.start(command, marker, merged=True)
+            return Run(child, stdin=Feed(child.stdin), stdout=PacedSource(child.stdout, sink))
+        try:
+            output = log.open()
+        except OSError as error:
+            raise SpawnFailed(f"cannot open the log: {error}") from error
+        try:
+            return Run(self._nursery.start_on(command, marker, subprocess.DEVNULL, output))
+        finally:
+            os.close(output)
+
+    def adopt(self, record: Record) -> Run:
+        """Take over what an earlier host started. Its exit code cannot be known."""
+        # A copy of a state directory has another scope, and leaves the original's processes alone.
+        ours = record.marker.startswith(self._scope_of(record.spec))
+        process = record.find_root() if ours else None
+        tree = Tree(self._census, record.marker if ours else self.marker(record.spec), process)
+        exited: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
+
+        def poll() -> None:
+            if not (exited.done() or (process and is_alive(process))):
+                exited.set_result(None)
+
+        poll()
+        return Run(Root(record.pid or 0, record.born, tree, exited), poll=poll)
+
+    def _scope_of(self, spec: Spec) -> str:
+        """The sweep for orphans takes only markers that begin with the fingerprint."""
+        return f"detached.{self._scope}" if spec.detached else self._scope

@@ -1,0 +1,252 @@
+"""One service's life: its runs, its readiness, its relaunches and its end."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from pathlib import Path
+
+from gateway.host.errors import HostError, SpawnFailed
+from gateway.host.news import News
+from gateway.host.orphans import ORPHAN_GRACE
+from gateway.host.services import policy, watching
+from gateway.host.services.log import Log
+from gateway.host.services.record import Json, Record, State
+from gateway.host.services.run import Run, Workshop
+from gateway.host.services.spec import Readiness
+from gateway.host.tree import Tree
+
+_POLL_INTERVAL = 0.1
+_KEYS_KEPT = 32
+_PUBLIC = (
+    *("workspace", "id", "state", "pid", "owner", "created_at", "started_at", "ready_at"),
+    *("exited_at", "exit_code", "reason", "restarts", "ready_match"),
+)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    reason: str
+    grace: float
+    #: If nobody asked for it, the owner is told.
+    asked_for: bool = True
+
+
+class Service:
+    def __init__(
+        self, directory: Path, record: Record, workshop: Workshop, on_change: Callable[[], None]
+    ) -> None:
+        self.directory, self.record = directory, record
+        self.log = Log(directory)
+        self.news = News()
+        self.run: Run | None = None
+        #: Changes as soon as the current run is to give way to another.
+        self.epoch = 0
+        self._workshop = workshop
+        self._on_change = on_change
+        self._stop: asyncio.Future[Stop] = asyncio.get_running_loop().create_future()
+        self._life: asyncio.Task[None] | None = None
+        self._undying: list[Tree] = []
+
+    @property
+    def status(self) -> Json:
+        record = self.record
+        return {
+            "name": record.spec.name,
+            **{name: getattr(record, name) for name in _PUBLIC},
+            "unmet": list(record.unmet),
+            "output_bytes": self.log.end - record.origin,
+            "persist": record.spec.persistent,
+            "detached": record.spec.detached,
+        }
+
+    @property
+    def between_runs(self) -> bool:
+        return self.record.ended or self.record.state == "restarting"
+
+    def launch(self) -> None:
+        """Begin a life, with a new log file. Any earlier life must have ended."""
+        self.log.rotate()
+        self.record.origin = self.log.end
+        self._stop = asyncio.get_running_loop().create_future()
+        self._spawn()
+        self._begin(self._live())
+
+    def recover(self) -> None:
+        """Carry on from a record that an earlier host left."""
+        record = self.record
+        if record.ended:
+            return
+        if told := [c["service"] for c in record.completions if c["id"] == record.run]:
+            for name in _PUBLIC:
+                setattr(record, name, told[0][name])
+            return
+        self.run = self._workshop.adopt(record)
+        if record.state == "stopping":
+            self._stop.set_result(Stop("stopped", ORPHAN_GRACE))
+        elif not record.spec.detached or record.state == "restarting":
+            self._stop.set_result(Stop("the host crashed", ORPHAN_GRACE, asked_for=False))
+        elif self.run.root.exited.done():
+            self._stop.set_result(Stop("ended while no host ran", ORPHAN_GRACE, asked_for=False))
+        self._begin(self._live())
+
+    async def stop(self, order: Stop) -> list[int]:
+        """End the service, or join the stop under way. Return the pids that remain."""
+        if not (self.record.ended or self._stop.done()):
+            self._stop.set_result(order)
+            if order.asked_for:  # Stored, so that the next host tells nobody either.
+                self._enter("stopping")
+        if self._life and not self._life.done():
+            await asyncio.shield(self._life)
+        outcomes = [(tree, await tree.end(ORPHAN_GRACE)) for tree in self._undying]
+        self._undying = [tree for tree, survivors in outcomes if survivors]
+        return [pid for _, survivors in outcomes for pid in survivors]
+
+    async def release(self) -> list[int]:
+        """Leave a detached process to the next host."""
+        if self._stop.done() or self.between_runs or not self._life:
+            return await self.stop(Stop("the host shut down", ORPHAN_GRACE))
+        if self.run and self.run.root.exited.done():  # Its exit code would be lost.
+            await self.news.until(lambda: self.between_runs)
+            return await self.release()
+        self._life.cancel()
+        await asyncio.wait([self._life])
+        return []
+
+    def remember(self, key: str | None) -> None:
+        if key:
+            self.record.keys = [*self.record.keys, key][-_KEYS_KEPT:]
+
+    def save(self) -> None:
+        try:
+            self.record.save(self.directory)
+        except OSError as error:
+            log.warning("cannot update the record in %s: %s", self.directory, error)
+
+    def _begin(self, life: Coroutine[None, None, None]) -> None:
+        self._life = asyncio.create_task(life)
+        self._life.add_done_callback(self._log_failure)
+
+    def _log_failure(self, life: asyncio.Task[None]) -> None:
+        if not life.cancelled() and (error := life.exception()):
+            log.error("lost track of service %r", self.record.spec.name, exc_info=error)
+
+    def _enter(self, state: State) -> None:
+        self.record.state = state
+        self.save()
+        self.news.announce()
+        self._on_change()
+
+    def _spawn(self) -> None:
+        record, ready = self.record, self.record.spec.ready
+        self.epoch += 1
+        record.run, record.marker = secrets.token_hex(12), self._workshop.marker(record.spec)
+        record.run_origin, record.started_at = self.log.end, time.time()
+        record.ready_at = record.ready_match = None
+        record.exited_at = record.exit_code = record.reason = None
+        record.unmet = ready.conditions if ready else []
+        self._enter("starting")  # With the marker stored, a crash from here on loses no process.
+        try:
+            self.run = self._workshop.start(record, record.environment or {}, self.log, self._print)
+        except SpawnFailed as error:
+            record.reason = str(error)
+            self._print(f"{error}\n".encode(errors="replace"))
+        else:
+            record.pid, record.born = self.run.root.pid, self.run.root.born
+            self._enter("starting" if ready else "running")
+
+    def _print(self, data: bytes) -> None:
+        self.log.append(data)
+        self.news.announce()
+
+    async def _live(self) -> None:
+        record, pause = self.record, 1.0
+        while True:
+            failed = await self._follow(self.run) if self.run else True
+            record.pid, record.unmet, record.exited_at = None, [], time.time()
+            if self._stop.done() or not policy.relaunches(record.spec.restart, failed):
+                break
+            pause = policy.next_pause(pause, record.exited_at - (record.started_at or 0))
+            record.ready_at = record.ready_match = None
+            self._enter("restarting")
+            await asyncio.wait([self._stop], timeout=pause)
+            if self._stop.done():
+                break
+            record.restarts += 1
+            self._spawn()
+        self._conclude(failed)
+
+    def _conclude(self, failed: bool) -> None:
+        record, order = self.record, self._stop.result() if self._stop.done() else None
+        record.state = "failed" if failed and not order else "exited"
+        if order:
+            record.reason = order.reason
+        if record.owner is not None and not (order and order.asked_for):
+            completion = {"id": record.run, "owner": record.owner, "service": self.status}
+            record.completions.append(completion)
+        self._enter(record.state)
+
+    async def _follow(self, run: Run) -> bool:
+        """Attend a run until its whole tree is gone. Return whether it failed."""
+        record, root = self.record, run.root
+        ready = record.spec.ready or Readiness()
+        async with asyncio.TaskGroup() as group:
+            polling = group.create_task(self._poll(run))
+            port = group.create_task(self._await_port(ready))
+            pattern = group.create_task(self._await_pattern(ready))
+            await asyncio.wait([root.exited, self._stop], return_when=asyncio.FIRST_COMPLETED)
+            port.cancel()
+            grace = self._stop.result().grace if self._stop.done() else ORPHAN_GRACE
+            if survivors := await root.tree.end(grace):
+                log.error("service %r outlasted SIGKILL: %s", record.spec.name, survivors)
+                self._undying.append(root.tree)
+            run.poll()
+            status = await root.status()
+            run.close()
+            await self.log.catch_up()
+            polling.cancel()
+            self.run = None
+            self.news.announce()
+            if self._stop.done():  # Otherwise its last words may yet show that it was ready.
+                pattern.cancel()
+        record.exit_code = status if status is not None and status >= 0 else None
+        record.reason = policy.explain(status)
+        return bool(status)
+
+    async def _poll(self, run: Run) -> None:
+        while self.record.spec.detached:
+            run.poll()
+            await self.log.catch_up()
+            self.news.announce()
+            await asyncio.sleep(_POLL_INTERVAL)
+
+    async def _await_port(self, ready: Readiness) -> None:
+        if ready.port and "port" in self.record.unmet:
+            await watching.port_open(ready.host, ready.port)
+            self._met("port")
+
+    async def _await_pattern(self, ready: Readiness) -> None:
+        record = self.record
+        if not (ready.log and "log" in record.unmet):
+            return
+        try:
+            async with self._workshop.sifters.hire() as sifter:
+                search = watching.Search(ready.log, self.log, record.run_origin, sifter)
+                record.ready_match = await search.follow(self.news, lambda: self.run is None)
+        except HostError as error:
+            record.reason = f"its log is no longer searched: {error}"
+            self.news.announce()
+        if record.ready_match is not None:
+            self._met("log")
+
+    def _met(self, condition: str) -> None:
+        record = self.record
+        record.unmet.remove(condition)
+        if not record.unmet:
+            record.ready_at = time.time()
+        running = self.run and not self.run.root.exited.done() and record.state == "starting"
+        self._enter("ready" if running and not record.unmet else record.state)

@@ -1,0 +1,127 @@
+"""A terminal as lines of JSON, so that it is spooled and driven like any other agent."""
+
+import asyncio
+import base64
+import json
+import logging
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+from gateway.host.children import Command
+from gateway.host.errors import HostError
+from gateway.host.keys import key_name
+from gateway.host.pipes import Tail
+from gateway.host.terminal import Terminals
+
+_REPORT_EVERY = 2.0
+_LONGEST_REPORT = 32 << 10
+_FLOOD_REPORT = 8 << 10
+# A program takes what arrives all at once for a paste, and Escape before a letter for Alt.
+_KEYSTROKE_GAP = 0.1
+
+log = logging.getLogger(__name__)
+
+
+class Teletype:
+    """Reports output in batches of bounded size and rate, and tells when it has come to rest."""
+
+    def __init__(
+        self, terminals: Terminals, command: Command, marker: str, emit: Callable[[bytes], None]
+    ) -> None:
+        self.terminal = terminals.start(command, marker, self._take)
+        self._loop = asyncio.get_running_loop()
+        self._emit = emit
+        self._output = Tail(_LONGEST_REPORT)
+        self._reported = 0
+        self._orders: deque[bytes] = deque()
+        self._queued = 0
+        self._typed = 0
+        self._settle = 1.0
+        self._typed_at = self._stirred_at = self._reported_at = self._loop.time()
+        self._typing: asyncio.TimerHandle | None = None
+        self._timer: asyncio.TimerHandle | None = None
+
+    @property
+    def backlog(self) -> int:
+        return self._queued + self.terminal.input.backlog
+
+    def write(self, lines: bytes) -> None:
+        if not self.terminal.closed:
+            self._orders.extend(lines.splitlines())
+            self._queued = sum(map(len, self._orders))
+            if not self._typing:
+                self._type()
+
+    def close(self, *, ended: bool, status: int | None) -> None:
+        """`ended` tells that the program ended by itself, which gets a last report."""
+        self.terminal.close()
+        for timer in (self._timer, self._typing):
+            if timer:
+                timer.cancel()
+        if ended:
+            self._report(settled=True, ended=True, status=status)
+
+    def _type(self) -> None:
+        self._typing = None
+        while self._orders and not self._typing:
+            line = self._orders.popleft()
+            self._queued -= len(line)
+            try:
+                self._obey(json.loads(line))
+            except (ValueError, TypeError, AttributeError, RecursionError, HostError) as error:
+                log.warning("skipping a line of input for a terminal: %r", error)
+
+    def _obey(self, order: dict[str, Any]) -> None:
+        if "settle" in order and 0 < order["settle"] <= 3600:
+            self._settle = order["settle"]
+        if "text" in order or "key" in order:
+            self._typed, self._typed_at = self._typed + 1, self._loop.time()
+            key = self.terminal.key(key_name(order["key"])) if "key" in order else b""
+            self.terminal.input.write(order.get("text", "").encode(errors="replace") + key)
+            self._typing = self._loop.call_later(_KEYSTROKE_GAP, self._type)
+        if self._timer:  # It may be set for a longer wait than now applies.
+            self._timer.cancel()
+            self._timer = None
+        self._stir()
+
+    def _take(self, data: bytes) -> None:
+        self._output.append(data)
+        self._stir()
+
+    def _stir(self) -> None:
+        self._stirred_at = self._loop.time()
+        if not self._timer:
+            self._reported_at = self._stirred_at
+            self._timer = self._loop.call_later(min(self._settle, _REPORT_EVERY), self._check)
+
+    def _check(self) -> None:
+        now = self._loop.time()
+        settles_at = self._stirred_at + self._settle
+        if now >= settles_at:
+            self._timer = None
+            self._report(settled=True)
+            return
+        if now >= self._reported_at + _REPORT_EVERY:
+            self._reported_at = now
+            if self._output.end > self._reported:
+                self._report(settled=False)
+        due = min(settles_at, self._reported_at + _REPORT_EVERY)
+        self._timer = self._loop.call_at(due, self._check)
+
+    def _report(self, **fields: object) -> None:
+        output, fresh = self._output.since(self._reported), self._output.end - self._reported
+        if fresh > len(output):
+            output = output[-_FLOOD_REPORT:]
+        self._reported = self._output.end
+        report = {
+            "output": base64.b64encode(output).decode(),
+            "skipped": fresh - len(output),
+            "columns": self.terminal.columns,
+            "rows": self.terminal.rows,
+            "attached": bool(self.terminal.viewers),
+            "typed": self._typed,
+            "elapsed": round(self._loop.time() - self._typed_at, 3),
+            **fields,
+        }
+        self._emit(json.dumps(report).encode() + b"\n")

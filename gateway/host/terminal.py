@@ -1,0 +1,158 @@
+"""Children in pseudo-terminals, and the operations through which a person joins one."""
+
+import fcntl
+import os
+import re
+import struct
+import termios
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from gateway.host.children import Command, Nursery, Root
+from gateway.host.errors import HostError, SpawnFailed
+from gateway.host.keys import key_bytes
+from gateway.host.news import News
+from gateway.host.pipes import Feed, PacedSource, Tail
+from gateway.host.requests import Operation, Peer, Request
+from gateway.host.wire import Frame
+
+COLUMNS, ROWS = 120, 40
+_WIDEST, _TALLEST = 500, 200
+_REPLAYED = 128 << 10
+_MOST_ANSWERS = 4096
+
+# The host keeps no picture of the screen, so it always reports the cursor at the top left.
+_ANSWERS = {
+    b"[6n": b"\x1b[1;1R",
+    b"[?6n": b"\x1b[?1;1R",
+    b"[5n": b"\x1b[0n",
+    b"[c": b"\x1b[?1;2c",
+    b"[0c": b"\x1b[?1;2c",
+    b"[>c": b"\x1b[>0;0;0c",
+    b"[>0c": b"\x1b[>0;0;0c",
+}
+# Also those that get no answer: an attached terminal would answer them long after they were put.
+_QUERY = re.compile(
+    rb"\x1b(\[(?:\??[56]n|>?0?c|>0?q|\?u|\?\d{1,5}\$p|1[468]t)|\][\d;]{1,8};\?(?:\x07|\x1b\\))"
+)
+_UNFINISHED = re.compile(rb"\x1b(?:\[[?>]?\d{0,5})?\Z")
+
+
+class Terminal:
+    """A child's controlling terminal. `sink` gets all that the child prints."""
+
+    def __init__(self, master: int, root: Root, sink: Callable[[bytes], None]) -> None:
+        self.root = root
+        self.input = Feed(os.fdopen(os.dup(master), "wb", buffering=0))
+        self.output = PacedSource(os.fdopen(master, "rb", buffering=0), self._take)
+        self.columns, self.rows = COLUMNS, ROWS
+        self.viewers: set[Peer] = set()
+        self.closed = False
+        self._master = os.dup(master)
+        self._sink = sink
+        self._application_mode = False
+        self._unfinished = b""
+        self._recent = Tail(_REPLAYED)
+        self._news = News()
+
+    def key(self, name: str) -> bytes:
+        return key_bytes(name, application_mode=self._application_mode)
+
+    def resize(self, columns: int, rows: int) -> None:
+        if not self.closed:
+            self.columns, self.rows = columns, rows
+            with suppress(OSError):
+                _set_size(self._master, columns, rows)
+
+    def leave(self, viewer: Peer) -> None:
+        self.viewers.discard(viewer)
+        if not self.viewers:
+            self.resize(COLUMNS, ROWS)
+
+    async def read(self, offset: int, seconds: float) -> tuple[bytes, int]:
+        """Return what is still known of the output from `offset`, less queries, and its end."""
+        await self._news.until(lambda: self._recent.end > offset or self.closed, seconds)
+        return self._recent.since(offset), self._recent.end
+
+    def close(self) -> None:
+        self.output.finish()
+        self.input.close()
+        os.close(self._master)
+        self.closed = True
+        self._news.announce()
+
+    def _take(self, data: bytes) -> None:
+        self._sink(data)
+        data, self._unfinished = self._unfinished + data, b""
+        if unfinished := _UNFINISHED.search(data[-8:]):
+            data, self._unfinished = data[: -len(unfinished[0])], unfinished[0]
+        answers = b"".join(_ANSWERS.get(query, b"") for query in _QUERY.findall(data))
+        if answers and self.input.backlog < _MOST_ANSWERS:
+            self.input.write(answers)
+        if (on := data.rfind(b"\x1b[?1h")) != (off := data.rfind(b"\x1b[?1l")):
+            self._application_mode = on > off
+        self._recent.append(_QUERY.sub(b"", data))
+        self._news.announce()
+
+
+class Terminals:
+    """Every open terminal, of an agent or of a service, known by the pid of its root."""
+
+    def __init__(self, nursery: Nursery) -> None:
+        self._nursery = nursery
+        self._terminals: dict[int, Terminal] = {}
+        self.operations = {
+            "terminal.read": Operation(self._read, outlives_client=False),
+            "terminal.write": Operation(self._write),
+            "terminal.resize": Operation(self._resize),
+        }
+
+    def start(self, command: Command, marker: str, sink: Callable[[bytes], None]) -> Terminal:
+        try:
+            master, slave = os.openpty()
+        except OSError as error:
+            raise SpawnFailed(f"cannot open a terminal: {error}") from error
+        try:
+            _set_size(master, COLUMNS, ROWS)
+            env = {k: v for k, v in command.env.items() if k not in ("COLUMNS", "LINES")}
+            command = replace(command, env=env | {"TERM": "xterm-256color"})
+            root = self._nursery.start_on(command, marker, slave, slave, terminal=True)
+        except BaseException:
+            os.close(master)
+            raise
+        finally:
+            os.close(slave)
+        self._terminals = {pid: old for pid, old in self._terminals.items() if not old.closed}
+        self._terminals[root.pid] = terminal = Terminal(master, root, sink)
+        return terminal
+
+    async def _read(self, request: Request) -> Frame:
+        terminal = self._require(request)
+        data, end = await terminal.read(request.count("offset"), request.seconds("wait", 0))
+        return Frame({"end": end, "closed": terminal.closed}, data)
+
+    async def _write(self, request: Request) -> Frame:
+        self._require(request).input.offer(request.body)
+        return Frame({})
+
+    async def _resize(self, request: Request) -> Frame:
+        terminal, peer = self._require(request), request.peer
+        columns, rows = request.count("columns") or COLUMNS, request.count("rows") or ROWS
+        if not peer.transport.is_closing():
+            if peer not in terminal.viewers:
+                terminal.viewers.add(peer)
+                peer.farewells.append(partial(terminal.leave, peer))
+            terminal.resize(min(columns, _WIDEST), min(rows, _TALLEST))
+        return Frame({})
+
+    def _require(self, request: Request) -> Terminal:
+        pid = request.count("pid")
+        if pid not in self._terminals:
+            raise HostError(f"process {pid} has no terminal", "no_terminal")
+        return self._terminals[pid]
+
+
+def _set_size(descriptor: int, columns: int, rows: int) -> None:
+    fcntl.ioctl(descriptor, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
