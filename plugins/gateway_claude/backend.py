@@ -3,8 +3,17 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gateway.api import Backend, Capability, Codec, Conversation, Finding, Invocation, Launch
-from gateway_claude import checks, command_line, installation, transcripts
+from gateway.api import (
+    Backend,
+    Capability,
+    Codec,
+    Conversation,
+    Finding,
+    Invocation,
+    Launch,
+    Program,
+)
+from gateway_claude import checks, command_line, installation, transcripts, updating
 from gateway_claude.codec import ClaudeCodec
 
 
@@ -34,6 +43,9 @@ class ClaudeBackend(Backend):
 
     def terminal_command(self, launch: Launch) -> Invocation:
         return command_line.interactive(launch)
+
+    def program(self, launch: Launch) -> Program:
+        return updating.program(launch)
 
     async def check(self, launch: Launch) -> Sequence[Finding]:
         return await checks.check(launch)
