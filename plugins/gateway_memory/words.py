@@ -72,8 +72,10 @@ def excerpt(text: str, wanted: list[str]) -> str:
     """One line that begins with the sentence holding most of the wanted words."""
     stems = {word[: max(4, len(word) - 3)] for word in wanted}
     pieces = [piece for piece in _SENTENCE_END.split(body(text)) if piece.strip()]
-    scores = [sum(stem in folded for stem in stems) for folded in map(_fold, pieces)]
-    best = scores.index(max(scores)) if scores else 0
+    best = 0
+    if stems and pieces:
+        scores = [sum(stem in folded for stem in stems) for folded in map(_fold, pieces)]
+        best = scores.index(max(scores))
     shown = " ".join(" ".join(pieces[best : best + 3]).split())
     return shown if len(shown) <= _EXCERPT else shown[: _EXCERPT - 1] + "…"
 

@@ -34,7 +34,7 @@ def listing(operator: Operator, to: str | None, as_json: bool) -> None:
 @click.option("--heartbeat", is_flag=True, help="Post nothing when there is nothing to report.")
 @_json
 @click.pass_obj
-def create(operator: Operator, as_json: bool, **params: Any) -> None:
+def create(operator: Operator, /, as_json: bool, **params: Any) -> None:
     """Schedule PROMPT, with either --at or --cron."""
     channels = [channel["name"] for channel in operator.call("status", {})["channels"]]
     if params["to"].partition(":")[0] not in channels:

@@ -5,6 +5,7 @@ import re
 from gateway.api import Button, CommandCall, Reply, UserError
 from gateway_schedules import wording
 from gateway_schedules.scheduler import LONGEST_PROMPT, Request, Scheduler
+from gateway_schedules.timing import DELAY
 
 _USAGE = """\
 `/schedule in 20m PROMPT`
@@ -14,11 +15,12 @@ _USAGE = """\
 `/schedule delete ID`
 A time zone such as `Europe/Berlin` may follow the time."""
 
+_TIME = rf"(?i:{DELAY}(?!\S)|(?:\d{{4}}-\d\d-\d\d )?\S{{1,60}}(?: [ap]m(?!\S))?)"
 _CRON = r"\S{1,39}(?:\s\S{1,39}){4}"
 # Only what looks like the name of a zone, so that a prompt can begin with a path.
 _AREAS = "Africa|America|Antarctica|Arctic|Asia|Atlantic|Australia|Europe|Indian|Pacific|Etc|US"
 _REQUEST = re.compile(
-    r"(?:(?i:in|at)\s+(?P<at>(?:\d{4}-\d\d-\d\d\s)?\S{1,60}(?:\s\d{1,9}[smhdw]){0,2})"
+    rf"(?:(?i:in|at)\s+(?P<at>(?>{_TIME}))"
     rf"|(?P<kind>(?i:cron|heartbeat))\s+(?P<quote>[\"`]?)(?P<cron>{_CRON})(?P=quote))"
     rf"(?:\s+(?P<timezone>UTC|(?i:{_AREAS})/[\w/+-]{{1,60}}))?+\s+(?P<prompt>.+)",
     re.DOTALL,

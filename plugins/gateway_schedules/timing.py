@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -11,9 +11,11 @@ from gateway.api import UserError, shorten
 
 _FURTHEST = 10 * 366 * 86400
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-_DELAY = re.compile(r"(?:in )?((?:\d{1,9} ?[smhdw] ?)+)", re.IGNORECASE)
-_TIME_OF_DAY = re.compile(r"(\d{1,2}):(\d\d)")
-_DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.*")
+_SPAN = r"\d{1,9} ?(?:sec(?:ond)?s?|min(?:ute)?s?|h(?:ou)?rs?|days?|weeks?|[smhdw])"
+DELAY = rf"{_SPAN}(?: ?{_SPAN}){{0,3}}"
+_DELAY = re.compile(rf"(?:in )?({DELAY})", re.IGNORECASE)
+_LOCAL = re.compile(r"(?:(\d{4}-\d\d-\d\d)[T ])?(\d\d?:\d\d|\d\d?(?::\d\d)? ?[AP]M)")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.+")
 _FORMS = "Give a time such as 18:30 or 2031-05-04 09:00, or a delay such as 20m or 1h30m."
 
 
@@ -82,15 +84,22 @@ def _parse(text: str, here: ZoneInfo, now: float) -> float:
     if delay := _DELAY.fullmatch(text):
         parts = re.findall(r"(\d+) ?(\D)", delay[1].lower())
         return now + sum(int(count) * _UNITS[unit] for count, unit in parts)
-    if clock := _TIME_OF_DAY.fullmatch(text):
-        today, wanted = datetime.fromtimestamp(now, here).date(), time(*map(int, clock.groups()))
-        days = (today, today + timedelta(days=1))
-        first, second = (_on_the_clock(datetime.combine(day, wanted, here)) for day in days)
-        return first if first > now else second
-    if not _DATE_AND_TIME.fullmatch(text):
+    if local := _LOCAL.fullmatch(text.upper()):
+        today, wanted = datetime.fromtimestamp(now, here).date(), _time_of_day(local[2])
+        days = [date.fromisoformat(local[1])] if local[1] else [today, today + timedelta(days=1)]
+        moments = [_on_the_clock(datetime.combine(day, wanted, here)) for day in days]
+        return moments[0] if moments[0] > now else moments[-1]
+    if not _ISO.fullmatch(text):
         raise ValueError(text)
     given = datetime.fromisoformat(text)
     return given.timestamp() if given.tzinfo else _on_the_clock(given.replace(tzinfo=here))
+
+
+def _time_of_day(text: str) -> time:
+    hour, minute, *_ = (*map(int, re.findall(r"\d+", text)), 0)
+    if text.endswith("M") and 1 <= hour <= 12:
+        hour = hour % 12 + (12 if text.endswith("PM") else 0)
+    return time(hour, minute)
 
 
 def _on_the_clock(local: datetime) -> float:
