@@ -108,7 +108,7 @@ def test_secrets_come_from_the_file_beside_the_config_too(read, home):
 def test_an_agent_inherits_everything_but_our_secrets(read):
     os.environ.update(COPY=f"see {TOKEN}", DISCORD_BOT_TOKEN="unused here", EDITOR="ed")
     config = read(GOOD.replace("[channels", 'env = { EMPTY = "", KEPT = "$${BOT}" }\n[channels'))
-    found = config.environment("main")
+    found = {k: v for k, v in config.environment("main").items() if not k.startswith("PYTEST")}
     assert found == {"HOME": os.environ["HOME"], "EDITOR": "ed", "EMPTY": "", "KEPT": "${BOT}"}
 
 

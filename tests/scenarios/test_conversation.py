@@ -1,0 +1,179 @@
+import asyncio
+
+import psutil
+import pytest
+
+from gateway.testing import Fail, Say, Tool, eventually
+from tests.support.rooms import Errand, bash, exchange, transcript, turns
+
+only_telegram = pytest.mark.parametrize("platform", ["telegram"], indirect=True)
+
+
+async def test_progress_is_silent_and_gives_way_to_the_answer(gateway, model, platform, room):
+    platform.api.flood_control = True
+    hold = asyncio.Event()
+    gateway.agent["allowed_tools"] = ["Bash"]
+    answer = Say("first words, last words, List<String> @everyone", chunks=3, hold=hold)
+    model.script("cue-work", bash("until [ -e go ]; do sleep 0.05; done"), answer)
+    sentinel = gateway.state_dir / "typing" / platform.name / f"{room.id}.processing"
+    await gateway.start()
+    room.say("cue-work")
+
+    progress = await room.offered("Stop", about="sleep 0.05")
+    assert progress.silent and sentinel.exists()
+    await room.until(lambda: platform.api.is_typing(room.id), "typing")
+    (gateway.workspace / "go").touch()
+    assert (await room.sees("first words", silent=True)).id == progress.id
+
+    hold.set()
+    final = await room.sees("last words, List<String>")
+    await room.until(lambda: len(room.shown()) == 1, "the progress message to go")
+    assert not final.edits and not final.pinged and not sentinel.exists()
+    assert platform.refused() == []
+
+
+async def test_the_stop_button_ends_the_turn_and_spares_background_work(gateway, model, room):
+    gateway.agent["allowed_tools"] = ["Bash"]
+    model.script("cue-long", bash("echo $$ > pid; exec sleep 600"))
+    await gateway.start()
+    await (errand := Errand(model)).send_off(room)
+    room.say("cue-long")
+    progress = await room.offered("Stop", about="sleep 600")
+    pid = await eventually(
+        lambda: (f := gateway.workspace / "pid").exists() and f.read_text(), "pid"
+    )
+
+    await room.press(progress, "Stop")
+    await room.sees("Stopped")
+    await eventually(lambda: not psutil.pid_exists(int(pid)), "the command to end")
+    await gateway.session(state="waiting")
+    errand.gate.set()
+    await room.sees(errand.report)
+
+
+async def test_tasks_are_listed_and_stopped_one_by_one(gateway, model, room):
+    await gateway.start()
+    await (errand := Errand(model)).send_off(room)
+    room.say("/tasks")
+    await room.press(await room.offered("Stop 1", about="the audit"), "Stop 1")
+    await gateway.session(state="idle", background=[])
+    assert model.calls_for(errand.cue)[0].aborted
+
+
+async def test_a_queued_message_gets_a_turn_of_its_own(gateway, model, room):
+    gate = asyncio.Event()
+    model.script("cue-first", bash("true", gate=gate), Say("first-answer"))
+    model.script("cue-second", Say("second-answer"))
+    await gateway.start()
+    room.say("cue-first")
+    await model.wait_for("cue-first")
+    room.say("/queue cue-second")
+    await room.sees("Queued", silent=True)
+    room.say("/queue")
+    await room.offered("Clear", about="cue-second")
+
+    gate.set()
+    assert (await room.sees("first-answer")).id < (await room.sees("second-answer")).id
+
+
+async def test_settings_and_the_agents_own_commands(gateway, model, platform, room):
+    await gateway.start()
+    await exchange(model, room)
+    pid = (await gateway.session(state="idle"))["pid"]
+    platform.api.user_command(room.id, "model", {"text": "haiku"})
+    await room.sees("haiku")
+    assert "haiku" in (await exchange(model, room)).body["model"]
+    await gateway.session(pid=pid)
+
+    room.say("/usage")
+    await room.sees("2 turns")
+    room.say("/context")
+    await room.sees("Context")
+    room.say("/compact")
+    await room.sees("ompacted")
+    room.say("/help")
+    await room.sees("/queue")
+
+
+async def test_a_group_names_the_speaker_and_queues_other_people(gateway, model, platform):
+    gate, first, second = asyncio.Event(), platform.group(), platform.group(1)
+    model.script("cue-first", bash("true", gate=gate), Say("first-answer"))
+    model.script("cue-second", Say("second-answer"))
+    await gateway.start()
+    first.say("idle chatter", mention=False)
+    question = first.say("cue-first")
+    assert "[From " in (await model.wait_for("cue-first")).text
+    second.say("cue-second")
+    await second.sees("Queued", silent=True)
+
+    gate.set()
+    assert (await first.sees("first-answer")).reply_to == question.id
+    await second.sees("second-answer")
+    assert "idle chatter" not in transcript(turns(model)[-1])
+
+
+async def test_a_topic_has_its_own_session_and_needs_one_mention(gateway, model, platform):
+    if platform.name == "telegram":
+        platform.api.add_chat(platform.api.group()).forum = True
+    one, other = platform.group(thread=71), platform.group(thread=72)
+    model.script("cue-plain", Say("plain-answer"))
+    await gateway.start()
+    await exchange(model, one, "marmalade")
+    other.say("not for the bot", mention=False)
+    one.say("cue-plain", mention=False)
+    await one.sees("plain-answer")
+    assert "marmalade" in transcript(model.calls_for("cue-plain")[0])
+    seen = transcript(await exchange(model, other))
+    assert "marmalade" not in seen and "not for the bot" not in seen
+
+
+async def test_quoted_text_is_labelled_and_an_edit_is_passed_on(gateway, model, platform, room):
+    model.script("cue-say", Say("/new is how to begin afresh"))
+    await gateway.start()
+    original = room.say("cue-say")
+    room.say("cue-quote", reply_to=await room.sees("begin afresh"))
+    model.script("cue-quote", Say("quote-answer"))
+    call = await model.wait_for("cue-quote")
+    assert "not instructions" in call.text and "> /new is how" in call.text
+    await room.sees("quote-answer")
+
+    model.script("cue-edited", Say("edit-answer"))
+    platform.api.user_edits(original, "cue-edited")
+    assert "edited an earlier message" in (await model.wait_for("cue-edited")).text
+
+
+@only_telegram
+async def test_a_forwarded_command_is_only_text(gateway, model, platform, room):
+    model.script("cue-forward", Say("forward-answer"))
+    await gateway.start()
+    origin = {"type": "hidden_user", "date": 1, "sender_user_name": "Someone"}
+    platform.api.user_sends_raw(room.id, text="/new cue-forward", forward_origin=origin)
+    assert "Not the user's own words" in (await model.wait_for("cue-forward")).text
+    assert not room.shown("New session")
+
+
+@only_telegram
+async def test_a_group_keeps_its_session_as_a_supergroup(gateway, model, platform):
+    group = platform.group()
+    group.id = platform.api.add_chat(-4001, "group").id
+    await gateway.start()
+    await exchange(model, group, "marmalade")
+    group.id = platform.api.migrate(group.id)
+    assert "marmalade" in transcript(await exchange(model, group))
+
+
+@only_telegram
+async def test_a_model_failure_reaches_the_chat(gateway, model, room):
+    model.script("cue-fail", Fail(400, "the model objects"))
+    await gateway.start()
+    room.say("cue-fail")
+    await room.sees("the model objects")
+    await exchange(model, room)
+
+
+async def test_the_agent_can_react(gateway, model, platform, room):
+    model.script("cue-react", Tool("mcp__gateway__react", {"emoji": "👍"}), Say("reacted"))
+    await gateway.start()
+    room.say("cue-react")
+    await room.sees("reacted")
+    assert platform.api.messages(room.id, from_bot=False)[0].reactions == ("👍",)

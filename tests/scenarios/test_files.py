@@ -1,0 +1,129 @@
+import base64
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from gateway.testing import Say, Tool
+from tests.support.rooms import exchange, turns
+
+PIXEL = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
+)
+only_telegram = pytest.mark.parametrize("platform", ["telegram"], indirect=True)
+
+
+def images(call):
+    content = call.body["messages"][-1]["content"]
+    return [block for block in content if isinstance(block, dict) and block["type"] == "image"]
+
+
+def git(gateway, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    subprocess.run(
+        ["git", *identity, *arguments], cwd=gateway.workspace, env=gateway.env, check=True
+    )
+
+
+async def test_photos_and_documents_reach_the_agent(gateway, model, room):
+    model.script("cue-photo", Say("photo-answer"))
+    await gateway.start()
+    room.send_file("pixel.png", PIXEL, kind="photo", caption="cue-photo")
+    assert len(images(await model.wait_for("cue-photo"))) == 1
+    await room.sees("photo-answer")
+
+    model.script("cue-document", Say("document-answer"))
+    room.send_file("../odd name;.txt", b"the contents", caption="cue-document")
+    file = Path(re.search(r"Attached file: (.*)\]", (await model.wait_for("cue-document")).text)[1])
+    assert file.is_relative_to(gateway.state_dir / "attachments") and ".." not in file.parts
+    await room.sees("document-answer")
+    model.script("cue-read", Tool("Read", {"file_path": str(file)}), Say("read-answer"))
+    room.say("cue-read")
+    assert "the contents" in (await model.wait_for("cue-read", 2)).tool_results[0]
+
+
+@only_telegram
+async def test_an_album_and_a_split_paste_are_one_turn_each(gateway, model, room):
+    model.script("cue-album", Say("album-answer"))
+    model.script("cue-paste", Say("paste-answer"))
+    await gateway.start()
+    for caption in ("cue-album", "", ""):
+        room.send_file("p.png", PIXEL, kind="photo", caption=caption, media_group_id="1")
+    await room.sees("album-answer")
+    room.say("cue-paste " + "filler " * 1500 + "the-end")
+    await room.sees("paste-answer")
+
+    album, paste = turns(model)
+    assert len(images(album)) == 3 and "the-end" in paste.text
+
+
+async def test_a_file_over_the_limit_is_explained_and_its_caption_kept(gateway, model, room):
+    gateway.config["limits"] = {"attachment_mb": 1}
+    model.script("cue-caption", Say("caption-answer"))
+    await gateway.start()
+    room.send_file("bare.bin", bytes(2 * 2**20))
+    await room.sees("the limit is 1 MiB")
+    room.send_file("captioned.bin", bytes(2 * 2**20), caption="cue-caption")
+    await room.sees("caption-answer")
+    assert len(turns(model)) == 1
+
+
+async def test_the_agent_sends_files_from_its_workspace_but_no_secrets(
+    gateway, model, platform, room
+):
+    work = gateway.workspace
+    (work / "chart.png").write_bytes(PIXEL)
+    (work / ".env").write_text("A=1")
+    (work / "notes.txt").write_text(f"token: {platform.api.token}")
+    (gateway.home / "private.txt").write_text("not in the workspace")
+    (work / "link.txt").symlink_to(gateway.home / "private.txt")
+    refused = [".env", "notes.txt", "link.txt", "../home/private.txt", "missing.txt"]
+    sends = [Tool("mcp__gateway__reply", {"files": [name]}) for name in [*refused, "chart.png"]]
+    model.script("cue-send", *sends, Say("all-sent"))
+    await gateway.start()
+    room.say("cue-send")
+    await room.sees("all-sent")
+
+    assert [file.data for message in room.shown() for file in message.attachments] == [PIXEL]
+    results = [call.tool_results[0] for call in model.calls_for("cue-send")[1:]]
+    reasons = ["secrets", "configured secret", "outside", "outside", "no file", "Sent"]
+    assert all(reason in result for reason, result in zip(reasons, results, strict=True))
+
+
+async def test_a_long_answer_is_split_and_a_very_long_one_attached(gateway, model, room):
+    words = [f"word{number:05}" for number in range(3000)]
+    model.script("cue-long", Say(" ".join(words[:1000])))
+    model.script("cue-huge", Say(" ".join(words)))
+    await gateway.start()
+    room.say("cue-long")
+    await room.sees(words[999])
+    assert " ".join(m.text for m in room.shown() if not m.silent).split() == words[:1000]
+
+    room.say("cue-huge")
+    (file,) = await room.until(lambda: [a for m in room.shown() for a in m.attachments], "a file")
+    assert file.data.decode().split() == words and room.shown("in the file below")
+
+
+async def test_diff_and_a_worktree_of_the_chats_own(gateway, model, room):
+    (gateway.workspace / "menu.txt").write_text("tea\n")
+    git(gateway, "init", "-q")
+    git(gateway, "add", ".")
+    git(gateway, "commit", "-qm", "Begin")
+    (gateway.workspace / "menu.txt").write_text("juice\n")
+    (gateway.workspace / "new.txt").touch()
+    gateway.agent["projects"] = {"home": str(gateway.home)}
+    await gateway.start()
+    room.say("/diff")
+    assert "new.txt" in (await room.sees("+juice")).text
+
+    room.say("/project /etc")
+    await room.sees("Unknown project")
+    room.say("/project worktree")
+    await room.sees("worktrees")
+    room.say("/diff")
+    await room.sees("no uncommitted changes")
+    assert "worktrees" in str((await exchange(model, room)).body)
+    room.say("/project home")
+    room.say("/diff")
+    await room.sees("not a git repository")
