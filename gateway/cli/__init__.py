@@ -3,25 +3,35 @@
 import pkgutil
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import click
 
 from gateway.cli.operator import Operator
+from gateway.cli.output import printable
+from gateway.host.errors import HostError
 
 _BUILT_IN = {
+    "backup": "backups:backup",
     "config": "inspecting:config",
+    "doctor": "doctor:doctor",
     "host": "running:host",
+    "init": "init:init",
+    "install": "installing:install",
     "logs": "inspecting:logs",
     "outbox": "messaging:outbox",
     "pair": "messaging:pair",
     "plugins": "inspecting:plugins",
     "reload": "running:reload",
     "restart": "running:restart",
+    "restore": "backups:restore",
     "run": "running:run",
     "send": "messaging:send",
     "sessions": "sessions:sessions",
     "status": "status:status",
     "stop": "running:stop",
+    "uninstall": "installing:uninstall",
+    "update": "updating:update",
 }
 
 
@@ -47,6 +57,18 @@ def _with_config_option(command: click.Command) -> click.Command:
 
 
 class _Root(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except click.ClickException as error:
+            if (message := printable(error.message)) == error.message:
+                raise
+            raise click.ClickException(message) from None  # It quotes an agent or an updater.
+        except BrokenPipeError:
+            raise  # click ends quietly, as `gateway logs | head` needs.
+        except (OSError, HostError) as error:
+            raise click.ClickException(printable(error)) from None
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted({*_BUILT_IN, *self._of_plugins})
 

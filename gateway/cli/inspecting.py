@@ -16,7 +16,10 @@ from gateway.cli.operator import NotRunning, Operator
 from gateway.cli.output import json_option, print_json, say, table
 from gateway.config import places
 
-_LOG_LINE = re.compile(r"(\d{4}-\S+ \S+) ([A-Z]+) (\S+): (.*)")
+_GATEWAY_LINE = re.compile(
+    r"(?P<time>\d{4}-\S+ \S+) (?P<level>[A-Z]+) (?P<logger>\S+): (?P<text>.*)"
+)
+_HOST_LINE = re.compile(r"(?P<time>\d{4}-\S+ \S+) (?P<logger>\S+) (?P<level>[A-Z]+) (?P<text>.*)")
 _COLOURS = {"WARNING": "yellow", "ERROR": "red", "CRITICAL": "red"}
 
 
@@ -96,14 +99,13 @@ def logs(operator: Operator, follow: bool, lines: int, of_host: bool, as_json: b
         raise click.ClickException(f"There is no log yet at {file}.")
     with contextlib.suppress(KeyboardInterrupt):
         for line in _tail(file, lines, follow):
-            match = _LOG_LINE.fullmatch(line)
-            fields = match.groups() if match else (None, None, None, line)
+            fields = {"time": None, "level": None, "logger": None, "text": line}
+            if match := (_HOST_LINE if of_host else _GATEWAY_LINE).fullmatch(line):
+                fields |= match.groupdict()
             if as_json:
-                click.echo(
-                    json.dumps(dict(zip(("time", "level", "logger", "text"), fields, strict=True)))
-                )
+                click.echo(json.dumps(fields))
             else:
-                say(line, _COLOURS.get(fields[1] or ""))
+                say(line, _COLOURS.get(fields["level"] or ""))
 
 
 def _tail(file: Path, count: int | None, follow: bool) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Who may write, writing from a script, and what has not been delivered."""
 
 import contextlib
+import os
 import sys
 import time
 from typing import Any
@@ -9,6 +10,9 @@ import click
 
 from gateway.cli.operator import Interrupted, NotRunning, Operator
 from gateway.cli.output import ago, json_option, print_json, say, table
+from gateway.wording import size
+
+_LONGEST_TEXT = 512 * 1024
 
 
 @click.command()
@@ -23,6 +27,8 @@ def pair(
     """Let in the person who was given CODE. With no code, list who is paired or waiting."""
     if code and revoke:
         raise click.UsageError("Give a code or --revoke, not both.")
+    if channel and not revoke:
+        raise click.UsageError("--channel goes with --revoke.")
     if revoke:
         result = operator.call("pair.revoke", {"user": revoke, "channel": channel})
     else:
@@ -66,7 +72,10 @@ def send(
     """Prompt a chat's agent, or post a notice. A TEXT of - is read from stdin."""
     if notice and wait:
         raise click.UsageError("A notice gets no answer to wait for.")
-    text = sys.stdin.buffer.read(2**20).decode(errors="replace") if text == "-" else text
+    data = sys.stdin.buffer.read(_LONGEST_TEXT + 1) if text == "-" else os.fsencode(text)
+    if len(data) > _LONGEST_TEXT:
+        raise click.ClickException(f"The text is larger than {size(_LONGEST_TEXT)}.")
+    text = data.decode(errors="replace")
     result = operator.call("send", {"to": to, "text": text, "notice": notice, "key": key})
     if wait:
         result |= _await_outcome(operator, result["key"], timeout)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gateway.config.model import Config
     from gateway.contract.settings import AgentSettings, PluginSettings
     from gateway.plugins import Plugins
+    from gateway.redaction import Redactor
 
 _START_PATIENCE = 20.0
 
@@ -41,9 +42,17 @@ class Operator:
 
     @cached_property
     def source(self) -> Source:
+        """Where the config is. From here on, the environment is the one that a service has."""
         from gateway.config.loading import Source
+        from gateway.config.problems import ConfigError
+        from gateway.deploy import env_files
 
-        return Source.of(self.option)
+        source = Source.of(self.option)
+        try:
+            env_files.adopt(source.path)
+        except ConfigError as error:
+            raise click.ClickException(str(error)) from None
+        return source
 
     @cached_property
     def plugins(self) -> Plugins:
@@ -71,8 +80,22 @@ class Operator:
 
         # A gateway that is running keeps its folder, whatever the file has come to say.
         earlier = last_good.state_dir(self.source.path)
-        wanted = self.config.state_dir
-        return earlier if earlier and locks.is_held(locks.gateway_lock(earlier)) else wanted
+        running = earlier and locks.is_held(locks.gateway_lock(earlier))
+        try:
+            wanted = self.config.state_dir
+        except click.ClickException as hopeless:
+            if not (earlier and running):
+                raise
+            click.echo(f"Warning: {hopeless.message}", err=True)
+        return earlier if earlier and running else wanted
+
+    @cached_property
+    def redact(self) -> Redactor:
+        from gateway.redaction import Redactor
+
+        redact = Redactor()
+        redact.add(self.config.sensitive)
+        return redact
 
     @property
     def agents(self) -> Mapping[str, AgentSettings]:

@@ -4,13 +4,17 @@ import json
 import re
 import time
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from gateway.wording import span
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+if TYPE_CHECKING:
+    from gateway.contract.checks import Finding
+
+_MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "error": ("✗", "red")}
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -23,8 +27,15 @@ def printable(text: object) -> str:
     return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", "" if text is None else str(text))
 
 
-def say(text: object, colour: str | None = None) -> None:
-    click.secho(printable(text), fg=colour)
+def say(text: object, colour: str | None = None, *, err: bool = False) -> None:
+    click.secho(printable(text), fg=colour, err=err)
+
+
+def print_finding(finding: "Finding", *, err: bool = False) -> None:
+    mark, colour = _MARKS[finding.level]
+    click.echo(f"{click.style(mark, fg=colour)} {printable(finding.text)}", err=err)
+    if finding.fix:
+        say(f"  Fix: {finding.fix}", colour, err=err)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:

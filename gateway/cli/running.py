@@ -21,14 +21,21 @@ from gateway.host.client import HostError, stop_everything
 
 _STOP_PATIENCE = 25.0
 _RESTART_PATIENCE = 60.0
+_SILENT = logging.CRITICAL + 1
+#: Names the lock's descriptor across a restart, so that `stop` never takes that gap for an end.
+#: The next release reads it too.
+_LOCK_VARIABLE = "_GATEWAY_LOCK"
 
 
 @click.command()
+@click.option("-q", "--quiet", is_flag=True, help="Print only why it cannot start.")
 @click.pass_obj
-def run(operator: Operator) -> None:
+def run(operator: Operator, quiet: bool) -> None:
     """Serve in the foreground. Ctrl-C stops everything; SIGTERM leaves agents working."""
     tree.leave_tree()
     signal.signal(signal.SIGHUP, lambda *_: None)  # Until there is something to reload.
+    handed_over = os.environ.pop(_LOCK_VARIABLE, "")
+    environment = dict(os.environ)  # Without service.env, which a restart reads afresh.
 
     from gateway import app, logs
     from gateway.config import last_good, places
@@ -41,29 +48,35 @@ def run(operator: Operator) -> None:
     try:
         config, error = load_or_fall_back(source, operator.plugins)
         redact.add(config.sensitive)
-        _claim(config.state_dir, last_good.state_dir(source.path))
+        if handed_over.isdecimal():
+            os.close(int(handed_over))
+        lock = _claim(config.state_dir, last_good.state_dir(source.path))
         on_terminal = any(config.channel_types[c.type].fallback for c in config.channels.values())
-        level = logging.WARNING if on_terminal else logging.INFO
+        level = _SILENT if quiet else logging.WARNING if on_terminal else logging.INFO
         with logs.logging_to(places.log_file(config.state_dir), redact, console_level=level):
             farewell = asyncio.run(app.serve(source, config, error, operator.plugins, redact))
     except (ConfigError, StoreError, HostError, OSError) as failure:
         raise click.ClickException(redact(str(failure))) from None
     if farewell == "restart":
         sys.stdout.flush()
-        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        os.set_inheritable(lock, True)
+        argv = [sys.executable, *sys.orig_argv[1:]]
+        os.execve(sys.executable, argv, environment | {_LOCK_VARIABLE: str(lock)})
 
 
-def _claim(state_dir: Path, earlier: Path | None) -> None:
+def _claim(state_dir: Path, earlier: Path | None) -> int:
     """Take the state directory's lock, for as long as this process lives."""
     if earlier and earlier != state_dir and (pid := locks.holder(locks.gateway_lock(earlier))):
         raise click.ClickException(f"A gateway (pid {pid}) is serving this config from {earlier}.")
     lock = locks.gateway_lock(state_dir)
-    if locks.acquire(lock) is None:
+    if (descriptor := locks.acquire(lock)) is None:
         raise click.ClickException(
             f"A gateway (pid {locks.holder(lock)}) is already running on {state_dir}."
         )
     for name in ("attachments", "outbox"):
         (state_dir / name).mkdir(0o700, exist_ok=True)
+    return descriptor
 
 
 @click.command()
@@ -71,32 +84,49 @@ def _claim(state_dir: Path, earlier: Path | None) -> None:
 @click.pass_obj
 def stop(operator: Operator, as_json: bool) -> None:
     """End the gateway, the host and every child but detached services."""
-    tree.leave_tree()
-    state_dir, pid = operator.state_dir, operator.gateway_pid
-    if pid:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            _stop_gateway(operator, psutil.Process(pid))
-    try:
-        if state_dir.exists():
-            asyncio.run(stop_everything(state_dir))
-    except HostError as error:
-        raise click.ClickException(str(error)) from None
+    pid = stop_all(operator)
     if as_json:
         print_json({"stopped": True, "pid": pid})
     else:
         say("Stopped." if pid else "No gateway was running, and nothing of one is left.")
 
 
-def _stop_gateway(operator: Operator, gateway: psutil.Process) -> None:
-    patience = _STOP_PATIENCE
-    try:
-        operator.call("stop", {}, timeout=5)
-    except (NotRunning, Interrupted):
-        pass
-    except click.ClickException:
-        patience = 0
+def stop_all(operator: Operator) -> int | None:
+    """Return the pid of the gateway, if there was one."""
+    tree.leave_tree()
+    if pid := operator.gateway_pid:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            gateway = psutil.Process(pid)
+            _see_out(gateway, _STOP_PATIENCE if _ask_to_stop(operator) else 0)
+    if operator.state_dir.exists():
+        asyncio.run(stop_everything(operator.state_dir))
+    return pid
+
+
+def end_gateway(operator: Operator) -> None:
+    """End the gateway alone, if there is one."""
+    if pid := operator.gateway_pid:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            (gateway := psutil.Process(pid)).terminate()
+            _see_out(gateway, _STOP_PATIENCE)
+
+
+def _ask_to_stop(operator: Operator) -> bool:
+    """Whether it is on its way out. One that hangs up may be restarting, and is asked again."""
+    for _ in range(3):
+        try:
+            operator.call("stop", {}, timeout=5)
+        except Interrupted:
+            continue
+        except click.ClickException as error:
+            return isinstance(error, NotRunning)
+        break
+    return True
+
+
+def _see_out(gateway: psutil.Process, patience: float) -> None:
     deadline = time.monotonic() + patience
-    while gateway.is_running() and gateway.status() != psutil.STATUS_ZOMBIE:
+    while tree.is_alive(gateway):
         if time.monotonic() > deadline + 5:
             raise click.ClickException(f"The gateway (pid {gateway.pid}) has outlasted KILL.")
         if time.monotonic() > deadline:
@@ -109,23 +139,27 @@ def _stop_gateway(operator: Operator, gateway: psutil.Process) -> None:
 @click.pass_obj
 def restart(operator: Operator, as_json: bool) -> None:
     """Restart the gateway in place. Agents keep working."""
-    status = restart_and_wait(operator)
+    status = wait_for_gateway(operator, after=operator.call("restart", {})["started_at"])
     if as_json:
         print_json({"pid": status["pid"], "version": status["version"]})
     else:
         say(f"Restarted as pid {status['pid']}.")
 
 
-def restart_and_wait(operator: Operator) -> dict[str, Any]:
-    before = operator.call("restart", {})["started_at"]
-    deadline = time.monotonic() + _RESTART_PATIENCE
-    while time.monotonic() < deadline:
+def wait_for_gateway(operator: Operator, *, after: float | None = None) -> dict[str, Any]:
+    """The status of a gateway other than the one that started at `after`."""
+    seen = started = time.monotonic()
+    while time.monotonic() < started + _RESTART_PATIENCE:
+        if operator.gateway_pid is not None:
+            seen = time.monotonic()
+        elif after and time.monotonic() > seen + 3:  # One that restarts never lets go of its lock.
+            break
         with contextlib.suppress(NotRunning, Interrupted):
             status: dict[str, Any] = operator.call("status", {})
-            if status["started_at"] != before:
+            if status["started_at"] != after:
                 return status
         time.sleep(0.05)
-    raise click.ClickException("The gateway has not come back. `gateway logs` may say why.")
+    raise click.ClickException("The gateway has not come up. `gateway doctor` may say why.")
 
 
 @click.command()

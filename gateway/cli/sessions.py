@@ -1,6 +1,6 @@
 """`gateway sessions`."""
 
-import os
+import fcntl
 import time
 
 import click
@@ -24,7 +24,9 @@ def sessions(context: click.Context, archived: bool, as_json: bool) -> None:
 
 @sessions.command()
 @click.argument("session")
-@click.option("-n", "--entries", default=50, help="How many, from the end.")
+@click.option(
+    "-n", "--entries", type=click.IntRange(1, 1000), default=50, help="How many, from the end."
+)
 @json_option
 @click.pass_obj
 def history(operator: Operator, session: str, entries: int, as_json: bool) -> None:
@@ -97,7 +99,7 @@ def open_(operator: Operator, session: str) -> None:
     from gateway.store.sessions import Session
 
     operator.call("sessions.get", {"session": session})
-    if locks.acquire(locks.terminal_lock(operator.state_dir, session)) is None:
+    if (lock := locks.acquire(locks.terminal_lock(operator.state_dir, session))) is None:
         raise click.ClickException("That session is open in another terminal.")
     stored = Session(**operator.call("sessions.lend", {"session": session}))
     try:
@@ -108,7 +110,9 @@ def open_(operator: Operator, session: str) -> None:
         # Ctrl-C is for the agent. A handler, unlike SIG_IGN, is not inherited.
         signal.signal(signal.SIGINT, lambda *_: None)
         env = {**launch.env, **command.env}
-        code = subprocess.call(command.argv, cwd=os.fspath(launch.agent.workspace), env=env)
+        # The agent shares the lock, so that the chat still waits if this process is killed.
+        code = subprocess.call(command.argv, cwd=launch.agent.workspace, env=env, pass_fds=[lock])
     except (LaunchError, OSError) as error:
         raise click.ClickException(str(error)) from None
-    raise SystemExit(code)
+    fcntl.flock(lock, fcntl.LOCK_UN)  # Also for whatever the agent has left running.
+    raise SystemExit(code if code >= 0 else 128 - code)

@@ -37,6 +37,8 @@ log = logging.getLogger(__name__)
 _OWED = "updates owed"
 _MOST_BUTTONS = 5
 
+_Result = dict[str, Any] | str  #: An outcome, or why the update failed.
+
 
 class Selection(Params):
     name: str | None = Field(None, description="Without it, the gateway and every agent program.")
@@ -77,13 +79,14 @@ class Updates(Extension):
         return [asdict(check) for check in await self._updater.check(params.name)]
 
     async def install(self, params: One) -> dict[str, Any]:
-        async def work() -> dict[str, Any] | str:
+        async def work() -> _Result:
             outcome = await self._update(params.name)
             self._restart_after(outcome)
             return outcome
 
         # A caller that hangs up must not leave an update half done.
-        outcome = await asyncio.shield(self._core.tasks.spawn(work(), "update"))
+        task: asyncio.Task[_Result] = self._core.tasks.spawn(work(), "update")
+        outcome = await asyncio.shield(task)
         if isinstance(outcome, str):
             raise UserError(outcome)
         return outcome
@@ -119,8 +122,7 @@ class Updates(Extension):
 
     async def _update(
         self, name: str, announce: Callable[[], Awaitable[None]] | None = None
-    ) -> dict[str, Any] | str:
-        """The outcome, or why it failed."""
+    ) -> _Result:
         from gateway.updates.target import GATEWAY
 
         try:
@@ -132,7 +134,7 @@ class Updates(Extension):
         log.info("update of %s: from %s to %s", name, outcome.before, outcome.after)
         return asdict(outcome) | {"restarting": name == GATEWAY and outcome.changed}
 
-    def _restart_after(self, outcome: dict[str, Any] | str) -> None:
+    def _restart_after(self, outcome: _Result) -> None:
         if isinstance(outcome, dict) and outcome["restarting"]:
             self._core.end("restart")
 

@@ -87,7 +87,7 @@ class Itself:
         package = await origin.for_trial(Git(shell, self._env), release, self._scratch)
         await self._add(shell, python, [package])
         arguments = await asyncio.to_thread(self._trial_arguments)
-        trial = [python, "-P", "-m", "gateway.updates.trial", *arguments]
+        trial: list[str | Path] = [python, "-P", "-m", "gateway.updates.trial", *arguments]
         said = await shell.output(trial, dict(os.environ), label=f"The trial of {release.version}")
         if (found := said.strip().rpartition("\n")[2]) != str(release.version):
             raise UserError(f"The release {release.version} calls itself {found}.")

@@ -160,9 +160,9 @@ class Wheels:
 
 
 def origin_in(direct_url: str | None) -> Origin | None:
-    match json.loads(direct_url or "null"):
-        case {"url": str(url), "vcs_info": {"vcs": "git"}, **rest}:
-            return Repository(url, rest.get("subdirectory"))
+    match record := json.loads(direct_url or "null"):
+        case {"url": str(url), "vcs_info": {"vcs": "git"}}:
+            return Repository(url, record.get("subdirectory"))
         case {"url": str(url), "dir_info": dict(info)}:
             return Checkout(_path(url), bool(info.get("editable")))
         case {"url": str(url)} if url.startswith("file:") and url.endswith(".whl"):

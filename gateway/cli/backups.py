@@ -1,0 +1,75 @@
+"""`gateway backup` and `gateway restore`."""
+
+import asyncio
+import os
+import time
+from pathlib import Path
+
+import click
+
+from gateway import locks
+from gateway.cli.operator import Operator
+from gateway.cli.output import json_option, print_json, say
+from gateway.wording import counted, size
+
+
+@click.command()
+@click.argument("target", type=click.Path(path_type=Path), default=".")
+@json_option
+@click.pass_obj
+def backup(operator: Operator, target: Path, as_json: bool) -> None:
+    """Archive the data and the config, less its secrets. The gateway may keep running.
+
+    TARGET is a new file, or a folder for one.
+    """
+    from gateway.cli import archive
+    from gateway.cli.scrubbing import without_secrets
+
+    if target.is_dir():
+        target /= time.strftime("gateway-backup-%Y%m%d-%H%M%S.tar.gz")
+    config, removed = without_secrets(operator.config, operator.redact)
+    files, skipped = archive.write(target, operator.state_dir, config)
+    written = target.stat().st_size
+    if as_json:
+        report = {"path": target.absolute(), "bytes": written, "files": files}
+        return print_json(report | {"skipped": skipped, "secrets_removed": removed})
+    for name in skipped:
+        say(f"Left out {name}, which is no ordinary file.", "yellow")
+    if removed:
+        say(f"In its copy of the config, variables stand for secrets: {', '.join(removed)}.")
+    return say(f"Wrote {target}: {counted(files, 'file')}, {size(written)}.")
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--force", is_flag=True, help="Move the present data aside.")
+@json_option
+@click.pass_obj
+def restore(operator: Operator, file: Path, force: bool, as_json: bool) -> None:
+    """Put a backup's data back, and its config too if there is none."""
+    from gateway.cli import archive
+    from gateway.config import places, reading
+    from gateway.deploy.variables import referenced
+    from gateway.host.client import stop_everything
+    from gateway.host.paths import write_private
+
+    path, config = operator.source.path, archive.config_in(file)
+    if config is not None and not os.path.lexists(path):
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        write_private(path, config)
+        click.echo(f"Wrote {path}.", err=True)
+    state_dir = operator.state_dir
+    if locks.acquire(locks.gateway_lock(state_dir)) is None:
+        raise click.ClickException("The gateway is running. End it first, with `gateway stop`.")
+    if archive.entries(state_dir) and not force:
+        raise click.ClickException(f"{state_dir} already holds data. --force moves that aside.")
+    with archive.unpacked(file, state_dir) as staged:
+        asyncio.run(stop_everything(state_dir))  # Agents of the data that is being replaced.
+        aside = archive.swap(state_dir, staged)
+    unset = sorted(referenced(operator.config.source) - reading.variables(path).keys())
+    if as_json:
+        return print_json({"state_dir": state_dir, "previous": aside, "unset": unset})
+    say(f"Restored {state_dir}." + (f" What it held is in {aside}." if aside else ""))
+    if unset:
+        say(f"Set these in {places.secrets_file(path)}: {', '.join(unset)}.", "yellow")
+    return say("Check it with `gateway doctor`, then start the gateway.")

@@ -1,0 +1,121 @@
+"""Pairing before there is a gateway: listen to the bot, and ask the operator who wrote."""
+
+import asyncio
+import contextlib
+import logging
+import time
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from gateway.cli import probing
+from gateway.cli.output import printable, say
+from gateway.config.model import Config
+from gateway.contract.channel import Channel, ChannelError
+from gateway.contract.markdown import shorten
+from gateway.contract.messages import Incoming, Outgoing, Press, Sender
+from gateway.redaction import Redactor
+from gateway.tasks import Tasks, describe, keep_running
+
+_PATIENCE = 600.0
+_SEND_PATIENCE = 15.0
+_ACKNOWLEDGING_TAKES = 0.5
+_MOST_WAITING = 100
+_WELCOME = "You are paired. Write again once the gateway has been started."
+
+
+def meet(config: Config, name: str) -> Sender | None:
+    """The first person whom the operator recognises. None if they stop waiting."""
+    say("Now write anything to the bot, in private. Ctrl-C skips this step.", err=True)
+    logging.getLogger().addHandler(logging.NullHandler())  # A library's errors may quote the token.
+    listener = Listener(config, name)
+    with asyncio.Runner() as runner:
+        try:
+            runner.run(listener.open())
+            while True:
+                message = runner.run(listener.next_stranger())
+                sender, text = message.sender, shorten(message.text, 60)
+                question = f"{sender.name[:60]!r} (id {sender.id}) wrote {text!r}. Is that you?"
+                if click.confirm(printable(question), err=True):
+                    runner.run(listener.welcome(message.chat))
+                    return sender
+                say("Still listening.", err=True)
+        except (KeyboardInterrupt, TimeoutError):
+            say("\nPairing is skipped.", err=True)
+            return None
+        finally:
+            runner.run(listener.close())
+
+
+class Listener:
+    """An `Inlet` that serves nobody and stores nothing."""
+
+    _channel: Channel
+
+    def __init__(self, config: Config, name: str) -> None:
+        self._config, self._name = config, name
+        self._redact = Redactor()
+        self._redact.add(config.secrets)
+        self._first_words: asyncio.Queue[Incoming] = asyncio.Queue(_MOST_WAITING)
+        self._met: set[str] = set()
+        self._memory: dict[str, Any] = {}
+        self._trouble = ""
+        self._resources = contextlib.AsyncExitStack()
+
+    async def open(self) -> None:
+        opened = probing.opened(self._config, self._name)
+        self._channel = channel = await self._resources.enter_async_context(opened)
+        tasks = Tasks()
+        self._resources.push_async_callback(tasks.close)
+        receiving = keep_running(lambda: channel.run(self), lambda e: self.trouble(describe(e)))
+        tasks.spawn(receiving, "pairing")
+
+    async def close(self) -> None:
+        await self._resources.aclose()
+
+    async def next_stranger(self) -> Incoming:
+        return await asyncio.wait_for(self._first_words.get(), _PATIENCE)
+
+    async def welcome(self, chat: str) -> None:
+        started = time.monotonic()
+        with contextlib.suppress(ChannelError, TimeoutError):
+            message = Outgoing(key=uuid.uuid4().hex, part=self._channel.render(_WELCOME)[0])
+            await asyncio.wait_for(self._channel.send(chat, message), _SEND_PATIENCE)
+        # A greeting that the platform still counts as unread would reach the agent later.
+        await asyncio.sleep(started + _ACKNOWLEDGING_TAKES - time.monotonic())
+
+    @property
+    def commands(self) -> Mapping[str, str]:
+        return {}
+
+    async def receive(self, *messages: Incoming) -> None:
+        for message in messages:
+            for_us = message.private or message.addressed
+            if for_us and message.sender.id not in self._met and not self._first_words.full():
+                self._met.add(message.sender.id)
+                self._first_words.put_nowait(message)
+
+    async def press(self, press: Press) -> str:
+        return "The gateway is being set up."
+
+    async def moved(self, old: str, new: str) -> None:
+        """No chat is on record yet."""
+
+    def allows(self, sender: Sender) -> bool:
+        return False
+
+    def heard(self) -> None:
+        self._trouble = ""
+
+    def trouble(self, reason: str) -> None:
+        if reason != self._trouble:
+            self._trouble = reason
+            say(self._redact(reason), "yellow", err=True)
+
+    async def recall(self, key: str) -> Any:
+        return self._memory.get(key)
+
+    async def remember(self, key: str, value: Any) -> None:
+        self._memory[key] = value

@@ -1,0 +1,81 @@
+"""`gateway init`."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gateway.cli.operator import Operator
+from gateway.cli.output import json_option, print_json, say
+
+_TABLES = ("agent", "channel")
+
+
+def toml_value(text: str) -> Any:
+    """true, 5 and ["a"] mean what they do in the config file. Anything else is text."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text
+
+
+def _keys(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, Any]:
+    tables: dict[str, Any] = {table: {} for table in _TABLES}
+    for assignment in given:
+        target, equals, value = assignment.partition("=")
+        table, _dot, key = target.strip().partition(".")
+        if not (equals and key.isidentifier() and table in _TABLES):
+            raise click.BadParameter("expected agent.KEY=VALUE or channel.KEY=VALUE.")
+        tables[table][key] = toml_value(value)
+    return tables
+
+
+@click.command()
+@click.option("--channel", metavar="TYPE", help="The chat platform.")
+@click.option("--backend", metavar="NAME", help="The kind of agent. Otherwise one that is found.")
+@click.option(
+    "--workspace",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="The folder that the agent works in. Otherwise this one.",
+)
+@click.option("--user", "users", metavar="ID", multiple=True, help="Allow them, without pairing.")
+@click.option(
+    "--set",
+    "keys",
+    metavar="TABLE.KEY=VALUE",
+    multiple=True,
+    callback=_keys,
+    help="A further key of the agent or the channel, such as agent.permissions=plan.",
+)
+@click.option("-y", "--yes", is_flag=True, help="Ask nothing. The token comes from its variable.")
+@click.option("--force", is_flag=True, help="Replace an existing config without asking.")
+@json_option
+@click.pass_obj
+def init(
+    operator: Operator,
+    channel: str | None,
+    backend: str | None,
+    workspace: Path | None,
+    users: tuple[str, ...],
+    keys: dict[str, Any],
+    yes: bool,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Set up a bot and an agent, pair the first user, and write the config."""
+    from gateway.cli.wizard import Wizard
+
+    wizard = Wizard(operator.source.path, operator.plugins, ask=not yes, force=force)
+    wizard.ask_to_replace()
+    wizard.choose_channel(channel, keys["channel"])
+    wizard.choose_agent(backend, workspace, keys["agent"])
+    allowed = wizard.admit(users)
+    written = wizard.write()
+    if as_json:
+        return print_json({"files": written, "allow_users": allowed})
+    for file in written:
+        say(f"Wrote {file}")
+    if not allowed:
+        say("Nobody is allowed yet. Once it runs, write to the bot, and it says how to pair.")
+    return say("Start it with `gateway run`, or as a service with `gateway install`.", "green")

@@ -1,0 +1,177 @@
+"""`gateway install` and `gateway uninstall`."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from gateway.cli.operator import Operator
+from gateway.cli.output import json_option, print_finding, print_json, say
+
+if TYPE_CHECKING:
+    from gateway.config.model import Config
+    from gateway.deploy.managers import Manager, Service
+
+_manager_option = click.option(
+    "--manager", type=click.Choice(["systemd", "launchd"]), help="Otherwise this system's own."
+)
+_dir_option = click.option(
+    "--dir",
+    "folder",
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),
+    help="Keep the service's files here, and leave the service manager alone.",
+)
+_dry_run_option = click.option("--dry-run", is_flag=True, help="Only say what would happen.")
+
+
+@click.command()
+@_manager_option
+@_dir_option
+@click.option("--env", "extra", metavar="NAME", multiple=True, help="Record this variable too.")
+@click.option("--force", is_flag=True, help="Replace a service that runs something else.")
+@_dry_run_option
+@json_option
+@click.pass_obj
+def install(
+    operator: Operator,
+    manager: str | None,
+    folder: Path | None,
+    extra: tuple[str, ...],
+    force: bool,
+    dry_run: bool,
+    as_json: bool,
+) -> None:
+    """Run the gateway as a service of this user, with this shell's PATH and keys."""
+    from dataclasses import asdict
+
+    from gateway.cli.running import end_gateway, wait_for_gateway
+    from gateway.deploy import env_files, variables
+    from gateway.deploy.managers import manager_for, perform
+
+    with _explained():
+        config, system = _servable(operator), manager_for(manager, folder)
+        if unset := [name for name in extra if name not in os.environ]:
+            raise click.BadParameter(f"{unset[0]} is not set in this shell.", param_hint="--env")
+        if not force:
+            _require_ours(system, config.path, "--force replaces it.")
+        files = system.render(_service(config))
+        recorded = {file: new for file, new in variables.to_record(config, extra).items() if new}
+        before, after = ([], []) if folder else (system.before_writing(), system.starting())
+        findings = []
+        if not dry_run:
+            for argv in before:
+                perform(argv)
+            for file, new in recorded.items():
+                env_files.store(file, new)
+            system.folder.mkdir(parents=True, exist_ok=True)
+            for file, text in files.items():
+                file.write_text(text)
+            for private in (config.state_dir, config.state_dir / "logs"):
+                private.mkdir(0o700, parents=True, exist_ok=True)
+        if not (dry_run or folder):
+            end_gateway(operator)  # One that was started by hand leaves its agents to the service.
+            for argv in after:
+                perform(argv)
+            wait_for_gateway(operator)
+            findings = system.findings()
+    names = {str(file): list(new) for file, new in recorded.items()}
+    if as_json:
+        report = {"files": list(files), "variables": names, "commands": before + after}
+        return print_json(report | {"findings": list(map(asdict, findings)), "dry_run": dry_run})
+    for path, listed in names.items():
+        say(f"{'Would record' if dry_run else 'Recorded'} in {path}: {', '.join(listed)}")
+    for file, text in files.items():
+        say(f"Would write {file}:\n\n{text}" if dry_run else f"Wrote {file}")
+    _print_commands(before + after, dry_run)
+    for finding in findings:
+        print_finding(finding)
+    return None if dry_run or folder else say("The gateway is running as a service.", "green")
+
+
+@click.command()
+@_manager_option
+@_dir_option
+@_dry_run_option
+@json_option
+@click.pass_obj
+def uninstall(
+    operator: Operator, manager: str | None, folder: Path | None, dry_run: bool, as_json: bool
+) -> None:
+    """Stop everything and remove the service. The config, secrets and data stay."""
+    from gateway.cli.running import stop_all
+    from gateway.deploy import env_files
+    from gateway.deploy.managers import manager_for, perform
+
+    with _explained():
+        system = manager_for(manager, folder)
+        _require_ours(system, operator.source.path, "Nothing was removed.")
+        files = [file for name in system.files if (file := system.folder / name).exists()]
+        live = files and not folder
+        before, after = (system.disabling(), system.after_removing()) if live else ([], [])
+        if not dry_run:
+            if live:
+                stop_all(operator)
+            for argv in before:
+                perform(argv)
+            for file in files:
+                file.unlink()
+            for argv in after:
+                perform(argv)
+    if as_json:
+        return print_json({"files": files, "commands": before + after, "dry_run": dry_run})
+    _print_commands(before + after, dry_run)
+    for file in files:
+        say(f"{'Would remove' if dry_run else 'Removed'} {file}")
+    if (kept := env_files.service_file(operator.source.path)).exists():
+        say(f"{kept} stays, and applies to every command until you delete it.")
+    return None if files else say(f"No service is installed in {system.folder}.")
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    from gateway.config.problems import ConfigError
+    from gateway.deploy.managers import DeployError
+
+    try:
+        yield
+    except (ConfigError, DeployError) as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _servable(operator: Operator) -> Config:
+    from gateway.config.loading import load
+
+    if operator.source.is_absent:
+        raise click.ClickException("A service needs a config file. Write one with `gateway init`.")
+    return load(operator.source, operator.plugins)
+
+
+def _service(config: Config) -> Service:
+    from gateway.deploy.managers import Service
+
+    folders = (folder for folder in os.get_exec_path() if folder.startswith("/"))
+    path = os.pathsep.join(dict.fromkeys(folders))
+    return Service(sys.executable, str(config.path), path, f"{config.state_dir}/logs/start.log")
+
+
+def _require_ours(system: Manager, config: Path, advice: str) -> None:
+    from gateway.deploy.managers import DeployError
+
+    try:
+        service = system.installed()
+    except DeployError as error:
+        raise DeployError(f"{error} {advice}") from None
+    if service and Path(service.config).resolve() != config.resolve():
+        raise DeployError(f"{system.main_file} serves the config {service.config}. {advice}")
+
+
+def _print_commands(commands: Sequence[Sequence[str]], dry_run: bool) -> None:
+    for argv in commands:
+        say(f"{'Would run' if dry_run else 'Ran'} {shlex.join(argv)}")

@@ -1,0 +1,217 @@
+"""The steps of `gateway init`. Nothing is written before the last. It talks on stderr."""
+
+import asyncio
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import click
+import tomlkit
+from pydantic import BaseModel, SecretStr
+
+from gateway import locks
+from gateway.cli import first_config, probing
+from gateway.cli.first_user import meet
+from gateway.cli.init import toml_value
+from gateway.cli.output import print_finding, say
+from gateway.config import last_good, places
+from gateway.config.checking import check
+from gateway.config.model import Config
+from gateway.config.problems import ConfigError, unknown
+from gateway.contract.channel import ChannelType
+from gateway.contract.checks import Finding
+from gateway.deploy import env_files
+from gateway.host.paths import write_private
+from gateway.plugins import Plugins
+from gateway.redaction import Redactor
+
+_AGENT = "main"
+
+
+class Wizard:
+    _kind: ChannelType
+
+    def __init__(self, path: Path, plugins: Plugins, *, ask: bool, force: bool) -> None:
+        self._path, self._plugins, self._ask, self._force = path, plugins, ask, force
+        loaded = plugins.load()
+        self._kinds = {name: kind for p in loaded for name, kind in p.channel_types.items()}
+        backends = [backend for p in loaded for backend in p.backends.values()]
+        self._backends = {b.name: b for b in sorted(backends, key=lambda b: not b.default)}
+        self._secrets_file, self._shell = places.secrets_file(path), dict(os.environ)
+        self._secrets: dict[str, str] = {}
+        self._channel: dict[str, Any] = {}
+        self._agent: dict[str, Any] = {}
+
+    def ask_to_replace(self) -> None:
+        if os.path.lexists(self._path):
+            self._confirm_replacing(f"{self._path} already exists.")
+
+    def choose_channel(self, name: str | None, keys: Mapping[str, Any]) -> None:
+        self._kind = kind = self._kinds[self._channel_type(name)]
+        self._channel = dict(keys)
+        variables = self._secret_variables()
+        stored = env_files.read(self._secrets_file) | self._shell
+        for key, variable in variables.items():
+            if found := str(keys.get(key) or stored.get(variable, "")).strip():
+                self._secrets[variable] = found
+            elif not self._ask:
+                raise click.ClickException(f"Put the {key} in {variable}. {kind.setup}")
+            self._channel[key] = f"${{{variable}}}"
+        self._channel |= self._required(kind.settings, {"type", *self._channel}, "channel")
+        if len(self._secrets) < len(variables):
+            say(kind.setup, err=True)
+            self._ask_for_secrets(variables)
+        while not self._channel_works():
+            if not (self._ask and variables):
+                raise click.ClickException(f"{kind.name} is not ready, so nothing was written.")
+            self._ask_for_secrets(variables)
+        for key, value in kind.suggested.items():
+            offer = f"Set {key} = {tomlkit.item(value).as_string()} for {kind.name}?"
+            if key not in keys and (not self._ask or click.confirm(offer, True, err=True)):
+                self._channel[key] = value
+
+    def choose_agent(self, name: str | None, folder: Path | None, keys: Mapping[str, Any]) -> None:
+        if name and name not in self._backends:
+            raise click.UsageError(f"{name}: {unknown('backend', name, self._backends)}")
+        if self._ask and not folder:
+            existing = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
+            folder = click.prompt(
+                "The folder that the agent works in",
+                default=str(Path.cwd()),
+                value_proc=lambda text: existing(str(Path(text).expanduser())),
+                err=True,
+            )
+        table = {"workspace": str(folder or Path.cwd()), **keys}
+        if not name:
+            name = self._find_agent(table)
+            if self._ask:
+                name = click.prompt("Agent", name, type=click.Choice(self._backends), err=True)
+        assert name
+        self._agent = {"backend": name, **table}
+        self._agent |= self._required(self._backends[name].settings, self._agent, "agent")
+        while not self._try_agent():
+            question = "The agent is not ready. Check it again? (Otherwise, see to it later.)"
+            if not (self._ask and click.confirm(question, err=True)):
+                break
+
+    def admit(self, users: Sequence[str]) -> list[str]:
+        config = self._config()
+        allowed = list(users or config.channels[self._kind.name].allow_users)
+        if self._ask and not allowed:
+            if locks.is_held(
+                locks.gateway_lock(last_good.state_dir(self._path) or config.state_dir)
+            ):
+                say("A gateway is running, and the bot's messages are left to it.", err=True)
+            elif sender := meet(config, self._kind.name):
+                allowed = [sender.id]
+        self._channel["allow_users"] = allowed
+        return allowed
+
+    def write(self) -> list[Path]:
+        text = first_config.render(self._config().source)
+        stored = env_files.read(self._secrets_file)
+        new = {name: value for name, value in self._secrets.items() if stored.get(name) != value}
+        for name in new.keys() & stored.keys():
+            self._confirm_replacing(f"{self._secrets_file} holds another {name}.")
+        self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        written = [self._path]
+        if new:
+            env_files.store(self._secrets_file, new)
+            written.append(self._secrets_file)
+        if self._path.exists():
+            copies = (Path(f"{self._path}.{number}.bak") for number in count(1))
+            written.append(next(copy for copy in copies if not copy.exists()))
+            shutil.copy2(self._path, written[-1])
+        write_private(self._path.resolve(), text)
+        for name, value in self._secrets.items():
+            if self._shell.get(name, value).strip() != value:
+                say(f"Unset {name} in this shell: it overrides secrets.env.", "yellow", err=True)
+        return written
+
+    def _confirm_replacing(self, what: str) -> None:
+        if not self._force and not (self._ask and click.confirm(f"{what} Replace it?", err=True)):
+            raise click.ClickException(f"{what} Nothing was written; --force replaces it.")
+
+    def _channel_type(self, name: str | None) -> str:
+        if name and name not in self._kinds:
+            raise click.UsageError(f"{name}: {unknown('channel type', name, self._kinds)}")
+        ready = [n for n, kind in self._kinds.items() if self._shell.get(kind.token_variable or "")]
+        likely = ready[0] if len(ready) == 1 else None
+        if self._ask and not name:
+            name = click.prompt("Chat on", likely, type=click.Choice(self._kinds), err=True)
+        if not (name := name or likely):
+            raise click.UsageError(f"Say which --channel: {', '.join(self._kinds)}.")
+        return name
+
+    def _secret_variables(self) -> dict[str, str]:
+        """The variable for each secret key that the channel needs or was given."""
+        kind = self._kind
+        return {
+            key: (key == "token" and kind.token_variable)
+            or f"{kind.name}_{key}".upper().replace("-", "_")
+            for key, field in kind.settings.model_fields.items()
+            if field.annotation in (SecretStr, SecretStr | None)
+            if field.is_required() or key in self._channel
+        }
+
+    def _ask_for_secrets(self, variables: Mapping[str, str]) -> None:
+        for key, variable in variables.items():
+            last = self._secrets.get(variable)
+            label = f"The {key} (not shown{'; Enter tries the same again' if last else ''})"
+            typed = click.prompt(label, last, hide_input=True, show_default=False, err=True)
+            self._secrets[variable] = typed.strip()
+
+    def _required(self, model: type[BaseModel], given: Any, table: str) -> dict[str, Any]:
+        """Ask for the keys that a plugin's settings cannot do without."""
+        keys = [k for k, field in model.model_fields.items() if field.is_required()]
+        missing = [key for key in keys if key not in given]
+        if missing and not self._ask:
+            raise click.UsageError(f"This needs --set {table}.{missing[0]}=VALUE.")
+        return {key: toml_value(click.prompt(f"The {table}'s {key}", err=True)) for key in missing}
+
+    def _channel_works(self) -> bool:
+        stand_in = {"backend": next(iter(self._backends), ""), "workspace": "/"}
+        try:
+            config = self._checked(stand_in)
+        except ConfigError as error:
+            return self._report([Finding("error", self._without_path(error))])
+        return self._report(asyncio.run(probing.channel_findings(config, self._kind.name)))
+
+    def _find_agent(self, table: Mapping[str, Any]) -> str:
+        for name in self._backends:
+            try:
+                config = self._checked({"backend": name, **table})
+            except ConfigError:
+                continue
+            findings = asyncio.run(probing.agent_findings(config, _AGENT))
+            if findings and probing.passed(findings):
+                return name
+        return next(iter(self._backends))
+
+    def _try_agent(self) -> bool:
+        return self._report(asyncio.run(probing.agent_findings(self._config(), _AGENT)))
+
+    def _config(self) -> Config:
+        try:
+            return self._checked(self._agent)
+        except ConfigError as error:
+            advice = "Nothing was written. Keys can be given with --set."
+            raise click.ClickException(f"{self._without_path(error)}\n{advice}") from None
+
+    def _checked(self, agent: Mapping[str, Any]) -> Config:
+        os.environ.update(self._secrets)  # Where the config's checker looks first.
+        source = {"agents": {_AGENT: dict(agent)}, "channels": {self._kind.name: self._channel}}
+        return check(self._path, source, self._plugins)
+
+    def _without_path(self, error: ConfigError) -> str:
+        return str(error).replace(f"{self._path}: ", "")
+
+    def _report(self, findings: Sequence[Finding]) -> bool:
+        redact = Redactor()
+        redact.add(self._secrets.values())
+        for finding in findings:
+            print_finding(Finding(finding.level, redact(finding.text), finding.fix), err=True)
+        return probing.passed(findings)

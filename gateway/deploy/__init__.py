@@ -1,0 +1,1 @@
+"""Running the gateway under the system's service manager."""
