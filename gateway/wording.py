@@ -1,4 +1,8 @@
-"""Numbers, as people read them."""
+"""Numbers and errors, as people read them."""
+
+import re
+
+from gateway.contract.markdown import code, escape
 
 
 def span(seconds: float) -> str:
@@ -22,3 +26,9 @@ def size(count: float) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def prose(text: str) -> str:
+    """Markdown for an error message: all of it is text, and its `commands` are set as code."""
+    pieces = re.split(r"(?<!`)`([^`\n]+)`(?!`)", text)
+    return "".join(code(piece) if n % 2 else escape(piece) for n, piece in enumerate(pieces))

@@ -14,7 +14,7 @@ from gateway.contract.messages import Attachment
 from gateway.delivery.channels import Link
 from gateway.extensions import Extensions
 from gateway.tasks import backoff, describe
-from gateway.wording import size
+from gateway.wording import prose, size
 
 _KEEP_TRYING = 120.0
 _DOWNLOAD_PATIENCE = 120.0
@@ -52,7 +52,7 @@ class Fetcher:
                     await self._see(file, length, fetched)
                 fetched.usable = True
             except UserError as error:
-                fetched.notices.append(f"⚠️ {escape(name)} was left out: {escape(str(error))}")
+                fetched.notices.append(f"⚠️ {escape(name)} was left out: {prose(str(error))}")
                 fetched.lines.append(f"[The attached file {name} could not be passed on.]")
         return fetched
 

@@ -25,7 +25,7 @@ from gateway.store.database import Connection, StoreError
 from gateway.store.inbox import Injected, Item, Result
 from gateway.store.outbox import Letter
 from gateway.tasks import Lanes, describe
-from gateway.wording import span
+from gateway.wording import prose, span
 
 log = logging.getLogger(__name__)
 
@@ -183,7 +183,7 @@ class Dispatcher:
             toast.set_result(words if len(words) <= _LONGEST_TOAST else "")
             reply = "" if toast.result() else reply
         if isinstance(reply, str):
-            reply = Reply(f"⚠️ {escape(reply)}" if reply and outcome != "done" else escape(reply))
+            reply = Reply(f"⚠️ {prose(reply)}" if reply and outcome != "done" else escape(reply))
         letter = await self._courier.letter_for(item.at, reply, f"{item.key}:reply")
 
         def store(db: Connection) -> None:

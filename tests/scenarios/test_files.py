@@ -15,8 +15,8 @@ only_telegram = pytest.mark.parametrize("platform", ["telegram"], indirect=True)
 
 
 def images(call):
-    content = call.body["messages"][-1]["content"]
-    return [block for block in content if isinstance(block, dict) and block["type"] == "image"]
+    blocks = [block for message in call.body["messages"] for block in message["content"]]
+    return [block for block in blocks if isinstance(block, dict) and block["type"] == "image"]
 
 
 def git(gateway, *arguments):

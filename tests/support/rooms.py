@@ -39,10 +39,10 @@ class Errand:
         model.on_notification(f"found-{name}", Say(self.report))
 
     async def send_off(self, chat):
-        self.model.script(f"start-{self.cue}x", self.dispatch, Say(f"dispatched-{self.cue}"))
-        chat.say(f"start-{self.cue}x")
+        self.model.script("cue-dispatch", self.dispatch, Say("sent-off"))
+        chat.say("cue-dispatch")
         await self.model.wait_for(self.cue)
-        await chat.sees(f"dispatched-{self.cue}")
+        await chat.sees("sent-off")
 
 
 async def exchange(model, chat, text=""):

@@ -10,6 +10,7 @@ from gateway.host.client import Exit
 from gateway.sessions.machine import asks, background, prompts, tool_uses, turns
 from gateway.sessions.machine.state import Ending, Message, Process
 from gateway.sessions.machine.step import Journal, Record, Step
+from gateway.wording import prose
 
 _MOST_CRASHES = 3
 _HEALTHY_RUN = 60.0
@@ -37,7 +38,7 @@ def started(step: Step, process: Process) -> None:
 
 
 def not_started(step: Step, why: str) -> None:
-    step.fail(step.state.held, f"The agent could not start: {escape(why)}")
+    step.fail(step.state.held, f"The agent could not start: {prose(why)}")
 
 
 def ready(step: Step, process: Process, event: Ready) -> None:

@@ -3,11 +3,11 @@
 import hashlib
 
 from gateway.contract.agent_events import Retrying, Said, TextDelta, TurnEnded, TurnStarted, Usage
-from gateway.contract.markdown import escape
 from gateway.contract.messages import Buttons
 from gateway.sessions.machine import asks, background, prompts, tool_uses
 from gateway.sessions.machine.state import Message, Turn
 from gateway.sessions.machine.step import Record, Spent, Step
+from gateway.wording import prose
 
 _DRAFT_KEPT = 2000
 _LONG_ASIDE = 300  # Shorter remarks between tool calls show only in the progress message.
@@ -81,7 +81,7 @@ def ended(step: Step, event: TurnEnded) -> None:
         step.settle(answered, "interrupted", notice)
     else:
         _record_unfinished(step, turn)
-        step.fail(answered, escape(event.text.strip() or "The agent failed, and gave no reason."))
+        step.fail(answered, prose(event.text.strip() or "The agent failed, and gave no reason."))
     if answered or event.text or event.usage != Usage():
         seconds = step.now - (state.busy_since or turn.started_at)
         step.effects.append(Spent(event.outcome, seconds, event.usage))
