@@ -16,10 +16,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from gateway.testing import Installation, ModelAPI, Say, Tool
+from gateway_telegram.render import REPEAT_MARK
 from tests.support.rooms import Platform, bash, turns
 from tests.support.telegram_api import TelegramAPI
 
-REPEAT_MARK = "may be a duplicate"
 LAST_ANSWERS = 180
 
 

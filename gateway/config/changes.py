@@ -23,7 +23,7 @@ def differences(old: Config, new: Config) -> list[str]:
         sections = ("agents", "channels", "plugins")
         found = {f"{s}.{n}": t for s in sections for n, t in getattr(config, s).items()}
         found |= {"sessions": config.sessions, "limits": config.limits, "http": config.http}
-        return {name: dict(table) for name, table in found.items() if table}
+        return {name: vars(table) for name, table in found.items() if table}
 
     return list(_differences(tables(old), tables(new)))
 
@@ -42,8 +42,8 @@ def widenings(old: Config, new: Config) -> list[str]:
     """The changes that let more people in, or let an agent do more without asking."""
     found = []
     for name, channel in new.channels.items():
-        before = dict(old.channels.get(name) or {})
-        for key, value in dict(channel).items():
+        before = vars(old.channels[name]) if name in old.channels else {}
+        for key, value in vars(channel).items():
             grants = (key.startswith("allow_") or key == "admins") and isinstance(value, tuple)
             if grants and (added := set(value) - set(before.get(key) or ())):
                 found.append(f"channels.{name}.{key} gained {', '.join(sorted(added))}")

@@ -138,8 +138,10 @@ class Config:
 def _secrets_in(value: object) -> Iterator[str]:
     if isinstance(value, SecretStr) and value.get_secret_value().strip():
         yield value.get_secret_value().strip()
-    elif isinstance(value, BaseModel | Mapping):
-        yield from _secrets_in(list(dict(value).values()))
+    elif isinstance(value, BaseModel):
+        yield from _secrets_in(vars(value))
+    elif isinstance(value, Mapping):
+        yield from _secrets_in(list(value.values()))
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _secrets_in(item)

@@ -49,8 +49,9 @@ async def test_a_send_of_unknown_outcome_is_repeated_and_marked(gateway, telegra
     gate = await answer_held(gateway, room)
     telegram.api.drop_next("sendMessage", after_effect=True)
     gate.set()
-    await room.until(lambda: len(room.shown("the-answer")) == 2, "the second copy")
-    assert ["repeat" in message.text for message in room.shown("the-answer")] == [False, True]
+    await room.sees("possibly a repeat")
+    copies = [message.text for message in room.shown("the-answer") if not message.silent]
+    assert ["repeat" in copy for copy in copies] == [False, True]
 
 
 async def test_a_hung_send_holds_up_neither_typing_nor_another_chat(gateway, model, telegram):
