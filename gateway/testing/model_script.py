@@ -27,7 +27,7 @@ class Say(_Gated):
 
 @dataclass(frozen=True)
 class Tool(_Gated):
-    """Call one tool, optionally after saying ``text``."""
+    """Call one tool, optionally after saying ``text``. One in a namespace is "space.name"."""
 
     name: str
     input: Mapping[str, Any]

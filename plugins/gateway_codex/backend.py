@@ -1,0 +1,63 @@
+"""The backend as the gateway sees it. Every command imports this, so the codec comes later."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gateway.api import (
+    Backend,
+    Capability,
+    Codec,
+    Conversation,
+    Finding,
+    Invocation,
+    Launch,
+    Program,
+)
+from gateway_codex import installation, threads
+from gateway_codex.settings import CodexSettings
+
+
+class CodexBackend(Backend):
+    name = "codex"
+    settings = CodexSettings
+    capabilities = frozenset(Capability) - {Capability.TOOLS_INLINE}
+
+    def command(self, launch: Launch) -> Invocation:
+        return Invocation([*installation.command(launch), "app-server"])
+
+    def codec(self, launch: Launch) -> Codec:
+        from gateway_codex.codec import CodexCodec
+
+        return CodexCodec.for_launch(launch)
+
+    def restore(self, snapshot: dict[str, Any]) -> Codec:
+        from gateway_codex.codec import CodexCodec
+
+        return CodexCodec.restore(snapshot)
+
+    def home(self, launch: Launch) -> str:
+        return str(installation.home(launch))
+
+    def conversations(self, launch: Launch) -> Sequence[Conversation]:
+        return threads.conversations(installation.home(launch), launch.agent.workspace)
+
+    def terminal_command(self, launch: Launch) -> Invocation:
+        agent = launch.agent
+        # A shared daemon would keep the conversation open after the terminal has closed.
+        argv = [*installation.command(launch), "fork" if launch.fork else "resume", "--no-daemon"]
+        if agent.permissions == "bypass":
+            argv.append("--dangerously-bypass-approvals-and-sandbox")
+        else:
+            sandbox = "workspace-write" if agent.permissions == "accept-edits" else "read-only"
+            argv += [f"--sandbox={sandbox}", "--ask-for-approval=on-request"]
+        if agent.model:
+            argv.append(f"--model={agent.model}")
+        return Invocation([*argv, "--", launch.resume_id] if launch.resume_id else argv)
+
+    def program(self, launch: Launch) -> Program:
+        return installation.program(launch)
+
+    async def check(self, launch: Launch) -> Sequence[Finding]:
+        from gateway_codex import checks
+
+        return await checks.check(launch)

@@ -1,0 +1,357 @@
+"""Between the app server's lines and the gateway's events."""
+
+import json
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, fields
+from typing import Self, TypeVar, assert_never
+
+from gateway.api import (
+    AgentEvent,
+    AgentRequest,
+    Answer,
+    Asked,
+    AskWithdrawn,
+    Bound,
+    ContextLost,
+    Heartbeat,
+    Interrupt,
+    Launch,
+    McpReply,
+    ModeChanged,
+    Notice,
+    Prompt,
+    PromptsDropped,
+    Ready,
+    Said,
+    SetModel,
+    SetPermissions,
+    StopTask,
+    TaskProgress,
+    TextDelta,
+    Titled,
+    ToolEnded,
+    Write,
+    code,
+    escape,
+)
+from gateway_codex import installation, items, opening, wire
+from gateway_codex.asks import Asks
+from gateway_codex.rules import Rules, without_effect
+from gateway_codex.settings import sandboxed
+from gateway_codex.tasks import Tasks
+from gateway_codex.thread import Thread
+from gateway_codex.turns import Turns, explain
+from gateway_codex.wire import Json, Output
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T", "CodexCodec", Thread, Rules, Turns, Tasks, Asks)
+
+_PLAN = "plan"
+_GONE = ("no rollout found", "not found", "invalid thread id", "invalid session id", "archived")
+
+
+@dataclass
+class CodexCodec:
+    """The fields are the snapshot. Each has a default, so that older snapshots still load."""
+
+    thread: Thread = field(default_factory=Thread)
+    rules: Rules = field(default_factory=Rules)
+    turns: Turns = field(default_factory=Turns)
+    tasks: Tasks = field(default_factory=Tasks)
+    asks: Asks = field(default_factory=Asks)
+    #: Why this process has no conversation. Every prompt fails with it.
+    broken: str = ""
+    #: The plan that this turn has proposed.
+    plan: str = ""
+    awaiting_plan: bool = False
+    compacting: bool = False
+    #: The input of each prompt that came during a compaction, which cannot be steered.
+    deferred: dict[str, list[Json]] = field(default_factory=dict)
+    #: An interrupt came between two of Codex's turns, and is meant for the next.
+    interrupting: bool = False
+
+    def __post_init__(self) -> None:
+        self._opening: Sequence[AgentEvent | Write] = ()
+
+    @classmethod
+    def for_launch(cls, launch: Launch) -> Self:
+        agent = launch.agent
+        protected = [*launch.protected, installation.home(launch) / "auth.json"]
+        codec = cls(
+            Thread(model=agent.model, instructions=agent.instructions, sandboxed=sandboxed(agent)),
+            Rules(
+                agent.permissions,
+                list(agent.allowed_tools),
+                os.path.normpath(agent.workspace),
+                list(map(str, protected)),
+            ),
+        )
+        codec._opening = opening.lines(launch)
+        if not launch.resume_id and (idle := without_effect(agent.allowed_tools)):
+            text = f"These allowed tools mean nothing to Codex: {', '.join(map(code, idle))}."
+            codec._opening = [Notice(text), *codec._opening]
+        return codec
+
+    @staticmethod
+    def restore(snapshot: Json) -> "CodexCodec":
+        parts = {
+            "thread": _load(Thread, snapshot.get("thread", {})),
+            "rules": _load(Rules, snapshot.get("rules", {})),
+            "turns": _load(Turns, snapshot.get("turns", {})),
+            "tasks": _load(Tasks, snapshot.get("tasks", {})),
+            "asks": _load(Asks, snapshot.get("asks", {})),
+        }
+        return _load(CodexCodec, snapshot | parts)
+
+    def snapshot(self) -> Json:
+        return asdict(self)
+
+    # To the agent
+
+    def start(self) -> Sequence[AgentEvent | Write]:
+        return self._opening
+
+    def encode(self, request: AgentRequest) -> Output:
+        match request:
+            case Prompt():
+                yield from self._prompt(request)
+            case Interrupt():
+                yield from self._interrupt()
+            case Answer() if request.id == _PLAN:
+                yield from self._settle_plan(request)
+            case Answer():
+                yield from self.asks.answer(request, self.rules)
+            case StopTask():
+                yield from self.tasks.stop(request.id, self.thread.id)
+            case SetModel():
+                self.thread.model = request.model
+            case SetPermissions():
+                self.rules.permissions = request.permissions
+            case McpReply():  # Codex reaches the tools over HTTP, so no request awaits this.
+                pass
+            case _:
+                assert_never(request)
+
+    def _prompt(self, prompt: Prompt) -> Output:
+        content: list[Json] = [
+            {"type": "text", "text": prompt.text},
+            *(
+                {"type": "image", "url": f"data:{i.media_type};base64,{i.base64}"}
+                for i in prompt.images
+            ),
+        ]
+        if self.compacting:
+            self.deferred[prompt.id] = content
+            return
+        yield from self._withdraw_plan()
+        self.turns.sent[prompt.id] = None
+        command = prompt.text.split()[0] if prompt.command else None
+        if self.broken:
+            yield from self.turns.refused(prompt.id, self.broken)
+        elif command == "/compact":
+            self.compacting = True
+            if prompt.text.split()[1:]:
+                yield Notice(
+                    "Codex takes no guidance on what to keep, and compacts as it sees fit."
+                )
+            yield wire.request("thread/compact/start", prompt.id, threadId=self.thread.id)
+        elif command:
+            why = f"{command} is no command here. Codex's own work only in its terminal UI."
+            yield from self.turns.refused(prompt.id, why)
+        else:
+            yield self.thread.send(prompt.id, content, self.rules.permissions)
+
+    def _interrupt(self) -> Output:
+        if self.deferred:
+            yield PromptsDropped(tuple(self.deferred))
+            self.deferred = {}
+        if turn := self.turns.running:
+            yield wire.request("turn/interrupt", turn, threadId=self.thread.id, turnId=turn)
+        elif self.awaiting_plan:
+            yield from self._withdraw_plan()
+            yield self.turns.end("interrupted")
+        else:
+            self.interrupting = self.turns.open
+
+    def _settle_plan(self, answer: Answer) -> Output:
+        if not self.awaiting_plan:
+            return
+        self.awaiting_plan, self.turns.answer = False, ""
+        if answer.decision == "deny":
+            text = f"The plan is not approved. Revise it only if this asks you to: {answer.reason}"
+        else:
+            text = "The plan is approved. Implement it."
+            if self.rules.permissions == "plan":
+                self.rules.permissions = "ask"
+                yield ModeChanged("ask")
+        yield self.thread.send(_PLAN, [{"type": "text", "text": text}], self.rules.permissions)
+
+    def _withdraw_plan(self) -> Output:
+        if self.awaiting_plan:
+            self.awaiting_plan = False
+            yield AskWithdrawn(_PLAN)
+
+    # From the agent
+
+    def decode(self, line: bytes) -> list[AgentEvent | Write]:
+        output: list[AgentEvent | Write] = []
+        try:
+            # If this fails midway, the events so far stay: the state already reflects them.
+            output += self._route(json.loads(line))
+        except wire.MALFORMED as error:
+            log.debug("Skipped a line from Codex: %s", type(error).__name__)
+        return output
+
+    def _route(self, message: Json) -> Output:
+        if "method" not in message:
+            method, about = wire.subject(message)
+            if "error" in message:
+                yield from self._failure(method, about, message["error"]["message"])
+            else:
+                yield from self._result(method, about, message["result"])
+        elif "id" in message:
+            try:
+                foreign = message["params"].get("threadId", self.thread.id) != self.thread.id
+                yield from self.asks.ask(message, self.rules, background=foreign)
+            except wire.MALFORMED:  # Left unanswered, it would block the agent for good.
+                yield wire.refusal(message["id"], "The gateway could not read this request.")
+        else:
+            yield from self._notification(message["method"], message["params"])
+
+    def _result(self, method: str, about: str, result: Json) -> Output:
+        match method:
+            case "config/read" | "model/list":
+                self.thread.learn(result)
+                yield from self._ready_if_opened(method)
+            case "thread/start" | "thread/resume" | "thread/fork":
+                self.thread.opened(result)
+                yield Bound(self.thread.id, asked_for=method == "thread/fork")
+                yield from self._ready_if_opened("thread")
+            case "turn/start":
+                self.thread.instructions = None
+                yield from self.turns.accepted(about, result["turn"]["id"])
+            case "thread/backgroundTerminals/list":
+                yield from self.tasks.processes_found(about, result["data"], self.thread.id)
+
+    def _failure(self, method: str, about: str, why: str) -> Output:
+        match method:
+            case "config/read" | "model/list":
+                yield from self._ready_if_opened(method)
+            case "thread/resume" | "thread/fork" if any(phrase in why for phrase in _GONE):
+                yield ContextLost(why)
+            case "thread/start" | "thread/resume" | "thread/fork":
+                self.broken = f"Codex could not open the conversation: {why}"
+                yield from self._ready_if_opened("thread")
+            case "turn/start" | "thread/compact/start":
+                if self.turns.running:
+                    yield Notice(f"Codex would not take a message: {escape(why)}")
+                yield from self.turns.refused(about, why)
+                if not self.turns.running:
+                    yield from self._move_on()
+            case "thread/backgroundTerminals/list" | "thread/backgroundTerminals/terminate":
+                yield Notice(f"Codex would not end a command: {escape(why)}")
+
+    def _ready_if_opened(self, answered: str) -> Output:
+        self.thread.awaited.remove(answered)
+        if not self.thread.awaited:
+            yield Ready(("compact",), tuple(self.thread.models))
+
+    def _notification(self, method: str, params: Json) -> Output:
+        item, thread = params.get("item") or {}, params.get("threadId") or ""
+        if item.get("type") == "fileChange":
+            if method == "item/started":
+                self.asks.edit_began(item, self.rules.workspace)
+            else:
+                self.asks.edits.pop(item["id"], None)
+        match method:
+            case "serverRequest/resolved":
+                yield from self.asks.withdraw(params["requestId"])
+            case "mcpServer/startupStatus/updated" if params["status"] == "failed":
+                why = escape(items.one_line(params.get("error") or ""))
+                yield Notice(f"Codex works without the MCP server {code(params['name'])}. {why}")
+            case "thread/tokenUsage/updated":
+                current = params["turnId"] == self.turns.running or thread in self.tasks.agents
+                self.turns.spent(thread, params["tokenUsage"], current=current)
+            case _ if thread and thread == self.thread.id:
+                yield from self._own(method, params)
+            case _ if thread and self.thread.id:
+                yield from self.tasks.sub_agent(thread, method, params)
+                if self.turns.running:  # It may be waiting for this sub-agent.
+                    yield Heartbeat()
+
+    def _own(self, method: str, params: Json) -> Output:
+        match method:
+            case "turn/started":
+                yield from self.turns.started(params["turn"]["id"])
+                if self.interrupting:
+                    self.interrupting = False
+                    yield from self._interrupt()
+            case "turn/completed":
+                yield from self._turn_completed(params["turn"])
+            case "item/started":
+                yield from self._item_started(params["item"])
+            case "item/completed":
+                yield from self._item_completed(params["item"], params["turnId"])
+            case "item/agentMessage/delta":
+                yield TextDelta(params["delta"])
+            case "item/commandExecution/outputDelta" if params["itemId"] in self.tasks.shells:
+                yield TaskProgress(params["itemId"])
+            case "error" if params["willRetry"]:
+                yield self.turns.retrying(params["error"])
+            case "model/rerouted":
+                yield Notice(f"Codex moved this turn to the model {code(params['toModel'])}.")
+            case "thread/name/updated" if params.get("threadName"):
+                yield Titled(params["threadName"])
+            case _ if self.turns.running:
+                yield Heartbeat()
+
+    def _item_started(self, item: Json) -> Output:
+        if item["type"] == "userMessage":
+            yield from self.turns.join(item.get("clientId"))
+        elif call := items.call(item, self.rules.workspace):
+            if item["type"] == "commandExecution":
+                self.tasks.commands[call.id] = call.summary
+            yield call
+
+    def _item_completed(self, item: Json, turn: str) -> Output:
+        match item["type"]:
+            case "agentMessage" if item["text"].strip():
+                self.turns.answer = item["text"]
+                yield Said(item["text"])
+            case "plan":
+                self.plan = item["text"]
+            case "contextCompaction" if self.compacting:
+                self.turns.answer = "Compacted the conversation."
+            case _ if items.call(item, self.rules.workspace):
+                yield from self.tasks.command_ended(item["id"])
+                if turn == self.turns.running:
+                    yield ToolEnded(item["id"], ok=item.get("status") not in ("failed", "declined"))
+
+    def _turn_completed(self, turn: Json) -> Output:
+        status, plan, self.plan = turn["status"], self.plan, ""
+        yield from self.turns.completed()
+        yield from self.tasks.turn_ended(self.thread.id, interrupted=status == "interrupted")
+        if status == "interrupted":
+            yield self.turns.end("interrupted")
+        elif status != "completed":
+            yield self.turns.end("failed", explain(turn.get("error")))
+        elif plan:
+            self.awaiting_plan = True
+            yield Asked(_PLAN, "plan", "Go ahead with this plan?", plan)
+        else:
+            yield self.turns.end("done", self.turns.answer)
+        yield from self._move_on()
+
+    def _move_on(self) -> Output:
+        deferred, self.deferred = self.deferred, {}
+        self.compacting = self.interrupting = False
+        for prompt, content in deferred.items():
+            self.turns.sent[prompt] = None
+            yield self.thread.send(prompt, content, self.rules.permissions)
+
+
+def _load(kind: type[T], saved: Json) -> T:
+    return kind(**{known.name: saved[known.name] for known in fields(kind) if known.name in saved})

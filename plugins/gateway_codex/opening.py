@@ -1,0 +1,47 @@
+"""The first lines to a new process. They go out together, so no snapshot holds the token."""
+
+from gateway.api import Launch, Write
+from gateway_codex import wire
+from gateway_codex.wire import Json
+
+#: A call to one of the gateway's tools may wait for a person.
+_TOOL_SECONDS = 7 * 86400
+_UNWANTED = ["turn/diff/updated", "thread/started", "item/fileChange/outputDelta"]
+
+
+def lines(launch: Launch) -> list[Write]:
+    client = {"name": "coding_agent_gateway", "version": "1"}
+    # Plan mode, instructions that can change and ending a command are all called experimental.
+    capabilities = {"experimentalApi": True, "optOutNotificationMethods": _UNWANTED}
+    folder = str(launch.agent.workspace)
+    method = "start" if not launch.resume_id else "fork" if launch.fork else "resume"
+    return [
+        wire.request("initialize", clientInfo=client, capabilities=capabilities),
+        wire.notification("initialized"),
+        wire.request("config/read", cwd=folder),
+        wire.request("model/list"),
+        wire.request(
+            f"thread/{method}",
+            threadId=launch.resume_id,
+            excludeTurns=True if launch.resume_id else None,
+            cwd=folder,
+            # Each turn brings its own policy. A looser one here would have Codex record the
+            # folder as trusted, in the user's config file.
+            sandbox="read-only",
+            approvalPolicy="untrusted",
+            approvalsReviewer="user",
+            config=_tools(launch),
+        ),
+    ]
+
+
+def _tools(launch: Launch) -> Json | None:
+    if not launch.tools_url:
+        return None
+    server = {
+        "url": launch.tools_url,
+        "http_headers": {"Authorization": f"Bearer {launch.tools_token}"},
+        "default_tools_approval_mode": "approve",  # The gateway asks by itself where it has to.
+        "tool_timeout_sec": _TOOL_SECONDS,
+    }
+    return {"mcp_servers.gateway": server}

@@ -1,0 +1,104 @@
+"""Which prompts belong to which turn, and how each turn ended."""
+
+import re
+from dataclasses import dataclass, field
+
+from gateway.api import Outcome, PromptsDropped, Retrying, TurnEnded, TurnStarted, Usage
+from gateway_codex.installation import SIGN_IN
+from gateway_codex.wire import Json, Output
+
+_ATTEMPT = re.compile(r"(\d+)/(\d+)")
+_THREADS_KEPT = 20
+
+
+@dataclass
+class Turns:
+    """A prompt goes from `sent` to `joined`, and leaves with its turn or by being dropped.
+
+    The chat's turn is `open` from Codex's `turn/started` on, and stays so while a plan awaits
+    its approval, although Codex's own turn has then ended.
+    """
+
+    #: Each prompt that Codex has not begun on, with the turn that it has been accepted for.
+    sent: dict[str, str | None] = field(default_factory=dict)
+    joined: list[str] = field(default_factory=list)
+    open: bool = False
+    running: str | None = None
+    last: str | None = None
+    answer: str = ""
+    retries: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    #: The tokens that the conversation and each sub-agent have used in all.
+    totals: dict[str, int] = field(default_factory=dict)
+
+    def started(self, turn: str) -> Output:
+        self.running = turn
+        yield from self.join(next(iter(self.sent), None))
+
+    def join(self, prompt: str | None) -> Output:
+        if prompt in self.sent:
+            del self.sent[prompt]
+            self.joined.append(prompt)
+            yield TurnStarted((prompt,))
+        elif not self.open:
+            yield TurnStarted()
+        self.open = True
+
+    def accepted(self, prompt: str, turn: str) -> Output:
+        if prompt in self.sent:
+            self.sent[prompt] = turn
+            yield from self._drop_stranded()
+
+    def refused(self, prompt: str, why: str) -> Output:
+        if not self.running:
+            yield from self.join(prompt)
+            yield self.end("failed", why)
+        elif prompt in self.sent:
+            del self.sent[prompt]
+            yield PromptsDropped((prompt,))
+
+    def spent(self, thread: str, usage: Json, *, current: bool) -> None:
+        """Count a call to the model. Codex also repeats old figures, as on resuming."""
+        before, self.totals[thread] = self.totals.pop(thread, 0), usage["total"]["totalTokens"]
+        self.totals = dict([*self.totals.items()][-_THREADS_KEPT:])
+        if current and before != self.totals[thread]:
+            self.input_tokens += usage["last"]["inputTokens"]
+            self.output_tokens += usage["last"]["outputTokens"]
+
+    def retrying(self, error: Json) -> Retrying:
+        self.retries += 1
+        counted = _ATTEMPT.search(error["message"])
+        reason = error.get("additionalDetails") or error["message"]
+        if counted:
+            return Retrying(int(counted[1]), int(counted[2]), reason)
+        return Retrying(self.retries, None, reason)
+
+    def completed(self) -> Output:
+        self.last, self.running = self.running, None
+        yield from self._drop_stranded()
+
+    def end(self, outcome: Outcome, text: str = "") -> TurnEnded:
+        usage = Usage(self.input_tokens, self.output_tokens)
+        ended = TurnEnded(tuple(self.joined), text, outcome, usage)
+        self.joined, self.open, self.answer = [], False, ""
+        self.retries = self.input_tokens = self.output_tokens = 0
+        return ended
+
+    def _drop_stranded(self) -> Output:
+        """Codex forgets a prompt if the turn that it was to steer ends before taking it up."""
+        if stranded := tuple(p for p, turn in self.sent.items() if turn and turn == self.last):
+            self.sent = {p: turn for p, turn in self.sent.items() if p not in stranded}
+            yield PromptsDropped(stranded)
+
+
+def explain(error: Json | None) -> str:
+    """What went wrong with a turn, and what to do about it."""
+    if not error:
+        return "Codex gave no reason."
+    kind = str(error.get("codexErrorInfo"))
+    if kind == "unauthorized" or "401" in kind:
+        return f"{error['message']}\n\nCodex's login is missing or has expired. {SIGN_IN}"
+    if kind == "contextWindowExceeded":
+        return f"{error['message']}\n\nTry /compact, or begin afresh with /new."
+    return str(error["message"])
