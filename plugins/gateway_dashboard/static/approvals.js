@@ -1,0 +1,43 @@
+// Open approvals, questions and plans.
+
+import { call, path } from "./api.js";
+import { $, attempt, badge, button, fill, h } from "./dom.js";
+import { since, titleOf } from "./format.js";
+import { prose } from "./prose.js";
+
+export function showApprovals(approvals, sessions) {
+  // Oldest first, so that a new one never slides under a finger.
+  const asks = [...approvals].sort((a, b) => a.asked_at - b.asked_at);
+  const from = (ask) => titleOf(sessions.find((session) => session.id === ask.session));
+  fill($("approvals"), asks.map((ask) => ({ ...ask, from: from(ask) })), card);
+  document.title = asks.length ? `(${asks.length}) Gateway` : "Gateway";
+}
+
+function card(ask) {
+  const answer = (body) => call("POST", path`/sessions/${ask.session}/approvals/${ask.approval}`, body);
+  const choices = ask.choices.map(({ label, choice }) =>
+    button(label, () => answer({ choice }), choice === "allow" ? "button.primary" : "button"),
+  );
+  return h(
+    "article.card.approval",
+    h("div.line", badge("asking", ask.kind), h("h3", ask.title), h("span.quiet.clip.grow", ask.from), since(ask.asked_at, " ago")),
+    ask.detail ? prose(ask.detail) : null,
+    h(
+      "div.line",
+      choices,
+      ask.scope ? h("span.quiet.grow.wide", `“Allow for session” covers ${ask.scope}`) : null,
+      ask.kind !== "approval" && ownWords(ask, answer),
+    ),
+  );
+}
+
+function ownWords(ask, answer) {
+  const hint = ask.kind === "plan" ? "Or say what should change" : "Or answer in your own words";
+  const input = h("input.grow", { placeholder: hint, "aria-label": hint, required: "" });
+  const send = h("button", "Send");
+  const onsubmit = (event) => {
+    event.preventDefault();
+    attempt(send, () => answer({ text: input.value }));
+  };
+  return h("form.line", { onsubmit }, input, send);
+}
