@@ -1,0 +1,71 @@
+"""Launching Chromium so that it asks the network for nothing but the pages it is given."""
+
+import asyncio
+import json
+import os
+import re
+from pathlib import Path
+
+from playwright.async_api import BrowserContext, Error, Playwright
+
+from gateway.api import shorten
+
+WIDTH, HEIGHT = 1280, 800
+
+_NOWHERE = "data:,"
+_FLAGS = (
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-domain-reliability",
+    "--disable-sync",
+    "--no-pings",
+    # These three call home in spite of the above, and have no switch.
+    "--component-updater=url-source=data:",
+    f"--autofill-server-url={_NOWHERE}",
+    f"--gaia-config-contents={json.dumps({'urls': {'list_accounts_url': {'url': _NOWHERE}}})}",
+)
+_PREFERENCES = {
+    "alternate_error_pages": {"enabled": False},
+    "autofill": {"profile_enabled": False, "credit_card_enabled": False},
+    "browser": {"enable_spellchecking": False},
+    "credentials_enable_service": False,
+    "profile": {"password_manager_leak_detection": False},
+    "safebrowsing": {"enabled": False},
+    "signin": {"allowed": False, "allowed_on_next_startup": False},
+    "spellcheck": {"dictionaries": [], "dictionary": ""},
+}
+
+
+def _prepare(profile: Path) -> None:
+    preferences = profile / "Default" / "Preferences"
+    if not preferences.exists():
+        preferences.parent.mkdir(parents=True, exist_ok=True)
+        preferences.write_text(json.dumps(_PREFERENCES))
+
+
+async def launch(
+    playwright: Playwright, program: str, profile: Path, *, sandbox: bool
+) -> BrowserContext:
+    """It is driven over a pipe, so it has no debugging port for others to use."""
+    await asyncio.to_thread(_prepare, profile)
+    return await playwright.chromium.launch_persistent_context(
+        profile,
+        executable_path=program,
+        headless=True,
+        args=_FLAGS,
+        chromium_sandbox=sandbox and os.geteuid() != 0,
+        viewport={"width": WIDTH, "height": HEIGHT},
+        accept_downloads=False,
+        timeout=30_000,
+    )
+
+
+def explain(error: Error) -> str:
+    """Why it did not start, on one line, without Playwright's long account of the attempt."""
+    if "sandboxing failed" in error.message or "No usable sandbox" in error.message:
+        return (
+            "Chromium's sandbox does not work here. Install it (`apt install chromium-sandbox`), "
+            "or do without it by setting `sandbox = false` under [plugins.browser]."
+        )
+    said = dict.fromkeys(re.findall(r"\[err\] (.+)", error.message))
+    return shorten(" ".join(list(said)[-3:]) or error.message.partition("\n")[0], 600)

@@ -1,0 +1,99 @@
+"""The service that holds one browser: `python -m gateway_browser.server FOLDER PROGRAM`.
+
+It takes one JSON command per connection on a loopback port. The port, and the token that keeps
+pages and other users out, are in the folder's `endpoint.json`.
+"""
+
+import argparse
+import asyncio
+import contextlib
+import hmac
+import json
+import os
+import secrets
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+from playwright.async_api import BrowserContext, Error, async_playwright
+
+from gateway.api import UserError
+from gateway_browser import chromium
+from gateway_browser.driver import Driver
+from gateway_browser.link import ENDPOINT, LONGEST_LINE, READY
+from gateway_browser.view import View
+
+_REQUEST_PATIENCE = 10.0
+
+
+class Server:
+    def __init__(self, context: BrowserContext) -> None:
+        self._context, self._driver = context, Driver(context)
+        self._token = secrets.token_urlsafe(32)
+        self._over = asyncio.Event()
+        self._told_to_stop = False
+
+    async def run(self, endpoint: Path) -> bool:
+        """Serve until Chromium ends, and return whether that was asked for."""
+        self._context.on("close", lambda _: self._over.set())
+        for signum in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(signum, self._stop)
+        listener = await asyncio.start_server(self._attend, "127.0.0.1", 0, limit=LONGEST_LINE)
+        address = {"port": listener.sockets[0].getsockname()[1], "token": self._token}
+        await asyncio.to_thread(endpoint.write_text, json.dumps(address))
+        print(READY, flush=True)
+        await self._over.wait()
+        listener.close()
+        await asyncio.to_thread(endpoint.unlink, missing_ok=True)
+        with contextlib.suppress(Exception):  # Playwright's own process may be gone already.
+            await self._context.close()
+        return self._told_to_stop
+
+    def _stop(self) -> None:
+        self._told_to_stop = True
+        self._over.set()
+
+    async def _attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer), contextlib.suppress(OSError, ValueError):
+            token = await asyncio.wait_for(reader.readline(), _REQUEST_PATIENCE)
+            if hmac.compare_digest(token.strip(), self._token.encode()):
+                request = json.loads(await asyncio.wait_for(reader.readline(), _REQUEST_PATIENCE))
+                writer.write(json.dumps(await self._answer(request)).encode() + b"\n")
+
+    async def _answer(self, request: dict[str, Any]) -> dict[str, Any]:
+        if request["command"]["op"] == "close":
+            self._stop()
+            return {"view": View(url="", title="").model_dump()}
+        try:
+            view = await self._driver.perform(request["command"], request["timeout"])
+        except UserError as error:
+            return {"error": str(error)}
+        except (LookupError, TypeError, ValueError):  # A page can tamper with our script.
+            return {"error": "The page could not be read. Try a screenshot."}
+        return {"view": view.model_dump()}
+
+
+async def serve(folder: Path, program: str, sandbox: bool) -> str | None:
+    """Return what went wrong, if anything."""
+    async with async_playwright() as playwright:
+        profile = folder / "profile"
+        try:
+            context = await chromium.launch(playwright, program, profile, sandbox=sandbox)
+        except Error as error:
+            return chromium.explain(error)
+        asked = await Server(context).run(folder / ENDPOINT)
+    return None if asked else "Chromium ended unexpectedly."
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("program")
+    parser.add_argument("--no-sandbox", dest="sandbox", action="store_false")
+    os.umask(0o077)
+    sys.exit(asyncio.run(serve(**vars(parser.parse_args()))))
+
+
+if __name__ == "__main__":
+    main()
