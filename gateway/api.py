@@ -110,6 +110,7 @@ from gateway.contract.settings import (
     UserPath,
 )
 from gateway.contract.tables import reflow_tables
+from gateway.contract.terminal import Screen, attach_terminal, key_name
 from gateway.contract.views import Address, SessionView, State, TaskView
 
 __all__ = [
@@ -183,6 +184,7 @@ __all__ = [
     "RetryLater",
     "Retrying",
     "Said",
+    "Screen",
     "Sender",
     "SessionChanged",
     "SessionView",
@@ -211,10 +213,12 @@ __all__ = [
     "UserError",
     "UserPath",
     "Write",
+    "attach_terminal",
     "code",
     "code_block",
     "escape",
     "hookimpl",
+    "key_name",
     "reflow_tables",
     "shorten",
 ]

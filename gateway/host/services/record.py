@@ -57,7 +57,8 @@ class Record:
     def load(cls, directory: Path) -> Self:
         stored = json.loads((directory / _FILE).read_bytes())
         known = {f.name: stored[f.name] for f in fields(cls) if f.name in stored}
-        return cls(**known | {"spec": Spec.parse(stored["spec"])})
+        known["spec"] = Spec.parse(stored["spec"])
+        return cls(**known)
 
     @property
     def ended(self) -> bool:
