@@ -1,0 +1,149 @@
+"""Turns, made out of the host's reports on a terminal. docs/host.md describes those lines."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+from gateway.api import (
+    Activity,
+    AgentEvent,
+    AgentRequest,
+    Heartbeat,
+    Interrupt,
+    Notice,
+    Outcome,
+    Prompt,
+    Ready,
+    Screen,
+    TurnEnded,
+    TurnStarted,
+    Write,
+)
+from gateway_pty import display
+from gateway_pty.keystrokes import Keystroke, keystrokes
+
+Output = Iterator[AgentEvent | Write]
+
+_COLUMNS, _ROWS = 120, 40
+_START_PATIENCE = 10.0
+_LONGEST_SETTLE = 300.0
+_STILL_CHANGING = "It is still changing. You get it again once it has settled."
+
+
+@dataclass
+class State:
+    settle: float
+    answer_within: float
+    #: The stillness now asked for. It doubles with each screen that nobody prompted, so that a
+    #: program that keeps redrawing soon stops reaching the chat.
+    stillness: float
+    ready: bool = False
+    ended: bool = False
+    prompts: list[str] = field(default_factory=list)
+    typed: int = 0
+    #: Digests of the screens that the chat last got, and that the host last reported.
+    posted: str = ""
+    seen: str = ""
+    #: When the latter first appeared, in seconds after the last keystroke.
+    seen_since: float = 0.0
+
+
+class PtyCodec:
+    def __init__(self, state: State, screen: Screen) -> None:
+        self._state, self._screen = state, screen
+
+    @classmethod
+    def fresh(cls, settle: float, answer_within: float) -> Self:
+        return cls(State(settle, answer_within, settle), Screen(_COLUMNS, _ROWS))
+
+    @classmethod
+    def restore(cls, snapshot: Mapping[str, Any]) -> Self:
+        return cls(State(**snapshot["state"]), Screen.restore(snapshot["screen"]))
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"state": asdict(self._state), "screen": self._screen.snapshot()}
+
+    def start(self) -> Output:
+        yield self._ask_for_stillness(self._state.settle)
+
+    def encode(self, request: AgentRequest) -> Output:
+        state = self._state
+        if state.ended:  # The gateway is about to learn of it, and gives the next process a try.
+            return
+        if isinstance(request, Prompt):
+            state.prompts.append(request.id)
+            yield TurnStarted((request.id,))
+            pasting = self._screen.bracketed_paste
+            yield from self._type(keystrokes(request.text, bracketed_paste=pasting))
+        elif isinstance(request, Interrupt):
+            yield from self._type([{"key": "ctrl-c"}])
+            # At once, as the gateway would end a program that goes on printing.
+            yield self._end_turn("", "interrupted")
+
+    def decode(self, line: bytes) -> Output:
+        state, report = self._state, json.loads(line)
+        self._screen.resize(report["columns"], report["rows"])
+        self._screen.feed(base64.b64decode(report["output"]))
+        shown = display.picture(self._screen.lines())
+        if report.get("ended"):
+            yield from self._take_leave(shown, report["status"])
+        elif not state.ready:
+            yield from self._await_first_screen(shown, report)
+        elif report["typed"] < state.typed:
+            yield Heartbeat()
+        else:
+            yield from self._consider(shown, report)
+
+    def _await_first_screen(self, shown: str, report: Mapping[str, Any]) -> Output:
+        """A program that is still starting may discard what is typed."""
+        if (shown and report["settled"]) or report["elapsed"] >= _START_PATIENCE:
+            self._state.ready = True
+            yield Ready()
+        elif report["settled"]:
+            yield self._ask_for_stillness(self._state.settle)
+
+    def _consider(self, shown: str, report: Mapping[str, Any]) -> Output:
+        state, elapsed = self._state, report["elapsed"]
+        digest = hashlib.sha256(shown.encode()).hexdigest()[:16]
+        if digest != state.seen or report["skipped"]:
+            state.seen, state.seen_since = digest, elapsed
+        # Some programs never stop printing, but draw the same thing again and again.
+        still = report["settled"] or elapsed - state.seen_since >= state.stillness
+        yield Activity(busy=not still)
+        if state.prompts and (still or elapsed >= state.answer_within):
+            state.posted = digest if still else ""
+            yield self._end_turn(display.message(shown, "" if still else _STILL_CHANGING))
+        elif still and digest != state.posted and not report["attached"]:
+            state.posted = digest
+            yield TurnStarted()
+            yield self._end_turn(display.message(shown))
+            yield self._ask_for_stillness(min(2 * state.stillness, _LONGEST_SETTLE))
+
+    def _take_leave(self, shown: str, status: int | None) -> Output:
+        state, text = self._state, display.message(shown, display.farewell(status))
+        state.ended = True
+        if state.prompts:
+            prompts, state.prompts = tuple(state.prompts), []
+            yield TurnEnded(prompts, text)
+        elif state.ready:
+            yield Notice(text)
+        elif shown:  # The gateway adds that the agent could not start.
+            yield Notice(display.message(shown))
+
+    def _end_turn(self, text: str, outcome: Outcome = "done") -> TurnEnded:
+        prompts, self._state.prompts = tuple(self._state.prompts), []
+        return TurnEnded(prompts, text, outcome, buttons=display.KEYS)
+
+    def _type(self, strokes: list[Keystroke]) -> Output:
+        state = self._state
+        state.typed, state.seen = state.typed + len(strokes), ""
+        if state.stillness != state.settle:
+            yield self._ask_for_stillness(state.settle)
+        yield from (Write(json.dumps(stroke).encode()) for stroke in strokes)
+
+    def _ask_for_stillness(self, seconds: float) -> Write:
+        self._state.stillness = seconds
+        return Write(json.dumps({"settle": seconds}).encode())

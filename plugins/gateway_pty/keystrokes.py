@@ -1,0 +1,44 @@
+"""What is typed for a message."""
+
+import re
+
+from gateway.api import UserError, key_name
+
+Keystroke = dict[str, str]
+
+_MOST_KEYS = 20
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# The gateway's labels and quotations are meant for a model. A shell would run them.
+_LABELS = re.compile(
+    r"\A(?:\[From [^\]\n]*\]\n)?"
+    r"(?:\[The user edited [^\]\n]*\]\n)?"
+    r"(?:\[(?:In reply to|Forwarded from) [^\]\n]*\](?:\n|\Z)(?:> .*\n)*\n?)*"
+)
+
+
+def keys_in(words: str) -> list[str]:
+    """Raises `UserError`."""
+    if not 1 <= len(names := words.split()) <= _MOST_KEYS:
+        raise UserError(f"Name 1 to {_MOST_KEYS} keys, such as: /key down down enter")
+    return [key_name(name) for name in names]
+
+
+def keystrokes(message: str, *, bracketed_paste: bool) -> list[Keystroke]:
+    """The plugin's own chat commands arrive as prompts, spelt as they are in the chat."""
+    text = _LABELS.sub("", message)
+    match text.partition(" "):
+        case ("/screen", _, ""):
+            return [{"text": ""}]
+        case ("/key", _, words):
+            try:
+                return [{"key": name} for name in keys_in(words)]
+            except UserError:
+                return [{"text": ""}]
+        case ("/type", _, words):
+            text = words
+    text = _CONTROL.sub("", text)
+    if not text:
+        return [{"text": ""}]
+    if bracketed_paste and re.search("[\n\t]", text):
+        return [{"text": f"\x1b[200~{text}\x1b[201~"}, {"key": "enter"}]
+    return [{"text": text.replace("\n", "\r")}, {"key": "enter"}]
