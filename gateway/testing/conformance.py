@@ -120,7 +120,7 @@ class Conformance:
             await eventually(lambda: _ended(job), "the command to end")
             await gateway.start()
             await chat.sees("job-answer")
-            await gateway.session(state="idle", pid=agent)
+            await gateway.session(state="idle", pid=agent, restart_pending=False)
             assert (_runs(gateway), _count(chat, "job-answer")) == (1, 1)
             await self._converse(gateway, chat, "later-answer")
 
@@ -172,6 +172,7 @@ class Conformance:
             try:
                 await gateway.start()
                 yield gateway, chat
+                assert not [request for request in model.unhandled if "CONNECT" in request]
             finally:
                 print(gateway.log)  # pytest shows this if the test has failed.
 

@@ -50,6 +50,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T", "CodexCodec", Thread, Rules, Turns, Tasks, Asks)
 
 _PLAN = "plan"
+_AFRESH = "Once that is put right, /new starts it again."
 _GONE = ("no rollout found", "not found", "invalid thread id", "invalid session id", "archived")
 
 
@@ -243,7 +244,7 @@ class CodexCodec:
             case "thread/resume" | "thread/fork" if any(phrase in why for phrase in _GONE):
                 yield ContextLost(why)
             case "thread/start" | "thread/resume" | "thread/fork":
-                self.broken = f"Codex could not open the conversation: {why}"
+                self.broken = f"Codex could not open the conversation: {why}\n\n{_AFRESH}"
                 yield from self._ready_if_opened("thread")
             case "turn/start" | "thread/compact/start":
                 if self.turns.running:

@@ -1,0 +1,45 @@
+"""The backend as the gateway sees it. Every command imports this, so the rest comes later."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gateway.api import Backend, Capability, Codec, Finding, Invocation, Launch, Program
+from gateway_acp import presets
+from gateway_acp.settings import AcpSettings
+
+
+class AcpBackend(Backend):
+    name = "acp"
+    settings = AcpSettings
+    #: What the protocol allows. The codec tells the chat when an agent turns out to lack one.
+    capabilities = frozenset(Capability) - {
+        Capability.STEER,
+        Capability.STOP_TASK,
+        Capability.TOOLS_INLINE,
+    }
+    admin_commands = frozenset(
+        {"add-dir", "config", "extensions", "hooks", "login", "logout", "mcp", "mode"}
+        | {"permissions", "plugin", "plugins", "settings", "yolo"}
+    )
+
+    def command(self, launch: Launch) -> Invocation:
+        preset = presets.preset_of(launch)
+        return Invocation(presets.command(launch), preset.environment(launch) if preset else {})
+
+    def codec(self, launch: Launch) -> Codec:
+        from gateway_acp.codec import AcpCodec
+
+        return AcpCodec.for_launch(launch)
+
+    def restore(self, snapshot: dict[str, Any]) -> Codec:
+        from gateway_acp.codec import AcpCodec
+
+        return AcpCodec.restore(snapshot)
+
+    def program(self, launch: Launch) -> Program | None:
+        return presets.program(launch)
+
+    async def check(self, launch: Launch) -> Sequence[Finding]:
+        from gateway_acp import checks
+
+        return await checks.check(launch)

@@ -1,0 +1,129 @@
+"""The handshake: what the agent can do, how its conversation is opened, and what it is sent."""
+
+from dataclasses import dataclass, field
+from typing import Self
+
+from gateway.api import ContextLost, Notice, Prompt, Write
+from gateway_acp import wire
+from gateway_acp.wire import Json, Output
+
+METHODS = ("session/new", "session/resume", "session/load", "session/fork")
+
+
+def initialize(token: str) -> Write:
+    """The tools' token is needed when the answer comes, and no snapshot may hold it meanwhile.
+
+    So it travels in the request's id, which the answer repeats.
+    """
+    return wire.request(
+        "initialize",
+        token,
+        protocolVersion=wire.VERSION,
+        clientInfo={"name": "coding-agent-gateway", "version": "1"},
+        clientCapabilities={},  # The agent has the same files and shell as the gateway.
+    )
+
+
+@dataclass(frozen=True)
+class Abilities:
+    resumes_by: str | None
+    forks: bool
+    images: bool
+    http_tools: bool
+    system_prompt: bool
+
+    @classmethod
+    def of(cls, result: Json) -> Self:
+        if result["protocolVersion"] != wire.VERSION:
+            raise ValueError("another version of the protocol")
+        offered = result.get("agentCapabilities") or {}
+        session = {
+            k for k, v in (offered.get("sessionCapabilities") or {}).items() if v is not None
+        }
+        loading = "session/load" if offered.get("loadSession") else None
+        return cls(
+            resumes_by="session/resume" if "resume" in session else loading,
+            forks="fork" in session,
+            images=bool((offered.get("promptCapabilities") or {}).get("image")),
+            http_tools=bool((offered.get("mcpCapabilities") or {}).get("http")),
+            system_prompt="systemPrompt" in session,
+        )
+
+    def lacking(self) -> list[str]:
+        wanted = {
+            "resume a conversation": self.resumes_by,
+            "fork": self.forks,
+            "see images": self.images,
+            "use the gateway's tools": self.http_tools,
+        }
+        return [what for what, able in wanted.items() if not able]
+
+
+@dataclass
+class Opening:
+    workspace: str = "/"
+    resume_id: str | None = None
+    fork: bool = False
+    tools_url: str | None = None
+    #: Those that the agent does not have yet.
+    instructions: str = ""
+    #: They went with the last prompt.
+    instructing: bool = False
+    images: bool = False
+    #: Names of commands, or None until the agent has listed them.
+    commands: list[str] | None = None
+    unlisted: list[str] = field(default_factory=list)
+
+    def open(self, abilities: Abilities, token: str) -> Output:
+        self.images = abilities.images
+        if not self.resume_id:
+            method = "session/new"
+        elif self.fork and abilities.forks:
+            method = "session/fork"
+        elif not self.fork and abilities.resumes_by:
+            method = abilities.resumes_by
+        else:
+            yield ContextLost(f"this agent cannot {'fork' if self.fork else 'resume'}")
+            return
+        servers = []
+        if self.tools_url and abilities.http_tools:
+            headers = [{"name": "Authorization", "value": f"Bearer {token}"}]
+            servers = [
+                {"type": "http", "name": "gateway", "url": self.tools_url, "headers": headers}
+            ]
+        elif self.tools_url and not self.resume_id:
+            yield Notice("This agent cannot use the gateway's tools, such as sending files.")
+        system_prompt = None
+        if self.instructions and abilities.system_prompt:
+            system_prompt = {"mode": "append", "content": [wire.text(self.instructions)]}
+            self.instructions = ""
+        yield wire.request(
+            method,
+            sessionId=self.resume_id,
+            cwd=self.workspace,
+            mcpServers=servers,
+            systemPrompt=system_prompt,
+        )
+
+    def takes(self, command: str) -> bool:
+        """Whether a command may be the agent's. Its list can come after the first prompt."""
+        return self.commands is None or command in (*self.commands, *self.unlisted)
+
+    def content(self, prompt: Prompt) -> list[Json]:
+        """A prompt, with the instructions in front if the agent has no other way to take them."""
+        self.instructing = bool(self.instructions) and not prompt.command
+        text = prompt.text
+        if self.instructing:
+            text = f"<instructions>\n{self.instructions}\n</instructions>\n\n{text}"
+        elif not prompt.command and text.lstrip().startswith(("/", "$")):
+            text = f"Message: {text}"  # Else the agent would take it for a command.
+        images = prompt.images if self.images else ()
+        return [
+            wire.text(text),
+            *({"type": "image", "mimeType": i.media_type, "data": i.base64} for i in images),
+        ]
+
+    def heard(self) -> None:
+        """The last prompt has been answered."""
+        if self.instructing:
+            self.instructions, self.instructing = "", False

@@ -1,0 +1,18 @@
+"""The agent's table of the config file."""
+
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from gateway.api import AgentSettings
+
+
+class AcpSettings(AgentSettings):
+    #: Needed only without a `command`, or with one whose program has another name.
+    preset: Literal["opencode", "gemini"] | None = None
+
+    @model_validator(mode="after")
+    def _names_a_program(self) -> Self:
+        if not (self.preset or self.command):
+            raise ValueError('an acp agent needs a command, or preset = "opencode" or "gemini"')
+        return self

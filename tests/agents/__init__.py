@@ -1,0 +1,41 @@
+"""The real Codex and opencode, from `npm install --prefix tests/agents --no-package-lock`."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from gateway.testing import Installation, Tool
+
+_BIN = Path(__file__).parent / "node_modules" / ".bin"
+
+
+def use_codex(gateway: Installation) -> None:
+    gateway.agent |= {"backend": "codex", "command": [_program("codex")]}
+    gateway.env = _with_node(gateway.model.codex_env(gateway.home))
+
+
+def use_opencode(gateway: Installation) -> None:
+    gateway.agent |= {"backend": "acp", "command": [_program("opencode"), "acp"]}
+    gateway.env = _with_node(gateway.model.opencode_env(gateway.home))
+
+
+def codex_shell(command: str) -> Tool:
+    """Codex would otherwise leave a command in the background after ten seconds."""
+    return Tool("exec_command", {"cmd": command, "yield_time_ms": 30_000, "login": False})
+
+
+def opencode_shell(command: str) -> Tool:
+    return Tool("bash", {"command": command, "description": "A command"})
+
+
+def _program(name: str) -> str:
+    if not ((_BIN / name).exists() and shutil.which("node")):
+        pytest.skip(f"{name} needs Node and `npm install --prefix tests/agents --no-package-lock`")
+    return str(_BIN / name)
+
+
+def _with_node(env: dict[str, str]) -> dict[str, str]:
+    node = Path(shutil.which("node")).parent
+    return env | {"PATH": f"{env['PATH']}{os.pathsep}{node}"}

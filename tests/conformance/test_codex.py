@@ -1,0 +1,13 @@
+from gateway.testing import Tool
+from gateway.testing.conformance import Conformance
+from gateway_codex.backend import CodexBackend
+from tests.agents import codex_shell, use_codex
+
+
+class TestCodex(Conformance):
+    backend = CodexBackend
+    configure = staticmethod(use_codex)
+    shell = staticmethod(codex_shell)
+
+    def gateway_tool(self, name, arguments):
+        return Tool(f"mcp__gateway.{name}", arguments)
