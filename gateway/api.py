@@ -111,7 +111,7 @@ from gateway.contract.settings import (
 )
 from gateway.contract.tables import reflow_tables
 from gateway.contract.terminal import Screen, attach_terminal, key_name
-from gateway.contract.views import Address, SessionView, State, TaskView
+from gateway.contract.views import Address, ChatMoved, SessionView, State, TaskView
 
 __all__ = [
     "Activity",
@@ -133,6 +133,7 @@ __all__ = [
     "ChannelError",
     "ChannelSettings",
     "ChannelType",
+    "ChatMoved",
     "Codec",
     "Command",
     "CommandCall",

@@ -7,7 +7,7 @@ from typing import Literal
 
 from gateway.context import Context
 from gateway.contract.channel import ChannelError
-from gateway.contract.views import Address
+from gateway.contract.views import Address, ChatMoved
 from gateway.delivery.channels import Channels, Link
 from gateway.delivery.courier import Courier
 from gateway.delivery.progress import Progress
@@ -110,3 +110,4 @@ class Core:
     async def _move_chat(self, old: Address, new: Address) -> None:
         await self.registry.move_chat(old, new)
         await self.courier.resume()
+        self.context.bus.publish(ChatMoved(old, new))

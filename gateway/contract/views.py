@@ -44,3 +44,11 @@ class SessionView:
     restart_pending: bool
     requester: Sender | None  #: Whose message it is working on, or last worked on.
     last_message: str | None  #: The platform's id of the latest message that prompted it.
+
+
+@dataclass(frozen=True, slots=True)
+class ChatMoved:
+    """An event for observers: the platform has given a chat a new id."""
+
+    old: Address
+    new: Address

@@ -224,7 +224,10 @@ class ClaudeCodec:
                 changed, self.mode = mode != self.mode, mode
                 if changed and mode in _PERMISSIONS:
                     yield ModeChanged(_PERMISSIONS[mode])
-            case "status" | "compact_boundary":
+            case "compact_boundary":
+                self.turns.compacted = self.turns.running
+                yield from self._sign_of_life(None)
+            case "status":
                 yield from self._sign_of_life(None)
             case "api_retry":
                 yield from self.turns.retry(line)

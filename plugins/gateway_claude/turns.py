@@ -24,6 +24,8 @@ class Turns:
     signed_out: bool = False
     #: What a local command printed. If the command failed, its result is empty yet a success.
     printed: str = ""
+    #: After a compaction, what earlier commands printed is replayed.
+    compacted: bool = False
 
     def begin(self, prompts: Iterable[str] = ()) -> Output:
         """Have a turn running, with those of `prompts` in it that were still queued."""
@@ -73,6 +75,7 @@ class Turns:
     def _end(self, text: str, outcome: Outcome, usage: Usage) -> TurnEnded:
         prompts = tuple(self.joined)
         self.joined, self.running, self.signed_out, self.printed = [], False, False, ""
+        self.compacted = False
         return TurnEnded(prompts, text, outcome, usage)
 
     def _verdict(self, line: Json) -> tuple[Outcome, str]:
@@ -85,7 +88,8 @@ class Turns:
                 text = f"{text}\n\n{_SIGNED_OUT}"
             return "failed", text
         if not text and (command := line.get("local_command")):
-            text = self.printed or _COMMANDS_DONE.get(command, f"Ran /{command}.")
+            printed = "" if self.compacted else self.printed
+            text = printed or _COMMANDS_DONE.get(command, f"Ran /{command}.")
         return "done", text
 
 

@@ -2,15 +2,18 @@
 
 from functools import partial
 
-from gateway.api import Command, Extension, Gateway
-from gateway_schedules import command, timing
+from gateway.api import ChatMoved, Command, Extension, Gateway
+from gateway_schedules import command, table, timing
 from gateway_schedules.operations import Operations
 from gateway_schedules.scheduler import Scheduler
 from gateway_schedules.tools import Tools
 
 
 class Schedules(Extension):
+    observes = (ChatMoved,)
+
     def __init__(self, gateway: Gateway, timezone: str | None) -> None:
+        self._gateway = gateway
         self._scheduler = scheduler = Scheduler(gateway, timezone or timing.local_zone())
         self.tools = Tools(scheduler).listed()
         self.operations = Operations(scheduler).listed()
@@ -20,3 +23,6 @@ class Schedules(Extension):
 
     async def run(self) -> None:
         await self._scheduler.run()
+
+    async def observe(self, event: ChatMoved) -> None:
+        await self._gateway.transaction(lambda db: table.move(db, event.old, event.new))

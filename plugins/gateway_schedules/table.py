@@ -88,3 +88,8 @@ def _schedule(row: Row) -> Schedule:
         next_at=row["next_at"],
         planned_at=row["planned_at"],
     )
+
+
+def move(db: Connection, old: Address, new: Address) -> None:
+    query = "UPDATE schedules SET chat = ? WHERE channel = ? AND chat = ?"
+    db.execute(query, (new.chat, old.channel, old.chat))

@@ -48,7 +48,8 @@ async def test_the_stop_button_ends_the_turn_and_spares_background_work(gateway,
     await eventually(lambda: not psutil.pid_exists(int(pid)), "the command to end")
     await gateway.session(state="waiting")
     errand.gate.set()
-    await room.sees(errand.report)
+    await gateway.session(state="idle", background=[])
+    assert "found-audit" in transcript(turns(model)[-1])
 
 
 async def test_tasks_are_listed_and_stopped_one_by_one(gateway, model, room):
@@ -158,8 +159,11 @@ async def test_a_group_keeps_its_session_as_a_supergroup(gateway, model, platfor
     group.id = platform.api.add_chat(-4001, "group").id
     await gateway.start()
     await exchange(model, group, "marmalade")
+    await gateway.cli("schedules", "add", "--to", "telegram:-4001", "--cron", "0 9 1 1 *", "greet")
     group.id = platform.api.migrate(group.id)
     assert "marmalade" in transcript(await exchange(model, group))
+    group.say("/schedule")
+    await group.sees("greet")
 
 
 @only_telegram

@@ -1,0 +1,17 @@
+"""The figures of docs/performance.md: `python -m benchmarks [turns] [crowd] [history]`."""
+
+import asyncio
+import os
+import platform
+import sys
+
+from benchmarks import crowd, history, turns
+
+PARTS = {"turns": turns.measure, "crowd": crowd.measure, "history": history.measure}
+
+if unknown := set(sys.argv[1:]) - set(PARTS):
+    sys.exit(f"There is no benchmark {min(unknown)}; there are {', '.join(PARTS)}.")
+print(f"Python {platform.python_version()}, {platform.platform()}, {os.cpu_count()} cores")
+for name in sys.argv[1:] or PARTS:
+    print(f"\n{name}")
+    asyncio.run(PARTS[name]())

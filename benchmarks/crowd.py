@@ -1,0 +1,64 @@
+"""500 live chats, at 100 turns a second."""
+
+import asyncio
+import random
+import time
+
+import psutil
+
+from benchmarks import echo_agent
+from benchmarks.figures import percentile, show
+from gateway.testing import Installation, ModelAPI
+
+CHATS, RATE, SECONDS = 500, 100, 30
+
+
+async def bare_turns(count):
+    pipe = asyncio.subprocess.PIPE
+    agent, samples = await asyncio.create_subprocess_exec("cat", stdin=pipe, stdout=pipe), []
+    for _ in range(count):
+        started = time.monotonic()
+        agent.stdin.write(b"turn\n")
+        await agent.stdout.readline()
+        samples.append(time.monotonic() - started)
+    agent.stdin.close()
+    await agent.wait()
+    return samples
+
+
+async def measure():
+    async with ModelAPI() as model, Installation(model) as gateway:
+        echo_agent.install(gateway)
+        gateway.config["sessions"]["max_live"] = CHATS
+        chats = [gateway.chat(str(number)) for number in range(1, CHATS + 1)]
+        await gateway.start()
+        for chat in chats:
+            await echo_agent.timed_turn(chat, "hello")
+        status = await gateway.call("status")
+        processes = [psutil.Process(status[key]) for key in ("pid", "host_pid")]
+        used = sum(sum(process.cpu_times()[:2]) for process in processes)
+
+        # Arrivals keep to the clock, however slow the answers are.
+        dice, turns, due = random.Random(1), [], (started := time.monotonic())
+        for number in range(RATE * SECONDS):
+            due += dice.expovariate(RATE)
+            await asyncio.sleep(due - time.monotonic())
+            turns.append(
+                asyncio.create_task(echo_agent.timed_turn(dice.choice(chats), f"t{number}."))
+            )
+        results = await asyncio.gather(*turns, return_exceptions=True)
+        elapsed = time.monotonic() - started
+        used = sum(sum(process.cpu_times()[:2]) for process in processes) - used
+
+        bare = percentile(await bare_turns(500), 0.5)
+        added = [result - bare for result in results if isinstance(result, float)]
+        answers = sum(m.text.startswith("echo t") for chat in chats for m in chat.messages)
+        show("live agents", sum(1 for session in status["sessions"] if session["pid"]))
+        show("turns a second", f"{len(added) / elapsed:.0f}")
+        show(
+            "sent, lost, repeated",
+            f"{len(turns)}, {len(turns) - len(added)}, {answers - len(added)}",
+        )
+        for name, share in (("median", 0.5), ("p99", 0.99)):
+            show(f"added latency, {name}", f"{percentile(added, share) * 1000:.1f} ms")
+        show("CPU of gateway and host, for each turn", f"{used / len(turns) * 1000:.1f} ms")

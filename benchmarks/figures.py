@@ -1,0 +1,16 @@
+from statistics import median
+
+
+def show(what, figure):
+    print(f"  {what:44}{figure}", flush=True)
+
+
+def compare(what, ours, baseline, against):
+    ours, baseline = median(ours), median(baseline)
+    show(
+        what, f"{ours / baseline:.2f}x  ({ours * 1000:.1f} ms; {against} {baseline * 1000:.1f} ms)"
+    )
+
+
+def percentile(samples, share):
+    return sorted(samples)[int(share * (len(samples) - 1))]
