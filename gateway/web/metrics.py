@@ -6,7 +6,13 @@ from sqlite3 import Connection, Row
 from typing import get_args
 
 from aiohttp import web
-from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    disable_created_metrics,
+    generate_latest,
+)
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from gateway.bus import DeliveryFailed
@@ -26,6 +32,7 @@ _TURN_SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 class Metrics:
     def __init__(self, core: Core, processes: Processes) -> None:
         self._core, self._processes = core, processes
+        disable_created_metrics()
         self._turns = Counter("gateway_turns", "Turns that have ended.", ["outcome"], registry=None)
         self._latency = Histogram(
             "gateway_turn_seconds",

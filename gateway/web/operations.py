@@ -56,7 +56,7 @@ class Operations:
     async def _handle(self, operation: Operation[Any], call: Call, params: Any) -> object:
         caller = call.caller
         work = operation.run(params) if caller.admin else self._limited(operation, caller, params)
-        return await call.see_through(work)
+        return await (work if call.request.method == "GET" else call.see_through(work))
 
     async def _limited(self, operation: Operation[Any], caller: Caller, params: Any) -> Any:
         core = self._core

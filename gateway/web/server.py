@@ -93,9 +93,10 @@ class WebServer:
         except (OSError, ValueError) as error:  # The latter is for a name that cannot be encoded.
             await new.close(0)
             if in_the_way:
-                self._listener = None
-                await in_the_way.listen()
-                self._listener = in_the_way
+                try:
+                    await in_the_way.listen()
+                except OSError:
+                    await self._replace(None)
             raise OSError(f"The HTTP API cannot listen on {new.url}: {_reason(error)}.") from None
         await self._replace(new)
         log.info("the HTTP API is at %s", new.url)

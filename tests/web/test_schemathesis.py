@@ -18,6 +18,7 @@ HARMLESS_POSTS = {
     "outbox.retry",
     "reload",
     "schedules.create",
+    "services.stop",
     "sessions.stop",
     "tasks.stop",
 }

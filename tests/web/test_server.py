@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import signal
 import socket
+import subprocess
+import sys
 from dataclasses import replace
 
 import aiohttp
@@ -235,6 +237,11 @@ async def test_no_connected_client_holds_up_a_shutdown(gateway, model, api):
     await gateway.start()
     answer = await api.get(f"{cut_short.headers['Location']}?wait=60")
     assert answer.json["text"] == "Worth the wait."
+
+
+def test_the_server_is_not_imported_until_it_is_configured():
+    probe = "import sys, gateway.app; sys.exit('gateway.web' in sys.modules)"
+    subprocess.run([sys.executable, "-c", probe], check=True)
 
 
 def test_an_allowance_comes_back_with_time_and_is_each_spenders_own(monkeypatch):

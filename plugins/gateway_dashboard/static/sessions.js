@@ -12,7 +12,7 @@ export function showSessions(sessions, chosen, choose) {
   const row = (session) =>
     h(
       "button.session",
-      { "aria-current": session.chosen, onclick: () => choose(session.id) },
+      { "data-id": session.id, onclick: () => choose(session.id) },
       h("span.line", h("span.clip.grow", titleOf(session)), since(session.used_at)),
       h(
         "span.line",
@@ -20,7 +20,8 @@ export function showSessions(sessions, chosen, choose) {
         h("span.quiet.clip", `${session.channel} · ${session.agent}`, session.queued ? ` · ${session.queued} queued` : ""),
       ),
     );
-  fill($("sessions"), ranked(sessions).map((s) => ({ ...s, chosen: s.id === chosen })), row);
+  fill($("sessions"), ranked(sessions), row);
+  for (const each of $("sessions").children) each.setAttribute("aria-current", each.dataset.id === chosen);
 }
 
 export const ranked = (sessions) =>

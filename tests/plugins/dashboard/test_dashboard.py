@@ -116,7 +116,27 @@ async def test_tasks_restarts_and_the_outbox_are_shown_and_acted_on(
     await expect(page.locator(".alert")).to_contain_text("Config")
 
 
+async def test_services_show_their_screens_as_they_change(gateway, url, page):
+    await gateway.start()
+    redrawing = r"""printf 'loading\r\033[K\033[32m%s\033[0m\n' "$0"; exec cat"""
+    await gateway.call("services.start", name="web", program="sh", args=["-c", redrawing, MARKUP])
+    await gateway.call(
+        "services.start", name="job", program="sh", args=["-c", "echo piped; exit 3"], pty=False
+    )
+    await unlock(page, url)
+
+    terminal, job = page.locator(".service").first, page.locator(".service").last
+    await expect(terminal.get_by_text(MARKUP)).to_have_css("color", "rgb(82, 215, 155)")
+    await expect(terminal).not_to_contain_text("loading")
+    await gateway.call("services.send", name="web", text="typed later")
+    await expect(terminal).to_contain_text("typed later")
+    await expect(job).to_contain_text("exit code 3")
+    await job.locator("summary").click()
+    await expect(job.locator(".screen")).to_have_text("piped")
+
+
 async def test_there_is_no_data_without_the_key_or_for_another_site(gateway, url, page):
+    gateway.config["plugins"]["services"] = {"enabled": False}
     await gateway.start()
     requested = []
     page.on("request", lambda request: requested.append(request.url))
@@ -127,6 +147,8 @@ async def test_there_is_no_data_without_the_key_or_for_another_site(gateway, url
     await expect(page.locator("#refusal")).to_have_text("That is not the admin key.")
     await expect(page.locator("#board")).to_be_hidden()
     await unlock(page, url)
+    await expect(page.locator("#processes li").first).to_be_visible()
+    await expect(page.locator("#services-card")).to_be_hidden()
     assert all(each.startswith(url) and ADMIN_KEY not in each for each in requested)
     assert await page.context.cookies() == []
 
