@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from gateway.host.client import HostClient
+from tests.host.bench import Bench
 from tests.host.rig import Rig
 
 
@@ -18,3 +19,8 @@ async def rig(tmp_path: Path) -> AsyncIterator[Rig]:
 def client(rig: Rig) -> HostClient:
     """A gateway's client, which starts a host with the default limits on first use."""
     return rig.client(controller=True)
+
+
+@pytest.fixture
+def bench(rig: Rig, client: HostClient) -> Bench:
+    return Bench(client, rig.directory)

@@ -13,6 +13,7 @@ import psutil
 
 from gateway.host import claims, paths, tree, wire
 from gateway.host.client import Exit, HostClient, stop_everything
+from gateway.host.services.record import load_services
 
 ROOT = Path(__file__).parents[2]
 ENV = {"PATH": os.environ["PATH"], "PYTHONPATH": str(ROOT)}
@@ -29,10 +30,17 @@ class Rig:
         self.files = paths.host_dir(self.state_dir)
         self.socket = paths.socket_path(self.state_dir, "host")
         self._cleanup = AsyncExitStack()
+        self._cleanup.callback(self._kill_detached)
         self._cleanup.push_async_callback(lambda: stop_everything(self.state_dir))
 
     async def close(self) -> None:
         await self._cleanup.aclose()
+
+    def _kill_detached(self) -> None:
+        for record in load_services(self.state_dir).values():
+            if root := record.find_root():
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(root.pid, 9)
 
     @property
     def log(self) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 from gateway.host.paths import open_private
 
 ROTATE_AT = 25 << 20
+_CHUNK = 1 << 20
 
 log = logging.getLogger(__name__)
 
@@ -51,8 +52,13 @@ class Log:
         if self.end > self._starts[-1]:
             self._begin_file()
 
+    def refresh(self) -> None:
+        """Take note of what a child has written straight to the file."""
+        if not self._shuffling.locked():
+            self._measure()
+
     async def catch_up(self) -> None:
-        """Take note of what a child has written straight to the file, and rotate that in place."""
+        """As `refresh`, and rotate in place. Only for a log that `append` does not write to."""
         async with self._shuffling:
             self._measure()
             if self.end - self._starts[-1] >= ROTATE_AT:
@@ -80,9 +86,9 @@ class Log:
         with path.open("r+b", buffering=0) as file, open(copy, "wb", opener=open_private) as kept:
             # Leave a hole for the excess of a child that writes faster than this can copy.
             kept.seek(file.seek(max(path.stat().st_size - 2 * ROTATE_AT, 0)))
-            for _ in range(3 * ROTATE_AT >> 20):
-                kept.write(chunk := file.read(1 << 20))
-                if len(chunk) < 1 << 20:
+            for _ in range(1 + 3 * ROTATE_AT // _CHUNK):
+                kept.write(chunk := file.read(_CHUNK))
+                if len(chunk) < _CHUNK:
                     break
             file.truncate(0)
             end = start + kept.tell()

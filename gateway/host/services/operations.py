@@ -104,7 +104,7 @@ class ServiceOperations:
         log, cursor = service.log, request.count("cursor", 0)
         lines = min(max(request.count("lines", 100), 1), _MOST_LINES)
         head, timed_out = bool(request.optional("head", bool)), False
-        await log.catch_up()
+        log.refresh()
         if request.optional("follow", bool):
             seen = request.count("cursor", log.end)
             timed_out = not await service.news.until(

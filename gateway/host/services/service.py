@@ -207,7 +207,8 @@ class Service:
             run.poll()
             status = await root.status()
             run.close()
-            await self.log.catch_up()
+            if record.spec.detached:
+                await self.log.catch_up()
             polling.cancel()
             self.run = None
             self.news.announce()
