@@ -48,19 +48,25 @@ def backup(operator: Operator, target: Path, as_json: bool) -> None:
 def restore(operator: Operator, file: Path, force: bool, as_json: bool) -> None:
     """Put a backup's data back, and its config too if there is none."""
     from gateway.cli import archive
-    from gateway.config import places, reading
+    from gateway.config import last_good, places, reading
     from gateway.deploy.variables import referenced
     from gateway.host.client import stop_everything
     from gateway.host.paths import write_private
 
     path, config = operator.source.path, archive.config_in(file)
+    running = click.ClickException("The gateway is running. End it first, with `gateway stop`.")
     if config is not None and not os.path.lexists(path):
+        # A gateway that runs without the file would apply it at once.
+        if locks.is_held(
+            locks.gateway_lock(last_good.state_dir(path) or places.default_state_dir())
+        ):
+            raise running
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         write_private(path, config)
         click.echo(f"Wrote {path}.", err=True)
     state_dir = operator.state_dir
     if locks.acquire(locks.gateway_lock(state_dir)) is None:
-        raise click.ClickException("The gateway is running. End it first, with `gateway stop`.")
+        raise running
     if archive.entries(state_dir) and not force:
         raise click.ClickException(f"{state_dir} already holds data. --force moves that aside.")
     with archive.unpacked(file, state_dir) as staged:

@@ -1,0 +1,17 @@
+from functools import partial
+
+import pytest
+
+from tests.cli.rig import in_process
+from tests.support.telegram_api import TelegramAPI
+
+
+@pytest.fixture
+def cli(gateway):
+    return partial(in_process, gateway)
+
+
+@pytest.fixture
+async def telegram():
+    async with TelegramAPI() as api:
+        yield api

@@ -1,0 +1,127 @@
+import asyncio
+import io
+import shutil
+import sqlite3
+import tarfile
+import tomllib
+from contextlib import closing
+
+import pytest
+
+from gateway.store.database import Database
+from gateway.testing import Say
+from tests.cli.rig import mode
+
+
+@pytest.fixture
+async def stored(gateway):
+    """Data, and no gateway."""
+    gateway.save()
+    (gateway.state_dir / "memory").mkdir(parents=True)
+    (gateway.state_dir / "memory" / "note.md").write_text("a note")
+    async with Database(gateway.state_dir / "gateway.db"):
+        return gateway.root / "backup.tar.gz"
+
+
+def contents(archive) -> dict[str, bytes]:
+    with tarfile.open(archive) as tar:
+        return {member.name: tar.extractfile(member).read() for member in tar}
+
+
+async def test_a_backup_made_during_a_turn_brings_back_a_lost_machine(gateway, cli, chat, model):
+    model.script("remember the walrus", Say("noted"))
+    model.script("slow", Say("never", gate=asyncio.Event()))
+    model.script("again", Say("back"))
+    await gateway.start()
+    chat.say("remember the walrus")
+    await chat.sees("noted")
+    chat.say("slow")
+    await model.wait_for("slow")
+    note = gateway.state_dir / "memory" / "shared" / "ünï.md"
+    note.parent.mkdir(parents=True, exist_ok=True)
+    note.write_text("a note")
+    session = await gateway.session(state="working")
+    await cli("backup", gateway.home)
+    (archive,) = gateway.home.glob("gateway-backup-*.tar.gz")
+    assert mode(archive) == 0o600
+    assert not [name for name in contents(archive) if "host" in name or name.endswith("-wal")]
+    assert "gateway stop" in (await gateway.cli("restore", str(archive), "--force")).stderr
+
+    await gateway.stop()
+    shutil.rmtree(gateway.state_dir)
+    shutil.rmtree(gateway.config_path.parent)
+    assert (await gateway.cli("restore", str(archive), "--json")).json()["previous"] is None
+    assert note.read_text() == "a note" and mode(gateway.state_dir / "gateway.db") == 0o600
+    await gateway.start(save=False)
+    await gateway.session(id=session["id"], state="stopped")
+    chat.say("again")
+    await chat.sees("back")
+    assert "walrus" in str(model.calls_for("again")[0].body)
+    assert len(model.calls_for("slow")) == 1
+
+
+async def test_no_secret_enters_a_backup(gateway, cli, stored):
+    gateway.config_path.with_name("secrets.env").write_text("KEPT=hush-in-a-file\n")
+    gateway.config_path.write_text(f"""
+        state_dir = "{gateway.state_dir}"  # a comment
+        [agents.main]
+        backend = "claude"
+        workspace = "/"
+        command = ["claude", "--header", "x: 1:hush-in-the-config"]
+        env = {{ API_KEY = "hush", DB = "db://me:hush@db/x", OTHER_KEY = "${{KEPT}}", CI = "1" }}
+        [channels.telegram]
+        # token = "123456:hush-of-an-earlier-bot"
+        token = "1:hush-in-the-config"
+    """)
+    report = (await cli("backup", stored, "--json")).json()
+    assert b"hush" not in b"".join(contents(stored).values())
+    text = contents(stored)["gateway.toml"].decode()
+    env = tomllib.loads(text)["agents"]["main"]["env"]
+    assert (env["OTHER_KEY"], env["CI"]) == ("${KEPT}", "1") and "# a comment" in text
+    assert "CHANNELS_TELEGRAM_TOKEN" in report["secrets_removed"]
+    shutil.rmtree(gateway.config_path.parent)
+    restored = (await gateway.cli("restore", str(stored), "--force", "--json")).json()
+    assert restored["unset"] == sorted([*report["secrets_removed"], "KEPT"])
+
+
+async def test_a_plugins_database_is_copied_whole_but_no_link_or_cache(gateway, cli, stored):
+    state = gateway.state_dir
+    (state / "memory" / "link.md").symlink_to(gateway.config_path)
+    (state / "models").mkdir()
+    (state / "models" / "CACHEDIR.TAG").touch()
+    with closing(sqlite3.connect(state / "plugin.db", isolation_level=None)) as db:
+        db.executescript("PRAGMA journal_mode = WAL; CREATE TABLE only_in_the_log (a)")
+        assert (await cli("backup", stored, "--json")).json()["skipped"] == ["memory/link.md"]
+    files = {n.removeprefix("state/"): c for n, c in contents(stored).items() if "state/" in n}
+    assert files.keys() == {"gateway.db", "plugin.db", "memory/note.md"}
+    assert b"only_in_the_log" in files["plugin.db"]
+
+
+async def test_nothing_is_ever_overwritten(gateway, cli, stored):
+    assert [(await cli("backup", stored)).code for _ in range(2)] == [0, 1]
+    assert "outside" in (await cli("backup", gateway.state_dir)).stderr
+    note = gateway.state_dir / "memory" / "note.md"
+    note.write_text("newer")
+    gateway.config_path.write_text(config := gateway.config_path.read_text() + "# newer")
+    assert "--force" in (await gateway.cli("restore", str(stored))).stderr
+    assert (await gateway.cli("restore", str(stored), "--force")).code == 0
+    assert note.read_text() == "a note" and gateway.config_path.read_text() == config
+    assert next(gateway.state_dir.glob("before-restore-*/memory/note.md")).read_text() == "newer"
+
+
+@pytest.mark.parametrize("fault", ["cut short", "a stray path", "no database"])
+async def test_a_bad_archive_changes_nothing(gateway, cli, stored, fault):
+    await cli("backup", stored)
+    files = contents(stored)
+    if fault == "cut short":
+        stored.write_bytes(stored.read_bytes()[:-6])
+    else:
+        files["state/../../stray" if fault == "a stray path" else "state/gateway.db"] = b"x" * 999
+        with tarfile.open(stored, "w:gz") as tar:
+            for name, data in files.items():
+                (header := tarfile.TarInfo(name)).size = len(data)
+                tar.addfile(header, io.BytesIO(data))
+    result = await gateway.cli("restore", str(stored), "--force")
+    assert result.code == 1 and "damaged" in result.stderr
+    left = {path.name for path in gateway.state_dir.iterdir()} - {"gateway.lock"}
+    assert left == {"gateway.db", "memory"} and not (gateway.root / "stray").exists()

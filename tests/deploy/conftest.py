@@ -1,0 +1,1 @@
+from tests.cli.conftest import cli, telegram  # noqa: F401
