@@ -2,7 +2,9 @@
 
 import errno
 import hmac
+import json
 import logging
+import socket
 
 from aiohttp import web
 
@@ -27,17 +29,16 @@ class ToolEndpoint:
 
     async def open(self) -> str:
         """Start listening, and return the URL to which a session's id is appended."""
-        await self._runner.setup()
-        port = await self._db.read(facts.get, "tools", "port") or 0
+        listener = _listen(await self._db.read(facts.get, "tools", "port") or 0)
+        port = listener.getsockname()[1]
         try:
-            await web.TCPSite(self._runner, "127.0.0.1", port).start()
-        except OSError as error:
-            if error.errno != errno.EADDRINUSE:
-                raise
-            log.warning("port %d is taken: running agents lose our tools until they restart", port)
-            await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        port = self._runner.addresses[-1][1]
-        await self._db.write(facts.put, "tools", "port", port)
+            await self._db.write(facts.put, "tools", "port", port)
+            await self._runner.setup()
+            # Last, since a session that a call loads before the URL is known would look outdated.
+            await web.SockSite(self._runner, listener).start()
+        except BaseException:
+            listener.close()
+            raise
         return f"http://127.0.0.1:{port}/mcp"
 
     async def close(self) -> None:
@@ -50,7 +51,7 @@ class ToolEndpoint:
         if not (runner and token and hmac.compare_digest(offered, f"Bearer {token}".encode())):
             raise web.HTTPUnauthorized(text="This needs the session's own token.")
         try:
-            message = await request.json()
+            message = json.loads(await request.read())
         except (ValueError, RecursionError):
             message = None
         if not isinstance(message, dict):
@@ -58,3 +59,13 @@ class ToolEndpoint:
         async with runner.serving_a_call():
             reply = await self._tools(runner, message, None)
         return web.json_response(reply) if reply else web.Response(status=202)
+
+
+def _listen(port: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        if error.errno != errno.EADDRINUSE:
+            raise
+        log.warning("port %d is taken: running agents lose our tools until they restart", port)
+        return socket.create_server(("127.0.0.1", 0))

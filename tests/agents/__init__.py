@@ -9,6 +9,11 @@ import pytest
 from gateway.testing import Installation, Tool
 
 _BIN = Path(__file__).parent / "node_modules" / ".bin"
+#: A PNG image, in base64.
+PIXEL = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk"
+    "YPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
+)
 
 
 def use_codex(gateway: Installation) -> None:
