@@ -32,7 +32,7 @@ _TURN_SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 class Metrics:
     def __init__(self, core: Core, processes: Processes) -> None:
         self._core, self._processes = core, processes
-        disable_created_metrics()
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self._turns = Counter("gateway_turns", "Turns that have ended.", ["outcome"], registry=None)
         self._latency = Histogram(
             "gateway_turn_seconds",
