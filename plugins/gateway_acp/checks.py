@@ -35,7 +35,8 @@ async def check(launch: Launch) -> list[Finding]:
     unsure = "Whether it is signed in shows with the first message."
     findings = [Finding("ok", f"{name.strip()} is at {argv[0]}, and speaks ACP. {unsure}")]
     if lacking := abilities.lacking():
-        findings.append(Finding("warning", f"It cannot {', '.join(lacking)}."))
+        minor = abilities.resumes_by and abilities.http_tools
+        findings.append(Finding("ok" if minor else "warning", f"It cannot {', '.join(lacking)}."))
     if idle := rules.without_effect(launch.agent.allowed_tools):
         text = f"These allowed_tools mean nothing to an ACP agent: {', '.join(idle)}."
         findings.append(Finding("warning", text, "Use Bash(...), Edit, Read or WebFetch."))

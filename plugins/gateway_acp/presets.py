@@ -39,6 +39,8 @@ def _opencode_environment(launch: Launch) -> dict[str, str]:
         ("bash", "edit", "webfetch", "websearch", "*_*"), "ask"
     )
     rules["gateway_*"] = "allow"
+    # It does not pass on a sub-agent's requests for permission, so the turn would wait for ever.
+    rules["task"] = "deny"
     if hidden := dict.fromkeys(_protected_patterns(launch), "deny"):
         rules["read"] = hidden
     rules = {tool: rule for tool, rule in rules.items() if tool not in own_rules} | own_rules

@@ -51,7 +51,7 @@ T = TypeVar("T", "CodexCodec", Thread, Rules, Turns, Tasks, Asks)
 
 _PLAN = "plan"
 _AFRESH = "Once that is put right, /new starts it again."
-_GONE = ("no rollout found", "not found", "invalid thread id", "invalid session id", "archived")
+_GONE = ("no rollout found", "thread not found", "invalid thread id", "invalid session id")
 
 
 @dataclass

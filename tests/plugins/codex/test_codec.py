@@ -110,6 +110,16 @@ def test_an_interrupt_between_a_plan_and_its_implementation_reaches_the_new_turn
     assert codex.written[-1]["params"] == {"threadId": "t", "turnId": "u2"}
 
 
+def test_a_conversation_that_will_not_open_is_kept_and_each_prompt_fails_with_the_reason():
+    agent = CodexSettings(backend="codex", workspace="/work")
+    codex = Conversation(CodexBackend(), Launch(agent=agent, env={}, resume_id="t"))
+    for method in ("config/read", "model/list", "thread/resume"):
+        hear(codex, id=f"{method} ", error={"message": "Model provider `absent` not found"})
+    assert codex.events == [Ready(("compact",))]
+    ended = codex.send(Prompt("p1", "Hello"))[-1]
+    assert (ended.prompts, ended.outcome) == (("p1",), "failed") and "absent" in ended.text
+
+
 def test_a_snapshot_of_another_release_loads():
     codec = CodexBackend().restore({"thread": {"id": "t", "unheard_of": 1}, "unheard_of": 2})
     assert codec.snapshot()["thread"]["id"] == "t"

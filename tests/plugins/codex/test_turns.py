@@ -92,14 +92,6 @@ async def test_a_conversation_that_is_gone_is_reported(codex):
             assert isinstance(await agent.next(ContextLost, Ready), ContextLost)
 
 
-async def test_a_config_that_codex_rejects_fails_the_turn_with_its_words(codex, gateway):
-    config = gateway.home / ".codex" / "config.toml"
-    config.write_text(config.read_text().replace('provider = "scripted"', 'provider = "absent"'))
-    async with codex() as agent:
-        ended = await agent.turn()
-    assert ended.outcome == "failed" and "absent" in ended.text
-
-
 async def test_a_refused_login_is_retried_visibly_and_then_explained(codex, gateway):
     with (gateway.home / ".codex" / "config.toml").open("a") as config:
         config.write("stream_max_retries = 1\n")
