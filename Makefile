@@ -4,7 +4,7 @@ WORKSPACE ?= .
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run demo test lint chaos bench pins
+.PHONY: run demo test lint speech-model chaos bench pins
 
 ## Serve. With no config file the agent works in WORKSPACE; with no agent signed in, show the demo.
 run: $(VENV)/.installed
@@ -24,6 +24,11 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	PYTHONPATH=plugins $(BIN)/lint-imports
+
+## Without it, the tests that transcribe voice notes are skipped.
+speech-model: .cache/whisper-tiny
+.cache/whisper-tiny: | $(VENV)/.dev
+	$(BIN)/python tests/plugins/voice/fetch_model.py
 
 ## The long chaos run of docs/reliability.md.
 chaos: $(VENV)/.dev

@@ -50,7 +50,8 @@ class Core:
         self.extensions = Extensions(context)
         self.channels = Channels(context)
         self.courier = Courier(context, self.channels, self._move_chat)
-        self.tools = ToolServer(context, self.extensions)
+        self.access = Access(context, self.courier)
+        self.tools = ToolServer(context, self.extensions, self.access)
         self.launcher = Launcher(context, self.extensions)
         self.supervisor = Supervisor(context, self.launcher, self.tools)
         committer = Committer(context, self.courier)
@@ -58,7 +59,6 @@ class Core:
         self.catalog = Catalog(context, self.registry)
         self.keeper = HostKeeper(context, self.supervisor)
         self.progress = Progress(context, self.channels, self.courier, self.registry.on_show)
-        self.access = Access(context, self.courier)
         fetcher = Fetcher(context, self.extensions)
         handover = Handover(context, self.registry, self.channels, self.courier, fetcher)
         self.dispatcher = Dispatcher(

@@ -129,7 +129,7 @@ class Config:
     @cached_property
     def protected(self) -> tuple[Path, ...]:
         """What agents' file tools are denied, and what is never sent to a chat."""
-        own = ("gateway.db", "gateway.db-wal", "gateway.db-shm", "host", "logs")
+        own = ("gateway.db", "gateway.db-wal", "gateway.db-shm", "host", "logs", "private")
         paths = [self.path, places.secrets_file(self.path), places.last_good_dir()]
         paths += [self.state_dir / name for name in own]
         return tuple(dict.fromkeys([*paths, *(path.resolve() for path in paths)]))

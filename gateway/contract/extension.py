@@ -32,6 +32,8 @@ P = TypeVar("P", bound=Params)
 class ToolCall:
     id: str  #: Stable across restarts, so it can key whatever the tool stores or sends.
     session: SessionView
+    admin: bool = False  #: The session's requester is an admin.
+    private: bool = False  #: Nobody else reads the chat.
 
 
 @dataclass(frozen=True)

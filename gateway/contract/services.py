@@ -18,7 +18,11 @@ class Gateway(Protocol):
     """The running gateway, as an extension sees it. Refusals are raised as `UserError`."""
 
     @property
-    def state_dir(self) -> Path: ...
+    def state_dir(self) -> Path:
+        """Keep files in a folder of your own, under `private/` if agents must not read them.
+
+        A session's agent reads `attachments/<session>/` unasked; folders in there expire.
+        """
 
     @property
     def agents(self) -> Mapping[str, AgentSettings]: ...

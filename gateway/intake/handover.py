@@ -70,7 +70,7 @@ class Handover:
             command=bool(command and plain),
             sender=first.sender,
             source=first.id if first.quotable else None,
-            shared=not first.private,
+            private=first.private,
             images=tuple(fetched.images) if Capability.IMAGES in runner.policy.capabilities else (),
             queued=queued,
         )
@@ -109,7 +109,7 @@ class Handover:
         )
 
         def submit(step: Step) -> None:
-            prompts.submit(step, message, author, title)
+            prompts.submit(step, message, author, self._context.redact(title))
             if crowded and message.source:
                 runner.warned_of_crowd = True
                 step.tell(_SHARED_CHECKOUT, silent=True)

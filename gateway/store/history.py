@@ -83,3 +83,7 @@ def usage_of(db: Connection, session: str) -> dict[str, Any]:
 def usage_by_hour(db: Connection, since: float) -> list[dict[str, Any]]:
     query = f"SELECT hour, agent, {_TOTALS} FROM usage WHERE hour >= ? GROUP BY hour, agent"
     return [dict(row) for row in db.execute(query, (since // 3600 * 3600,))]
+
+
+def usage_by_agent(db: Connection) -> list[dict[str, Any]]:
+    return [dict(row) for row in db.execute(f"SELECT agent, {_TOTALS} FROM usage GROUP BY agent")]

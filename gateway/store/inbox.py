@@ -1,5 +1,6 @@
 """Everything that arrives, under a key that makes a redelivery harmless."""
 
+import json
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -127,3 +128,9 @@ def unpark(db: Connection, item: Item, body: Body) -> None:
 def result(db: Connection, key: str) -> Result | None:
     row = db.execute("SELECT session, outcome, answer FROM inbox WHERE key = ?", (key,)).fetchone()
     return Result(row[0], row[1], row[2] or "") if row else None
+
+
+def chat_and_text(db: Connection, key: str) -> tuple[str, str | None] | None:
+    """The text is None if its session has been deleted."""
+    row = db.execute("SELECT chat, body FROM inbox WHERE key = ?", (key,)).fetchone()
+    return (row["chat"], json.loads(row["body"]).get("text")) if row else None

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from sqlite3 import Connection, Row
 from typing import Any
@@ -133,21 +133,28 @@ def listing(
     at: Address | None = None,
     archived: bool = False,
     only_current: bool = False,
+    channel: str | None = None,
+    agents: Collection[str] | None = None,
     limit: int = 100,
 ) -> list[Listed]:
     """Pinned sessions first, most recently pinned on top; then the most recently used."""
+    wanted: dict[str, Sequence[object]] = {"(s.archived_at IS NOT NULL) = ?": [archived]}
+    if at:
+        wanted["s.channel = ? AND s.chat = ?"] = [at.channel, at.chat]
+    if channel:
+        wanted["s.channel = ?"] = [channel]
+    if agents is not None:
+        wanted[f"s.agent IN ({', '.join('?' * len(agents))})"] = list(agents)
     rows = db.execute(
-        """
+        f"""
         SELECT s.*, c.session IS NOT NULL AS current, t.unread,
                coalesce(t.used_at, s.created_at) AS used_at
         FROM sessions s
-        LEFT JOIN chats c ON c.session = s.id
+        {"JOIN" if only_current else "LEFT JOIN"} chats c ON c.session = s.id
         LEFT JOIN session_states t ON t.session = s.id
-        WHERE (s.archived_at IS NOT NULL) = ? AND (c.session IS NOT NULL OR NOT ?)
-        """
-        + (" AND s.channel = ? AND s.chat = ?" if at else "")
-        + " ORDER BY s.pinned_at DESC, used_at DESC LIMIT ?",
-        (archived, only_current, *((at.channel, at.chat) if at else ()), limit),
+        WHERE {" AND ".join(wanted)} ORDER BY s.pinned_at DESC, used_at DESC LIMIT ?
+        """,
+        [*(value for values in wanted.values() for value in values), limit],
     )
     return [Listed(_session(r), bool(r["current"]), r["unread"], r["used_at"]) for r in rows]
 

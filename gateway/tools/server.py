@@ -12,6 +12,7 @@ from gateway.context import Context
 from gateway.contract.agent_events import Asked
 from gateway.contract.extension import Approval, Tool, ToolCall, UserError
 from gateway.extensions import Extensions
+from gateway.intake.access import Access
 from gateway.serial import explain, well_formed
 from gateway.sessions.machine import asks
 from gateway.sessions.runner import Runner
@@ -34,7 +35,8 @@ _OUTCOME_UNKNOWN = (
 
 
 class ToolServer:
-    def __init__(self, context: Context, extensions: Extensions) -> None:
+    def __init__(self, context: Context, extensions: Extensions, access: Access) -> None:
+        self._access = access
         self._context, self._db, self._extensions = context, context.db, extensions
 
     async def __call__(self, runner: Runner, message: Json, call_id: str | None) -> Json:
@@ -88,7 +90,9 @@ class ToolServer:
             arguments = tool.params.model_validate_json(json.dumps(params.get("arguments") or {}))
         except ValidationError as error:
             raise UserError(explain(error)) from None
-        call = ToolCall(call_id, runner.view)
+        requester, admins = runner.state.requester, self._access.admins(runner.session.channel)
+        admin = requester is not None and requester.id in admins
+        call = ToolCall(call_id, runner.view, admin, runner.state.private)
         try:
             if not begun:
                 if approval := tool.approval and tool.approval(call, arguments):

@@ -262,11 +262,12 @@ def _cursor(call: Call) -> Cursor | None:
 
 def _stored(db: Connection, key: str) -> tuple[str, str] | None:
     """The chat and the text of a message."""
-    if not (row := db.execute("SELECT chat, body FROM inbox WHERE key = ?", (key,)).fetchone()):
+    if not (found := inbox.chat_and_text(db, key)):
         return None
-    if (text := json.loads(row["body"]).get("text")) is None:
+    chat, text = found
+    if text is None:
         raise Problem(410, "That message was deleted with its session.")
-    return row["chat"], text
+    return chat, text
 
 
 def _responses() -> dict[str, Any]:

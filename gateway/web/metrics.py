@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Iterator, Mapping
-from sqlite3 import Connection, Row
+from sqlite3 import Connection
 from typing import get_args
 
 from aiohttp import web
@@ -21,7 +21,7 @@ from gateway.contract.views import State
 from gateway.control.gateway_operations import Nothing
 from gateway.core import Core
 from gateway.sessions.machine.step import Spent
-from gateway.store import inbox, outbox
+from gateway.store import history, inbox, outbox
 from gateway.web.processes import Process, Processes
 from gateway.web.routes import Call, Route
 
@@ -121,14 +121,10 @@ class Metrics:
 def _stored(db: Connection) -> list[Metric]:
     tokens = CounterMetricFamily("gateway_tokens", "Tokens used.", labels=["agent", "direction"])
     cost = CounterMetricFamily("gateway_cost_usd", "Cost, as agents report it.", labels=["agent"])
-    rows: list[Row] = db.execute(
-        "SELECT agent, total(input_tokens), total(output_tokens), total(cost_usd)"
-        " FROM usage GROUP BY agent"
-    ).fetchall()
-    for agent, read, written, dollars in rows:
-        tokens.add_metric([agent, "input"], read)
-        tokens.add_metric([agent, "output"], written)
-        cost.add_metric([agent], dollars)
+    for used in history.usage_by_agent(db):
+        tokens.add_metric([used["agent"], "input"], used["input_tokens"])
+        tokens.add_metric([used["agent"], "output"], used["output_tokens"])
+        cost.add_metric([used["agent"]], used["cost_usd"])
     unread = GaugeMetricFamily("gateway_inbox_messages", "Not yet with a session.", inbox.depth(db))
     unsent = _gauge("outbox_letters", "Not yet delivered.", "state", outbox.counts(db))
     return [tokens, cost, unread, unsent]

@@ -77,15 +77,6 @@ def _sees(caller: Caller, session: Session) -> bool:
 
 
 def _listing(db: Connection, caller: Caller, params: Listing) -> list[Listed]:
-    rows = db.execute(
-        "SELECT s.id, t.unread, coalesce(t.used_at, s.created_at) AS used_at"
-        " FROM sessions s LEFT JOIN session_states t ON t.session = s.id"
-        f" WHERE s.channel = ? AND s.agent IN ({', '.join('?' * len(caller.agents))})"
-        " AND (s.archived_at IS NOT NULL) = ? ORDER BY used_at DESC LIMIT ?",
-        (API_CHANNEL, *caller.agents, params.archived, params.limit),
-    ).fetchall()
-    return [
-        Listed(session, sessions.is_current(db, session.id), row["unread"], row["used_at"])
-        for row in rows
-        if (session := sessions.get(db, row["id"]))
-    ]
+    return sessions.listing(
+        db, channel=API_CHANNEL, agents=caller.agents, archived=params.archived, limit=params.limit
+    )

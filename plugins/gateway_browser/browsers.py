@@ -151,7 +151,7 @@ class Browsers:
 
     def _project(self, workspace: Path) -> Path:
         digest = hashlib.sha256(os.fsencode(workspace)).hexdigest()[:12]
-        return self._gateway.state_dir / "browser" / digest
+        return self._gateway.state_dir / "private" / "browser" / digest
 
     def _turn(self, browser: Browser) -> asyncio.Lock:
         """A project's starts and stops queue here."""

@@ -31,6 +31,10 @@ class Asks:
             plan = arguments.get("plan") or "The agent wrote no plan."
             self.pending[ask_id] = {}
             yield Asked(ask_id, "plan", "Go ahead with this plan?", plan, background=background)
+        elif tool.startswith(
+            "mcp__gateway__"
+        ):  # Plan mode asks, but the gateway has its own rules.
+            yield wire.response(ask_id, behavior="allow")
         elif (call := _fingerprint(tool, arguments)) in self.allowed and not planning:
             yield wire.response(ask_id, behavior="allow")
         else:

@@ -159,7 +159,8 @@ async def test_a_group_keeps_its_session_as_a_supergroup(gateway, model, platfor
     group.id = platform.api.add_chat(-4001, "group").id
     await gateway.start()
     await exchange(model, group, "marmalade")
-    await gateway.cli("schedules", "add", "--to", "telegram:-4001", "--cron", "0 9 1 1 *", "greet")
+    yearly = ("--to", "telegram:-4001", "--cron", "0 9 1 1 *", "greet")
+    assert (await gateway.cli("schedules", "create", *yearly)).code == 0
     group.id = platform.api.migrate(group.id)
     assert "marmalade" in transcript(await exchange(model, group))
     group.say("/schedule")

@@ -33,6 +33,7 @@ def submit(step: Step, message: Message, author: str, title: str = "") -> None:
         state.crashes = 0
     state.messages.append(message)
     state.used_at = step.now
+    state.private = state.private if message.private is None else message.private
     step.effects += [Taken((message.key, *message.also)), Record("user", message.text, author)]
     if not step.session.title:
         step.amend(title=shorten(" ".join((title or message.text).split()), 60))

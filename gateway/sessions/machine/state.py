@@ -43,7 +43,7 @@ class Message:
     also: tuple[str, ...] = ()  #: The keys of the album's or the paste's other parts.
     sender: Sender | None = None
     source: str | None = None  #: The platform's id for it.
-    shared: bool = False  #: Others read this chat, so the answer says what it answers.
+    private: bool | None = None  #: Whether its chat is; None if it did not come from the chat.
     images: tuple[tuple[str, str], ...] = ()  #: Paths and media types.
     command: bool = False
     queued: bool = False  #: It never steers.
@@ -125,6 +125,7 @@ class SessionState:
     defaults: tuple[str | None, Permissions] | None = None
     tightened_by: str | None = None  #: Who chose the mode, and so may take that back.
     requester: Sender | None = None
+    private: bool = False  #: By the latest message of a person.
     last_source: str | None = None
     busy_since: float | None = None
     heard_at: float = 0.0  #: The silence clock.

@@ -116,7 +116,7 @@ def _answer(step: Step, turn: Turn, answered: list[Message], text: str, buttons:
             step.effects.append(Record("assistant", text))
         if is_new and not _may_stay_silent(answered, text):
             first = answered[0] if answered else None
-            reply_to = first.source if first and first.shared else None
+            reply_to = first.source if first and not first.private else None
             step.tell(text, buttons=buttons, reply_to=reply_to)
             step.draw_attention("answer")
     elif answered and not turn.posted:

@@ -80,7 +80,7 @@ async def test_a_browser_is_approved_outlives_the_gateway_and_ends_with_stop(
     await chat.press(await chat.offered("Show main"), "Show main")
     await chat.sees("/thanks?who=tea")
 
-    (endpoint,) = gateway.state_dir.glob("browser/*/main/endpoint.json")
+    (endpoint,) = gateway.state_dir.glob("private/browser/*/main/endpoint.json")
     assert endpoint.stat().st_mode & 0o077 == 0
     port = json.loads(endpoint.read_text())["port"]
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
@@ -146,8 +146,5 @@ async def test_a_failed_start_cleans_up_and_records_why_and_plan_mode_refuses(ga
 
     chat.say("/mode plan")
     await chat.sees("plan")
-    # Claude Code has a question of its own about any tool in plan mode. A yes changes nothing.
-    allowing = asyncio.create_task(approve(chat, "Allow"))
     (refused,) = await turn(chat, browser("start"))
-    allowing.cancel()
     assert "refused in plan mode" in refused

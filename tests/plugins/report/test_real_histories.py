@@ -77,7 +77,7 @@ async def test_only_an_admin_in_private_sees_other_conversations(gateway, model,
     await member.sees("Only an admin")
     group.say("/report")
     await group.sees("private chat")
-    withheld = [await tool_result(chat, "unvouched")]
+    withheld = [await tool_result(member, "not an admin")]
 
     chat.say("/report 2024-01-02 2024-01-01")
     await chat.sees("range is empty")
