@@ -104,7 +104,7 @@ class Courier:
                 self._lanes.wake(to)
 
     async def _deliver_all(self, to: Address) -> None:
-        while entry := await self._db.read(outbox.head, to):
+        while entry := await self._next(to):
             link = self._channels.get(to.channel)
             if time.time() - entry.created_at > self._context.config.limits.deliver_for:
                 await self._give_up(entry, entry.error or "the channel was not running")
@@ -112,6 +112,13 @@ class Courier:
                 return
             else:
                 await self._attempt(link, entry)
+
+    async def _next(self, to: Address) -> Entry | None:
+        """If a first attempt can follow at once, it is noted in the same visit to the store."""
+        link = self._channels.get(to.channel)
+        if link and not link.pacer.delay(to.chat, link.channel.rates(to.chat)):
+            return await self._db.write(outbox.claim, to)
+        return await self._db.read(outbox.head, to)
 
     async def _attempt(self, link: Link, entry: Entry) -> None:
         to = entry.at
@@ -156,7 +163,8 @@ class Courier:
         for number, message in enumerate(messages[entry.sent :], entry.sent):
             await link.pacer.wait_for_turn(chat, link.channel.rates(chat))
             # Noted first: if we die during the call, nobody will know how it went.
-            await self._db.write(outbox.update, entry.id, unsure_since=unsure_since or time.time())
+            if not (unsure_since or (entry.claimed and number == entry.sent)):
+                await self._db.write(outbox.update, entry.id, unsure_since=time.time())
             try:
                 patience = _UPLOAD_PATIENCE if message.file else _SEND_PATIENCE
                 async with link.calling(chat, patience) as channel:

@@ -58,6 +58,8 @@ class Runner:
         #: Whether the process's output has been read up to the present.
         self.live = False
         self.deleted = False
+        #: How often a failed step has put the session back to what is stored.
+        self.rollbacks = 0
         self.warned_of_crowd = False
         self._calls_over_http = 0
         #: Lines that are stored, and that the host may not have yet.
@@ -130,10 +132,11 @@ class Runner:
             except UserError:
                 raise
             except BaseException:
-                self._restore()
+                self._roll_back()
                 raise
             self._codec = transition.codec if self.state.process else None
-            if not replayable or transition.eventful or self._unstored() > _UNSTORED_OUTPUT:
+            eventful = transition.eventful or transition.step.session is not self.session
+            if not replayable or eventful or self._unstored() > _UNSTORED_OUTPUT:
                 await self._store(transition, also)
             else:
                 self._announce(transition.step)
@@ -165,7 +168,7 @@ class Runner:
                 process.codec = self._codec.snapshot()
             state = serial.dump(self.state)
         except BaseException:
-            self._restore()
+            self._roll_back()
             raise
         renamed = step.session != self.session
         if state == self._stored and not (renamed or step.effects or also):
@@ -186,7 +189,7 @@ class Runner:
             if not storing.done():
                 await asyncio.wait([storing])
             if storing.cancelled() or storing.exception():
-                self._restore()
+                self._roll_back()
             else:
                 self._accept(commit)
 
@@ -201,8 +204,12 @@ class Runner:
         self.owed += commit.writes
         self._announce(commit.step)
 
+    def _roll_back(self) -> None:
+        self._restore()
+        self.rollbacks += 1
+        self._changed.notify_all()
+
     def _restore(self) -> None:
-        """Go back to what is stored."""
         try:
             self.state = serial.load(SessionState, self._stored)
         except ValueError:

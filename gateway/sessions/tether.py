@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from gateway.contract.agent_events import McpRequest
@@ -27,12 +28,17 @@ _OVERSLEPT = 5.0
 _SURVIVOR_RETRY = 5.0
 
 
+class _PutBack(Exception):
+    """Ends this tether. The supervisor makes a new one."""
+
+
 class Tether:
     def __init__(self, runner: Runner, host: HostClient, tools: ToolServer) -> None:
         self._runner, self._host, self._tools = runner, host, tools
         self._launch = self._process.launch
         self._cutter = LineCutter(self._process.offset)
         self._serving: set[str] = set()
+        self._rollbacks = runner.rollbacks
 
     @property
     def _process(self) -> Process:
@@ -45,7 +51,7 @@ class Tether:
             async with asyncio.TaskGroup() as group:
                 helpers = [
                     group.create_task(work())
-                    for work in (self._write, self._keep_time, self._serve_calls, self._end)
+                    for work in (self._write, self._keep_time, self._serve_calls, self._watch)
                 ]
                 exit = await self._read()
                 for helper in helpers:
@@ -72,24 +78,22 @@ class Tether:
                 )
             except UnknownLaunch:
                 return Exit(code=None, signal=None, stderr="", cause="lost", survivors=())
-            if output.data and not await runner.transact(
-                lambda transition: self._take(transition, output.data),  # noqa: B023
-                replayable=True,
-            ):
-                continue
+            if output.data:
+                await runner.transact(partial(self._take, output.data), replayable=True)
             if output.exit:
                 return output.exit
             if not runner.live and len(output.data) < _FULL_READ:
                 runner.live = True
                 await runner.step(clock.woke)
 
-    def _take(self, transition: Transition, data: bytes) -> bool:
-        if self._process.offset != self._cutter.offset:  # A failed step put the session back.
-            self._cutter = LineCutter(self._process.offset)
-            return False
+    def _take(self, data: bytes, transition: Transition) -> None:
+        self._check_place()
         lines = self._cutter.feed(data)
         transition.read(lines, self._cutter.offset)
-        return True
+
+    def _check_place(self) -> None:
+        if self._runner.rollbacks != self._rollbacks:
+            raise _PutBack("a step failed, so the output is read again from the stored place")
 
     async def _write(self) -> None:
         owed = self._runner.owed
@@ -104,8 +108,11 @@ class Tether:
                     raise
                 await asyncio.sleep(0.5)
 
-    async def _end(self) -> None:
-        await self._runner.until(lambda: self._process.ending)
+    async def _watch(self) -> None:
+        """End the process when the session says so, and notice a rollback without any output."""
+        runner = self._runner
+        await runner.until(lambda: self._process.ending or runner.rollbacks != self._rollbacks)
+        self._check_place()
         await self._host.stop(self._launch)
 
     async def _keep_time(self) -> None:

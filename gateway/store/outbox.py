@@ -1,7 +1,7 @@
 """Everything that is owed to a chat, in order."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from sqlite3 import Connection, Row
 from typing import Any
 
@@ -40,10 +40,13 @@ class Entry:
     not_before: float
     error: str | None
     created_at: float
+    claimed: bool = False  #: The store already says that an attempt is under way.
 
 
 def _entry(row: Row) -> Entry:
-    values = {name: row[name] for name in Entry.__slots__ if name not in ("at", "letter")}
+    values = {
+        name: row[name] for name in Entry.__slots__ if name not in ("at", "letter", "claimed")
+    }
     at, letter = Address(row["channel"], row["chat"]), serial.load(Letter, row["letter"])
     return Entry(at=at, letter=letter, **values)
 
@@ -63,6 +66,15 @@ def head(db: Connection, at: Address) -> Entry | None:
         (at.channel, at.chat),
     ).fetchone()
     return _entry(row) if row else None
+
+
+def claim(db: Connection, at: Address) -> Entry | None:
+    """`head`, noting the start of an attempt if it is the letter's first."""
+    entry = head(db, at)
+    if entry and not (entry.attempts or entry.unsure_since):
+        update(db, entry.id, unsure_since=time.time())
+        return replace(entry, claimed=True)
+    return entry
 
 
 def by_key(db: Connection, key: str) -> Entry | None:

@@ -11,10 +11,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import psutil
 import tomlkit
@@ -23,21 +23,19 @@ from gateway.host.paths import socket_path
 from gateway.testing.chat import PATIENCE, Chat, Switchboard
 from gateway.testing.model_api import ModelAPI, claude_binary
 
-T = TypeVar("T")
 Json = dict[str, Any]
 
 _MARK = "SCRATCH_INSTALLATION"
 _METADATA = "Metadata-Version: 2.1\nName: gateway-test-chat\nVersion: 1\n"
 
 
-async def eventually(probe: Callable[[], Awaitable[T | None] | T | None], what: str) -> T:
-    """The first true result of `probe`. For files and processes, which send no events."""
+async def eventually(probe: Callable[[], object], what: str) -> Any:
+    """The first true result of `probe`, which may be async. For what sends no events."""
     deadline = time.monotonic() + PATIENCE
     while time.monotonic() < deadline:
         result = probe()
-        found: Any = await result if inspect.isawaitable(result) else result
-        if found:
-            return found  # type: ignore[no-any-return]
+        if found := await result if inspect.isawaitable(result) else result:
+            return found
         await asyncio.sleep(0.02)
     raise AssertionError(f"waited {PATIENCE:g} s for {what}")
 
@@ -183,7 +181,7 @@ class Installation:
             return next((s for s in seen if all(s[k] == v for k, v in wanted.items())), None)
 
         try:
-            return await eventually(matching, f"a session with {wanted}")
+            return dict(await eventually(matching, f"a session with {wanted}"))
         except AssertionError as error:
             raise AssertionError(f"{error}; there are {seen}") from None
 

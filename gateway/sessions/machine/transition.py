@@ -15,6 +15,9 @@ from gateway.sessions.machine.step import Step
 
 log = logging.getLogger(__name__)
 
+# Read again after a restart, these would move a deadline or start a tool's work a second time.
+_UNREPEATABLE = (events.TasksChanged, events.TaskProgress, events.McpRequest, events.ContextLost)
+
 
 class Transition:
     def __init__(self, step: Step, codec: Codec | None) -> None:
@@ -64,7 +67,7 @@ class Transition:
                 process.seq += 1
                 self.writes.append((process.seq, output.line + b"\n"))
             else:
-                self.eventful |= not isinstance(output, events.TextDelta | events.Heartbeat)
+                self.eventful |= isinstance(output, _UNREPEATABLE)
                 hear(self.step, process, output)
 
 
