@@ -13,6 +13,7 @@ import pytest
 from gateway.host import claims, connection, paths
 from gateway.host.client import HostClient, HostInfo, HostUnavailable, stop_everything
 from gateway.host.identity import PROTOCOL, build_id
+from tests.host.bench import Bench
 from tests.host.rig import ENV, ROOT, alive, crash_host, gone, shell
 
 
@@ -169,6 +170,11 @@ print("loaded:", *loaded, file=sys.stderr)
     await client.read("a", 0, wait=30)
     await client.run(["true"], cwd="/", env=ENV, timeout=30)
     await client.forget("a")
+    bench = Bench(client, rig.directory)
+    async with await asyncio.start_server(lambda _, peer: peer.close(), "127.0.0.1") as server:
+        port = server.sockets[0].getsockname()[1]
+        await bench.start("echo up; cat", ready={"log": "up", "port": port, "host": "localhost"})
+    await bench.log()
     await client.shutdown()
 
     loaded = rig.log.splitlines()[0].split()[1:]

@@ -1,0 +1,100 @@
+"""Approvals, screens and the relaying of completions, without a gateway."""
+
+import asyncio
+import base64
+from types import SimpleNamespace
+
+import pytest
+from pydantic import ValidationError
+
+from gateway.api import Address, ToolCall, UserError
+from gateway_services import completions
+from gateway_services.params import ToolParams, Wait
+from gateway_services.screens import Screens
+from gateway_services.tool import approval
+
+
+@pytest.fixture
+def asked(tmp_path):
+    call = ToolCall("call", SimpleNamespace(workspace=tmp_path))
+    return lambda op, **fields: approval(call, ToolParams(op=op, name="web", **fields))
+
+
+def test_a_plain_start_is_judged_as_its_command_line(asked):
+    for cwd in (None, "sub"):
+        assert asked("start", program="npm", args=["a b"], cwd=cwd).command == "npm 'a b'"
+
+
+@pytest.mark.parametrize(
+    ("fields", "shown"),
+    [
+        ({"env": {"LD_PRELOAD": "x.so"}}, "LD_PRELOAD=x.so"),
+        ({"cwd": "/"}, "in `/`"),
+        ({"cwd": "link"}, "in `/`"),
+        ({"cwd": "sub", "program": "./test.sh"}, "sub`"),
+        ({"ready": {"port": 1, "host": "localhost"}}, "localhost"),
+        ({"restart": "always"}, "restarted always"),
+        ({"persist": True}, "persistent"),
+        ({"detached": True}, "detached"),
+    ],
+)
+def test_whatever_changes_a_commands_meaning_is_shown_and_no_rule_covers_it(
+    asked, tmp_path, fields, shown
+):
+    (tmp_path / "link").symlink_to("/")
+    needed = asked("start", **{"program": "npm"} | fields)
+    assert needed.command is None and shown in needed.detail
+
+
+def test_typing_and_restarting_need_approval_and_looking_does_not(asked):
+    assert "````\n```\nrm x\n````" in asked("send", text="```\nrm x").detail
+    assert asked("restart").title == "Restart a service"
+    assert not any(asked(op) for op in ("list", "describe", "logs", "wait", "stop"))
+
+
+def test_an_incomplete_call_is_refused_before_anybody_is_asked(asked):
+    with pytest.raises(UserError, match="needs a `program`"):
+        asked("start")
+    with pytest.raises(ValidationError):
+        asked("ping")
+
+
+def test_timeouts_are_clamped():
+    assert [Wait(name="a", timeout=t).timeout for t in (-1, 5, 1e12)] == [0.05, 5, 3600]
+
+
+@pytest.mark.parametrize("padding", [0, 5000])
+async def test_a_screen_has_its_rows_and_colours_however_long_the_output(padding):
+    output = b"x" * padding + b"\x1b[2J\x1b[H\x1b[1;33mwarn\x1b[0m ok\r\n\x1b[48;5;196m!"
+    terminal = {"output": base64.b64encode(output).decode(), "columns": 20, "rows": 3}
+
+    assert await Screens().render(terminal) == [
+        [{"text": "warn", "fg": "yellow", "bold": True}, {"text": " ok"}],
+        [{"text": "!", "bg": "#ff0000"}],
+        [],
+    ]
+
+
+async def test_a_completion_is_acknowledged_only_once_it_has_been_accepted():
+    owner = {"channel": "c", "chat": "1", "session": "s", "since": 5.0}
+    status = {"name": "web", "state": "failed", "exit_code": 2, "reason": "exited with code 2"}
+    steps, acknowledged = [], asyncio.Event()
+
+    async def host(op, **fields):
+        if op == "service.acknowledge":
+            steps.append(fields)
+            acknowledged.set()
+            await asyncio.Future()
+        return {"completions": [{"id": "c1", "owner": owner, "service": status}]}
+
+    async def prompt(to, text, **fields):
+        steps.append((to, fields))
+        if len(steps) == 1:
+            raise UserError("not now")
+
+    relay = asyncio.create_task(completions.relay(SimpleNamespace(host=host, prompt=prompt)))
+    await asyncio.wait_for(acknowledged.wait(), 30)
+    relay.cancel()
+
+    attempt = (Address("c", "1"), {"key": "c1", "session": "s", "since": 5.0})
+    assert steps == [attempt, attempt, {"completion": "c1"}]
