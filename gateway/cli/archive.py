@@ -32,6 +32,7 @@ _ASIDE, _WORK = "before-restore-", ".backup-"
 #: What belongs to live processes, is made again, or is kept by git. The rest is the user's.
 _NOT_DATA = frozenset(
     {"gateway.lock", "host", "last-good", "logs", "terminals", "typing", "updates", "worktrees"}
+    | {"browser"}  # Its profiles are logins, and a backup holds no secret.
 )
 
 
@@ -151,7 +152,7 @@ def _add_file(tar: tarfile.TarFile, name: str, path: Path, copy: Path) -> None:
         else:
             shutil.copyfile(path, copy)
     except sqlite3.Error as error:
-        if ours:
+        if ours or error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
             raise click.ClickException(f"{path} cannot be copied: {error}") from None
         shutil.copyfile(path, copy)  # Such as a broken database that somebody sent to a chat.
     with copy.open("rb") as content:

@@ -10,6 +10,7 @@ import pytest
 
 from gateway.store.database import Database
 from gateway.testing import Say
+from gateway.updates import snapshot
 from tests.cli.rig import mode
 
 
@@ -52,7 +53,11 @@ async def test_a_backup_made_during_a_turn_brings_back_a_lost_machine(gateway, c
     shutil.rmtree(gateway.config_path.parent)
     assert (await gateway.cli("restore", str(archive), "--json")).json()["previous"] is None
     assert note.read_text() == "a note" and mode(gateway.state_dir / "gateway.db") == 0o600
+    earlier = len(chat.messages)
     await gateway.start(save=False)
+    await chat.until(
+        lambda: any("nterrupted" in m.text for m in chat.messages[earlier:]), "a notice"
+    )
     await gateway.session(id=session["id"], state="stopped")
     chat.say("again")
     await chat.sees("back")
@@ -95,6 +100,18 @@ async def test_a_plugins_database_is_copied_whole_but_no_link_or_cache(gateway, 
     files = {n.removeprefix("state/"): c for n, c in contents(stored).items() if "state/" in n}
     assert files.keys() == {"gateway.db", "plugin.db", "memory/note.md"}
     assert b"only_in_the_log" in files["plugin.db"]
+
+
+async def test_a_locked_database_fails_the_backup_and_leaves_no_file(
+    gateway, cli, stored, monkeypatch
+):
+    monkeypatch.setattr(snapshot, "LOCK_PATIENCE", 0.05)
+    before = set(gateway.root.iterdir())
+    with closing(sqlite3.connect(gateway.state_dir / "plugin.db", isolation_level=None)) as db:
+        db.executescript("CREATE TABLE t (a); BEGIN EXCLUSIVE")
+        result = await cli("backup", stored)
+    assert result.code == 1 and "plugin.db cannot be copied" in result.stderr
+    assert set(gateway.root.iterdir()) == before
 
 
 async def test_nothing_is_ever_overwritten(gateway, cli, stored):
