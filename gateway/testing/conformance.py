@@ -17,13 +17,14 @@ import asyncio
 import contextlib
 import uuid
 from collections.abc import AsyncIterator, Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import psutil
 import pytest
 
 from gateway.api import Backend, Capability
-from gateway.testing.chat import Chat
+from gateway.testing.chat import PATIENCE, Chat
 from gateway.testing.installation import Installation, eventually
 from gateway.testing.model_api import ModelAPI, Say, Step, Tool
 
@@ -148,17 +149,24 @@ class Conformance:
     async def test_the_gateways_tools_work_before_and_after_a_killed_gateway(self) -> None:
         ways = (Capability.TOOLS_INLINE, Capability.TOOLS_HTTP)
         async with self._running(*ways) as (gateway, chat):
-            back = asyncio.Event()
-            first, second = (self.gateway_tool("reply", {"text": f"news-{n}"}) for n in (1, 2))
-            held = Tool(second.name, second.input, gate=back)
-            chat.say(cue := _scripted(gateway.model, first, held, Say("last-answer")))
-            await chat.sees("news-1")
-            await gateway.model.wait_for(cue, 2)
+            away, back = asyncio.Event(), asyncio.Event()
+            calls = (
+                replace(self.gateway_tool("reply", {"text": f"news-{when}"}), gate=gate)
+                for when, gate in (("before", None), ("meanwhile", away), ("after", back))
+            )
+            chat.say(cue := _scripted(gateway.model, *calls, Say("last-answer")))
+            await chat.sees("news-before")
+            await gateway.model.wait_for(cue, 2, timeout=PATIENCE)
             await gateway.kill()
+            away.set()
+            inline = Capability.TOOLS_INLINE in self.backend.capabilities
+            if not inline:  # Over HTTP the call fails, and the turn goes on.
+                failed = await gateway.model.wait_for(cue, 3, timeout=PATIENCE)
+                assert "Sent." not in failed.tool_results[0]
             await gateway.start()
             back.set()
-            await chat.sees("news-2")
             await chat.sees("last-answer")
+            assert (_count(chat, "news-meanwhile"), _count(chat, "news-after")) == (inline, 1)
             assert "Sent." in gateway.model.calls_for(cue)[-1].tool_results[0]
 
     @contextlib.asynccontextmanager
@@ -218,7 +226,8 @@ async def _job(gateway: Installation) -> psutil.Process:
                     return process
         return None
 
-    return await eventually(running, "the command to begin")
+    found: psutil.Process = await eventually(running, "the command to begin")
+    return found
 
 
 def _ended(process: psutil.Process) -> bool:

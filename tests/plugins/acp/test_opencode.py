@@ -67,7 +67,7 @@ async def test_it_is_held_to_the_gateways_permissions(opencode, gateway, model):
             async with aiohttp.request("GET", f"http://127.0.0.1:{port}/session") as response:
                 assert response.status == 401
     made = sorted(path.name for path in gateway.workspace.iterdir())
-    assert made == ["accepted", "delegated", "key", "listed"]
+    assert made == ["accepted", "key", "listed"]
     assert "GET /page" not in model.unhandled
 
 
