@@ -12,6 +12,7 @@ from gateway.cli.output import printable
 from gateway.host.errors import HostError
 
 _BUILT_IN = {
+    "agents": "agents:agents",
     "backup": "backups:backup",
     "config": "inspecting:config",
     "doctor": "doctor:doctor",

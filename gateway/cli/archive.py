@@ -32,7 +32,7 @@ _ASIDE, _WORK = "before-restore-", ".backup-"
 #: What belongs to live processes, is made again, or is kept by git. The rest is the user's.
 _NOT_DATA = frozenset(
     {"gateway.lock", "host", "last-good", "logs", "terminals", "typing", "updates", "worktrees"}
-    | {"browser"}  # Its profiles are logins, and a backup holds no secret.
+    | {"private"}  # Plugins keep logins there, and a backup holds no secret.
 )
 
 

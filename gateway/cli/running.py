@@ -164,11 +164,22 @@ def wait_for_gateway(operator: Operator, *, after: float | None = None) -> dict[
 
 @click.command()
 @click.option("--dry-run", is_flag=True, help="Only say what would happen.")
+@click.option(
+    "--file",
+    "draft",
+    type=click.Path(exists=True, dir_okay=False, resolve_path=True),
+    help="With --dry-run: a draft to try in place of the config file.",
+)
 @json_option
 @click.pass_obj
-def reload(operator: Operator, dry_run: bool, as_json: bool) -> None:
+def reload(operator: Operator, dry_run: bool, draft: str | None, as_json: bool) -> None:
     """Apply the config file. Busy agents restart only when their work is done."""
-    report = operator.call("reload", {"dry_run": dry_run}, timeout=90)
+    if draft and not dry_run:
+        raise click.UsageError("--file goes only with --dry-run.")
+    if draft:
+        report = operator.call("reload.preview", {"file": draft})
+    else:
+        report = operator.call("reload", {"dry_run": dry_run}, timeout=90)
     if as_json:
         return print_json(report)
     would = "Would apply" if dry_run else "Applied"

@@ -29,6 +29,8 @@ def status(operator: Operator, as_json: bool) -> None:
         return print_json(found)
     say(f"Gateway {found['version']}, pid {found['pid']}, started {ago(found['started_at'])}")
     say(f"Host: pid {found['host_pid']}" if found["host_pid"] else "Host: not connected")
+    if found["http_url"]:
+        say(f"HTTP: {found['http_url']}")
     for channel in found["channels"]:
         health = "healthy" if channel["healthy"] else channel["problem"] or "connecting"
         say(f"Channel {channel['name']}: {health}", "green" if channel["healthy"] else "red")
@@ -69,6 +71,7 @@ def _warnings(found: dict[str, Any]) -> list[str]:
         "config_error": "On the last good settings",
         "store_error": "Store",
         "host_error": "Host",
+        "http_error": "HTTP",
     }
     warnings = [f"{label}: {found[key]}" for key, label in labels.items() if found[key]]
     warnings += [f"Plugin {name}: {error}" for name, error in found["plugin_errors"].items()]

@@ -131,6 +131,7 @@ class Config:
         """What agents' file tools are denied, and what is never sent to a chat."""
         own = ("gateway.db", "gateway.db-wal", "gateway.db-shm", "host", "logs", "private")
         paths = [self.path, places.secrets_file(self.path), places.last_good_dir()]
+        paths.append(self.path.with_name("service.env"))
         paths += [self.state_dir / name for name in own]
         return tuple(dict.fromkeys([*paths, *(path.resolve() for path in paths)]))
 

@@ -1,6 +1,7 @@
 """Operations on the gateway as a whole."""
 
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -29,6 +30,10 @@ class Reload(Params):
     dry_run: bool = False
 
 
+class Preview(Params):
+    file: Path
+
+
 class Pair(Params):
     code: str
 
@@ -52,6 +57,7 @@ class GatewayOperations(Extension):
         self.operations = [
             Operation("status", "The gateway's state", Nothing, self.status, ("GET", "/status")),
             Operation("reload", "Apply the config file", Reload, self.reload, ("POST", "/reload")),
+            Operation("reload.preview", "What a draft would change", Preview, self.preview),
             Operation("restart", "Restart; agents work on", Nothing, self.restart),
             Operation("stop", "End everything", Nothing, self.stop),
             Operation("host.replace", "Replace the host now", Nothing, self.replace_host),
@@ -74,6 +80,9 @@ class GatewayOperations(Extension):
         if self._http.error and not params.dry_run:
             raise UserError(f"{self._http.error} Everything else has been applied.")
         return report
+
+    async def preview(self, params: Preview) -> dict[str, Any]:
+        return await self._reloader.preview(params.file)
 
     async def restart(self, _: Nothing) -> dict[str, Any]:
         self._core.end("restart")

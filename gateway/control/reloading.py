@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
 
-from gateway.config import changes, last_good, loading, places
+from gateway.config import changes, checking, last_good, loading, places, reading
 from gateway.config.model import Config
 from gateway.config.problems import ConfigError, Problem
 from gateway.contract.extension import UserError
@@ -45,6 +45,19 @@ class Reloader:
             if not dry_run:
                 await self._adopt(new, report)
             return report
+
+    async def preview(self, draft: Path) -> dict[str, Any]:
+        """A saved file is applied within a second, which leaves no time for a dry run of it."""
+
+        def load() -> Config:
+            text = reading.read_text(draft)
+            data = reading.parse(draft, text)
+            return checking.check(self._source.path, data, self._context.plugins, text=text)
+
+        try:
+            return self._foresee(await asyncio.to_thread(load)) | {"dry_run": True}
+        except ConfigError as error:
+            raise UserError(str(error).replace(str(self._source.path), str(draft))) from None
 
     async def reload_quietly(self) -> None:
         try:

@@ -17,16 +17,15 @@ async def test_a_reload_restarts_the_idle_and_waits_for_the_busy(gateway, model,
     await gateway.session(chat="2", state="idle")
     busy = await gateway.session(chat="1", state="waiting")
 
-    os.kill(pid := (await gateway.call("status"))["pid"], signal.SIGSTOP)
     gateway.agent["instructions"] = "Speak like a beekeeper."
-    gateway.save()
-    preview = asyncio.create_task(gateway.call("reload", dry_run=True))
-    os.kill(pid, signal.SIGCONT)
-    report = await preview
+    (draft := gateway.home / "draft.toml").write_text(tomlkit.dumps(gateway.config))
+    report = (await gateway.cli("reload", "--dry-run", "--file", str(draft), "--json")).json()
     assert report["changes"] == ["agents.main.instructions changed"]
     assert [session["chat"] for session in report["restarted"]] == ["2"]
     assert [(s["chat"], s["waits_for"]) for s in report["deferred"]] == [("1", "the audit")]
 
+    await gateway.session(chat="2", state="idle", restart_pending=False)
+    gateway.save()
     await gateway.session(chat="2", state="stopped")
     await gateway.session(chat="1", pid=busy["pid"], restart_pending=True)
     errand.gate.set()
