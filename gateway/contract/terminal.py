@@ -7,11 +7,14 @@ import unicodedata
 from collections.abc import Mapping
 from itertools import groupby
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from gateway.contract.extension import UserError
 from gateway.host import keys
 from gateway.host.errors import HostError
+
+if TYPE_CHECKING:
+    import pyte
 
 _SEQUENCE = re.compile(
     r"(\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~]|))"
@@ -61,31 +64,40 @@ class Screen:
         import pyte
 
         self.bracketed_paste = False
-        self._screen = pyte.Screen(columns, rows)
-        self._stream = pyte.Stream(self._screen)
+        # A full-screen program draws on the second, and the first comes back when it ends.
+        self._screens = [pyte.Screen(columns, rows) for _ in range(2)]
+        self._streams = [pyte.Stream(screen) for screen in self._screens]
+        self._shown = 0
         self._unfinished = b""
         self._saved_cursor = [0, 0]
-        self._first_screen: dict[str, Any] | None = None
+
+    @property
+    def _screen(self) -> "pyte.Screen":
+        return self._screens[self._shown]
+
+    @property
+    def _stream(self) -> "pyte.Stream":
+        return self._streams[self._shown]
 
     @classmethod
     def restore(cls, snapshot: Mapping[str, Any]) -> Self:
         screen = cls(*snapshot["size"])
-        screen._paint(snapshot)
+        for index, picture in enumerate(snapshot["pictures"]):
+            _paint(screen._screens[index], picture)
+            screen._shown = index
         screen.bracketed_paste = snapshot["bracketed_paste"]
         screen._unfinished = bytes.fromhex(snapshot["unfinished"])
         screen._saved_cursor = snapshot["saved_cursor"]
-        screen._first_screen = snapshot["first_screen"]
         return screen
 
     def snapshot(self) -> dict[str, Any]:
         """All but the colours, as JSON data."""
         return {
-            **self._picture(),
+            "pictures": [_picture(screen) for screen in self._screens[: self._shown + 1]],
             "size": [self._screen.columns, self._screen.lines],
             "bracketed_paste": self.bracketed_paste,
             "unfinished": self._unfinished.hex(),
             "saved_cursor": self._saved_cursor,
-            "first_screen": self._first_screen,
         }
 
     def feed(self, output: bytes) -> None:
@@ -96,28 +108,25 @@ class Screen:
                 self._draw(piece)
 
     def resize(self, columns: int, rows: int) -> None:
-        if (columns, rows) != (self._screen.columns, self._screen.lines):
-            picture = self._picture()
-            self._screen.resize(rows, columns)
-            self._paint(picture | {"margins": None})
+        for screen in self._screens:
+            if (columns, rows) != (screen.columns, screen.lines):
+                picture = _picture(screen)
+                screen.resize(rows, columns)
+                _paint(screen, picture | {"margins": None})
 
     def lines(self) -> list[str]:
         """Each row as plain text."""
-        return ["".join(cell.data for cell in row).rstrip() for row in self._rows()]
+        return list(_picture(self._screen)["lines"])
 
     def spans(self) -> list[list[dict[str, Any]]]:
         """Each row as runs of `text`, with whichever colours and styles are not the default."""
         rows = []
-        for row in self._rows():
+        for row in _rows(self._screen):
             while row and row[-1] == self._screen.default_char:
                 row.pop()
             runs = groupby(row, _style)
             rows.append([{"text": "".join(c.data for c in run), **style} for style, run in runs])
         return rows
-
-    def _rows(self) -> list[list[Any]]:
-        screen = self._screen
-        return [[screen.buffer[y][x] for x in range(screen.columns)] for y in range(screen.lines)]
 
     def _decode(self, output: bytes) -> str:
         """Keep back a character or an escape sequence whose rest is yet to come."""
@@ -163,7 +172,7 @@ class Screen:
         elif sequence in ("\x1b7", "\x1b[s"):
             self._saved_cursor = [cursor.x, cursor.y]
         elif sequence in ("\x1b8", "\x1b[u"):
-            self._move(*self._saved_cursor)
+            _move(self._screen, *self._saved_cursor)
         elif sequence == "\x1bc":
             self._screen.reset()
 
@@ -172,53 +181,57 @@ class Screen:
             self.bracketed_paste = on
         elif mode == _AUTOWRAP:
             (self._screen.set_mode if on else self._screen.reset_mode)(int(mode), private=True)
-        elif mode in _OTHER_SCREEN and on:
-            self._first_screen = self._first_screen or self._picture()
-            self._screen.buffer.clear()
-        elif mode in _OTHER_SCREEN and self._first_screen:
-            self._paint(self._first_screen)
-            self._first_screen = None
+        elif mode in _OTHER_SCREEN:
+            self._screens[1].reset()
+            self._shown = int(on)
 
     def _apply(self, command: str, count: int) -> None:
         screen, x, y = self._screen, self._screen.cursor.x, self._screen.cursor.y
         if command == "J" and count < 3:  # 3 erases only what has scrolled away.
             screen.erase_in_display(count)
         elif command == "b" and x:
-            screen.draw(screen.buffer[y][x - 1].data * min(count or 1, screen.columns - x))
+            row, end = screen.buffer[y], min(x + (count or 1), screen.columns)
+            row.update(dict.fromkeys(range(x, end), row[x - 1]))
+            _move(screen, end, y)
         elif command in "ST":
             self._touch_rows()
-            self._move(0, screen.margins.top if screen.margins else 0)
+            _move(screen, 0, screen.margins.top if screen.margins else 0)
             (screen.delete_lines if command == "S" else screen.insert_lines)(count)
-            self._move(x, y)
+            _move(screen, x, y)
 
     def _touch_rows(self) -> None:
         """pyte makes rows on first use, and deleting lines moves only those that exist."""
         for y in range(self._screen.lines):
             self._screen.buffer[y] = self._screen.buffer[y]
 
-    def _move(self, x: int, y: int) -> None:
-        screen = self._screen
-        screen.cursor.x, screen.cursor.y = min(x, screen.columns), min(y, screen.lines - 1)
 
-    def _picture(self) -> dict[str, Any]:
-        cursor, margins = self._screen.cursor, self._screen.margins
-        return {
-            "lines": self.lines(),
-            "cursor": [cursor.x, cursor.y],
-            "margins": list(margins) if margins else None,
-        }
+def _rows(screen: "pyte.Screen") -> list[list[Any]]:
+    return [[screen.buffer[y][x] for x in range(screen.columns)] for y in range(screen.lines)]
 
-    def _paint(self, picture: Mapping[str, Any]) -> None:
-        """Show a picture, less any rows at its top that leave no room for the cursor's."""
-        screen, (x, y) = self._screen, picture["cursor"]
-        excess = max(y + 1 - screen.lines, 0)
-        screen.reset()
-        for row, line in enumerate(picture["lines"][excess : excess + screen.lines]):
-            self._move(0, row)
-            screen.draw(line[: screen.columns])
-        if margins := picture["margins"]:
-            screen.set_margins(margins[0] + 1, margins[1] + 1)
-        self._move(x, y - excess)
+
+def _picture(screen: "pyte.Screen") -> dict[str, Any]:
+    return {
+        "lines": ["".join(cell.data for cell in row).rstrip() for row in _rows(screen)],
+        "cursor": [screen.cursor.x, screen.cursor.y],
+        "margins": list(screen.margins) if screen.margins else None,
+    }
+
+
+def _paint(screen: "pyte.Screen", picture: Mapping[str, Any]) -> None:
+    """Show a picture, less any rows at its top that leave no room for the cursor's."""
+    x, y = picture["cursor"]
+    excess = max(y + 1 - screen.lines, 0)
+    screen.reset()
+    for row, line in enumerate(picture["lines"][excess : excess + screen.lines]):
+        _move(screen, 0, row)
+        screen.draw(line[: screen.columns])
+    if margins := picture["margins"]:
+        screen.set_margins(margins[0] + 1, margins[1] + 1)
+    _move(screen, x, y - excess)
+
+
+def _move(screen: "pyte.Screen", x: int, y: int) -> None:
+    screen.cursor.x, screen.cursor.y = min(x, screen.columns), min(y, screen.lines - 1)
 
 
 def _style(cell: Any) -> dict[str, Any]:
