@@ -6,7 +6,7 @@ from sqlite3 import Connection
 from typing import Any, TypeVar
 
 from gateway.contract.channel import Limits, Refused
-from gateway.contract.extension import Reply, ToolCall, UserError
+from gateway.contract.extension import NotFound, Reply, ToolCall, UserError
 from gateway.contract.messages import Sender
 from gateway.contract.settings import AgentSettings
 from gateway.contract.views import Address, SessionView
@@ -71,6 +71,7 @@ class Facade:
         since: float | None = None,
         on_behalf: Sender | None = None,
         silent_if: str | None = None,
+        steer: bool = False,
     ) -> None:
         prompt = Injected(
             text=text,
@@ -79,6 +80,7 @@ class Facade:
             since=since,
             on_behalf=on_behalf,
             silent_if=silent_if,
+            steer=steer,
         )
         await self._core.dispatcher.inject(self._key(key), to, prompt)
 
@@ -92,7 +94,10 @@ class Facade:
         try:
             return await self._context.host.request(op, **fields)
         except HostError as error:
-            raise UserError(str(error)) from error
+            if error.code == "unknown_op":
+                raise UserError("The host is too old for this: `gateway host replace`.") from None
+            kind = NotFound if error.code.startswith("unknown_") else UserError
+            raise kind(str(error)) from None
 
     def _key(self, key: str) -> str:
         return f"plugin:{self._plugin}:{key}"

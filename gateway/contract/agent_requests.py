@@ -22,6 +22,8 @@ class Prompt:
     text: str
     images: tuple[Image, ...] = ()
     command: bool = False  #: `text` is one of the agent's own slash commands. Else it is only text.
+    #: What the person typed, where `text` adds labels, quotations or the paths of files to that.
+    words: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

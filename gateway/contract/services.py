@@ -58,12 +58,13 @@ class Gateway(Protocol):
         since: float | None = None,
         on_behalf: Sender | None = None,
         silent_if: str | None = None,
+        steer: bool = False,
     ) -> None:
         """Durably queue a turn in a chat, once for each key. Keys are remembered for 30 days.
 
         With `session` it goes to that session, unless that was deleted, or reset after `since`.
         It is dropped if `on_behalf` is no longer allowed. An answer equal to `silent_if` is not
-        posted.
+        posted. With `steer` it joins a running turn, as a message in the chat would.
         """
 
     async def transaction(self, work: Callable[[Connection], T]) -> T:
@@ -73,7 +74,10 @@ class Gateway(Protocol):
         """Tell the extensions that observe this type of event."""
 
     async def host(self, op: str, **fields: Any) -> dict[str, Any]:
-        """Make a request of the host process. docs/host.md lists the operations."""
+        """Make a request of the host process. docs/host.md lists the operations.
+
+        Where the host knows no such service or launch, this raises `NotFound`.
+        """
 
 
 class Operator(Protocol):

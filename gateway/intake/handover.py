@@ -67,6 +67,7 @@ class Handover:
             key=keys[0],
             also=tuple(keys[1:]),
             text=text if command and plain else phrasing.compose(parts, text, fetched.lines),
+            words=text,
             command=bool(command and plain),
             sender=first.sender,
             source=first.id if first.quotable else None,
@@ -96,7 +97,7 @@ class Handover:
             key=item.key,
             text=prompt.text,
             sender=prompt.on_behalf,
-            queued=True,
+            queued=not prompt.steer,
             silent_if=prompt.silent_if,
         )
         await self._submit(runner, message, prompt.author, prompt.text)

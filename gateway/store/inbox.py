@@ -22,6 +22,7 @@ class Injected:
     agent: str | None = None  #: For a chat that has no session yet.
     since: float | None = None  #: Void if the session was reset after this.
     silent_if: str | None = None
+    steer: bool = False
 
 
 Body = Incoming | Press | Injected

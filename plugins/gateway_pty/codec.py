@@ -77,7 +77,9 @@ class PtyCodec:
             state.prompts.append(request.id)
             yield TurnStarted((request.id,))
             pasting = self._screen.bracketed_paste
-            yield from self._type(keystrokes(request.text, bracketed_paste=pasting))
+            # Labels and quotations are meant for a model. A shell would run them.
+            words = request.text if request.words is None else request.words
+            yield from self._type(keystrokes(words, bracketed_paste=pasting))
         elif isinstance(request, Interrupt):
             yield from self._type([{"key": "ctrl-c"}])
             # At once, as the gateway would end a program that goes on printing.

@@ -39,5 +39,10 @@ class TerminalCommands(Extension):
     async def _prompt(self, call: CommandCall, text: str) -> None:
         session = call.session
         await self._gateway.prompt(
-            session.address, text, key=call.id, session=session.id, on_behalf=call.sender
+            session.address,
+            text,
+            key=call.id,
+            session=session.id,
+            on_behalf=call.sender,
+            steer=True,
         )

@@ -8,12 +8,6 @@ Keystroke = dict[str, str]
 
 _MOST_KEYS = 20
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-# The gateway's labels and quotations are meant for a model. A shell would run them.
-_LABELS = re.compile(
-    r"\A(?:\[From [^\]\n]*\]\n)?"
-    r"(?:\[The user edited [^\]\n]*\]\n)?"
-    r"(?:\[(?:In reply to|Forwarded from) [^\]\n]*\](?:\n|\Z)(?:> .*\n)*\n?)*"
-)
 
 
 def keys_in(words: str) -> list[str]:
@@ -23,9 +17,8 @@ def keys_in(words: str) -> list[str]:
     return [key_name(name) for name in names]
 
 
-def keystrokes(message: str, *, bracketed_paste: bool) -> list[Keystroke]:
+def keystrokes(text: str, *, bracketed_paste: bool) -> list[Keystroke]:
     """The plugin's own chat commands arrive as prompts, spelt as they are in the chat."""
-    text = _LABELS.sub("", message)
     match text.partition(" "):
         case ("/screen", _, ""):
             return [{"text": ""}]

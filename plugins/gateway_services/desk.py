@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from gateway.api import Gateway, NotFound, SessionView, UserError
+from gateway.api import Gateway, SessionView, UserError
 from gateway_services.params import Logs, Named, Restart, Send, Spec, Start, Wait, Within
 from gateway_services.screens import Screens
 
@@ -87,15 +87,7 @@ class Desk:
         return await self._ask("stop", **_fields(params))
 
     async def _ask(self, op: str, **fields: Any) -> Json:
-        try:
-            reply = await self._gateway.host(f"service.{op}", **fields)
-        except UserError as error:
-            match getattr(error.__cause__, "code", None):
-                case "unknown_service":
-                    raise NotFound(str(error)) from None
-                case "unknown_op":
-                    raise UserError("The host predates services: `gateway host replace`.") from None
-            raise
+        reply = await self._gateway.host(f"service.{op}", **fields)
         status: Json = reply.pop("service", {})
         return status | reply
 

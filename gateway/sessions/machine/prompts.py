@@ -43,7 +43,8 @@ def revise(step: Step, edit: Message, text: str) -> bool:
     """Apply an edit to a message that the agent has not seen yet. Whether there was one."""
     for message in step.state.held:
         if edit.source and message.source == edit.source:
-            message.text, message.also = text, (*message.also, edit.key)
+            message.text, message.words = text, edit.words
+            message.also += (edit.key,)
             step.effects += [Taken([edit.key]), Record("note", f"Edited to: {text}")]
             return True
     return False
@@ -68,7 +69,8 @@ def release(step: Step) -> None:
         message.stage, message.prompt = "sent", str(uuid.uuid5(uuid.NAMESPACE_OID, name))
         state.last_source = message.source or state.last_source
         images = tuple(step.images[path] for path, _ in message.images if path in step.images)
-        step.requests.append(Prompt(message.prompt, message.text, images, message.command))
+        prompt = Prompt(message.prompt, message.text, images, message.command, message.words)
+        step.requests.append(prompt)
 
 
 def stop(step: Step, notice: str = STOPPED) -> bool:

@@ -40,6 +40,7 @@ class Message:
 
     key: str
     text: str
+    words: str | None = None
     also: tuple[str, ...] = ()  #: The keys of the album's or the paste's other parts.
     sender: Sender | None = None
     source: str | None = None  #: The platform's id for it.

@@ -13,15 +13,11 @@ from gateway.api import (
     LaunchError,
     Notice,
     Prompt,
-    Quote,
     Ready,
     Screen,
-    Sender,
     TurnEnded,
     Write,
 )
-from gateway.contract.messages import Incoming
-from gateway.intake.phrasing import compose
 from gateway_pty.backend import PtyBackend
 from gateway_pty.codec import PtyCodec
 from gateway_pty.settings import PtySettings
@@ -118,12 +114,8 @@ def test_text_stays_text_and_several_lines_are_pasted_if_the_program_can_take_th
 
 @pytest.mark.parametrize("own", ["ls", ""])
 def test_labels_quotations_and_forwarded_text_are_not_typed(line, own):
-    fields = {"id": "1", "chat": "g", "sender": Sender("1", "A]\nB"), "sent_at": 0}
-    parts = [
-        Incoming(**fields, text=own, private=False, revision="2", quote=Quote("bot", "$ x\n\ny")),
-        Incoming(**fields, text="rm x\nrm y", forwarded_from="stranger"),
-    ]
-    assert line.say(compose(parts, own, []))[0] == {"text": own}
+    line.step(line.codec.encode(Prompt("id", f"[From someone]\n> rm x\n{own}", words=own)))
+    assert line.written[0] == {"text": own}
 
 
 def test_plan_mode_cannot_be_enforced_so_nothing_starts(tmp_path):
