@@ -63,22 +63,18 @@ class Conformance:
 
     # The tests
 
-    async def test_each_message_gets_its_answer_and_stopping_leaves_no_process(self) -> None:
+    async def test_it_answers_runs_a_command_and_leaves_no_process_behind(self) -> None:
         async with self._running() as (gateway, chat):
-            for answer in ("first-answer", "second-answer"):
-                await self._converse(gateway, chat, answer)
-            assert _count(chat, "second-answer") == 1
+            await self._converse(gateway, chat, "first-answer")
+            await self._begin_job(gateway, chat, _QUICK_JOB)
+            await chat.sees("job-answer")
+            await gateway.session(state="idle")
+            assert (_runs(gateway), _count(chat, "job-answer")) == (1, 1)
             if Capability.USAGE in self.backend.capabilities:
                 chat.say("/usage")
                 await chat.sees("2 turns")
             await gateway.stop()
             assert gateway.processes() == []
-
-    async def test_a_command_runs_in_the_workspace(self) -> None:
-        async with self._running() as (gateway, chat):
-            await self._begin_job(gateway, chat, _QUICK_JOB)
-            await chat.sees("job-answer")
-            assert _runs(gateway) == 1
 
     async def test_a_denied_command_does_not_run_and_the_turn_ends(self) -> None:
         async with self._running(Capability.APPROVALS) as (gateway, chat):
