@@ -22,8 +22,9 @@ def fill(path, messages):
         for number in range(SESSIONS * messages // SIZES[0]):
             ids.append(f"{number:010x}")
             db.execute(
-                "INSERT INTO sessions (id, channel, chat, agent, agent_chosen, title, title_by_user,"
-                " created_at, updated_at) VALUES (?, 'test', '1', 'main', 0, 'old', 0, 0, 0)",
+                "INSERT INTO sessions (id, channel, chat, agent, agent_chosen, title,"
+                " title_by_user, created_at, updated_at)"
+                " VALUES (?, 'test', '1', 'main', 0, 'old', 0, 0, 0)",
                 ids[-1:],
             )
         db.executemany(

@@ -1,4 +1,4 @@
-"""The gateway on the Telegram stand-in beside the bare Claude Code binary, on the scripted model."""
+"""The gateway on the Telegram stand-in, beside the bare Claude Code binary."""
 
 import asyncio
 import itertools

@@ -23,6 +23,9 @@ class Asks:
     def ask(self, ask_id: str, request: Json, *, workspace: str, planning: bool) -> Output:
         tool, arguments = request["tool_name"], request["input"]
         background = bool(request.get("agent_id"))
+        call = _fingerprint(tool, arguments)
+        # In plan mode Claude Code asks even about the gateway's tools, which have their own rules.
+        ours = tool.startswith(f"mcp__{wire.MCP_SERVER}__")
         if tool == "AskUserQuestion":
             questions = tuple(map(_question, arguments["questions"]))
             self.pending[ask_id] = {"input": arguments}
@@ -31,11 +34,7 @@ class Asks:
             plan = arguments.get("plan") or "The agent wrote no plan."
             self.pending[ask_id] = {}
             yield Asked(ask_id, "plan", "Go ahead with this plan?", plan, background=background)
-        elif tool.startswith(
-            "mcp__gateway__"
-        ):  # Plan mode asks, but the gateway has its own rules.
-            yield wire.response(ask_id, behavior="allow")
-        elif (call := _fingerprint(tool, arguments)) in self.allowed and not planning:
+        elif ours or (call in self.allowed and not planning):
             yield wire.response(ask_id, behavior="allow")
         else:
             grants = _grants(request.get("permission_suggestions") or [])
