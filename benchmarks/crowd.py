@@ -44,7 +44,7 @@ async def measure():
             due += dice.expovariate(RATE)
             await asyncio.sleep(due - time.monotonic())
             turns.append(
-                asyncio.create_task(echo_agent.timed_turn(dice.choice(chats), f"t{number}."))
+                asyncio.create_task(echo_agent.timed_turn(dice.choice(chats), f"t{number}.", due))
             )
         results = await asyncio.gather(*turns, return_exceptions=True)
         elapsed = time.monotonic() - started

@@ -61,7 +61,7 @@ def install(gateway):
     gateway.config["limits"] = {"messages_per_minute": 100_000}
 
 
-async def timed_turn(chat, text):
-    started = time.monotonic()
+async def timed_turn(chat, text, due=None):
+    started = due or time.monotonic()
     chat.say(text)
     return (await chat.sees(f"echo {text}")).at - started

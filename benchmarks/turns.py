@@ -113,7 +113,7 @@ async def footprint(gateway):
     ours = [psutil.Process(status[key]) for key in ("pid", "host_pid")]
     agents = [session["pid"] for session in status["sessions"] if session["pid"]]
     memory = [process.memory_full_info() for process in ours]
-    sizes = [getattr(info, "pss", info.uss) / 2**20 for info in memory]
+    sizes = [getattr(info, "pss", info.uss) / 1e6 for info in memory]
     show(f"memory (PSS), {len(agents)} live chats", f"{sum(sizes):.1f} MB  (host {sizes[1]:.1f})")
     show("processes besides these two and the agents", len(gateway.processes()) - 2 - len(agents))
 
@@ -150,9 +150,9 @@ async def measure():
         rooms = [platform.dm(person) for person in range(COLD_TURNS)]
         await gateway.start()
         ours, bare = await cold(gateway, rooms[:CHATS])
+        await warm(gateway, rooms[0])
+        await first_words(model, rooms[0])
         await footprint(gateway)
         more_ours, more_bare = await cold(gateway, rooms[CHATS:])
         compare("first reply in a new chat", ours + more_ours, bare + more_bare, "bare")
-        await warm(gateway, rooms[0])
-        await first_words(model, rooms[0])
         await restarts(gateway, rooms[0])

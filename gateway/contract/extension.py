@@ -44,6 +44,9 @@ class Approval:
     detail: str  #: Markdown.
     #: A shell command that this amounts to. The agent's rules for shell commands then apply.
     command: str | None = None
+    #: Otherwise, what "Allow for session" covers, such as "typing into web": every later call with
+    #: the same words here. With neither, it covers the whole tool.
+    scope: str | None = None
 
 
 @dataclass(frozen=True)
@@ -140,6 +143,8 @@ class Extension:
     commands: Sequence[Command] = ()
     operations: Sequence[Operation[Any]] = ()
     static_files: Sequence[StaticFiles] = ()
+    #: Folders that agents' file tools are denied, because this extension's own tools guard them.
+    protected: Sequence[Path] = ()
     #: The types of event that `observe` gets: those above, or another plugin's.
     observes: tuple[type, ...] = ()
 

@@ -62,7 +62,8 @@ class Gateway(Protocol):
     ) -> None:
         """Durably queue a turn in a chat, once for each key. Keys are remembered for 30 days.
 
-        With `session` it goes to that session, unless that was deleted, or reset after `since`.
+        With `session` it goes to that session, unless that was deleted, or reset after `since`;
+        with `since`, it also outlasts an agent that fails to start.
         It is dropped if `on_behalf` is no longer allowed. An answer equal to `silent_if` is not
         posted. With `steer` it joins a running turn, as a message in the chat would.
         """

@@ -17,6 +17,8 @@ def awaited(state: SessionState) -> list[Background]:
 
 def episode(state: SessionState) -> str | None:
     """Names the stretch of work that one progress message covers; None if there is no work."""
+    if state.messages and all(message.silent_if for message in state.messages):
+        return None  # A check-up shows nothing unless it has something to report.
     if state.busy_since:
         return f"{int(state.busy_since * 1000):x}"
     return f"after-{int(state.used_at * 1000):x}" if awaited(state) else None

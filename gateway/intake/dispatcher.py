@@ -18,6 +18,7 @@ from gateway.extensions import Extensions
 from gateway.intake import phrasing
 from gateway.intake.access import Access
 from gateway.intake.handover import Handover
+from gateway.sessions.machine import prompts
 from gateway.sessions.machine.step import Settled
 from gateway.sessions.registry import Registry
 from gateway.store import inbox
@@ -165,6 +166,8 @@ class Dispatcher:
         if command.admin and not admin:
             raise UserError(f"Only an admin may use /{command.name}.")
         runner = await self._registry.of_chat(at, body.sender.id)
+        if runner.state.private != body.private:
+            await runner.step(prompts.note_audience, body.private)
         call = CommandCall(
             items[0].key, text.strip(), body.sender, admin, body.private, runner.view
         )

@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 
+from gateway.config.model import API_CHANNEL
 from gateway.context import Context
 from gateway.contract.backend import Capability
 from gateway.contract.extension import UserError
@@ -92,13 +93,18 @@ class Handover:
                 raise UserError("")
         else:
             owner = prompt.on_behalf.id if prompt.on_behalf else None
-            runner = await self._session_for(item.at, owner, prompt.agent)
+            # A key may be limited to the agent that an API chat is named for.
+            agent = item.at.chat.partition(".")[0] if item.at.channel == API_CHANNEL else None
+            if agent is not None and agent not in self._context.config.agents:
+                raise UserError(f"There is no agent {agent}.")
+            runner = await self._session_for(item.at, owner, agent)
         message = Message(
             key=item.key,
             text=prompt.text,
             sender=prompt.on_behalf,
             queued=not prompt.steer,
             silent_if=prompt.silent_if,
+            patient=prompt.since is not None,
         )
         await self._submit(runner, message, prompt.author, prompt.text)
 

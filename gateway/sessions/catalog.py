@@ -41,6 +41,8 @@ class Catalog:
         def wind_down(step: Step) -> None:
             prompts.withdraw(step, lambda _: True)
             prompts.stop(step)
+            step.settle(step.state.deferred, "interrupted", "Not run.")
+            step.state.deferred = []
             step.amend(reset_at=step.now)
 
         if old.session.request == request:

@@ -82,6 +82,7 @@ class Launcher:
         config = self._context.config
         backend, launch = session_launch(config, session)
         added = await self._extensions.instructions(session.agent)
+        guarded = [path for _, each in self._extensions.of_plugins() for path in each.protected]
         extended = {
             "instructions": "\n\n".join([*added, launch.agent.instructions]).strip(),
             "allowed_tools": (*launch.agent.allowed_tools, *state.grants),
@@ -89,6 +90,7 @@ class Launcher:
         launch = replace(
             launch,
             agent=launch.agent.model_copy(update=extended),
+            protected=(*launch.protected, *guarded),
             readable=(attachments(config, session.id),),
         )
         if self.tools_url and Capability.TOOLS_HTTP in backend.capabilities:

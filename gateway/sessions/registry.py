@@ -10,6 +10,7 @@ from gateway.contract.extension import NotFound
 from gateway.contract.views import Address
 from gateway.sessions.commit import Committer
 from gateway.sessions.launching import Launcher
+from gateway.sessions.machine import asks
 from gateway.sessions.machine.state import SessionState
 from gateway.sessions.machine.step import Step
 from gateway.sessions.machine.transition import Transition
@@ -36,7 +37,10 @@ class Registry:
 
     async def start(self) -> None:
         for session in await self._db.read(sessions.active):
-            self._supervisor.attend(await self.get(session))
+            runner = await self.get(session)
+            if runner.state.asks:
+                await runner.step(asks.withdraw_orphans)
+            self._supervisor.attend(runner)
 
     def active(self) -> list[Runner]:
         return [runner for runner in self.loaded.values() if runner.view.state != "stopped"]

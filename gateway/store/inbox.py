@@ -19,7 +19,6 @@ class Injected:
     author: str
     on_behalf: Sender | None = None
     session: str | None = None  #: None is whichever session the chat is on.
-    agent: str | None = None  #: For a chat that has no session yet.
     since: float | None = None  #: Void if the session was reset after this.
     silent_if: str | None = None
     steer: bool = False

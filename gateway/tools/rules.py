@@ -1,21 +1,28 @@
 """Whether `allowed_tools` already covers a call to one of the gateway's tools."""
 
+import hashlib
 import re
 from collections.abc import Iterable
+
+from gateway.contract.extension import Approval
 
 SERVER = "mcp__gateway"
 _SHELL_RULE = re.compile(r"Bash(?:\((.*)\))?", re.DOTALL)
 _MORE_THAN_ONE_COMMAND = re.compile(r"[;&|<>`\n]|\$\(")
 
 
-def covers(rules: Iterable[str], tool: str, command: str | None) -> bool:
-    named = (SERVER, f"{SERVER}__*", f"{SERVER}__{tool}", session_rule(tool, command))
+def covers(rules: Iterable[str], tool: str, approval: Approval) -> bool:
+    named = (SERVER, f"{SERVER}__*", f"{SERVER}__{tool}", session_rule(tool, approval))
+    command = approval.command
     return any(rule in named or (command and _covers_command(rule, command)) for rule in rules)
 
 
-def session_rule(tool: str, command: str | None) -> str:
-    """What "Allow for session" grants: this very command, or else the whole tool."""
-    return f"{SERVER}__{tool}({command})" if command else f"{SERVER}__{tool}"
+def session_rule(tool: str, approval: Approval) -> str:
+    """What "Allow for session" grants. Agents get these rules too, so it is spelt as a name."""
+    if not (approval.command or approval.scope):
+        return f"{SERVER}__{tool}"
+    digest = hashlib.sha256(repr((approval.command, approval.scope)).encode()).hexdigest()[:24]
+    return f"{SERVER}__{tool}__{digest}"
 
 
 def _covers_command(rule: str, command: str) -> bool:

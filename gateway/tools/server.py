@@ -109,27 +109,33 @@ class ToolServer:
             raise UserError(self._context.redact(f"The tool failed: {describe(error)}")) from None
 
     async def _require(self, runner: Runner, tool: str, call_id: str, approval: Approval) -> None:
-        key, permissions = f"tool:{call_id}", runner.view.permissions
-        if permissions == "plan":
-            raise UserError("This changes things, so it is refused in plan mode.")
+        key = f"tool:{call_id}"
+        _refuse_in_plan_mode(runner)
         agent = self._context.config.agents.get(runner.session.agent)
         allowed = (*(agent.allowed_tools if agent else ()), *runner.state.grants)
-        covered = permissions == "bypass" or rules.covers(allowed, tool, approval.command)
+        covered = runner.view.permissions == "bypass" or rules.covers(allowed, tool, approval)
         if covered and key not in runner.state.asks and key not in runner.state.verdicts:
             return
+        whole = f"this same {tool} command" if approval.command else f"any use of {tool}"
         asked = Asked(
             id=key,
             kind="approval",
             title=approval.title,
             detail=approval.detail,
-            scope=f"this same {tool} command" if approval.command else f"any use of {tool}",
+            scope=approval.scope or whole,
             background=not runner.state.turn,
-            rules=(rules.session_rule(tool, approval.command),),
+            rules=(rules.session_rule(tool, approval),),
         )
         await runner.step(asks.opened, asked, ours=True)
         await runner.until(lambda: key not in runner.state.asks)
         if not runner.state.verdicts.get(key):
             raise UserError("The user did not allow this.")
+        _refuse_in_plan_mode(runner)
+
+
+def _refuse_in_plan_mode(runner: Runner) -> None:
+    if runner.view.permissions == "plan":
+        raise UserError("This changes things, so it is refused in plan mode.")
 
 
 def _listed(tool: Tool[Any]) -> Json:

@@ -112,7 +112,7 @@ class Messages:
                 raise Problem(400, "To resume, send the first request's Idempotency-Key too.")
             await self._check_room(at)
             author = f"the key {call.caller.key_name}" if call.caller.key_name else "the operator"
-            prompt = Injected(text=params.text, author=author, agent=params.agent)
+            prompt = Injected(text=params.text, author=author)
             await call.see_through(self._core.dispatcher.inject(key, at, prompt))
             stored = await self._db.read(_stored, key)
         if stored != (at.chat, params.text):

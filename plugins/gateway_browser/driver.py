@@ -6,6 +6,7 @@ import itertools
 from collections import deque
 from importlib import resources
 from typing import Any
+from urllib.parse import urlsplit
 
 from playwright.async_api import BrowserContext, Dialog, ElementHandle, Error, Frame, Page
 from playwright.async_api import TimeoutError as PageTimeout
@@ -19,6 +20,7 @@ ELEMENTS = 200
 FIELD_LENGTH = 240
 TEXT_LENGTH = 6000
 
+_INPUT = ("click", "fill", "type", "press")  # Approved for one site, and good for no other.
 _FRAMES = 10
 _APPEAR_MS = 2000
 _SCRIPT = resources.files(__package__).joinpath("static/snapshot.js").read_text()
@@ -61,6 +63,9 @@ class Driver:
 
     async def _act(self, tab: Tab, command: dict[str, Any]) -> Snapshot | None:
         page = tab.page
+        expected = urlsplit(command.get("expected") or page.url)
+        if command["op"] in _INPUT and expected[:2] != urlsplit(page.url)[:2]:
+            raise UserError("The page has since moved to another site. Take a new snapshot.")
         match command["op"]:
             case "snapshot":
                 return await self._snapshot(page)

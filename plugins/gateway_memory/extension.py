@@ -20,6 +20,7 @@ _CUT = "\n[The rest is over the budget. Read the note with memory_get, and short
 class Memory(Extension):
     def __init__(self, gateway: Gateway, core_budget: int) -> None:
         self._store = store = Store(gateway.state_dir, core_budget)
+        self.protected = [gateway.state_dir / "memory"]
         self.tools = Tools(gateway, store).listed()
         self.operations = Operations(gateway, store).listed()
         self.commands = [

@@ -10,8 +10,6 @@ from gateway_memory import notes
 from gateway_memory.notes import LONGEST_NOTE, Corpus, Note, Scope
 from gateway_memory.store import Store
 
-_SHOWN_FOR_APPROVAL = 4000
-
 
 class SearchParams(Params):
     query: str = Field(min_length=1, max_length=1000, description="A question, or a few words.")
@@ -112,10 +110,7 @@ class Tools:
         notes.check_text(note, params.text, self._store.core_budget)
         if not note.is_guarded:
             return None
-        shown = params.text if note.is_core else params.text[:_SHOWN_FOR_APPROVAL]
-        left_out = len(params.text) - len(shown)
-        rest = f"\n… and {left_out:,} more characters." if left_out else ""
-        detail = f"{code(note.path)} will read:\n{code_block(shown)}{rest}"
+        detail = f"{code(note.path)} will read:\n{code_block(params.text)}"
         return Approval(f"Write {_kind(note)}", detail)
 
     def approve_delete(self, call: ToolCall, params: DeleteParams) -> Approval | None:

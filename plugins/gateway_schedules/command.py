@@ -25,6 +25,11 @@ _REQUEST = re.compile(
     rf"(?:\s+(?P<timezone>UTC|(?i:{_AREAS})/[\w/+-]{{1,60}}))?+\s+(?P<prompt>.+)",
     re.DOTALL,
 )
+# Taken for the start of the prompt, these would leave the schedule at another time than was meant.
+_MORE_TIME = re.compile(
+    r"(?i:tomorrow|tonight|(?:on |next )?(?:mon|tues|wednes|thurs|fri|satur|sun)day|and \d+)\b"
+    r"|(?:GMT|BST|IST|JST|[CEW]ES?T|[CEMP][DS]?T)\b|(?:\*|\d+[-,/]\d)\S*\s"
+)
 
 
 async def run(scheduler: Scheduler, call: CommandCall) -> Reply | str:
@@ -46,6 +51,10 @@ async def run(scheduler: Scheduler, call: CommandCall) -> Reply | str:
 def parse(text: str) -> Request | None:
     if not (found := _REQUEST.fullmatch(text)):
         return None
+    if more := _MORE_TIME.match(found["prompt"]):
+        raise UserError(
+            f"“{more[0].strip()}” is not understood as part of the time. /schedule shows the forms."
+        )
     if len(found["prompt"]) > LONGEST_PROMPT:
         raise UserError(f"A schedule's prompt has at most {LONGEST_PROMPT:,} characters.")
     return Request(

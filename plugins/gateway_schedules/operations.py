@@ -12,7 +12,7 @@ from gateway_schedules.table import Schedule
 
 Json = dict[str, Any]
 
-_ADDRESS = re.compile(r"([\w-]{1,48}):([\w-]{1,128})", re.ASCII)
+_ADDRESS = re.compile(r"([\w-]{1,48}):([\w.-]{1,200})", re.ASCII)
 
 
 class Listing(Params):

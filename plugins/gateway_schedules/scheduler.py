@@ -76,12 +76,17 @@ class Scheduler:
         )
 
     async def create(
-        self, request: Request, to: Address, owner: Sender | None, key: str
+        self,
+        request: Request,
+        to: Address,
+        owner: Sender | None,
+        key: str,
+        draft: Schedule | None = None,
     ) -> Schedule:
         """Once for each key."""
         if made := await self._gateway.transaction(partial(table.find, id=_id(to, key))):
             return made
-        schedule = self.draft(request, to, owner, key)
+        schedule = draft or self.draft(request, to, owner, key)
         await self._gateway.transaction(partial(table.add, schedule=schedule))
         self._changed.set()
         return schedule

@@ -7,6 +7,9 @@ from pydantic import Field
 from gateway.api import Approval, Params, Tool, ToolCall, code_block, escape
 from gateway_schedules import wording
 from gateway_schedules.scheduler import Request, Scheduler
+from gateway_schedules.table import Schedule
+
+_DRAFTS_KEPT = 100
 
 
 class One(Params):
@@ -16,6 +19,8 @@ class One(Params):
 class Tools:
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
+        #: What each open approval shows. "18:30" may mean another day by the time it is allowed.
+        self._shown: dict[str, Schedule] = {}
 
     def listed(self) -> list[Tool[Any]]:
         return [
@@ -45,14 +50,18 @@ class Tools:
         ]
 
     def approve(self, call: ToolCall, request: Request) -> Approval:
-        draft = self._scheduler.draft(request, call.session.address, None, call.id)
+        draft = self._scheduler.draft(
+            request, call.session.address, call.session.requester, call.id
+        )
+        self._shown = dict([*self._shown.items()][-_DRAFTS_KEPT:]) | {call.id: draft}
         detail = f"{escape(wording.when(draft))}\n{code_block(draft.prompt)}"
         return Approval("Create a schedule", detail)
 
     async def create(self, call: ToolCall, request: Request) -> str:
         session = call.session
+        shown = self._shown.pop(call.id, None)
         schedule = await self._scheduler.create(
-            request, session.address, session.requester, call.id
+            request, session.address, session.requester, call.id, shown if request.at else None
         )
         return f"Created schedule {schedule.id}. {wording.when(schedule)}."
 

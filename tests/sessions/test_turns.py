@@ -11,6 +11,7 @@ from gateway.api import (
     ContextLost,
     Heartbeat,
     Interrupt,
+    McpRequest,
     PromptsDropped,
     Retrying,
     Said,
@@ -83,6 +84,7 @@ def test_a_turn_with_no_text_leaves_a_note(sim):
 def test_a_check_up_is_silent_only_for_the_all_clear(sim):
     for answer in ("Nothing to report.", "The build is red."):
         sim.begin_turn(silent_if="nothing to report")
+        assert progress_card.episode(sim.state) is None
         sim.end_turn(answer)
     assert sim.told() == ["The build is red."]
 
@@ -269,3 +271,22 @@ def test_an_edit_of_the_config_outranks_an_earlier_choice_in_the_chat(sim):
     sim.do(Step.amend, permissions="accept-edits")
     sim.configure(permissions="plan")
     assert sim.peek().permissions == "plan"
+
+
+def test_a_services_completion_outlasts_an_agent_that_fails_to_start(sim):
+    sim.say("the build ended", patient=True, queued=True)
+    sim.launch(ready=False)
+    sim.exit()
+    assert sim.phase == "stopped" and "the build ended" in sim.told("could not start")[0]
+    sim.say("try again")
+    sim.launch()
+    assert sim.prompted == ["the build ended", "try again"]
+
+
+def test_an_approval_whose_call_ended_with_the_gateway_expires(sim):
+    sim.begin_turn()
+    sim.hear(McpRequest("1", {}, "inline"))
+    for call in ("inline", "over-http"):
+        sim.do(asks.opened, Asked(f"tool:{call}", "approval", "Run"), ours=True)
+    sim.do(asks.withdraw_orphans)
+    assert list(sim.state.asks) == ["tool:inline"]

@@ -81,6 +81,12 @@ def typed(step: Step, keys: list[str], text: str, by: Sender, admin: bool) -> bo
     return False
 
 
+def withdraw_orphans(step: Step) -> None:
+    """A call over HTTP ends with the gateway that served it, and then nobody awaits its approval."""
+    awaited = {f"tool:{call.call_id}" for call in step.state.calls.values()}
+    withdraw_where(step, lambda a: a.ours and a.asked.id not in awaited, "The gateway restarted.")
+
+
 def withdrawn(step: Step, event: AskWithdrawn) -> None:
     withdraw_where(step, lambda ask: ask.asked.id == event.id, "No longer needed.")
 

@@ -38,7 +38,16 @@ def started(step: Step, process: Process) -> None:
 
 
 def not_started(step: Step, why: str) -> None:
-    step.fail(step.state.held, f"The agent could not start: {prose(why)}")
+    _fail_to_start(step, prose(why))
+
+
+def _fail_to_start(step: Step, why: str) -> None:
+    state = step.state
+    patient = [message for message in state.held if message.patient]
+    state.deferred += patient
+    state.messages = [message for message in state.messages if not message.patient]
+    kept = f"\n\nIt will be told this with your next message:\n{prompts.quoted(patient)}"
+    step.fail(state.held, f"The agent could not start: {why}{kept if patient else ''}")
 
 
 def ready(step: Step, process: Process, event: Ready) -> None:
@@ -144,7 +153,7 @@ def exited(step: Step, exit: Exit) -> None:
         return
     elif ending == "unready" or not (ending or process.ready):
         why = _WHY["unready"] if ending else f"it {_died(exit)}"
-        step.fail(state.held, f"The agent could not start: {why}.{_stderr(exit)}")
+        _fail_to_start(step, f"{why}.{_stderr(exit)}")
     elif stopping:
         why = _WHY[ending] if ending else f"it {_died(exit)}"
         step.tell(f"{stopping.notice} The agent's process ended too: {why}.{lost}")

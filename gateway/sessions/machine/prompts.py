@@ -19,7 +19,7 @@ def submit(step: Step, message: Message, author: str, title: str = "") -> None:
     state = step.state
     # Nobody is there to send a plugin's prompt again, so those get more room.
     room = step.policy.max_queue * (5 if message.key.startswith("plugin:") else 1)
-    if len(state.held) >= room:
+    if len(state.held) + len(state.deferred) * message.patient >= room:
         raise UserError(
             f"{step.policy.max_queue} messages are already waiting, so this one was not taken. "
             "Send it again later, or see /queue."
@@ -31,12 +31,16 @@ def submit(step: Step, message: Message, author: str, title: str = "") -> None:
     if not (state.turn or state.messages):
         state.requester = message.sender or state.requester
         state.crashes = 0
-    state.messages.append(message)
+    state.messages, state.deferred = [*state.messages, *state.deferred, message], []
     state.used_at = step.now
     state.private = state.private if message.private is None else message.private
     step.effects += [Taken((message.key, *message.also)), Record("user", message.text, author)]
     if not step.session.title:
         step.amend(title=shorten(" ".join((title or message.text).split()), 60))
+
+
+def note_audience(step: Step, private: bool) -> None:
+    step.state.private = private
 
 
 def revise(step: Step, edit: Message, text: str) -> bool:

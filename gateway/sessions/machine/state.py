@@ -49,6 +49,7 @@ class Message:
     command: bool = False
     queued: bool = False  #: It never steers.
     silent_if: str | None = None
+    patient: bool = False  #: If the agent cannot start, it waits for the next message.
     stage: Literal["held", "sent", "started"] = "held"
     prompt: str | None = None  #: The id under which the agent got it.
 
@@ -112,6 +113,7 @@ class Background:
 class SessionState:
     process: Process | None = None
     messages: list[Message] = field(default_factory=list)
+    deferred: list[Message] = field(default_factory=list)  #: Patient ones, after a failed start.
     turn: Turn | None = None
     stopping: Stopping | None = None
     tools: dict[str, ToolUse] = field(default_factory=dict)

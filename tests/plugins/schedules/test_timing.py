@@ -101,3 +101,17 @@ def test_the_default_zone_is_the_machines(monkeypatch):
 def test_the_chat_command_is_understood(text, expected):
     request = command.parse(text)
     assert (request and request.model_dump(exclude_defaults=True)) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "at 23:00 tomorrow call",
+        "in 1 hour and 30 minutes tea",
+        "at 18:30 CET stop",
+        "cron 0 9 * * * 1-5 go",
+    ],
+)
+def test_more_time_at_the_start_of_the_prompt_is_refused(text):
+    with pytest.raises(UserError, match="part of the time"):
+        command.parse(text)
