@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from functools import partial
 from typing import Literal
 
 from gateway.context import Context
@@ -21,10 +22,10 @@ from gateway.sessions.catalog import Catalog
 from gateway.sessions.commit import Committer
 from gateway.sessions.keeper import HostKeeper
 from gateway.sessions.launching import Launcher
-from gateway.sessions.machine import prompts
-from gateway.sessions.machine.state import Message
+from gateway.sessions.machine import lifecycle
 from gateway.sessions.registry import Registry
 from gateway.sessions.supervisor import Supervisor
+from gateway.store.database import insist
 from gateway.store.outbox import Letter
 from gateway.tasks import Tasks, backoff
 from gateway.tools.server import ToolServer
@@ -59,8 +60,8 @@ class Core:
         self.catalog = Catalog(context, self.registry)
         self.keeper = HostKeeper(context, self.supervisor)
         self.progress = Progress(context, self.channels, self.courier, self.registry.on_show)
-        fetcher = Fetcher(context, self.extensions)
-        handover = Handover(context, self.registry, self.channels, self.courier, fetcher)
+        fetcher = Fetcher(context, self.channels, self.extensions)
+        handover = Handover(context, self.registry, self.courier, fetcher)
         self.dispatcher = Dispatcher(
             context, self.access, self.registry, handover, self.courier, self.extensions
         )
@@ -81,18 +82,8 @@ class Core:
                 self.tasks.spawn(self._alert(link, admin, markdown), "alert")
 
     async def enforce_access(self) -> None:
-        """Drop and stop the work of people who are no longer allowed."""
         for runner in self.registry.active():
-            channel = runner.session.channel
-
-            def revoked(message: Message, channel: str = channel) -> bool:
-                return bool(message.sender and not self.access.allows(channel, message.sender))
-
-            if channel in self.context.config.channels:
-                if any(map(revoked, runner.state.held)):
-                    await runner.step(prompts.withdraw, revoked)
-                if any(map(revoked, runner.state.in_flight)):
-                    await runner.step(prompts.stop)
+            await runner.step(lifecycle.revoke, partial(self.access.bars, runner.session.channel))
 
     async def _alert(self, link: Link, admin: str, markdown: str) -> None:
         for _, pause in zip(range(_ALERT_ATTEMPTS), backoff(1, 300), strict=False):
@@ -104,7 +95,9 @@ class Core:
                 await asyncio.sleep(pause)
             else:
                 if chat:
-                    await self.courier.post(Address(link.name, chat), Letter(markdown))
+                    await insist(
+                        partial(self.courier.post, Address(link.name, chat), Letter(markdown))
+                    )
                 return
 
     async def _move_chat(self, old: Address, new: Address) -> None:

@@ -26,15 +26,18 @@ class Redactor:
     def __call__(self, text: str) -> str:
         for spelling in self._spellings:
             text = text.replace(spelling, MASK)
-        return text
+        *cut_short, rest = text.split("…")
+        return "…".join([*map(self._without_beginnings, cut_short), rest])
 
     def unfinished(self, text: str) -> str:
         """Redact text that is still being written, and so may stop halfway through a secret."""
-        text = self(text)
+        return self._without_beginnings(self(text))
+
+    def _without_beginnings(self, text: str) -> str:
         for spelling in self._spellings:
-            for length in range(len(spelling) - 1, _SHORTEST // 2, -1):
-                if text.endswith(spelling[:length]):
-                    return text[:-length]
+            start = text.find(spelling[:_SHORTEST], max(len(text) - len(spelling), 0))
+            if start >= 0 and spelling.startswith(text[start:]):
+                return text[:start]
         return text
 
     def finds(self, data: bytes) -> bool:

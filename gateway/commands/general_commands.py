@@ -63,6 +63,8 @@ class GeneralCommands(Extension):
             lines.append(f"{counted(len(view.background), 'background task')}: /tasks")
         if state.held:
             lines.append(f"{counted(len(state.held), 'message')} waiting: /queue")
+        if state.process and state.process.permissions != view.permissions:
+            lines.append(f"The running agent still has {code(state.process.permissions)}.")
         if view.restart_pending:
             lines.append("New settings apply when the work under way is done.")
         if call.admin and call.private:

@@ -38,6 +38,9 @@ class SessionCommands(Extension):
 
     async def new(self, call: CommandCall) -> Reply:
         old = await self._registry.get(call.session.id)
+        senders = {message.sender.id for message in old.state.messages if message.sender}
+        if not call.admin and senders - {call.sender.id}:
+            raise UserError("That would drop another person's work. Wait for it, or ask an admin.")
         new = await self._catalog.reset(old, _cause(call), call.id, call.sender.id)
         if call.text:
             await self._catalog.rename(new, shorten(call.text, 100))

@@ -14,6 +14,7 @@ from gateway.contract.settings import Permissions
 from gateway.core import Core
 from gateway.sessions.machine.step import Step
 from gateway.sessions.runner import Runner
+from gateway.store import ceilings
 
 _MODES: dict[str, Permissions] = {mode: mode for mode in typing.get_args(Permissions)}
 _MODEL_NAME = re.compile(r"\w[\w.:/@\[\]-]{0,99}")
@@ -34,7 +35,7 @@ class SettingCommands(Extension):
             now = runner.peek().model or "the agent's default"
             offered = dict.fromkeys(["default", *runner.state.models])
             return Reply(
-                f"Model: {code(now)}. `/model NAME` changes it.", choices("model", offered)
+                f"Model: {code(now)}. `/model NAME` changes it.", choices(call, "model", offered)
             )
         if not _MODEL_NAME.fullmatch(call.text):
             raise UserError("That does not look like the name of a model.")
@@ -46,26 +47,28 @@ class SettingCommands(Extension):
         if Capability.APPROVALS not in runner.policy.capabilities:
             raise UserError("This agent does not ask through the gateway, so it has no modes here.")
         if not call.text:
-            return Reply(f"Permissions: {code(call.session.permissions)}.", choices("mode", _MODES))
+            return Reply(
+                f"Permissions: {code(call.session.permissions)}.", choices(call, "mode", _MODES)
+            )
         if not (mode := _MODES.get(call.text.lower())):
             raise UserError(unknown("mode", call.text, _MODES).capitalize())
-        if not call.admin and changes.is_looser(mode, call.session.permissions):
-            own_choice = runner.state.tightened_by == call.sender.id
-            if not own_choice or changes.is_looser(mode, runner.policy.permissions):
+        at, default = call.session.address, runner.policy.permissions
+        if not call.admin:
+            ceiling = await self._core.db.read(ceilings.of, at) or default
+            if all(changes.is_looser(mode, than) for than in (ceiling, call.session.permissions)):
                 raise UserError("Only an admin may loosen permissions.")
-
-        def choose(step: Step) -> None:
-            if mode != step.permissions:
-                step.state.tightened_by = call.sender.id
-            step.amend(permissions=None if mode == step.policy.permissions else mode)
-
-        await runner.step(choose)
+        elif not call.private:
+            ceiling_left = mode if changes.is_looser(default, mode) else None
+            await self._core.db.write(ceilings.put, at, ceiling_left)
+        await runner.step(Step.amend, permissions=None if mode == default else mode)
         return Reply(f"Permissions: {code(mode)}.{_when(runner)}")
 
     async def agent(self, call: CommandCall) -> Reply | str:
         config = self._core.context.config
         if not call.text:
-            return Reply(f"Agent: {code(call.session.agent)}.", choices("agent", config.agents))
+            return Reply(
+                f"Agent: {code(call.session.agent)}.", choices(call, "agent", config.agents)
+            )
         if call.text not in config.agents:
             raise UserError(unknown("agent", call.text, config.agents).capitalize())
         if call.text == call.session.agent:
@@ -86,8 +89,10 @@ class SettingCommands(Extension):
         return Reply(f"🆕 New session with {code(call.text)}. /sessions leads back.")
 
 
-def choices(command: str, names: Iterable[str]) -> Buttons:
-    fitting = [Button(n, data) for n in names if len((data := f"/{command} {n}").encode()) <= 64]
+def choices(call: CommandCall, command: str, names: Iterable[str]) -> Buttons:
+    """Buttons that expire once the chat is on another session."""
+    buttons = [Button(name, f"/{command} {name} @{call.session.id}") for name in names]
+    fitting = [button for button in buttons if len(button.data.encode()) <= 64]
     return tuple(tuple(fitting[i : i + 3]) for i in range(0, min(len(fitting), 15), 3))
 
 

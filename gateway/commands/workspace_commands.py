@@ -5,19 +5,29 @@ import hashlib
 import re
 from pathlib import Path
 
+from gateway.commands.git import Git
 from gateway.commands.setting_commands import choices
 from gateway.config.problems import unknown
 from gateway.contract.extension import Command, CommandCall, Extension, Reply, UserError
-from gateway.contract.markdown import code, code_block, shorten
+from gateway.contract.markdown import code, code_block
 from gateway.core import Core
 from gateway.delivery import enclosures
-from gateway.host.client import Completed, HostError
 
-_GIT_PATIENCE = 45.0
 _SHOWN_INLINE = 3000
 _NEW_FILES_NAMED = 30
 _HOST_KEEPS = 2**20
-_DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv")
+_DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty")
+_SECRET_FILES = (
+    ".env*",
+    "*.env",
+    "*.key",
+    "*.pem",
+    "id_*sa",
+    "id_ed25519",
+    ".netrc",
+    ".npmrc",
+    ".pypirc",
+)
 
 
 class WorkspaceCommands(Extension):
@@ -38,7 +48,7 @@ class WorkspaceCommands(Extension):
         if not words:
             lines = [f"Working in {code(str(call.session.workspace))}.", ""]
             lines += [f"- {code(name)}: {code(str(folder))}" for name, folder in projects.items()]
-            return Reply("\n".join(lines), choices("project", projects))
+            return Reply("\n".join(lines), choices(call, "project", projects))
         worktree = words[-1] == "worktree"
         name = " ".join(words[:-1] if worktree else words)
         if name and name not in projects:
@@ -58,24 +68,31 @@ class WorkspaceCommands(Extension):
         return Reply(f"🆕 New session in {code(str(folder))}. /sessions leads back.")
 
     async def diff(self, call: CommandCall) -> Reply | str:
-        folder = call.session.workspace
-        listed = await self._git(folder, "ls-files", "--others", "--exclude-standard", "-z")
-        has_commits = not (await self._run(folder, "rev-parse", "--verify", "-q", "HEAD")).code
-        base = ("HEAD" if has_commits else "--cached", "--", ".")
-        patch = self._context.redact(await self._git(folder, *_DIFF, *base))
+        git = await Git.disarmed(self._context, call.session.workspace)
+        listed = await git.output("ls-files", "--others", "--exclude-standard", "-z")
+        everything = ("HEAD" if await git.knows("HEAD") else "--cached", "--", ".")
+        base = (*everything, *(f":(exclude,glob,icase)**/{name}" for name in _SECRET_FILES))
+        withheld = await self._changed(git, everything) - await self._changed(git, base)
+        patch = self._context.redact(await git.output(*_DIFF, *base))
         new = [code(name) for name in listed.split("\0") if name]
         more = f" and {len(new) - _NEW_FILES_NAMED} more" if len(new) > _NEW_FILES_NAMED else ""
-        untracked = f"\n\nNot yet tracked: {', '.join(new[:_NEW_FILES_NAMED])}{more}" if new else ""
+        notes = f"\n\nNot yet tracked: {', '.join(new[:_NEW_FILES_NAMED])}{more}" if new else ""
+        if withheld:
+            names = ", ".join(map(code, sorted(withheld)[:_NEW_FILES_NAMED]))
+            notes += f"\n\nChanged, but not shown in case of secrets: {names}"
         if not patch:
-            return Reply(untracked.strip() or "There are no uncommitted changes.")
+            return Reply(notes.strip() or "There are no uncommitted changes.")
         if len(patch) <= _SHOWN_INLINE:
-            return Reply(code_block(patch, "diff") + untracked)
-        summary = code_block(await self._git(folder, *_DIFF, "--stat=60,40,25", *base))
+            return Reply(code_block(patch, "diff") + notes)
+        summary = code_block(await git.output(*_DIFF, "--stat=60,40,25", *base))
         data = patch.encode()
         if len(data) >= _HOST_KEEPS - 1024:
-            return Reply(f"{summary}\nThe diff itself is over 1 MiB, and is not sent.{untracked}")
+            return Reply(f"{summary}\nThe diff itself is over 1 MiB, and is not sent.{notes}")
         file = await asyncio.to_thread(enclosures.keep, self._context, "changes.diff", data)
-        return Reply(summary + untracked, files=(file,))
+        return Reply(summary + notes, files=(file,))
+
+    async def _changed(self, git: Git, what: tuple[str, ...]) -> set[str]:
+        return set((await git.output(*_DIFF, "--name-only", "-z", *what)).split("\0")) - {""}
 
     async def _worktree(self, call: CommandCall, project: Path) -> Path:
         """One for each chat and project, on a branch of its own. Asking again finds the same."""
@@ -83,29 +100,11 @@ class WorkspaceCommands(Extension):
         chat = re.sub(r"[^\w-]", "-", f"{at.channel}-{at.chat}")
         place = hashlib.sha256(bytes(project)).hexdigest()[:6]
         root = self._context.config.state_dir / "worktrees" / f"{project.name}-{place}" / chat
-        inside = (await self._git(project, "rev-parse", "--show-prefix")).strip()
+        git = await Git.disarmed(self._context, project)
+        inside = (await git.output("rev-parse", "--show-prefix")).strip()
         if not await asyncio.to_thread((root / ".git").exists):
             branch = f"gateway/{chat}"
-            known = not (await self._run(project, "rev-parse", "--verify", "-q", branch)).code
+            known = await git.knows(branch)
             how = ("--force", str(root), branch) if known else ("-b", branch, str(root))
-            await self._git(project, "worktree", "add", *how)
+            await git.output("worktree", "add", *how)
         return root / inside
-
-    async def _git(self, folder: Path, *arguments: str) -> str:
-        done = await self._run(folder, *arguments)
-        if done.timed_out:
-            raise UserError(f"git {arguments[0]} did not finish in time.")
-        if done.code:
-            raise UserError(f"git {arguments[0]} failed: {shorten(done.stderr.strip(), 300)}")
-        return done.stdout
-
-    async def _run(self, folder: Path, *arguments: str) -> Completed:
-        # The agent may have written the repository's config; looking must not run what that names.
-        argv = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *arguments]
-        env = self._context.config.environment(None)
-        try:
-            return await self._context.host.run(
-                argv, cwd=str(folder), env=env, timeout=_GIT_PATIENCE
-            )
-        except HostError as error:
-            raise UserError(f"git could not run: {error}") from None

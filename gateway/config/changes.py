@@ -47,11 +47,6 @@ def widenings(old: Config, new: Config) -> list[str]:
             grants = (key.startswith("allow_") or key == "admins") and isinstance(value, tuple)
             if grants and (added := set(value) - set(before.get(key) or ())):
                 found.append(f"channels.{name}.{key} gained {', '.join(sorted(added))}")
-        if before and channel.admins is None:
-            was = old.channels[name].admins or old.channels[name].allow_users[:1]
-            found += [
-                f"{u} is now admin of {name}" for u in channel.allow_users[:1] if u not in was
-            ]
         if before and old.agent_of(name) != new.agent_of(name):
             found.append(f"channels.{name} now reaches the agent {new.agent_of(name)}")
     for name, agent in new.agents.items():

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import re
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -37,23 +36,35 @@ def state_dir(path: Path) -> Path | None:
     return Path(found) if (found := _read(path).get("state_dir")) else None
 
 
+def source(path: Path) -> dict[str, Any]:
+    return dict(_read(path).get("source", {}))
+
+
 def recall(path: Path, broken: str) -> dict[str, Any]:
     """The copy, less anyone whom the broken file no longer lists: that edit may revoke them."""
-    source: dict[str, Any] = _read(path).get("source", {})
-    for name, channel in source.get("channels", {}).items():
-        for key in filter(_GRANTS.fullmatch, list(channel)):
+    copy = source(path)
+    if not broken.strip():  # A file that is gone or empty says nothing about anybody.
+        return copy
+    for name, channel in copy.get("channels", {}).items():
+        grants = [
+            key for key in channel if _GRANTS.fullmatch(key) and isinstance(channel[key], list)
+        ]
+        admin = channel["allow_users"][:1] if "allow_users" in grants else []
+        for key in grants:
             listed = _still_listed(broken, name, key)
-            if isinstance(channel[key], list):
-                channel[key] = [entry for entry in channel[key] if str(entry).strip() in listed]
-    return source
+            channel[key] = [entry for entry in channel[key] if str(entry).strip() in listed]
+        if admin and "admins" not in grants:  # Or the next in line would inherit the role.
+            channel["admins"] = [entry for entry in admin if entry in channel["allow_users"]]
+    return copy
 
 
 def _still_listed(broken: str, channel: str, key: str) -> set[str]:
-    try:
-        return {str(entry).strip() for entry in tomllib.loads(broken)["channels"][channel][key]}
-    except (tomllib.TOMLDecodeError, RecursionError, KeyError, TypeError):
-        pass
+    """The words of the key's value; or, if the mistake hides that, of the nearest thing round it."""
     text = re.sub(r"#.*", "", broken)
-    table = re.search(rf"(?ms)^\s*\[channels\.\W?{re.escape(channel)}\b(.*?)(?=^\s*\[|\Z)", text)
-    value = table and re.search(rf"(?m)^\s*{key}\s*=([^\]=]*)", table[1])
-    return set(re.findall(r"[\w${}-]+", value[1])) if value else set()
+    if table := re.search(
+        rf"(?ms)^\s*\[channels\.\W?{re.escape(channel)}(?![\w-])(.*?)(?=^\s*\[|\Z)", text
+    ):
+        text = table[1]
+        if value := re.search(rf"(?m)^\s*{key}\s*=([^\]=]*)", text):
+            text = value[1]
+    return set(re.findall(r"[\w${}-]+", text))

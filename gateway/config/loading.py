@@ -61,6 +61,15 @@ def load_or_fall_back(
         raise
 
 
+def last_served(config: Config, plugins: Plugins) -> Config:
+    """The settings that the previous gateway had, or `config` itself if they are not known."""
+    source = last_good.source(config.path)
+    if source and source != config.source:
+        with contextlib.suppress(ConfigError):
+            return check(config.path, source, plugins, need_workspaces=False)
+    return config
+
+
 def _starter(path: Path, plugins: Plugins) -> dict[str, Any]:
     """The default agent in the current folder, on each platform whose token is set."""
     loaded, variables = plugins.load(), reading.variables(path)

@@ -100,6 +100,8 @@ class Channel(ABC):
     """
 
     limits: ClassVar[Limits] = Limits()
+    #: Which bot this is, if another bot on the platform could see the same ids. It is no secret.
+    account: str = ""
 
     @abstractmethod
     async def run(self, inlet: Inlet) -> None:

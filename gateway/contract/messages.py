@@ -43,6 +43,7 @@ class Incoming:
     private: bool = True
     addressed: bool = False  #: It mentions the bot, replies to it, or is one of its commands.
     threaded: bool = False  #: The chat is a topic or a thread.
+    parent: str | None = None  #: The chat that this thread was opened from, for this message.
     attachments: tuple[Attachment, ...] = ()
     quote: Quote | None = None
     forwarded_from: str | None = None

@@ -1,6 +1,5 @@
 """The tables of the config file that plugins read or extend."""
 
-import math
 import re
 from pathlib import Path
 from typing import Annotated, Literal
@@ -9,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 Permissions = Literal["ask", "accept-edits", "plan", "bypass"]
 
+_CENTURY = 100 * 365 * 86400
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"\s*(-?\d+(?:\.\d+)?)\s*(ms|[smhd]?)\s*")
 
@@ -18,8 +18,8 @@ def _seconds(value: object) -> float:
         value = float(match[1]) * _UNITS[match[2]]
     if isinstance(value, bool) or not isinstance(value, int | float):
         raise ValueError('expected seconds, or a duration such as "90s", "15m" or "2h"')
-    if not (math.isfinite(value) and value > 0):
-        raise ValueError("a duration must be finite and greater than zero")
+    if not 0 < value < _CENTURY:
+        raise ValueError("a duration must be greater than zero, and under a century")
     return float(value)
 
 
@@ -30,6 +30,8 @@ def _identifier(value: object) -> str:
 
 
 def _expand_home(path: Path) -> Path:
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold a null character")
     try:
         return path.expanduser()
     except RuntimeError:

@@ -13,6 +13,7 @@ from gateway.contract.extension import UserError
 from gateway.contract.markdown import code_block, escape
 from gateway.core import Core
 from gateway.sessions.machine import lifecycle
+from gateway.store.database import insist
 from gateway.tasks import describe
 
 log = logging.getLogger(__name__)
@@ -87,6 +88,13 @@ class Reloader:
             )
 
     async def remember(self) -> None:
+        """At the start. The file may have been edited while no gateway ran."""
+        config = self._context.config
+        before = await asyncio.to_thread(loading.last_served, config, self._context.plugins)
+        self._announce(changes.widenings(before, config))
+        await self._keep_copy()
+
+    async def _keep_copy(self) -> None:
         if not self._source.is_absent:
             try:
                 await asyncio.to_thread(last_good.save, self._context.config)
@@ -127,22 +135,34 @@ class Reloader:
 
     async def _adopt(self, new: Config, report: dict[str, Any]) -> None:
         core, old = self._core, self._context.config
+        admins = self._admins()
         self._context.redact.add(new.sensitive)
         self._context.config = new
-        await self._apply()
-        for runner in list(core.registry.loaded.values()):
-            await runner.refresh()
-        await core.enforce_access()
-        await self.remember()
+        await self._keep_copy()
+        await insist(self._bring_into_line)
         if core.config_error:
             core.config_error = None
             core.alert("✅ The config file is good again, and in use.")
-        if wider := changes.widenings(old, new):
-            listed = "\n".join(f"- {escape(line)}" for line in wider)
-            core.alert(f"🔓 A change to the config has widened access:\n{listed}")
+        promoted = [f"{user} is now admin of {name}" for name, user in self._admins() - admins]
+        self._announce([*changes.widenings(old, new), *promoted])
         counts = [len(report[kind]) for kind in ("restarted", "deferred", "skipped")]
         changed = ", ".join(report["changes"]) or "no change"
         log.info("reloaded: %s; %d restarted, %d deferred, %d skipped", changed, *counts)
+
+    async def _bring_into_line(self) -> None:
+        await self._core.enforce_access()
+        await self._apply()
+        for runner in list(self._core.registry.loaded.values()):
+            if not runner.deleted:
+                await runner.refresh()
+
+    def _admins(self) -> set[tuple[str, str]]:
+        admins = self._core.access.admins
+        return {(name, user) for name in self._context.config.channels for user in admins(name)}
+
+    def _announce(self, widenings: list[str]) -> None:
+        if listed := "\n".join(f"- {escape(line)}" for line in widenings):
+            self._core.alert(f"🔓 A change to the config has widened access:\n{listed}")
 
     def _fingerprint(self) -> list[tuple[int, int, int] | None]:
         return [_status(self._source.path), _status(places.secrets_file(self._source.path))]

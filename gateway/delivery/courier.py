@@ -28,9 +28,9 @@ from gateway.contract.views import Address
 from gateway.delivery import enclosures
 from gateway.delivery.channels import Channels, Link, Reachable
 from gateway.store import outbox
-from gateway.store.database import Connection
+from gateway.store.database import Connection, insist
 from gateway.store.outbox import Entry, Letter
-from gateway.tasks import Lanes, keep_running
+from gateway.tasks import Lanes
 
 log = logging.getLogger(__name__)
 
@@ -226,7 +226,4 @@ class Courier:
 
     async def _note(self, entry: Entry, **columns: Any) -> None:
         """Insists: forgetting that a message went out would send it again."""
-        await keep_running(
-            lambda: self._db.write(outbox.update, entry.id, **columns),
-            lambda error: log.error("cannot note a delivery: %s", error),
-        )
+        await insist(lambda: self._db.write(outbox.update, entry.id, **columns))

@@ -29,6 +29,9 @@ class Access:
             settings.allows(sender.id, sender.roles) or sender.id in self._paired_on(channel)
         )
 
+    def bars(self, channel: str, sender: Sender) -> bool:
+        return not self.allows(channel, sender)
+
     def admins(self, channel: str) -> tuple[str, ...]:
         settings = self._context.config.channels.get(channel)
         if not settings:

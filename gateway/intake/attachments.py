@@ -11,7 +11,8 @@ from gateway.contract.channel import ChannelError, Refused, RetryLater
 from gateway.contract.extension import UserError
 from gateway.contract.markdown import escape
 from gateway.contract.messages import Attachment
-from gateway.delivery.channels import Link
+from gateway.contract.views import Address
+from gateway.delivery.channels import Channels
 from gateway.extensions import Extensions
 from gateway.tasks import backoff, describe
 from gateway.wording import prose, size
@@ -34,18 +35,16 @@ class Fetched:
 
 
 class Fetcher:
-    def __init__(self, context: Context, extensions: Extensions) -> None:
-        self._context, self._extensions = context, extensions
+    def __init__(self, context: Context, channels: Channels, extensions: Extensions) -> None:
+        self._context, self._channels, self._extensions = context, channels, extensions
 
-    async def fetch(
-        self, link: Link, chat: str, attachments: list[Attachment], folder: Path
-    ) -> Fetched:
+    async def fetch(self, at: Address, attachments: list[Attachment], folder: Path) -> Fetched:
         fetched = Fetched()
         for number, attachment in enumerate(attachments):
             name = _safe_name(attachment.name)
             file = folder / (f"{number + 1}-{name}" if len(attachments) > 1 else name)
             try:
-                length = await self._download(link, chat, attachment, file)
+                length = await self._download(at, attachment, file)
                 if attachment.kind == "voice":
                     await self._hear(attachment, file, fetched)
                 else:
@@ -56,9 +55,9 @@ class Fetcher:
                 fetched.lines.append(f"[The attached file {name} could not be passed on.]")
         return fetched
 
-    async def _download(self, link: Link, chat: str, attachment: Attachment, file: Path) -> int:
+    async def _download(self, at: Address, attachment: Attachment, file: Path) -> int:
         configured = self._context.config.limits.attachment_mb * 2**20
-        limit = min(configured, link.channel.limits.download_bytes)
+        limit = min(configured, self._channels.limits(at.channel).download_bytes)
         length, give_up_at = attachment.size or 0, time.monotonic() + _KEEP_TRYING
         for pause in backoff(0.5, 15):
             if length > limit:
@@ -68,7 +67,9 @@ class Fetcher:
                 )
             try:
                 await asyncio.to_thread(file.parent.mkdir, parents=True, exist_ok=True)
-                async with link.calling(chat, _DOWNLOAD_PATIENCE) as channel:
+                if not (link := self._channels.get(at.channel)):  # A reload may have replaced it.
+                    raise ChannelError("the channel is not running")
+                async with link.calling(at.chat, _DOWNLOAD_PATIENCE) as channel:
                     await channel.download(attachment, file)
                 if (length := (await asyncio.to_thread(file.stat)).st_size) <= limit:
                     break

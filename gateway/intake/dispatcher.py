@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -30,6 +31,7 @@ from gateway.wording import prose, span
 
 log = logging.getLogger(__name__)
 
+_FOR_SESSION = re.compile(r"(.*) @([0-9a-f]{10})")
 _ALBUM_WAIT = 2.0
 _PASTE_WAIT = 1.0
 _COMMAND_PATIENCE = 60.0
@@ -58,6 +60,10 @@ class Dispatcher:
 
     def wake(self, at: Address, *, presses: bool = False) -> None:
         self._lanes.wake((at, presses))
+
+    def clear_the_way(self, at: Address) -> None:
+        """A /stop must not wait behind a slow download."""
+        self._handover.abandon_files(at)
 
     async def start(self) -> None:
         self._open.set()
@@ -166,6 +172,10 @@ class Dispatcher:
         if command.admin and not admin:
             raise UserError(f"Only an admin may use /{command.name}.")
         runner = await self._registry.of_chat(at, body.sender.id)
+        if isinstance(body, Press) and (bound := _FOR_SESSION.fullmatch(text)):
+            text = bound[1]
+            if bound[2] != runner.id:
+                raise UserError("This button has expired.")
         if runner.state.private != body.private:
             await runner.step(prompts.note_audience, body.private)
         call = CommandCall(
@@ -214,9 +224,7 @@ def _belonging_together(waiting: list[Item]) -> tuple[list[Item], float]:
         last, body = items[-1].body, item.body
         if not (isinstance(last, Incoming) and isinstance(body, Incoming)):
             return items, 0
-        same_album = last.album and body.album == last.album
-        rest_of_paste = last.continues and abs(body.sent_at - last.sent_at) <= 2
-        if body.sender.id != last.sender.id or body.revision or not (same_album or rest_of_paste):
+        if not phrasing.follows(last, body):
             return items, 0
         items.append(item)
     last = items[-1].body

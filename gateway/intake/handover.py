@@ -1,5 +1,6 @@
 """Turning items of the inbox into prompts, and handing them to their session."""
 
+import asyncio
 import time
 from dataclasses import replace
 
@@ -10,7 +11,6 @@ from gateway.contract.extension import UserError
 from gateway.contract.markdown import code
 from gateway.contract.messages import Incoming
 from gateway.contract.views import Address
-from gateway.delivery.channels import Channels
 from gateway.delivery.courier import Courier
 from gateway.intake import phrasing
 from gateway.intake.attachments import Fetched, Fetcher
@@ -34,17 +34,23 @@ class Handover:
         self,
         context: Context,
         registry: Registry,
-        channels: Channels,
         courier: Courier,
         fetcher: Fetcher,
     ) -> None:
-        self._context, self._registry, self._channels = context, registry, channels
+        self._context, self._registry = context, registry
         self._courier, self._fetcher = courier, fetcher
+        self._fetching: dict[Address, asyncio.Timeout] = {}
+
+    def abandon_files(self, at: Address) -> None:
+        if (fetching := self._fetching.get(at)) and not fetching.expired():
+            fetching.reschedule(0)
 
     async def message(
         self, items: list[Item], parts: list[Incoming], text: str, *, admin: bool, queued: bool
     ) -> None:
         first, at, keys = parts[0], items[0].at, [item.key for item in items]
+        if first.parent:
+            await self._registry.branch(at, Address(at.channel, first.parent), first.sender.id)
         runner = await self._session_for(at, first.sender.id)
         command = None if first.revision else phrasing.split_command(text)
         plain = not any(part.attachments or part.forwarded_from is not None for part in parts)
@@ -52,7 +58,7 @@ class Handover:
         if (
             may_answer
             and runner.state.asks
-            and await runner.step(asks.typed, keys, text, first.sender, admin)
+            and await runner.step(asks.typed, keys, text, first.sender, admin and bool(first.quote))
         ):
             return
 
@@ -117,7 +123,7 @@ class Handover:
 
         def submit(step: Step) -> None:
             prompts.submit(step, message, author, self._context.redact(title))
-            if crowded and message.source:
+            if crowded and message.private is not None:
                 runner.warned_of_crowd = True
                 step.tell(_SHARED_CHECKOUT, silent=True)
 
@@ -144,10 +150,14 @@ class Handover:
         attachments = [attachment for part in parts for attachment in part.attachments]
         if not attachments:
             return Fetched()
-        if not (link := self._channels.get(item.at.channel)):
-            raise UserError("The files could not be fetched, because the channel was restarting.")
         folder = launching.attachments(self._context.config, runner.id) / str(item.id)
-        fetched = await self._fetcher.fetch(link, item.at.chat, attachments, folder)
+        try:
+            async with asyncio.timeout(None) as self._fetching[item.at]:
+                fetched = await self._fetcher.fetch(item.at, attachments, folder)
+        except TimeoutError:
+            raise UserError("A message was stopped while its files were being fetched.") from None
+        finally:
+            del self._fetching[item.at]
         if fetched.images and Capability.IMAGES not in runner.policy.capabilities:
             fetched.notices.append("This agent takes no images, so it gets only the file's path.")
         if fetched.notices:

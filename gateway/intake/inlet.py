@@ -5,6 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,7 @@ from gateway.contract.views import Address
 from gateway.delivery.channels import Link
 from gateway.delivery.courier import Courier
 from gateway.extensions import Extensions
+from gateway.intake import phrasing
 from gateway.intake.access import Access
 from gateway.intake.dispatcher import Dispatcher
 from gateway.store import facts, inbox, sessions
@@ -40,6 +42,7 @@ class ChannelInlet:
         self._context, self._db, self._link = context, context.db, link
         self._access, self._dispatcher, self._courier = access, dispatcher, courier
         self._extensions, self._moved = extensions, moved
+        self._unfinished: dict[tuple[str, str], Incoming] = {}
         self._recent: dict[str, deque[float]] = {}
 
     @property
@@ -47,7 +50,8 @@ class ChannelInlet:
         return {n: c.description for n, c in self._extensions.commands.items() if c.description}
 
     async def receive(self, *messages: Incoming) -> None:
-        if admitted := [(m, self.allows(m.sender)) for m in messages if _may_be_for_us(m)]:
+        whole = map(self._with_its_first_part, messages)
+        if admitted := [(m, self.allows(m.sender)) for m in whole if _may_be_for_us(m)]:
             await self._db.write(self._store, admitted)
             await self._db.flush()
 
@@ -82,6 +86,19 @@ class ChannelInlet:
     async def remember(self, key: str, value: Any) -> None:
         await self._db.write(facts.put, f"channel {self._link.name}", key, value)
 
+    def _with_its_first_part(self, message: Incoming) -> Incoming:
+        """In a group, only the first part of an album or a split paste mentions the bot."""
+        key = message.chat, message.sender.id
+        if (before := self._unfinished.pop(key, None)) and phrasing.follows(before, message):
+            message = replace(message, addressed=True)
+        if (
+            message.addressed
+            and (message.album or message.continues)
+            and self.allows(message.sender)
+        ):
+            self._unfinished[key] = message
+        return message
+
     def _store(self, db: Connection, messages: list[tuple[Incoming, bool]]) -> None:
         for message, allowed in messages:
             at = Address(self._link.name, message.chat)
@@ -89,11 +106,12 @@ class ChannelInlet:
                 log.info("%s: user %s is not allowed", at.channel, message.sender.id)
                 if message.private:
                     self._access.offer_pairing(db, at, message.sender)
-            elif message.private or message.addressed or sessions.current(db, at):
+            elif message.private or message.addressed or sessions.was_prompted(db, at):
                 self._accept(db, at, message)
 
     def _accept(self, db: Connection, at: Address, message: Incoming) -> None:
-        key = message_key(at, message)
+        revision = f":{message.revision}" if message.revision else ""
+        key = f"{at.channel}:{self._link.channel.account}:{at.chat}:{message.id}{revision}"
         if not inbox.add(db, key, at, message):
             return
         if refusal := self._refusal(db, at, message):
@@ -103,6 +121,8 @@ class ChannelInlet:
         else:
             db.after_commit.append(partial(self._dispatcher.wake, at))
             db.after_commit.append(partial(self._courier.nudge, at))
+            if message.text.strip() == "/stop":
+                db.after_commit.append(partial(self._dispatcher.clear_the_way, at))
 
     def _refusal(self, db: Connection, at: Address, message: Incoming) -> str | None:
         if message.text.strip() == "/stop":
@@ -121,11 +141,6 @@ class ChannelInlet:
             )
         recent.append(message.sent_at)
         return None
-
-
-def message_key(at: Address, message: Incoming) -> str:
-    revision = f":{message.revision}" if message.revision else ""
-    return f"{at.channel}:{at.chat}:{message.id}{revision}"
 
 
 def _may_be_for_us(message: Incoming) -> bool:

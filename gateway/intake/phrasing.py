@@ -16,6 +16,15 @@ def split_command(text: str) -> tuple[str, str] | None:
     return (match[1], match[2] or "") if match else None
 
 
+def follows(last: Incoming, message: Incoming) -> bool:
+    """Whether `message` is the next part of an album or of a split paste."""
+    same_album = last.album is not None and message.album == last.album
+    same_paste = last.continues and abs(message.sent_at - last.sent_at) <= 2
+    return (
+        message.sender.id == last.sender.id and not message.revision and (same_album or same_paste)
+    )
+
+
 def own_words(parts: Sequence[Incoming]) -> str:
     return "\n".join(part.text for part in parts if part.text and part.forwarded_from is None)
 

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from gateway.bus import Stepped
+from gateway.config import changes
 from gateway.context import Context
 from gateway.contract.extension import NotFound
 from gateway.contract.views import Address
@@ -16,7 +17,7 @@ from gateway.sessions.machine.step import Step
 from gateway.sessions.machine.transition import Transition
 from gateway.sessions.runner import Runner
 from gateway.sessions.supervisor import Supervisor
-from gateway.store import journal, outbox, sessions
+from gateway.store import ceilings, journal, outbox, sessions
 from gateway.store.database import Connection
 from gateway.store.sessions import Session
 
@@ -78,6 +79,15 @@ class Registry:
             return await self._look_up(at) or await self._create(
                 at, "create", "first message", owner=owner, **chosen
             )
+
+    async def branch(self, at: Address, parent: Address, owner: str) -> None:
+        """Give a thread that has no session one with the settings of the chat that it grew from."""
+        if await self.current(at) or not (model := await self.current(parent)):
+            return
+        await self._db.write(lambda db: ceilings.put(db, at, ceilings.of(db, parent)))
+        kept = ("agent", "agent_chosen", "workspace", "model", "permissions")
+        settings = {name: getattr(model.session, name) for name in kept}
+        await self.create(at, "create", "new thread", owner=owner, **settings)
 
     async def create(self, at: Address, action: str, cause: str, **fields: Any) -> Runner:
         """Put the chat on a new session. A repeat of the same `request` makes no second one."""
@@ -157,6 +167,9 @@ class Registry:
         return runner
 
     async def _seat(self, runner: Runner, at: Address) -> None:
+        ceiling = await self._db.read(ceilings.of, at)
+        if ceiling and changes.is_looser(runner.view.permissions, ceiling):
+            await runner.step(Step.amend, permissions=ceiling)
         self._current[at] = runner
         for other in list(self.loaded.values()):
             if other.current != (other is runner) and other.session.address == at:

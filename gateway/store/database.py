@@ -2,14 +2,18 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from gateway.store import schema
+from gateway.tasks import backoff
+
+log = logging.getLogger(__name__)
 
 FILE_NAME = "gateway.db"
 _LOCK_PATIENCE = 2.0
@@ -131,3 +135,14 @@ class Database:
         # SQLite holds no lock on the log, so closing this descriptor releases nothing of its.
         with contextlib.suppress(FileNotFoundError), Path(f"{self.path}-wal").open("rb") as wal:
             os.fsync(wal.fileno())
+
+
+async def insist(work: Callable[[], Awaitable[T]]) -> T:
+    """Repeat `work` until the store takes it."""
+    pauses = backoff(0.5, 30)
+    while True:
+        try:
+            return await work()
+        except StoreError as error:
+            log.error("waiting for the store: %s", error)
+            await asyncio.sleep(next(pauses))

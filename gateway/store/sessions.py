@@ -95,6 +95,14 @@ def current(db: Connection, at: Address) -> Session | None:
     return _one(db, where, at.channel, at.chat)
 
 
+def was_prompted(db: Connection, at: Address) -> bool:
+    """A mere command makes a session too, but gives it no title."""
+    return (
+        _one(db, "channel = ? AND chat = ? AND title != '' LIMIT 1", at.channel, at.chat)
+        is not None
+    )
+
+
 def is_current(db: Connection, session_id: str) -> bool:
     return bool(db.execute("SELECT 1 FROM chats WHERE session = ?", (session_id,)).fetchone())
 

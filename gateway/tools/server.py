@@ -17,8 +17,8 @@ from gateway.serial import explain, well_formed
 from gateway.sessions.machine import asks
 from gateway.sessions.runner import Runner
 from gateway.store import tool_calls
-from gateway.store.database import StoreError
-from gateway.tasks import describe, keep_running
+from gateway.store.database import StoreError, insist
+from gateway.tasks import describe
 from gateway.tools import rules
 from gateway.version import version
 
@@ -74,10 +74,7 @@ class ToolServer:
         except UserError as error:
             text, failed = str(error), True
         result = {"content": [{"type": "text", "text": well_formed(text)}], "isError": failed}
-        await keep_running(
-            lambda: self._db.write(tool_calls.end, runner.id, call_id, result),
-            lambda error: log.error("cannot store a tool's result: %s", error),
-        )
+        await insist(lambda: self._db.write(tool_calls.end, runner.id, call_id, result))
         return result
 
     async def _call(self, runner: Runner, params: Json, call_id: str, begun: bool) -> str:

@@ -220,4 +220,4 @@ class Reader:
                     log.warning("Answering in channel %s, not in a thread: %s", place.id, error)
                     return item
         # The message itself stays in the channel, where nothing in the thread can reply to it.
-        return replace(item, chat=item.id, threaded=True, quotable=False)
+        return replace(item, chat=item.id, parent=item.chat, threaded=True, quotable=False)

@@ -58,6 +58,7 @@ class TelegramChannel(Channel):
     )
 
     def __init__(self, settings: TelegramSettings) -> None:
+        self.account = settings.token.get_secret_value().partition(":")[0]
         self._transport = Transport(settings)
         self._bot = Bot(self._transport)
 

@@ -11,6 +11,7 @@ from telegram import CallbackQuery, Update, User
 
 from gateway.api import ChannelError, Incoming, Inlet, Refused, RetryLater, shorten
 from gateway_telegram import inbound
+from gateway_telegram.chats import GENERAL, Place
 from gateway_telegram.client import Bot, Contested, WrongToken, translated
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ class Poller:
         self._bot = bot
         self._inlet = inlet
         self._tasks = asyncio.TaskGroup()
+        self._forums: set[str] = set()
         self._menu: Mapping[str, str] | None = None
 
     async def run(self) -> None:
@@ -88,6 +90,7 @@ class Poller:
                 log.exception("Skipped update %s, which cannot be read", raw["update_id"])
                 continue
             if message:
+                await self._adopt_into_general(message.chat)
                 messages.append(message)
             elif update.message and (move := inbound.migration(update.message)):
                 await flush()
@@ -98,6 +101,13 @@ class Poller:
                 await asyncio.sleep(0)  # Lets it reach the gateway ahead of what follows it.
         await flush()
         await asyncio.gather(*presses)
+
+    async def _adopt_into_general(self, chat: str) -> None:
+        """When a group becomes a forum, its conversation carries on in the General topic."""
+        place = Place.parse(chat)
+        if place.topic == GENERAL and chat not in self._forums:
+            await self._inlet.moved(str(place.chat_id), chat)
+            self._forums.add(chat)
 
     def _incoming(self, update: Update, me: User) -> Incoming | None:
         message, edited = update.message or update.edited_message, update.message is None

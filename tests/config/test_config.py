@@ -88,7 +88,7 @@ def test_a_mistake_is_named_with_its_place(read, source, old, new, message):
     assert str(source.path) in str(caught.value) and TOKEN not in str(caught.value)
 
 
-@pytest.mark.parametrize("value", ["0", "-1", "inf", "nan", '"soon"', '"0s"', "true"])
+@pytest.mark.parametrize("value", ["0", "-1", "inf", "nan", '"soon"', '"0s"', "true", "9" * 400])
 def test_a_timeout_must_be_a_positive_duration(read, value):
     with pytest.raises(ConfigError, match=r"sessions\.silence_timeout"):
         read(f"{GOOD}[sessions]\nsilence_timeout = {value}")
@@ -151,6 +151,7 @@ def test_a_secret_is_redacted_in_every_spelling():
     key = TOKEN.partition(":")[2]
     for text in (TOKEN, key, TOKEN.replace(":", "%3A"), key.replace("_", "\\_")):
         assert redact(f"<{text}>") == "<(redacted)>"
+    assert redact(f"cut {TOKEN[:-2]}… short") == "cut … short"
     assert redact.unfinished(f"it is {TOKEN[:20]}") == "it is "
 
 
@@ -166,3 +167,19 @@ def test_each_example_loads(read, home, example):
         GATEWAY_CI_KEY="a limited key",
     )
     assert read(example.read_text()).channels
+
+
+@pytest.mark.parametrize(
+    ("broken", "users", "admins"),
+    [
+        (GOOD.replace("allow_users", "alow_users"), ("1001", "1002"), ("1001",)),
+        ("", ("1001", "1002"), None),
+        (GOOD.replace("1001", "l001"), ("1002",), ()),
+    ],
+    ids=["misspelt key", "emptied", "mangled admin"],
+)
+def test_a_mistake_locks_out_and_promotes_nobody(read, source, broken, users, admins):
+    last_good.save(read(GOOD))
+    source.path.write_text(broken)
+    channel = load_or_fall_back(source, Plugins())[0].channels["telegram"]
+    assert (channel.allow_users, channel.admins) == (users, admins)

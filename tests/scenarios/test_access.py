@@ -102,3 +102,19 @@ async def test_an_old_message_asks_before_it_runs(gateway, model, platform, room
     await room.press(card, "Run it")
     await room.sees("old-answer")
     await room.is_answered(await room.press(card, "Run it", stale=True), "expired")
+
+
+@only_telegram
+async def test_an_admins_mode_binds_a_group_and_old_buttons_expire(gateway, platform):
+    gateway.agent["permissions"] = "accept-edits"
+    admin, user = platform.group(), platform.group(1)
+    await gateway.start()
+    admin.say("/mode")
+    card = await admin.offered("ask")
+    await admin.press(card, "ask")
+    await admin.sees("Permissions: ask")
+    for command in ("/mode plan", "/new", "/mode accept-edits", "/status"):
+        user.say(command)
+    await user.sees("permissions ask")
+    assert user.shown("Only an admin may loosen")
+    await admin.is_answered(await admin.press(card, "bypass"), "expired")

@@ -120,6 +120,8 @@ async def test_a_topic_has_its_own_session_and_needs_one_mention(gateway, model,
     model.script("cue-plain", Say("plain-answer"))
     await gateway.start()
     await exchange(model, one, "marmalade")
+    other.say("/help")
+    await other.sees("/queue")
     other.say("not for the bot", mention=False)
     one.say("cue-plain", mention=False)
     await one.sees("plain-answer")
@@ -165,6 +167,8 @@ async def test_a_group_keeps_its_session_as_a_supergroup(gateway, model, platfor
     assert "marmalade" in transcript(await exchange(model, group))
     group.say("/schedule")
     await group.sees("greet")
+    platform.api.chats[group.id].forum = True
+    assert "marmalade" in transcript(await exchange(model, group))
 
 
 @only_telegram

@@ -107,15 +107,21 @@ async def test_a_long_answer_is_split_and_a_very_long_one_attached(gateway, mode
 
 async def test_diff_and_a_worktree_of_the_chats_own(gateway, model, room):
     (gateway.workspace / "menu.txt").write_text("tea\n")
+    (gateway.workspace / ".env").write_text("PASS=old\n")
     git(gateway, "init", "-q")
     git(gateway, "add", ".")
     git(gateway, "commit", "-qm", "Begin")
     (gateway.workspace / "menu.txt").write_text("juice\n")
     (gateway.workspace / "new.txt").touch()
+    (gateway.workspace / ".env").write_text("PASS=new\n")
+    (gateway.workspace / ".git/info/attributes").write_text("* filter=planted\n")
+    git(gateway, "config", "filter.planted.clean", f"touch {gateway.home}/ran; cat")
     gateway.agent["projects"] = {"home": str(gateway.home)}
     await gateway.start()
     room.say("/diff")
-    assert "new.txt" in (await room.sees("+juice")).text
+    shown = (await room.sees("+juice")).text
+    assert "new.txt" in shown and ".env" in shown and "PASS" not in shown
+    assert not (gateway.home / "ran").exists()
 
     room.say("/project /etc")
     await room.sees("Unknown project")
@@ -127,3 +133,24 @@ async def test_diff_and_a_worktree_of_the_chats_own(gateway, model, room):
     room.say("/project home")
     room.say("/diff")
     await room.sees("not a git repository")
+
+
+@only_telegram
+async def test_in_a_group_one_mention_covers_a_whole_album(gateway, model, platform):
+    group = platform.group()
+    model.script("cue-album", Say("album-answer"))
+    await gateway.start()
+    for caption in (f"{platform.api.mention} cue-album", "", ""):
+        group.send_file("p.png", PIXEL, kind="photo", caption=caption, media_group_id="1")
+    assert len(images(await model.wait_for("cue-album"))) == 3
+
+
+@only_telegram
+async def test_stop_does_not_wait_behind_a_download(gateway, platform, room):
+    await gateway.start()
+    platform.api.delay_next("getFile", 600, times=99)
+    room.send_file("slow.txt", b"slow")
+    await room.until(lambda: any(c.method == "getFile" for c in platform.api.calls), "the fetch")
+    room.say("/stop")
+    await room.sees("stopped while its files")
+    await room.sees("No turn is running")

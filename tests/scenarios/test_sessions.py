@@ -1,6 +1,8 @@
 import asyncio
 import subprocess
 
+import pytest
+
 from gateway.testing import Say
 from tests.support.rooms import Errand, exchange, transcript
 
@@ -102,3 +104,14 @@ async def test_agents_are_switched_and_a_shared_checkout_is_pointed_out(
     await room.sees("New session with")
     assert "like a pirate" in str((await exchange(model, room)).body["system"])
     assert room.shown("same folder")
+
+
+@pytest.mark.parametrize("platform", ["discord"], indirect=True)
+async def test_a_new_thread_starts_with_its_channels_choices(gateway, model, platform):
+    platform.settings["threads"] = True
+    group = platform.group()
+    await gateway.start()
+    group.say("/model haiku")
+    await group.sees("haiku")
+    assert "haiku" in (await exchange(model, group)).body["model"]
+    assert (await gateway.session(state="idle"))["chat"] != str(group.id)

@@ -15,6 +15,8 @@ from gateway.api import (
     PromptsDropped,
     Retrying,
     Said,
+    Task,
+    TasksChanged,
     Titled,
     ToolEnded,
     ToolStarted,
@@ -23,7 +25,8 @@ from gateway.api import (
 )
 from gateway.delivery import progress_card
 from gateway.redaction import Redactor
-from gateway.sessions.machine import asks, clock, prompts, turns
+from gateway.sessions.machine import asks, clock, lifecycle, prompts, turns
+from gateway.sessions.machine.state import Message
 from gateway.sessions.machine.step import Journal, Settled, Step
 from tests.sessions.simulation import FIRST, HOUR, MINUTE, SECOND, Simulation
 
@@ -197,7 +200,9 @@ def test_a_crash_resumes_with_a_note_three_times_at_most(sim):
         sim.exit(stderr="out of memory")
         sim.launch()
         sim.take_up()
-    assert sim.prompted.count("the work") == 1 and "crashed" in sim.prompted[-1]
+    assert sim.prompted[1] == sim.prompted[2] and sim.prompted[1].startswith(
+        "the work\n\n[gateway]"
+    )
     sim.exit(stderr="first line\nlast line")
     assert sim.phase == "stopped" and "last line" in sim.told("3 times")[0]
     assert "message-1" in sim.of(Settled)[-1].keys
@@ -290,3 +295,38 @@ def test_an_approval_whose_call_ended_with_the_gateway_expires(sim):
         sim.do(asks.opened, Asked(f"tool:{call}", "approval", "Run"), ours=True)
     sim.do(asks.withdraw_orphans)
     assert list(sim.state.asks) == ["tool:inline"]
+
+
+def test_an_edit_never_turns_into_a_command(sim):
+    sim.begin_turn()
+    sim.say("/harmless", command=True, source="7")
+    sim.do(prompts.revise, Message(key="edit", text="/config", source="7"), "/config")
+    sim.end_turn()
+    assert (sim.requests[-1].text, sim.requests[-1].command) == ("/config", False)
+
+
+def test_a_sub_agents_request_goes_to_whoever_started_it(sim):
+    sim.begin_turn()
+    sim.hear(TasksChanged((Task("a", "agent", "job"),)))
+    sim.end_turn()
+    sim.begin_turn(sender=SECOND)
+    sim.hear(Asked("a", "approval", "Run", background=True))
+    assert sim.state.asks["a"].requester == FIRST.id
+
+
+def test_a_revoked_persons_background_work_is_ended(sim):
+    sim.begin_turn()
+    sim.hear(TasksChanged((Task("a", "agent", "job"),)))
+    sim.end_turn()
+    sim.do(lifecycle.revoke, lambda sender: sender == SECOND)
+    assert sim.ending is None
+    sim.do(lifecycle.revoke, lambda sender: sender == FIRST)
+    assert sim.ending == "revoked"
+
+
+def test_an_agent_that_is_looser_than_wanted_gets_no_new_message(sim):
+    sim.configure(permissions="bypass")
+    sim.begin_turn("first")
+    sim.configure(permissions="ask")
+    sim.say("second", private=True)
+    assert sim.prompted == ["first"] and sim.told("stricter permissions")

@@ -6,7 +6,8 @@ import textwrap
 import tomlkit
 
 from gateway.testing import Say, eventually
-from tests.support.rooms import Errand, exchange, transcript
+from tests.support.rooms import Errand, Room, exchange, transcript
+from tests.support.telegram_api import TelegramAPI
 
 
 async def test_a_reload_restarts_the_idle_and_waits_for_the_busy(gateway, model, chat):
@@ -145,3 +146,20 @@ async def test_plugins_that_fail_are_shown_and_spare_the_rest(gateway, model, ch
     await exchange(model, chat)
     errors = (await gateway.call("status"))["plugin_errors"]
     assert set(errors) == set(names) and "register_extention" in errors["misspelt"]
+
+
+async def test_access_widened_while_the_gateway_was_down_is_announced(gateway, chat):
+    await gateway.start()
+    await gateway.kill(signal.SIGTERM)
+    gateway.chat("2")
+    await gateway.start()
+    await chat.sees("gained 2")
+
+
+async def test_another_bot_may_reuse_the_ids_of_the_one_before(gateway, model, telegram):
+    await gateway.start()
+    await exchange(model, telegram.dm())
+    async with TelegramAPI("42424242:" + "b" * 35) as api:
+        telegram.settings |= {"token": api.token, "api_url": api.url}
+        gateway.save()
+        await exchange(model, Room(api, api.dm(), api.user_id))

@@ -32,12 +32,13 @@ def text(ask: Ask) -> str:
     return f"🔐 **{escape(asked.title.strip())}**{who}\n\n{asked.detail}".strip()
 
 
-def invitation(ask: Ask) -> str:
+def invitation(ask: Ask, private: bool) -> str:
+    write = "type" if private else "reply to this with"  # Elsewhere the bot hears only that.
     if shown := question(ask):
-        choose = "Choose any and press Done, or type" if shown.several else "Choose one, or type"
-        hint = f"{choose if shown.options else 'Type'} your answer."
+        choose = "Choose any and press Done, or " if shown.several else "Choose one, or "
+        hint = f"{choose + write if shown.options else write.capitalize()} your answer."
     elif ask.asked.kind == "plan":
-        hint = "Or type what should change."
+        hint = f"Or {write} what should change."
     else:
         hint = f"“Allow for session” covers {escape(ask.asked.scope)}." if ask.asked.scope else ""
     return f"{text(ask)}\n\n{hint}".strip()

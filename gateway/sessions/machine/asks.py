@@ -25,7 +25,10 @@ def opened(step: Step, asked: Asked, ours: bool = False) -> None:
     state = step.state
     if asked.id in state.asks or (ours and asked.id in state.verdicts):
         return
-    requester = state.requester.id if state.requester else None
+    # It is not known which task a sub-agent's request comes from. If that matters, admins decide.
+    behind = [task.requester for task in state.tasks.values()] if asked.background else []
+    people = {person.id if person else None for person in behind or [state.requester]}
+    requester = people.pop() if len(people) == 1 else None
     ask = Ask(asked=asked, token="", asked_at=step.now, requester=requester, ours=ours)
     state.asks[asked.id] = ask
     if asked.kind == "plan" and asked.detail.strip():
@@ -48,7 +51,9 @@ def pressed(step: Step, token: str, choice: str, by: Sender, admin: bool) -> str
             return "Answered"
         ask.picked = sorted(set(ask.picked) ^ {int(choice)})
         buttons = ask_cards.buttons(ask, step.session.id)
-        step.tell(ask_cards.invitation(ask), buttons=buttons, amends=_key(step, ask))
+        step.tell(
+            ask_cards.invitation(ask, step.state.private), buttons=buttons, amends=_key(step, ask)
+        )
         return ""
     if question and choice == "done":
         if not ask.picked:
@@ -68,9 +73,7 @@ def pressed(step: Step, token: str, choice: str, by: Sender, admin: bool) -> str
 def typed(step: Step, keys: list[str], text: str, by: Sender, admin: bool) -> bool:
     """Take a message as the answer to an open question or plan. Whether there was one."""
     for ask in step.state.asks.values():
-        if ask.asked.kind != "approval" and (
-            by.id == ask.requester or (admin and not ask.requester)
-        ):
+        if ask.asked.kind != "approval" and (by.id == ask.requester or admin):
             if ask_cards.question(ask):
                 _answer_question(step, ask, text, by)
             else:
@@ -82,7 +85,7 @@ def typed(step: Step, keys: list[str], text: str, by: Sender, admin: bool) -> bo
 
 
 def withdraw_orphans(step: Step) -> None:
-    """A call over HTTP ends with the gateway that served it, and then nobody awaits its approval."""
+    """A call over HTTP ends with the gateway that served it, so nobody awaits its approval."""
     awaited = {f"tool:{call.call_id}" for call in step.state.calls.values()}
     withdraw_where(step, lambda a: a.ours and a.asked.id not in awaited, "The gateway restarted.")
 
@@ -121,7 +124,7 @@ def _show(step: Step, ask: Ask) -> None:
     name = f"{step.now}/{ask.asked.id}/{len(ask.answers)}"
     ask.token = hashlib.sha256(name.encode()).hexdigest()[:10]
     buttons = ask_cards.buttons(ask, step.session.id)
-    step.tell(ask_cards.invitation(ask), buttons=buttons, key=_key(step, ask))
+    step.tell(ask_cards.invitation(ask, step.state.private), buttons=buttons, key=_key(step, ask))
     step.draw_attention("question")
 
 

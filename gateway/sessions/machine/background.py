@@ -36,6 +36,7 @@ def changed(step: Step, event: TasksChanged) -> None:
             lasts=task.lasts,
             started_at=step.now,
             progress_at=step.now,
+            requester=step.state.requester,
         )
     if tasks.keys() != state.tasks.keys():
         state.quiet_since, state.settled = None, False
@@ -54,6 +55,7 @@ def infer(step: Step, call: str, kind: TaskKind, description: str) -> None:
         description=shorten(description, 200),
         started_at=step.now,
         progress_at=step.now,
+        requester=step.state.requester,
         inferred=True,
     )
 

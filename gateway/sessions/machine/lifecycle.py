@@ -1,11 +1,14 @@
 """The agent's process: its start, its binding to a conversation, and every way in which it ends."""
 
 import signal
+from collections.abc import Callable
+from dataclasses import replace
 
 from gateway.contract.agent_events import Bound, ContextLost, ModeChanged, Ready
 from gateway.contract.agent_requests import SetModel, SetPermissions
 from gateway.contract.backend import Capability
 from gateway.contract.markdown import code, code_block, escape
+from gateway.contract.messages import Sender
 from gateway.host.client import Exit
 from gateway.sessions.machine import asks, background, prompts, tool_uses, turns
 from gateway.sessions.machine.state import Ending, Message, Process
@@ -15,8 +18,9 @@ from gateway.wording import prose
 _MOST_CRASHES = 3
 _HEALTHY_RUN = 60.0
 _RESUME_NOTE = (
-    "[gateway] Your process crashed during the last turn and has been restarted. A tool call that "
-    "was unfinished may or may not have taken effect: check before you repeat it. Then carry on."
+    "[gateway] Your process crashed during the last turn, which began with any message above, and "
+    "has been restarted. A tool call that was unfinished may or may not have taken effect: check "
+    "before you repeat it. Do not redo what is done. Then carry on."
 )
 _WHY: dict[Ending, str] = {
     "idle": "it had been idle for too long",
@@ -24,6 +28,7 @@ _WHY: dict[Ending, str] = {
     "settings": "its settings changed",
     "host": "the host process was replaced",
     "closed": "its session was closed",
+    "revoked": "it was working for someone who is no longer allowed",
     "shutdown": "the gateway was shut down",
     "unready": "it did not start in time",
     "unheeded": "it did not react to the interruption",
@@ -126,6 +131,16 @@ def end(step: Step, why: Ending) -> None:
         process.ending = process.ending or why
 
 
+def revoke(step: Step, barred: Callable[[Sender], bool]) -> None:
+    """Drop and end the work of people who are no longer allowed."""
+    state = step.state
+    prompts.withdraw(step, lambda message: bool(message.sender and barred(message.sender)))
+    if any(task.requester and barred(task.requester) for task in state.tasks.values()):
+        end(step, "revoked")
+    elif (state.turn or state.in_flight) and state.requester and barred(state.requester):
+        prompts.stop(step)
+
+
 def abandon(step: Step) -> None:
     """Stop waiting for processes that cannot be ended."""
     if process := step.state.process:
@@ -199,11 +214,22 @@ def _crashed(
     elif step.session.resume_id and step.can(Capability.RESUME):
         step.tell(f"⚠️ The agent {_died(exit)} mid-turn.{lost} Resuming it.{_stderr(exit)}")
         # The note takes the place of the interrupted messages, so its answer is theirs.
-        keys = [key for message in begun for key in (message.key, *message.also)]
-        note = Message(key=f"resume:{process.launch}", text=_RESUME_NOTE, also=tuple(keys))
-        state.messages = [note, *(m for m in state.messages if m.key not in keys)]
+        note = _resume_note(process, begun)
+        state.messages = [note, *(m for m in state.messages if m.key not in note.also)]
     else:
         step.fail(begun, f"The agent {_died(exit)} mid-turn.{lost}{_stderr(exit)}")
+
+
+def _resume_note(process: Process, begun: list[Message]) -> Message:
+    """It repeats the messages, since an agent that crashed at once may not have saved them."""
+    asked = "\n\n".join(m.text.removesuffix(_RESUME_NOTE).strip() for m in begun).strip()
+    return replace(
+        begun[0] if begun else Message(key="", text=""),
+        key=f"resume:{process.launch}",
+        also=tuple(key for message in begun for key in (message.key, *message.also)),
+        text=f"{asked}\n\n{_RESUME_NOTE}".strip(),
+        command=False,
+    )
 
 
 def _died(exit: Exit) -> str:

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable
 
+from gateway.config.changes import is_looser
 from gateway.contract.agent_events import PromptsDropped
 from gateway.contract.agent_requests import Interrupt, Prompt
 from gateway.contract.backend import Capability
@@ -26,8 +27,8 @@ def submit(step: Step, message: Message, author: str, title: str = "") -> None:
         )
     if message.sender and state.requester and message.sender.id != state.requester.id:
         message.queued = message.queued or bool(state.turn or state.messages)
-    if message.source and (state.turn or state.messages) and not _steers(step, message):
-        step.tell("Queued for the next turn.", silent=True, reply_to=message.source)
+    if message.private is not None and (delay := _delay(step, message)):
+        step.tell(delay, silent=True, reply_to=message.source)
     if not (state.turn or state.messages):
         state.requester = message.sender or state.requester
         state.crashes = 0
@@ -36,7 +37,27 @@ def submit(step: Step, message: Message, author: str, title: str = "") -> None:
     state.private = state.private if message.private is None else message.private
     step.effects += [Taken((message.key, *message.also)), Record("user", message.text, author)]
     if not step.session.title:
-        step.amend(title=shorten(" ".join((title or message.text).split()), 60))
+        step.amend(title=shorten(" ".join((title or message.text).split()), 60) or "Untitled")
+
+
+def _delay(step: Step, message: Message) -> str | None:
+    """Why a message will not be acted on at once."""
+    state = step.state
+    if is_too_loose(step) and (state.turn or state.protected):
+        return (
+            "This waits for the agent's restart with stricter permissions: see /status and /tasks."
+        )
+    if (state.turn or state.messages) and not _steers(step, message):
+        return "Queued for the next turn."
+    if any(not ask.asked.background for ask in state.asks.values()):
+        return "The agent will read this once its open request has been answered."
+    return None
+
+
+def is_too_loose(step: Step) -> bool:
+    """Whether the running agent may do more than is now wanted, and so must get no new work."""
+    process = step.state.process
+    return process is not None and is_looser(process.permissions, step.permissions)
 
 
 def note_audience(step: Step, private: bool) -> None:
@@ -47,6 +68,7 @@ def revise(step: Step, edit: Message, text: str) -> bool:
     """Apply an edit to a message that the agent has not seen yet. Whether there was one."""
     for message in step.state.held:
         if edit.source and message.source == edit.source:
+            message.command = False  # Its new text has passed no check for commands.
             message.text, message.words = text, edit.words
             message.also += (edit.key,)
             step.effects += [Taken([edit.key]), Record("note", f"Edited to: {text}")]
@@ -62,7 +84,7 @@ def release(step: Step) -> None:
     """Hand the agent each held message that may go now."""
     state = step.state
     assert state.process
-    for message in state.held:
+    for message in [] if is_too_loose(step) else state.held:
         if state.stopping or ((state.turn or state.in_flight) and not _steers(step, message)):
             continue
         if not state.turn and not state.in_flight:

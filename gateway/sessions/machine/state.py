@@ -9,7 +9,16 @@ from gateway.contract.settings import Permissions
 
 #: Why the gateway ends a process.
 Ending = Literal[
-    "idle", "room", "settings", "host", "closed", "shutdown", "unready", "unheeded", "context"
+    "idle",
+    "room",
+    "settings",
+    "host",
+    "closed",
+    "revoked",
+    "shutdown",
+    "unready",
+    "unheeded",
+    "context",
 ]
 
 
@@ -104,6 +113,7 @@ class Background:
     progress_at: float
     lasts: float = 0.0
     note: str = ""
+    requester: Sender | None = None
     inferred: bool = False  #: Known only from its tool call.
     expired: bool = False
     told: bool = False
@@ -126,7 +136,6 @@ class SessionState:
     models: tuple[str, ...] = ()
     #: The agent's settings when this session last looked. A change to one voids its override.
     defaults: tuple[str | None, Permissions] | None = None
-    tightened_by: str | None = None  #: Who chose the mode, and so may take that back.
     requester: Sender | None = None
     private: bool = False  #: By the latest message of a person.
     last_source: str | None = None
