@@ -59,7 +59,7 @@ def recall(path: Path, broken: str) -> dict[str, Any]:
 
 
 def _still_listed(broken: str, channel: str, key: str) -> set[str]:
-    """The words of the key's value; or, if the mistake hides that, of the nearest thing round it."""
+    """The words of the key's value; or, if the mistake hides that, of its table or file."""
     text = re.sub(r"#.*", "", broken)
     if table := re.search(
         rf"(?ms)^\s*\[channels\.\W?{re.escape(channel)}(?![\w-])(.*?)(?=^\s*\[|\Z)", text

@@ -28,7 +28,7 @@ _REQUEST = re.compile(
 # Taken for the start of the prompt, these would leave the schedule at another time than was meant.
 _MORE_TIME = re.compile(
     r"(?i:tomorrow|tonight|(?:on |next )?(?:mon|tues|wednes|thurs|fri|satur|sun)day|and \d+)\b"
-    r"|(?:GMT|BST|IST|JST|[CEW]ES?T|[CEMP][DS]?T)\b|(?:\*|\d+[-,/]\d)\S*\s"
+    r"|(?:GMT|BST|IST|JST|[CEW]ES?T|[CEMP][DS]?T)\b|(?:\*|\d+[-,]\d)[\d*/,-]*\s"
 )
 
 

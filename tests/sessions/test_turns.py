@@ -48,7 +48,7 @@ def test_a_message_steers_unless_it_is_queued_or_from_someone_else(sim):
 def test_an_agent_that_cannot_be_steered_gets_one_message_at_a_time(sim):
     sim.configure(capabilities=frozenset({Capability.RESUME}))
     sim.begin_turn("first")
-    sim.say("second", source="7")
+    sim.say("second", private=True)
     assert sim.prompted == ["first"] and sim.told("Queued")
 
 
