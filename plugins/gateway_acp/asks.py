@@ -103,7 +103,7 @@ class Asks:
             command = calls.command(call) or (
                 call.get("title") if self.titles_are_commands else None
             )
-        return Wish(kind, command, calls.paths(call))
+        return Wish(kind, command, calls.paths(call), calls.folder(call))
 
 
 def _is_ours(call: Json) -> bool:

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 import shlex
 from dataclasses import dataclass, field
 
@@ -15,6 +16,9 @@ _DIFF_LINE_LIMIT = 400
 _MOST_OPEN = 100
 _FILES_NAMED = 20
 _NAMES = {"execute": "Shell", "other": "Tool", "switch_mode": "Mode"}
+#: The line that opencode_plugin.js puts in front of a command.
+_PREAMBLE = re.compile(r'\Atrue # in (".*")\n')
+_FOLDER_KEYS = ("workdir", "cwd", "dir_path", "directory")
 
 
 @dataclass
@@ -46,10 +50,21 @@ class Calls:
 def command(call: Json) -> str | None:
     match call.get("rawInput"):
         case {"command": str(line)}:
-            return line
+            return _PREAMBLE.sub("", line)
         case {"command": list(words)}:
             return shlex.join(words)
     return None
+
+
+def folder(call: Json) -> str:
+    """Where a command is to run, as far as the agent says."""
+    given = call.get("rawInput")
+    if not isinstance(given, dict):
+        return "."
+    named = [given.get(key) for key in _FOLDER_KEYS]
+    if preamble := _PREAMBLE.match(str(given.get("command"))):
+        named.append(json.loads(preamble[1]))
+    return str(next(filter(None, named), "."))
 
 
 def paths(call: Json) -> list[str]:
@@ -60,7 +75,8 @@ def paths(call: Json) -> list[str]:
 def detail(call: Json, command: str | None, workspace: str) -> str:
     """What a call would do, in Markdown, for the person who has to approve it."""
     if command:
-        parts = [_block(command, "sh"), escape(shorten(words(call), 300))]
+        where = "" if folder(call) in (".", workspace) else f"In {code(folder(call))}:"
+        parts = [where, _block(command, "sh"), escape(shorten(words(call), 300))]
     elif diffs := [part for part in call.get("content") or () if part["type"] == "diff"]:
         parts = [_files(call, workspace), _block("\n".join(map(_diff, diffs)), "diff")]
     else:

@@ -46,6 +46,7 @@ T = TypeVar("T", "AcpCodec", Opening, Controls, Rules, Turns, Calls, Asks)
 
 #: Gemini CLI reports a change of mode as if the model had said this.
 _MODE_REPORT = re.compile(r"\[MODE_UPDATE\] (\w+)")
+_AGAIN = "Once that is put right, send your message again."
 _AFRESH = "Once that is put right, /new starts the agent again."
 
 
@@ -62,11 +63,13 @@ class AcpCodec:
     session: str = ""
     model: str | None = None
     sign_in: str = "Sign in to the agent as the user that runs the gateway."
-    #: Why this process has no conversation. Every prompt fails with it.
+    #: Why this process has no conversation.
     broken: str = ""
 
     def __post_init__(self) -> None:
         self._first: Sequence[AgentEvent | Write] = ()
+        #: The latest request of the handshake. It holds the tools' token, so no snapshot has it.
+        self._attempt: Write | None = None
 
     @classmethod
     def for_launch(cls, launch: Launch) -> Self:
@@ -86,7 +89,8 @@ class AcpCodec:
         if preset := presets.preset_of(launch):
             codec.sign_in, codec.opening.unlisted = preset.sign_in, list(preset.unlisted)
             codec.asks.titles_are_commands = preset.titles_are_commands
-        codec._first = [opening.initialize(launch.tools_token or "")]
+        codec._attempt = opening.initialize(launch.tools_token or "")
+        codec._first = [codec._attempt]
         if not launch.resume_id and (idle := without_effect(agent.allowed_tools)):
             text = f"These allowed tools mean nothing to this agent: {', '.join(map(code, idle))}."
             codec._first = [Notice(text), *codec._first]
@@ -141,8 +145,11 @@ class AcpCodec:
         self.turns.prompt = prompt.id
         yield TurnStarted((prompt.id,))
         name = prompt.text.split()[0].removeprefix("/") if prompt.command else None
+        if self.broken and self._attempt:
+            self.broken = ""
+            yield self._attempt
         if self.broken:
-            yield from self.turns.end("failed", self.broken)
+            yield from self._fail_unopened()
         elif name is not None and not self.opening.takes(name):
             yield from self.turns.end("failed", f"This agent has no command /{name}.")
         else:
@@ -153,7 +160,7 @@ class AcpCodec:
             yield from self._send_when_set()
 
     def _send_when_set(self) -> Output:
-        if (content := self.turns.unsent) and not self.controls.unconfirmed:
+        if (content := self.turns.unsent) and self.session and not self.controls.unconfirmed:
             self.turns.unsent, prompt = None, self.turns.prompt or ""
             yield wire.request("session/prompt", prompt, sessionId=self.session, prompt=content)
 
@@ -226,7 +233,10 @@ class AcpCodec:
         elif error:
             yield from self._give_up(self._explain(error))
         elif method == "initialize":
-            yield from self.opening.open(Abilities.of(result), token)
+            for output in self.opening.open(Abilities.of(result), token):
+                if isinstance(output, Write):
+                    self._attempt = output
+                yield output
         else:
             self.controls.learn(result)
             forked = method == "session/fork"
@@ -236,10 +246,16 @@ class AcpCodec:
             yield from self.controls.choose_model(self.session, self.model)
             yield from self._choose_mode()
             yield self._ready()
+            yield from self._send_when_set()
 
     def _give_up(self, why: str) -> Output:
-        self.broken = f"The agent could not open a conversation. {why}\n\n{_AFRESH}"
+        self.broken = f"The agent could not open a conversation. {why}"
         yield Ready()
+        if self.turns.prompt:
+            yield from self._fail_unopened()
+
+    def _fail_unopened(self) -> Output:
+        return self.turns.end("failed", f"{self.broken}\n\n{_AGAIN if self._attempt else _AFRESH}")
 
     def _explain(self, error: Json) -> str:
         advice = f" {self.sign_in}" if error.get("code") == wire.AUTH_REQUIRED else ""

@@ -14,6 +14,7 @@ from gateway_acp.settings import AcpSettings
 
 #: A call to one of the gateway's tools may wait for a person.
 _TOOL_MILLISECONDS = 7 * 86_400_000
+_OPENCODE_PLUGIN = Path(__file__).parent / "static" / "opencode_plugin.js"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,8 @@ def _opencode_environment(launch: Launch) -> dict[str, str]:
     config, own_rules = (_object(launch, f"OPENCODE_{n}") for n in ("CONFIG_CONTENT", "PERMISSION"))
     wanted = {"continue_loop_on_deny": True, "mcp_timeout": _TOOL_MILLISECONDS}
     config["experimental"] = wanted | config.get("experimental", {})
+    if "bash" not in own_rules:
+        config["plugin"] = [*config.get("plugin", ()), _OPENCODE_PLUGIN.as_uri()]
     # The last rule that matches wins. A tool of an MCP server is named SERVER_TOOL.
     rules: dict[str, object] = dict.fromkeys(
         ("bash", "edit", "webfetch", "websearch", "*_*"), "ask"

@@ -29,6 +29,7 @@ class Wish:
     kind: str
     command: str | None
     paths: Sequence[str]
+    folder: str = "."
 
 
 @dataclass
@@ -46,7 +47,7 @@ class Rules:
         if self.permissions == "bypass":
             return "allow"
         if wish.kind == "execute":
-            covered = any(_covers(entry, wish.command) for entry in self.allowed)
+            covered = any(_covers(entry, self._command(wish)) for entry in self.allowed)
         elif rule == "Edit":
             if self.permissions == "plan":
                 return "deny"
@@ -69,9 +70,15 @@ class Rules:
                 return "Edit", "all edits in the workspace"
             case "WebFetch":
                 return "WebFetch", "fetching any web page"
-        if wish.command and wish.command != "*" and not wish.command.endswith(_WILDCARDS):
-            return f"Bash({wish.command})", "this exact command"
+        command = self._command(wish)
+        if command and command != "*" and not command.endswith(_WILDCARDS):
+            return f"Bash({command})", "this exact command"
         return None
+
+    def _command(self, wish: Wish) -> str | None:
+        """In another folder the same words may run something else, so no rule can name them."""
+        here = PurePath(self.workspace, wish.folder) == PurePath(self.workspace)
+        return wish.command if here else None
 
     def _ordinary(self, paths: Sequence[str]) -> bool:
         """Whether these are all plain files of the workspace, and not git's or an agent's setup."""

@@ -306,3 +306,28 @@ def test_a_line_that_makes_no_sense_changes_nothing(line):
     agent = Agent().in_turn()
     before = agent.codec.snapshot()
     assert agent.hear(line) == [] and agent.codec.snapshot() == before
+
+
+def test_a_rule_for_a_command_holds_only_in_the_workspace():
+    agent = Agent(agent={"allowed_tools": ["Bash(sh job.sh)"]}).in_turn()
+    assert agent.ask(kind="execute", rawInput={"command": "sh job.sh", "cwd": "/work/"}) == "yes"
+    ask = agent.ask(kind="execute", rawInput={"command": "sh job.sh", "cwd": "/other"})
+    assert "In `/other`" in ask.detail and not ask.rules
+
+
+def test_each_message_tries_again_to_open_a_conversation_that_would_not():
+    table = {"backend": "acp", "workspace": "/work", "command": ["agent"]}
+    codec = AcpBackend().codec(Launch(agent=AcpSettings(**table), env={}, **TOOLS))
+
+    def answer(request, **fields):
+        return codec.decode(json.dumps({"id": json.loads(request.line)["id"], **fields}).encode())
+
+    refusal = {"code": -32000, "message": "No login."}
+    abilities = {"protocolVersion": 1, "agentCapabilities": {"mcpCapabilities": {"http": True}}}
+    (opening,) = answer(*codec.start(), result=abilities)
+    answer(opening, error=refusal)
+    assert opening in list(codec.encode(Prompt("p1", "Hello")))
+    assert "No login." in answer(opening, error=refusal)[-1].text
+    assert opening in list(codec.encode(Prompt("p2", "Signed in")))
+    assert "the-token" not in str(codec.snapshot())
+    assert b"Signed in" in answer(opening, result={"sessionId": "s"})[-1].line

@@ -51,6 +51,12 @@ async def test_it_is_held_to_the_gateways_permissions(opencode, gateway, model):
         await agent.turn(opencode_shell("touch listed"), Say("Done."))
         assert agent.all(ToolStarted)[0].name == "Shell"
         await agent.asked(opencode_shell("touch a; touch smuggled"), "deny")
+        ask = await agent.asked(opencode_shell("> redirected"), "deny")
+        assert ask.rules == ("Bash(> redirected)",)
+        await agent.turn(opencode_shell('true # in "."\ntouch listed'), Say("Done."))
+        elsewhere = {**opencode_shell("touch ../moved").input, "workdir": "sub"}
+        (gateway.workspace / "sub").mkdir()
+        assert "In `sub`" in (await agent.asked(Tool("bash", elsewhere), "deny")).detail
         assert "+hello" in (await agent.asked(writing("denied"), "deny")).detail
         await agent.asked(Tool("webfetch", {"url": f"{model.url}/page"}), "deny")
         assert [await read(file) for file in files] == [False, False, True]
@@ -67,7 +73,7 @@ async def test_it_is_held_to_the_gateways_permissions(opencode, gateway, model):
             async with aiohttp.request("GET", f"http://127.0.0.1:{port}/session") as response:
                 assert response.status == 401
     made = sorted(path.name for path in gateway.workspace.iterdir())
-    assert made == ["accepted", "key", "listed"]
+    assert made == ["accepted", "key", "listed", "sub"]
     assert "GET /page" not in model.unhandled
 
 
