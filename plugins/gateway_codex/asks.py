@@ -59,18 +59,18 @@ class Asks:
         network, access = params.get("networkApprovalContext"), params.get("additionalPermissions")
         is_input = params.get("kind", "command") != "command"
         plain = command and not (network or access or is_input)
-        if plain and rules.allow_command(command):
+        folder = params.get("cwd") or rules.workspace
+        if plain and rules.allow_command(command, folder):
             yield wire.response(request_id, _ACCEPT)
             return
-        folder = params.get("cwd") or rules.workspace
         detail = (
             escape(shorten(params.get("reason") or "", 500)),
-            f"In {code(folder)}:" if folder != rules.workspace else "",
+            "" if rules.is_workspace(folder) else f"In {code(folder)}:",
             items.block(command, "sh") if command else "",
             items.data(network or access),
         )
         title = "Type into a running command" if is_input else "Run a command"
-        rule = exactly(command) if plain else None
+        rule = exactly(command) if plain and rules.is_workspace(folder) else None
         yield self._approval(
             request_id,
             "Reach the network" if network else title,

@@ -50,6 +50,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T", "CodexCodec", Thread, Rules, Turns, Tasks, Asks)
 
 _PLAN = "plan"
+_AGAIN = "Once that is put right, send your message again."
 _AFRESH = "Once that is put right, /new starts it again."
 _GONE = ("no rollout found", "thread not found", "invalid thread id", "invalid session id")
 
@@ -63,19 +64,21 @@ class CodexCodec:
     turns: Turns = field(default_factory=Turns)
     tasks: Tasks = field(default_factory=Tasks)
     asks: Asks = field(default_factory=Asks)
-    #: Why this process has no conversation. Every prompt fails with it.
+    #: Why this process has no conversation.
     broken: str = ""
     #: The plan that this turn has proposed.
     plan: str = ""
     awaiting_plan: bool = False
     compacting: bool = False
-    #: The input of each prompt that came during a compaction, which cannot be steered.
+    #: The input of each prompt that waits for a compaction, or for the conversation to open.
     deferred: dict[str, list[Json]] = field(default_factory=dict)
     #: An interrupt came between two of Codex's turns, and is meant for the next.
     interrupting: bool = False
 
     def __post_init__(self) -> None:
         self._opening: Sequence[AgentEvent | Write] = ()
+        #: The request that opens the conversation. It holds the token, so no snapshot has it.
+        self._open: Write | None = None
 
     @classmethod
     def for_launch(cls, launch: Launch) -> Self:
@@ -90,7 +93,8 @@ class CodexCodec:
                 list(map(str, protected)),
             ),
         )
-        codec._opening = opening.lines(launch)
+        codec._opening = lines = opening.lines(launch)
+        codec._open = lines[-1]
         if not launch.resume_id and (idle := without_effect(agent.allowed_tools)):
             text = f"These allowed tools mean nothing to Codex: {', '.join(map(code, idle))}."
             codec._opening = [Notice(text), *codec._opening]
@@ -144,14 +148,17 @@ class CodexCodec:
                 for i in prompt.images
             ),
         ]
-        if self.compacting:
+        if self.broken and self._open and not (prompt.command or self.thread.awaited):
+            self.thread.awaited.append("thread")
+            yield self._open
+        if self.compacting or (self.broken and self.thread.awaited and not prompt.command):
             self.deferred[prompt.id] = content
             return
         yield from self._withdraw_plan()
         self.turns.sent[prompt.id] = None
         command = prompt.text.split()[0] if prompt.command else None
         if self.broken:
-            yield from self.turns.refused(prompt.id, self.broken)
+            yield from self._refuse_unopened(prompt.id)
         elif command == "/compact":
             self.compacting = True
             if prompt.text.split()[1:]:
@@ -164,6 +171,10 @@ class CodexCodec:
             yield from self.turns.refused(prompt.id, why)
         else:
             yield self.thread.send(prompt.id, content, self.rules.permissions)
+
+    def _refuse_unopened(self, prompt: str) -> Output:
+        self.turns.sent[prompt] = None
+        return self.turns.refused(prompt, f"{self.broken}\n\n{_AGAIN if self._open else _AFRESH}")
 
     def _interrupt(self) -> Output:
         if self.deferred:
@@ -230,7 +241,9 @@ class CodexCodec:
             case "thread/start" | "thread/resume" | "thread/fork":
                 self.thread.opened(result)
                 yield Bound(self.thread.id, asked_for=method == "thread/fork")
+                self.broken = ""
                 yield from self._ready_if_opened("thread")
+                yield from self._move_on()
             case "turn/start":
                 self.thread.instructions = None
                 yield from self.turns.accepted(about, result["turn"]["id"])
@@ -244,8 +257,11 @@ class CodexCodec:
             case "thread/resume" | "thread/fork" if any(phrase in why for phrase in _GONE):
                 yield ContextLost(why)
             case "thread/start" | "thread/resume" | "thread/fork":
-                self.broken = f"Codex could not open the conversation: {why}\n\n{_AFRESH}"
+                self.broken = f"Codex could not open the conversation: {why}"
                 yield from self._ready_if_opened("thread")
+                waiting, self.deferred = self.deferred, {}
+                for prompt in waiting:
+                    yield from self._refuse_unopened(prompt)
             case "turn/start" | "thread/compact/start":
                 if self.turns.running:
                     yield Notice(f"Codex would not take a message: {escape(why)}")

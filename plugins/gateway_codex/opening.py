@@ -10,6 +10,7 @@ _UNWANTED = ["turn/diff/updated", "thread/started", "item/fileChange/outputDelta
 
 
 def lines(launch: Launch) -> list[Write]:
+    """The last of them opens the conversation."""
     client = {"name": "coding_agent_gateway", "version": "1"}
     # Plan mode, instructions that can change and ending a command are all called experimental.
     capabilities = {"experimentalApi": True, "optOutNotificationMethods": _UNWANTED}
@@ -30,14 +31,19 @@ def lines(launch: Launch) -> list[Write]:
             sandbox="read-only",
             approvalPolicy="untrusted",
             approvalsReviewer="user",
-            config=_tools(launch),
+            config=_tools(launch) | _features(launch),
         ),
     ]
 
 
-def _tools(launch: Launch) -> Json | None:
+def _features(launch: Launch) -> Json:
+    """Codex would not ask about what it types into a terminal. Other commands have no stdin."""
+    return {} if launch.agent.permissions == "bypass" else {"features.unified_exec_tty": False}
+
+
+def _tools(launch: Launch) -> Json:
     if not launch.tools_url:
-        return None
+        return {}
     server = {
         "url": launch.tools_url,
         "http_headers": {"Authorization": f"Bearer {launch.tools_token}"},

@@ -23,8 +23,13 @@ class Rules:
     workspace: str = "/"
     protected: list[str] = field(default_factory=list)
 
-    def allow_command(self, command: str) -> bool:
-        return any(_covers(rule, command) for rule in self.allowed)
+    def allow_command(self, command: str, folder: str) -> bool:
+        """In another folder the same words may run something else, so no rule can name them."""
+        named = command if self.is_workspace(folder) else None
+        return any(_covers(rule, named) for rule in self.allowed)
+
+    def is_workspace(self, folder: str) -> bool:
+        return PurePath(self.workspace, folder) == PurePath(self.workspace)
 
     def allow_tool(self, server: str, tool: str) -> bool:
         names = (f"mcp__{server}", f"mcp__{server}__*", f"mcp__{server}__{tool}")
@@ -68,12 +73,12 @@ def without_effect(rules: Iterable[str]) -> list[str]:
     ]
 
 
-def _covers(rule: str, command: str) -> bool:
+def _covers(rule: str, command: str | None) -> bool:
     if not (match := _SHELL_RULE.fullmatch(rule)):
         return False
     pattern = match[1]
     if pattern in (None, "*", command):
         return True
-    if not pattern.endswith(_WILDCARDS) or _MORE_THAN_ONE_COMMAND.search(command):
+    if not (command and pattern.endswith(_WILDCARDS)) or _MORE_THAN_ONE_COMMAND.search(command):
         return False
     return f"{command} ".startswith(f"{pattern[:-2]} ")

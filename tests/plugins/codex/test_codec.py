@@ -64,6 +64,8 @@ def test_an_unknown_or_unreadable_request_is_refused_rather_than_left_open(codex
     "params",
     [
         {"command": "./sh -c ls"},
+        {"command": "/bin/bash -lc ls", "cwd": "/other"},
+        {"command": "/bin/bash -lc ls", "cwd": "/work/sub"},
         {"command": "/bin/bash -lc 'ls $(rm x)'"},
         {"command": "/bin/bash -lc 'lsblk'"},
         {"command": "/bin/bash -lc ls", "kind": "writeStdin"},
@@ -123,3 +125,21 @@ def test_a_conversation_that_will_not_open_is_kept_and_each_prompt_fails_with_th
 def test_a_snapshot_of_another_release_loads():
     codec = CodexBackend().restore({"thread": {"id": "t", "unheard_of": 1}, "unheard_of": 2})
     assert codec.snapshot()["thread"]["id"] == "t"
+
+
+def test_each_message_tries_again_to_open_a_conversation_that_would_not():
+    agent = CodexSettings(backend="codex", workspace="/work")
+    codec = CodexBackend().codec(Launch(agent=agent, env={}))
+
+    def answer(method, **fields):
+        return codec.decode(json.dumps({"id": f"{method} ", **fields}).encode())
+
+    opening, refusal = codec.start()[-1], {"message": "No login."}
+    for method in ("config/read", "model/list", "thread/start"):
+        answer(method, error=refusal)
+    assert list(codec.encode(Prompt("p1", "Hello"))) == [opening]
+    ended = answer("thread/start", error=refusal)[-1]
+    assert ended.prompts == ("p1",) and "No login." in ended.text
+    assert list(codec.encode(Prompt("p2", "Signed in"))) == [opening]
+    sent = answer("thread/start", result={"thread": {"id": "t"}, "model": "m"})[-1]
+    assert b"Signed in" in sent.line

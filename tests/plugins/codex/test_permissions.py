@@ -25,7 +25,7 @@ def adding(path):
     return codex_shell(f"apply_patch <<'EOF'\n{patch}\nEOF")
 
 
-async def test_commands_are_asked_about_unless_a_rule_covers_them(codex, gateway):
+async def test_commands_are_asked_about_unless_a_rule_covers_them(codex, gateway, model):
     settings = (gateway.home / ".codex" / "config.toml").read_text()
     async with codex(agent={"allowed_tools": ["Bash(touch:*)", "WebFetch"]}) as agent:
         await agent.turn(codex_shell("touch listed"), Say("Done."))
@@ -33,6 +33,10 @@ async def test_commands_are_asked_about_unless_a_rule_covers_them(codex, gateway
         ask = await agent.asked(codex_shell("echo x >> log"), "allow-session")
         assert (ask.detail, ask.rules) == ("```sh\necho x >> log\n```", ("Bash(echo x >> log)",))
         await agent.turn(codex_shell("echo x >> log"), Say("Done."))
+        await agent.turn(Tool("exec_command", {"cmd": "sh", "tty": True}), Say("Done."))
+        assert "tty" in model.calls[-1].tool_results[0].lower()
+        await agent.asked(Tool("exec_command", {"cmd": "sh", "login": False}), "allow")
+        assert "exited" in model.calls[-1].tool_results[0]  # Nothing is left to type into.
         assert ["`WebFetch`" in notice.text for notice in agent.all(Notice)] == [True]
     assert sorted(path.name for path in gateway.workspace.iterdir()) == ["listed", "log"]
     assert (gateway.workspace / "log").read_text() == "x\nx\n"
