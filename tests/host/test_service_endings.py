@@ -247,3 +247,29 @@ async def test_a_host_left_without_a_gateway_keeps_only_persistent_services(rig)
 
     assert "no gateway" in (await bench.finish("sleep 600"))["reason"]
     assert alive(kept["pid"])
+
+
+async def test_a_detached_services_restart_policy_outlives_the_host(rig, bench, client):
+    await rig.host(prelude=LONG_PAUSES)
+    script = "[ -e ran ] && exec sleep 600; touch ran; exit 1"
+    await bench.start(script, detached=True, restart="on-failure", owner=OWNER)
+    await bench.reaches("restarting")
+    await client.replace()
+    relaunched = await bench.ask("describe")
+    assert (relaunched["state"], relaunched["restarts"]) == ("running", 1)
+
+    await client.replace()
+    await client.ping()
+    os.kill(relaunched["pid"], 9)
+    await bench.ask("wait")
+    assert (await bench.ask("describe"))["state"] in ("restarting", "running")
+    await bench.ask("stop")
+    assert await bench.completions() == []
+
+
+async def test_what_was_meant_for_an_earlier_service_of_that_name_is_refused(bench):
+    earlier = await bench.finish("true")
+    await bench.start("cat")
+    for op in ("restart", "send"):
+        with pytest.raises(HostError, match="now names another service"):
+            await bench.ask(op, text="hello", service_id=earlier["id"])

@@ -74,6 +74,7 @@ class ServiceOperations:
         async with self._turn(service):
             record = service.record
             if key not in record.keys:
+                _check_identity(request, service)
                 service.epoch += 1
                 if survivors := await service.stop(Stop("restarted", HURRIED_GRACE)):
                     raise survivors_error(survivors)
@@ -163,6 +164,7 @@ class ServiceOperations:
         signum = _signal(name) if name else None
         record, run, cursor = service.record, service.run, service.log.end
         if key not in record.keys:
+            _check_identity(request, service)
             if run is None or record.state == "stopping":
                 message = f"{record.spec.name} takes no input: its state is {record.state}"
                 raise HostError(message, "not_running")
@@ -209,6 +211,12 @@ async def _started(service: Service, timeout: float) -> Frame:
         # Only the shell can tell whether its profile supplies the program.
         await service.news.until(lambda: service.between_runs, _SHELL_PATIENCE)
     return Frame({"service": service.status, "timed_out": timed_out})
+
+
+def _check_identity(request: Request, service: Service) -> None:
+    if request.optional("service_id", str) not in (None, service.record.id):
+        message = f"{service.record.spec.name} now names another service, so nothing was done"
+        raise HostError(message, "replaced")
 
 
 async def _raw(service: Service, cursor: int, end: int) -> Json:

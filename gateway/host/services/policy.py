@@ -7,8 +7,9 @@ _LONGEST_PAUSE = 30.0
 _FROM_THE_SHELL = {126: "the program could not be run", 127: "a program was not found"}
 
 
-def relaunches(restart: str, failed: bool) -> bool:
-    return restart == "always" or (restart == "on-failure" and failed)
+def relaunches(restart: str, exit_code: int | None) -> bool:
+    """An end with no code, as that of an adopted process, may have been a failure."""
+    return restart == "always" or (restart == "on-failure" and exit_code != 0)
 
 
 def next_pause(previous: float, ran_for: float) -> float:

@@ -90,10 +90,13 @@ class Workshop:
         finally:
             os.close(output)
 
+    def owns(self, record: Record) -> bool:
+        """A copy of a state directory has another scope, and leaves the original's work alone."""
+        return record.marker.startswith(self._scope_of(record.spec))
+
     def adopt(self, record: Record) -> Run:
         """Take over what an earlier host started. Its exit code cannot be known."""
-        # A copy of a state directory has another scope, and leaves the original's processes alone.
-        ours = record.marker.startswith(self._scope_of(record.spec))
+        ours = self.owns(record)
         process = record.find_root() if ours else None
         tree = Tree(self._census, record.marker if ours else self.marker(record.spec), process)
         exited: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()

@@ -85,6 +85,11 @@ class Service:
             for name in _PUBLIC:
                 setattr(record, name, told[0][name])
             return
+        if record.state == "restarting" and record.spec.detached and self._workshop.owns(record):
+            record.restarts += 1
+            self._spawn()
+            self._begin(self._live())
+            return
         self.run = self._workshop.adopt(record)
         if record.state == "stopping":
             self._stop.set_result(Stop("stopped", ORPHAN_GRACE))
@@ -107,8 +112,8 @@ class Service:
         return [pid for _, survivors in outcomes for pid in survivors]
 
     async def release(self) -> list[int]:
-        """Leave a detached process to the next host."""
-        if self._stop.done() or self.between_runs or not self._life:
+        """Leave a detached process, or the relaunch that is due, to the next host."""
+        if self._stop.done() or self.record.ended or not self._life:
             return await self.stop(Stop("the host shut down", ORPHAN_GRACE))
         if self.run and self.run.root.exited.done():  # Its exit code would be lost.
             await self.news.until(lambda: self.between_runs)
@@ -168,7 +173,7 @@ class Service:
         while True:
             failed = await self._follow(self.run) if self.run else True
             record.pid, record.unmet, record.exited_at = None, [], time.time()
-            if self._stop.done() or not policy.relaunches(record.spec.restart, failed):
+            if self._stop.done() or not policy.relaunches(record.spec.restart, record.exit_code):
                 break
             pause = policy.next_pause(pause, record.exited_at - (record.started_at or 0))
             record.ready_at = record.ready_match = None
