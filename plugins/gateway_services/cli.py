@@ -199,7 +199,9 @@ def stop(operator: Operator, /, as_json: bool, **params: Any) -> None:
 def restart(operator: Operator, /, as_json: bool, **params: Any) -> None:
     """Launch a service afresh, whether or not it has ended."""
     reply = _call(operator, "restart", params)
-    _report(reply, as_json, ok=_came_up(reply, awaited=False))
+    named = {"name": reply["name"], "workspace": reply["workspace"]}
+    awaited = bool(_call(operator, "describe", named)["spec"]["ready"])
+    _report(reply, as_json, ok=_came_up(reply, awaited))
 
 
 @services.command()

@@ -4,13 +4,24 @@ import base64
 import os
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from gateway.api import Gateway, SessionView, UserError
 from gateway_services.params import Logs, Named, Restart, Send, Spec, Start, Wait, Within
 from gateway_services.screens import Screens
 
 Json = dict[str, Any]
+K = TypeVar("K")
+V = TypeVar("V")
+
+_REMEMBERED = 400
+
+
+def remember(recent: dict[K, V], key: K, value: V) -> None:
+    recent.pop(key, None)
+    recent[key] = value
+    if len(recent) > _REMEMBERED:
+        del recent[next(iter(recent))]
 
 
 def workspace_of(session: SessionView) -> str:
@@ -30,32 +41,42 @@ class Desk:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._screens = Screens()
+        #: The `id` and `spec` last seen, by workspace and name. An approval cannot ask the host.
+        self.known: dict[tuple[str, str], Json] = {}
 
     async def start(
         self, params: Start, session: SessionView | None = None, key: str | None = None
     ) -> Json:
         workspace = _canonical(params.workspace) or self._workspace_around(params.cwd)
         spec = params.model_dump(include={"name", *Spec.model_fields})
-        return await self._ask(
+        spec["cwd"] = str(working_directory(workspace, params.cwd))
+        status = await self._ask(
             "start",
             workspace=workspace,
-            spec=spec | {"cwd": str(working_directory(workspace, params.cwd))},
+            spec=spec,
             environment=dict(self._gateway.environment(session.agent if session else None)),
             owner=_owner(session),
             timeout=params.timeout,
             key=key,
         )
+        self._note(status, spec)
+        return status
 
     async def restart(
-        self, params: Restart, session: SessionView | None = None, key: str | None = None
+        self,
+        params: Restart,
+        session: SessionView | None = None,
+        key: str | None = None,
+        service_id: str | None = None,
     ) -> Json:
-        """A session that restarts a service becomes its owner."""
+        """A session that restarts a service becomes its owner. Another id is refused."""
         status = await self.describe(params)
         agent = (_owner(session) or status["owner"] or {}).get("agent")
         return await self._ask(
             "restart",
             workspace=status["workspace"],
             name=params.name,
+            service_id=service_id,
             environment=dict(self._gateway.environment(agent)),
             owner=_owner(session),
             timeout=params.timeout,
@@ -66,7 +87,9 @@ class Desk:
         return list((await self._ask("list", **_fields(params)))["services"])
 
     async def describe(self, params: Named) -> Json:
-        return await self._ask("describe", **_fields(params))
+        status = await self._ask("describe", **_fields(params))
+        self._note(status, status["spec"])
+        return status
 
     async def logs(self, params: Logs) -> Json:
         reply = await self._ask("logs", **_fields(params) | {"raw": params.raw or params.screen})
@@ -80,11 +103,17 @@ class Desk:
     async def wait(self, params: Wait) -> Json:
         return await self._ask("wait", **_fields(params))
 
-    async def send(self, params: Send, key: str | None = None) -> Json:
-        return await self._ask("send", **_fields(params), key=key)
+    async def send(
+        self, params: Send, key: str | None = None, service_id: str | None = None
+    ) -> Json:
+        return await self._ask("send", **_fields(params), key=key, service_id=service_id)
 
     async def stop(self, params: Named) -> Json:
         return await self._ask("stop", **_fields(params))
+
+    def _note(self, status: Json, spec: Json) -> None:
+        seen = {"id": status["id"], "spec": spec}
+        remember(self.known, (status["workspace"], status["name"]), seen)
 
     async def _ask(self, op: str, **fields: Any) -> Json:
         reply = await self._gateway.host(f"service.{op}", **fields)

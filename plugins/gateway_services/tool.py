@@ -1,13 +1,11 @@
 """The agent's `service` tool."""
 
 import json
-import os
-import shlex
-from pathlib import Path
 from typing import TypeVar
 
-from gateway.api import Approval, Tool, ToolCall, UserError, code, code_block
-from gateway_services.desk import Desk, Json, working_directory, workspace_of
+from gateway.api import Approval, Tool, ToolCall, UserError
+from gateway_services import approvals
+from gateway_services.desk import Desk, Json, remember, workspace_of
 from gateway_services.params import Logs, Named, Restart, Send, Start, ToolParams, Wait, Within
 from gateway_services.wording import screen_text, summary
 
@@ -28,10 +26,28 @@ _OF_NO_USE_TO_AGENTS = ("workspace", "owner", "id")
 class ServiceTool:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
-        self.tool = Tool("service", _DESCRIPTION, ToolParams, self.run, approval, repeatable=True)
+        #: For each call, the id of the service that its approval was about.
+        self._approved: dict[str, str] = {}
+        self.tool = Tool(
+            "service", _DESCRIPTION, ToolParams, self.run, self.approval, repeatable=True
+        )
+
+    def approval(self, call: ToolCall, params: ToolParams) -> Approval | None:
+        _check(params)
+        workspace, name = workspace_of(call.session), params.name
+        if params.op == "start":
+            return approvals.to_start(workspace, name, params)
+        if params.op not in ("restart", "send"):
+            return None
+        if known := self._desk.known.get((workspace, name)):
+            remember(self._approved, _key(call), known["id"])
+        if params.op == "restart":
+            return approvals.to_restart(workspace, name, known)
+        return approvals.to_send(name, params, known)
 
     async def run(self, call: ToolCall, params: ToolParams) -> str:
-        desk, session, key = self._desk, call.session, f"{call.session.id}:{call.id}"
+        desk, session, key = self._desk, call.session, _key(call)
+        approved = self._approved.pop(key, None)
 
         def narrowed(kind: type[P]) -> P:
             fields = params.model_dump(include=set(kind.model_fields))
@@ -47,13 +63,14 @@ class ServiceTool:
             case "start":
                 reply = await desk.start(narrowed(Start), session, key)
             case "restart":
-                reply = await desk.restart(narrowed(Restart), session, key)
+                reply = await desk.restart(narrowed(Restart), session, key, approved)
             case "describe":
                 reply = await desk.describe(narrowed(Named))
             case "wait":
                 reply = await desk.wait(narrowed(Wait))
             case "send":
-                reply = await desk.send(narrowed(Send), key)
+                await desk.describe(narrowed(Named))  # So that the next approval knows it.
+                reply = await desk.send(narrowed(Send), key, approved)
             case "stop" if session.permissions == "plan":
                 raise UserError("This changes things, so it is refused in plan mode.")
             case "stop":
@@ -62,44 +79,8 @@ class ServiceTool:
         return json.dumps(told, ensure_ascii=False)
 
 
-def approval(call: ToolCall, params: ToolParams) -> Approval | None:
-    _check(params)
-    name = code(params.name)
-    match params.op:
-        case "start":
-            return _approval_to_start(workspace_of(call.session), params)
-        case "restart":
-            return Approval("Restart a service", f"{name}, with the command that it had")
-        case "send":
-            parts = [
-                f"To {name}:",
-                params.text and code_block(params.text),
-                params.keys and f"Keys: {code(' '.join(params.keys))}",
-                params.signal and f"Signal: {code(params.signal)}",
-            ]
-            return Approval("Type into a service", "\n".join(part for part in parts if part))
-    return None
-
-
-def _approval_to_start(workspace: str, params: ToolParams) -> Approval:
-    """Rules for shell commands apply only if the command line tells the whole story."""
-    command = shlex.join([params.program, *params.args])
-    folder = Path(os.path.realpath(working_directory(workspace, params.cwd)))
-    inside = folder.is_relative_to(workspace)
-    relative_program = "/" in params.program and not params.program.startswith("/")
-    moved = str(folder) != workspace
-    unusual = [
-        moved and (relative_program or not inside) and f"in {code(str(folder))}",
-        params.env and f"with {code(shlex.join(f'{k}={v}' for k, v in params.env.items()))}",
-        params.ready and params.ready.host and f"probing {code(params.ready.host)}",
-        params.restart != "no" and f"restarted {params.restart.replace('-', ' ')}",
-        "detached" if params.detached else params.persist and "persistent",
-    ]
-    notes = [note for note in unusual if note]
-    where = [f"in {code(str(folder))}"] if moved and not unusual[0] else []
-    heading = ", ".join([f"As {code(params.name)}", *where, *notes])
-    detail = f"{heading}:\n{code_block(command, 'sh')}"
-    return Approval("Start a service", detail, None if notes else command)
+def _key(call: ToolCall) -> str:
+    return f"{call.session.id}:{call.id}"
 
 
 def _check(params: ToolParams) -> None:

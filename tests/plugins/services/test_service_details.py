@@ -5,18 +5,26 @@ import base64
 from types import SimpleNamespace
 
 import pytest
+from click.testing import CliRunner
 from pydantic import ValidationError
 
 from gateway.api import Address, ToolCall, UserError
-from gateway_services import completions
-from gateway_services.params import ToolParams, Wait
+from gateway_services import cli, completions
+from gateway_services.desk import Desk
+from gateway_services.params import Spec, ToolParams, Wait
 from gateway_services.screens import Screens
-from gateway_services.tool import approval
+from gateway_services.tool import ServiceTool
 
 
 @pytest.fixture
-def asked(tmp_path):
-    call = ToolCall("call", SimpleNamespace(workspace=tmp_path))
+def desk():
+    return Desk(SimpleNamespace())
+
+
+@pytest.fixture
+def asked(tmp_path, desk):
+    approval = ServiceTool(desk).approval
+    call = ToolCall("call", SimpleNamespace(id="s", workspace=tmp_path))
     return lambda op, **fields: approval(call, ToolParams(op=op, name="web", **fields))
 
 
@@ -46,9 +54,12 @@ def test_whatever_changes_a_commands_meaning_is_shown_and_no_rule_covers_it(
     assert needed.command is None and shown in needed.detail
 
 
-def test_typing_and_restarting_need_approval_and_looking_does_not(asked):
+def test_typing_and_restarting_need_approval_and_looking_does_not(asked, desk, tmp_path):
     assert "````\n```\nrm x\n````" in asked("send", text="```\nrm x").detail
-    assert asked("restart").title == "Restart a service"
+    with pytest.raises(UserError, match="`describe` for web first"):
+        asked("restart")
+    desk.known[str(tmp_path), "web"] = {"id": "1", "spec": Spec(program="serve").model_dump()}
+    assert "```sh\nserve\n```" in asked("restart").detail
     assert not any(asked(op) for op in ("list", "describe", "logs", "wait", "stop"))
 
 
@@ -98,3 +109,36 @@ async def test_a_completion_is_acknowledged_only_once_it_has_been_accepted():
 
     attempt = (Address("c", "1"), {"key": "c1", "session": "s", "since": 5.0})
     assert steps == [attempt, attempt, {"completion": "c1"}]
+
+
+def test_a_grant_reaches_one_service_or_one_spec(asked, desk, tmp_path):
+    grants = [asked("send", text=text) for text in "ab"]
+    for word in "12":
+        desk.known[str(tmp_path), "web"] = {"id": word, "spec": Spec(program="cat").model_dump()}
+        grants += [asked("send", text="a"), asked("restart")]
+        grants += [asked("start", program="cat", env={"A": word})]
+    assert len({grant.scope for grant in grants} - {None}) == len(grants)
+    assert asked("send", text="a").scope == asked("send", text="b").scope
+
+
+@pytest.mark.parametrize("op", ["restart", "send"])
+async def test_an_approval_is_bound_to_the_service_that_it_showed(tmp_path, op):
+    status = {"name": "web", "workspace": str(tmp_path), "id": "new", "owner": None}
+
+    async def host(op, **fields):
+        return {"service": dict(status), "spec": {}, "for": fields.get("service_id")}
+
+    desk = Desk(SimpleNamespace(host=host, environment=lambda agent: {}))
+    desk.known[str(tmp_path), "web"] = {"id": "shown", "spec": Spec(program="cat").model_dump()}
+    session = SimpleNamespace(id="s", agent="a", workspace=tmp_path, address=Address("c", "1"))
+    tool, call, params = ServiceTool(desk), ToolCall("c", session), ToolParams(op=op, name="web")
+    tool.approval(call, params)
+    assert '"for": "shown"' in await tool.run(call, params)
+
+
+@pytest.mark.parametrize(("ready", "code"), [(None, 0), ({"log": "up"}, 1)])
+def test_a_restart_fails_if_the_service_ends_before_it_is_ready(ready, code):
+    reply = {"name": "web", "workspace": "w", "state": "exited", "ready_at": None}
+    operator = SimpleNamespace(call=lambda *_, **__: reply | {"spec": {"ready": ready}})
+    result = CliRunner().invoke(cli.restart, ["web", "--json"], obj=operator)
+    assert result.exit_code == code and "exited" in result.output
