@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import copy
 import os
 import signal
+import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -15,6 +17,18 @@ from gateway.host.client import Completed, HostError
 
 _OUTPUT_KEPT = 2**20
 _COMPLAINT_SHOWN = 2000
+#: Takes a lock and becomes the command, which so holds the lock for as long as it lives.
+_HOLDER = """\
+import fcntl, os, signal, sys
+lock = os.open(sys.argv[1], os.O_RDWR | os.O_CREAT, 0o600)
+fcntl.flock(lock, fcntl.LOCK_SH)
+os.set_inheritable(lock, True)
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+try:
+    os.execvp(sys.argv[2], sys.argv[2:])
+except OSError as error:
+    sys.exit(f"it could not be run: {error}")
+"""
 
 
 class Run(Protocol):
@@ -29,6 +43,7 @@ class Shell:
     def __init__(self, run: Run, seconds: float) -> None:
         self._run, self._seconds = run, seconds
         self._deadline = time.monotonic() + seconds
+        self._wrapper: list[str] = []
 
     @property
     def time_left(self) -> float:
@@ -36,7 +51,15 @@ class Shell:
 
     def renewed(self, seconds: float) -> "Shell":
         """For tidying up when the deadline may have passed."""
-        return Shell(self._run, seconds)
+        shell = Shell(self._run, seconds)
+        shell._wrapper = self._wrapper
+        return shell
+
+    def holding(self, lock: Path) -> "Shell":
+        """One whose commands share a lock by themselves, since they may outlive this process."""
+        shell = copy.copy(self)
+        shell._wrapper = [sys.executable, "-I", "-S", "-c", _HOLDER, str(lock)]
+        return shell
 
     async def output(
         self,
@@ -53,7 +76,7 @@ class Shell:
         if (timeout := min(limit, self.time_left)) <= 0:
             raise late
         try:
-            done = await self._run(words, cwd="/", env=env, timeout=timeout)
+            done = await self._run([*self._wrapper, *words], cwd="/", env=env, timeout=timeout)
         except (HostError, OSError) as error:
             raise UserError(f"{label} could not be run: {error}") from None
         if done.timed_out:

@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from gateway import locks
 from gateway.config.model import Config
@@ -57,7 +58,7 @@ class Updater:
         target = (await _targets(config, name))[name]
         if target.obstacle:
             raise UserError(target.obstacle)
-        async with _alone(config):
+        async with _alone(config) as installers_lock:
             shell = Shell(self._run, UPDATE_PATIENCE)
             (before, unreadable), (latest, unavailable) = await _versions(target, shell)
             if not before:
@@ -72,7 +73,7 @@ class Updater:
                 return Outcome(name, before, before, changed=False)
             if announce:
                 await announce()
-            await target.install(shell)
+            await target.install(shell.holding(installers_lock))
             after, _ = await _attempt(target.installed(shell.renewed(UPDATE_PATIENCE)))
             async with self._checking:  # A check under way may have read the old version.
                 self._cache.clear()
@@ -118,14 +119,20 @@ async def _targets(config: Config, name: str | None) -> dict[str, Target]:
 
 
 @asynccontextmanager
-async def _alone(config: Config) -> AsyncIterator[None]:
+async def _alone(config: Config) -> AsyncIterator[Path]:
+    """Gives a second lock, for the installers. They run on if the gateway restarts."""
+    installers = config.state_dir / "updates" / "installers.lock"
+
     def acquire() -> int | None:
         config.state_dir.mkdir(0o700, parents=True, exist_ok=True)
+        if (probe := locks.acquire(installers)) is None:
+            return None
+        os.close(probe)
         return locks.acquire(config.state_dir / "updates" / "lock")
 
     if (lock := await asyncio.to_thread(acquire)) is None:
         raise UserError("Another update is under way. Try again when it has finished.")
     try:
-        yield
+        yield installers
     finally:
         os.close(lock)

@@ -223,5 +223,7 @@ async def test_a_crash_neither_cuts_an_updater_short_nor_leaves_the_chat_waiting
     await gateway.kill(signal.SIGKILL)
     await gateway.start()
     await chat.sees("ended during the update")
+    chat.say("/update claude")
+    await chat.sees("Another update is under way")
     await tools.release()
     await eventually(lambda: "1.1.0" in (tools.root / "version").read_text(), "the update")
