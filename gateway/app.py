@@ -1,6 +1,7 @@
 """A gateway's life: the order in which its parts start, follow the config, and end."""
 
 import asyncio
+import gc
 import importlib
 import logging
 import os
@@ -85,6 +86,7 @@ class App:
         loop.add_signal_handler(signal.SIGHUP, self._reload_soon)
         try:
             await self._start(config_error)
+            gc.freeze()  # What start-up made lives for good, and scanning it would stall turns.
             log.info("gateway %s is serving, as pid %d", version(), os.getpid())
             await core.ending.wait()
         finally:

@@ -56,7 +56,7 @@ async def test_a_backup_made_during_a_turn_brings_back_a_lost_machine(gateway, c
     earlier = len(chat.messages)
     await gateway.start(save=False)
     await chat.until(
-        lambda: any("nterrupted" in m.text for m in chat.messages[earlier:]), "a notice"
+        lambda: any("was cut off" in m.text for m in chat.messages[earlier:]), "a notice"
     )
     await gateway.session(id=session["id"], state="stopped")
     chat.say("again")
