@@ -57,7 +57,7 @@ class Tool(Generic[P]):
     description: str
     params: type[P]
     run: Callable[[ToolCall, P], Awaitable[str]]
-    approval: Callable[[ToolCall, P], Approval | None] | None = None
+    approval: Callable[[ToolCall, P], Awaitable[Approval | None] | Approval | None] | None = None
     #: Whether running it again under the same `ToolCall.id` is harmless. If not, a call that a
     #: crash cut short is reported to the agent as of unknown outcome.
     repeatable: bool = False

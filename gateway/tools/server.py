@@ -1,6 +1,7 @@
 """MCP requests and their answers, whichever way they travel."""
 
 import asyncio
+import inspect
 import json
 import logging
 import uuid
@@ -92,7 +93,8 @@ class ToolServer:
         call = ToolCall(call_id, runner.view, admin, runner.state.private)
         try:
             if not begun:
-                if approval := tool.approval and tool.approval(call, arguments):
+                approval = tool.approval(call, arguments) if tool.approval else None
+                if approval := await approval if inspect.isawaitable(approval) else approval:
                     await self._require(runner, tool.name, call_id, approval)
                 await self._db.write(tool_calls.begin, runner.id, call_id)
             async with asyncio.timeout(_TOOL_PATIENCE):

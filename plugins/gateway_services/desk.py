@@ -41,7 +41,7 @@ class Desk:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._screens = Screens()
-        #: The `id` and `spec` last seen, by workspace and name. An approval cannot ask the host.
+        #: The `id` and `spec` last seen, by workspace and name. Approvals are bound to them.
         self.known: dict[tuple[str, str], Json] = {}
 
     async def start(

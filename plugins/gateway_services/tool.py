@@ -29,8 +29,13 @@ class ServiceTool:
         #: For each call, the id of the service that its approval was about.
         self._approved: dict[str, str] = {}
         self.tool = Tool(
-            "service", _DESCRIPTION, ToolParams, self.run, self.approval, repeatable=True
+            "service", _DESCRIPTION, ToolParams, self.run, self.look_and_ask, repeatable=True
         )
+
+    async def look_and_ask(self, call: ToolCall, params: ToolParams) -> Approval | None:
+        if params.op in ("restart", "send") and params.name:
+            await self._desk.describe(Named(name=params.name, workspace=workspace_of(call.session)))
+        return self.approval(call, params)
 
     def approval(self, call: ToolCall, params: ToolParams) -> Approval | None:
         _check(params)
@@ -69,7 +74,6 @@ class ServiceTool:
             case "wait":
                 reply = await desk.wait(narrowed(Wait))
             case "send":
-                await desk.describe(narrowed(Named))  # So that the next approval knows it.
                 reply = await desk.send(narrowed(Send), key, approved)
             case "stop" if session.permissions == "plan":
                 raise UserError("This changes things, so it is refused in plan mode.")
