@@ -8,7 +8,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 
 ## Serve. With no config file the agent works in WORKSPACE; with no agent signed in, show the demo.
 run: $(VENV)/.installed
-	@command -v claude > /dev/null || $(MAKE) --no-print-directory $(VENV)/.claude
+	@command -v claude > /dev/null || $(MAKE) --silent --no-print-directory $(VENV)/.claude
 	@cd $(WORKSPACE) && if $(BIN)/gateway agents; then exec $(BIN)/gateway run; else \
 		test $$? = 4 && printf '\nNo agent is ready, so here is the demo instead.\n\n' && \
 		exec $(BIN)/gateway demo; fi

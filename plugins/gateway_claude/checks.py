@@ -5,6 +5,8 @@ import contextlib
 import json
 import os
 import re
+import shlex
+import shutil
 import signal
 from asyncio.subprocess import DEVNULL, PIPE
 
@@ -27,7 +29,9 @@ async def check(launch: Launch) -> list[Finding]:
         version = _version(await _ask([*program, "--version"], launch), program[0])
         if version.level == "error":
             return [version]
-        return [version, _login(await _ask([*program, "auth", "status"], launch))]
+        on_path = shutil.which("claude", path=launch.env.get("PATH", os.defpath)) == program[0]
+        spelt = "claude" if on_path else shlex.join(program)
+        return [version, _login(await _ask([*program, "auth", "status"], launch), spelt)]
     except OSError as error:
         problem = (
             "gave no answer in time" if isinstance(error, TimeoutError) else f"failed: {error}"
@@ -49,15 +53,16 @@ def _numbers(version: str) -> list[int]:
     return [int(part) for part in version.split(".")]
 
 
-def _login(output: str) -> Finding:
+def _login(output: str, program: str) -> Finding:
     try:
         status = json.loads(output)
         signed_in = status["loggedIn"]
     except (ValueError, LookupError, TypeError):
-        fix = "Run `claude auth status`."
+        fix = f"Run `{program} auth status`."
         return Finding("warning", "Claude Code did not say whether it is signed in.", fix)
     if not signed_in:
-        return Finding("error", "Claude Code is not signed in.", installation.SIGN_IN)
+        fix = installation.SIGN_IN.replace("`claude ", f"`{program} ")
+        return Finding("error", "Claude Code is not signed in.", fix)
     return Finding("ok", f"Claude Code is signed in ({status.get('authMethod', 'unknown')}).")
 
 
