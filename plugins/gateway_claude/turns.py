@@ -7,7 +7,10 @@ from gateway.api import Notice, Outcome, PromptsDropped, Retrying, TurnEnded, Tu
 from gateway_claude.installation import SIGN_IN
 from gateway_claude.wire import Json, Output
 
-_SIGNED_OUT = f"Claude Code's login is missing or has expired. {SIGN_IN}"
+_SIGNED_OUT = (
+    f"Claude Code's login is missing or has expired. {SIGN_IN} "
+    "`gateway agents` shows where that program is."
+)
 _LOGIN_ERROR = "authentication_failed"
 _COMMANDS_DONE = {"compact": "Compacted the conversation.", "clear": "Began a new conversation."}
 _INPUT_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
