@@ -173,10 +173,9 @@ async def test_the_port_keys_and_routes_follow_reloads(gateway, api, chat):
             assert str(taken) in (await api.get(STATUS)).json["http_error"]
             await reload(port=api.port)
 
-    await reload(host="localhost")
-    http["port"] = free_port()
-    gateway.save()
     assert (await api.post("/api/v1/reload")).status == 200
+    await reload(host="localhost")
+    await reload(port=free_port())
     await is_closed(api.port)
     api.port = http["port"]
     assert (await api.get(STATUS)).json["http_error"] is None
