@@ -109,6 +109,7 @@ from gateway.contract.settings import (
     Table,
     UserPath,
 )
+from gateway.contract.shell_rules import covers_command
 from gateway.contract.tables import reflow_tables
 from gateway.contract.terminal import Screen, attach_terminal, key_name
 from gateway.contract.views import Address, ChatMoved, SessionView, State, TaskView
@@ -217,6 +218,7 @@ __all__ = [
     "attach_terminal",
     "code",
     "code_block",
+    "covers_command",
     "escape",
     "hookimpl",
     "key_name",

@@ -5,7 +5,7 @@ import time
 from gateway.contract.backend import Conversation
 from gateway.contract.extension import Command, CommandCall, Extension, Reply, UserError
 from gateway.contract.markdown import code, escape, shorten
-from gateway.contract.messages import Button, Buttons
+from gateway.contract.messages import Button, Buttons, in_rows
 from gateway.contract.views import Address
 from gateway.core import Core
 from gateway.sessions.runner import Runner
@@ -192,4 +192,4 @@ def _title(session: Session) -> str:
 
 def _resume_buttons(targets: list[str]) -> Buttons:
     buttons = [Button(str(number), f"/resume {target}") for number, target in enumerate(targets, 1)]
-    return tuple(tuple(buttons[i : i + 5]) for i in range(0, len(buttons), 5))
+    return in_rows(buttons, 5)

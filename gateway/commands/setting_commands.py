@@ -9,7 +9,7 @@ from gateway.config.problems import unknown
 from gateway.contract.backend import Capability
 from gateway.contract.extension import Command, CommandCall, Extension, Reply, UserError
 from gateway.contract.markdown import code
-from gateway.contract.messages import Button, Buttons
+from gateway.contract.messages import Button, Buttons, in_rows
 from gateway.contract.settings import Permissions
 from gateway.core import Core
 from gateway.sessions.machine.step import Step
@@ -93,7 +93,7 @@ def choices(call: CommandCall, command: str, names: Iterable[str]) -> Buttons:
     """Buttons that expire once the chat is on another session."""
     buttons = [Button(name, f"/{command} {name} @{call.session.id}") for name in names]
     fitting = [button for button in buttons if len(button.data.encode()) <= 64]
-    return tuple(tuple(fitting[i : i + 3]) for i in range(0, min(len(fitting), 15), 3))
+    return in_rows(fitting[:15], 3)
 
 
 def _when(runner: Runner) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from gateway.contract.backend import Capability
 from gateway.contract.extension import Command, CommandCall, Extension, Reply, UserError
 from gateway.contract.markdown import code, escape, shorten
-from gateway.contract.messages import Button, Incoming
+from gateway.contract.messages import Button, Incoming, in_rows
 from gateway.core import Core
 from gateway.delivery import progress_card
 from gateway.sessions.machine import asks, background, prompts
@@ -88,7 +88,7 @@ class TurnCommands(Extension):
             buttons.append(Button(f"Stop {number}", f"/stoptask {runner.id} {task.id[-40:]}"))
         if Capability.STOP_TASK not in runner.policy.capabilities:
             return Reply("\n".join([*lines, "", "This agent cannot stop a single task."]))
-        rows = tuple(tuple(buttons[i : i + 4]) for i in range(0, len(buttons), 4))
+        rows = in_rows(buttons, 4)
         return Reply("\n".join(lines), rows)
 
     async def stop_task(self, call: CommandCall) -> str:

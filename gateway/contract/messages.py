@@ -3,6 +3,7 @@
 A chat is named by a string of the channel's choosing: the platform's id, or `<id>_<topic>`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -96,3 +97,7 @@ class Outgoing:
     #: When an earlier attempt was made whose outcome is unknown. Unless the platform drops the
     #: duplicate by `key`, the channel marks this one as a possible repeat.
     unsure_since: float | None = None
+
+
+def in_rows(buttons: Sequence[Button], width: int) -> Buttons:
+    return tuple(tuple(buttons[i : i + width]) for i in range(0, len(buttons), width))

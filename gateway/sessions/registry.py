@@ -106,16 +106,14 @@ class Registry:
         async with self._arranging:
             left = runner.session.address
             await runner.transact(arrive, also=lambda db: sessions.make_current(db, runner.id, to))
-            if self._current.get(left) is runner:
-                del self._current[left]
+            self._vacate(left, runner)
             await self._seat(runner, to)
 
     async def unseat(self, runner: Runner) -> None:
         """Its chat gets a new session with the next message."""
         async with self._arranging:
             await self._db.write(sessions.leave_chat, runner.id)
-            if self._current.get(runner.session.address) is runner:
-                del self._current[runner.session.address]
+            self._vacate(runner.session.address, runner)
             runner.current = False
 
     async def move_chat(self, old: Address, new: Address) -> None:
@@ -130,8 +128,7 @@ class Registry:
     def unload(self, runner: Runner) -> None:
         self.loaded.pop(runner.id, None)
         self._asked_for_at.pop(runner.id, None)
-        if self._current.get(runner.session.address) is runner:
-            del self._current[runner.session.address]
+        self._vacate(runner.session.address, runner)
 
     def unload_forgotten(self) -> None:
         long_ago = time.monotonic() - _UNLOAD_AFTER
@@ -175,6 +172,10 @@ class Registry:
             if other.current != (other is runner) and other.session.address == at:
                 other.current = other is runner
                 await other.refresh()
+
+    def _vacate(self, at: Address, runner: Runner) -> None:
+        if self._current.get(at) is runner:
+            del self._current[at]
 
     def _stepped(self, event: Stepped) -> None:
         if runner := self.loaded.get(event.session):

@@ -62,6 +62,7 @@ class Runner:
         self.rollbacks = 0
         self.warned_of_crowd = False
         self._calls_over_http = 0
+        self._images: dict[str, Image] = {}
         #: Lines that are stored, and that the host may not have yet.
         self.owed = deque(owed)
         self._stored = stored or "{}"
@@ -144,8 +145,6 @@ class Runner:
 
     async def _complete(self, transition: Transition) -> None:
         step = transition.step
-        if step.session.workspace != self.session.workspace:
-            step.policy = self._launcher.policy(step.session)
         binding = (
             step.session.backend or "",
             step.session.home or "",
@@ -155,8 +154,11 @@ class Runner:
             holder := await self._context.db.read(sessions.holding, *binding)
         ):
             lifecycle.binding_taken(step, holder.id)
-        if step.state.process and (wanted := [i for m in step.state.held for i in m.images]):
-            step.images = await asyncio.to_thread(_load_images, wanted)
+        # Kept from step to step: a message can be held through thousands of streamed words.
+        wanted = [i for m in step.state.held for i in m.images] if step.state.process else []
+        if self._images.keys() != {path for path, _ in wanted}:
+            self._images = await asyncio.to_thread(_load_images, wanted) if wanted else {}
+        step.images = self._images
         transition.finish()
 
     async def _store(

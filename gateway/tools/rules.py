@@ -4,17 +4,20 @@ import hashlib
 import re
 from collections.abc import Iterable
 
+from gateway.contract import shell_rules
 from gateway.contract.extension import Approval
 
 SERVER = "mcp__gateway"
-_SHELL_RULE = re.compile(r"Bash(?:\((.*)\))?", re.DOTALL)
 _MORE_THAN_ONE_COMMAND = re.compile(r"[;&|<>`\n]|\$\(")
 
 
 def covers(rules: Iterable[str], tool: str, approval: Approval) -> bool:
     named = (SERVER, f"{SERVER}__*", f"{SERVER}__{tool}", session_rule(tool, approval))
     command = approval.command
-    return any(rule in named or (command and _covers_command(rule, command)) for rule in rules)
+    return any(
+        rule in named or (command and shell_rules.matches(rule, command, _MORE_THAN_ONE_COMMAND))
+        for rule in rules
+    )
 
 
 def session_rule(tool: str, approval: Approval) -> str:
@@ -23,14 +26,3 @@ def session_rule(tool: str, approval: Approval) -> str:
         return f"{SERVER}__{tool}"
     digest = hashlib.sha256(repr((approval.command, approval.scope)).encode()).hexdigest()[:24]
     return f"{SERVER}__{tool}__{digest}"
-
-
-def _covers_command(rule: str, command: str) -> bool:
-    if not (match := _SHELL_RULE.fullmatch(rule)):
-        return False
-    pattern = match[1]
-    if pattern in (None, "*", command):
-        return True
-    if not pattern.endswith((":*", " *")) or _MORE_THAN_ONE_COMMAND.search(command):
-        return False
-    return f"{command} ".startswith(f"{pattern[:-2]} ")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Literal
 
-from gateway.api import Permissions
+from gateway.api import Permissions, covers_command
 
 #: The entry of `allowed_tools` that covers each kind of call.
 _RULE_FOR = {
@@ -16,7 +16,6 @@ _RULE_FOR = {
     "fetch": "WebFetch",
 }
 _SHELL_RULE = re.compile(r"Bash(?:\((.*)\))?", re.DOTALL)
-_MORE_THAN_ONE_COMMAND = re.compile(r"[;&|<>`\n(]|\$\{")
 _WILDCARDS = (":*", " *")
 #: An edit of one of these, or below one, can run a command later.
 _POTENT = re.compile(r"\.(git|claude|codex|gemini|opencode)|opencode\.jsonc?", re.IGNORECASE)
@@ -47,7 +46,7 @@ class Rules:
         if self.permissions == "bypass":
             return "allow"
         if wish.kind == "execute":
-            covered = any(_covers(entry, self._command(wish)) for entry in self.allowed)
+            covered = any(covers_command(entry, self._command(wish)) for entry in self.allowed)
         elif rule == "Edit":
             if self.permissions == "plan":
                 return "deny"
@@ -102,14 +101,3 @@ def without_effect(rules: Iterable[str]) -> list[str]:
         for rule in rules
         if not (rule in known or rule.startswith("mcp__gateway") or _SHELL_RULE.fullmatch(rule))
     ]
-
-
-def _covers(rule: str, command: str | None) -> bool:
-    if not (match := _SHELL_RULE.fullmatch(rule)):
-        return False
-    pattern = match[1]
-    if pattern in (None, "*", command):
-        return True
-    if not (command and pattern.endswith(_WILDCARDS)) or _MORE_THAN_ONE_COMMAND.search(command):
-        return False
-    return f"{command} ".startswith(f"{pattern[:-2]} ")

@@ -6,11 +6,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 
-from gateway.api import Permissions
+from gateway.api import Permissions, covers_command
 
 EDITS = "Edit"
 _SHELL_RULE = re.compile(r"Bash(?:\((.*)\))?", re.DOTALL)
-_MORE_THAN_ONE_COMMAND = re.compile(r"[;&|<>`\n(]|\$\{")
 _WILDCARDS = (":*", " *")
 #: An edit in one of these can run a command later.
 _POTENT_FOLDERS = {".git", ".codex", ".agents"}
@@ -26,7 +25,7 @@ class Rules:
     def allow_command(self, command: str, folder: str) -> bool:
         """In another folder the same words may run something else, so no rule can name them."""
         named = command if self.is_workspace(folder) else None
-        return any(_covers(rule, named) for rule in self.allowed)
+        return any(covers_command(rule, named) for rule in self.allowed)
 
     def is_workspace(self, folder: str) -> bool:
         return PurePath(self.workspace, folder) == PurePath(self.workspace)
@@ -71,14 +70,3 @@ def without_effect(rules: Iterable[str]) -> list[str]:
         for rule in rules
         if not (rule in (EDITS, "Write") or rule.startswith("mcp__") or _SHELL_RULE.fullmatch(rule))
     ]
-
-
-def _covers(rule: str, command: str | None) -> bool:
-    if not (match := _SHELL_RULE.fullmatch(rule)):
-        return False
-    pattern = match[1]
-    if pattern in (None, "*", command):
-        return True
-    if not (command and pattern.endswith(_WILDCARDS)) or _MORE_THAN_ONE_COMMAND.search(command):
-        return False
-    return f"{command} ".startswith(f"{pattern[:-2]} ")

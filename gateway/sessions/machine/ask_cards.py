@@ -2,7 +2,7 @@
 
 from gateway.contract.agent_events import Question
 from gateway.contract.markdown import escape, shorten
-from gateway.contract.messages import Button, Buttons
+from gateway.contract.messages import Button, Buttons, in_rows
 from gateway.sessions.machine.state import Ask
 
 _MOST_OPTIONS = 12
@@ -54,7 +54,7 @@ def buttons(ask: Ask, session: str) -> Buttons:
             for number, option in enumerate(shown.options[:_MOST_OPTIONS])
         ]
         width = -(-len(options) // 4) or 1
-        rows = [tuple(options[i : i + width]) for i in range(0, len(options), width)]
+        rows = in_rows(options, width)
         done = (button("Done", "done"),) if shown.several else ()
         return (*rows, (*done, button("Skip", "deny")))
     if ask.asked.kind == "plan":
