@@ -2,10 +2,12 @@
 
 import asyncio
 import ipaddress
+import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from gateway.web.routes import LARGEST_BODY
 
@@ -26,6 +28,15 @@ _HEADERS = {
 Handler = Callable[["Listener", web.Request], Awaitable[web.StreamResponse]]
 
 
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """A request that is not HTTP gets its 400, and is worth no traceback."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+
+
+log = logging.getLogger(__name__)
+log.addFilter(_is_our_fault)
+
+
 class Listener:
     def __init__(self, host: str, port: int, handler: Handler) -> None:
         self.host, self.port, self._handler = host, port, handler
@@ -39,6 +50,7 @@ class Listener:
         app.on_response_prepare.append(_add_headers)
         self._runner = web.AppRunner(
             app,
+            logger=log,
             access_log=None,
             auto_decompress=False,
             handler_cancellation=True,
