@@ -1,5 +1,6 @@
 """All that a plugin imports. docs/plugins.md is the guide; each name has its own docstring."""
 
+from gateway.base.markdown import code, code_block, escape, shorten
 from gateway.contract.agent_events import (
     Activity,
     AgentEvent,
@@ -84,7 +85,6 @@ from gateway.contract.extension import (
     UserError,
 )
 from gateway.contract.hookspecs import hookimpl
-from gateway.contract.markdown import code, code_block, escape, shorten
 from gateway.contract.messages import (
     Attachment,
     Button,
@@ -109,10 +109,10 @@ from gateway.contract.settings import (
     Table,
     UserPath,
 )
-from gateway.contract.shell_rules import covers_command
-from gateway.contract.tables import reflow_tables
-from gateway.contract.terminal import Screen, attach_terminal, key_name
 from gateway.contract.views import Address, ChatMoved, SessionView, State, TaskView
+from gateway.kit.shell_rules import covers_command
+from gateway.kit.tables import reflow_tables
+from gateway.kit.terminal import Screen, attach_terminal, key_name
 
 __all__ = [
     "Activity",

@@ -81,7 +81,7 @@ class _Root(click.Group):
 
     @cached_property
     def _of_plugins(self) -> dict[str, click.Command]:
-        from gateway.plugins import Plugins
+        from gateway.plugins.loader import Plugins
 
         plugins = Plugins()
         commands: dict[str, click.Command] = {}

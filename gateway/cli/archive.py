@@ -17,11 +17,11 @@ from pathlib import Path, PurePosixPath
 
 import click
 
+from gateway.base.version import version
 from gateway.host.paths import open_private
 from gateway.store import schema
 from gateway.store.database import FILE_NAME
-from gateway.updates.snapshot import copy_database, open_existing
-from gateway.version import version
+from gateway.store.snapshot import copy_database, open_existing
 
 _FORMAT = 1
 _MANIFEST, _CONFIG, _STATE = "manifest.json", "gateway.toml", "state"

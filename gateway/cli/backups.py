@@ -7,10 +7,10 @@ from pathlib import Path
 
 import click
 
-from gateway import locks
+from gateway.base import locks
+from gateway.base.wording import counted, size
 from gateway.cli.operator import Operator
 from gateway.cli.output import json_option, print_json, say
-from gateway.wording import counted, size
 
 
 @click.command()
@@ -48,10 +48,10 @@ def backup(operator: Operator, target: Path, as_json: bool) -> None:
 def restore(operator: Operator, file: Path, force: bool, as_json: bool) -> None:
     """Put a backup's data back, and its config too if there is none."""
     from gateway.cli import archive
+    from gateway.cli.deploy.variables import referenced
     from gateway.config import last_good, places, reading
-    from gateway.deploy.variables import referenced
-    from gateway.host.client import stop_everything
     from gateway.host.paths import write_private
+    from gateway.hosts.client import stop_everything
 
     path, config = operator.source.path, archive.config_in(file)
     running = click.ClickException("The gateway is running. End it first, with `gateway stop`.")

@@ -6,9 +6,9 @@ from dataclasses import asdict, replace
 
 import click
 
+from gateway.base.wording import counted
 from gateway.cli.operator import Operator
 from gateway.cli.output import json_option, print_finding, print_json, say
-from gateway.wording import counted
 
 
 @click.command()

@@ -14,24 +14,24 @@ from pathlib import Path
 
 import click
 
+from gateway.base.redaction import Redactor
+from gateway.base.version import version
+from gateway.base.wording import counted, size
 from gateway.cli import probing
+from gateway.cli.deploy import env_files, variables
+from gateway.cli.deploy.managers import DeployError, manager_for
 from gateway.cli.operator import NotRunning, Operator
 from gateway.config import places
 from gateway.config.loading import load, load_or_fall_back
 from gateway.config.model import Config
 from gateway.config.problems import ConfigError
 from gateway.contract.checks import Finding
-from gateway.deploy import env_files, variables
-from gateway.deploy.managers import DeployError, manager_for
-from gateway.host.client import HostClient, HostUnavailable
 from gateway.host.identity import build_id
-from gateway.plugins import Plugins
-from gateway.redaction import Redactor
+from gateway.hosts.client import HostClient, HostUnavailable
+from gateway.plugins.loader import Plugins
 from gateway.store import outbox, pairings, schema
 from gateway.store.database import FILE_NAME
-from gateway.updates.snapshot import open_existing
-from gateway.version import version
-from gateway.wording import counted, size
+from gateway.store.snapshot import open_existing
 
 _DISK_FULL, _DISK_LOW = 50 * 2**20, 2**30
 _RESTORE = "Run `gateway stop`, then `gateway restore --force` with your latest backup."

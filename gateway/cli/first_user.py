@@ -10,14 +10,14 @@ from typing import Any
 
 import click
 
+from gateway.base.markdown import shorten
+from gateway.base.redaction import Redactor
+from gateway.base.tasks import Tasks, describe, keep_running
 from gateway.cli import probing
 from gateway.cli.output import printable, say
 from gateway.config.model import Config
 from gateway.contract.channel import Channel, ChannelError
-from gateway.contract.markdown import shorten
 from gateway.contract.messages import Incoming, Outgoing, Press, Sender
-from gateway.redaction import Redactor
-from gateway.tasks import Tasks, describe, keep_running
 
 _PATIENCE = 600.0
 _SEND_PATIENCE = 15.0

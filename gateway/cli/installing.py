@@ -16,8 +16,8 @@ from gateway.cli.operator import Operator
 from gateway.cli.output import json_option, print_finding, print_json, say
 
 if TYPE_CHECKING:
+    from gateway.cli.deploy.managers import Manager, Service
     from gateway.config.model import Config
-    from gateway.deploy.managers import Manager, Service
 
 _manager_option = click.option(
     "--manager", type=click.Choice(["systemd", "launchd"]), help="Otherwise this system's own."
@@ -51,9 +51,9 @@ def install(
     """Run the gateway as a service of this user, with this shell's PATH and keys."""
     from dataclasses import asdict
 
+    from gateway.cli.deploy import env_files, variables
+    from gateway.cli.deploy.managers import manager_for, perform
     from gateway.cli.running import end_gateway, wait_for_gateway
-    from gateway.deploy import env_files, variables
-    from gateway.deploy.managers import manager_for, perform
 
     with _explained():
         config, system = _servable(operator), manager_for(manager, folder)
@@ -105,9 +105,9 @@ def uninstall(
     operator: Operator, manager: str | None, folder: Path | None, dry_run: bool, as_json: bool
 ) -> None:
     """Stop everything and remove the service. The config, secrets and data stay."""
+    from gateway.cli.deploy import env_files
+    from gateway.cli.deploy.managers import manager_for, perform
     from gateway.cli.running import stop_all
-    from gateway.deploy import env_files
-    from gateway.deploy.managers import manager_for, perform
 
     with _explained():
         system = manager_for(manager, folder)
@@ -136,8 +136,8 @@ def uninstall(
 
 @contextlib.contextmanager
 def _explained() -> Iterator[None]:
+    from gateway.cli.deploy.managers import DeployError
     from gateway.config.problems import ConfigError
-    from gateway.deploy.managers import DeployError
 
     try:
         yield
@@ -154,7 +154,7 @@ def _servable(operator: Operator) -> Config:
 
 
 def _service(config: Config) -> Service:
-    from gateway.deploy.managers import Service
+    from gateway.cli.deploy.managers import Service
 
     folders = (folder for folder in os.get_exec_path() if folder.startswith("/"))
     path = os.pathsep.join(dict.fromkeys(folders))
@@ -162,7 +162,7 @@ def _service(config: Config) -> Service:
 
 
 def _require_ours(system: Manager, config: Path, advice: str) -> None:
-    from gateway.deploy.managers import DeployError
+    from gateway.cli.deploy.managers import DeployError
 
     try:
         service = system.installed()

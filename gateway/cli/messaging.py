@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
+from gateway.base.wording import size
 from gateway.cli.operator import Interrupted, NotRunning, Operator
 from gateway.cli.output import ago, json_option, print_json, say, table
-from gateway.wording import size
 
 _LONGEST_TEXT = 512 * 1024
 

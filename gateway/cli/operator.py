@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gateway import locks
+from gateway.base import locks
 from gateway.host.paths import socket_path
 
 if TYPE_CHECKING:
+    from gateway.base.redaction import Redactor
     from gateway.config.loading import Source
     from gateway.config.model import Config
     from gateway.contract.settings import AgentSettings, PluginSettings
-    from gateway.plugins import Plugins
-    from gateway.redaction import Redactor
+    from gateway.plugins.loader import Plugins
 
 _START_PATIENCE = 20.0
 
@@ -43,9 +43,9 @@ class Operator:
     @cached_property
     def source(self) -> Source:
         """Where the config is. From here on, the environment is the one that a service has."""
+        from gateway.cli.deploy import env_files
         from gateway.config.loading import Source
         from gateway.config.problems import ConfigError
-        from gateway.deploy import env_files
 
         source = Source.of(self.option)
         try:
@@ -56,7 +56,7 @@ class Operator:
 
     @cached_property
     def plugins(self) -> Plugins:
-        from gateway.plugins import Plugins
+        from gateway.plugins.loader import Plugins
 
         return Plugins()
 
@@ -91,7 +91,7 @@ class Operator:
 
     @cached_property
     def redact(self) -> Redactor:
-        from gateway.redaction import Redactor
+        from gateway.base.redaction import Redactor
 
         redact = Redactor()
         redact.add(self.config.sensitive)

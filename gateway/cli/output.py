@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gateway.wording import span
+from gateway.base.wording import span
 
 if TYPE_CHECKING:
     from gateway.contract.checks import Finding

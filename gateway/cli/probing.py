@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Sequence
 
+from gateway.base.tasks import describe
 from gateway.config.model import Config
 from gateway.contract.channel import Channel
 from gateway.contract.checks import Finding
-from gateway.sessions.launching import plain_launch
-from gateway.tasks import describe
+from gateway.sessions.launch import plain_launch
 
 _PATIENCE = 45.0
 

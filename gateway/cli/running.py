@@ -13,11 +13,11 @@ from typing import Any
 import click
 import psutil
 
-from gateway import locks
+from gateway.base import locks
 from gateway.cli.operator import Interrupted, NotRunning, Operator
 from gateway.cli.output import json_option, print_json, say
 from gateway.host import tree
-from gateway.host.client import HostError, stop_everything
+from gateway.hosts.client import HostError, stop_everything
 
 _STOP_PATIENCE = 25.0
 _RESTART_PATIENCE = 60.0
@@ -37,11 +37,12 @@ def run(operator: Operator, quiet: bool) -> None:
     handed_over = os.environ.pop(_LOCK_VARIABLE, "")
     environment = dict(os.environ)  # Without service.env, which a restart reads afresh.
 
-    from gateway import app, logs
+    from gateway.app import main as app
+    from gateway.base import logs
+    from gateway.base.redaction import Redactor
     from gateway.config import last_good, places
     from gateway.config.loading import load_or_fall_back
     from gateway.config.problems import ConfigError
-    from gateway.redaction import Redactor
     from gateway.store.database import StoreError
 
     source, redact = operator.source, Redactor()

@@ -7,10 +7,10 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
+from gateway.cli.deploy.variables import SECRET_NAME
 from gateway.config import reading
 from gateway.config.model import Config
 from gateway.config.problems import ConfigError
-from gateway.deploy.variables import SECRET_NAME
 
 _ONE_VARIABLE = re.compile(r"\s*(\$\{\w+\})?\s*")
 _LOGIN_IN_URL = re.compile(r"://[^/\s]*:(?!\$\{)[^/\s]+@")

@@ -5,7 +5,7 @@ import time
 
 import click
 
-from gateway import locks
+from gateway.base import locks
 from gateway.cli.operator import Operator
 from gateway.cli.output import ago, json_option, print_json, say, table
 from gateway.cli.status import print_sessions
@@ -95,7 +95,7 @@ def open_(operator: Operator, session: str) -> None:
     import subprocess
 
     from gateway.contract.backend import LaunchError
-    from gateway.sessions.launching import session_launch
+    from gateway.sessions.launch import session_launch
     from gateway.store.sessions import Session
 
     operator.call("sessions.get", {"session": session})

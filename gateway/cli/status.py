@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
+from gateway.base.wording import counted
 from gateway.cli.operator import NotRunning, Operator
 from gateway.cli.output import ago, json_option, print_json, say, table
-from gateway.wording import counted
 
 
 @click.command()
@@ -86,7 +86,7 @@ def _warnings(found: dict[str, Any]) -> list[str]:
 
 
 async def _host_pid(state_dir: Path) -> int | None:
-    from gateway.host.client import HostClient, HostError
+    from gateway.hosts.client import HostClient, HostError
 
     async with HostClient(state_dir, start=False) as host:
         try:

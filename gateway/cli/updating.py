@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from gateway.builtin.updates import wording
 from gateway.cli.operator import Operator
 from gateway.cli.output import json_option, print_json, say, table
-from gateway.updates import wording
 
 if TYPE_CHECKING:
-    from gateway.updates.updater import Updater
+    from gateway.builtin.updates.updater import Updater
 
 T = TypeVar("T")
 
@@ -60,9 +60,9 @@ def _install(operator: Operator, name: str) -> Any:
 
 def _here(operator: Operator, work: Callable[["Updater"], Coroutine[Any, Any, T]]) -> T:
     """With no gateway to ask, do in this process what it would have done."""
+    from gateway.builtin.updates.shell import run_here
+    from gateway.builtin.updates.updater import Updater
     from gateway.contract.extension import UserError
-    from gateway.updates.shell import run_here
-    from gateway.updates.updater import Updater
 
     config = operator.config
     # Like Ctrl-C, so that no updater is left running without the lock.

@@ -12,8 +12,10 @@ import click
 import tomlkit
 from pydantic import BaseModel, SecretStr
 
-from gateway import locks
+from gateway.base import locks
+from gateway.base.redaction import Redactor
 from gateway.cli import first_config, probing
+from gateway.cli.deploy import env_files
 from gateway.cli.first_user import meet
 from gateway.cli.init import toml_value
 from gateway.cli.output import print_finding, say
@@ -23,10 +25,8 @@ from gateway.config.model import Config
 from gateway.config.problems import ConfigError, unknown
 from gateway.contract.channel import ChannelType
 from gateway.contract.checks import Finding
-from gateway.deploy import env_files
 from gateway.host.paths import write_private
-from gateway.plugins import Plugins
-from gateway.redaction import Redactor
+from gateway.plugins.loader import Plugins
 
 _AGENT = "main"
 

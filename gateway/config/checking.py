@@ -12,7 +12,7 @@ from gateway.config import reading
 from gateway.config.model import API_CHANNEL, Config, Settings
 from gateway.config.problems import ConfigError, Location, Problem, explain, unknown
 from gateway.contract.settings import AgentSettings, ChannelSettings, PluginSettings
-from gateway.plugins import Plugins
+from gateway.plugins.loader import Plugins
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -10,7 +10,7 @@ from gateway.config import last_good, places, reading
 from gateway.config.checking import check
 from gateway.config.model import Config
 from gateway.config.problems import ConfigError, Problem
-from gateway.plugins import Plugins
+from gateway.plugins.loader import Plugins
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""The small, long-lived process that owns every child, and the client that drives it."""
+"""The small, long-lived daemon that owns every child process. Its client is in `gateway.hosts`."""

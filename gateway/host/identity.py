@@ -5,7 +5,6 @@ from functools import cache
 from pathlib import Path
 
 PROTOCOL = 1
-_CLIENT_ONLY = frozenset({"attach.py", "client.py", "connection.py", "supervision.py"})
 
 
 @cache
@@ -15,6 +14,5 @@ def build_id() -> str:
     digest = hashlib.sha256()
     for source in sorted(package.rglob("*.py")):
         name = source.relative_to(package).as_posix()
-        if name not in _CLIENT_ONLY:
-            digest.update(b"%s\0%s\0" % (name.encode(), source.read_bytes()))
+        digest.update(b"%s\0%s\0" % (name.encode(), source.read_bytes()))
     return digest.hexdigest()[:16]

@@ -4,15 +4,15 @@ import asyncio
 import shutil
 from typing import Any
 
-from gateway.context import Context
+from gateway.app.context import Context
+from gateway.base.markdown import shorten
 from gateway.contract.backend import Capability, Conversation, LaunchError
 from gateway.contract.extension import UserError
-from gateway.contract.markdown import shorten
-from gateway.sessions import launching
+from gateway.sessions import launch as launching
 from gateway.sessions.machine import lifecycle, prompts
 from gateway.sessions.machine.step import Journal, Step
-from gateway.sessions.registry import Registry
-from gateway.sessions.runner import Runner
+from gateway.sessions.manager import Registry
+from gateway.sessions.session import Runner
 from gateway.store import journal, sessions
 from gateway.store.database import Connection
 

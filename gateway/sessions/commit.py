@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import assert_never
 
-from gateway.context import Context
-from gateway.contract.markdown import escape
-from gateway.delivery.courier import Courier
-from gateway.serial import well_formed
+from gateway.app.context import Context
+from gateway.base.markdown import escape
+from gateway.base.serial import well_formed
+from gateway.outbox.sender import Courier
 from gateway.sessions.machine.step import (
     Effect,
     Expired,

@@ -6,18 +6,18 @@ import logging
 import time
 import uuid
 
-from gateway import locks
-from gateway.context import Context
+from gateway.app.context import Context
+from gateway.base import locks
+from gateway.base.tasks import Lanes, describe
 from gateway.contract.backend import Backend, Invocation, Launch, LaunchError
-from gateway.host.client import HostError
-from gateway.sessions.launching import Launcher
+from gateway.hosts.client import HostError
+from gateway.sessions.launch import Launcher
 from gateway.sessions.machine import lifecycle
 from gateway.sessions.machine.state import Process
 from gateway.sessions.machine.step import Step
-from gateway.sessions.runner import Runner
-from gateway.sessions.seats import Seats
-from gateway.sessions.tether import Tether, ToolServer
-from gateway.tasks import Lanes, describe
+from gateway.sessions.pool import Seats
+from gateway.sessions.process import Tether, ToolServer
+from gateway.sessions.session import Runner
 
 log = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
+from gateway.base.backoff import backoff
 from gateway.store import schema
-from gateway.tasks import backoff
 
 log = logging.getLogger(__name__)
 

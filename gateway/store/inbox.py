@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from sqlite3 import Connection, Row
 
-from gateway import serial
+from gateway.base import serial
 from gateway.contract.messages import Incoming, Press, Sender
 from gateway.contract.views import Address
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from sqlite3 import Connection, Row
 from typing import Any
 
-from gateway import serial
+from gateway.base import serial
 from gateway.contract.messages import Buttons
 from gateway.contract.views import Address
 

@@ -8,8 +8,8 @@ import socket
 
 from aiohttp import web
 
-from gateway.context import Context
-from gateway.sessions.registry import Registry
+from gateway.app.context import Context
+from gateway.sessions.manager import Registry
 from gateway.store import facts
 from gateway.tools.server import ToolServer
 

@@ -4,8 +4,8 @@ import hashlib
 import re
 from collections.abc import Iterable
 
-from gateway.contract import shell_rules
 from gateway.contract.extension import Approval
+from gateway.kit import shell_rules
 
 SERVER = "mcp__gateway"
 _MORE_THAN_ONE_COMMAND = re.compile(r"[;&|<>`\n]|\$\(")

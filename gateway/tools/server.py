@@ -9,19 +9,19 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from gateway.context import Context
+from gateway.app.context import Context
+from gateway.base.serial import explain, well_formed
+from gateway.base.tasks import describe
+from gateway.base.version import version
 from gateway.contract.agent_events import Asked
 from gateway.contract.extension import Approval, Tool, ToolCall, UserError
-from gateway.extensions import Extensions
-from gateway.intake.access import Access
-from gateway.serial import explain, well_formed
+from gateway.inbox.access import Access
+from gateway.plugins.extensions import Extensions
 from gateway.sessions.machine import asks
-from gateway.sessions.runner import Runner
+from gateway.sessions.session import Runner
 from gateway.store import tool_calls
 from gateway.store.database import StoreError, insist
-from gateway.tasks import describe
 from gateway.tools import rules
-from gateway.version import version
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""Checking and updating the gateway and the agents' programs."""
+"""Only `trial`, whose name every earlier release relies on. The rest is in `builtin.updates`."""

@@ -10,16 +10,16 @@ import importlib
 import sys
 from pathlib import Path
 
+from gateway.base.version import version
 from gateway.config.loading import Source, load_or_fall_back
 from gateway.config.problems import ConfigError
-from gateway.plugins import Plugins
+from gateway.plugins.loader import Plugins
 from gateway.store import schema
 from gateway.store.database import Database, StoreError
-from gateway.version import version
 
 
 async def _try(database: Path, config_file: Path | None = None) -> None:
-    for module in ("gateway.cli.running", "gateway.app", "gateway.host.host"):
+    for module in ("gateway.cli.running", "gateway.app.main", "gateway.host.host"):
         importlib.import_module(module)
     plugins = Plugins()
     config, _ = load_or_fall_back(Source.of(config_file), plugins, strict=False)

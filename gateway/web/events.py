@@ -7,11 +7,11 @@ from typing import Any
 from aiohttp import web
 from pydantic import Field
 
-from gateway.bus import DeliveryFailed, Stepped
+from gateway.app.control_socket import perform
+from gateway.app.core import Core
+from gateway.base.bus import DeliveryFailed, Stepped
+from gateway.channels.running import Reachable
 from gateway.contract.extension import Delivered, NotFound, Params, SessionChanged
-from gateway.control.socket_server import perform
-from gateway.core import Core
-from gateway.delivery.channels import Reachable
 from gateway.web.replies import EVENT_STREAM, EventStream
 from gateway.web.routes import API, Call, Route
 

@@ -15,19 +15,19 @@ from typing import Annotated, Any, Literal
 from aiohttp import web
 from pydantic import Field, TypeAdapter
 
-from gateway.bus import Stepped
+from gateway.app.core import Core
+from gateway.app.status import approvals
+from gateway.base.bus import Stepped
 from gateway.config.model import API_CHANNEL
 from gateway.config.problems import unknown
 from gateway.contract.extension import NotFound, Params
 from gateway.contract.views import Address
-from gateway.control.status import approvals
-from gateway.core import Core
-from gateway.intake.dispatcher import LONGEST_PROMPT
+from gateway.inbox.dispatcher import LONGEST_PROMPT
 from gateway.sessions.machine.step import Settled
 from gateway.store import inbox
 from gateway.store.inbox import Injected
+from gateway.web.auth import Caller
 from gateway.web.drafts import END, Cursor, Drafts
-from gateway.web.gate import Caller
 from gateway.web.replies import EVENT_STREAM, HEARTBEAT, EventStream, Problem, json_reply
 from gateway.web.routes import API, Call, Route
 

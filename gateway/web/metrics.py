@@ -15,11 +15,11 @@ from prometheus_client import (
 )
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from gateway.bus import DeliveryFailed
+from gateway.app.core import Core
+from gateway.app.operations import Nothing
+from gateway.base.bus import DeliveryFailed
 from gateway.contract.agent_events import Outcome, TaskKind
 from gateway.contract.views import State
-from gateway.control.gateway_operations import Nothing
-from gateway.core import Core
 from gateway.sessions.machine.step import Spent
 from gateway.store import history, inbox, outbox
 from gateway.web.processes import Process, Processes

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import PydanticUserError
 
-from gateway.version import version
+from gateway.base.version import version
 from gateway.web.routes import Route
 
 log = logging.getLogger(__name__)

@@ -4,15 +4,15 @@ from functools import partial
 from sqlite3 import Connection
 from typing import Any
 
+from gateway.app.core import Core
+from gateway.app.status import listed_session
+from gateway.builtin.session_operations import ASKER, Listing, runner_of
 from gateway.config.model import API_CHANNEL
 from gateway.contract.extension import NotFound, Operation
 from gateway.contract.messages import Sender
-from gateway.control.session_operations import ASKER, Listing, runner_of
-from gateway.control.status import listed_session
-from gateway.core import Core
 from gateway.store import sessions
 from gateway.store.sessions import Listed, Session
-from gateway.web.gate import Caller
+from gateway.web.auth import Caller
 from gateway.web.routes import API, Call, Route
 
 # A limited key gets these and no others, so a new operation is the admin's until it is listed.

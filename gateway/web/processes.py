@@ -9,8 +9,8 @@ from dataclasses import asdict, dataclass
 
 import psutil
 
-from gateway.control.gateway_operations import Nothing
-from gateway.core import Core
+from gateway.app.core import Core
+from gateway.app.operations import Nothing
 from gateway.web.routes import API, Call, Route
 
 _FRESH_FOR = 2.0

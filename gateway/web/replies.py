@@ -9,8 +9,8 @@ from typing import Any, Self
 
 from aiohttp import web
 
+from gateway.base.redaction import Redactor
 from gateway.contract.extension import UserError
-from gateway.redaction import Redactor
 
 log = logging.getLogger(__name__)
 

@@ -10,10 +10,10 @@ import pydantic_core
 from aiohttp import web
 from pydantic import ValidationError
 
+from gateway.base.serial import explain, well_formed
+from gateway.base.tasks import Tasks, wait_for
 from gateway.contract.extension import Params
-from gateway.serial import explain, well_formed
-from gateway.tasks import Tasks, wait_for
-from gateway.web.gate import Caller
+from gateway.web.auth import Caller
 from gateway.web.replies import Problem
 
 API = "/api/v1"

@@ -10,16 +10,16 @@ from functools import partial
 
 from aiohttp import web
 
+from gateway.app.core import Core
+from gateway.app.operations import Nothing
+from gateway.base.tasks import Tasks, describe
 from gateway.config.model import HttpSettings
 from gateway.contract.extension import NotFound, UserError
-from gateway.control.gateway_operations import Nothing
-from gateway.core import Core
-from gateway.host.client import HostError
+from gateway.hosts.client import HostError
 from gateway.store.database import StoreError
-from gateway.tasks import Tasks, describe
 from gateway.web import openapi, routes, static
+from gateway.web.auth import Caller, Gate, refuse_other_names, unauthorized
 from gateway.web.events import Events
-from gateway.web.gate import Caller, Gate, refuse_other_names, unauthorized
 from gateway.web.listener import Listener
 from gateway.web.messages import Messages
 from gateway.web.metrics import Metrics

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from gateway.extensions import Extensions
+from gateway.plugins.extensions import Extensions
 from gateway.web.replies import Problem
 
 _NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)

@@ -8,9 +8,9 @@ from contextlib import closing
 
 import pytest
 
+from gateway.store import snapshot
 from gateway.store.database import Database
 from gateway.testing import Say
-from gateway.updates import snapshot
 from tests.cli.rig import mode
 
 

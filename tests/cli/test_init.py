@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.deploy import env_files
+from gateway.cli.deploy import env_files
 from gateway.testing import Say, claude_binary, eventually
 from tests.cli.rig import mode
 from tests.support.discord_api import DiscordAPI

@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
+from gateway.base.redaction import Redactor
 from gateway.config import changes, last_good
 from gateway.config.loading import Source, load, load_or_fall_back
 from gateway.config.problems import ConfigError
-from gateway.plugins import Plugins
-from gateway.redaction import Redactor
+from gateway.plugins.loader import Plugins
 
 TOKEN = "123456789:AAAA-a-token-that-opens-nothing_0000"
 GOOD = """\

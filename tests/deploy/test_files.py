@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.deploy.managers import DeployError, Launchd, Service, Systemd
+from gateway.cli.deploy.managers import DeployError, Launchd, Service, Systemd
 
 PROJECT = Path(__file__).parents[2]
 AWKWARD = """/a b/100%h/$HOME/"q"/'s'/\\n/<&>/é"""

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.deploy import env_files
+from gateway.cli.deploy import env_files
 from gateway.testing import Say
 from tests.cli.rig import mode, script, use_telegram
 

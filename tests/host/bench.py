@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from gateway.host.client import HostClient
+from gateway.hosts.client import HostClient
 from tests.host.rig import ENV, PATIENCE
 
 Json = dict[str, Any]

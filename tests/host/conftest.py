@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.host.client import HostClient
+from gateway.hosts.client import HostClient
 from tests.host.bench import Bench
 from tests.host.rig import Rig
 

@@ -12,8 +12,8 @@ from typing import Any
 import psutil
 
 from gateway.host import claims, paths, tree, wire
-from gateway.host.client import Exit, HostClient, stop_everything
 from gateway.host.services.record import load_services
+from gateway.hosts.client import Exit, HostClient, stop_everything
 
 ROOT = Path(__file__).parents[2]
 ENV = {"PATH": os.environ["PATH"], "PYTHONPATH": str(ROOT)}

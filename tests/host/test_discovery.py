@@ -10,9 +10,10 @@ import sys
 import psutil
 import pytest
 
-from gateway.host import claims, connection, paths
-from gateway.host.client import HostClient, HostInfo, HostUnavailable, stop_everything
+from gateway.host import claims, paths
 from gateway.host.identity import PROTOCOL, build_id
+from gateway.hosts import connection
+from gateway.hosts.client import HostClient, HostInfo, HostUnavailable, stop_everything
 from tests.host.bench import Bench
 from tests.host.rig import ENV, ROOT, alive, crash_host, gone, shell
 
@@ -181,5 +182,5 @@ print("loaded:", *loaded, file=sys.stderr)
     packages = {name.partition(".")[0] for name in loaded if not name.startswith("_")}
     assert packages - sys.stdlib_module_names == {"gateway", "psutil"}
     assert {name.split(".")[1] for name in loaded if name.startswith("gateway.")} == {"host"}
-    assert "gateway.host.client" not in loaded
+    assert "gateway.hosts.client" not in loaded
     assert "late: set()" in rig.log

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from gateway.host import tree
-from gateway.host.client import Exit, HostError, LaunchInfo, Output, SpawnFailed, UnknownLaunch
+from gateway.hosts.client import Exit, HostError, LaunchInfo, Output, SpawnFailed, UnknownLaunch
 from tests.host.rig import ENV, PATIENCE, alive, drain, lines, python, shell, until
 
 MIB = 1 << 20

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from gateway.host.client import HostError, HostUnavailable
+from gateway.hosts.client import HostError, HostUnavailable
 from tests.host.rig import ENV, PATIENCE, STUBBORN, alive, drain, gone, pids, shell, until
 
 COUNTDOWN = 1.0

@@ -6,9 +6,9 @@ import os
 import psutil
 import pytest
 
-from gateway.host import client as client_module
 from gateway.host import wire
-from gateway.host.client import HostError, HostUnavailable
+from gateway.hosts import client as client_module
+from gateway.hosts.client import HostError, HostUnavailable
 from tests.host.rig import ENV, PATIENCE, drain, lines, python, shell, until
 
 # Makes the host hang up in place of its first reply to each of these operations.

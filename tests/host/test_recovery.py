@@ -8,15 +8,16 @@ import sys
 import psutil
 import pytest
 
-from gateway.host import claims, supervision, tree
-from gateway.host.client import (
+from gateway.host import claims, tree
+from gateway.host.records import Record, load_records
+from gateway.hosts import supervision
+from gateway.hosts.client import (
     Exit,
     HostUnavailable,
     LaunchInfo,
     StaleController,
     stop_everything,
 )
-from gateway.host.records import Record, load_records
 from tests.host.rig import (
     ENV,
     PATIENCE,
@@ -37,7 +38,7 @@ LOST = Exit(None, None, "", "lost")
 async def test_an_agent_outlives_a_killed_gateway_and_its_output_arrives_once(rig):
     gateway = f"""
 import asyncio, os, signal, sys
-from gateway.host.client import HostClient
+from gateway.hosts.client import HostClient
 async def main():
     client = HostClient(sys.argv[1], controller=True)
     await client.spawn("a", ["sh", "-c", "echo $$; exec cat"], cwd="/", env={ENV!r})

@@ -8,8 +8,8 @@ from itertools import accumulate
 
 import pytest
 
-from gateway.host.client import HostClient, HostError, StaleController, stop_everything
 from gateway.host.services import policy
+from gateway.hosts.client import HostClient, HostError, StaleController, stop_everything
 from tests.host.bench import NO_PAUSES, OWNER, WAITS_FOR_GO, Bench
 from tests.host.rig import STUBBORN, alive, crash_host, gone
 

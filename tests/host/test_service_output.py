@@ -6,8 +6,8 @@ import base64
 import psutil
 import pytest
 
-from gateway.host.client import HostError
 from gateway.host.services import sift
+from gateway.hosts.client import HostError
 from tests.host.bench import WAITS_FOR_GO
 from tests.host.rig import ENV, drain, shell, until
 

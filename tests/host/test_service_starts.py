@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from gateway.host.client import HostError
+from gateway.hosts.client import HostError
 from tests.host.bench import OWNER, WAITS_FOR_GO, Bench
 from tests.host.rig import alive
 

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from gateway.host.client import HostError
+from gateway.hosts.client import HostError
 from tests.host.rig import ENV, PATIENCE, drain
 
 

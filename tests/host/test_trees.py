@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from gateway.host import tree
-from gateway.host.client import Completed, Exit, HostError, SpawnFailed
+from gateway.hosts.client import Completed, Exit, HostError, SpawnFailed
 from tests.host.rig import ENV, STUBBORN, alive, drain, gone, lines, pids, python, shell, until
 
 # Starts a stubborn process for each way of slipping from view, then waits for a line of input.

@@ -3,10 +3,10 @@
 import itertools
 from dataclasses import replace
 
-from gateway import serial
 from gateway.api import Activity, Capability, Prompt, Ready, Sender, TurnEnded, TurnStarted
+from gateway.base import serial
 from gateway.config.model import SessionSettings
-from gateway.host.client import Exit
+from gateway.hosts.client import Exit
 from gateway.sessions.machine import clock, lifecycle, prompts
 from gateway.sessions.machine.state import Message, Process, SessionState
 from gateway.sessions.machine.step import Policy, Record, Step

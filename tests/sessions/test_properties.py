@@ -7,7 +7,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from gateway import serial
 from gateway.api import (
     Answer,
     Asked,
@@ -21,6 +20,7 @@ from gateway.api import (
     TurnStarted,
     UserError,
 )
+from gateway.base import serial
 from gateway.sessions.lines import LineCutter
 from gateway.sessions.machine import asks, clock, prompts
 from gateway.sessions.machine.step import Settled

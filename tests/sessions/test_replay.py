@@ -2,8 +2,8 @@
 
 import asyncio
 
-from gateway import serial
 from gateway.api import AgentSettings, Launch, McpReply
+from gateway.base import serial
 from gateway.sessions.machine import asks, prompts
 from gateway.sessions.machine.state import Message, Process, SessionState
 from gateway.sessions.machine.step import Step

@@ -23,8 +23,8 @@ from gateway.api import (
     ToolUpdated,
     UserError,
 )
-from gateway.delivery import progress_card
-from gateway.redaction import Redactor
+from gateway.base.redaction import Redactor
+from gateway.outbox import progress_text as progress_card
 from gateway.sessions.machine import asks, clock, lifecycle, prompts, turns
 from gateway.sessions.machine.state import Message
 from gateway.sessions.machine.step import Journal, Settled, Step

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from gateway import housekeeping
 from gateway.api import Address, UserError
+from gateway.app import housekeeping
 from gateway.store import history, inbox, outbox, schema, sessions
 from gateway.store.database import Database, StoreError
 from gateway.store.sessions import Session

@@ -10,14 +10,14 @@ import psutil
 import pytest
 
 from gateway.api import UserError
+from gateway.builtin.updates import agents, updater
+from gateway.builtin.updates.self_update import Itself
+from gateway.builtin.updates.shell import Shell, run_here
+from gateway.builtin.updates.updater import Check, Outcome, Updater
 from gateway.config.checking import check
 from gateway.host.tree import is_alive
-from gateway.plugins import Plugins
+from gateway.plugins.loader import Plugins
 from gateway.testing import claude_binary, eventually
-from gateway.updates import agents, updater
-from gateway.updates.itself import Itself
-from gateway.updates.shell import Shell, run_here
-from gateway.updates.updater import Check, Outcome, Updater
 from tests.cli.rig import script
 
 

@@ -9,9 +9,9 @@ import pytest
 from packaging.version import Version
 
 from gateway.api import UserError
+from gateway.builtin.updates.origins import Checkout, Git, Repository, origin_in
+from gateway.builtin.updates.shell import Shell, run_here
 from gateway.testing import Say, Tool, eventually
-from gateway.updates.origins import Checkout, Git, Repository, origin_in
-from gateway.updates.shell import Shell, run_here
 from tests.updates.releases import Releases
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.updates.versions import is_newer, parse
+from gateway.builtin.updates.versions import is_newer, parse
 
 
 @pytest.mark.parametrize(

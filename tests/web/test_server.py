@@ -12,7 +12,7 @@ import aiohttp
 import pytest
 
 from gateway.testing import Say, eventually
-from gateway.web import gate
+from gateway.web import auth as gate
 from gateway.web.replies import Problem
 from tests.web.client import ADMIN_KEY, LIMITED_KEY, MESSAGES, free_port, install_plugin
 

@@ -1,7 +1,7 @@
 """How an approval, a question or a plan looks in the chat."""
 
+from gateway.base.markdown import escape, shorten
 from gateway.contract.agent_events import Question
-from gateway.contract.markdown import escape, shorten
 from gateway.contract.messages import Button, Buttons, in_rows
 from gateway.sessions.machine.state import Ask
 

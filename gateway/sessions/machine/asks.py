@@ -3,15 +3,15 @@
 import hashlib
 from collections.abc import Callable
 
+from gateway.base.markdown import escape, shorten
+from gateway.base.wording import span
 from gateway.contract.agent_events import Asked, AskWithdrawn
 from gateway.contract.agent_requests import Answer, Decision
 from gateway.contract.extension import UserError
-from gateway.contract.markdown import escape, shorten
 from gateway.contract.messages import Sender
 from gateway.sessions.machine import ask_cards
 from gateway.sessions.machine.state import Ask
 from gateway.sessions.machine.step import Record, Settled, Step
-from gateway.wording import span
 
 _VERDICTS_KEPT = 50
 _DECISIONS: dict[str, tuple[Decision, str]] = {

@@ -1,14 +1,14 @@
 """Background tasks, each with its own bounded grace."""
 
+from gateway.base.markdown import escape, shorten
+from gateway.base.wording import span
 from gateway.config.model import SessionSettings
 from gateway.contract.agent_events import TaskKind, TaskProgress, TasksChanged
 from gateway.contract.agent_requests import StopTask
 from gateway.contract.backend import Capability
 from gateway.contract.extension import UserError
-from gateway.contract.markdown import escape, shorten
 from gateway.sessions.machine.state import Background
 from gateway.sessions.machine.step import Expired, Step
-from gateway.wording import span
 
 AWAITED = ("agent", "workflow")  #: The kinds for which the chat shows typing.
 _LONGEST_WAIT = 24 * 3600

@@ -1,8 +1,8 @@
 """Every deadline of a session, and what happens when it passes."""
 
+from gateway.base.wording import span
 from gateway.sessions.machine import asks, background, lifecycle, prompts, tool_uses
 from gateway.sessions.machine.step import Step
-from gateway.wording import span
 
 #: An agent is idle for an instant between a task's end and its follow-up turn.
 SETTLING = 0.25

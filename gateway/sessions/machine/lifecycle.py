@@ -4,16 +4,16 @@ import signal
 from collections.abc import Callable
 from dataclasses import replace
 
+from gateway.base.markdown import code, code_block, escape
+from gateway.base.wording import prose
 from gateway.contract.agent_events import Bound, ContextLost, ModeChanged, Ready
 from gateway.contract.agent_requests import SetModel, SetPermissions
 from gateway.contract.backend import Capability
-from gateway.contract.markdown import code, code_block, escape
 from gateway.contract.messages import Sender
-from gateway.host.client import Exit
+from gateway.hosts.client import Exit
 from gateway.sessions.machine import asks, background, prompts, tool_uses, turns
 from gateway.sessions.machine.state import Ending, Message, Process
 from gateway.sessions.machine.step import Journal, Record, Step
-from gateway.wording import prose
 
 _MOST_CRASHES = 3
 _HEALTHY_RUN = 60.0

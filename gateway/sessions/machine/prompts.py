@@ -3,12 +3,12 @@
 import uuid
 from collections.abc import Callable
 
+from gateway.base.markdown import escape, shorten
 from gateway.config.changes import is_looser
 from gateway.contract.agent_events import PromptsDropped
 from gateway.contract.agent_requests import Interrupt, Prompt
 from gateway.contract.backend import Capability
 from gateway.contract.extension import UserError
-from gateway.contract.markdown import escape, shorten
 from gateway.sessions.machine.state import Message, Stopping
 from gateway.sessions.machine.step import Record, Step, Taken
 

@@ -1,7 +1,7 @@
 """The agent's open tool calls, whose events may come in any order."""
 
+from gateway.base.markdown import shorten
 from gateway.contract.agent_events import ToolEnded, ToolStarted, ToolUpdated
-from gateway.contract.markdown import shorten
 from gateway.sessions.machine import background
 from gateway.sessions.machine.state import ToolUse
 from gateway.sessions.machine.step import Record, Step

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Iterable
 from typing import assert_never
 
+from gateway.base.markdown import shorten
 from gateway.contract import agent_events as events
 from gateway.contract.agent_requests import McpReply
 from gateway.contract.backend import Codec, Write
-from gateway.contract.markdown import shorten
 from gateway.contract.views import State
 from gateway.sessions.machine import asks, background, lifecycle, prompts, tool_uses, turns
 from gateway.sessions.machine.state import Process, SessionState

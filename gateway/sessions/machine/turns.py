@@ -2,12 +2,12 @@
 
 import hashlib
 
+from gateway.base.wording import prose
 from gateway.contract.agent_events import Retrying, Said, TextDelta, TurnEnded, TurnStarted, Usage
 from gateway.contract.messages import Buttons
 from gateway.sessions.machine import asks, background, prompts, tool_uses
 from gateway.sessions.machine.state import Message, Turn
 from gateway.sessions.machine.step import Record, Spent, Step
-from gateway.wording import prose
 
 _DRAFT_KEPT = 2000
 _LONG_ASIDE = 300  # Shorter remarks between tool calls show only in the progress message.

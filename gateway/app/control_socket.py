@@ -1,0 +1,87 @@
+"""The operator's Unix socket: one line of JSON asks, and one line answers."""
+
+import asyncio
+import json
+import logging
+import os
+import socket
+from typing import Any
+
+from pydantic import ValidationError
+
+from gateway.app.core import Core
+from gateway.base.serial import explain
+from gateway.base.tasks import Tasks, describe
+from gateway.contract.extension import UserError
+from gateway.host.paths import socket_path
+from gateway.hosts.client import HostError
+from gateway.store.database import StoreError
+
+log = logging.getLogger(__name__)
+
+_LARGEST_REQUEST = 4 * 2**20
+_REQUEST_PATIENCE = 10.0
+
+
+async def perform(core: Core, name: str, params: object) -> Any:
+    operation = core.extensions.operations.get(name)
+    if not operation:
+        raise UserError(f"This gateway has no operation {name}. Is its plugin switched on?")
+    try:
+        arguments = operation.params.model_validate(params)
+    except ValidationError as error:
+        raise UserError(explain(error)) from None
+    return await operation.run(arguments)
+
+
+class SocketServer:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+        self._path = socket_path(core.context.config.state_dir, "control")
+        self._tasks = Tasks()
+        self._server: asyncio.Server | None = None
+
+    async def open(self) -> None:
+        self._path.unlink(missing_ok=True)  # We hold the gateway's lock, so its owner is dead.
+        listener = socket.socket(socket.AF_UNIX)
+        listener.bind(os.fspath(self._path))
+        self._path.chmod(0o600)
+        self._server = await asyncio.start_unix_server(
+            self._accept, sock=listener, limit=_LARGEST_REQUEST
+        )
+
+    async def close(self) -> None:
+        if self._server:
+            self._server.close()
+            self._path.unlink(missing_ok=True)
+        await self._tasks.drain(0.1)
+        await self._tasks.close()
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._tasks.spawn(self._serve(reader, writer), "operator request")
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            reply = json.dumps(await self._answer(reader), default=str)
+            writer.write(self._core.context.redact(reply).encode() + b"\n")
+            async with asyncio.timeout(_REQUEST_PATIENCE):
+                await writer.drain()
+        except (ConnectionError, TimeoutError):
+            pass
+        finally:
+            writer.close()
+
+    async def _answer(self, reader: asyncio.StreamReader) -> dict[str, Any]:
+        try:
+            async with asyncio.timeout(_REQUEST_PATIENCE):
+                request = json.loads(await reader.readline())
+            name, params = str(request["op"]), request.get("params", {})
+        except (ValueError, TypeError, KeyError, RecursionError):
+            return {"error": 'Expected one line of JSON, at most 4 MiB: {"op": ..., "params": ...}'}
+        try:
+            return {"result": await perform(self._core, name, params)}
+        except (UserError, StoreError, HostError) as error:
+            return {"error": str(error)}
+        except Exception as error:
+            log.exception("the operation %s failed", name)
+            return {"error": f"{name} failed: {describe(error)}"}

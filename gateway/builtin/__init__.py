@@ -1,0 +1,1 @@
+"""What every gateway has without a plugin: chat commands, operations and updates."""

@@ -1,0 +1,1 @@
+"""The built-in chat commands. Like a plugin, they import only `gateway.api`."""

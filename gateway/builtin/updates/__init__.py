@@ -1,0 +1,1 @@
+"""Checking and updating the gateway and the agents' programs."""

@@ -1,0 +1,125 @@
+"""Updating the gateway: first in a scratch environment, and only then for real."""
+
+import asyncio
+import importlib.util
+import os
+import shutil
+import site
+import sqlite3
+import sys
+import sysconfig
+import time
+import venv
+from importlib import metadata
+from pathlib import Path
+
+from packaging.version import Version
+
+from gateway.base.version import DISTRIBUTION
+from gateway.builtin.updates.origins import Git, Origin, Release, origin_in
+from gateway.builtin.updates.shell import Shell
+from gateway.config.model import Config
+from gateway.contract.extension import UserError
+from gateway.store.database import FILE_NAME
+from gateway.store.snapshot import copy_database
+
+_UNKNOWN_ORIGIN = (
+    "The gateway was not installed from a git URL, a folder or a local wheel. "
+    "Update it the way it was installed."
+)
+
+
+class Itself:
+    """Making one reads the disk."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._scratch = config.state_dir / "updates" / "scratch"
+        # Build scripts get none of our secrets, and git has nobody to ask for a password.
+        self._env = config.environment(None) | {"GIT_TERMINAL_PROMPT": "0"}
+        package = _package()
+        self._origin = origin_in(package.read_text("direct_url.json"))
+        by_uv = (package.read_text("INSTALLER") or "").strip() == "uv"
+        has_pip = importlib.util.find_spec("pip") is not None
+        self._uv = shutil.which("uv", path=self._env.get("PATH")) if by_uv or not has_pip else None
+        self._has_installer = bool(self._uv) or has_pip
+        self._release: Release | None = None
+
+    @property
+    def obstacle(self) -> str | None:
+        if not self._origin:
+            return _UNKNOWN_ORIGIN
+        if not self._has_installer:
+            return "The gateway's environment has no pip, and uv is not on its PATH."
+        return None
+
+    async def installed(self, shell: Shell) -> str:
+        return await asyncio.to_thread(lambda: _package().version)
+
+    async def latest(self, shell: Shell) -> str:
+        if not self._origin:
+            raise UserError(_UNKNOWN_ORIGIN)
+        adventurous = Version(await self.installed(shell)).is_prerelease
+        releases = await self._origin.releases(Git(shell, self._env))
+        wanted = [r for r in releases if adventurous or not r.version.is_prerelease]
+        if not wanted:
+            raise UserError("The place that the gateway was installed from has no release.")
+        self._release = max(wanted, key=lambda release: release.version)
+        return str(self._release.version)
+
+    async def install(self, shell: Shell) -> None:
+        assert self._origin and self._release
+        started = time.monotonic()
+        try:
+            await self._try_out(shell, self._origin, self._release)
+            # An installer that is cut off leaves the gateway unable to start.
+            if shell.time_left < time.monotonic() - started:
+                raise UserError("The trial left too little time. A second attempt may be quicker.")
+        except (UserError, OSError, sqlite3.Error) as error:
+            raise UserError(f"{error}\nNothing was changed.") from None
+        finally:
+            await asyncio.to_thread(shutil.rmtree, self._scratch, ignore_errors=True)
+        async with self._origin.for_real(Git(shell, self._env), self._release) as arguments:
+            await self._add(shell, Path(sys.executable), arguments)
+
+    async def _try_out(self, shell: Shell, origin: Origin, release: Release) -> None:
+        python = await asyncio.to_thread(self._make_environment)
+        package = await origin.for_trial(Git(shell, self._env), release, self._scratch)
+        await self._add(shell, python, [package])
+        arguments = await asyncio.to_thread(self._trial_arguments)
+        trial: list[str | Path] = [python, "-P", "-m", "gateway.updates.trial", *arguments]
+        said = await shell.output(trial, dict(os.environ), label=f"The trial of {release.version}")
+        if (found := said.strip().rpartition("\n")[2]) != str(release.version):
+            raise UserError(f"The release {release.version} calls itself {found}.")
+
+    async def _add(self, shell: Shell, python: Path, arguments: list[str]) -> None:
+        installer: list[str | Path] = (
+            [self._uv, "pip", "install", "--python", python]
+            if self._uv
+            else [python, "-P", "-m", "pip", "install", "--no-input", "--disable-pip-version-check"]
+        )
+        await shell.output([*installer, *arguments], self._env, label="uv" if self._uv else "pip")
+
+    def _make_environment(self) -> Path:
+        """It sees our packages behind its own, so that the operator's plugins are tried too."""
+        shutil.rmtree(self._scratch, ignore_errors=True)
+        self._scratch.mkdir(0o700, parents=True)
+        root = self._scratch / "environment"
+        venv.create(root, symlinks=True)
+        packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(root)}))
+        ours = [site.getusersitepackages()] if site.ENABLE_USER_SITE else []
+        lines = (f"import site; site.addsitedir({d!a})\n" for d in ours + site.getsitepackages())
+        (packages / "installed.pth").write_text("".join(lines))
+        return root / "bin" / "python"
+
+    def _trial_arguments(self) -> list[Path]:
+        database, copy = self._config.state_dir / FILE_NAME, self._scratch / FILE_NAME
+        if database.exists():
+            copy_database(database, copy)
+        return [copy, self._config.path] if self._config.path.exists() else [copy]
+
+
+def _package() -> metadata.Distribution:
+    """As it is on disk now. The egg-info that a build leaves in a checkout has no installer."""
+    found = list(metadata.distributions(name=DISTRIBUTION))
+    return next((package for package in found if package.read_text("INSTALLER")), found[0])

@@ -1,0 +1,138 @@
+"""The one path that the command line, the chat and HTTP all take."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gateway.base import locks
+from gateway.builtin.updates import agents, versions
+from gateway.builtin.updates.self_update import Itself
+from gateway.builtin.updates.shell import Run, Shell
+from gateway.builtin.updates.target import GATEWAY, Target
+from gateway.config.model import Config
+from gateway.config.problems import unknown
+from gateway.contract.extension import UserError
+
+CACHED_FOR = 300.0
+UPDATE_PATIENCE = 300.0
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    installed: str | None
+    latest: str | None
+    available: bool
+    problem: str | None  #: Why a version is unknown, or why it cannot be updated from here.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    before: str
+    after: str | None
+    changed: bool
+
+
+class Updater:
+    def __init__(self, config: Callable[[], Config], run: Run) -> None:
+        self._config, self._run = config, run
+        self._checking = asyncio.Lock()
+        self._cache: dict[str, tuple[float, Config, Check]] = {}
+
+    async def check(self, name: str | None = None) -> list[Check]:
+        config = self._config()
+        targets = await _targets(config, name)
+        async with self._checking:
+            return await asyncio.gather(*(self._check(config, *item) for item in targets.items()))
+
+    async def update(
+        self, name: str, announce: Callable[[], Awaitable[None]] | None = None
+    ) -> Outcome:
+        """`announce` is awaited once it is certain that there is something to install."""
+        config = self._config()
+        target = (await _targets(config, name))[name]
+        if target.obstacle:
+            raise UserError(target.obstacle)
+        async with _alone(config) as installers_lock:
+            shell = Shell(self._run, UPDATE_PATIENCE)
+            (before, unreadable), (latest, unavailable) = await _versions(target, shell)
+            if not before:
+                raise UserError(f"The installed version of {name} is unknown: {unreadable}")
+            if unavailable:
+                raise UserError(
+                    f"The index of {name}'s releases is unavailable, so nothing was installed: "
+                    f"{unavailable}"
+                )
+            if latest and not versions.is_newer(latest, before):
+                self._cache.pop(name, None)
+                return Outcome(name, before, before, changed=False)
+            if announce:
+                await announce()
+            await target.install(shell.holding(installers_lock))
+            after, _ = await _attempt(target.installed(shell.renewed(UPDATE_PATIENCE)))
+            async with self._checking:  # A check under way may have read the old version.
+                self._cache.clear()
+            return Outcome(name, before, after, changed=after not in (before, None))
+
+    async def _check(self, config: Config, name: str, target: Target) -> Check:
+        if cached := self._cache.get(name):
+            at, under, check = cached
+            if under is config and time.monotonic() - at < CACHED_FOR:
+                return check
+        shell = Shell(self._run, UPDATE_PATIENCE)
+        (installed, unreadable), (latest, unavailable) = await _versions(target, shell)
+        problem = unreadable or unavailable or target.obstacle
+        check = Check(name, installed, latest, versions.is_newer(latest, installed), problem)
+        self._cache[name] = time.monotonic(), config, check
+        return check
+
+
+_Answer = tuple[str | None, str | None]  #: A version, or why there is none.
+
+
+async def _versions(target: Target, shell: Shell) -> tuple[_Answer, _Answer]:
+    return await asyncio.gather(_attempt(target.installed(shell)), _attempt(target.latest(shell)))
+
+
+async def _attempt(version: Awaitable[str | None]) -> _Answer:
+    try:
+        return await version, None
+    except UserError as error:
+        return None, str(error)
+
+
+async def _targets(config: Config, name: str | None) -> dict[str, Target]:
+    def find() -> dict[str, Target]:
+        return {GATEWAY: Itself(config), **agents.programs(config)}
+
+    targets = await asyncio.to_thread(find)
+    if name is None:
+        return targets
+    if name not in targets:
+        raise UserError(f"{name[:60]!r}: {unknown('program', name[:60], targets)}")
+    return {name: targets[name]}
+
+
+@asynccontextmanager
+async def _alone(config: Config) -> AsyncIterator[Path]:
+    """Gives a second lock, for the installers. They run on if the gateway restarts."""
+    installers = config.state_dir / "updates" / "installers.lock"
+
+    def acquire() -> int | None:
+        config.state_dir.mkdir(0o700, parents=True, exist_ok=True)
+        if (probe := locks.acquire(installers)) is None:
+            return None
+        os.close(probe)
+        return locks.acquire(config.state_dir / "updates" / "lock")
+
+    if (lock := await asyncio.to_thread(acquire)) is None:
+        raise UserError("Another update is under way. Try again when it has finished.")
+    try:
+        yield installers
+    finally:
+        os.close(lock)

@@ -1,0 +1,1 @@
+"""The running channels: their health, and the rate limits of their platforms."""

@@ -1,1 +1,0 @@
-"""The chat commands that every gateway has."""

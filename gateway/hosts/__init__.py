@@ -1,0 +1,1 @@
+"""The gateway's side of a host: the typed client, the connection and the workspace."""

@@ -1,0 +1,256 @@
+"""The gateway's handle on the host."""
+
+import asyncio
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Self
+from weakref import WeakValueDictionary
+
+from gateway.host.errors import (
+    HostError,
+    HostUnavailable,
+    SpawnFailed,
+    StaleController,
+    UnknownLaunch,
+)
+from gateway.host.results import Completed, Exit, HostInfo, LaunchInfo, Output
+from gateway.host.wire import Frame
+from gateway.hosts.connection import Connection, ConnectionLost, connect
+from gateway.hosts.supervision import end_hosts, end_orphans, wait_until_gone
+
+__all__ = [
+    "Completed",
+    "Exit",
+    "HostClient",
+    "HostError",
+    "HostInfo",
+    "HostUnavailable",
+    "LaunchInfo",
+    "Output",
+    "SpawnFailed",
+    "StaleController",
+    "UnknownLaunch",
+    "stop_everything",
+]
+
+REQUEST_TIMEOUT = 30.0
+TIMEOUT_MARGIN = 5.0
+PING_TIMEOUT = 3.0
+_RESENDS = 2
+_STOP_ROUNDS = 3
+_REPEATABLE = frozenset({"ping", "spawn", "write", "read", "stop", "forget", "launches"})
+
+
+class HostClient:
+    """Connects on first use, and again whenever the connection has been lost.
+
+    A `controller` is a gateway: it displaces the previous one, and keeps the host open for as
+    long as its process lives. Without `start`, the client only uses a host that already runs.
+    """
+
+    def __init__(self, state_dir: Path, *, controller: bool = False, start: bool = True) -> None:
+        self._state_dir = Path(state_dir)
+        self._controller = controller
+        self._start = start
+        self._generation: int | None = None
+        self._connection: Connection | None = None
+        self._connecting: asyncio.Task[Connection] | None = None
+        self._transition = asyncio.Lock()
+        self._writers: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._shut_down = False
+        self._closed = False
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.close()
+
+    @property
+    def info(self) -> HostInfo | None:
+        """The host at the other end of the current connection, if there is one."""
+        return self._connection.info if self._connection and self._connection.is_open else None
+
+    async def close(self) -> None:
+        """Disconnect for good. The host and its children carry on."""
+        self._closed = True
+        if self._connecting:
+            self._connecting.cancel()
+            await asyncio.wait([self._connecting])
+        if self._connection:
+            await self._connection.close()
+
+    async def disconnected(self) -> None:
+        """Return when the current connection is lost, or at once if there is none."""
+        if self._connection:
+            await self._connection.wait_closed()
+
+    async def ping(self) -> HostInfo:
+        reply = (await self._call("ping", {}, PING_TIMEOUT)).header
+        return HostInfo(reply["pid"], reply["protocol"], reply["build"])
+
+    async def spawn(
+        self,
+        launch: str,
+        argv: Sequence[str],
+        *,
+        cwd: str,
+        env: Mapping[str, str],
+        terminal: bool = False,
+    ) -> int:
+        """Start a process and return its pid. Until forgotten, a launch never starts twice."""
+        fields = {"launch": launch, "argv": list(argv), "cwd": cwd, "env": dict(env)}
+        reply = (
+            await self._call("spawn", {**fields, "terminal": terminal}, REQUEST_TIMEOUT)
+        ).header
+        return int(reply["pid"])
+
+    async def write(self, launch: str, seq: int, data: bytes) -> None:
+        """Queue whole lines for stdin, unless `seq` is not above the last one accepted.
+
+        Fails with the code `input_full`, leaving `seq` unused, while the child is far behind.
+        """
+        # A write that is being resent must not be overtaken: its key would then count as used.
+        async with self._writers.setdefault(launch, asyncio.Lock()):
+            await self._call("write", {"launch": launch, "seq": seq}, REQUEST_TIMEOUT, data)
+
+    async def read(self, launch: str, offset: int, *, trim: int = 0, wait: float = 0) -> Output:
+        """Return stdout from `offset`, waiting up to `wait` seconds for some or for the exit.
+
+        Output before `trim` is given up. A child whose output is never trimmed ends up blocked.
+        """
+        fields = {"launch": launch, "offset": offset, "trim": trim, "wait": wait}
+        reply, data = await self._call("read", fields, _patience(wait))
+        return Output(data, reply["end"], _exit_in(reply))
+
+    async def stop(self, launch: str) -> Exit | None:
+        """End a launch's whole tree, or try its survivors again. None: nothing was there."""
+        return _exit_in(await self.request("stop", launch=launch))
+
+    async def forget(self, launch: str) -> None:
+        """Stop a launch and delete all trace of it. Fails if any process survives."""
+        await self.request("forget", launch=launch)
+
+    async def launches(self) -> list[LaunchInfo]:
+        reply = await self.request("launches")
+        return [LaunchInfo(row["id"], row["pid"], row["alive"]) for row in reply["launches"]]
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: str,
+        env: Mapping[str, str],
+        timeout: float,
+        stdin: bytes = b"",
+    ) -> Completed:
+        """Run a one-off command, and keep the last MiB of each of its outputs."""
+        fields = {"argv": list(argv), "cwd": cwd, "env": dict(env), "timeout": timeout}
+        reply, data = await self._call("run", fields, _patience(timeout), stdin)
+        split = reply["stdout_size"]
+        stdout, stderr = (part.decode(errors="replace") for part in (data[:split], data[split:]))
+        return Completed(reply["code"], stdout, stderr, reply["timed_out"])
+
+    async def watch_terminal(self, pid: int, offset: int, wait: float) -> tuple[bytes, int, bool]:
+        """Return a terminal's output from `offset`, its end, and whether the terminal is closed."""
+        fields = {"pid": pid, "offset": offset, "wait": wait}
+        reply, data = await self._call("terminal.read", fields, _patience(wait))
+        return data, reply["end"], reply["closed"]
+
+    async def type_into_terminal(self, pid: int, data: bytes) -> None:
+        await self._call("terminal.write", {"pid": pid}, REQUEST_TIMEOUT, data)
+
+    async def request(
+        self, op: str, *, timeout: float | None = None, **fields: Any
+    ) -> dict[str, Any]:
+        """Send any operation. `timeout` goes to the host, whose reply may take a little longer."""
+        if timeout is not None:
+            fields["timeout"] = timeout
+        patience = _patience(timeout)
+        if op.startswith("service."):  # Their `timeout`, 30 s if absent, covers only the waiting.
+            patience += REQUEST_TIMEOUT
+        return (await self._call(op, fields, patience)).header
+
+    async def shutdown(self) -> None:
+        """End the host and its children. This client then starts no host until `replace`."""
+        self._shut_down = True
+        if self._connecting:
+            await asyncio.wait([self._connecting])
+        async with self._transition:
+            await self._end_host()
+
+    async def replace(self) -> None:
+        """End the host and its children, and start a new host once the old one is gone."""
+        async with self._transition:
+            await self._end_host()
+            self._shut_down = False
+            await self._open(start=True)
+
+    async def _end_host(self) -> None:
+        try:
+            connection = await self._open(start=False)
+        except HostUnavailable as error:
+            if error.code != "not_running":
+                raise
+        else:
+            with suppress(ConnectionLost):
+                await connection.call("shutdown", {}, REQUEST_TIMEOUT)
+            await wait_until_gone(connection.info.pid)
+            await connection.close()
+        await end_orphans(self._state_dir)
+
+    async def _call(
+        self, op: str, fields: Mapping[str, Any], patience: float, body: bytes = b""
+    ) -> Frame:
+        for _ in range(_RESENDS if op in _REPEATABLE else 0):
+            with suppress(ConnectionLost):
+                return await (await self._connected()).call(op, fields, patience, body)
+        return await (await self._connected()).call(op, fields, patience, body)
+
+    async def _connected(self) -> Connection:
+        """Return the open connection. Callers that find none share one attempt to make it."""
+        if self._closed:
+            raise HostUnavailable("the host client is closed", "closed")
+        if self._connection and self._connection.is_open:
+            return self._connection
+        if self._connecting is None or self._connecting.done():
+            self._connecting = asyncio.create_task(self._reconnect())
+            # Every caller may have been cancelled by the time the attempt fails.
+            self._connecting.add_done_callback(lambda task: task.cancelled() or task.exception())
+        attempt = self._connecting
+        await asyncio.wait([attempt])
+        if attempt.cancelled():
+            raise HostUnavailable("the host client is closed", "closed")
+        return attempt.result()
+
+    async def _reconnect(self) -> Connection:
+        async with self._transition:
+            return await self._open(start=self._start and not self._shut_down)
+
+    async def _open(self, *, start: bool) -> Connection:
+        if not (self._connection and self._connection.is_open):
+            hello = {"controller": os.getpid(), "generation": self._generation}
+            self._connection = await connect(
+                self._state_dir, hello if self._controller else {}, start=start
+            )
+            self._generation = self._connection.generation
+        return self._connection
+
+
+async def stop_everything(state_dir: Path) -> None:
+    """End the host, answering or not, and every child, orphaned or not. Starts no host."""
+    for _ in range(_STOP_ROUNDS):  # A host may have been starting just then.
+        await end_hosts(state_dir)
+        if await end_orphans(state_dir):
+            return
+    raise HostError(f"something keeps starting new hosts for {state_dir}", "still_running")
+
+
+def _patience(own_timeout: float | None) -> float:
+    return own_timeout + TIMEOUT_MARGIN if own_timeout else REQUEST_TIMEOUT
+
+
+def _exit_in(reply: Mapping[str, Any]) -> Exit | None:
+    return Exit.from_json(reply["exit"]) if reply["exit"] else None

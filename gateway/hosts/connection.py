@@ -1,0 +1,155 @@
+"""A client's connection to the host: how one is made, and how requests share it."""
+
+import asyncio
+import itertools
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from gateway.host import claims, paths, wire
+from gateway.host.errors import HostError, HostUnavailable, error_for
+from gateway.host.results import HostInfo
+from gateway.hosts.supervision import log_hint, start_host
+
+CONNECT_TIMEOUT = 15.0
+HELLO_TIMEOUT = 3.0
+_RETRY_INTERVAL = 0.05
+
+
+class ConnectionLost(HostUnavailable):
+    """The request may or may not have reached the host."""
+
+    code = "connection_lost"
+
+
+class Connection:
+    """Carries any number of requests at once, and matches replies to them by id."""
+
+    info: HostInfo
+
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, token: str
+    ) -> None:
+        self.generation: int | None = None
+        self._writer = writer
+        self._token = token
+        self._ids = itertools.count(1)
+        self._pending: dict[int, asyncio.Future[wire.Frame | None]] = {}
+        self._receiver = asyncio.create_task(self._receive(reader))
+        self._receiver.add_done_callback(self._hang_up)
+
+    @property
+    def is_open(self) -> bool:
+        return not self._receiver.done()
+
+    async def greet(self, hello: Mapping[str, Any]) -> None:
+        reply = (await self.call("hello", hello, HELLO_TIMEOUT)).header
+        self.info = HostInfo(reply["pid"], reply["protocol"], reply["build"])
+        self.generation = reply["generation"]
+
+    async def call(
+        self, op: str, fields: Mapping[str, Any], patience: float, body: bytes = b""
+    ) -> wire.Frame:
+        envelope = {"op": op, "token": self._token, "generation": self.generation}
+        try:
+            async with asyncio.timeout(patience):
+                reply = await self._exchange({**envelope, **fields}, body)
+        except TimeoutError:
+            message = f"the host did not answer `{op}` within {patience:g} s"
+            raise HostUnavailable(message, "timeout") from None
+        if reply is None:
+            raise ConnectionLost(f"the connection to the host was lost during `{op}`")
+        if error := reply.header.get("error"):
+            raise error_for(error["code"], error["message"])
+        return reply
+
+    async def close(self) -> None:
+        self._receiver.cancel()
+        await self.wait_closed()
+
+    async def wait_closed(self) -> None:
+        await asyncio.wait([self._receiver])
+
+    async def _exchange(self, header: dict[str, Any], body: bytes) -> wire.Frame | None:
+        if not self.is_open:
+            return None
+        number = next(self._ids)
+        self._writer.write(wire.encode({**header, "id": number}, body))
+        self._pending[number] = asyncio.get_running_loop().create_future()
+        try:
+            return await self._pending[number]
+        finally:
+            del self._pending[number]
+
+    async def _receive(self, reader: asyncio.StreamReader) -> None:
+        with suppress(EOFError, OSError, HostError):
+            while True:
+                frame = await wire.read_frame(reader)
+                reply = self._pending.get(frame.header.pop("id", None))
+                if reply and not reply.done():
+                    reply.set_result(frame)
+
+    def _hang_up(self, _receiver: object) -> None:
+        self._writer.transport.abort()
+        for reply in self._pending.values():
+            if not reply.done():
+                reply.set_result(None)
+
+
+async def connect(state_dir: Path, hello: Mapping[str, Any], *, start: bool) -> Connection:
+    """Reach the state directory's host. With `start`, start one if there is none."""
+    try:
+        socket = paths.socket_path(state_dir, "host")
+        async with asyncio.timeout(CONNECT_TIMEOUT):
+            return await _keep_dialling(state_dir, socket, hello, start)
+    except TimeoutError:
+        message = f"no host answered at {socket} within {CONNECT_TIMEOUT:g} s"
+        raise HostUnavailable(f"{message}; {log_hint(state_dir)}") from None
+    except OSError as error:
+        raise HostUnavailable(f"cannot reach the host of {state_dir}: {error}") from error
+
+
+async def _keep_dialling(
+    state_dir: Path, socket: Path, hello: Mapping[str, Any], start: bool
+) -> Connection:
+    started = False
+    while True:
+        host = _sole_host(state_dir)
+        try:
+            return await _dial(state_dir, socket, hello)
+        except (FileNotFoundError, ConnectionError, ConnectionLost):
+            pass
+        except HostUnavailable:
+            if not start:
+                raise
+        if host is not None:
+            with suppress(ProcessLookupError):
+                os.kill(host, claims.NUDGE)
+        elif not start:
+            raise HostUnavailable(f"no host is running at {socket}", "not_running")
+        elif not started and (started := await start_host(state_dir)):
+            continue
+        await asyncio.sleep(_RETRY_INTERVAL)
+
+
+def _sole_host(state_dir: Path) -> int | None:
+    hosts = claims.live_hosts(state_dir)
+    if len(hosts) > 1:
+        pids = " and ".join(map(str, hosts))
+        message = f"the hosts with pids {pids} both claim {state_dir}; `gateway stop` ends them"
+        raise HostUnavailable(message, "conflict")
+    return hosts[0] if hosts else None
+
+
+async def _dial(state_dir: Path, socket: Path, hello: Mapping[str, Any]) -> Connection:
+    token = (paths.host_dir(state_dir) / "token").read_text()
+    reader, writer = await asyncio.open_unix_connection(socket, limit=wire.MAX_FRAME)
+    connection = Connection(reader, writer, token)
+    try:
+        await connection.greet(hello)
+    except BaseException:
+        await connection.close()
+        raise
+    return connection

@@ -1,0 +1,1 @@
+"""From a channel to a session: access, storing, dispatching, prompts and attachments."""

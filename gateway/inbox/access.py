@@ -1,0 +1,68 @@
+"""The one access check, for messages, commands and buttons alike."""
+
+import time
+
+from gateway.app.context import Context
+from gateway.contract.extension import UserError
+from gateway.contract.messages import Sender
+from gateway.contract.views import Address
+from gateway.outbox.sender import Courier
+from gateway.store import pairings
+from gateway.store.database import Connection
+from gateway.store.outbox import Letter
+from gateway.store.pairings import Pairing
+
+_REPEAT_CODE_AFTER = 600
+
+
+class Access:
+    def __init__(self, context: Context, courier: Courier) -> None:
+        self._context, self._db, self._courier = context, context.db, courier
+        self._paired: list[Pairing] = []
+
+    async def load(self) -> None:
+        self._paired = [p for p in await self._db.read(pairings.everyone) if p.code is None]
+
+    def allows(self, channel: str, sender: Sender) -> bool:
+        settings = self._context.config.channels.get(channel)
+        return settings is not None and (
+            settings.allows(sender.id, sender.roles) or sender.id in self._paired_on(channel)
+        )
+
+    def bars(self, channel: str, sender: Sender) -> bool:
+        return not self.allows(channel, sender)
+
+    def admins(self, channel: str) -> tuple[str, ...]:
+        settings = self._context.config.channels.get(channel)
+        if not settings:
+            return ()
+        if settings.admins is not None:
+            return settings.admins
+        return (*settings.allow_users, *self._paired_on(channel))[:1]
+
+    def offer_pairing(self, db: Connection, at: Address, sender: Sender) -> None:
+        if code := pairings.request(db, at, sender):
+            text = (
+                "This bot does not know you yet, so your message was not passed on. To let you in, "
+                f"whoever runs it enters this on its machine:\n\n`gateway pair {code}`"
+            )
+            key = f"pairing:{code}:{int(time.time() // _REPEAT_CODE_AFTER)}"
+            self._courier.enclose(db, at, Letter(text, key=key))
+
+    async def pair(self, code: str) -> Pairing:
+        pairing = await self._db.write(pairings.admit, code)
+        await self.load()
+        welcome = Letter("You are in. Send your message again, or /help to look around.")
+        await self._courier.post(Address(pairing.channel, pairing.chat), welcome)
+        return pairing
+
+    async def revoke(self, user: str, channel: str | None) -> None:
+        if not await self._db.write(pairings.revoke, user, channel):
+            raise UserError(
+                f"{user} is not paired. Anyone in allow_users is removed in the config."
+            )
+        await self._db.flush()
+        await self.load()
+
+    def _paired_on(self, channel: str) -> list[str]:
+        return [pairing.user for pairing in self._paired if pairing.channel == channel]

@@ -1,1 +1,0 @@
-"""From chats to sessions: who may speak, the inbox, and what a message turns into."""

@@ -1,0 +1,94 @@
+"""Markdown tables, for chats that cannot draw them and screens too narrow to."""
+
+import re
+import unicodedata
+from itertools import takewhile, zip_longest
+
+from gateway.base.markdown import code_block
+
+_PHONE_COLUMNS = 36
+_RULE = re.compile(r"^[ \t>|:]*-[ \t|:-]*$", re.MULTILINE)
+_MARGIN = re.compile(r"[ \t>]*")
+_DIVIDER = re.compile(r"(?<!\\)\|")
+_WRAPPED = re.compile(r"`([^`]+)`|\*\*([^*`\\]+)\*\*")
+_MARKUP = re.compile(r"[`\\]|\*\*|~~|\]\(")
+
+_Row = list[str]
+
+
+def reflow_tables(markdown: str) -> str:
+    """Rewrite each table to suit a phone: as an aligned block if it fits, else as a list a row."""
+    markdown = re.sub(r"\r\n?", "\n", markdown)
+    if not any("|" in rule for rule in _RULE.findall(markdown)):
+        return markdown
+    from markdown_it import MarkdownIt  # Most programs that import the contract never get here.
+
+    tokens = MarkdownIt("commonmark", {"html": False}).enable("table").parse(markdown)
+    lines = markdown.split("\n")
+    for token in reversed(tokens):
+        if token.type == "table_open" and token.map:
+            start, end = token.map
+            table = list(takewhile(lambda line: "|" in line, lines[start:end]))
+            lines[start : start + len(table)] = _reflow(table)
+    return "\n".join(lines)
+
+
+def _reflow(table: list[str]) -> list[str]:
+    if len(table) < 3:
+        return table
+    header, rule, *rows = map(_cells, table)
+    if len(header) != len(rule):  # The header shares its line with a list's marker.
+        return table
+    text = _grid(header, rule, rows) or _records(header, rows)
+    margin = _margin(table[1])
+    return [margin + line for line in ("", *text.split("\n"), "")]
+
+
+def _margin(line: str) -> str:
+    return match[0] if (match := _MARGIN.match(line)) else ""
+
+
+def _cells(line: str) -> _Row:
+    cells = _DIVIDER.split(line.removeprefix(_margin(line)).rstrip().removeprefix("|"))
+    if not cells[-1]:
+        cells.pop()
+    return [cell.strip().replace("\\|", "|") for cell in cells]
+
+
+def _grid(header: _Row, rule: _Row, rows: list[_Row]) -> str | None:
+    """The table as a code block, unless it is too wide or has markup that one cannot show."""
+    plain = [[_unwrap(cell) for cell in row] for row in (header, *rows)]
+    columns = list(zip_longest(*plain, fillvalue=""))
+    widths = [max(map(_width, column)) for column in columns]
+    if sum(widths) + 2 * (len(widths) - 1) > _PHONE_COLUMNS:
+        return None
+    if any(_MARKUP.search(cell) for row in plain for cell in row):
+        return None
+    right = {i for i, cell in enumerate(rule) if cell.endswith(":") and not cell.startswith(":")}
+
+    def pad(cell: str, column: int) -> str:
+        space = " " * (widths[column] - _width(cell))
+        return space + cell if column in right else cell + space
+
+    plain.insert(1, ["-" * width for width in widths])
+    lines = ("  ".join(pad(cell, i) for i, cell in enumerate(row)).rstrip() for row in plain)
+    return code_block("\n".join(lines))
+
+
+def _records(header: _Row, rows: list[_Row]) -> str:
+    def record(row: _Row) -> str:
+        (title, subject), *rest = zip_longest(header, row, fillvalue="")
+        lines = [f"**{_unwrap(title)}:** {subject}" if title else f"▸ {subject}"]
+        lines += (f"- {name}: {cell or '–'}" if name else f"- {cell}" for name, cell in rest)
+        return "\n".join(lines)
+
+    return "\n\n".join(map(record, rows))
+
+
+def _unwrap(cell: str) -> str:
+    return _WRAPPED.sub(lambda match: match[1] or match[2], cell)
+
+
+def _width(text: str) -> int:
+    visible = (char for char in text if unicodedata.category(char) not in ("Mn", "Cf"))
+    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in visible)

@@ -1,0 +1,1 @@
+"""From a session to a channel: sending, files and the progress message."""

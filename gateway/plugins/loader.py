@@ -1,0 +1,79 @@
+"""Finding and loading plugins. The bundled ones come in by the same door as any other."""
+
+import logging
+from collections.abc import Container
+from dataclasses import dataclass, field
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+import pluggy
+
+from gateway.base.tasks import describe
+from gateway.contract import hookspecs
+from gateway.contract.backend import Backend
+from gateway.contract.channel import ChannelType
+from gateway.contract.settings import PluginSettings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Plugin:
+    entry_point: EntryPoint
+    module: object | None = None
+    error: str | None = None
+    settings: type[PluginSettings] = PluginSettings
+    channel_types: dict[str, ChannelType] = field(default_factory=dict)
+    backends: dict[str, Backend] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.entry_point.name
+
+    def failed(self, error: BaseException) -> None:
+        self.error = f"{type(error).__name__}: {describe(error)}"
+        log.error("plugin %s failed: %s", self.name, self.error, exc_info=error)
+
+
+class Plugins:
+    def __init__(self) -> None:
+        self._manager = pluggy.PluginManager("gateway")
+        self._manager.add_hookspecs(hookspecs)
+        found = sorted(entry_points(group="gateway"), key=lambda entry: entry.name)
+        self.installed = {entry.name: Plugin(entry) for entry in found}
+
+    def load(self, *, but: Container[str] = ()) -> list[Plugin]:
+        """The plugins that work. One that is left out is not even imported."""
+        wanted = [plugin for plugin in self.installed.values() if plugin.name not in but]
+        for plugin in wanted:
+            if not (plugin.module or plugin.error):
+                self._load(plugin)
+        return [plugin for plugin in wanted if plugin.module]
+
+    def call(self, plugin: Plugin, hook: str, **arguments: Any) -> Any:
+        """One plugin's answer to a hook, or None."""
+        others = self._manager.get_plugins() - {plugin.module}
+        return next(iter(self._manager.subset_hook_caller(hook, others)(**arguments)), None)
+
+    def backend(self, name: str) -> Backend | None:
+        return next((p.backends[name] for p in self.installed.values() if name in p.backends), None)
+
+    def _load(self, plugin: Plugin) -> None:
+        try:
+            plugin.module = plugin.entry_point.load()
+            self._manager.register(plugin.module, plugin.name)
+            self._manager.check_pending()
+            channel_types = {t.name: t for t in self.call(plugin, "register_channels") or ()}
+            backends = {b.name: b for b in self.call(plugin, "register_backends") or ()}
+            for other in self.installed.values():
+                if taken := (other.channel_types.keys() & channel_types) | (
+                    other.backends.keys() & backends
+                ):
+                    raise ValueError(f"the plugin {other.name} already provides {min(taken)}")
+            plugin.settings = self.call(plugin, "register_settings") or PluginSettings
+            plugin.channel_types, plugin.backends = channel_types, backends
+        except (Exception, SystemExit) as error:
+            plugin.failed(error)
+            plugin.module = None
+            if self._manager.has_plugin(plugin.name):
+                self._manager.unregister(name=plugin.name)
