@@ -1,5 +1,6 @@
 """All that a plugin imports. docs/plugins.md is the guide; each name has its own docstring."""
 
+from gateway.base.backoff import backoff
 from gateway.base.markdown import code, code_block, escape, shorten
 from gateway.contract.agent_events import (
     Activity,
@@ -84,6 +85,7 @@ from gateway.contract.extension import (
     ToolCall,
     UserError,
 )
+from gateway.contract.gateway import Gateway, Operator
 from gateway.contract.hookspecs import hookimpl
 from gateway.contract.messages import (
     Attachment,
@@ -98,7 +100,6 @@ from gateway.contract.messages import (
 )
 from gateway.contract.programs import Program
 from gateway.contract.retrieval import Retrieved
-from gateway.contract.services import Gateway, Operator
 from gateway.contract.settings import (
     AgentSettings,
     ChannelSettings,
@@ -110,6 +111,8 @@ from gateway.contract.settings import (
     UserPath,
 )
 from gateway.contract.views import Address, ChatMoved, SessionView, State, TaskView
+from gateway.host.results import Completed
+from gateway.hosts.workspace import FileInfo, Workspace
 from gateway.kit.shell_rules import covers_command
 from gateway.kit.tables import reflow_tables
 from gateway.kit.terminal import Screen, attach_terminal, key_name
@@ -138,12 +141,14 @@ __all__ = [
     "Codec",
     "Command",
     "CommandCall",
+    "Completed",
     "ContextLost",
     "Conversation",
     "Decision",
     "Delivered",
     "Duration",
     "Extension",
+    "FileInfo",
     "Finding",
     "Gateway",
     "GraceExpired",
@@ -214,8 +219,10 @@ __all__ = [
     "Usage",
     "UserError",
     "UserPath",
+    "Workspace",
     "Write",
     "attach_terminal",
+    "backoff",
     "code",
     "code_block",
     "covers_command",

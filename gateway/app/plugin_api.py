@@ -13,6 +13,7 @@ from gateway.contract.messages import Sender
 from gateway.contract.settings import AgentSettings
 from gateway.contract.views import Address, SessionView
 from gateway.hosts.client import HostError
+from gateway.hosts.workspace import Workspace
 from gateway.sessions.machine import turns
 from gateway.store.inbox import Injected
 
@@ -41,6 +42,9 @@ class Facade:
 
     def environment(self, agent: str | None) -> Mapping[str, str]:
         return self._context.config.environment(agent)
+
+    def workspace(self, agent: str | None, folder: Path) -> Workspace:
+        return Workspace(folder, self.environment(agent), self._context.host)
 
     async def show_typing(self, to: Address) -> None:
         link = self._link(to)

@@ -2,16 +2,19 @@
 
 import asyncio
 import contextlib
+import inspect
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from gateway.base.backoff import backoff
 
 log = logging.getLogger(__name__)
 
 K = TypeVar("K", bound=Hashable)
+A = TypeVar("A")
+T = TypeVar("T")
 
 
 def describe(error: BaseException) -> str:
@@ -29,6 +32,14 @@ async def wait_for(event: asyncio.Event, seconds: float | None) -> bool:
     was_set = event.is_set()
     event.clear()
     return was_set
+
+
+async def call_unblocking(function: Callable[[A], T | Awaitable[T]], argument: A) -> T:
+    """Await an async function, and run a plain one, which may block, in a worker thread."""
+    if inspect.iscoroutinefunction(function):
+        return cast(T, await function(argument))
+    result = await asyncio.to_thread(function, argument)
+    return cast(T, await result) if inspect.isawaitable(result) else result
 
 
 async def cancel(*tasks: asyncio.Task[Any]) -> None:

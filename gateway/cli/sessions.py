@@ -91,9 +91,11 @@ _simple("release", "Carry on although some of an agent's processes cannot be end
 @click.pass_obj
 def open_(operator: Operator, session: str) -> None:
     """Continue a session in the agent's own terminal UI. Its chat waits until you leave."""
+    import asyncio
     import signal
     import subprocess
 
+    from gateway.base.tasks import call_unblocking
     from gateway.contract.backend import LaunchError
     from gateway.sessions.launch import session_launch
     from gateway.store.sessions import Session
@@ -104,7 +106,11 @@ def open_(operator: Operator, session: str) -> None:
     stored = Session(**operator.call("sessions.lend", {"session": session}))
     try:
         backend, launch = session_launch(operator.config, stored)
-        command = backend.terminal_command(launch) if launch.resume_id else None
+        command = (
+            asyncio.run(call_unblocking(backend.terminal_command, launch))
+            if launch.resume_id
+            else None
+        )
         if not command:
             raise LaunchError("This conversation cannot be opened in a terminal from here.")
         # Ctrl-C is for the agent. A handler, unlike SIG_IGN, is not inherited.

@@ -1,7 +1,7 @@
 """A backend: a command line, and a codec between an agent's lines and the gateway's events."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -12,6 +12,8 @@ from gateway.contract.agent_requests import AgentRequest
 from gateway.contract.checks import Finding
 from gateway.contract.programs import Program
 from gateway.contract.settings import AgentSettings
+from gateway.hosts.link import Link
+from gateway.hosts.workspace import Workspace
 
 
 class Capability(StrEnum):
@@ -44,6 +46,13 @@ class Launch:
     readable: tuple[Path, ...] = ()  #: Folders outside the workspace to read without asking.
     tools_url: str | None = None
     tools_token: str | None = None
+    #: How `workspace` reaches its host. The gateway sets it; None is this process's own machine.
+    link: Link | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def workspace(self) -> Workspace:
+        """The way to the agent's folder, program and home, with the agent's environment."""
+        return Workspace(self.agent.workspace, self.env, self.link)
 
 
 @dataclass(frozen=True)
@@ -96,7 +105,12 @@ class Conversation:
 
 
 class Backend(ABC):
-    """A kind of agent. Methods that may read the disk are called in a worker thread."""
+    """A kind of agent.
+
+    A method that needs the agent's files or program is async, and asks `launch.workspace`.
+    `command`, `conversations`, `terminal_command` and `program` may also be plain functions. They
+    then run in a worker thread, and see only the gateway's own machine.
+    """
 
     name: ClassVar[str]
     capabilities: ClassVar[frozenset[Capability]] = frozenset()
@@ -107,8 +121,8 @@ class Backend(ABC):
     default: ClassVar[bool] = False
 
     @abstractmethod
-    def command(self, launch: Launch) -> Invocation:
-        """How to start the agent in its workspace. May read the disk, and raise `LaunchError`."""
+    def command(self, launch: Launch) -> Invocation | Awaitable[Invocation]:
+        """How to start the agent in its workspace. May raise `LaunchError`."""
 
     @abstractmethod
     def codec(self, launch: Launch) -> Codec:
@@ -122,16 +136,18 @@ class Backend(ABC):
         """Where the agent keeps its conversations. A resume id means something only there."""
         return launch.env.get("HOME", "")
 
-    def conversations(self, launch: Launch) -> Sequence[Conversation]:
-        """The workspace's conversations, newest first. May read the disk."""
+    def conversations(
+        self, launch: Launch
+    ) -> Sequence[Conversation] | Awaitable[Sequence[Conversation]]:
+        """The workspace's conversations, newest first."""
         return ()
 
-    def terminal_command(self, launch: Launch) -> Invocation | None:
-        """How to resume in the agent's own terminal UI, if it has one. May read the disk."""
+    def terminal_command(self, launch: Launch) -> Invocation | Awaitable[Invocation | None] | None:
+        """How to resume in the agent's own terminal UI, if it has one."""
         return None
 
-    def program(self, launch: Launch) -> Program | None:
-        """How the agent is detected and updated. May read the disk, and raise `LaunchError`."""
+    def program(self, launch: Launch) -> Program | Awaitable[Program | None] | None:
+        """How the agent is detected and updated. May raise `LaunchError`."""
         return None
 
     async def check(self, launch: Launch) -> Sequence[Finding]:

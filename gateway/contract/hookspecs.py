@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from gateway.contract.channel import ChannelType
     from gateway.contract.checks import Finding
     from gateway.contract.extension import Extension
-    from gateway.contract.services import Gateway
+    from gateway.contract.gateway import Gateway
     from gateway.contract.settings import PluginSettings
 
 hookspec = pluggy.HookspecMarker("gateway")

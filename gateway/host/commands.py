@@ -8,11 +8,11 @@ from gateway.host.children import Child, Nursery
 from gateway.host.errors import survivors_error
 from gateway.host.pipes import Feed, Source, Tail
 from gateway.host.requests import Operation, Request, shutting_down
+from gateway.host.results import MAX_OUTPUT
 from gateway.host.tree import Tree, new_marker
 from gateway.host.wire import Frame
 
 COMMAND_GRACE = 0.5
-MAX_OUTPUT = 1 << 20
 
 
 class Commands:

@@ -9,13 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
-from gateway.host import claims
+from gateway.host import claims, files
 from gateway.host.agents import Agents
 from gateway.host.children import Nursery
 from gateway.host.commands import Commands
 from gateway.host.control import Control
 from gateway.host.endpoint import Endpoint
-from gateway.host.errors import survivors_error
+from gateway.host.errors import HostError, survivors_error
 from gateway.host.identity import PROTOCOL, build_id
 from gateway.host.limits import Limits
 from gateway.host.requests import Operation, Request
@@ -71,6 +71,7 @@ class Host:
             "hello": Operation(self._hello, controls=False),
             "ping": Operation(self._ping, controls=False),
             "shutdown": Operation(self._shutdown),
+            **dict.fromkeys(files.OPERATIONS, Operation(_file_request)),
             **self._agents.operations,
             **self._commands.operations,
             **terminals.operations,
@@ -153,3 +154,11 @@ class Host:
     async def _shutdown(self, request: Request) -> Frame:
         self._ending.set()
         return Frame({})
+
+
+async def _file_request(request: Request) -> Frame:
+    op = request.text("op")
+    try:
+        return Frame(*await asyncio.to_thread(files.perform, op, request.fields, request.body))
+    except (KeyError, TypeError) as error:
+        raise HostError(f"a field of `{op}` is missing or wrong: {error}", "bad_request") from None

@@ -6,6 +6,9 @@ from typing import Any, Literal, Self
 
 Cause = Literal["exited", "stopped", "shutdown", "lost"]
 
+#: How much of each output of a one-off command is kept, from its end.
+MAX_OUTPUT = 1 << 20
+
 
 @dataclass(frozen=True, slots=True)
 class HostInfo:

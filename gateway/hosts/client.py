@@ -1,13 +1,16 @@
 """The gateway's handle on the host."""
 
 import asyncio
+import json
 import os
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
+from gateway.host import files, wire
 from gateway.host.errors import (
     HostError,
     HostUnavailable,
@@ -40,7 +43,9 @@ TIMEOUT_MARGIN = 5.0
 PING_TIMEOUT = 3.0
 _RESENDS = 2
 _STOP_ROUNDS = 3
-_REPEATABLE = frozenset({"ping", "spawn", "write", "read", "stop", "forget", "launches"})
+_REPEATABLE = frozenset(
+    {"ping", "spawn", "write", "read", "stop", "forget", "launches", *files.OPERATIONS}
+)
 
 
 class HostClient:
@@ -49,6 +54,8 @@ class HostClient:
     A `controller` is a gateway: it displaces the previous one, and keeps the host open for as
     long as its process lives. Without `start`, the client only uses a host that already runs.
     """
+
+    python = sys.executable
 
     def __init__(self, state_dir: Path, *, controller: bool = False, start: bool = True) -> None:
         self._state_dir = Path(state_dir)
@@ -125,6 +132,12 @@ class HostClient:
         reply, data = await self._call("read", fields, _patience(wait))
         return Output(data, reply["end"], _exit_in(reply))
 
+    async def follow(
+        self, launch: str, offset: int, *, trim: int, wait: float
+    ) -> AsyncGenerator[Output]:
+        """Like `read`, but yield output as it comes. When this ends, ask again from there."""
+        yield await self.read(launch, offset, trim=trim, wait=wait)
+
     async def stop(self, launch: str) -> Exit | None:
         """End a launch's whole tree, or try its survivors again. None: nothing was there."""
         return _exit_in(await self.request("stop", launch=launch))
@@ -147,11 +160,26 @@ class HostClient:
         stdin: bytes = b"",
     ) -> Completed:
         """Run a one-off command, and keep the last MiB of each of its outputs."""
-        fields = {"argv": list(argv), "cwd": cwd, "env": dict(env), "timeout": timeout}
-        reply, data = await self._call("run", fields, _patience(timeout), stdin)
+        reply, data = await self._run(argv, cwd, env, timeout, stdin)
         split = reply["stdout_size"]
         stdout, stderr = (part.decode(errors="replace") for part in (data[:split], data[split:]))
         return Completed(reply["code"], stdout, stderr, reply["timed_out"])
+
+    async def file_request(self, op: str, fields: Mapping[str, Any], body: bytes) -> files.Reply:
+        """A host of the first release has no `file.*` operations, and runs them as a script."""
+        try:
+            return await self._call(op, fields, REQUEST_TIMEOUT, body)
+        except HostError as error:
+            if error.code != "unknown_op":
+                raise
+        script = [self.python, "-I", "-S", files.__file__]
+        request = wire.encode({"op": op, **fields}, body)
+        reply, output = await self._run(script, "/", {}, REQUEST_TIMEOUT, request)
+        if reply["code"] != 0:
+            said = output[reply["stdout_size"] :].decode(errors="replace").strip()
+            raise HostError(f"`{op}` failed: {said[-300:] or 'it did not finish'}")
+        header, _, data = output[: reply["stdout_size"]].partition(b"\n")
+        return json.loads(header), data
 
     async def watch_terminal(self, pid: int, offset: int, wait: float) -> tuple[bytes, int, bool]:
         """Return a terminal's output from `offset`, its end, and whether the terminal is closed."""
@@ -187,6 +215,12 @@ class HostClient:
             await self._end_host()
             self._shut_down = False
             await self._open(start=True)
+
+    async def _run(
+        self, argv: Sequence[str], cwd: str, env: Mapping[str, str], timeout: float, stdin: bytes
+    ) -> Frame:
+        fields = {"argv": list(argv), "cwd": cwd, "env": dict(env), "timeout": timeout}
+        return await self._call("run", fields, _patience(timeout), stdin)
 
     async def _end_host(self) -> None:
         try:

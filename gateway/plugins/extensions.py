@@ -10,7 +10,7 @@ from typing import Any
 from gateway.app.context import Context
 from gateway.base.tasks import Tasks, keep_running, wait_for
 from gateway.contract.extension import Command, Extension, Operation, Tool
-from gateway.contract.services import Gateway
+from gateway.contract.gateway import Gateway
 from gateway.contract.settings import PluginSettings
 from gateway.plugins.loader import Plugin
 from gateway.store import schema

@@ -6,6 +6,7 @@ from typing import Any
 
 from gateway.app.context import Context
 from gateway.base.markdown import shorten
+from gateway.base.tasks import call_unblocking
 from gateway.contract.backend import Capability, Conversation, LaunchError
 from gateway.contract.extension import UserError
 from gateway.sessions import launch as launching
@@ -79,7 +80,7 @@ class Catalog:
             backend, launch = launching.session_launch(self._context.config, like.session)
         except LaunchError as error:
             raise UserError(str(error)) from None
-        found = await asyncio.to_thread(backend.conversations, launch)
+        found = await call_unblocking(backend.conversations, launch)
 
         def holders(db: Connection) -> list[str | None]:
             home = backend.home(launch)

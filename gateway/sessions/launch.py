@@ -91,6 +91,7 @@ class Launcher:
             launch,
             agent=launch.agent.model_copy(update=extended),
             protected=(*launch.protected, *guarded),
+            link=self._context.host,
             readable=(attachments(config, session.id),),
         )
         if self.tools_url and Capability.TOOLS_HTTP in backend.capabilities:

@@ -8,7 +8,7 @@ import uuid
 
 from gateway.app.context import Context
 from gateway.base import locks
-from gateway.base.tasks import Lanes, describe
+from gateway.base.tasks import Lanes, call_unblocking, describe
 from gateway.contract.backend import Backend, Invocation, Launch, LaunchError
 from gateway.hosts.client import HostError
 from gateway.sessions.launch import Launcher
@@ -85,7 +85,7 @@ class Supervisor:
             fingerprint = runner.policy.fingerprint
             try:
                 backend, launch = await self._launcher.launch(runner.session, runner.state)
-                command = await asyncio.to_thread(_prepare, backend, launch)
+                command = await _prepare(backend, launch)
                 codec = backend.codec(launch)
                 folder, env = str(launch.agent.workspace), {**launch.env, **command.env}
                 pid = await host.spawn(
@@ -120,9 +120,9 @@ class Supervisor:
             self._starting.discard(name)
 
 
-def _prepare(backend: Backend, launch: Launch) -> Invocation:
+async def _prepare(backend: Backend, launch: Launch) -> Invocation:
     if not launch.agent.workspace.is_dir():
         raise LaunchError(f"its workspace {launch.agent.workspace} does not exist.")
     for folder in launch.readable:
         folder.mkdir(parents=True, exist_ok=True)
-    return backend.command(launch)
+    return await call_unblocking(backend.command, launch)

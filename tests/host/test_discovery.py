@@ -152,7 +152,7 @@ def test_the_build_id_follows_the_hosts_source_and_nothing_else(tmp_path):
         return subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
 
     assert build_after_changing("__init__.py") == build_id()
-    assert build_after_changing("host/client.py") == build_id()
+    assert build_after_changing("hosts/client.py") == build_id()
     assert build_after_changing("host/spool.py") != build_id()
 
 

@@ -142,7 +142,7 @@ async def test_an_unknown_name_or_a_missing_updater_runs_nothing(gateway, tools)
 async def test_a_shared_program_is_listed_once_and_a_second_copy_by_its_agent(gateway, tools):
     other = gateway.agent | {"command": [str(tools.package / "cli")]}
     gateway.config["agents"] |= {"same": gateway.agent, "other": other}
-    assert list(agents.programs(tools.config())) == ["claude", "claude.other"]
+    assert list(await agents.programs(tools.config())) == ["claude", "claude.other"]
 
 
 @pytest.mark.parametrize(

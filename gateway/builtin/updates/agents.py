@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.base.markdown import shorten
-from gateway.base.tasks import describe
+from gateway.base.tasks import call_unblocking, describe
 from gateway.builtin.updates import versions
 from gateway.builtin.updates.shell import Shell
 from gateway.builtin.updates.target import GATEWAY, LOOKUP_PATIENCE, Target
@@ -80,15 +80,15 @@ class Missing:
         raise UserError(self.obstacle)
 
 
-def programs(config: Config) -> dict[str, Target]:
-    """Each once. A second copy of a program is named NAME.AGENT. This reads the disk."""
+async def programs(config: Config) -> dict[str, Target]:
+    """Each once. A second copy of a program is named NAME.AGENT."""
     found: dict[str, Target] = {}
     seen: list[str] = []
     for agent in config.agents:
         backend, launch = plain_launch(config, agent)
         target: Target
         try:
-            if not (program := backend.program(launch)):
+            if not (program := await call_unblocking(backend.program, launch)):
                 continue
             name, target, identity = program.name, AgentProgram(program, launch.env), repr(program)
         except Exception as error:  # One faulty backend spares the rest.

@@ -107,10 +107,8 @@ async def _attempt(version: Awaitable[str | None]) -> _Answer:
 
 
 async def _targets(config: Config, name: str | None) -> dict[str, Target]:
-    def find() -> dict[str, Target]:
-        return {GATEWAY: Itself(config), **agents.programs(config)}
-
-    targets = await asyncio.to_thread(find)
+    targets: dict[str, Target] = {GATEWAY: await asyncio.to_thread(Itself, config)}
+    targets |= await agents.programs(config)
     if name is None:
         return targets
     if name not in targets:

@@ -10,6 +10,7 @@ from gateway.contract.extension import Reply, ToolCall
 from gateway.contract.messages import Sender
 from gateway.contract.settings import AgentSettings, PluginSettings
 from gateway.contract.views import Address, SessionView
+from gateway.hosts.workspace import Workspace
 
 T = TypeVar("T")
 
@@ -35,6 +36,9 @@ class Gateway(Protocol):
 
     def environment(self, agent: str | None) -> Mapping[str, str]:
         """The environment for a child process: the gateway's own, less its secrets."""
+
+    def workspace(self, agent: str | None, folder: Path) -> Workspace:
+        """A folder on an agent's host, with `environment(agent)`."""
 
     async def show_typing(self, to: Address) -> None:
         """Show typing once. Raises `ChannelError`."""

@@ -1,0 +1,121 @@
+"""A folder on a host: the one way to a session's files, its agent's program and its home."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from gateway.host import files
+from gateway.host.errors import HostError
+from gateway.host.results import Completed
+from gateway.hosts.link import InProcess, Link
+
+_MOST_MATCHES = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class FileInfo:
+    """A file or folder on a host."""
+
+    path: Path
+    kind: Literal["file", "folder", "other"]
+    size: int
+    modified_at: float
+
+
+class Workspace:
+    """The folder in which an agent works, on whichever host has it.
+
+    A relative path starts at `root`. An absolute one, such as the agent's home, is on the same
+    host: this class restricts nothing. Every failure, of the host too, is raised as `OSError`.
+    One that a plugin makes for itself, as in a test, works on this process's own machine.
+    """
+
+    def __init__(self, root: Path, env: Mapping[str, str], link: Link | None = None) -> None:
+        self.root = root
+        self._env, self._link = env, link or InProcess()
+
+    @property
+    def python(self) -> str:
+        """The host's interpreter, in which the gateway is installed, for use with `run`."""
+        return self._link.python
+
+    async def stat(self, path: str | Path = ".") -> FileInfo | None:
+        """What is there, under its real path with every link followed; None if nothing is."""
+        try:
+            return _file_info((await self._request("file.stat", path))[0])
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    async def glob(self, folder: str | Path, pattern: str) -> list[FileInfo]:
+        """The newest 1,000 matches of a `pathlib` pattern below a folder, newest first."""
+        reply, _ = await self._request("file.glob", folder, pattern=pattern, limit=_MOST_MATCHES)
+        return [_file_info(fields) for fields in reply["files"]]
+
+    async def read(self, path: str | Path, *, limit: int, offset: int = 0) -> bytes:
+        """Up to `limit` bytes of a regular file, from `offset`."""
+        data = bytearray()
+        while (wanted := min(limit - len(data), files.CHUNK)) > 0:
+            _, chunk = await self._request(
+                "file.read", path, offset=offset + len(data), limit=wanted
+            )
+            data += chunk
+            if len(chunk) < wanted:
+                break
+        return bytes(data)
+
+    async def write(self, path: str | Path, data: bytes) -> None:
+        """Create or overwrite a regular file, and create the folders above it."""
+        for offset in range(0, max(len(data), 1), files.CHUNK):
+            chunk = data[offset : offset + files.CHUNK]
+            await self._request("file.write", path, chunk, offset=offset)
+
+    async def which(self, program: str) -> str | None:
+        """The full path of a program: a name on the PATH, or a path, which may start with ~/."""
+        if program.startswith("~/") and (home := self._env.get("HOME")):
+            program = f"{home}/{program[2:]}"
+        if "/" in program:
+            program = str(self.root / program)
+        search = self._env.get("PATH", os.defpath)
+        reply, _ = await self._request("file.which", ".", program=program, search=search)
+        return str(reply["path"]) if reply["path"] else None
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        *,
+        timeout: float,
+        cwd: str | Path = ".",
+        env: Mapping[str, str] | None = None,
+        stdin: bytes = b"",
+    ) -> Completed:
+        """Run a command to its end or its timeout. `env` is added to the workspace's own."""
+        whole = {**self._env, **(env or {})}
+        with _as_os_error():
+            return await self._link.run(
+                argv, cwd=str(self.root / cwd), env=whole, timeout=timeout, stdin=stdin
+            )
+
+    async def _request(
+        self, op: str, path: str | Path, body: bytes = b"", /, **fields: object
+    ) -> files.Reply:
+        absolute = str(self.root / path)
+        with _as_os_error():
+            reply, data = await self._link.file_request(op, {"path": absolute, **fields}, body)
+        if "errno" in reply:
+            raise OSError(reply["errno"], reply["strerror"], absolute)
+        return reply, data
+
+
+def _file_info(fields: Mapping[str, Any]) -> FileInfo:
+    return FileInfo(Path(fields["path"]), fields["kind"], fields["bytes"], fields["modified_at"])
+
+
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    try:
+        yield
+    except HostError as error:
+        raise OSError(str(error)) from error
