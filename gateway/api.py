@@ -2,6 +2,7 @@
 
 from gateway.base.backoff import backoff
 from gateway.base.markdown import code, code_block, escape, shorten
+from gateway.base.wording import counted, span, unknown
 from gateway.contract.agent_events import (
     Activity,
     AgentEvent,
@@ -52,6 +53,7 @@ from gateway.contract.backend import (
     Invocation,
     Launch,
     LaunchError,
+    Spawn,
     Write,
 )
 from gateway.contract.channel import (
@@ -81,6 +83,7 @@ from gateway.contract.extension import (
     Reply,
     SessionChanged,
     StaticFiles,
+    ToAgent,
     Tool,
     ToolCall,
     UserError,
@@ -97,9 +100,11 @@ from gateway.contract.messages import (
     Press,
     Quote,
     Sender,
+    in_rows,
 )
 from gateway.contract.programs import Program
 from gateway.contract.retrieval import Retrieved
+from gateway.contract.sessions import Origin, Session, SessionManager
 from gateway.contract.settings import (
     AgentSettings,
     ChannelSettings,
@@ -110,14 +115,28 @@ from gateway.contract.settings import (
     Table,
     UserPath,
 )
-from gateway.contract.views import Address, ChatMoved, SessionView, State, TaskView
+from gateway.contract.views import (
+    Address,
+    ChatMoved,
+    HistoryEntry,
+    MessageView,
+    SearchHit,
+    SessionDetails,
+    SessionSummary,
+    SessionView,
+    State,
+    TaskView,
+    TotalUsage,
+)
 from gateway.host.results import Completed
 from gateway.hosts.workspace import FileInfo, Workspace
+from gateway.kit.secret_files import SECRET_CONTENT, has_secret_name
 from gateway.kit.shell_rules import covers_command
 from gateway.kit.tables import reflow_tables
 from gateway.kit.terminal import Screen, attach_terminal, key_name
 
 __all__ = [
+    "SECRET_CONTENT",
     "Activity",
     "Address",
     "AgentEvent",
@@ -153,6 +172,7 @@ __all__ = [
     "Gateway",
     "GraceExpired",
     "Heartbeat",
+    "HistoryEntry",
     "Id",
     "Image",
     "Incoming",
@@ -164,12 +184,14 @@ __all__ = [
     "Limits",
     "McpReply",
     "McpRequest",
+    "MessageView",
     "ModeChanged",
     "Moved",
     "NotFound",
     "Notice",
     "Operation",
     "Operator",
+    "Origin",
     "Outcome",
     "OutcomeUnknown",
     "Outgoing",
@@ -192,11 +214,17 @@ __all__ = [
     "Retrying",
     "Said",
     "Screen",
+    "SearchHit",
     "Sender",
+    "Session",
     "SessionChanged",
+    "SessionDetails",
+    "SessionManager",
+    "SessionSummary",
     "SessionView",
     "SetModel",
     "SetPermissions",
+    "Spawn",
     "State",
     "StaticFiles",
     "StopTask",
@@ -208,11 +236,13 @@ __all__ = [
     "TasksChanged",
     "TextDelta",
     "Titled",
+    "ToAgent",
     "Tool",
     "ToolCall",
     "ToolEnded",
     "ToolStarted",
     "ToolUpdated",
+    "TotalUsage",
     "TurnEnded",
     "TurnStarted",
     "Unreachable",
@@ -225,10 +255,15 @@ __all__ = [
     "backoff",
     "code",
     "code_block",
+    "counted",
     "covers_command",
     "escape",
+    "has_secret_name",
     "hookimpl",
+    "in_rows",
     "key_name",
     "reflow_tables",
     "shorten",
+    "span",
+    "unknown",
 ]

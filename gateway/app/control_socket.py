@@ -5,44 +5,31 @@ import json
 import logging
 import os
 import socket
-from typing import Any
+from pathlib import Path
 
-from pydantic import ValidationError
-
-from gateway.app.core import Core
-from gateway.base.serial import explain
+from gateway.base.redaction import Redactor
 from gateway.base.tasks import Tasks, describe
 from gateway.contract.extension import UserError
 from gateway.host.paths import socket_path
 from gateway.hosts.client import HostError
+from gateway.plugins.extensions import Extensions
 from gateway.store.database import StoreError
 
 log = logging.getLogger(__name__)
 
 _LARGEST_REQUEST = 4 * 2**20
-_REQUEST_PATIENCE = 10.0
+_REQUEST_TIMEOUT = 10.0
 
 
-async def perform(core: Core, name: str, params: object) -> Any:
-    operation = core.extensions.operations.get(name)
-    if not operation:
-        raise UserError(f"This gateway has no operation {name}. Is its plugin switched on?")
-    try:
-        arguments = operation.params.model_validate(params)
-    except ValidationError as error:
-        raise UserError(explain(error)) from None
-    return await operation.run(arguments)
-
-
-class SocketServer:
-    def __init__(self, core: Core) -> None:
-        self._core = core
-        self._path = socket_path(core.context.config.state_dir, "control")
+class ControlSocket:
+    def __init__(self, state_dir: Path, extensions: Extensions, redact: Redactor) -> None:
+        self._extensions, self._redact = extensions, redact
+        self._path = socket_path(state_dir, "control")
         self._tasks = Tasks()
         self._server: asyncio.Server | None = None
 
     async def open(self) -> None:
-        self._path.unlink(missing_ok=True)  # We hold the gateway's lock, so its owner is dead.
+        self._path.unlink(missing_ok=True)  # We hold the lock, so the last owner is dead.
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(os.fspath(self._path))
         self._path.chmod(0o600)
@@ -63,23 +50,23 @@ class SocketServer:
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             reply = json.dumps(await self._answer(reader), default=str)
-            writer.write(self._core.context.redact(reply).encode() + b"\n")
-            async with asyncio.timeout(_REQUEST_PATIENCE):
+            writer.write(self._redact(reply).encode() + b"\n")
+            async with asyncio.timeout(_REQUEST_TIMEOUT):
                 await writer.drain()
         except (ConnectionError, TimeoutError):
             pass
         finally:
             writer.close()
 
-    async def _answer(self, reader: asyncio.StreamReader) -> dict[str, Any]:
+    async def _answer(self, reader: asyncio.StreamReader) -> dict[str, object]:
         try:
-            async with asyncio.timeout(_REQUEST_PATIENCE):
+            async with asyncio.timeout(_REQUEST_TIMEOUT):
                 request = json.loads(await reader.readline())
             name, params = str(request["op"]), request.get("params", {})
         except (ValueError, TypeError, KeyError, RecursionError):
             return {"error": 'Expected one line of JSON, at most 4 MiB: {"op": ..., "params": ...}'}
         try:
-            return {"result": await perform(self._core, name, params)}
+            return {"result": await self._extensions.perform(name, params)}
         except (UserError, StoreError, HostError) as error:
             return {"error": str(error)}
         except Exception as error:

@@ -4,26 +4,27 @@ import asyncio
 import contextlib
 import logging
 
-from gateway.app.context import Context
 from gateway.base.tasks import describe, keep_running
 from gateway.host.identity import build_id
-from gateway.sessions.machine import clock, lifecycle
-from gateway.sessions.machine.state import Ending
-from gateway.sessions.session import Runner
-from gateway.sessions.supervisor import Supervisor
+from gateway.hosts.client import HostClient
+from gateway.sessions.launch import Launcher
+from gateway.sessions.pool import ProcessPool
 
 log = logging.getLogger(__name__)
 
-_LOOK_EVERY = 2.0
-_EXIT_PATIENCE = 10.0
+_RECHECK_EVERY = 2.0
 
 
-class HostKeeper:
-    def __init__(self, context: Context, supervisor: Supervisor) -> None:
-        self._host, self._supervisor = context.host, supervisor
+class HostMonitor:
+    def __init__(self, host: HostClient, pool: ProcessPool, launcher: Launcher) -> None:
+        self._host, self._pool, self._launcher = host, pool, launcher
         self._build = build_id()
         self._replacing = asyncio.Lock()
         self.problem: str | None = None
+
+    @property
+    def pid(self) -> int | None:
+        return self._host.info.pid if self._host.info else None
 
     @property
     def outdated(self) -> bool:
@@ -34,43 +35,43 @@ class HostKeeper:
             self.problem = describe(error)
             log.error("host: %s", self.problem)
 
-        await keep_running(self._keep, failed)
+        await keep_running(self._watch, failed)
 
-    async def replace(self) -> None:
-        """End every agent, busy or not. Each resumes under the new host."""
+    async def replace(self) -> int:
+        """End every agent, busy or not, and return the new host's pid. Each resumes under it."""
         async with self._replacing:
-            self._supervisor.open.clear()
+            self._pool.pause()
             try:
-                await self.end_agents("host")
+                await self._pool.end_all("host")
                 await self._host.replace()
-                # The files may have changed again since this gateway started.
-                self._build = (await self._host.ping()).build
+                info = await self._host.ping()
+                self._build = info.build  # The files may have changed since this gateway started.
                 log.info("the host was replaced")
+                return info.pid
             finally:
-                self._supervisor.open.set()
+                self._pool.resume()
 
-    async def end_agents(self, why: Ending) -> None:
-        async def end(runner: Runner) -> None:
-            await runner.step(lifecycle.end, why)
-            await runner.until(lambda: not runner.state.process, _EXIT_PATIENCE)
-
-        # Whatever goes wrong here, the host's own shutdown still ends the process.
-        await asyncio.gather(*map(end, self._supervisor.seated), return_exceptions=True)
-
-    async def _keep(self) -> None:
+    async def _watch(self) -> None:
         while True:
             await self._host.ping()
             self.problem = None
-            await self._supervisor.clear_strays()
+            await self._end_strays()
             while self.outdated:
-                if await self._nothing_at_stake():
+                if await self._is_replaceable():
                     await self.replace()
                 else:
                     with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(self._host.disconnected(), _LOOK_EVERY)
+                        await asyncio.wait_for(self._host.disconnected(), _RECHECK_EVERY)
             await self._host.disconnected()
 
-    async def _nothing_at_stake(self) -> bool:
+    async def _end_strays(self) -> None:
+        """A crash can leave a process that no session knows. It was never given any work."""
+        for launch in await self._host.launches():
+            known = any(session.launch_id == launch.id for session in self._pool.sessions)
+            if not (known or self._launcher.is_starting(launch.id)):
+                await self._host.forget(launch.id)
+
+    async def _is_replaceable(self) -> bool:
         if (await self._host.request("ping")).get("attached"):
             return False
-        return all(clock.is_dispensable(runner.peek()) for runner in self._supervisor.seated)
+        return all(session.evictable for session in self._pool.sessions)

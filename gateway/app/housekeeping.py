@@ -4,13 +4,16 @@ import asyncio
 import logging
 import shutil
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
-from gateway.app.core import Core
 from gateway.base.tasks import keep_running
-from gateway.outbox import files as enclosures
+from gateway.channels.running import Channels
+from gateway.config.model import LiveConfig
+from gateway.outbox.sender import OutboxSender
+from gateway.sessions.manager import SessionManager
 from gateway.store import outbox
-from gateway.store.database import Connection
+from gateway.store.database import Connection, Database
 
 log = logging.getLogger(__name__)
 
@@ -25,27 +28,40 @@ _EXPIRING = {
 }
 
 
-async def run(core: Core) -> None:
-    await asyncio.sleep(60)
-    while True:
-        await keep_running(lambda: tidy(core), lambda error: log.error("tidying up: %s", error))
-        await asyncio.sleep(3600)
+class Housekeeping:
+    def __init__(
+        self,
+        config: LiveConfig,
+        db: Database,
+        sessions: SessionManager,
+        channels: Channels,
+        sender: OutboxSender,
+        copies: Sequence[Path],
+    ) -> None:
+        """`copies` are the folders in which files lie on their way to or from a chat."""
+        self._config, self._db, self._sessions = config, db, sessions
+        self._channels, self._sender, self._copies = channels, sender, copies
 
+    async def run(self) -> None:
+        await asyncio.sleep(60)
+        while True:
+            await keep_running(self._tidy, lambda error: log.error("tidying up: %s", error))
+            await asyncio.sleep(3600)
 
-async def tidy(core: Core) -> None:
-    now = time.time()
-    while await core.db.write(prune_rows, now):
-        pass
-    owed = await core.db.read(outbox.unsent)
-    needed = {Path(file).parent for entry in owed for file in entry.letter.files}
-    await asyncio.to_thread(_prune_enclosures, enclosures.folder(core.context), needed, now)
-    await asyncio.to_thread(prune_attachments, core.context.config.state_dir / "attachments", now)
-    core.registry.unload_forgotten()
-    for link in core.channels.configured():
-        link.pacer.forget_the_past()
-    await (
-        core.courier.resume()
-    )  # Letters for a channel that is gone expire when they are looked at.
+    async def _tidy(self) -> None:
+        now = time.time()
+        while await self._db.write(prune_rows, now):
+            pass
+        unsent = await self._db.read(outbox.unsent)
+        needed = {Path(file).parent for entry in unsent for file in entry.message.files}
+        for folder in self._copies:
+            await asyncio.to_thread(_prune_copies, folder, needed, now)
+        attachments = self._config.current.state_dir / "attachments"
+        await asyncio.to_thread(prune_attachments, attachments, now)
+        self._sessions.unload_unused()
+        for running in self._channels.configured():
+            running.limiter.prune()
+        await self._sender.wake_all()  # A message for a removed channel expires when it is read.
 
 
 def prune_rows(db: Connection, now: float) -> int:
@@ -69,7 +85,7 @@ def prune_attachments(root: Path, now: float, budget: int = _ATTACHMENT_BYTES) -
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _prune_enclosures(root: Path, needed: set[Path], now: float) -> None:
+def _prune_copies(root: Path, needed: set[Path], now: float) -> None:
     for folder in set(root.glob("*")) - needed:
         if folder.stat().st_mtime < now - 3600:
             shutil.rmtree(folder, ignore_errors=True)

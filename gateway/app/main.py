@@ -1,39 +1,65 @@
-"""A gateway's life: the order in which its parts start, follow the config, and end."""
+"""Wiring the gateway's parts, and the order in which they start, follow the config and end."""
+
+from __future__ import annotations
 
 import asyncio
 import gc
-import importlib
 import logging
 import os
 import signal
-from contextlib import AsyncExitStack
+import time
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gateway.app import housekeeping
-from gateway.app.context import Context
-from gateway.app.control_socket import SocketServer
-from gateway.app.core import Core, Farewell
-from gateway.app.operations import GatewayOperations, HttpState
-from gateway.app.plugin_api import Facade
+from gateway.app.control_socket import ControlSocket
+from gateway.app.host_monitor import HostMonitor
+from gateway.app.housekeeping import Housekeeping
+from gateway.app.http import HttpApi
+from gateway.app.operations import GatewayOperations
+from gateway.app.plugin_api import PluginApi
 from gateway.app.reloading import Reloader
-from gateway.base.markdown import escape
+from gateway.app.shutdown import ExitMode, Shutdown
+from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
+from gateway.base.tasks import Tasks
 from gateway.base.version import version
-from gateway.builtin.commands.general import GeneralCommands
-from gateway.builtin.commands.session import SessionCommands
-from gateway.builtin.commands.setting import SettingCommands
-from gateway.builtin.commands.turn import TurnCommands
-from gateway.builtin.commands.workspace import WorkspaceCommands
-from gateway.builtin.session_operations import SessionOperations
-from gateway.builtin.updates.extension import Updates
+from gateway.builtin.alerts import AdminAlerts
+from gateway.builtin.commands import COMMANDS
+from gateway.builtin.operations.outbox import OutboxOperations
+from gateway.builtin.operations.pairing import PairingOperations
+from gateway.builtin.operations.sending import SendOperations
+from gateway.builtin.operations.sessions import SessionOperations
+from gateway.builtin.updates.operations import UpdateOperations
+from gateway.channels.running import Channels
 from gateway.config.loading import Source
-from gateway.config.model import Config
+from gateway.config.model import Config, HttpSettings, LiveConfig
 from gateway.config.problems import ConfigError
 from gateway.contract.backend import Capability
+from gateway.contract.views import Address, ChatMoved
 from gateway.hosts.client import HostClient, stop_everything
+from gateway.inbox.access import Access
+from gateway.inbox.attachments import Downloader
+from gateway.inbox.dispatcher import Dispatcher
+from gateway.inbox.inbox import Inbox
+from gateway.inbox.inlet import ChannelInlet
+from gateway.inbox.prompts import PromptBuilder
+from gateway.inbox.stale import StaleButtons
+from gateway.outbox.files import OutboxFiles
+from gateway.outbox.outbox import Outbox
+from gateway.outbox.progress import ProgressMessages
+from gateway.outbox.sender import OutboxSender
+from gateway.plugins.extensions import Extensions
+from gateway.plugins.hooks import Hooks
 from gateway.plugins.loader import Plugins
+from gateway.sessions.launch import Launcher
+from gateway.sessions.manager import SessionManager
+from gateway.sessions.pool import ProcessPool
+from gateway.sessions.process import AgentProcess
+from gateway.sessions.session import Session
 from gateway.store.database import FILE_NAME, Database
+from gateway.tools.server import ToolServer
 
 if TYPE_CHECKING:
     from gateway.tools.endpoint import ToolEndpoint
@@ -41,150 +67,241 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_LAST_DELIVERIES = 1.5
+_DRAIN_TIMEOUT = 1.5
 
 
 async def serve(
     source: Source, config: Config, error: ConfigError | None, plugins: Plugins, redact: Redactor
-) -> Farewell:
+) -> ExitMode:
     """Serve until told to end, and say how. `error` is why `config` is the last good one."""
+    async with open_app(source, config, plugins, redact) as app:
+        loop = asyncio.get_running_loop()
+        loop.add_signal_handler(signal.SIGINT, app.shutdown.request, "stop")
+        loop.add_signal_handler(signal.SIGTERM, app.shutdown.request, "leave")
+        loop.add_signal_handler(signal.SIGHUP, app.reload_soon)
+        await app.start(error)
+        gc.freeze()  # What start-up made lives for good, and scanning it would stall turns.
+        log.info("gateway %s is serving, as pid %d", version(), os.getpid())
+        await app.shutdown.wait()
+    return app.shutdown.mode
+
+
+@asynccontextmanager
+async def open_app(
+    source: Source, config: Config, plugins: Plugins, redact: Redactor
+) -> AsyncIterator[App]:
+    """A gateway that has yet to `start`. Leaving the block ends it as `App.shutdown` says."""
     async with (
         Database(config.state_dir / FILE_NAME) as db,
         HostClient(config.state_dir, controller=True) as host,
     ):
-        farewell = await App(Context(config, plugins, db, host, redact), source).run(error)
-    if farewell == "stop":
+        app = App(source, LiveConfig(config), plugins, db, host, redact)
+        try:
+            yield app
+        finally:
+            await app.close()
+    if app.shutdown.mode == "stop":
         await stop_everything(config.state_dir)
-    return farewell
 
 
 class App:
-    def __init__(self, context: Context, source: Source) -> None:
-        self._context = context
-        self._core = core = Core(context)
-        self._reloader = reloader = Reloader(core, source, self._follow_config)
+    """Nothing else gets this object: each part is handed the collaborators that it uses."""
+
+    def __init__(
+        self,
+        source: Source,
+        config: LiveConfig,
+        plugins: Plugins,
+        db: Database,
+        host: HostClient,
+        redact: Redactor,
+    ) -> None:
+        self.shutdown = Shutdown()
+        self._config, self._db, self._host, self._redact = config, db, host, redact
+        self._started_at, self._started = time.time(), asyncio.Event()
         self._tool_endpoint: ToolEndpoint | None = None
-        self._web: WebServer | None = None
-        self._http = HttpState()
-        self._started = asyncio.Event()
         self._servers = AsyncExitStack()
-        core.extensions.add_built_in(
-            SessionCommands(core),
-            TurnCommands(core),
-            SettingCommands(core),
-            WorkspaceCommands(core),
-            GeneralCommands(core, reloader),
-            Updates(core),
-            GatewayOperations(core, reloader, self._http),
-            SessionOperations(core),
+        self._tasks = tasks = Tasks()
+        self._bus = bus = EventBus()
+        hooks = Hooks()
+        self._extensions = extensions = Extensions(plugins, hooks, db, bus)
+
+        # Outbox -> Channel
+        self._channels = channels = Channels(bus, redact)
+        files = OutboxFiles(config, redact)
+        self._sender = OutboxSender(config, db, channels, files, bus, redact, self._move_chat)
+        outbox = Outbox(db, self._sender, files, channels, redact)
+        self._progress = ProgressMessages(db, channels, self._sender, bus, redact)
+
+        # Session -> AgentProcess -> Host
+        self._access = access = Access(config, db, outbox)
+        self._tools = ToolServer(config, db, extensions, access, redact)
+        self._launcher = launcher = Launcher(config, host, plugins, extensions, hooks)
+        self._pool = pool = ProcessPool(config)
+        make_process = partial(
+            AgentProcess, host=host, launcher=launcher, pool=pool, tools=self._tools.handle
+        )
+        make_session = partial(
+            Session,
+            db=db,
+            outbox=outbox,
+            progress=self._progress,
+            launcher=launcher,
+            make_process=make_process,
+            bus=bus,
+            redact=redact,
+        )
+        self._sessions = sessions = SessionManager(config, db, outbox, make_session)
+
+        # Channel -> Inbox -> Session
+        downloader = Downloader(config, channels, hooks)
+        prompts = PromptBuilder(config, sessions, downloader, outbox)
+        self._dispatcher = Dispatcher(
+            config, db, access, sessions, prompts, extensions, outbox, bus, redact
+        )
+        self._inbox = inbox = Inbox(config, db, access, self._dispatcher, outbox, bus, redact)
+        self._make_inlet = partial(
+            ChannelInlet,
+            inbox=inbox,
+            access=access,
+            db=db,
+            extensions=extensions,
+            move_chat=self._move_chat,
         )
 
-    async def run(self, config_error: ConfigError | None) -> Farewell:
-        core, loop = self._core, asyncio.get_running_loop()
-        loop.add_signal_handler(signal.SIGINT, core.end, "stop")
-        loop.add_signal_handler(signal.SIGTERM, core.end, "leave")
-        loop.add_signal_handler(signal.SIGHUP, self._reload_soon)
-        try:
-            await self._start(config_error)
-            gc.freeze()  # What start-up made lives for good, and scanning it would stall turns.
-            log.info("gateway %s is serving, as pid %d", version(), os.getpid())
-            await core.ending.wait()
-        finally:
-            await self._wind_down()
-        return core.farewell or "leave"
+        # Beside the way of a message
+        alerts = AdminAlerts(channels, access, outbox, tasks)
+        self._host_monitor = HostMonitor(host, pool, launcher)
+        self._http = HttpApi(self._build_web_server, alerts)
+        self._reloader = Reloader(
+            source, config, plugins, access, sessions, alerts, redact, self._apply_config
+        )
+        self._housekeeping = Housekeeping(
+            config, db, sessions, channels, self._sender, (files.folder, downloader.folder)
+        )
+        self._make_api = partial(
+            PluginApi,
+            config=config,
+            db=db,
+            host=host,
+            channels=channels,
+            inbox=inbox,
+            outbox=outbox,
+            sessions=sessions,
+            extensions=extensions,
+            bus=bus,
+            redact=redact,
+        )
+        restart = partial(self.shutdown.request, "restart")
+        extensions.add_built_in(
+            *(commands(self._make_api("builtin")) for commands in COMMANDS),
+            StaleButtons(db, outbox, self._dispatcher.dispatch),
+            UpdateOperations(config, db, host, outbox, tasks, redact, restart),
+            GatewayOperations(
+                db=db,
+                plugins=plugins,
+                channels=channels,
+                sessions=sessions,
+                host=self._host_monitor,
+                http=self._http,
+                reloader=self._reloader,
+                shutdown=self.shutdown,
+                started_at=self._started_at,
+            ),
+            PairingOperations(access, sessions, alerts),
+            OutboxOperations(db, self._sender),
+            SessionOperations(db, sessions, redact),
+            SendOperations(config, sessions, inbox, outbox),
+        )
 
-    async def _start(self, config_error: ConfigError | None) -> None:
-        core = self._core
-        await self._follow_config_for_http()  # First, so that a port in use fails a start at once.
-        await core.access.load()
-        await self._follow_config_for_agents()
-        await core.registry.start()
-        core.tasks.spawn(core.keeper.run(), "host keeper")
-        await self._follow_config_for_people()
-        await core.progress.start([runner.id for runner in core.registry.active()])
-        await core.dispatcher.start()
-        await core.enforce_access()
-        control = SocketServer(core)
+    async def start(self, config_error: ConfigError | None = None) -> None:
+        await self._http.apply(self._config.current.http)  # First: a port in use fails at once.
+        await self._access.load()
+        await self._apply_config_for_agents()
+        await self._sessions.recover()
+        self._tasks.spawn(self._host_monitor.run(), "host monitor")
+        await self._apply_config_for_people()
+        await self._progress.start()
+        await self._dispatcher.start()
+        await self._access.enforce(self._sessions.active())
+        control = ControlSocket(self._config.current.state_dir, self._extensions, self._redact)
         self._servers.push_async_callback(control.close)
         await control.open()
         self._started.set()
-        if config_error:
-            self._reloader.complain(config_error)
-        else:
-            await self._reloader.remember()
-        core.tasks.spawn(core.catalog.finish_interrupted(), "interrupted deletions")
-        core.tasks.spawn(self._reloader.watch(), "config watcher")
-        core.tasks.spawn(housekeeping.run(core), "housekeeping")
+        await self._reloader.start(config_error)
+        self._tasks.spawn(self._sessions.finish_deletions(), "interrupted deletions")
+        self._tasks.spawn(self._reloader.watch(), "config watcher")
+        self._tasks.spawn(self._housekeeping.run(), "housekeeping")
 
-    async def _follow_config(self) -> None:
-        try:
-            await self._follow_config_for_http()  # First, so that a withdrawn key ends at once.
-            self._http.error = None
-        except OSError as error:
-            self._complain_of_http(error)
-        await self._follow_config_for_agents()
-        await self._follow_config_for_people()
+    def reload_soon(self) -> None:
+        async def reload() -> None:
+            await self._started.wait()
+            await self._reloader.reload_quietly()
 
-    async def _follow_config_for_http(self) -> None:
-        settings = self._context.config.http
-        if settings and not self._web:
-            await asyncio.to_thread(importlib.import_module, "gateway.web.server")  # It is slow.
-            from gateway.web.server import WebServer
+        self._tasks.spawn(reload(), "reload")
 
-            self._web = WebServer(self._core, settings, self._started)
-        if self._web:
-            try:
-                await self._web.follow(settings)
-            finally:
-                self._http.url = self._web.url
+    async def close(self) -> None:
+        """Take nothing new, then finish what is quick. The store keeps the rest for next time."""
+        self._pool.pause()
+        await self._tasks.close()
+        await self._channels.stop_receiving()
+        await self._http.close()
+        await self._dispatcher.close()
+        await self._servers.aclose()
+        if stopping := self.shutdown.mode == "stop":
+            log.info("stopping every agent")
+            await self._pool.end_all("shutdown")
+        await self._pool.close()
+        await self._extensions.close()
+        await self._sender.drain(_DRAIN_TIMEOUT)
+        await self._progress.close(_DRAIN_TIMEOUT if stopping else 0)
+        await self._sender.close()
+        await self._channels.close()
 
-    def _complain_of_http(self, error: OSError) -> None:
-        text = f"{error} It stays at {self._http.url}." if self._http.url else str(error)
-        log.error("%s", text)
-        if text != self._http.error:
-            self._http.error = text
-            self._core.alert(f"⚠️ {escape(text)}")
+    async def _apply_config(self) -> None:
+        await self._http.reapply(self._config.current.http)  # First: a withdrawn key ends at once.
+        await self._apply_config_for_agents()
+        await self._apply_config_for_people()
 
-    async def _follow_config_for_agents(self) -> None:
-        core, config = self._core, self._context.config
-        await core.extensions.apply(partial(Facade, core))
+    async def _apply_config_for_agents(self) -> None:
+        config = self._config.current
+        await self._extensions.apply(config.plugins, self._make_api)
         backends = [config.backends[agent.backend] for agent in config.agents.values()]
         needed = any(Capability.TOOLS_HTTP in backend.capabilities for backend in backends)
         if needed and not self._tool_endpoint:
             from gateway.tools.endpoint import ToolEndpoint  # A web server is slow to import.
 
-            self._tool_endpoint = ToolEndpoint(self._context, core.registry, core.tools)
+            self._tool_endpoint = ToolEndpoint(self._db, self._sessions, self._tools)
             self._servers.push_async_callback(self._tool_endpoint.close)
-            core.launcher.tools_url = await self._tool_endpoint.open()
+            self._launcher.offer_tools_at(await self._tool_endpoint.open())
 
-    async def _follow_config_for_people(self) -> None:
-        core = self._core
-        await core.channels.apply(core.inlet_for)
-        await core.courier.resume()
-        core.extensions.run()
+    async def _apply_config_for_people(self) -> None:
+        await self._channels.apply(self._config.current, self._make_inlet)
+        await self._sender.wake_all()
+        self._extensions.start()
 
-    def _reload_soon(self) -> None:
-        async def reload() -> None:
-            await self._started.wait()
-            await self._reloader.reload_quietly()
+    def _build_web_server(self, settings: HttpSettings) -> WebServer:
+        from gateway.web.events import Events
+        from gateway.web.messages import Messages
+        from gateway.web.metrics import Metrics
+        from gateway.web.operations import Operations
+        from gateway.web.processes import Processes
+        from gateway.web.server import WebServer
 
-        self._core.tasks.spawn(reload(), "reload")
+        config, db, sessions, bus = self._config, self._db, self._sessions, self._bus
+        extensions, redact = self._extensions, self._redact
+        processes = Processes(self._host, sessions)
+        metrics = Metrics(db, self._channels, sessions, processes, bus, redact, self._started_at)
+        routes = [
+            *Messages(config, db, self._inbox, sessions, bus, redact).routes,
+            Events(extensions, bus, redact).route,
+            processes.route,
+            metrics.route,
+        ]
+        operations = Operations(db, extensions, sessions)
+        return WebServer(settings, routes, operations, extensions, redact, self._started)
 
-    async def _wind_down(self) -> None:
-        core = self._core
-        core.supervisor.open.clear()
-        await core.tasks.close()
-        await core.channels.stop_receiving()
-        if self._web:
-            await self._web.close()
-        await core.dispatcher.close()
-        await self._servers.aclose()
-        if core.farewell == "stop":
-            log.info("stopping every agent")
-            await core.keeper.end_agents("shutdown")
-        await core.supervisor.close()
-        await core.extensions.close()
-        await core.courier.drain(_LAST_DELIVERIES)
-        await core.progress.close(_LAST_DELIVERIES if core.farewell == "stop" else 0)
-        await core.courier.close()
-        await core.channels.close()
+    async def _move_chat(self, old: Address, new: Address) -> None:
+        await self._sessions.move_chat(old, new)
+        await self._sender.wake_all()
+        self._bus.publish(ChatMoved(old, new))

@@ -1,29 +1,26 @@
-"""Operations on the gateway as a whole."""
+"""Operations on the gateway's own process: its status, its config, its end and its host."""
 
-from dataclasses import asdict, dataclass
+import os
+import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TypedDict
 
 from pydantic import Field
 
-from gateway.app.core import Core
-from gateway.app.reloading import Reloader
-from gateway.app.status import status
-from gateway.base.markdown import escape, shorten
-from gateway.contract.extension import Extension, NotFound, Operation, Params, UserError
-from gateway.store import outbox, pairings
+from gateway.app.host_monitor import HostMonitor
+from gateway.app.http import HttpApi
+from gateway.app.reloading import Reloader, ReloadReport
+from gateway.app.shutdown import Shutdown
+from gateway.base.version import version
+from gateway.builtin.operations.session_json import SessionJson, session_json
+from gateway.channels.running import Channels
+from gateway.contract.extension import Extension, NoParams, Operation, Params, UserError
+from gateway.plugins.loader import Plugins
+from gateway.sessions.manager import SessionManager
+from gateway.store import inbox, outbox, values
+from gateway.store.database import Database
 
-RowId = Annotated[int, Field(ge=1, le=2**53)]
-
-
-@dataclass
-class HttpState:
-    url: str | None = None  #: Where the API is listening.
-    error: str | None = None  #: Why that is not where the config says.
-
-
-class Nothing(Params):
-    pass
+_STOPPED_SHOWN = 200
 
 
 class Reload(Params):
@@ -34,115 +31,115 @@ class Preview(Params):
     file: Path
 
 
-class Pair(Params):
-    code: str
+class Restart(Params):
+    key: str | None = Field(None, description="If the last restart had this key, do nothing.")
 
 
-class Revoke(Params):
-    user: str
-    channel: str | None = None
+class ChannelJson(TypedDict):
+    name: str
+    healthy: bool
+    problem: str | None
 
 
-class Retry(Params):
-    id: RowId | None = Field(None, description="Without it, every letter that is not yet sent.")
+class StatusJson(TypedDict):
+    """Keys are only ever added."""
 
-
-class OneLetter(Params):
-    id: RowId
+    pid: int
+    host_pid: int | None
+    version: str
+    started_at: float
+    now: float
+    config: str
+    config_error: str | None
+    store_error: str | None
+    host_error: str | None
+    host_replacement_pending: bool
+    plugin_errors: dict[str, str]
+    channels: list[ChannelJson]
+    sessions: list[SessionJson]
+    inbox: int
+    outbox: dict[str, int]
+    http_url: str | None
+    http_error: str | None
 
 
 class GatewayOperations(Extension):
-    def __init__(self, core: Core, reloader: Reloader, http: HttpState) -> None:
-        self._core, self._reloader, self._http = core, reloader, http
+    def __init__(
+        self,
+        *,
+        db: Database,
+        plugins: Plugins,
+        channels: Channels,
+        sessions: SessionManager,
+        host: HostMonitor,
+        http: HttpApi,
+        reloader: Reloader,
+        shutdown: Shutdown,
+        started_at: float,
+    ) -> None:
+        self._db, self._plugins, self._channels, self._sessions = db, plugins, channels, sessions
+        self._host, self._http, self._reloader, self._shutdown = host, http, reloader, shutdown
+        self._started_at = started_at
         self.operations = [
-            Operation("status", "The gateway's state", Nothing, self.status, ("GET", "/status")),
+            Operation("status", "The gateway's state", NoParams, self.status, ("GET", "/status")),
             Operation("reload", "Apply the config file", Reload, self.reload, ("POST", "/reload")),
             Operation("reload.preview", "What a draft would change", Preview, self.preview),
-            Operation("restart", "Restart; agents work on", Nothing, self.restart),
-            Operation("stop", "End everything", Nothing, self.stop),
-            Operation("host.replace", "Replace the host now", Nothing, self.replace_host),
-            Operation("pair.list", "Who is paired or waiting", Nothing, self.pairings),
-            Operation("pair.admit", "Let a person in", Pair, self.pair),
-            Operation("pair.revoke", "Shut a paired person out", Revoke, self.revoke),
-            Operation(
-                "outbox.list", "Undelivered letters", Nothing, self.letters, ("GET", "/outbox")
-            ),
-            Operation("outbox.retry", "Try again", Retry, self.retry, ("POST", "/outbox/retry")),
-            Operation("outbox.drop", "Give up", OneLetter, self.drop, ("DELETE", "/outbox/{id}")),
+            Operation("restart", "Restart; agents work on", Restart, self.restart),
+            Operation("stop", "End everything", NoParams, self.stop),
+            Operation("host.replace", "Replace the host now", NoParams, self.replace_host),
         ]
 
-    async def status(self, _: Nothing) -> dict[str, Any]:
-        http = {"http_url": self._http.url, "http_error": self._http.error}
-        return await status(self._core) | http
+    async def status(self, _: NoParams) -> StatusJson:
+        of_chats = await self._sessions.of_all_chats(_STOPPED_SHOWN)
+        active = sorted(self._sessions.active(), key=lambda session: not session.current)
+        summaries = {s.id: s.summary for s in active}
+        summaries |= {summary.id: summary for summary in of_chats if summary.id not in summaries}
+        channels: list[ChannelJson] = [
+            {"name": running.name, "healthy": running.healthy, "problem": running.problem}
+            for running in self._channels.configured()
+        ]
+        for name, problem in self._channels.broken.items():
+            channels.append({"name": name, "healthy": False, "problem": problem})
+        return {
+            "pid": os.getpid(),
+            "host_pid": self._host.pid,
+            "version": version(),
+            "started_at": self._started_at,
+            "now": time.time(),
+            "config": str(self._reloader.path),
+            "config_error": self._reloader.error,
+            "store_error": self._db.problem,
+            "host_error": self._host.problem,
+            "host_replacement_pending": self._host.outdated,
+            "plugin_errors": self._plugins.errors(),
+            "channels": channels,
+            "sessions": [session_json(summary, self._sessions) for summary in summaries.values()],
+            "inbox": await self._db.read(inbox.depth),
+            "outbox": await self._db.read(outbox.counts),
+            "http_url": self._http.url,
+            "http_error": self._http.error,
+        }
 
-    async def reload(self, params: Reload) -> dict[str, Any]:
+    async def reload(self, params: Reload) -> ReloadReport:
         report = await self._reloader.reload(dry_run=params.dry_run)
         if self._http.error and not params.dry_run:
             raise UserError(f"{self._http.error} Everything else has been applied.")
         return report
 
-    async def preview(self, params: Preview) -> dict[str, Any]:
+    async def preview(self, params: Preview) -> ReloadReport:
         return await self._reloader.preview(params.file)
 
-    async def restart(self, _: Nothing) -> dict[str, Any]:
-        self._core.end("restart")
-        return {"started_at": self._core.started_at}
+    async def restart(self, params: Restart) -> object:
+        if params.key is None:
+            self._shutdown.request("restart")
+        elif await self._db.read(values.get, "restart", "request") != params.key:
+            await self._db.write(values.put, "restart", "request", params.key)
+            self._shutdown.request("restart")
+        return {"started_at": self._started_at}
 
-    async def stop(self, _: Nothing) -> dict[str, Any]:
-        self._core.end("stop")
+    async def stop(self, _: NoParams) -> object:
+        self._shutdown.request("stop")
         return {}
 
-    async def replace_host(self, _: Nothing) -> dict[str, Any]:
-        await self._core.keeper.replace()
-        return {"host_pid": (await self._core.context.host.ping()).pid}
-
-    async def pairings(self, _: Nothing) -> list[dict[str, Any]]:
-        return [asdict(pairing) for pairing in await self._core.db.read(pairings.everyone)]
-
-    async def pair(self, params: Pair) -> dict[str, Any]:
-        core = self._core
-        pairing = await core.access.pair(params.code)
-        admin = pairing.user in core.access.admins(pairing.channel)
-        if not admin:
-            core.alert(
-                f"🔓 {escape(pairing.name)} ({pairing.user}) was paired on {pairing.channel}."
-            )
-        return {
-            "channel": pairing.channel,
-            "user": pairing.user,
-            "name": pairing.name,
-            "admin": admin,
-        }
-
-    async def revoke(self, params: Revoke) -> dict[str, Any]:
-        await self._core.access.revoke(params.user, params.channel)
-        await self._core.enforce_access()
-        return {"user": params.user}
-
-    async def letters(self, _: Nothing) -> list[dict[str, Any]]:
-        return [
-            {
-                "id": entry.id,
-                "channel": entry.at.channel,
-                "chat": entry.at.chat,
-                "state": entry.state,
-                "attempts": entry.attempts,
-                "error": entry.error,
-                "created_at": entry.created_at,
-                "text": shorten(entry.letter.text, 4000),
-            }
-            for entry in await self._core.db.read(outbox.unsent, 500)
-        ]
-
-    async def retry(self, params: Retry) -> dict[str, int]:
-        count = await self._core.db.write(outbox.retry, params.id)
-        if params.id and not count:
-            raise NotFound(f"There is no undelivered letter {params.id}.")
-        await self._core.courier.resume()
-        return {"retried": count}
-
-    async def drop(self, params: OneLetter) -> dict[str, int]:
-        if not await self._core.db.write(outbox.drop, params.id):
-            raise NotFound(f"There is no undelivered letter {params.id}.")
-        await self._core.courier.resume()
-        return {"dropped": 1}
+    async def replace_host(self, _: NoParams) -> object:
+        return {"host_pid": await self._host.replace()}

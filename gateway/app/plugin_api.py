@@ -5,65 +5,103 @@ from pathlib import Path
 from sqlite3 import Connection
 from typing import Any, TypeVar
 
-from gateway.app.core import Core
-from gateway.channels.running import Link
+from gateway.base.events import EventBus
+from gateway.base.redaction import Redactor
+from gateway.channels.running import Channels, RunningChannel
+from gateway.config.model import LiveConfig
 from gateway.contract.channel import Limits, Refused
-from gateway.contract.extension import NotFound, Reply, ToolCall, UserError
+from gateway.contract.extension import Command, NotFound, Reply, ToolCall, UserError
 from gateway.contract.messages import Sender
 from gateway.contract.settings import AgentSettings
 from gateway.contract.views import Address, SessionView
-from gateway.hosts.client import HostError
+from gateway.hosts.client import HostClient, HostError
 from gateway.hosts.workspace import Workspace
-from gateway.sessions.machine import turns
-from gateway.store.inbox import Injected
+from gateway.inbox.inbox import Inbox
+from gateway.outbox.outbox import Outbox
+from gateway.plugins.extensions import Extensions
+from gateway.sessions.manager import SessionManager
+from gateway.store.database import Database
+from gateway.store.inbox import InjectedPrompt
 
 T = TypeVar("T")
 
-_INDICATOR_PATIENCE = 5.0
+_INDICATOR_TIMEOUT = 5.0
 
 
-class Facade:
-    def __init__(self, core: Core, plugin: str) -> None:
-        self._core, self._context, self._plugin = core, core.context, plugin
+class PluginApi:
+    def __init__(
+        self,
+        plugin: str,
+        *,
+        config: LiveConfig,
+        db: Database,
+        host: HostClient,
+        channels: Channels,
+        inbox: Inbox,
+        outbox: Outbox,
+        sessions: SessionManager,
+        extensions: Extensions,
+        bus: EventBus,
+        redact: Redactor,
+    ) -> None:
+        self._plugin, self._config, self._db, self._host = plugin, config, db, host
+        self._channels, self._inbox, self._outbox = channels, inbox, outbox
+        self._sessions, self._extensions = sessions, extensions
+        self._bus, self._redact = bus, redact
 
     @property
     def state_dir(self) -> Path:
-        return self._context.config.state_dir
+        return self._config.current.state_dir
 
     @property
     def agents(self) -> Mapping[str, AgentSettings]:
-        return self._context.config.agents
+        return self._config.current.agents
+
+    @property
+    def commands(self) -> Mapping[str, Command]:
+        return self._extensions.commands
+
+    @property
+    def protected(self) -> Sequence[Path]:
+        return self._config.current.protected
+
+    @property
+    def session_manager(self) -> SessionManager:
+        return self._sessions
+
+    def agent_of(self, channel: str) -> str:
+        return self._config.current.agent_of(channel)
+
+    def redact(self, text: str) -> str:
+        return self._redact(text)
 
     def sessions(self) -> Sequence[SessionView]:
-        return [runner.view for runner in self._core.registry.active()]
+        return [session.view for session in self._sessions.active()]
 
     def limits(self, channel: str) -> Limits:
-        return self._core.channels.limits(channel)
+        return self._channels.limits(channel)
 
     def environment(self, agent: str | None) -> Mapping[str, str]:
-        return self._context.config.environment(agent)
+        return self._config.current.environment(agent)
 
     def workspace(self, agent: str | None, folder: Path) -> Workspace:
-        return Workspace(folder, self.environment(agent), self._context.host)
+        return Workspace(folder, self.environment(agent), self._host)
 
     async def show_typing(self, to: Address) -> None:
-        link = self._link(to)
-        if not link.pacer.delay(to.chat, ()):
-            async with link.calling(to.chat, _INDICATOR_PATIENCE) as channel:
+        running = self._channel(to)
+        if not running.limiter.delay(to.chat, ()):
+            async with running.calling(to.chat, _INDICATOR_TIMEOUT) as channel:
                 await channel.typing(to.chat)
 
     async def react(self, to: Address, message_id: str, emoji: str) -> None:
-        async with self._link(to).calling(to.chat) as channel:
+        async with self._channel(to).calling(to.chat) as channel:
             await channel.react(to.chat, message_id, emoji)
 
     async def post(self, to: Address, message: Reply, *, key: str) -> None:
-        courier = self._core.courier
-        await courier.post(to, await courier.letter_for(to, message, self._key(key)))
+        await self._outbox.post(to, await self._outbox.message_for(to, message, self._key(key)))
 
     async def reply(self, call: ToolCall, text: str, files: Sequence[Path] = ()) -> None:
-        runner = await self._core.registry.get(call.session.id)
-        staged = await self._core.courier.stage(runner.session.address, files)
-        await runner.step(turns.replied, call.id, text, staged)
+        await (await self._sessions.get(call.session.id)).reply(call.id, text, files)
 
     async def prompt(
         self,
@@ -77,7 +115,7 @@ class Facade:
         silent_if: str | None = None,
         steer: bool = False,
     ) -> None:
-        prompt = Injected(
+        prompt = InjectedPrompt(
             text=text,
             author=self._plugin,
             session=session,
@@ -86,17 +124,20 @@ class Facade:
             silent_if=silent_if,
             steer=steer,
         )
-        await self._core.dispatcher.inject(self._key(key), to, prompt)
+        await self._inbox.inject(self._key(key), to, prompt)
 
     async def transaction(self, work: Callable[[Connection], T]) -> T:
-        return await self._context.db.write(work)
+        return await self._db.write(work)
 
     def publish(self, event: object) -> None:
-        self._context.bus.publish(event)
+        self._bus.publish(event)
+
+    async def call(self, operation: str, params: Mapping[str, Any]) -> Any:
+        return await self._extensions.perform(operation, params)
 
     async def host(self, op: str, **fields: Any) -> dict[str, Any]:
         try:
-            return await self._context.host.request(op, **fields)
+            return await self._host.request(op, **fields)
         except HostError as error:
             if error.code == "unknown_op":
                 raise UserError("The host is too old for this: `gateway host replace`.") from None
@@ -106,7 +147,7 @@ class Facade:
     def _key(self, key: str) -> str:
         return f"plugin:{self._plugin}:{key}"
 
-    def _link(self, to: Address) -> Link:
-        if link := self._core.channels.get(to.channel):
-            return link
+    def _channel(self, to: Address) -> RunningChannel:
+        if running := self._channels.get(to.channel):
+            return running
         raise Refused(f"the channel {to.channel} is not running")

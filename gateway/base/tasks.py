@@ -43,7 +43,7 @@ async def call_unblocking(function: Callable[[A], T | Awaitable[T]], argument: A
 
 
 async def cancel(*tasks: asyncio.Task[Any]) -> None:
-    """Cancel tasks and wait for them, insisting if a library swallows the cancellation."""
+    """Cancel tasks and wait for them, cancelling again if a library swallows the first."""
     pending = set(tasks)
     for _ in range(5):
         if not pending:
@@ -102,7 +102,7 @@ class Tasks:
             log.error("%s failed", task.get_name(), exc_info=error)
 
 
-class Lanes(Tasks, Generic[K]):
+class KeyedWorkers(Tasks, Generic[K]):
     """One worker for each key that has work, so that a stuck key delays no other.
 
     `work` does all that there is to do for a key. It runs again if the key was woken meanwhile,

@@ -1,6 +1,8 @@
 """Numbers and errors, as people read them."""
 
+import difflib
 import re
+from collections.abc import Iterable
 
 from gateway.base.markdown import code, escape
 
@@ -25,6 +27,7 @@ def size(count: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """A number with its noun, such as "2 messages"."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
@@ -32,3 +35,11 @@ def prose(text: str) -> str:
     """Markdown for an error message: all of it is text, and its `commands` are set as code."""
     pieces = re.split(r"(?<!`)`([^`\n]+)`(?!`)", text)
     return "".join(code(piece) if n % 2 else escape(piece) for n, piece in enumerate(pieces))
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """Words for a name that is none of the `known`, with the nearest if there is one."""
+    known = sorted(known)
+    if nearest := difflib.get_close_matches(name, known, n=1, cutoff=0.5):
+        return f'unknown {kind}; did you mean "{nearest[0]}"?'
+    return f"unknown {kind}; the known ones are: {', '.join(known) or 'none'}"

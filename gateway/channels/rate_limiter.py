@@ -11,13 +11,13 @@ _MARGIN = 0.2  # The platform sees each call a little later than we make it.
 _LONGEST_WINDOW = 3600
 
 
-class Pacer:
+class RateLimiter:
     def __init__(self) -> None:
         self._calls: dict[str, deque[float]] = {}
         self._paused_until: dict[str, float] = {}
 
     def delay(self, chat: str, rates: Sequence[Rate], *, spare: bool = False) -> float:
-        """Seconds until a call may be made. A disposable one leaves a place to `spare`."""
+        """Seconds until a call may be made. With `spare`, some of the limit is left for answers."""
         free_at = self._paused_until.get(chat, 0.0)
         for rate in rates:
             calls = self._calls.get(rate.bucket, ())
@@ -26,19 +26,19 @@ class Pacer:
                 free_at = max(free_at, calls[-allowed] + rate.seconds + _MARGIN)
         return max(free_at - time.monotonic(), 0.0)
 
-    def spend(self, rates: Sequence[Rate]) -> None:
+    def record_call(self, rates: Sequence[Rate]) -> None:
         for rate in rates:
             self._calls.setdefault(rate.bucket, deque(maxlen=rate.count)).append(time.monotonic())
 
-    async def wait_for_turn(self, chat: str, rates: Sequence[Rate]) -> None:
+    async def acquire(self, chat: str, rates: Sequence[Rate]) -> None:
         while delay := self.delay(chat, rates):  # noqa: ASYNC110 - others may take the place.
             await asyncio.sleep(delay)
-        self.spend(rates)
+        self.record_call(rates)
 
     def pause(self, chat: str, seconds: float) -> None:
         self._paused_until[chat] = time.monotonic() + seconds
 
-    def forget_the_past(self) -> None:
+    def prune(self) -> None:
         now = time.monotonic()
         self._calls = {b: c for b, c in self._calls.items() if c[-1] > now - _LONGEST_WINDOW}
         self._paused_until = {c: t for c, t in self._paused_until.items() if t > now}

@@ -7,10 +7,11 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from gateway.app.context import Context
+from gateway.base.events import EventBus
+from gateway.base.redaction import Redactor
 from gateway.base.tasks import Tasks, describe, keep_running
-from gateway.channels.rate_limiter import Pacer
-from gateway.config.model import API_CHANNEL
+from gateway.channels.rate_limiter import RateLimiter
+from gateway.config.model import API_CHANNEL, Config
 from gateway.contract.channel import (
     Channel,
     ChannelError,
@@ -25,19 +26,19 @@ from gateway.contract.settings import ChannelSettings
 log = logging.getLogger(__name__)
 
 _HEALTHY_FOR = 90.0
-_CALL_PATIENCE = 30.0
+_CALL_TIMEOUT = 30.0
 _SHORT_TEXT = 500
 _ACCESS_KEYS = {"agent", "allow_users", "admins"}
 
 
 @dataclass(frozen=True, slots=True)
-class Reachable:
+class ChannelConnected:
     """A channel is in touch with its platform, for the first time or again."""
 
     channel: str
 
 
-class _Unheard(Channel):
+class _ApiChannel(Channel):
     """Callers over HTTP read their answers from the store, so there is nothing to send."""
 
     limits = Limits(long_text=None)
@@ -49,43 +50,45 @@ class _Unheard(Channel):
         return message.key
 
 
-class Link:
-    """One channel, and what the gateway knows of it."""
+class RunningChannel:
+    """One channel, with its health and its rate limiter."""
 
-    def __init__(self, context: Context, name: str, channel: Channel) -> None:
+    def __init__(self, name: str, channel: Channel, bus: EventBus, redact: Redactor) -> None:
         self.name, self.channel = name, channel
-        self.pacer = Pacer()
+        self.limiter = RateLimiter()
         self.tasks = Tasks()
         self.problem: str | None = None
-        self._context = context
-        self._heard_at: float | None = None
+        self._bus, self._redact = bus, redact
+        self._last_contact: float | None = None
 
     @property
     def healthy(self) -> bool:
-        recent = self._heard_at is not None and time.monotonic() - self._heard_at < _HEALTHY_FOR
+        recent = (
+            self._last_contact is not None and time.monotonic() - self._last_contact < _HEALTHY_FOR
+        )
         return recent and not self.problem
 
     def heard(self) -> None:
         was_healthy = self.healthy
-        self._heard_at, self.problem = time.monotonic(), None
+        self._last_contact, self.problem = time.monotonic(), None
         if not was_healthy:
             log.info("channel %s is connected", self.name)
-            self._context.bus.publish(Reachable(self.name))
+            self._bus.publish(ChannelConnected(self.name))
 
     def trouble(self, reason: str) -> None:
-        reason = self._context.redact(reason)
+        reason = self._redact(reason)
         if reason != self.problem:
             log.error("channel %s: %s", self.name, reason)
         self.problem = reason
 
     @asynccontextmanager
-    async def calling(self, chat: str, seconds: float = _CALL_PATIENCE) -> AsyncIterator[Channel]:
+    async def calling(self, chat: str, seconds: float = _CALL_TIMEOUT) -> AsyncIterator[Channel]:
         """Around a call to the platform: it has a deadline, and fails only as `ChannelError`."""
         try:
             async with asyncio.timeout(seconds):
                 yield self.channel
         except RetryLater as error:
-            self.pacer.pause(chat, error.seconds)
+            self.limiter.pause(chat, error.seconds)
             raise
         except ChannelError:
             raise
@@ -93,7 +96,7 @@ class Link:
             raise OutcomeUnknown(f"no answer within {seconds:g} s") from None
         except Exception as error:
             log.exception("channel %s raised", self.name)
-            raise OutcomeUnknown(self._context.redact(describe(error))) from error
+            raise OutcomeUnknown(self._redact(describe(error))) from error
 
     async def render(self, markdown: str) -> Sequence[Part]:
         try:
@@ -114,58 +117,59 @@ class Link:
 
 
 class Channels:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._links: dict[str, Link] = {API_CHANNEL: Link(context, API_CHANNEL, _Unheard())}
-        self._made_from: dict[str, ChannelSettings] = {}
+    def __init__(self, bus: EventBus, redact: Redactor) -> None:
+        self._bus, self._redact = bus, redact
+        self._running = {API_CHANNEL: RunningChannel(API_CHANNEL, _ApiChannel(), bus, redact)}
+        self._settings: dict[str, ChannelSettings] = {}
         #: Why a configured channel could not even be built.
         self.broken: dict[str, str] = {}
 
-    def get(self, name: str) -> Link | None:
-        return self._links.get(name)
+    def get(self, name: str) -> RunningChannel | None:
+        return self._running.get(name)
 
     def limits(self, name: str) -> Limits:
-        return self._links[name].channel.limits if name in self._links else Limits()
+        return self._running[name].channel.limits if name in self._running else Limits()
 
-    def configured(self) -> list[Link]:
-        return [self._links[name] for name in self._made_from]
+    def configured(self) -> list[RunningChannel]:
+        return [self._running[name] for name in self._settings]
 
-    async def apply(self, inlet_for: Callable[[Link], Inlet]) -> None:
+    async def apply(self, config: Config, inlet_for: Callable[[RunningChannel], Inlet]) -> None:
         """Make the running channels match the config. A change of access alone restarts none."""
-        config = self._context.config
-        for name, old in list(self._made_from.items()):
+        for name, old in list(self._settings.items()):
             if name not in config.channels or needs_reconnect(old, config.channels[name]):
-                del self._made_from[name]
-                await self._links.pop(name).close()
+                del self._settings[name]
+                await self._running.pop(name).close()
         self.broken = {}
         for name, settings in config.channels.items():
-            if name not in self._links:
+            if name not in self._running:
                 try:
                     create = config.channel_types[settings.type].create
-                    channel = await asyncio.to_thread(create, settings)  # It imports a library.
+                    channel = await asyncio.to_thread(create, settings)  # This imports a library.
                 except Exception as error:
                     log.exception("channel %s could not be built", name)
-                    self.broken[name] = self._context.redact(describe(error))
+                    self.broken[name] = self._redact(describe(error))
                     continue
-                self._links[name] = link = Link(self._context, name, channel)
-                self._made_from[name] = settings
-                link.tasks.spawn(_receive(link, inlet_for(link)), f"channel {name}")
+                self._running[name] = running = RunningChannel(
+                    name, channel, self._bus, self._redact
+                )
+                self._settings[name] = settings
+                running.tasks.spawn(_receive(running, inlet_for(running)), f"channel {name}")
 
     async def stop_receiving(self) -> None:
-        await asyncio.gather(*(link.tasks.close() for link in self._links.values()))
+        await asyncio.gather(*(running.tasks.close() for running in self._running.values()))
 
     async def close(self) -> None:
-        await asyncio.gather(*(link.close() for link in self._links.values()))
+        await asyncio.gather(*(running.close() for running in self._running.values()))
 
 
 def needs_reconnect(old: ChannelSettings, new: ChannelSettings) -> bool:
     return old.model_dump(exclude=_ACCESS_KEYS) != new.model_dump(exclude=_ACCESS_KEYS)
 
 
-async def _receive(link: Link, inlet: Inlet) -> None:
+async def _receive(running: RunningChannel, inlet: Inlet) -> None:
     def failed(error: Exception) -> None:
         if not isinstance(error, ChannelError):
-            log.error("channel %s stopped", link.name, exc_info=error)
-        link.trouble(describe(error))
+            log.error("channel %s stopped", running.name, exc_info=error)
+        running.trouble(describe(error))
 
-    await keep_running(lambda: link.channel.run(inlet), failed)
+    await keep_running(lambda: running.channel.run(inlet), failed)

@@ -98,12 +98,12 @@ def open_(operator: Operator, session: str) -> None:
     from gateway.base.tasks import call_unblocking
     from gateway.contract.backend import LaunchError
     from gateway.sessions.launch import session_launch
-    from gateway.store.sessions import Session
+    from gateway.store.sessions import SessionRecord
 
     operator.call("sessions.get", {"session": session})
     if (lock := locks.acquire(locks.terminal_lock(operator.state_dir, session))) is None:
         raise click.ClickException("That session is open in another terminal.")
-    stored = Session(**operator.call("sessions.lend", {"session": session}))
+    stored = SessionRecord(**operator.call("sessions.lend", {"session": session}))
     try:
         backend, launch = session_launch(operator.config, stored)
         command = (

@@ -14,6 +14,7 @@ from pydantic import BaseModel, SecretStr
 
 from gateway.base import locks
 from gateway.base.redaction import Redactor
+from gateway.base.wording import unknown
 from gateway.cli import first_config, probing
 from gateway.cli.deploy import env_files
 from gateway.cli.first_user import meet
@@ -22,7 +23,7 @@ from gateway.cli.output import print_finding, say
 from gateway.config import last_good, places
 from gateway.config.checking import check
 from gateway.config.model import Config
-from gateway.config.problems import ConfigError, unknown
+from gateway.config.problems import ConfigError
 from gateway.contract.channel import ChannelType
 from gateway.contract.checks import Finding
 from gateway.host.paths import write_private

@@ -4,18 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gateway.config.model import Config
-from gateway.contract.settings import AgentSettings, Permissions
-
-_STRICTEST_FIRST: tuple[Permissions, ...] = ("plan", "ask", "accept-edits", "bypass")
-
-
-def is_looser(mode: Permissions, than: Permissions) -> bool:
-    return _STRICTEST_FIRST.index(mode) > _STRICTEST_FIRST.index(than)
-
-
-def allows_more(agent: AgentSettings, than: AgentSettings) -> bool:
-    more_tools = set(agent.allowed_tools) - set(than.allowed_tools)
-    return is_looser(agent.permissions, than.permissions) or bool(more_tools)
+from gateway.contract.settings import is_looser
 
 
 def differences(old: Config, new: Config) -> list[str]:

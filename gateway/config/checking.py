@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_settings import SettingsError
 
+from gateway.base.wording import unknown
 from gateway.config import reading
 from gateway.config.model import API_CHANNEL, Config, Settings
-from gateway.config.problems import ConfigError, Location, Problem, explain, unknown
+from gateway.config.problems import ConfigError, Location, Problem, explain
 from gateway.contract.settings import AgentSettings, ChannelSettings, PluginSettings
 from gateway.plugins.loader import Plugins
 

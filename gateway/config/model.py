@@ -117,7 +117,7 @@ class Config:
         return self.secrets | {v for v in named if len(v) >= 12} | set(_secrets_in(self.agents))
 
     def environment(self, agent: str | None) -> dict[str, str]:
-        """What a child process gets."""
+        """The environment of a child process: ours, less our secrets, plus the agent's."""
         tokens = {kind.token_variable for kind in self.channel_types.values()}
         inherited = {
             name: value
@@ -134,6 +134,13 @@ class Config:
         paths.append(self.path.with_name("service.env"))
         paths += [self.state_dir / name for name in own]
         return tuple(dict.fromkeys([*paths, *(path.resolve() for path in paths)]))
+
+
+@dataclass
+class LiveConfig:
+    """The config in use. A reload replaces `current`, so read it afresh each time."""
+
+    current: Config
 
 
 def _secrets_in(value: object) -> Iterator[str]:

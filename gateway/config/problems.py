@@ -1,13 +1,14 @@
 """Saying what is wrong with a config file, and where. No value is repeated: it may be secret."""
 
-import difflib
 import re
 import typing
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
+
+from gateway.base.wording import unknown
 
 Location = tuple[str | int, ...]
 
@@ -30,13 +31,6 @@ class ConfigError(Exception):
             key = ".".join(part for part in problem.at if isinstance(part, str))
             lines.append(f"{place}: {key}: {problem.text}" if key else f"{place}: {problem.text}")
         super().__init__("\n".join(lines))
-
-
-def unknown(kind: str, name: str, known: Iterable[str]) -> str:
-    known = sorted(known)
-    if nearest := difflib.get_close_matches(name, known, n=1, cutoff=0.5):
-        return f'unknown {kind}; did you mean "{nearest[0]}"?'
-    return f"unknown {kind}; the known ones are: {', '.join(known) or 'none'}"
 
 
 def explain(error: ValidationError, model: type[BaseModel], at: Location) -> list[Problem]:

@@ -6,7 +6,9 @@ from typing import Any, Literal
 from gateway.contract.messages import Buttons
 from gateway.contract.settings import Permissions
 
+#: What a piece of background work is, which decides its grace.
 TaskKind = Literal["agent", "workflow", "shell", "monitor", "wakeup"]
+#: How a turn ended.
 Outcome = Literal["done", "interrupted", "failed"]
 
 
@@ -75,12 +77,16 @@ class ToolUpdated:
 
 @dataclass(frozen=True, slots=True)
 class ToolEnded:
+    """A tool call of the main agent has finished."""
+
     id: str
     ok: bool = True
 
 
 @dataclass(frozen=True, slots=True)
 class Question:
+    """One question of an `Asked`."""
+
     text: str
     options: tuple[str, ...] = ()  #: A typed answer is always possible too.
     details: tuple[str, ...] = ()  #: What each option means, in the same order.
@@ -104,6 +110,8 @@ class Asked:
 
 @dataclass(frozen=True, slots=True)
 class AskWithdrawn:
+    """The agent no longer waits for the answer to an `Asked`."""
+
     id: str
 
 
@@ -141,6 +149,8 @@ class Activity:
 
 @dataclass(frozen=True, slots=True)
 class Retrying:
+    """The agent is trying its model again."""
+
     attempt: int
     limit: int | None
     reason: str
@@ -167,6 +177,8 @@ class ModeChanged:
 
 @dataclass(frozen=True, slots=True)
 class Titled:
+    """The agent has named the conversation. A title that a person gave outranks it."""
+
     title: str
 
 
@@ -206,6 +218,7 @@ class PromptsDropped:
     prompts: tuple[str, ...]
 
 
+#: Anything that a codec can report.
 AgentEvent = (
     Ready
     | Bound

@@ -5,11 +5,14 @@ from typing import Any, Literal
 
 from gateway.contract.settings import Permissions
 
+#: A person's answer to an approval.
 Decision = Literal["allow", "allow-session", "deny"]
 
 
 @dataclass(frozen=True, slots=True)
 class Image:
+    """A picture that goes to the model with a prompt."""
+
     media_type: str
     base64: str
 
@@ -33,7 +36,7 @@ class Interrupt:
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """Settles an `Asked`. After "deny" the turn carries on."""
+    """Answers an `Asked`. After "deny" the turn carries on."""
 
     id: str
     decision: Decision
@@ -43,17 +46,23 @@ class Answer:
 
 @dataclass(frozen=True, slots=True)
 class McpReply:
+    """The JSON-RPC response to an `McpRequest`."""
+
     id: str
     message: dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
 class StopTask:
+    """End one background task."""
+
     id: str
 
 
 @dataclass(frozen=True, slots=True)
 class SetModel:
+    """Use another model from the next turn on."""
+
     model: str | None  #: None is the agent's own default.
 
 
@@ -64,4 +73,5 @@ class SetPermissions:
     permissions: Permissions
 
 
+#: Anything that a codec can be asked to encode.
 AgentRequest = Prompt | Interrupt | Answer | McpReply | StopTask | SetModel | SetPermissions

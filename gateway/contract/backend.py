@@ -57,10 +57,20 @@ class Launch:
 
 @dataclass(frozen=True)
 class Invocation:
+    """The command line that starts an agent."""
+
     argv: Sequence[str]
     env: Mapping[str, str] = field(default_factory=dict)  #: On top of `Launch.env`.
     #: Run it in a terminal. Its lines are then those that docs/host.md gives for terminals.
     terminal: bool = False
+
+
+@dataclass(kw_only=True)
+class Spawn:
+    """What the host is about to start. The hook `before_spawn` changes it in place."""
+
+    argv: list[str]
+    env: dict[str, str]  #: The whole environment.
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +84,7 @@ class Codec(Protocol):
     """One process's protocol, with no I/O and no clock.
 
     The gateway stores `snapshot()` together with its place in the agent's output and the writes
-    that are owed. After a crash it restores the codec and reads on, so the agent sees no
+    that are due. After a crash it restores the codec and reads on, so the agent sees no
     reconnection, and a codec needs no handshake for one.
     """
 

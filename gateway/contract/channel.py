@@ -54,6 +54,8 @@ class Rate:
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
+    """What a channel can do, and how much."""
+
     upload_bytes: int = 10 * 2**20
     download_bytes: int = 20 * 2**20
     typing_every: float | None = None  #: Seconds between calls of `typing`; None if it has none.
@@ -132,9 +134,11 @@ class Channel(ABC):
         raise Refused("this channel cannot show typing")
 
     async def react(self, chat: str, message_id: str, emoji: str) -> None:
+        """Put an emoji on a message."""
         raise Refused("this channel has no reactions")
 
     async def download(self, attachment: Attachment, target: Path) -> None:
+        """Fetch an attachment into a file."""
         raise Refused("this channel cannot fetch files")
 
     async def direct_chat(self, user: str) -> str | None:

@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from gateway.contract.messages import Attachment, Buttons, Sender
 from gateway.contract.views import Address, SessionView
@@ -25,11 +25,18 @@ class Params(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
+class NoParams(Params):
+    pass
+
+
+RowId = Annotated[int, Field(ge=1, le=2**53)]
 P = TypeVar("P", bound=Params)
 
 
 @dataclass(frozen=True)
 class ToolCall:
+    """One call of a tool: which session makes it, and for whom."""
+
     id: str  #: Stable across restarts, so it can key whatever the tool stores or sends.
     session: SessionView
     admin: bool = False  #: The session's requester is an admin.
@@ -65,6 +72,8 @@ class Tool(Generic[P]):
 
 @dataclass(frozen=True)
 class CommandCall:
+    """One use of a chat command: who sent it, and in which session."""
+
     id: str  #: The same if a crash makes the command run again.
     text: str  #: What follows the command's name.
     sender: Sender
@@ -75,9 +84,19 @@ class CommandCall:
 
 @dataclass(frozen=True)
 class Reply:
+    """A message for a chat, with its buttons and files."""
+
     text: str  #: Markdown.
     buttons: Buttons = ()
     files: tuple[Path, ...] = ()
+
+
+@dataclass(frozen=True)
+class ToAgent:
+    """A command's result: pass its message on to the agent, with its files and with this text."""
+
+    text: str
+    queued: bool = False  #: Wait for the next turn, and do not steer the one that is running.
 
 
 @dataclass(frozen=True)
@@ -85,13 +104,16 @@ class Command:
     """A chat command. One with no description is left out of menus and help.
 
     It may answer with a string of plain text, which after a press of a button only the presser
-    sees, or with a `Reply`. The chat's later messages wait for it, for 60 s at most.
+    sees, with a `Reply`, or with `ToAgent`. The chat's later messages wait for it, for 60 s at
+    most.
     """
 
     name: str
     description: str
-    run: Callable[[CommandCall], Awaitable[Reply | str | None]]
+    run: Callable[[CommandCall], Awaitable[Reply | ToAgent | str | None]]
     admin: bool = False
+    #: No limit on messages refuses the command, and it cancels the downloads ahead of it.
+    urgent: bool = False
 
 
 @dataclass(frozen=True)
@@ -120,11 +142,15 @@ class StaticFiles:
 
 @dataclass(frozen=True)
 class SessionChanged:
+    """A session's view has changed."""
+
     session: SessionView
 
 
 @dataclass(frozen=True)
 class GraceExpired:
+    """A background task's grace has run out. The task itself goes on."""
+
     session: SessionView
     task: str
 
@@ -137,7 +163,10 @@ class Delivered:
 
 
 class Extension:
-    """Override what you need. A new one is made when the plugin's settings change."""
+    """Override what you need. A new one is made when the plugin's settings change.
+
+    A method marked with `hookimpl` implements the hook of its name, as a wrapper too.
+    """
 
     tools: Sequence[Tool[Any]] = ()
     commands: Sequence[Command] = ()
@@ -155,9 +184,9 @@ class Extension:
         """Hear of an event, after its commit. An observer far behind loses the oldest events."""
 
     async def instructions(self, agent: str) -> str:
-        """Text for the system prompt of an agent that is starting. A change restarts nothing."""
+        """The hook `instructions`. An override needs no `hookimpl`."""
         return ""
 
     async def transcribe(self, attachment: Attachment, file: Path) -> str | None:
-        """The words in a voice note, if this extension can tell them."""
+        """The hook `transcribe`. An override needs no `hookimpl`."""
         return None

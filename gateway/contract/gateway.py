@@ -6,8 +6,9 @@ from sqlite3 import Connection
 from typing import Any, Protocol, TypeVar
 
 from gateway.contract.channel import Limits
-from gateway.contract.extension import Reply, ToolCall
+from gateway.contract.extension import Command, Reply, ToolCall
 from gateway.contract.messages import Sender
+from gateway.contract.sessions import SessionManager
 from gateway.contract.settings import AgentSettings, PluginSettings
 from gateway.contract.views import Address, SessionView
 from gateway.hosts.workspace import Workspace
@@ -26,7 +27,26 @@ class Gateway(Protocol):
         """
 
     @property
-    def agents(self) -> Mapping[str, AgentSettings]: ...
+    def agents(self) -> Mapping[str, AgentSettings]:
+        """The configured agents, by name."""
+
+    @property
+    def commands(self) -> Mapping[str, Command]:
+        """Every chat command, by name."""
+
+    @property
+    def protected(self) -> Sequence[Path]:
+        """The gateway's own files and folders, which are never sent to a chat."""
+
+    @property
+    def session_manager(self) -> SessionManager:
+        """The way to start, find, drive and read sessions."""
+
+    def agent_of(self, channel: str) -> str:
+        """The agent that a channel's chats get unless somebody chooses another."""
+
+    def redact(self, text: str) -> str:
+        """Mask the configured secrets, as is done to the text of every message."""
 
     def sessions(self) -> Sequence[SessionView]:
         """The sessions that have a process or a message to answer."""
@@ -50,7 +70,10 @@ class Gateway(Protocol):
         """Put a message in the outbox, once for each key. Its files are copied at once."""
 
     async def reply(self, call: ToolCall, text: str, files: Sequence[Path] = ()) -> None:
-        """Speak for the agent, once for each call. This also enters the session's history."""
+        """Speak for the agent, once for each call. This also enters the session's history.
+
+        The files are read from the session's host.
+        """
 
     async def prompt(
         self,
@@ -78,6 +101,9 @@ class Gateway(Protocol):
     def publish(self, event: object) -> None:
         """Tell the extensions that observe this type of event."""
 
+    async def call(self, operation: str, params: Mapping[str, Any]) -> Any:
+        """Run an operation with the operator's rights, and return its JSON data."""
+
     async def host(self, op: str, **fields: Any) -> dict[str, Any]:
         """Make a request of the host process. docs/host.md lists the operations.
 
@@ -89,10 +115,12 @@ class Operator(Protocol):
     """What a plugin's CLI command gets through `click.pass_obj`."""
 
     @property
-    def state_dir(self) -> Path: ...
+    def state_dir(self) -> Path:
+        """Where the gateway keeps its data."""
 
     @property
-    def agents(self) -> Mapping[str, AgentSettings]: ...
+    def agents(self) -> Mapping[str, AgentSettings]:
+        """The configured agents, by name."""
 
     def settings(self, plugin: str) -> PluginSettings:
         """A plugin's table of the config file."""

@@ -1,7 +1,11 @@
-"""The hooks that a plugin may implement. Each only registers objects, and does no I/O.
+"""The hooks that a plugin may implement. An implementation names just the arguments it needs.
 
-An implementation names just the arguments that it needs. One that raises disables its plugin,
-which `gateway status` then shows, and spares the rest.
+The `register_*` hooks are called for one plugin at a time, and only return objects. One that raises
+disables its plugin, which `gateway status` then shows, and spares the rest.
+
+The others are called across all enabled plugins, in the order of their names unless `tryfirst` or
+`trylast` says otherwise. They may be async, and may be methods of an `Extension`. A wrapper
+(`wrapper=True`) is a plain generator, and gets the results of the others after they are awaited.
 """
 
 from __future__ import annotations
@@ -12,16 +16,21 @@ from typing import TYPE_CHECKING
 import pluggy
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import click
 
-    from gateway.contract.backend import Backend
+    from gateway.contract.backend import Backend, Launch, Spawn
     from gateway.contract.channel import ChannelType
     from gateway.contract.checks import Finding
     from gateway.contract.extension import Extension
     from gateway.contract.gateway import Gateway
+    from gateway.contract.messages import Attachment
     from gateway.contract.settings import PluginSettings
+    from gateway.contract.views import SessionView
 
 hookspec = pluggy.HookspecMarker("gateway")
+#: Marks a function, or a method of an `Extension`, as an implementation of the hook of its name.
 hookimpl = pluggy.HookimplMarker("gateway")
 
 
@@ -57,4 +66,29 @@ def register_cli() -> Iterable[click.Command] | None:
 
 @hookspec
 def register_checks(settings: PluginSettings) -> Iterable[Finding] | None:
-    """Called by `gateway doctor`, outside the gateway. This hook alone may do I/O."""
+    """Called by `gateway doctor`, outside the gateway. It may do I/O."""
+
+
+@hookspec
+def instructions(agent: str) -> str | None:
+    """Text for the system prompt of an agent that is starting. A change restarts nothing.
+
+    All results are used, in order. An implementation that fails, or takes 10 s, is left out.
+    """
+
+
+@hookspec
+def before_spawn(session: SessionView, launch: Launch, spawn: Spawn) -> None:
+    """Change `spawn`, the command line and environment of an agent that is about to start.
+
+    If an implementation fails, or takes 60 s, no agent starts and the chat is told why. Raise
+    `LaunchError` to refuse on purpose.
+    """
+
+
+@hookspec(firstresult=True)
+def transcribe(attachment: Attachment, file: Path) -> str | None:
+    """The words in a voice note. The first result that is not None is used.
+
+    If an implementation fails, or takes 300 s, the chat is told. Raise `UserError` to refuse.
+    """

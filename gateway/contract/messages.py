@@ -11,6 +11,8 @@ from typing import Any, Literal
 
 @dataclass(frozen=True, slots=True)
 class Sender:
+    """A person, by the platform's id."""
+
     id: str
     name: str
     roles: tuple[str, ...] = ()
@@ -18,6 +20,8 @@ class Sender:
 
 @dataclass(frozen=True, slots=True)
 class Attachment:
+    """A file that came with a message, and has yet to be downloaded."""
+
     ref: str  #: Whatever `Channel.download` needs. It is stored, so it holds no token.
     name: str
     kind: Literal["image", "voice", "file"] = "file"
@@ -27,6 +31,8 @@ class Attachment:
 
 @dataclass(frozen=True, slots=True)
 class Quote:
+    """The message that another one replies to."""
+
     author: str
     text: str
 
@@ -73,6 +79,7 @@ class Button:
     data: str  #: The command, such as "/stop". At most 64 bytes.
 
 
+#: Rows of buttons.
 Buttons = tuple[tuple[Button, ...], ...]
 
 
@@ -100,4 +107,5 @@ class Outgoing:
 
 
 def in_rows(buttons: Sequence[Button], width: int) -> Buttons:
+    """Lay buttons out in rows of `width`."""
     return tuple(tuple(buttons[i : i + width]) for i in range(0, len(buttons), width))

@@ -6,11 +6,17 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+#: How much an agent may do without asking.
 Permissions = Literal["ask", "accept-edits", "plan", "bypass"]
 
+_STRICTEST_FIRST: tuple[Permissions, ...] = ("plan", "ask", "accept-edits", "bypass")
 _CENTURY = 100 * 365 * 86400
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"\s*(-?\d+(?:\.\d+)?)\s*(ms|[smhd]?)\s*")
+
+
+def is_looser(mode: Permissions, than: Permissions) -> bool:
+    return _STRICTEST_FIRST.index(mode) > _STRICTEST_FIRST.index(than)
 
 
 def _seconds(value: object) -> float:
@@ -42,6 +48,7 @@ def _expand_home(path: Path) -> Path:
 Duration = Annotated[float, BeforeValidator(_seconds)]
 #: A platform's id for a person or a role, written as a number or a string.
 Id = Annotated[str, BeforeValidator(_identifier)]
+#: A path in which a leading ~ is the home folder.
 UserPath = Annotated[Path, AfterValidator(_expand_home)]
 
 
@@ -68,6 +75,11 @@ class AgentSettings(Table):
     permissions: Permissions = "ask"
     allowed_tools: tuple[str, ...] = ()
     env: dict[str, str] = Field(default_factory=dict)
+
+    def allows_more_than(self, other: "AgentSettings") -> bool:
+        """Whether this agent may do anything unasked about which `other` has to ask."""
+        more_tools = set(self.allowed_tools) - set(other.allowed_tools)
+        return is_looser(self.permissions, other.permissions) or bool(more_tools)
 
 
 class ChannelSettings(Table):

@@ -1,13 +1,15 @@
-"""Read-only pictures of the gateway's state."""
+"""Read-only views of the gateway's state."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from gateway.contract.agent_events import TaskKind
+from gateway.contract.backend import Capability
 from gateway.contract.messages import Sender
 from gateway.contract.settings import Permissions
 
+#: What a session is doing. docs/architecture.md says what each word means.
 State = Literal["stopped", "idle", "working", "asking", "waiting"]
 
 
@@ -21,6 +23,8 @@ class Address:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TaskView:
+    """A background task."""
+
     id: str
     kind: TaskKind
     description: str
@@ -32,6 +36,8 @@ class TaskView:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class SessionView:
+    """The state of a session, as `SessionChanged` reports it."""
+
     id: str
     address: Address
     agent: str
@@ -44,6 +50,83 @@ class SessionView:
     restart_pending: bool
     requester: Sender | None  #: Whose message it is working on, or last worked on.
     last_message: str | None  #: The platform's id of the latest message that prompted it.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SessionSummary:
+    """A session as a list shows it."""
+
+    id: str
+    address: Address
+    agent: str
+    title: str  #: Empty until the session has had a message.
+    state: State
+    owner: str | None  #: The id of the person who began the session.
+    current: bool  #: The session's chat is on it.
+    pinned: bool
+    archived: bool
+    unread: str | None  #: What came while the chat was on another session, such as "answer".
+    used_at: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class MessageView:
+    """A message that has had neither its answer nor an error yet."""
+
+    key: str
+    excerpt: str
+    sender: Sender | None
+    #: "held" waits in the gateway, "sent" is with the agent, and "started" is part of a turn.
+    stage: Literal["held", "sent", "started"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SessionDetails:
+    """A session's settings, and its work under way."""
+
+    capabilities: frozenset[Capability]
+    model: str | None  #: None is the agent's own default.
+    models: tuple[str, ...]  #: The models that the agent offers.
+    process_permissions: Permissions | None  #: These lag behind while a restart is pending.
+    busy_since: float | None  #: Since when there has been a turn or a message.
+    messages: tuple[MessageView, ...]
+
+    @property
+    def held(self) -> tuple[MessageView, ...]:
+        """The messages that the agent has not been sent yet."""
+        return tuple(message for message in self.messages if message.stage == "held")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class HistoryEntry:
+    """Something that was said or done in a session."""
+
+    id: int
+    role: Literal["user", "assistant", "tool", "note"]
+    author: str | None
+    text: str
+    at: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class SearchHit:
+    """An entry of the history that a search found. `text` is an excerpt around the words."""
+
+    session: str
+    title: str
+    role: Literal["user", "assistant"]
+    at: float
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class TotalUsage:
+    """What a number of turns used."""
+
+    turns: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float
 
 
 @dataclass(frozen=True, slots=True)

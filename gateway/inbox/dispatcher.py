@@ -1,103 +1,93 @@
-"""Working through the inbox: in order within each chat, with presses in a lane of their own."""
+"""Handing each item of the inbox to a command or to the agent, in order within each chat.
+
+A chat's presses have a queue of their own, so that a button works while a message is held up.
+"""
 
 import asyncio
 import logging
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 
-from gateway.app.context import Context
-from gateway.base.markdown import code, escape, shorten
-from gateway.base.tasks import Lanes, describe
-from gateway.base.wording import prose, span
-from gateway.config.model import API_CHANNEL
-from gateway.contract.extension import Command, CommandCall, Reply, UserError
-from gateway.contract.messages import Button, Incoming, Press
+from gateway.base.events import EventBus
+from gateway.base.markdown import escape
+from gateway.base.redaction import Redactor
+from gateway.base.tasks import KeyedWorkers, describe
+from gateway.base.wording import prose
+from gateway.config.model import API_CHANNEL, LiveConfig
+from gateway.contract.extension import Command, CommandCall, Reply, ToAgent, UserError
+from gateway.contract.messages import Incoming, Press
 from gateway.contract.views import Address
-from gateway.inbox import prompt_text as phrasing
+from gateway.inbox import prompt_text, stale
 from gateway.inbox.access import Access
-from gateway.inbox.prompts import Handover
-from gateway.outbox.sender import Courier
+from gateway.inbox.prompts import PromptBuilder
+from gateway.outbox.outbox import Outbox
 from gateway.plugins.extensions import Extensions
-from gateway.sessions.machine import prompts
-from gateway.sessions.machine.step import Settled
-from gateway.sessions.manager import Registry
+from gateway.sessions.events import Settled
+from gateway.sessions.manager import SessionManager
 from gateway.store import inbox
-from gateway.store.database import Connection, StoreError
-from gateway.store.inbox import Injected, Item, Result
-from gateway.store.outbox import Letter
+from gateway.store.database import Connection, Database, StoreError
+from gateway.store.inbox import InjectedPrompt, Item
 
 log = logging.getLogger(__name__)
+
+_Queue = tuple[Address, bool]  #: A chat, and whether these are its presses.
 
 _FOR_SESSION = re.compile(r"(.*) @([0-9a-f]{10})")
 _ALBUM_WAIT = 2.0
 _PASTE_WAIT = 1.0
-_COMMAND_PATIENCE = 60.0
+_COMMAND_TIMEOUT = 60.0
 _LONGEST_TOAST = 180
-LONGEST_PROMPT = 200_000
 
 
 class Dispatcher:
     def __init__(
         self,
-        context: Context,
+        config: LiveConfig,
+        db: Database,
         access: Access,
-        registry: Registry,
-        handover: Handover,
-        courier: Courier,
+        sessions: SessionManager,
+        prompts: PromptBuilder,
         extensions: Extensions,
+        outbox: Outbox,
+        bus: EventBus,
+        redact: Redactor,
     ) -> None:
-        self._context, self._db, self._access = context, context.db, access
-        self._registry, self._handover = registry, handover
-        self._courier, self._extensions = courier, extensions
-        self._lanes: Lanes[tuple[Address, bool]] = Lanes("inbox of", self._work)
+        self._config, self._db, self._access = config, db, access
+        self._sessions, self._prompts, self._extensions = sessions, prompts, extensions
+        self._outbox, self._bus, self._redact = outbox, bus, redact
+        self._workers: KeyedWorkers[_Queue] = KeyedWorkers("inbox of", self._work)
+        self._prefetched: dict[_Queue, list[Item]] = {}
         self._toasts: dict[str, asyncio.Future[str]] = {}
-        self._awaited: dict[str, list[asyncio.Event]] = {}
-        self._open = asyncio.Event()
-        context.bus.listen(Settled, self._settled)
+        self._started = asyncio.Event()
 
-    def wake(self, at: Address, *, presses: bool = False) -> None:
-        self._lanes.wake((at, presses))
+    def dispatch(self, db: Connection, at: Address, *, presses: bool = False) -> None:
+        """Have a chat's new items handled once this transaction is committed.
 
-    def clear_the_way(self, at: Address) -> None:
-        """A /stop must not wait behind a slow download."""
-        self._handover.abandon_files(at)
+        They are read here, which saves their worker a visit to the store.
+        """
+        items = inbox.waiting(db, at, presses)
+        db.after_commit.append(partial(self._wake, (at, presses), items))
+
+    def is_urgent(self, message: Incoming) -> bool:
+        command, _ = self._command_in(prompt_text.own_words([message]))
+        return bool(command and command.urgent and not message.revision)
+
+    def cancel_downloads(self, at: Address) -> None:
+        self._prompts.cancel_downloads(at)
 
     async def start(self) -> None:
-        self._open.set()
+        """Begin, with what the previous gateway left."""
+        self._started.set()
         for at in await self._db.read(inbox.waiting_chats):
-            self.wake(at)
-            self.wake(at, presses=True)
+            self._wake((at, False))
+            self._wake((at, True))
 
     async def close(self) -> None:
-        await self._lanes.drain(0.5)
-        await self._lanes.close()
-
-    async def inject(self, key: str, at: Address, prompt: Injected) -> None:
-        if not 0 < len(prompt.text.strip()) <= LONGEST_PROMPT:
-            raise UserError(f"A message is 1 to {LONGEST_PROMPT:,} characters.")
-        await self._db.write(inbox.add, key, at, prompt)
-        self.wake(at)
-        await self._db.flush()
-
-    async def outcome(self, key: str, seconds: float) -> Result | None:
-        """What became of an item, waiting a while for it to be settled."""
-        settled = asyncio.Event()
-        self._awaited.setdefault(key, []).append(settled)
-        try:
-            result = await self._db.read(inbox.result, key)
-            if not result or result.outcome:
-                return result
-            with suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await settled.wait()
-            return await self._db.read(inbox.result, key)
-        finally:
-            self._awaited[key].remove(settled)
-            if not self._awaited[key]:
-                del self._awaited[key]
+        await self._workers.drain(0.5)
+        await self._workers.close()
 
     @contextmanager
     def toast(self, key: str) -> Iterator[asyncio.Future[str]]:
@@ -108,113 +98,136 @@ class Dispatcher:
         finally:
             self._toasts.pop(key, None)
 
-    def _settled(self, event: Settled) -> None:
-        for key in event.keys:
-            for settled in self._awaited.get(key, ()):
-                settled.set()
+    def _wake(self, queue: _Queue, items: list[Item] | None = None) -> None:
+        # A worker that is already running may be handling one of `items`, so it reads for itself.
+        if items is None or queue in self._workers:
+            self._prefetched.pop(queue, None)
+        else:
+            self._prefetched[queue] = items
+        self._workers.wake(queue)
 
-    async def _work(self, lane: tuple[Address, bool]) -> None:
-        await self._open.wait()
-        while waiting := await self._db.read(inbox.waiting, *lane):
+    async def _work(self, queue: _Queue) -> None:
+        await self._started.wait()
+        waiting = self._prefetched.pop(queue, None)
+        while waiting := waiting or await self._db.read(inbox.waiting, *queue):
             items, linger = _belonging_together(waiting)
             if linger > 0:
-                await self._lanes.pause(lane, linger)
-                continue
-            try:
+                await self._workers.pause(queue, linger)
+            else:
                 await self._handle(items)
-            except StoreError:
-                raise
-            except UserError as error:
-                await self._conclude(items, "refused", str(error))
-            except Exception as error:
-                log.exception("could not handle %s", items[0].key)
-                await self._conclude(items, "failed", f"That went wrong: {describe(error)}")
+                if len(items) == len(waiting) < inbox.BATCH:
+                    return  # An item that has come since has woken this worker again.
+            waiting = None
 
     async def _handle(self, items: list[Item]) -> None:
-        item, body = items[0], items[0].body
-        sender = body.on_behalf if isinstance(body, Injected) else body.sender
-        known = item.at.channel == API_CHANNEL or item.at.channel in self._context.config.channels
+        """Whatever happens, the items end up with a session, settled or parked."""
+        try:
+            await self._route(items)
+        except StoreError:
+            raise
+        except UserError as error:
+            await self._settle(items, "refused", str(error))
+        except Exception as error:
+            log.exception("could not handle %s", items[0].key)
+            await self._settle(items, "failed", f"That went wrong: {describe(error)}")
+
+    async def _route(self, items: list[Item]) -> None:
+        config, item, body = self._config.current, items[0], items[0].body
+        sender = body.on_behalf if isinstance(body, InjectedPrompt) else body.sender
+        known = item.at.channel == API_CHANNEL or item.at.channel in config.channels
         if not known or (sender and not self._access.allows(item.at.channel, sender)):
             log.warning("dropped %s: its channel is gone or its sender is not allowed", item.key)
             raise UserError("")
-        if isinstance(body, Injected):
-            await self._handover.injected(item, body)
+        if isinstance(body, InjectedPrompt):
+            await self._prompts.submit_injected(item, body)
         elif isinstance(body, Press):
-            name, text = phrasing.split_command(body.data) or ("", "")
-            if name not in self._extensions.commands:
-                raise UserError("This button has expired.")
-            await self._run(items, body, self._extensions.commands[name], text)
-        elif time.time() - body.sent_at > self._context.config.limits.stale_after:
-            await self._db.write(self._park, items, body)
+            await self._route_press(item, body)
+        elif time.time() - body.sent_at > config.limits.stale_after:
+            await self._db.write(stale.park, items, body, self._outbox, self._redact)
         else:
-            await self._route(items, body)
+            await self._route_message(items, body)
 
-    async def _route(self, items: list[Item], first: Incoming) -> None:
-        parts = [item.body for item in items if isinstance(item.body, Incoming)]
-        text = phrasing.own_words(parts)
-        name, rest = phrasing.split_command(text) or ("", "")
-        command = self._extensions.commands.get(name.lower())
-        queued = name.lower() == "queue" and bool(rest)
+    async def _route_message(self, items: list[Item], first: Incoming) -> None:
+        at, parts = items[0].at, [item.body for item in items if isinstance(item.body, Incoming)]
+        if first.parent:
+            await self._sessions.open_thread(at, Address(at.channel, first.parent), first.sender.id)
+        text = prompt_text.own_words(parts)
+        command, rest = self._command_in(text)
         if command and first.revision:
             raise UserError("An edited command is not run. Send it as a new message.")
-        if command and not queued:
-            await self._run(items, first, command, rest)
-        else:
-            admin = first.sender.id in self._access.admins(items[0].at.channel)
-            text = rest if queued else text
-            await self._handover.message(items, parts, text, admin=admin, queued=queued)
+        if forward := await self._run(items, first, command, rest) if command else ToAgent(text):
+            await self._submit(items, parts, forward)
+
+    async def _route_press(self, item: Item, press: Press) -> None:
+        command, rest = self._command_in(press.data)
+        if not command:
+            raise UserError("This button has expired.")
+        if forward := await self._run([item], press, command, rest):
+            message = Incoming(
+                id=press.id,
+                chat=press.chat,
+                sender=press.sender,
+                text=forward.text,
+                sent_at=item.created_at,
+                private=press.private,
+                quotable=False,
+            )
+            await self._submit([item], [message], forward)
+
+    def _command_in(self, text: str) -> tuple[Command | None, str]:
+        """The gateway's command that `text` is, if any, and what follows its name."""
+        name, rest = prompt_text.split_command(text) or ("", "")
+        commands = self._extensions.commands
+        return commands.get(name.lower()) or commands.get(name), rest
+
+    async def _submit(self, items: list[Item], parts: list[Incoming], forward: ToAgent) -> None:
+        admin = parts[0].sender.id in self._access.admins(items[0].at.channel)
+        await self._prompts.submit(items, parts, forward.text, admin=admin, queued=forward.queued)
 
     async def _run(
         self, items: list[Item], body: Incoming | Press, command: Command, text: str
-    ) -> None:
+    ) -> ToAgent | None:
+        """Run a command and settle its items, unless it passes them on to the agent."""
         at = items[0].at
         admin = body.sender.id in self._access.admins(at.channel)
         if command.admin and not admin:
             raise UserError(f"Only an admin may use /{command.name}.")
-        runner = await self._registry.of_chat(at, body.sender.id)
+        session = await self._sessions.of_chat(at, body.sender.id)
         if isinstance(body, Press) and (bound := _FOR_SESSION.fullmatch(text)):
             text = bound[1]
-            if bound[2] != runner.id:
+            if bound[2] != session.id:
                 raise UserError("This button has expired.")
-        if runner.state.private != body.private:
-            await runner.step(prompts.note_audience, body.private)
-        call = CommandCall(
-            items[0].key, text.strip(), body.sender, admin, body.private, runner.view
-        )
+        await session.set_private(body.private)
+        key, view = items[0].key, session.view
         try:
-            async with asyncio.timeout(_COMMAND_PATIENCE):
-                reply = await command.run(call)
+            async with asyncio.timeout(_COMMAND_TIMEOUT):
+                call = CommandCall(key, text.strip(), body.sender, admin, body.private, view)
+                result = await command.run(call)
         except TimeoutError:
             raise UserError(f"/{command.name} did not finish in time.") from None
-        await self._conclude(items, "done", reply or "")
+        if isinstance(result, ToAgent):
+            return result
+        await self._settle(items, "done", result or "")
+        return None
 
-    async def _conclude(self, items: list[Item], outcome: str, reply: Reply | str) -> None:
+    async def _settle(self, items: list[Item], outcome: str, reply: Reply | str) -> None:
         item, keys = items[0], [item.key for item in items]
-        words = self._context.redact(reply) if isinstance(reply, str) else ""
+        words = self._redact(reply) if isinstance(reply, str) else ""
         toast = self._toasts.get(item.key)
         if toast and not toast.done():
             toast.set_result(words if len(words) <= _LONGEST_TOAST else "")
             reply = "" if toast.result() else reply
         if isinstance(reply, str):
             reply = Reply(f"⚠️ {prose(reply)}" if reply and outcome != "done" else escape(reply))
-        letter = await self._courier.letter_for(item.at, reply, f"{item.key}:reply")
+        message = await self._outbox.message_for(item.at, reply, f"{item.key}:reply")
 
         def store(db: Connection) -> None:
-            inbox.conclude(db, keys, outcome, words)
-            if letter.text or letter.files:
-                self._courier.enclose(db, item.at, letter)
-            settled = Settled(keys, outcome, words)
-            db.after_commit.append(partial(self._context.bus.publish, settled))
+            inbox.settle_new(db, keys, outcome, words)
+            if message.text or message.files:
+                self._outbox.add(db, item.at, message)
+            db.after_commit.append(partial(self._bus.publish, Settled(keys, outcome, words)))
 
         await self._db.write(store)
-
-    def _park(self, db: Connection, items: list[Item], message: Incoming) -> None:
-        inbox.park(db, items)
-        ids = f"{items[0].id} {items[-1].id}"
-        excerpt = code(shorten(self._context.redact(message.text), 200) or "(files)")
-        text = f"This was sent {span(time.time() - message.sent_at)} ago. Run it now?\n{excerpt}"
-        buttons = ((Button("Run it", f"/late {ids} run"), Button("Discard", f"/late {ids} drop")),)
-        self._courier.enclose(db, items[0].at, Letter(text, buttons, key=f"{items[0].key}:late"))
 
 
 def _belonging_together(waiting: list[Item]) -> tuple[list[Item], float]:
@@ -224,7 +237,7 @@ def _belonging_together(waiting: list[Item]) -> tuple[list[Item], float]:
         last, body = items[-1].body, item.body
         if not (isinstance(last, Incoming) and isinstance(body, Incoming)):
             return items, 0
-        if not phrasing.follows(last, body):
+        if not prompt_text.follows(last, body):
             return items, 0
         items.append(item)
     last = items[-1].body

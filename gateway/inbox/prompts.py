@@ -1,173 +1,148 @@
-"""Turning items of the inbox into prompts, and handing them to their session."""
+"""Turning items of the inbox into prompts, and submitting them to their session."""
 
 import asyncio
 import time
 from dataclasses import replace
+from weakref import WeakSet
 
-from gateway.app.context import Context
 from gateway.base.markdown import code
-from gateway.config.model import API_CHANNEL
+from gateway.config.model import API_CHANNEL, LiveConfig
 from gateway.contract.backend import Capability
 from gateway.contract.extension import UserError
 from gateway.contract.messages import Incoming
 from gateway.contract.views import Address
-from gateway.inbox import prompt_text as phrasing
-from gateway.inbox.attachments import Fetched, Fetcher
-from gateway.outbox.sender import Courier
-from gateway.sessions import launch as launching
-from gateway.sessions.machine import asks, prompts
-from gateway.sessions.machine.state import Message
-from gateway.sessions.machine.step import Step
-from gateway.sessions.manager import Registry
-from gateway.sessions.session import Runner
-from gateway.store.inbox import Injected, Item
-from gateway.store.outbox import Letter
+from gateway.inbox import prompt_text
+from gateway.inbox.attachments import Downloader, Downloads
+from gateway.outbox.outbox import Outbox
+from gateway.sessions.launch import attachments_folder
+from gateway.sessions.manager import SessionManager
+from gateway.sessions.message import Message
+from gateway.sessions.session import Session
+from gateway.store.inbox import InjectedPrompt, Item
+from gateway.store.outbox import OutboxMessage
 
-_SHARED_CHECKOUT = (
+_SHARED_FOLDER = (
     "⚠️ Another session is at work in this same folder, so their edits may collide. "
     "`/project worktree` gives this chat a checkout of its own."
 )
 
 
-class Handover:
+class PromptBuilder:
+    """A `UserError` with no text drops the items without a word to the chat."""
+
     def __init__(
-        self,
-        context: Context,
-        registry: Registry,
-        courier: Courier,
-        fetcher: Fetcher,
+        self, config: LiveConfig, sessions: SessionManager, downloader: Downloader, outbox: Outbox
     ) -> None:
-        self._context, self._registry = context, registry
-        self._courier, self._fetcher = courier, fetcher
-        self._fetching: dict[Address, asyncio.Timeout] = {}
+        self._config, self._sessions = config, sessions
+        self._downloader, self._outbox = downloader, outbox
+        self._downloading: dict[Address, asyncio.Timeout] = {}
+        self._warned_of_shared_folder: WeakSet[Session] = WeakSet()
 
-    def abandon_files(self, at: Address) -> None:
-        if (fetching := self._fetching.get(at)) and not fetching.expired():
-            fetching.reschedule(0)
+    def cancel_downloads(self, at: Address) -> None:
+        if (deadline := self._downloading.get(at)) and not deadline.expired():
+            deadline.reschedule(0)
 
-    async def message(
+    async def submit(
         self, items: list[Item], parts: list[Incoming], text: str, *, admin: bool, queued: bool
     ) -> None:
-        first, at, keys = parts[0], items[0].at, [item.key for item in items]
-        if first.parent:
-            await self._registry.branch(at, Address(at.channel, first.parent), first.sender.id)
-        runner = await self._session_for(at, first.sender.id)
-        command = None if first.revision else phrasing.split_command(text)
+        """One message of a person, in `parts` if it is an album or a split paste."""
+        first, keys = parts[0], [item.key for item in items]
+        session = await self._sessions.for_message(items[0].at, first.sender.id)
+        command = None if first.revision else prompt_text.split_command(text)
         plain = not any(part.attachments or part.forwarded_from is not None for part in parts)
-        may_answer = plain and text and not (queued or command or first.revision)
-        if (
-            may_answer
-            and runner.state.asks
-            and await runner.step(asks.typed, keys, text, first.sender, admin and bool(first.quote))
-        ):
-            return
+        if plain and text and not (queued or command or first.revision):
+            for_anybody = admin and bool(first.quote)  # By replying, an admin answers for others.
+            if await session.answer_in_words(keys, text, first.sender, admin=for_anybody):
+                return
 
-        fetched = await self._fetch(runner, items[0], parts)
+        files = await self._download(session, items[0], parts)
         forwarded = any(part.forwarded_from is not None and part.text for part in parts)
-        if not (text.strip() or fetched.usable or forwarded or (plain and first.quote)):
+        if not (text.strip() or files.usable or forwarded or (plain and first.quote)):
             raise UserError(
-                "" if fetched.notices else "What would you like? /help shows the commands."
+                "" if files.notices else "What would you like? /help shows the commands."
             )
         if command and plain:
-            self._check_command(runner, command[0], admin)
+            self._check_agent_command(session, command[0], admin)
         message = Message(
             key=keys[0],
-            also=tuple(keys[1:]),
-            text=text if command and plain else phrasing.compose(parts, text, fetched.lines),
+            other_keys=tuple(keys[1:]),
+            text=text if command and plain else prompt_text.compose(parts, text, files.lines),
             words=text,
             command=bool(command and plain),
             sender=first.sender,
-            source=first.id if first.quotable else None,
+            platform_id=first.id if first.quotable else None,
             private=first.private,
-            images=tuple(fetched.images) if Capability.IMAGES in runner.policy.capabilities else (),
+            images=tuple(files.images) if session.can(Capability.IMAGES) else (),
             queued=queued,
         )
         if first.revision:
-            unlabelled = phrasing.compose([replace(first, revision=None)], text, fetched.lines)
-            if await runner.step(prompts.revise, message, unlabelled):
+            unlabelled = prompt_text.compose([replace(first, revision=None)], text, files.lines)
+            if await session.revise(message, unlabelled):
                 return
-        await self._submit(runner, message, first.sender.name, text)
+        warning = self._shared_folder_warning(session)
+        await session.submit(message, first.sender.name, text, notice=warning)
+        if warning:
+            self._warned_of_shared_folder.add(session)
 
-    async def injected(self, item: Item, prompt: Injected) -> None:
+    async def submit_injected(self, item: Item, prompt: InjectedPrompt) -> None:
         if prompt.session:
-            runner = await self._registry.find(prompt.session)
-            if not runner or (runner.session.reset_at or 0) > (prompt.since or time.time()):
+            session = await self._sessions.find(prompt.session)
+            if not session or (session.record.reset_at or 0) > (prompt.since or time.time()):
                 raise UserError("")
-            if runner.session.archived_at:
+            if session.record.archived_at:
                 notice = f"An archived session was not woken for this: {code(prompt.text[:200])}"
-                await self._courier.post(item.at, Letter(notice, key=f"{item.key}:archived"))
+                await self._outbox.post(item.at, OutboxMessage(notice, key=f"{item.key}:archived"))
                 raise UserError("")
         else:
             owner = prompt.on_behalf.id if prompt.on_behalf else None
-            # A key may be limited to the agent that an API chat is named for.
+            # An HTTP key may be limited to the agent that an API chat is named for.
             agent = item.at.chat.partition(".")[0] if item.at.channel == API_CHANNEL else None
-            if agent is not None and agent not in self._context.config.agents:
+            if agent is not None and agent not in self._config.current.agents:
                 raise UserError(f"There is no agent {agent}.")
-            runner = await self._session_for(item.at, owner, agent)
+            session = await self._sessions.for_message(item.at, owner, agent)
         message = Message(
             key=item.key,
             text=prompt.text,
             sender=prompt.on_behalf,
             queued=not prompt.steer,
             silent_if=prompt.silent_if,
-            patient=prompt.since is not None,
+            deferrable=prompt.since is not None,
         )
-        await self._submit(runner, message, prompt.author, prompt.text)
+        await session.submit(message, prompt.author, prompt.text)
 
-    async def _submit(self, runner: Runner, message: Message, author: str, title: str) -> None:
-        folder = runner.view.workspace
-        crowded = not runner.warned_of_crowd and any(
-            other is not runner and other.view.typing and other.view.workspace == folder
-            for other in self._registry.loaded.values()
+    def _shared_folder_warning(self, session: Session) -> str:
+        shared = session not in self._warned_of_shared_folder and any(
+            other is not session
+            and other.view.typing
+            and other.view.workspace == session.view.workspace
+            for other in self._sessions.active()
         )
+        return _SHARED_FOLDER if shared else ""
 
-        def submit(step: Step) -> None:
-            prompts.submit(step, message, author, self._context.redact(title))
-            if crowded and message.private is not None:
-                runner.warned_of_crowd = True
-                step.tell(_SHARED_CHECKOUT, silent=True)
-
-        await runner.step(submit)
-
-    async def _session_for(
-        self, at: Address, owner: str | None, agent: str | None = None
-    ) -> Runner:
-        """The chat's session, or a new one if the config has since given the chat another agent."""
-        config = self._context.config
-        runner = await self._registry.of_chat(at, owner, agent)
-        session, wanted = runner.session, agent or config.agent_of(at.channel)
-        kept = session.agent == wanted or (session.agent_chosen and session.agent in config.agents)
-        if kept or runner.state.turn or runner.state.messages:
-            return runner
-        runner = await self._registry.create(
-            at, "create", "agent changed", owner=owner, agent=wanted
-        )
-        notice = f"This chat is now served by the agent {code(wanted)}, in a new session."
-        await runner.step(Step.tell, notice, silent=True)
-        return runner
-
-    async def _fetch(self, runner: Runner, item: Item, parts: list[Incoming]) -> Fetched:
+    async def _download(self, session: Session, item: Item, parts: list[Incoming]) -> Downloads:
         attachments = [attachment for part in parts for attachment in part.attachments]
         if not attachments:
-            return Fetched()
-        folder = launching.attachments(self._context.config, runner.id) / str(item.id)
+            return Downloads()
+        folder = attachments_folder(self._config.current, session.id) / str(item.id)
         try:
-            async with asyncio.timeout(None) as self._fetching[item.at]:
-                fetched = await self._fetcher.fetch(item.at, attachments, folder)
+            async with asyncio.timeout(None) as self._downloading[item.at]:
+                files = await self._downloader.fetch(
+                    item.at, attachments, session.workspace, folder
+                )
         except TimeoutError:
             raise UserError("A message was stopped while its files were being fetched.") from None
         finally:
-            del self._fetching[item.at]
-        if fetched.images and Capability.IMAGES not in runner.policy.capabilities:
-            fetched.notices.append("This agent takes no images, so it gets only the file's path.")
-        if fetched.notices:
-            text = "\n\n".join(fetched.notices)
-            letter = Letter(text, silent=fetched.usable, key=f"{item.key}:files")
-            await self._courier.post(item.at, letter)
-        return fetched
+            del self._downloading[item.at]
+        if files.images and not session.can(Capability.IMAGES):
+            files.notices.append("This agent takes no images, so it gets only the file's path.")
+        if files.notices:
+            text = "\n\n".join(files.notices)
+            notice = OutboxMessage(text, silent=files.usable, key=f"{item.key}:files")
+            await self._outbox.post(item.at, notice)
+        return files
 
-    def _check_command(self, runner: Runner, name: str, admin: bool) -> None:
-        config = self._context.config
-        agent = config.agents.get(runner.session.agent)
+    def _check_agent_command(self, session: Session, name: str, admin: bool) -> None:
+        config = self._config.current
+        agent = config.agents.get(session.record.agent)
         if agent and not admin and name.lower() in config.backends[agent.backend].admin_commands:
             raise UserError(f"Only an admin may use the agent's /{name}.")

@@ -1,55 +1,57 @@
 """Files on their way to a chat. They are copied first, so that a late delivery is still right."""
 
+import asyncio
 import shutil
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
-from gateway.app.context import Context
+from gateway.base.redaction import Redactor
 from gateway.base.wording import size
+from gateway.config.model import LiveConfig
 from gateway.contract.extension import UserError
+from gateway.hosts.workspace import Workspace
 
 _MOST_FILES = 10
 
 
-def folder(context: Context) -> Path:
-    return context.config.state_dir / "outbox"
+class OutboxFiles:
+    def __init__(self, config: LiveConfig, redact: Redactor) -> None:
+        self._config, self._redact = config, redact
+        self.folder = config.current.state_dir / "outbox"
 
+    async def copy(self, source: Workspace, files: Sequence[Path], limit: int) -> tuple[str, ...]:
+        """Check and copy files of at most `limit` bytes each, or refuse them all."""
+        if len(files) > _MOST_FILES:
+            raise UserError(f"At most {_MOST_FILES} files go in one message.")
+        contents = [(file.name, await self._read(source, file, limit)) for file in files]
+        return tuple([await self.save(name, data) for name, data in contents])
 
-def stage(context: Context, files: Sequence[Path], largest: int) -> tuple[str, ...]:
-    """Check and copy files, or refuse them all. This blocks."""
-    if len(files) > _MOST_FILES:
-        raise UserError(f"At most {_MOST_FILES} files go in one message.")
-    contents = [(file.name, _read(context, file, largest)) for file in files]
-    return tuple(str(keep(context, name, data)) for name, data in contents)
+    async def save(self, name: str, data: bytes, subfolder: str | None = None) -> str:
+        target = self.folder / (subfolder or uuid.uuid4().hex) / name
+        await asyncio.to_thread(target.parent.mkdir, parents=True, exist_ok=True)
+        await asyncio.to_thread(target.write_bytes, data)
+        return str(target)
 
+    async def discard(self, copies: Sequence[str]) -> None:
+        for copy in copies:
+            await asyncio.to_thread(shutil.rmtree, Path(copy).parent, ignore_errors=True)
 
-def keep(context: Context, name: str, data: bytes, place: str | None = None) -> Path:
-    target = folder(context) / (place or uuid.uuid4().hex) / name
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.write_bytes(data)
-    return target
-
-
-def discard(files: Sequence[str]) -> None:
-    for file in files:
-        shutil.rmtree(Path(file).parent, ignore_errors=True)
-
-
-def _read(context: Context, file: Path, largest: int) -> bytes:
-    try:
-        if any(file.resolve().is_relative_to(path) for path in context.config.protected):
-            raise UserError(f"{file.name} is one of the gateway's own files, which are never sent.")
-        if not file.is_file():
-            raise UserError(f"There is no file {file}.")
-        with file.open("rb") as stream:
-            data = stream.read(largest + 1)
-    except OSError as error:
-        raise UserError(f"{file.name} cannot be read: {error.strerror}.") from None
-    if not data:
-        raise UserError(f"{file.name} is empty, and a chat takes no empty file.")
-    if len(data) > largest:
-        raise UserError(f"{file.name} is larger than this chat's limit of {size(largest)}.")
-    if context.redact.finds(data):
-        raise UserError(f"{file.name} holds a configured secret, so it was not sent.")
-    return data
+    async def _read(self, source: Workspace, file: Path, limit: int) -> bytes:
+        try:
+            found = await source.stat(file)
+            if not found or found.kind != "file":
+                raise UserError(f"There is no file {file}.")
+            if any(map(found.path.is_relative_to, self._config.current.protected)):
+                reason = "is one of the gateway's own files, which are never sent"
+                raise UserError(f"{file.name} {reason}.")
+            data = await source.read(found.path, limit=limit + 1)
+        except OSError as error:
+            raise UserError(f"{file.name} cannot be read: {error.strerror or error}.") from None
+        if not data:
+            raise UserError(f"{file.name} is empty, and a chat takes no empty file.")
+        if len(data) > limit:
+            raise UserError(f"{file.name} is larger than this chat's limit of {size(limit)}.")
+        if await asyncio.to_thread(self._redact.finds, data):
+            raise UserError(f"{file.name} holds a configured secret, so it was not sent.")
+        return data

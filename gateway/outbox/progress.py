@@ -4,22 +4,23 @@ import asyncio
 import logging
 import time
 import uuid
-from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 
-from gateway.app.context import Context
 from gateway.base.backoff import backoff
-from gateway.base.bus import Stepped
-from gateway.base.tasks import Lanes
-from gateway.channels.running import Channels, Link
+from gateway.base.events import EventBus
+from gateway.base.redaction import Redactor
+from gateway.base.tasks import KeyedWorkers
+from gateway.channels.running import Channels, RunningChannel
 from gateway.contract.channel import ChannelError, OutcomeUnknown, Refused, Unreachable
 from gateway.contract.extension import Delivered
 from gateway.contract.messages import Outgoing
 from gateway.contract.views import Address
-from gateway.outbox import progress_text as card
-from gateway.outbox.sender import Courier
-from gateway.sessions.machine.state import SessionState
-from gateway.store import facts
+from gateway.outbox import progress_text
+from gateway.outbox.progress_text import Work
+from gateway.outbox.sender import OutboxSender
+from gateway.store import values
+from gateway.store.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -32,130 +33,136 @@ _DELETE_ATTEMPTS = 8
 
 @dataclass
 class _Shown:
+    """A progress message that is in a chat, and what it says."""
+
     to: Address
-    message: str
-    episode: str
+    platform_id: str
+    work_id: str
     at: float = 0.0
     body: str = ""
     headline: str = ""
-    streaming: bool = False
+    has_text: bool = False
 
 
-class Progress:
+class ProgressMessages:
     def __init__(
         self,
-        context: Context,
+        db: Database,
         channels: Channels,
-        courier: Courier,
-        look: Callable[[str], tuple[Address, SessionState] | None],
+        sender: OutboxSender,
+        bus: EventBus,
+        redact: Redactor,
     ) -> None:
-        """`look` gives a session's state, if its chat is on it."""
-        self._context, self._channels, self._courier, self._look = context, channels, courier, look
-        self._lanes: Lanes[str] = Lanes("progress of", self._follow)
+        self._db, self._channels, self._sender = db, channels, sender
+        self._bus, self._redact = bus, redact
+        self._workers: KeyedWorkers[str] = KeyedWorkers("progress of", self._follow)
+        self._wanted: dict[str, Work] = {}
         self._shown: dict[str, _Shown] = {}
+        self._started = False
 
-    async def start(self, sessions: list[str]) -> None:
-        stored = await self._context.db.read(facts.of, _OWNER)
-        for session, (channel, chat, message, episode) in stored.items():
-            self._shown[session] = _Shown(Address(channel, chat), message, episode)
-        for session in {*stored, *sessions}:
-            self._lanes.wake(session)
-        self._context.bus.listen(Stepped, self._stepped)
+    def update(self, session: str, work: Work | None) -> None:
+        """Have the session's chat show this work, or no progress message."""
+        if work:
+            self._wanted[session] = work
+        else:
+            self._wanted.pop(session, None)
+        if self._started and (session in self._workers or self._work(session)):
+            self._workers.wake(session)
+
+    async def start(self) -> None:
+        """Take over the messages that the previous gateway left."""
+        stored = await self._db.read(values.of, _OWNER)
+        for session, (channel, chat, platform_id, work_id) in stored.items():
+            self._shown[session] = _Shown(Address(channel, chat), platform_id, work_id)
+        self._started = True
+        for session in {*stored, *self._wanted}:
+            self._workers.wake(session)
 
     async def close(self, grace: float) -> None:
-        await self._lanes.drain(grace)
-        await self._lanes.close()
+        await self._workers.drain(grace)
+        await self._workers.close()
 
-    def _stepped(self, event: Stepped) -> None:
-        if event.session in self._lanes or self._episode(event.session):
-            self._lanes.wake(event.session)
-
-    def _episode(self, session: str) -> str | None:
-        seen = self._look(session)
-        if not seen or not self._channels.limits(seen[0].channel).edits:
-            return None
-        return card.episode(seen[1])
+    def _work(self, session: str) -> Work | None:
+        work = self._wanted.get(session)
+        return work if work and self._channels.limits(work.to.channel).edits else None
 
     async def _follow(self, session: str) -> None:
-        while (episode := self._episode(session)) or session in self._shown:
-            if session in self._shown and self._shown[session].episode != episode:
+        while (work := self._work(session)) or session in self._shown:
+            if session in self._shown and not (work and work.id == self._shown[session].work_id):
                 await self._remove(session)
-            elif episode:
-                await self._accompany(session, episode)
+            elif work:
+                await self._keep_up_to_date(session, work.id)
 
-    async def _accompany(self, session: str, episode: str) -> None:
+    async def _keep_up_to_date(self, session: str, work_id: str) -> None:
         not_before, pauses = time.monotonic() + _FIRST_DELAY, backoff(2, 120)
-        while self._episode(session) == episode:
-            to, state = self._look(session) or (None, None)
-            link = to and self._channels.get(to.channel)
-            assert to and state and link
-            wait = max(not_before - time.monotonic(), 0) or self._wait(link, to, session, state)
+        while (work := self._work(session)) and work.id == work_id:
+            running = self._channels.get(work.to.channel)
+            assert running
+            wait = max(not_before - time.monotonic(), 0) or self._delay(running, session, work)
             if wait > 0:
-                await self._lanes.pause(session, wait)
+                await self._workers.pause(session, wait)
                 continue
             try:
-                await self._show(link, to, session, state, episode)
+                await self._show(running, session, work)
             except ChannelError as error:
-                log.info("no progress message in %s/%s: %s", to.channel, to.chat, error)
+                log.info("no progress message in %s/%s: %s", running.name, work.to.chat, error)
                 # A second attempt at a send that may have worked could leave two behind.
                 may_exist = isinstance(error, OutcomeUnknown) and session not in self._shown
                 hopeless = may_exist or isinstance(error, Refused | Unreachable)
                 not_before = time.monotonic() + (3600 if hopeless else next(pauses))
 
-    def _wait(self, link: Link, to: Address, session: str, state: SessionState) -> float:
+    def _delay(self, running: RunningChannel, session: str, work: Work) -> float:
         """Seconds until the message should next be sent or edited."""
-        shown, now = self._shown.get(session), time.time()
+        shown, now, chat = self._shown.get(session), time.time(), work.to.chat
         if not shown:
-            due = 3600.0 if state.asks else 0.0
-        elif card.draft(state) and not shown.streaming:
+            due = 3600.0 if work.asking else 0.0
+        elif work.text and not shown.has_text:
             due = 0.0
         elif (since := time.monotonic() - shown.at) < _STREAM_GAP:
             due = _STREAM_GAP - since
-        elif card.body(state, self._context.redact) != shown.body:
-            due = 0.0 if state.turn and state.turn.draft else _CHANGE_GAP - since
-        elif card.headline(state, now).partition("·")[0] != shown.headline:
+        elif progress_text.body(work, self._redact) != shown.body:
+            due = 0.0 if work.streaming else _CHANGE_GAP - since
+        elif progress_text.headline(work, now).partition("·")[0] != shown.headline:
             due = _CHANGE_GAP - since
         else:  # Only the time has changed.
-            young = state.busy_since and now - state.busy_since < 120
-            due = 3600.0 if state.asks else (10 if young else 60) - since
-        if due <= 0 and self._courier.is_busy(to):
-            return 0.25 if link.healthy else 5.0
-        return max(due, link.pacer.delay(to.chat, link.channel.rates(to.chat), spare=True))
+            young = work.busy and now - work.since < 120
+            due = 3600.0 if work.asking else (10 if young else 60) - since
+        if due <= 0 and self._sender.is_busy(work.to):
+            return 0.25 if running.healthy else 5.0
+        return max(due, running.limiter.delay(chat, running.channel.rates(chat), spare=True))
 
-    async def _show(
-        self, link: Link, to: Address, session: str, state: SessionState, episode: str
-    ) -> None:
-        headline, body = card.headline(state, time.time()), card.body(state, self._context.redact)
-        buttons, streaming = card.buttons(state, session), bool(card.draft(state))
-        link.pacer.spend(link.channel.rates(to.chat))
-        part = (await link.render(f"{headline}\n{body}"))[0]
+    async def _show(self, running: RunningChannel, session: str, work: Work) -> None:
+        to, headline = work.to, progress_text.headline(work, time.time())
+        body, buttons = progress_text.body(work, self._redact), progress_text.buttons(work, session)
+        running.limiter.record_call(running.channel.rates(to.chat))
+        part = (await running.render(f"{headline}\n{body}"))[0]
         if shown := self._shown.get(session):
-            async with link.calling(to.chat) as channel:
-                await channel.edit(to.chat, shown.message, part, buttons)
+            async with running.calling(to.chat) as channel:
+                await channel.edit(to.chat, shown.platform_id, part, buttons)
         else:
             message = Outgoing(key=uuid.uuid4().hex, part=part, buttons=buttons, silent=True)
-            async with link.calling(to.chat) as channel:
-                shown = _Shown(to, await channel.send(to.chat, message), episode)
+            async with running.calling(to.chat) as channel:
+                shown = _Shown(to, await channel.send(to.chat, message), work.id)
             self._shown[session] = shown
-            record = [to.channel, to.chat, shown.message, episode]
-            await self._context.db.write(facts.put, _OWNER, session, record)
-            self._context.bus.publish(Delivered(to))
+            record = [to.channel, to.chat, shown.platform_id, work.id]
+            await self._db.write(values.put, _OWNER, session, record)
+            self._bus.publish(Delivered(to))
         shown.at, shown.body, shown.headline = time.monotonic(), body, headline.partition("·")[0]
-        shown.streaming = shown.streaming or streaming
+        shown.has_text = shown.has_text or bool(work.text)
 
     async def _remove(self, session: str) -> None:
         shown = self._shown[session]
-        await self._courier.wait_until_done(shown.to, 5)
-        for _, pause in zip(range(_DELETE_ATTEMPTS), backoff(1, 60), strict=False):
-            if not (link := self._channels.get(shown.to.channel)):
+        await self._sender.wait_until_done(shown.to, 5)
+        for pause in islice(backoff(1, 60), _DELETE_ATTEMPTS):
+            if not (running := self._channels.get(shown.to.channel)):
                 break
             try:
-                async with link.calling(shown.to.chat) as channel:
-                    await channel.delete(shown.to.chat, shown.message)
+                async with running.calling(shown.to.chat) as channel:
+                    await channel.delete(shown.to.chat, shown.platform_id)
                 break
             except (Refused, Unreachable):
                 break
             except ChannelError:
-                await asyncio.sleep(max(pause, link.pacer.delay(shown.to.chat, ())))
-        await self._context.db.write(facts.put, _OWNER, session, None)
+                await asyncio.sleep(max(pause, running.limiter.delay(shown.to.chat, ())))
+        await self._db.write(values.put, _OWNER, session, None)
         del self._shown[session]

@@ -1,45 +1,35 @@
 """The running extensions, and the tools, commands and operations that they add up to."""
 
 import asyncio
-import logging
 from collections import deque
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
-from gateway.app.context import Context
+from pydantic import ValidationError
+
+from gateway.base.events import EventBus
+from gateway.base.serial import explain
 from gateway.base.tasks import Tasks, keep_running, wait_for
-from gateway.contract.extension import Command, Extension, Operation, Tool
+from gateway.contract.extension import Command, Extension, Operation, Tool, UserError
 from gateway.contract.gateway import Gateway
 from gateway.contract.settings import PluginSettings
-from gateway.plugins.loader import Plugin
+from gateway.plugins.hooks import Hooks, hooks_of
+from gateway.plugins.loader import Plugin, Plugins
 from gateway.store import schema
-
-log = logging.getLogger(__name__)
+from gateway.store.database import Database
 
 _EVENTS_KEPT = 10_000
-_PATIENCE = 10.0
-
-
-@dataclass
-class _Running:
-    extension: Extension
-    plugin: Plugin
-    settings: PluginSettings
-    tasks: Tasks = field(default_factory=Tasks)
-    unlisten: list[Callable[[], None]] = field(default_factory=list)
-
-    async def close(self) -> None:
-        for unlisten in self.unlisten:
-            unlisten()
-        await self.tasks.close()
+_OBSERVE_TIMEOUT = 10.0
+#: `Extension.run` need never return, so it has recovered once it has lasted this long.
+_RECOVERED_AFTER = 5.0
 
 
 class Extensions:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, plugins: Plugins, hooks: Hooks, db: Database, bus: EventBus) -> None:
+        self._plugins, self._hooks, self._db, self._bus = plugins, hooks, db, bus
         self._built_in: list[Extension] = []
-        self._running: dict[str, _Running] = {}
+        self._running: dict[str, _RunningExtension] = {}
         self.tools: dict[str, Tool[Any]] = {}
         self.commands: dict[str, Command] = {}
         self.operations: dict[str, Operation[Any]] = {}
@@ -48,82 +38,113 @@ class Extensions:
         self._built_in += extensions
         self._index()
 
-    def of_plugins(self) -> list[tuple[Plugin, Extension]]:
-        return [(running.plugin, running.extension) for running in self._running.values()]
+    def of_plugins(self) -> list[Extension]:
+        return [running.extension for running in self._running.values()]
 
-    async def apply(self, gateway_for: Callable[[str], Gateway]) -> None:
-        """Make the extensions match the config. `run` starts the new ones."""
-        wanted = self._context.config.plugins
+    async def perform(self, name: str, params: object) -> Any:
+        """Run an operation."""
+        operation = self.operations.get(name)
+        if not operation:
+            raise UserError(f"This gateway has no operation {name}. Is its plugin switched on?")
+        try:
+            arguments = operation.params.model_validate(params)
+        except ValidationError as error:
+            raise UserError(explain(error)) from None
+        return await operation.run(arguments)
+
+    async def apply(
+        self, wanted: Mapping[str, PluginSettings], gateway_for: Callable[[str], Gateway]
+    ) -> None:
+        """Make the extensions match the settings. `start` starts the new ones."""
         for name, running in list(self._running.items()):
             if wanted.get(name) != running.settings:
                 await self._running.pop(name).close()
         self._index()
-        for name, settings in wanted.items():
-            plugin = self._context.plugins.installed[name]
-            if name not in self._running:
-                try:
-                    await self._create(plugin, settings, gateway_for(name))
-                except Exception as error:
-                    plugin.failed(error)
+        for name, plugin in self._plugins.installed.items():
+            if plugin.module and name not in self._running:
+                plugin.failures.clear()  # The plugin is switched off, or about to start afresh.
+                if name in wanted:
+                    try:
+                        await self._create(plugin, wanted[name], gateway_for(name))
+                    except Exception as error:
+                        plugin.failed(error, "start")
+        extensions = {name: running.extension for name, running in self._running.items()}
+        self._hooks.use((self._plugins.installed[name], extensions.get(name)) for name in wanted)
 
-    def run(self) -> None:
+    def start(self) -> None:
         for running in self._running.values():
-            if not running.unlisten:
-                self._start(running)
-
-    async def instructions(self, agent: str) -> list[str]:
-        texts = []
-        for plugin, extension in self.of_plugins():
-            try:
-                async with asyncio.timeout(_PATIENCE):
-                    texts.append(await extension.instructions(agent))
-            except Exception as error:
-                plugin.failed(error)
-        return [text for text in texts if text]
+            running.start(self._bus)
 
     async def close(self) -> None:
         await asyncio.gather(*(running.close() for running in self._running.values()))
         self._running.clear()
 
     async def _create(self, plugin: Plugin, settings: PluginSettings, gateway: Gateway) -> None:
-        plugins = self._context.plugins
-        if scripts := plugins.call(plugin, "register_migrations"):
-            await self._context.db.write(schema.migrate, f"plugin {plugin.name}", scripts)
-        extension = plugins.call(plugin, "register_extension", gateway=gateway, settings=settings)
-        plugin.error = None
+        call = partial(self._plugins.call, plugin)
+        if scripts := call("register_migrations"):
+            await self._db.write(schema.migrate, f"plugin {plugin.name}", scripts)
+        extension = call("register_extension", gateway=gateway, settings=settings)
         if extension is None:
             return
+        hooks_of(extension)  # A hook with a misspelt argument fails this plugin alone.
         for kind in ("tools", "commands", "operations"):
             if taken := getattr(self, kind).keys() & {i.name for i in getattr(extension, kind)}:
                 raise ValueError(f"{min(taken)} is already among the gateway's {kind}")
-        self._running[plugin.name] = _Running(extension, plugin, settings)
+        self._running[plugin.name] = _RunningExtension(extension, plugin, settings)
         self._index()
 
     def _index(self) -> None:
-        every = [*self._built_in, *(running.extension for running in self._running.values())]
+        every = [*self._built_in, *self.of_plugins()]
         self.tools = {tool.name: tool for extension in every for tool in extension.tools}
         self.commands = {c.name: c for extension in every for c in extension.commands}
         self.operations = {o.name: o for extension in every for o in extension.operations}
 
-    def _start(self, running: _Running) -> None:
-        extension, plugin = running.extension, running.plugin
-        events: deque[object] = deque(maxlen=_EVENTS_KEPT)
-        arrived = asyncio.Event()
 
-        def enqueue(event: object) -> None:
-            events.append(event)
-            arrived.set()
+class _RunningExtension:
+    """One plugin's extension, with its background work and its queue of events."""
 
-        async def observe() -> None:
-            while await wait_for(arrived, None):
-                while events:
-                    try:
-                        async with asyncio.timeout(_PATIENCE):
-                            await extension.observe(events.popleft())
-                    except Exception as error:
-                        plugin.failed(error)
+    def __init__(self, extension: Extension, plugin: Plugin, settings: PluginSettings) -> None:
+        self.extension, self.settings, self._plugin = extension, settings, plugin
+        self._tasks = Tasks()
+        self._events: deque[object] = deque(maxlen=_EVENTS_KEPT)
+        self._arrived = asyncio.Event()
+        self._unlisten: list[Callable[[], None]] | None = None
 
-        running.unlisten = [self._context.bus.listen(k, enqueue) for k in extension.observes]
-        running.unlisten.append(events.clear)
-        running.tasks.spawn(keep_running(extension.run, plugin.failed), f"{plugin.name} run")
-        running.tasks.spawn(observe(), f"{plugin.name} observe")
+    def start(self, bus: EventBus) -> None:
+        if self._unlisten is None:
+            self._unlisten = [bus.listen(kind, self._enqueue) for kind in self.extension.observes]
+            failed = partial(self._plugin.failed, activity="run")
+            self._tasks.spawn(keep_running(self._run, failed), f"{self._plugin.name} run")
+            self._tasks.spawn(self._observe(), f"{self._plugin.name} observe")
+
+    async def close(self) -> None:
+        for unlisten in self._unlisten or ():
+            unlisten()
+        self._events.clear()
+        await self._tasks.close()
+
+    async def _run(self) -> None:
+        recovered = partial(self._plugin.succeeded, "run")
+        timer = asyncio.get_running_loop().call_later(_RECOVERED_AFTER, recovered)
+        try:
+            await self.extension.run()
+        finally:
+            timer.cancel()
+        recovered()
+
+    def _enqueue(self, event: object) -> None:
+        self._events.append(event)
+        self._arrived.set()
+
+    async def _observe(self) -> None:
+        while await wait_for(self._arrived, None):
+            while self._events:
+                event = self._events.popleft()
+                activity = f"observe {type(event).__name__}"
+                try:
+                    async with asyncio.timeout(_OBSERVE_TIMEOUT):
+                        await self.extension.observe(event)
+                except Exception as error:
+                    self._plugin.failed(error, activity)
+                else:
+                    self._plugin.succeeded(activity)

@@ -1,4 +1,4 @@
-"""Finding and loading plugins. The bundled ones come in by the same door as any other."""
+"""Finding and loading plugins. The bundled ones are found by entry point, like any other."""
 
 import logging
 from collections.abc import Container
@@ -21,7 +21,8 @@ log = logging.getLogger(__name__)
 class Plugin:
     entry_point: EntryPoint
     module: object | None = None
-    error: str | None = None
+    #: The latest error of each activity, such as a hook, that has not worked since.
+    failures: dict[str, str] = field(default_factory=dict)
     settings: type[PluginSettings] = PluginSettings
     channel_types: dict[str, ChannelType] = field(default_factory=dict)
     backends: dict[str, Backend] = field(default_factory=dict)
@@ -30,9 +31,18 @@ class Plugin:
     def name(self) -> str:
         return self.entry_point.name
 
-    def failed(self, error: BaseException) -> None:
-        self.error = f"{type(error).__name__}: {describe(error)}"
-        log.error("plugin %s failed: %s", self.name, self.error, exc_info=error)
+    @property
+    def error(self) -> str | None:
+        """Why the plugin counts as failing, if it does."""
+        return next(reversed(self.failures.values()), None)
+
+    def failed(self, error: BaseException, activity: str = "load") -> None:
+        self.failures[activity] = text = f"{type(error).__name__}: {describe(error)}"
+        log.error("plugin %s failed: %s", self.name, text, exc_info=error)
+
+    def succeeded(self, activity: str) -> None:
+        if self.failures.pop(activity, None):
+            log.info("plugin %s has recovered", self.name)
 
 
 class Plugins:
@@ -51,9 +61,12 @@ class Plugins:
         return [plugin for plugin in wanted if plugin.module]
 
     def call(self, plugin: Plugin, hook: str, **arguments: Any) -> Any:
-        """One plugin's answer to a hook, or None."""
+        """One plugin's answer to a `register_*` hook, or None."""
         others = self._manager.get_plugins() - {plugin.module}
         return next(iter(self._manager.subset_hook_caller(hook, others)(**arguments)), None)
+
+    def errors(self) -> dict[str, str]:
+        return {name: plugin.error for name, plugin in self.installed.items() if plugin.error}
 
     def backend(self, name: str) -> Backend | None:
         return next((p.backends[name] for p in self.installed.values() if name in p.backends), None)

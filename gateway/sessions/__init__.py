@@ -1,1 +1,1 @@
-"""Sessions: a pure machine, and the code that connects it to the store and the host."""
+"""Sessions and their agents' processes. Begin with `session.py`."""

@@ -1,28 +1,54 @@
-"""What the config makes of a session: its rules while it runs, and how its agent is started."""
+"""From the config and a session's own choices to a started process."""
 
+import asyncio
 import hashlib
+import logging
 import secrets
-from dataclasses import replace
+import uuid
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from gateway.app.context import Context
-from gateway.config.model import Config
-from gateway.contract.backend import Backend, Capability, Launch, LaunchError
+from gateway.base.tasks import call_unblocking, describe
+from gateway.config.model import Config, LiveConfig
+from gateway.contract.backend import Backend, Capability, Codec, Launch, LaunchError, Spawn
+from gateway.contract.extension import UserError
+from gateway.contract.views import SessionView
+from gateway.hosts.client import HostClient, HostError
+from gateway.hosts.workspace import Workspace
 from gateway.plugins.extensions import Extensions
-from gateway.sessions.machine.state import SessionState
-from gateway.sessions.machine.step import Policy
-from gateway.store.sessions import Session
+from gateway.plugins.hooks import Hooks
+from gateway.plugins.loader import Plugins
+from gateway.sessions.policy import Policy
+from gateway.store.sessions import SessionRecord
 
+log = logging.getLogger(__name__)
+
+#: The keys of an agent's table whose change needs no new process, or is looked at separately.
 _LIVE_KEYS = {"model", "permissions", "projects", "workspace"}
 
 
-def workspace(config: Config, session: Session) -> Path:
-    if session.workspace or session.agent not in config.agents:
-        return Path(session.workspace or config.state_dir / "no-workspace")
-    return config.agents[session.agent].workspace
+@dataclass(frozen=True, kw_only=True)
+class Spawned:
+    """A process that has started, and that no session has recorded yet."""
+
+    launch_id: str
+    pid: int
+    backend: Backend
+    launch: Launch
+    fingerprint: str
+    codec: Codec
 
 
-def attachments(config: Config, session: str) -> Path:
+def workspace_folder(config: Config, record: SessionRecord) -> Path:
+    if record.workspace or record.agent not in config.agents:
+        return Path(record.workspace or config.state_dir / "no-workspace")
+    return config.agents[record.agent].workspace
+
+
+def attachments_folder(config: Config, session: str) -> Path:
     return config.state_dir / "attachments" / session
 
 
@@ -35,39 +61,59 @@ def plain_launch(config: Config, name: str) -> tuple[Backend, Launch]:
     return config.backends[agent.backend], launch
 
 
-def session_launch(config: Config, session: Session) -> tuple[Backend, Launch]:
+def session_launch(config: Config, record: SessionRecord) -> tuple[Backend, Launch]:
     """An agent with a session's own choices, resuming its conversation if it can."""
-    backend, launch = plain_launch(config, session.agent)
+    backend, launch = plain_launch(config, record.agent)
     chosen = {
-        "workspace": workspace(config, session),
-        "model": session.model or launch.agent.model,
-        "permissions": session.permissions or launch.agent.permissions,
+        "workspace": workspace_folder(config, record),
+        "model": record.model or launch.agent.model,
+        "permissions": record.permissions or launch.agent.permissions,
     }
     launch = replace(launch, agent=launch.agent.model_copy(update=chosen))
-    same_agent = (session.backend, session.home) == (backend.name, backend.home(launch))
+    same_agent = (record.backend, record.home) == (backend.name, backend.home(launch))
     if same_agent and Capability.RESUME in backend.capabilities:
-        resume_id = session.resume_id or session.forked_from
-        launch = replace(launch, resume_id=resume_id, fork=resume_id != session.resume_id)
+        resume_id = record.resume_id or record.forked_from
+        launch = replace(launch, resume_id=resume_id, fork=resume_id != record.resume_id)
     return backend, launch
 
 
 class Launcher:
-    def __init__(self, context: Context, extensions: Extensions) -> None:
-        self._context, self._extensions = context, extensions
-        #: Where agents that need HTTP find the gateway's tools.
-        self.tools_url: str | None = None
+    def __init__(
+        self,
+        config: LiveConfig,
+        host: HostClient,
+        plugins: Plugins,
+        extensions: Extensions,
+        hooks: Hooks,
+    ) -> None:
+        self._config, self._host = config, host
+        self._plugins, self._extensions, self._hooks = plugins, extensions, hooks
+        self._tools_url: str | None = None
+        self._unrecorded: set[str] = set()
 
-    def policy(self, session: Session, config: Config | None = None) -> Policy:
-        config = config or self._context.config
-        agent = config.agents.get(session.agent)
+    def offer_tools_at(self, url: str) -> None:
+        """Say where agents that need HTTP find the gateway's tools."""
+        self._tools_url = url
+
+    def folder(self, record: SessionRecord) -> Path:
+        return workspace_folder(self._config.current, record)
+
+    def workspace(self, record: SessionRecord) -> Workspace:
+        env = self._config.current.environment(record.agent)
+        return Workspace(self.folder(record), env, self._host)
+
+    def policy(self, record: SessionRecord, config: Config | None = None) -> Policy:
+        config = config or self._config.current
+        agent = config.agents.get(record.agent)
         if not agent:
             return Policy(timers=config.sessions, fingerprint="removed")
         capabilities = config.backends[agent.backend].capabilities
+        # The fingerprint is stored: spelt otherwise, it would restart every agent at an upgrade.
         fixed = (
             agent.model_dump_json(exclude=_LIVE_KEYS, exclude_defaults=True),
-            str(workspace(config, session)),
+            str(workspace_folder(config, record)),
             sorted(self._extensions.tools),
-            self.tools_url if Capability.TOOLS_HTTP in capabilities else None,
+            self._tools_url if Capability.TOOLS_HTTP in capabilities else None,
         )
         return Policy(
             timers=config.sessions,
@@ -78,23 +124,85 @@ class Launcher:
             max_queue=config.limits.queue,
         )
 
-    async def launch(self, session: Session, state: SessionState) -> tuple[Backend, Launch]:
-        config = self._context.config
-        backend, launch = session_launch(config, session)
-        added = await self._extensions.instructions(session.agent)
-        guarded = [path for _, each in self._extensions.of_plugins() for path in each.protected]
+    def launch(self, record: SessionRecord) -> tuple[Backend, Launch]:
+        """`session_launch`, on the session's host."""
+        backend, launch = session_launch(self._config.current, record)
+        return backend, replace(launch, link=self._host)
+
+    def restore_codec(self, backend_name: str, snapshot: dict[str, Any]) -> Codec | None:
+        backend = self._plugins.backend(backend_name)
+        return backend.restore(snapshot) if backend else None
+
+    @asynccontextmanager
+    async def spawn(
+        self, record: SessionRecord, view: SessionView, grants: Sequence[str]
+    ) -> AsyncIterator[Spawned]:
+        """Start the agent, for the block to record. Any failure to start is a `LaunchError`."""
+        self._unrecorded.add(launch_id := uuid.uuid4().hex)
+        try:
+            try:
+                spawned = await self._spawn(launch_id, record, view, grants)
+            except Exception as error:
+                expected = isinstance(error, LaunchError | UserError | HostError | OSError)
+                log.error("session %s: %s", record.id, describe(error), exc_info=not expected)
+                raise LaunchError(describe(error)) from error
+            try:
+                yield spawned
+            except Exception:
+                with suppress(HostError):
+                    await self._host.forget(launch_id)
+                raise
+        finally:
+            self._unrecorded.discard(launch_id)
+
+    def is_starting(self, launch_id: str) -> bool:
+        return launch_id in self._unrecorded
+
+    async def _spawn(
+        self, launch_id: str, record: SessionRecord, view: SessionView, grants: Collection[str]
+    ) -> Spawned:
+        fingerprint = self.policy(record).fingerprint
+        backend, launch = await self._full_launch(record, grants)
+        folder = await launch.workspace.stat()
+        if not folder or folder.kind != "folder":
+            raise LaunchError(f"its workspace {launch.agent.workspace} does not exist.")
+        for readable in launch.readable:
+            await asyncio.to_thread(readable.mkdir, parents=True, exist_ok=True)
+        command = await call_unblocking(backend.command, launch)
+        codec = backend.codec(launch)
+        spawn = Spawn(argv=list(command.argv), env={**launch.env, **command.env})
+        await self._hooks.before_spawn(view, launch, spawn)
+        cwd = str(launch.agent.workspace)
+        pid = await self._host.spawn(
+            launch_id, spawn.argv, cwd=cwd, env=spawn.env, terminal=command.terminal
+        )
+        return Spawned(
+            launch_id=launch_id,
+            pid=pid,
+            backend=backend,
+            launch=launch,
+            fingerprint=fingerprint,
+            codec=codec,
+        )
+
+    async def _full_launch(
+        self, record: SessionRecord, grants: Collection[str]
+    ) -> tuple[Backend, Launch]:
+        """With what plugins add, the session's grants, and the way to the gateway's tools."""
+        backend, launch = self.launch(record)
+        added = await self._hooks.instructions(record.agent)
+        protected = [path for each in self._extensions.of_plugins() for path in each.protected]
         extended = {
             "instructions": "\n\n".join([*added, launch.agent.instructions]).strip(),
-            "allowed_tools": (*launch.agent.allowed_tools, *state.grants),
+            "allowed_tools": (*launch.agent.allowed_tools, *grants),
         }
         launch = replace(
             launch,
             agent=launch.agent.model_copy(update=extended),
-            protected=(*launch.protected, *guarded),
-            link=self._context.host,
-            readable=(attachments(config, session.id),),
+            protected=(*launch.protected, *protected),
+            readable=(attachments_folder(self._config.current, record.id),),
         )
-        if self.tools_url and Capability.TOOLS_HTTP in backend.capabilities:
-            url = f"{self.tools_url}/{session.id}"
+        if self._tools_url and Capability.TOOLS_HTTP in backend.capabilities:
+            url = f"{self._tools_url}/{record.id}"
             launch = replace(launch, tools_url=url, tools_token=secrets.token_urlsafe(32))
         return backend, launch

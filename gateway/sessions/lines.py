@@ -1,4 +1,4 @@
-"""Cutting a stream of bytes into lines, wherever the chunks happen to end."""
+"""Splitting a stream of bytes into lines, wherever the chunks happen to end."""
 
 import logging
 
@@ -7,7 +7,7 @@ log = logging.getLogger(__name__)
 LONGEST_LINE = 24 * 2**20
 
 
-class LineCutter:
+class LineSplitter:
     def __init__(self, offset: int, longest: int = LONGEST_LINE) -> None:
         #: Where to read on from after a restart: the end of what needs no second look.
         self.offset = offset

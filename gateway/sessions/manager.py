@@ -1,199 +1,339 @@
-"""Finding sessions, and keeping track of which one each chat is on."""
+"""All sessions: finding, creating and deleting them, and which one each chat is on."""
 
 import asyncio
+import shutil
 import time
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from weakref import WeakValueDictionary
 
-from gateway.app.context import Context
-from gateway.base.bus import Stepped
-from gateway.config import changes
-from gateway.contract.extension import NotFound
-from gateway.contract.views import Address
-from gateway.sessions.commit import Committer
-from gateway.sessions.launch import Launcher
-from gateway.sessions.machine import asks
-from gateway.sessions.machine.state import SessionState
-from gateway.sessions.machine.step import Step
-from gateway.sessions.machine.transition import Transition
-from gateway.sessions.session import Runner
-from gateway.sessions.supervisor import Supervisor
-from gateway.store import ceilings, journal, outbox, sessions
-from gateway.store.database import Connection
-from gateway.store.sessions import Session
+from gateway.base.markdown import code, shorten
+from gateway.base.wording import unknown
+from gateway.config.model import API_CHANNEL, LiveConfig
+from gateway.contract.backend import Capability, Conversation, LaunchError
+from gateway.contract.extension import NotFound, UserError
+from gateway.contract.sessions import Origin
+from gateway.contract.views import Address, SearchHit, SessionSummary
+from gateway.outbox.outbox import Outbox
+from gateway.sessions import launch, views
+from gateway.sessions.session import Session
+from gateway.store import history, journal, outbox, permission_limits, sessions
+from gateway.store.database import Connection, Database
+from gateway.store.outbox import OutboxMessage
+from gateway.store.sessions import ListedSession, SessionRecord, StoredSession
 
 _UNLOAD_AFTER = 3600
 
 
-class Registry:
+class SessionManager:
+    """`gateway.contract.sessions.SessionManager` documents the members that plugins get."""
+
     def __init__(
-        self, context: Context, launcher: Launcher, committer: Committer, supervisor: Supervisor
+        self,
+        config: LiveConfig,
+        db: Database,
+        outbox: Outbox,
+        make_session: Callable[[StoredSession], Session],
     ) -> None:
-        self._context, self._db = context, context.db
-        self._launcher, self._committer, self._supervisor = launcher, committer, supervisor
-        self.loaded: dict[str, Runner] = {}
-        self._asked_for_at: dict[str, float] = {}
-        self._current: dict[Address, Runner] = {}
-        self._arranging = asyncio.Lock()
-        context.bus.listen(Stepped, self._stepped)
+        self._config, self._db, self._outbox, self._make = config, db, outbox, make_session
+        #: A session stays here while anybody holds it, so there are never two objects for one id.
+        self._loaded: WeakValueDictionary[str, Session] = WeakValueDictionary()
+        self._used_at: dict[Session, float] = {}  # Keeps recently used sessions loaded.
+        self._current: dict[Address, str] = {}
+        self._lock = asyncio.Lock()  # Held while a chat changes its session.
 
-    async def start(self) -> None:
-        for session in await self._db.read(sessions.active):
-            runner = await self.get(session)
-            if runner.state.asks:
-                await runner.step(asks.withdraw_orphans)
-            self._supervisor.attend(runner)
+    async def recover(self) -> None:
+        """Load the sessions that have a process or a message, and carry on with them."""
+        for session_id in await self._db.read(sessions.active):
+            await (await self.get(session_id)).recover()
 
-    def active(self) -> list[Runner]:
-        return [runner for runner in self.loaded.values() if runner.view.state != "stopped"]
+    # Finding
 
-    def on_show(self, session: str) -> tuple[Address, SessionState] | None:
-        runner = self.loaded.get(session)
-        return (runner.session.address, runner.state) if runner and runner.current else None
+    def loaded(self, session_id: str) -> Session | None:
+        return self._loaded.get(session_id)
 
-    async def find(self, session: str) -> Runner | None:
-        if session not in self.loaded and (stored := await self._db.read(_load, session)):
+    def active(self) -> list[Session]:
+        """The sessions that have a process or a message."""
+        return [session for session in self._loaded.values() if session.view.state != "stopped"]
+
+    async def find(self, session_id: str) -> Session | None:
+        session = self._loaded.get(session_id)
+        if not session and (stored := await self._db.read(sessions.load, session_id)):
             # Somebody else may have loaded it while we read.
-            runner = Runner(self._context, self._launcher, self._committer, *stored)
-            self.loaded.setdefault(session, runner)
-        if session in self.loaded:
-            self._asked_for_at[session] = time.monotonic()
-        return self.loaded.get(session)
+            session = self._loaded.get(session_id) or self._make(stored)
+            self._loaded[session_id] = session
+        if session:
+            self._used_at[session] = time.monotonic()
+        return session
 
-    async def get(self, session: str) -> Runner:
-        if runner := await self.find(session):
-            return runner
-        raise NotFound(f"There is no session {session}.")
+    async def get(self, session_id: str) -> Session:
+        if session := await self.find(session_id):
+            return session
+        raise NotFound(f"There is no session {session_id}.")
 
-    async def current(self, at: Address) -> Runner | None:
-        if runner := self._current.get(at):
-            return await self.get(runner.id)
-        async with self._arranging:
+    async def current(self, at: Address) -> Session | None:
+        """The session that a chat is on."""
+        if at in self._current:
+            return await self.get(self._current[at])
+        async with self._lock:
             return await self._look_up(at)
 
-    async def of_chat(self, at: Address, owner: str | None, agent: str | None = None) -> Runner:
-        """The chat's session, which is created if it has none."""
-        if runner := await self.current(at):
-            return runner
-        async with self._arranging:
-            chosen = {"agent": agent, "agent_chosen": True} if agent else {}
-            return await self._look_up(at) or await self._create(
-                at, "create", "first message", owner=owner, **chosen
-            )
+    async def listing(
+        self, at: Address | None = None, *, archived: bool = False, limit: int = 100
+    ) -> Sequence[SessionSummary]:
+        listed = await self._db.read(sessions.listing, at=at, archived=archived, limit=limit)
+        return [self.summary(entry) for entry in listed]
 
-    async def branch(self, at: Address, parent: Address, owner: str) -> None:
-        """Give a thread that has no session one with the settings of the chat that it grew from."""
+    async def of_all_chats(self, limit: int) -> Sequence[SessionSummary]:
+        """`listing`, but only of the sessions that a chat is on."""
+        listed = await self._db.read(sessions.listing, only_current=True, limit=limit)
+        return [self.summary(entry) for entry in listed]
+
+    def summary(self, listed: ListedSession) -> SessionSummary:
+        session = self._loaded.get(listed.record.id)
+        return session.summary if session else views.summary(listed)
+
+    async def search(
+        self, words: str, at: Address | None = None, *, limit: int = 20
+    ) -> Sequence[SearchHit]:
+        return await self._db.read(history.search, words, at, limit)
+
+    # Creating
+
+    async def of_chat(self, at: Address, owner: str | None, agent: str | None = None) -> Session:
+        """The chat's session, which is created if it has none."""
+        if session := await self.current(at):
+            return session
+        record = replace(self._new_record(at, agent), owner=owner)
+        async with self._lock:
+            return await self._look_up(at) or await self._insert(record, "create", "first message")
+
+    async def for_message(
+        self, at: Address, owner: str | None, agent: str | None = None
+    ) -> Session:
+        """`of_chat`, but a new session if the config has since given the chat another agent."""
+        config = self._config.current
+        session = await self.of_chat(at, owner, agent)
+        record, wanted = session.record, agent or config.agent_of(at.channel)
+        kept = record.agent == wanted or (record.agent_chosen and record.agent in config.agents)
+        if kept or session.is_busy:
+            return session
+        record = replace(self._new_record(at), agent=wanted, owner=owner)
+        async with self._lock:
+            session = await self._insert(record, "create", "agent changed")
+        notice = f"This chat is now served by the agent {code(wanted)}, in a new session."
+        await session.post(notice, silent=True)
+        return session
+
+    async def open_thread(self, at: Address, parent: Address, owner: str) -> None:
+        """Give a thread that has no session one with the settings of the chat it was opened in."""
         if await self.current(at) or not (model := await self.current(parent)):
             return
-        await self._db.write(lambda db: ceilings.put(db, at, ceilings.of(db, parent)))
-        kept = ("agent", "agent_chosen", "workspace", "model", "permissions")
-        settings = {name: getattr(model.session, name) for name in kept}
-        await self.create(at, "create", "new thread", owner=owner, **settings)
+        await self._db.write(
+            lambda db: permission_limits.put(db, at, permission_limits.of(db, parent))
+        )
+        record = replace(self._copy_settings(model.record, at), owner=owner)
+        async with self._lock:
+            await self._insert(record, "create", "new thread")
 
-    async def create(self, at: Address, action: str, cause: str, **fields: Any) -> Runner:
-        """Put the chat on a new session. A repeat of the same `request` makes no second one."""
-        async with self._arranging:
-            if made := await self._db.read(sessions.made_by, fields.get("request") or ""):
-                return await self.get(made.id)
-            return await self._create(at, action, cause, **fields)
+    async def start(
+        self,
+        at: Address,
+        origin: Origin,
+        *,
+        agent: str | None = None,
+        workspace: Path | None = None,
+    ) -> Session:
+        config = self._config.current
+        if at.channel != API_CHANNEL and at.channel not in config.channels:
+            raise UserError(f"{at.channel}: {unknown('channel', at.channel, config.channels)}")
+        if agent is not None and agent not in config.agents:
+            raise UserError(f"{agent}: {unknown('agent', agent, config.agents)}")
+        record = self._new_record(at, agent)
+        if agent is None and (previous := await self.current(at)):
+            old = previous.record
+            if old.agent in config.agents and (old.agent_chosen or old.agent == record.agent):
+                record = _with_agent_of(old, record)
+        if workspace is not None:
+            is_default = workspace == config.agents[record.agent].workspace
+            record = replace(record, workspace=None if is_default else str(workspace))
+        return await self._create(record, origin)
 
-    async def switch(self, runner: Runner, to: Address) -> None:
-        """Put a chat on an existing session, which leaves any other chat."""
+    async def reset(self, session_id: str, origin: Origin) -> Session:
+        old = await self.get(session_id)
+        if old.record.request == origin.key:
+            return old
+        await old.reset()
+        return await self.start(old.record.address, origin)
 
-        def arrive(transition: Transition) -> None:
-            transition.step.amend(channel=to.channel, chat=to.chat, archived_at=None)
-            mark_read(transition.step)
+    async def fork(self, session_id: str, origin: Origin) -> Session:
+        parent = await self.get(session_id)
+        old = parent.record
+        if old.request == origin.key:
+            return parent
+        if not parent.can(Capability.FORK):
+            raise UserError("This agent cannot fork a conversation.")
+        if not (branch_point := old.resume_id or old.forked_from):
+            raise UserError("There is nothing to fork yet.")
+        if parent.is_busy:
+            raise UserError("Wait for the turn to end, or /stop it, before you fork.")
+        record = replace(
+            self._copy_settings(old, old.address),
+            backend=old.backend,
+            home=old.home,
+            title=shorten(f"Fork of {old.title}", 60),
+            parent=old.id,
+            forked_from=branch_point,
+        )
+        return await self._create(record, origin, "fork")
 
-        async with self._arranging:
-            left = runner.session.address
-            await runner.transact(arrive, also=lambda db: sessions.make_current(db, runner.id, to))
-            self._vacate(left, runner)
-            await self._seat(runner, to)
+    async def adopt(self, session_id: str, conversation: Conversation, origin: Origin) -> Session:
+        like = (await self.get(session_id)).record
+        try:
+            backend, its_launch = launch.session_launch(self._config.current, like)
+        except LaunchError as error:
+            raise UserError(str(error)) from None
+        record = replace(
+            _with_agent_of(like, self._new_record(like.address)),
+            backend=backend.name,
+            home=backend.home(its_launch),
+            resume_id=conversation.resume_id,
+            title=shorten(conversation.title, 60),
+        )
+        return await self._create(record, origin)
 
-    async def unseat(self, runner: Runner) -> None:
-        """Its chat gets a new session with the next message."""
-        async with self._arranging:
-            await self._db.write(sessions.leave_chat, runner.id)
-            self._vacate(runner.session.address, runner)
-            runner.current = False
-
-    async def move_chat(self, old: Address, new: Address) -> None:
-        for session in await self._db.read(sessions.in_chat, old):
-            runner = await self.get(session)
-            if runner.current:
-                await self.switch(runner, new)
-            else:
-                await runner.step(Step.amend, chat=new.chat)
-        await self._db.write(outbox.move, old, new)
-
-    def unload(self, runner: Runner) -> None:
-        self.loaded.pop(runner.id, None)
-        self._asked_for_at.pop(runner.id, None)
-        self._vacate(runner.session.address, runner)
-
-    def unload_forgotten(self) -> None:
-        long_ago = time.monotonic() - _UNLOAD_AFTER
-        for runner in list(self.loaded.values()):
-            if runner.view.state == "stopped" and self._asked_for_at[runner.id] < long_ago:
-                self.unload(runner)
-
-    async def _look_up(self, at: Address) -> Runner | None:
-        if at not in self._current and (session := await self._db.read(sessions.current, at)):
-            self._current[at] = await self.get(session.id)
-        return self._current.get(at)
-
-    async def _create(self, at: Address, action: str, cause: str, **fields: Any) -> Runner:
+    def _new_record(self, at: Address, chosen_agent: str | None = None) -> SessionRecord:
         now = time.time()
-        fields = {"agent": self._context.config.agent_of(at.channel)} | fields
-        session = Session(
+        return SessionRecord(
             id=sessions.new_id(),
             channel=at.channel,
             chat=at.chat,
+            agent=chosen_agent or self._config.current.agent_of(at.channel),
+            agent_chosen=bool(chosen_agent),
             created_at=now,
             updated_at=now,
-            **fields,
         )
 
-        def store(db: Connection) -> None:
-            sessions.save(db, session)
-            sessions.make_current(db, session.id, at)
-            journal.add(db, action, session.id, cause)
+    def _copy_settings(self, old: SessionRecord, at: Address) -> SessionRecord:
+        record = _with_agent_of(old, self._new_record(at))
+        return replace(record, model=old.model, permissions=old.permissions)
 
-        await self._db.write(store)
-        runner = await self.get(session.id)
-        await self._seat(runner, at)
-        return runner
+    async def _create(
+        self, record: SessionRecord, origin: Origin, action: str = "create"
+    ) -> Session:
+        async with self._lock:
+            if made := await self._db.read(sessions.made_by, origin.key):
+                return await self.get(made.id)
+            record = replace(record, request=origin.key, owner=origin.owner)
+            return await self._insert(record, action, origin.cause)
 
-    async def _seat(self, runner: Runner, at: Address) -> None:
-        ceiling = await self._db.read(ceilings.of, at)
-        if ceiling and changes.is_looser(runner.view.permissions, ceiling):
-            await runner.step(Step.amend, permissions=ceiling)
-        self._current[at] = runner
-        for other in list(self.loaded.values()):
-            if other.current != (other is runner) and other.session.address == at:
-                other.current = other is runner
-                await other.refresh()
+    async def _insert(self, record: SessionRecord, action: str, cause: str) -> Session:
+        def insert(db: Connection) -> None:
+            sessions.save(db, record)
+            sessions.make_current(db, record.id, record.address)
+            journal.add(db, action, record.id, cause)
 
-    def _vacate(self, at: Address, runner: Runner) -> None:
-        if self._current.get(at) is runner:
+        await self._db.write(insert)
+        session = await self.get(record.id)
+        await self._make_current(session, record.address)
+        return session
+
+    # Moving between chats
+
+    async def switch(self, session_id: str, to: Address) -> None:
+        session = await self.get(session_id)
+        left, was_current = session.record.address, session.current
+        if left != to and (session.is_busy or session.open_asks):
+            raise UserError("That session is at work in another chat. Wait for it to finish.")
+        await self._enter_chat(session, to)
+        if left != to and was_current:
+            notice = "An admin moved this conversation to another chat. A message begins a new one."
+            await self._outbox.post(left, OutboxMessage(notice))
+
+    async def move_chat(self, old: Address, new: Address) -> None:
+        """The platform has given a chat a new id."""
+        for session_id in await self._db.read(sessions.in_chat, old):
+            session = await self.get(session_id)
+            if session.current:
+                await self._enter_chat(session, new)
+            else:
+                await session.set_chat(new.chat)
+        await self._db.write(outbox.move, old, new)
+
+    async def _look_up(self, at: Address) -> Session | None:
+        if at not in self._current and (record := await self._db.read(sessions.current, at)):
+            self._current[at] = record.id
+        return await self.get(self._current[at]) if at in self._current else None
+
+    async def _enter_chat(self, session: Session, to: Address) -> None:
+        async with self._lock:
+            left = session.record.address
+            await session.enter_chat(to)
+            self._forget_current(left, session)
+            await self._make_current(session, to)
+
+    async def _leave_chat(self, session: Session) -> None:
+        """The chat gets a new session with its next message."""
+        async with self._lock:
+            await self._db.write(sessions.leave_chat, session.id)
+            self._forget_current(session.record.address, session)
+            await session.set_current(False)
+
+    async def _make_current(self, session: Session, at: Address) -> None:
+        if limit := await self._db.read(permission_limits.of, at):
+            await session.limit_permissions(limit)
+        self._current[at] = session.id
+        for other in [s for s in self._loaded.values() if s.record.address == at]:
+            await other.set_current(other is session)
+
+    def _forget_current(self, at: Address, session: Session) -> None:
+        if self._current.get(at) == session.id:
             del self._current[at]
 
-    def _stepped(self, event: Stepped) -> None:
-        if runner := self.loaded.get(event.session):
-            self._supervisor.attend(runner)
+    # Putting away
+
+    async def archive(self, session_id: str, cause: str) -> None:
+        session = await self.get(session_id)
+        await session.archive(cause)
+        await self._leave_chat(session)
+
+    async def delete(self, session_id: str, cause: str) -> None:
+        session = await self.get(session_id)
+        await self._db.write(journal.add, "delete", session.id, cause, "started")
+        await self._erase(session)
+
+    async def finish_deletions(self) -> None:
+        """Complete the deletions that a crash cut short."""
+        for session_id in await self._db.read(journal.unfinished, "delete"):
+            await self._erase(await self.get(session_id))
+
+    async def _erase(self, session: Session) -> None:
+        await self._leave_chat(session)
+        await session.discard_work()
+        files = launch.attachments_folder(self._config.current, session.id)
+        await asyncio.to_thread(shutil.rmtree, files, ignore_errors=True)
+        await session.erase()
+        self._loaded.pop(session.id, None)
+        self._unload(session)
+
+    # Upkeep
+
+    async def refresh(self) -> None:
+        """Have every loaded session take note of a changed config."""
+        for session in list(self._loaded.values()):
+            await session.refresh()
+
+    def unload_unused(self) -> None:
+        long_ago = time.monotonic() - _UNLOAD_AFTER
+        for session, used_at in list(self._used_at.items()):
+            if session.view.state == "stopped" and used_at < long_ago:
+                self._unload(session)
+
+    def _unload(self, session: Session) -> None:
+        self._used_at.pop(session, None)
+        self._forget_current(session.record.address, session)
 
 
-def mark_read(step: Step) -> None:
-    step.state.unread, step.state.read_at = None, max(step.state.read_at, step.now)
-
-
-def _load(
-    db: Connection, session_id: str
-) -> tuple[Session, str | None, list[tuple[int, bytes]], bool] | None:
-    if not (session := sessions.get(db, session_id)):
-        return None
-    return (
-        session,
-        sessions.state(db, session_id),
-        sessions.owed_writes(db, session_id),
-        sessions.is_current(db, session_id),
-    )
+def _with_agent_of(old: SessionRecord, new: SessionRecord) -> SessionRecord:
+    return replace(new, agent=old.agent, agent_chosen=old.agent_chosen, workspace=old.workspace)

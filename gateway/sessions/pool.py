@@ -1,65 +1,113 @@
-"""The limit on live agents. Sessions get a seat in the order in which they asked."""
+"""The limit on live agents. Sessions get a slot in the order in which they asked."""
+
+from __future__ import annotations
 
 import asyncio
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any, Literal
 
-from gateway.app.context import Context
-from gateway.base.bus import Stepped
-from gateway.base.tasks import wait_for
-from gateway.sessions.machine import clock
-from gateway.sessions.machine.step import Step
-from gateway.sessions.session import Runner
+from gateway.base import locks
+from gateway.base.tasks import Tasks, wait_for
+from gateway.config.model import LiveConfig
 
-_SECOND_LOOK = 60.0  # A task that spares its agent grows old without any event.
+if TYPE_CHECKING:
+    from gateway.sessions.session import Session
+
+_RECHECK_EVERY = 60.0  # A task that keeps its agent from eviction grows old without any event.
+_TERMINAL_POLL = 0.5
+_EXIT_TIMEOUT = 10.0
 
 
-class Seats:
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self.taken: set[Runner] = set()
-        self._line: dict[Runner, asyncio.Event] = {}
-        context.bus.listen(Stepped, lambda _: self._stir())
+class ProcessPool:
+    def __init__(self, config: LiveConfig) -> None:
+        self._config = config
+        self._holders: set[Session] = set()
+        self._waiting: dict[Session, asyncio.Event] = {}
+        self._tasks = Tasks()
+        self._open = asyncio.Event()
+        self._open.set()
 
-    async def take(self, runner: Runner) -> bool:
-        """Wait for a seat, making room if possible. False if the session no longer wants one."""
-        self._line[runner] = stirred = asyncio.Event()
+    @property
+    def sessions(self) -> list[Session]:
+        """The sessions that have a slot."""
+        return list(self._holders)
+
+    def run(self, work: Coroutine[Any, Any, None], name: str) -> asyncio.Task[None]:
+        """Own the task that looks after one session's process."""
+        return self._tasks.spawn(work, name)
+
+    async def acquire(self, session: Session) -> bool:
+        """Wait until the session may start its agent. False if it should look again first."""
+        await self._open.wait()
+        await self._wait_for_terminal(session)
+        return await self._wait_for_slot(session) and self._open.is_set()
+
+    def hold(self, session: Session) -> None:
+        """Count a process that is running already."""
+        self._holders.add(session)
+
+    def release(self, session: Session) -> None:
+        self._holders.discard(session)
+        self.recheck()
+
+    def recheck(self) -> None:
+        """A session has changed, so there may be a slot now, or an agent to evict."""
+        for woken in self._waiting.values():
+            woken.set()
+
+    def pause(self) -> None:
+        """Start no agent until `resume`. Messages wait."""
+        self._open.clear()
+
+    def resume(self) -> None:
+        self._open.set()
+
+    async def end_all(self, reason: Literal["host", "shutdown"]) -> None:
+        """Whatever goes wrong here, the host's own shutdown still ends the process."""
+        endings = (session.end_process(reason, _EXIT_TIMEOUT) for session in self._holders)
+        await asyncio.gather(*endings, return_exceptions=True)
+
+    async def close(self) -> None:
+        """Stop following the processes, which work on."""
+        await self._tasks.close()
+
+    async def _wait_for_terminal(self, session: Session) -> None:
+        lock = locks.terminal_lock(self._config.current.state_dir, session.id)
+        if locks.is_held(lock):
+            await session.post(
+                "This conversation is open in a terminal. Your message waits until it is closed."
+            )
+            while session.has_messages and locks.is_held(lock):  # noqa: ASYNC110
+                await asyncio.sleep(_TERMINAL_POLL)
+
+    async def _wait_for_slot(self, session: Session) -> bool:
+        self._waiting[session] = woken = asyncio.Event()
         told = False
         try:
-            while runner.state.messages:
-                limit = self._context.config.sessions.max_live
-                short = len(self.taken) + list(self._line).index(runner) + 1 - limit
-                if short <= 0:
-                    self.taken.add(runner)
+            while session.has_messages:
+                limit = self._config.current.sessions.max_live
+                lacking = len(self._holders) + list(self._waiting).index(session) + 1 - limit
+                if lacking <= 0:
+                    self._holders.add(session)
                     return True
-                if short > sum(map(_is_leaving, self.taken)):
+                if lacking > sum(holder.process_stopping for holder in self._holders):
                     if idlest := self._idlest():
-                        await idlest.step(clock.evict)
+                        await idlest.evict()
                         continue
-                    if not told and not any(map(_is_settling, self.taken)):
+                    if not told and not any(map(_is_about_to_idle, self._holders)):
                         told = True
                         notice = f"All {limit} places for agents are busy. Your message is waiting."
-                        await runner.step(Step.tell, notice)
-                await wait_for(stirred, _SECOND_LOOK)
+                        await session.post(notice)
+                await wait_for(woken, _RECHECK_EVERY)
             return False
         finally:
-            del self._line[runner]
-            self._stir()
+            del self._waiting[session]
+            self.recheck()
 
-    def leave(self, runner: Runner) -> None:
-        self.taken.discard(runner)
-        self._stir()
-
-    def _stir(self) -> None:
-        for stirred in self._line.values():
-            stirred.set()
-
-    def _idlest(self) -> Runner | None:
-        idle = [r for r in self.taken if clock.is_dispensable(r.peek()) and not _is_leaving(r)]
-        return min(idle, key=lambda runner: runner.state.quiet_since or 0, default=None)
+    def _idlest(self) -> Session | None:
+        idle = [s for s in self._holders if s.evictable and not s.process_stopping]
+        return min(idle, key=lambda session: session.quiet_since or 0, default=None)
 
 
-def _is_leaving(runner: Runner) -> bool:
-    return bool(runner.state.process and runner.state.process.ending)
-
-
-def _is_settling(runner: Runner) -> bool:
-    return runner.view.state == "working" and not (runner.state.turn or runner.state.messages)
+def _is_about_to_idle(session: Session) -> bool:
+    return session.view.state == "working" and not session.is_busy

@@ -1,176 +1,220 @@
-"""The line between a session and its process, for as long as that process lives."""
+"""A session's agent process: starting it, carrying lines both ways, and seeing it end."""
+
+from __future__ import annotations
 
 import asyncio
 import logging
+import math
 import time
-from collections.abc import Awaitable, Callable
-from functools import partial
-from typing import Any
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Any
 
+from gateway.base.tasks import keep_running, wait_for
 from gateway.contract.agent_events import McpRequest
 from gateway.contract.agent_requests import McpReply
-from gateway.hosts.client import Exit, HostClient, HostError, UnknownLaunch
-from gateway.sessions.lines import LineCutter
-from gateway.sessions.machine import clock, lifecycle
-from gateway.sessions.machine.state import Process
-from gateway.sessions.machine.step import Step
-from gateway.sessions.machine.transition import Transition, reply_to_call
-from gateway.sessions.session import Runner
-from gateway.store.outbox import Letter
+from gateway.contract.backend import LaunchError
+from gateway.hosts.client import Exit, HostClient, HostError, Output, UnknownLaunch
+from gateway.sessions.launch import Launcher
+from gateway.sessions.lines import LineSplitter
+from gateway.sessions.pool import ProcessPool
+
+if TYPE_CHECKING:
+    from gateway.sessions.session import Session
 
 log = logging.getLogger(__name__)
 
-ToolServer = Callable[[Runner, dict[str, Any], str | None], Awaitable[dict[str, Any]]]
+#: Answers a JSON-RPC message to the gateway's tools, given the agent's id for the call.
+ToolHandler = Callable[["Session", dict[str, Any], str | None], Awaitable[dict[str, Any]]]
 
 _LONG_POLL = 600.0
 _FULL_READ = 2**20
-_OVERSLEPT = 5.0
+_OVERSLEPT = 5.0  # A timer this late means that the machine was asleep.
 _SURVIVOR_RETRY = 5.0
 
 
-class _PutBack(Exception):
-    """Ends this tether. The supervisor makes a new one."""
+class AgentProcess:
+    """Each session has one for its whole life, which runs at most one process at a time."""
 
+    def __init__(
+        self,
+        session: Session,
+        host: HostClient,
+        launcher: Launcher,
+        pool: ProcessPool,
+        tools: ToolHandler,
+    ) -> None:
+        self._session, self._host, self._tools = session, host, tools
+        self._launcher, self._pool = launcher, pool
+        self._input: deque[tuple[int, bytes]] = deque()  # Bounded by the session's own queue.
+        self._has_input = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
 
-class Tether:
-    def __init__(self, runner: Runner, host: HostClient, tools: ToolServer) -> None:
-        self._runner, self._host, self._tools = runner, host, tools
-        self._launch = self._process.launch
-        self._cutter = LineCutter(self._process.offset)
-        self._serving: set[str] = set()
-        self._rollbacks = runner.rollbacks
+    def send(self, lines: Iterable[tuple[int, bytes]]) -> None:
+        """Pass on numbered lines that are already stored. The host drops a number it has seen."""
+        self._input += lines
+        if self._input:
+            self._has_input.set()
 
-    @property
-    def _process(self) -> Process:
-        assert self._runner.state.process
-        return self._runner.state.process
+    def ensure_running(self) -> None:
+        """Start the agent if a message needs it, and follow it for as long as it lives."""
+        session = self._session
+        if session.launch_id:
+            self._pool.hold(session)
+        if (session.launch_id or session.has_messages) and (not self._task or self._task.done()):
+            work = keep_running(self._run, self._log_failure)
+            self._task = self._pool.run(work, f"session {session.id}")
+        self._pool.recheck()
 
-    async def hold(self) -> None:
-        """Carry lines both ways and keep the session's time, until the process has ended."""
+    async def _run(self) -> None:
+        session = self._session
+        while True:
+            await session.until(lambda: True)  # Let a step that is under way finish.
+            if session.launch_id:
+                await self._follow(session.launch_id)
+                continue
+            self._input.clear()
+            self._pool.release(session)
+            if not session.has_messages:
+                return
+            if await self._pool.acquire(session):
+                await self._start()
+
+    def _log_failure(self, error: Exception) -> None:
+        log.error("session %s failed, and will be tried again", self._session.id, exc_info=error)
+
+    async def _start(self) -> None:
+        session = self._session
+        try:
+            async with self._launcher.spawn(session.record, session.view, session.grants) as new:
+                await session.process_started(new)
+        except LaunchError as error:
+            await session.process_not_started(str(error))
+        else:
+            log.info("session %s: started %s as pid %d", session.id, new.backend.name, new.pid)
+
+    async def _follow(self, launch: str) -> None:
+        """Carry lines both ways and run the session's timers, until the process has ended."""
+        session, rollbacks = self._session, self._session.rollbacks
+        lines = LineSplitter(session.output_offset)
         try:
             async with asyncio.TaskGroup() as group:
                 helpers = [
-                    group.create_task(work())
-                    for work in (self._write, self._keep_time, self._serve_calls, self._watch)
+                    group.create_task(self._write(launch)),
+                    group.create_task(self._run_timers(launch, lines)),
+                    group.create_task(self._serve_tools()),
+                    group.create_task(self._stop_when_asked(launch, rollbacks)),
                 ]
-                exit = await self._read()
+                exit = await self._read(launch, lines, rollbacks)
                 for helper in helpers:
                     helper.cancel()
         finally:
-            self._runner.live = False
-        await self._outlast(exit.survivors)
-        await self._runner.step(lifecycle.exited, exit)
-        log.info("session %s: its agent ended (%s)", self._runner.id, exit.cause)
+            session.output_interrupted()
+        await self._wait_for_survivors(launch, exit.survivors)
+        await session.process_exited(exit)
+        log.info("session %s: its agent ended (%s)", session.id, exit.cause)
         try:
-            await self._host.forget(self._launch)
-        except HostError as error:  # The next start clears it away.
-            log.warning("launch %s stays with the host: %s", self._launch, error)
+            await self._host.forget(launch)
+        except HostError as error:  # The gateway's next start clears the launch away.
+            log.warning("launch %s stays with the host: %s", launch, error)
 
-    async def _read(self) -> Exit:
-        runner = self._runner
-        while True:
+    async def _write(self, launch: str) -> None:
+        while self._input or await wait_for(self._has_input, None):
+            if not self._input:
+                continue
+            seq, line = self._input[0]
             try:
-                output = await self._host.read(
-                    self._launch,
-                    self._cutter.received,
-                    trim=runner.stored_offset,
-                    wait=_LONG_POLL if runner.live else 0,
-                )
-            except UnknownLaunch:
-                return Exit(code=None, signal=None, stderr="", cause="lost", survivors=())
-            if output.data:
-                await runner.transact(partial(self._take, output.data), replayable=True)
-            if output.exit:
-                return output.exit
-            if not runner.live and len(output.data) < _FULL_READ:
-                runner.live = True
-                await runner.step(clock.woke)
-
-    def _take(self, data: bytes, transition: Transition) -> None:
-        self._check_place()
-        lines = self._cutter.feed(data)
-        transition.read(lines, self._cutter.offset)
-
-    def _check_place(self) -> None:
-        if self._runner.rollbacks != self._rollbacks:
-            raise _PutBack("a step failed, so the output is read again from the stored place")
-
-    async def _write(self) -> None:
-        owed = self._runner.owed
-        while await self._runner.until(lambda: owed):
-            try:
-                await self._host.write(self._launch, *owed[0])
-                owed.popleft()
+                await self._host.write(launch, seq, line)
             except UnknownLaunch:
                 return
             except HostError as error:
                 if error.code != "input_full":
                     raise
                 await asyncio.sleep(0.5)
+            else:
+                self._input.popleft()
+                self._session.input_written(seq)
 
-    async def _watch(self) -> None:
-        """End the process when the session says so, and notice a rollback without any output."""
-        runner = self._runner
-        await runner.until(lambda: self._process.ending or runner.rollbacks != self._rollbacks)
-        self._check_place()
-        await self._host.stop(self._launch)
+    async def _read(self, launch: str, lines: LineSplitter, rollbacks: int) -> Exit:
+        session = self._session
 
-    async def _keep_time(self) -> None:
-        runner = self._runner
+        async def take(output: Output) -> Exit | None:
+            if output.data:
+                await session.read_output(lines.feed(output.data), lines.offset, rollbacks)
+            return output.exit
 
-        def deadline() -> float:
-            return (runner.live and clock.next_deadline(runner.peek())) or float("inf")
+        try:
+            while not session.caught_up:
+                output = await self._host.read(launch, lines.received, trim=session.stored_offset)
+                if exit := await take(output):
+                    return exit
+                if len(output.data) < _FULL_READ:
+                    await session.output_caught_up()
+            while True:
+                trim = session.stored_offset
+                outputs = self._host.follow(launch, lines.received, trim=trim, wait=_LONG_POLL)
+                async with aclosing(outputs):
+                    async for output in outputs:
+                        if exit := await take(output):
+                            return exit
+        except UnknownLaunch:
+            return Exit(code=None, signal=None, stderr="", cause="lost", survivors=())
 
+    async def _stop_when_asked(self, launch: str, rollbacks: int) -> None:
+        """This also notices a rollback that no further output would reveal."""
+        session = self._session
+        await session.until(lambda: session.process_stopping or session.rollbacks != rollbacks)
+        session.check_rollbacks(rollbacks)
+        await self._host.stop(launch)
+
+    async def _run_timers(self, launch: str, lines: LineSplitter) -> None:
+        session = self._session
         while True:
-            due = deadline()
-            wait = None if due == float("inf") else max(due - time.time(), 0)
-            if await runner.until(lambda: deadline() < due, wait):  # noqa: B023
+            due = session.next_deadline
+            wait = None if due == math.inf else max(due - time.time(), 0)
+            if await session.until(lambda: session.next_deadline < due, wait):  # noqa: B023
                 continue
             if wait and time.time() - due > _OVERSLEPT:
-                await runner.step(clock.woke)
-            if deadline() <= time.time():
-                await self._catch_up()
-                await runner.step(clock.tick)
+                await session.output_caught_up()
+            if session.next_deadline <= time.time():
+                await self._wait_for_output(launch, lines)
+                await session.tick()
 
-    async def _catch_up(self) -> None:
-        """Output that is waiting may be the very sign of life that a deadline is about."""
+    async def _wait_for_output(self, launch: str, lines: LineSplitter) -> None:
+        """Output that is still with the host may be the very sign of life that a timer wants."""
         try:
-            waiting = await self._host.read(self._launch, self._cutter.received)
-        except HostError:  # The reader got further meanwhile, or is about to learn of the trouble.
+            waiting = await self._host.read(launch, lines.received)
+        except HostError:  # `_read` got further meanwhile, or is about to meet the same error.
             return
-        await self._runner.until(lambda: self._cutter.received >= waiting.end)
+        await self._session.until(lambda: lines.received >= waiting.end)
 
-    async def _serve_calls(self) -> None:
-        runner = self._runner
+    async def _serve_tools(self) -> None:
+        session, serving = self._session, set[str]()
+
+        async def serve(request: McpRequest) -> None:
+            reply = await self._tools(session, request.message, request.call_id)
+            await session.reply_to_tool(McpReply(request.id, reply))
+            serving.discard(request.id)
+
         async with asyncio.TaskGroup() as group:
-            while await runner.until(lambda: runner.state.calls.keys() - self._serving):
-                for key, request in runner.state.calls.items():
-                    if key not in self._serving:
-                        self._serving.add(key)
-                        group.create_task(self._serve(request))
+            while await session.until(lambda: session.tool_requests.keys() - serving):
+                for key in [key for key in session.tool_requests if key not in serving]:
+                    serving.add(key)
+                    group.create_task(serve(session.tool_requests[key]))
 
-    async def _serve(self, request: McpRequest) -> None:
-        reply = await self._tools(self._runner, request.message, request.call_id)
-        await self._runner.step(reply_to_call, McpReply(request.id, reply))
-        self._serving.discard(request.id)
-
-    async def _outlast(self, survivors: tuple[int, ...]) -> None:
-        """Two trees must never work on one conversation."""
-
-        def report(step: Step) -> None:
-            step.effects.append(
-                Letter(
-                    f"⚠️ Some of the agent's processes cannot be ended (pids {survivors}). This "
-                    "session waits until they are gone, or until the operator runs "
-                    f"`gateway sessions release {step.session.id}`.",
-                    key=f"survivors:{self._launch}",
-                )
-            )
-
+    async def _wait_for_survivors(self, launch: str, survivors: tuple[int, ...]) -> None:
+        """Two trees of processes must never work on one conversation."""
+        session = self._session
         if survivors:
-            await self._runner.step(report)
+            await session.post(
+                f"⚠️ Some of the agent's processes cannot be ended (pids {survivors}). This "
+                "session waits until they are gone, or until the operator runs "
+                f"`gateway sessions release {session.id}`.",
+                key=f"survivors:{launch}",
+            )
         while survivors:
-            if await self._runner.until(lambda: self._process.abandoned, _SURVIVOR_RETRY):
+            if await session.until(lambda: session.process_abandoned, _SURVIVOR_RETRY):
                 return
-            exit = await self._host.stop(self._launch)
+            exit = await self._host.stop(launch)
             survivors = exit.survivors if exit else ()

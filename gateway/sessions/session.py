@@ -1,281 +1,513 @@
-"""One session in memory. Every change to it is a step, and a step is one transaction."""
+"""One conversation with an agent. Whatever changes it is a method here, and one stored step."""
 
-import asyncio
-import base64
-import logging
 import math
 import time
-from collections import deque
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, Literal, ParamSpec, TypeVar
 
-from gateway.app.context import Context
-from gateway.base import serial
-from gateway.base.bus import Stepped
-from gateway.contract.agent_requests import Image
-from gateway.contract.backend import Codec
+from gateway.base.events import EventBus
+from gateway.base.redaction import Redactor
+from gateway.base.tasks import call_unblocking
+from gateway.config.model import Config
+from gateway.contract.agent_events import Asked, McpRequest
+from gateway.contract.agent_requests import McpReply
+from gateway.contract.backend import Capability, Conversation, LaunchError
 from gateway.contract.extension import GraceExpired, SessionChanged, UserError
-from gateway.contract.views import SessionView, TaskView
-from gateway.sessions import launch as launching
-from gateway.sessions.commit import Commit, Committer
-from gateway.sessions.launch import Launcher
-from gateway.sessions.machine import background, lifecycle
-from gateway.sessions.machine.state import SessionState
-from gateway.sessions.machine.step import Expired, Step
-from gateway.sessions.machine.transition import Transition, phase, typing
-from gateway.store import sessions
-from gateway.store.database import Connection
-from gateway.store.sessions import Session
-
-log = logging.getLogger(__name__)
+from gateway.contract.messages import Sender
+from gateway.contract.settings import Permissions, is_looser
+from gateway.contract.views import (
+    Address,
+    HistoryEntry,
+    SessionDetails,
+    SessionSummary,
+    SessionView,
+    TotalUsage,
+)
+from gateway.host.results import Exit
+from gateway.hosts.workspace import Workspace
+from gateway.outbox.outbox import Outbox
+from gateway.outbox.progress import ProgressMessages
+from gateway.sessions import views
+from gateway.sessions.durable_state import CommitWriter, DurableState, RolledBack
+from gateway.sessions.events import Stepped
+from gateway.sessions.launch import Launcher, Spawned
+from gateway.sessions.machine import asks, background, lifecycle, prompts, timers, turns
+from gateway.sessions.machine.state import Process, SessionState
+from gateway.sessions.machine.step import Step, TaskExpired
+from gateway.sessions.machine.transition import Transition, reply_to_tool
+from gateway.sessions.message import Message
+from gateway.sessions.process import AgentProcess
+from gateway.store import history, journal, permission_limits, sessions
+from gateway.store.database import Connection, Database
+from gateway.store.sessions import ListedSession, SessionRecord, StoredSession
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_UNSTORED_OUTPUT = 2**20
+_MOST_PINNED = 50
+_EXIT_TIMEOUT = 20.0
 
 
-class Runner:
-    state: SessionState
-    stored_offset: int
-    _codec: Codec | None
+class Session:
+    """`gateway.contract.sessions.Session` documents the members that plugins get."""
 
     def __init__(
         self,
-        context: Context,
+        stored: StoredSession,
+        *,
+        db: Database,
+        outbox: Outbox,
+        progress: ProgressMessages,
         launcher: Launcher,
-        committer: Committer,
-        session: Session,
-        stored: str | None,
-        owed: list[tuple[int, bytes]],
-        current: bool,
+        make_process: Callable[["Session"], AgentProcess],
+        bus: EventBus,
+        redact: Redactor,
     ) -> None:
-        self._context, self._launcher, self._committer = context, launcher, committer
-        self.id, self.session, self.current = session.id, session, current
-        self.policy = launcher.policy(session)
-        #: Whether the process's output has been read up to the present.
-        self.live = False
-        self.deleted = False
-        #: How often a failed step has put the session back to what is stored.
-        self.rollbacks = 0
-        self.warned_of_crowd = False
-        self._calls_over_http = 0
-        self._images: dict[str, Image] = {}
-        #: Lines that are stored, and that the host may not have yet.
-        self.owed = deque(owed)
-        self._stored = stored or "{}"
-        self._changed = asyncio.Condition()
-        self._restore()
-        self.view = self._look()
+        self.id = stored.record.id
+        self._db, self._outbox, self._progress = db, outbox, progress
+        self._launcher, self._bus, self._redact = launcher, bus, redact
+        self._current, self._caught_up, self._http_calls = stored.current, False, 0
+        writer = CommitWriter(outbox, bus, redact)
+        self._durable = DurableState(stored, db, writer, launcher, self._after_step)
+        self._view = self._make_view()
+        self._process = make_process(self)
+        self._process.send(stored.unsent)
 
     def __repr__(self) -> str:
-        return self.id
+        return f"<Session {self.id}>"
 
-    def peek(self) -> Step:
-        """The present, for questions to the machine. Nothing done to it is stored."""
+    # The way of a message
+
+    async def submit(
+        self, message: Message, author: str, title: str = "", *, notice: str = ""
+    ) -> None:
+        """Take a message from the inbox. `notice` is posted with it, if it is accepted."""
+
+        def submit(step: Step) -> None:
+            prompts.submit(step, message, author, self._redact(title))
+            if notice:
+                step.post(notice, silent=True)
+
+        await self._step(submit)
+
+    async def read_output(self, lines: Sequence[bytes], offset: int, rollbacks: int) -> None:
+        """Take the agent's output up to `offset`, unless there has been a rollback meanwhile."""
+
+        def read(transition: Transition) -> None:
+            self.check_rollbacks(rollbacks)
+            transition.read(lines, offset)
+
+        await self._durable.apply(self._now, read, replayable=True)
+
+    async def _step(
+        self, change: Callable[Concatenate[Step, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        """Apply one of the machine's inputs, store the result, and then call `_after_step`."""
+        return await self._durable.apply(self._now, lambda t: change(t.step, *args, **kwargs))
+
+    def _after_step(self, step: Step, lines: list[tuple[int, bytes]]) -> None:
+        before, self._view = self._view, self._make_view()
+        self._process.send(lines)
+        self._process.ensure_running()
+        self._progress.update(self.id, views.work(self._now()))
+        self._bus.publish(Stepped(self.id, step.streamed))
+        if self._view != before:
+            self._bus.publish(SessionChanged(self._view))
+        for effect in step.effects:
+            if isinstance(effect, TaskExpired):
+                self._bus.publish(GraceExpired(self._view, effect.task))
+
+    def _now(self) -> Step:
+        """The present, for a step or for a question to the machine."""
         return Step(
-            session=self.session,
-            state=self.state,
-            policy=self.policy,
+            record=self.record,
+            state=self._state,
+            policy=self._durable.policy,
             now=time.time(),
-            current=self.current,
-            live=self.live,
-            serving=self._calls_over_http > 0,
+            current=self._current,
+            caught_up=self._caught_up,
+            serving_http_call=self._http_calls > 0,
         )
 
+    def _make_view(self) -> SessionView:
+        return views.view(self._now(), self._launcher.folder(self.record), self._redact)
+
+    # What anybody may see
+
+    @property
+    def _state(self) -> SessionState:
+        return self._durable.state
+
+    @property
+    def record(self) -> SessionRecord:
+        return self._durable.record
+
+    @property
+    def view(self) -> SessionView:
+        return self._view
+
+    @property
+    def summary(self) -> SessionSummary:
+        used_at = self._state.used_at or self.record.created_at
+        listed = ListedSession(self.record, self._current, self._state.unread, used_at)
+        return views.summary(listed, self._view.state)
+
+    @property
+    def details(self) -> SessionDetails:
+        return views.details(self._now())
+
+    @property
+    def workspace(self) -> Workspace:
+        return self._launcher.workspace(self.record)
+
+    @property
+    def open_asks(self) -> list[views.AskView]:
+        return views.asks(self._now())
+
+    @property
+    def turn_text(self) -> views.TurnText | None:
+        turn = self._state.turn
+        return views.TurnText(turn.draft, turn.last_text) if turn else None
+
+    @property
+    def current(self) -> bool:
+        """Whether the session's chat is on it."""
+        return self._current
+
+    @property
+    def private(self) -> bool:
+        return self._state.private
+
+    @property
+    def has_messages(self) -> bool:
+        return bool(self._state.messages)
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether there is a turn, or a message that is not settled."""
+        return bool(self._state.turn or self._state.messages)
+
+    def can(self, capability: Capability) -> bool:
+        return capability in self._durable.policy.capabilities
+
+    def needs_restart_under(self, config: Config) -> bool:
+        policy = self._launcher.policy(self.record, config)
+        return lifecycle.outdated(replace(self._now(), policy=policy))
+
+    async def until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
+        """Whether `condition` came true in time. It is looked at after each step."""
+        return await self._durable.until(condition, seconds)
+
+    async def history(self, limit: int, before: int | None = None) -> Sequence[HistoryEntry]:
+        return await self._db.read(history.latest, self.id, limit, before)
+
+    async def usage(self) -> TotalUsage:
+        return await self._db.read(history.usage_of, self.id)
+
+    async def conversations(self) -> Sequence[tuple[Conversation, str | None]]:
+        try:
+            backend, launch = self._launcher.launch(self.record)
+            found = await call_unblocking(backend.conversations, launch)
+        except (LaunchError, OSError) as error:
+            raise UserError(str(error)) from None
+
+        def holders(db: Connection) -> list[str | None]:
+            home = backend.home(launch)
+            held = (sessions.holding(db, backend.name, home, c.resume_id) for c in found)
+            return [record.id if record else None for record in held]
+
+        return list(zip(found, await self._db.read(holders), strict=True))
+
+    # What people do
+
+    async def stop(self, work_id: str | None = None) -> bool:
+        def stop(step: Step) -> bool:
+            if work_id is not None and views.work_id(step.state) != work_id:
+                raise UserError("That turn is already over.")
+            return prompts.stop(step)
+
+        return await self._step(stop)
+
+    async def stop_task(self, task_id: str) -> str:
+        return await self._step(background.stop, task_id)
+
+    async def withdraw(self, sender_id: str | None = None) -> int:
+        def theirs(message: Message) -> bool:
+            return sender_id is None or bool(message.sender and message.sender.id == sender_id)
+
+        return await self._step(prompts.withdraw, theirs)
+
+    async def revise(self, edit: Message, text: str) -> bool:
+        """Apply an edit to a message that the agent has not seen yet. Whether there was one."""
+        return await self._step(prompts.revise, edit, text)
+
+    async def answer(self, token: str, choice: str, by: Sender, *, admin: bool) -> str:
+        return await self._step(asks.pressed, token, choice, by, admin)
+
+    async def answer_in_words(self, keys: list[str], text: str, by: Sender, *, admin: bool) -> bool:
+        """Take a message as the answer to an open question or plan. Whether there was one."""
+        return bool(self._state.asks) and await self._step(asks.typed, keys, text, by, admin)
+
+    async def answer_as_operator(
+        self, token: str, choice: str | None, text: str | None, by: Sender
+    ) -> str:
+        return await self._step(asks.answer_as_operator, token, choice, text, by)
+
+    async def compact(self, instructions: str, by: Sender, *, key: str) -> None:
+        if not self.can(Capability.COMPACT):
+            raise UserError("This agent cannot compact its context.")
+        text = f"/compact {instructions}".strip()
+        await self.submit(
+            Message(key=key, text=text, sender=by, command=True, queued=True), by.name
+        )
+
+    async def close(self, purpose: str = "close it") -> None:
+        await self._step(lifecycle.close, purpose)
+        await self._require_exit()
+
+    async def set_model(self, model: str | None) -> None:
+        await self._step(Step.update, model=model)
+
+    async def set_permissions(self, permissions: Permissions, *, admin: bool) -> None:
+        at, default = self.record.address, self._durable.policy.permissions
+        if not admin:
+            limit = await self._db.read(permission_limits.of, at) or default
+            if all(is_looser(permissions, than) for than in (limit, self._view.permissions)):
+                raise UserError("Only an admin may loosen permissions.")
+        elif not self.private:
+            stricter = permissions if is_looser(default, permissions) else None
+            await self._db.write(permission_limits.put, at, stricter)
+        await self._step(Step.update, permissions=None if permissions == default else permissions)
+
+    async def rename(self, title: str) -> None:
+        title = " ".join(title.split())
+        if not 0 < len(title) <= 100:
+            raise UserError("A title is 1 to 100 characters.")
+        await self._step(Step.update, title=title, title_by_user=True)
+
+    async def pin(self, pinned: bool) -> None:
+        if not pinned:
+            return await self._step(Step.update, pinned_at=None)
+        if not self.record.pinned_at and await self._db.read(sessions.pinned) >= _MOST_PINNED:
+            raise UserError(f"{_MOST_PINNED} sessions are pinned already. Unpin one first.")
+        return await self._step(lambda step: step.update(pinned_at=step.now, archived_at=None))
+
+    # What the gateway does
+
+    async def post(self, text: str, *, silent: bool = False, key: str | None = None) -> None:
+        """Tell the session's chat something, in Markdown."""
+        await self._step(Step.post, text, silent=silent, key=key)
+
+    async def set_private(self, private: bool) -> None:
+        if private != self.private:
+            await self._step(prompts.set_private, private)
+
+    async def revoke(self, barred: Callable[[Sender], bool]) -> None:
+        """Drop and end the work of people who are no longer allowed."""
+        await self._step(lifecycle.revoke, barred)
+
+    async def refresh(self) -> None:
+        """Take note of a changed config."""
+        if not self._durable.deleted:
+            self._durable.refresh_policy()
+            await self._step(lambda _: None)
+
+    # For `SessionManager`
+
+    async def recover(self) -> None:
+        """Carry on from where the previous gateway was."""
+        if self._state.asks:
+            await self._step(asks.withdraw_orphans)
+        self._after_step(self._now(), [])
+
+    async def set_current(self, current: bool) -> None:
+        if current != self._current:
+            self._current = current
+            await self.refresh()
+
+    async def limit_permissions(self, limit: Permissions) -> None:
+        if is_looser(self._view.permissions, limit):
+            await self._step(Step.update, permissions=limit)
+
+    async def enter_chat(self, to: Address) -> None:
+        await self._durable.apply(
+            self._now,
+            lambda transition: lifecycle.move(transition.step, to),
+            also=lambda db: sessions.make_current(db, self.id, to),
+        )
+
+    async def set_chat(self, chat: str) -> None:
+        """The platform has given the session's chat a new id."""
+        await self._step(Step.update, chat=chat)
+
+    async def reset(self) -> None:
+        await self._step(prompts.reset)
+
+    async def archive(self, cause: str) -> None:
+        await self._durable.apply(
+            self._now,
+            lambda transition: lifecycle.archive(transition.step, cause),
+            also=lambda db: sessions.leave_chat(db, self.id),
+        )
+
+    async def discard_work(self) -> None:
+        """Drop every message, and wait for the process to end."""
+        await self._step(lifecycle.discard)
+        await self._require_exit()
+
+    async def erase(self) -> None:
+        def erase(db: Connection) -> None:
+            sessions.delete(db, self.id)
+            journal.finish(db, "delete", self.id)
+
+        await self._durable.apply(self._now, lambda _: None, also=erase)
+        self._durable.mark_deleted()
+
+    async def _require_exit(self) -> None:
+        if not await self.until(lambda: not self.launch_id, _EXIT_TIMEOUT):
+            raise UserError("The session's agent has not ended yet. Try again in a moment.")
+
+    # For the gateway's tools
+
+    @property
+    def grants(self) -> tuple[str, ...]:
+        """The rules that people have added with "Allow for session"."""
+        return tuple(self._state.grants)
+
+    @property
+    def tools_token(self) -> str | None:
+        return self._state.process.tools_token if self._state.process else None
+
+    def has_asked(self, ask_id: str) -> bool:
+        return ask_id in self._state.asks or ask_id in self._state.tool_decisions
+
+    async def ask(self, asked: Asked) -> bool:
+        """Have a person approve a call of one of the gateway's tools, unless one already has."""
+        await self._step(asks.opened, replace(asked, background=not self._state.turn), True)
+        await self.until(lambda: asked.id not in self._state.asks)
+        return self._state.tool_decisions.get(asked.id, False)
+
+    async def reply(self, call_id: str, text: str, files: Sequence[Path]) -> None:
+        """The agent speaks through a tool."""
+        copies = await self._outbox.copy_files(self.record.address, self.workspace, files)
+        await self._step(turns.replied, call_id, text, copies)
+
     @asynccontextmanager
-    async def serving_a_call(self) -> AsyncIterator[None]:
-        """The agent is waiting for us, which is not its silence."""
-        self._calls_over_http += 1
+    async def serving_http_call(self) -> AsyncIterator[None]:
+        """The agent waits for one of the gateway's tools, which does not count as silence."""
+        self._http_calls += 1
         try:
             yield
         finally:
-            self.state.heard_at = time.time()
-            self._calls_over_http -= 1
+            self._state.last_output_at = time.time()
+            self._http_calls -= 1
             await self.refresh()
 
-    async def step(
-        self, change: Callable[Concatenate[Step, P], T], *args: P.args, **kwargs: P.kwargs
-    ) -> T:
-        """Apply one of the machine's inputs. If it raises `UserError`, it has changed nothing."""
-        return await self.transact(lambda transition: change(transition.step, *args, **kwargs))
+    # For `AgentProcess` and `ProcessPool`
 
-    async def refresh(self) -> None:
-        """Take note of a changed config, or of a change of `current`."""
-        self.policy = self._launcher.policy(self.session)
-        await self.transact(lambda _: None)
+    @property
+    def launch_id(self) -> str | None:
+        """The host's name for the agent's process, if there is one."""
+        return self._state.process.launch if self._state.process else None
 
-    async def until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
-        """Whether `condition` came true in time. It never sees a step that is half done."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds), self._changed:
-                await self._changed.wait_for(condition)
-                return True
-        return False
+    @property
+    def process_stopping(self) -> bool:
+        return bool(self._state.process and self._state.process.stop_reason)
 
-    async def transact(
-        self,
-        change: Callable[[Transition], T],
-        *,
-        also: Callable[[Connection], object] | None = None,
-        replayable: bool = False,
-    ) -> T:
-        """A `replayable` change comes from the spool, and is stored only if it has effects."""
-        async with self._changed:
-            if self.deleted:
-                raise UserError("That session has been deleted.")
-            transition = Transition(self.peek(), self._codec)
-            try:
-                result = change(transition)
-                await self._complete(transition)
-            except UserError:
-                raise
-            except BaseException:
-                self._roll_back()
-                raise
-            self._codec = transition.codec if self.state.process else None
-            eventful = transition.eventful or transition.step.session is not self.session
-            if not replayable or eventful or self._unstored() > _UNSTORED_OUTPUT:
-                await self._store(transition, also)
-            else:
-                self._announce(transition.step)
-            return result
+    @property
+    def process_abandoned(self) -> bool:
+        return bool(self._state.process and self._state.process.abandoned)
 
-    async def _complete(self, transition: Transition) -> None:
-        step = transition.step
-        binding = (
-            step.session.backend or "",
-            step.session.home or "",
-            step.session.resume_id or "",
+    @property
+    def output_offset(self) -> int:
+        return self._state.process.offset if self._state.process else 0
+
+    @property
+    def stored_offset(self) -> int:
+        """The host need not keep output before this."""
+        return self._durable.stored_offset
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether the output has been read up to the present. Until then, no timer runs."""
+        return self._caught_up
+
+    @property
+    def rollbacks(self) -> int:
+        """How often a failed step has put the session back to what is stored."""
+        return self._durable.rollbacks
+
+    @property
+    def next_deadline(self) -> float:
+        return (self._caught_up and timers.next_deadline(self._now())) or math.inf
+
+    @property
+    def tool_requests(self) -> Mapping[str, McpRequest]:
+        return self._state.tool_requests
+
+    @property
+    def evictable(self) -> bool:
+        return timers.is_evictable(self._now())
+
+    @property
+    def quiet_since(self) -> float | None:
+        return self._state.quiet_since
+
+    def check_rollbacks(self, expected: int) -> None:
+        if self.rollbacks != expected:
+            raise RolledBack("a step failed, so the output is read again from the stored offset")
+
+    async def process_started(self, spawned: Spawned) -> None:
+        launch = spawned.launch
+        process = Process(
+            launch=spawned.launch_id,
+            pid=spawned.pid,
+            backend=spawned.backend.name,
+            home=spawned.backend.home(launch),
+            fingerprint=spawned.fingerprint,
+            model=launch.agent.model,
+            permissions=launch.agent.permissions,
+            started_at=time.time(),
+            resumed=launch.resume_id is not None,
+            tools_token=launch.tools_token,
         )
-        if step.session.resume_id not in (None, self.session.resume_id) and (
-            holder := await self._context.db.read(sessions.holding, *binding)
-        ):
-            lifecycle.binding_taken(step, holder.id)
-        # Kept from step to step: a message can be held through thousands of streamed words.
-        wanted = [i for m in step.state.held for i in m.images] if step.state.process else []
-        if self._images.keys() != {path for path, _ in wanted}:
-            self._images = await asyncio.to_thread(_load_images, wanted) if wanted else {}
-        step.images = self._images
-        transition.finish()
+        await self._durable.apply(self._now, lambda t: t.begin(process, spawned.codec))
+        self._caught_up = True
 
-    async def _store(
-        self, transition: Transition, also: Callable[[Connection], object] | None
-    ) -> None:
-        step, process = transition.step, self.state.process
-        try:
-            if process and self._codec:
-                process.codec = self._codec.snapshot()
-            state = serial.dump(self.state)
-        except BaseException:
-            self._roll_back()
-            raise
-        renamed = step.session != self.session
-        if state == self._stored and not (renamed or step.effects or also):
-            return self._announce(step)
-        unsent = self.owed or transition.writes
-        commit = Commit(
-            step=step,
-            state=state,
-            renamed=renamed,
-            writes=transition.writes if process else [],
-            written=unsent[0][0] - 1 if process and unsent else math.inf,
-            also=also,
-        )
-        storing = asyncio.ensure_future(self._context.db.write(self._committer, commit))
-        try:
-            await asyncio.shield(storing)
-        finally:  # Even if our caller is cancelled, memory must end up agreeing with the disk.
-            if not storing.done():
-                await asyncio.wait([storing])
-            if storing.cancelled() or storing.exception():
-                self._roll_back()
-            else:
-                self._accept(commit)
+    async def process_not_started(self, why: str) -> None:
+        await self._step(lifecycle.not_started, why)
 
-    def _accept(self, commit: Commit) -> None:
-        process = self.state.process
-        self._stored, self.stored_offset = commit.state, process.offset if process else 0
-        if commit.renamed:
-            self.session = commit.step.session
-            self.policy = self._launcher.policy(self.session)
-        if not process:
-            self.owed.clear()
-        self.owed += commit.writes
-        self._announce(commit.step)
+    async def process_exited(self, exit: Exit) -> None:
+        await self._step(lifecycle.exited, exit)
 
-    def _roll_back(self) -> None:
-        self._restore()
-        self.rollbacks += 1
-        self._changed.notify_all()
+    def input_written(self, seq: int) -> None:
+        self._durable.mark_written(seq)
 
-    def _restore(self) -> None:
-        try:
-            self.state = serial.load(SessionState, self._stored)
-        except ValueError:
-            log.exception("session %s: its state is unreadable, and starts afresh", self.id)
-            self.state, self._stored = SessionState(), "{}"
-        process = self.state.process
-        self.stored_offset = process.offset if process else 0
-        self._codec = None
-        if process:
-            try:
-                backend = self._context.plugins.backend(process.backend)
-                self._codec = backend.restore(process.codec) if backend else None
-            except Exception:
-                log.exception("session %s: its codec cannot be restored", self.id)
-            if not self._codec:
-                process.ending = process.ending or "settings"
+    async def output_caught_up(self) -> None:
+        """Reading has reached the present, after a restart or after the machine has slept."""
+        self._caught_up = True
+        await self._step(timers.restart_clocks)
 
-    def _unstored(self) -> int:
-        return self.state.process.offset - self.stored_offset if self.state.process else 0
+    def output_interrupted(self) -> None:
+        self._caught_up = False
 
-    def _announce(self, step: Step) -> None:
-        bus, before = self._context.bus, self.view
-        self.view = self._look()
-        self._changed.notify_all()
-        bus.publish(Stepped(self.id, step.streamed))
-        if self.view != before:
-            bus.publish(SessionChanged(self.view))
-        for effect in step.effects:
-            if isinstance(effect, Expired):
-                bus.publish(GraceExpired(self.view, effect.task))
+    async def tick(self) -> None:
+        await self._step(timers.tick)
 
-    def _look(self) -> SessionView:
-        step, state = self.peek(), self.state
-        tasks = tuple(
-            TaskView(
-                id=key,
-                kind=task.kind,
-                description=self._context.redact(task.description),
-                note=self._context.redact(task.note),
-                started_at=task.started_at,
-                grace_ends_at=background.grace_ends(task, self.policy.timers),
-                expired=task.expired,
-            )
-            for key, task in state.tasks.items()
-        )
-        return SessionView(
-            id=self.id,
-            address=self.session.address,
-            agent=self.session.agent,
-            workspace=launching.workspace(self._context.config, self.session),
-            permissions=step.permissions,
-            state=phase(state),
-            typing=typing(state),
-            pid=state.process.pid if state.process else None,
-            background=tasks,
-            restart_pending=lifecycle.outdated(step),
-            requester=state.requester,
-            last_message=state.last_source,
-        )
+    async def reply_to_tool(self, reply: McpReply) -> None:
+        await self._step(reply_to_tool, reply)
 
+    async def evict(self) -> None:
+        """End the process to make room for another, if that costs nothing."""
+        await self._step(timers.evict)
 
-def _load_images(wanted: list[tuple[str, str]]) -> dict[str, Image]:
-    images = {}
-    for path, media_type in wanted:
-        with suppress(OSError):  # The prompt names the file, so the agent will say that it is gone.
-            images[path] = Image(media_type, base64.b64encode(Path(path).read_bytes()).decode())
-    return images
+    async def end_process(self, reason: Literal["host", "shutdown"], timeout: float) -> None:
+        await self._step(lifecycle.end, reason)
+        await self.until(lambda: not self.launch_id, timeout)
+
+    async def abandon_process(self) -> None:
+        """Stop waiting for processes that cannot be ended."""
+        await self._step(lifecycle.abandon)

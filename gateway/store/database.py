@@ -16,7 +16,7 @@ from gateway.store import schema
 log = logging.getLogger(__name__)
 
 FILE_NAME = "gateway.db"
-_LOCK_PATIENCE = 2.0
+_LOCK_TIMEOUT = 2.0
 _FLUSH_DELAY = 0.2
 
 P = ParamSpec("P")
@@ -45,7 +45,7 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         #: Why the latest write failed, until one succeeds.
-        self.trouble: str | None = None
+        self.problem: str | None = None
         self._loop = asyncio.get_running_loop()
         self._thread = ThreadPoolExecutor(1, "store")
         self._flusher = ThreadPoolExecutor(1, "flush")
@@ -79,11 +79,11 @@ class Database:
         try:
             result = await self._run(lambda: self._transact(lambda db: change(db, *args, **kwargs)))
         except StoreError as error:
-            self.trouble = str(error)
+            self.problem = str(error)
             raise
-        self.trouble = None
+        self.problem = None
         if not self._flush_timer:
-            self._flush_timer = self._loop.call_later(_FLUSH_DELAY, self._flush_unasked)
+            self._flush_timer = self._loop.call_later(_FLUSH_DELAY, self._flush_in_background)
         return result
 
     async def flush(self) -> None:
@@ -103,7 +103,7 @@ class Database:
         for file in self.path.parent.glob(f"{self.path.name}*"):
             file.chmod(0o600)
         self._db = db = sqlite3.connect(
-            self.path, timeout=_LOCK_PATIENCE, isolation_level=None, factory=Connection
+            self.path, timeout=_LOCK_TIMEOUT, isolation_level=None, factory=Connection
         )
         db.row_factory = sqlite3.Row
         self._transact(lambda db: schema.migrate(db, schema.CORE, schema.core_migrations()))
@@ -127,17 +127,17 @@ class Database:
             self._loop.call_soon_threadsafe(callback)
         return result
 
-    def _flush_unasked(self) -> None:
+    def _flush_in_background(self) -> None:
         self._flush_timer = None
         self._flusher.submit(self._sync)
 
     def _sync(self) -> None:
-        # SQLite holds no lock on the log, so closing this descriptor releases nothing of its.
+        # SQLite holds no lock on the log, so closing this descriptor releases none of its locks.
         with contextlib.suppress(FileNotFoundError), Path(f"{self.path}-wal").open("rb") as wal:
             os.fsync(wal.fileno())
 
 
-async def insist(work: Callable[[], Awaitable[T]]) -> T:
+async def retry_until_stored(work: Callable[[], Awaitable[T]]) -> T:
     """Repeat `work` until the store takes it."""
     pauses = backoff(0.5, 30)
     while True:

@@ -2,10 +2,19 @@
 
 import re
 from sqlite3 import Connection
-from typing import Any
+from typing import TypedDict, cast
 
 from gateway.contract.agent_events import Usage
-from gateway.contract.views import Address
+from gateway.contract.views import Address, HistoryEntry, SearchHit, TotalUsage
+
+
+class HourlyUsage(TypedDict):
+    hour: int
+    agent: str
+    turns: int
+    input_tokens: int
+    output_tokens: int
+    cost_usd: float
 
 
 def add(
@@ -26,17 +35,17 @@ def add(
 
 def latest(
     db: Connection, session: str, limit: int, before: int | None = None
-) -> list[dict[str, Any]]:
+) -> list[HistoryEntry]:
     """The last entries, oldest first."""
     rows = db.execute(
         "SELECT id, role, author, text, at FROM history WHERE session = ? AND id < ?"
         " ORDER BY id DESC LIMIT ?",
         (session, before or 2**62, limit),
     )
-    return [dict(row) for row in rows][::-1]
+    return [HistoryEntry(**row) for row in rows][::-1]
 
 
-def search(db: Connection, words: str, at: Address | None, limit: int) -> list[dict[str, Any]]:
+def search(db: Connection, words: str, at: Address | None, limit: int) -> list[SearchHit]:
     """The newest entries that hold every word, in one chat or in all."""
     terms = " ".join(f'"{word}"*' for word in re.findall(r"\w+", words)[:20])
     if not terms:
@@ -51,7 +60,7 @@ def search(db: Connection, words: str, at: Address | None, limit: int) -> list[d
         """,
         (terms, at and at.channel, at and at.chat, limit),
     )
-    return [dict(row) for row in rows]
+    return [SearchHit(**row) for row in rows]
 
 
 def add_usage(db: Connection, session: str, agent: str, usage: Usage, at: float) -> None:
@@ -76,14 +85,16 @@ _TOTALS = (
 )
 
 
-def usage_of(db: Connection, session: str) -> dict[str, Any]:
-    return dict(db.execute(f"SELECT {_TOTALS} FROM usage WHERE session = ?", (session,)).fetchone())
+def usage_of(db: Connection, session: str) -> TotalUsage:
+    query = f"SELECT {_TOTALS} FROM usage WHERE session = ?"
+    return TotalUsage(**db.execute(query, (session,)).fetchone())
 
 
-def usage_by_hour(db: Connection, since: float) -> list[dict[str, Any]]:
+def usage_by_hour(db: Connection, since: float) -> list[HourlyUsage]:
     query = f"SELECT hour, agent, {_TOTALS} FROM usage WHERE hour >= ? GROUP BY hour, agent"
-    return [dict(row) for row in db.execute(query, (since // 3600 * 3600,))]
+    return [cast(HourlyUsage, dict(row)) for row in db.execute(query, (since // 3600 * 3600,))]
 
 
-def usage_by_agent(db: Connection) -> list[dict[str, Any]]:
-    return [dict(row) for row in db.execute(f"SELECT agent, {_TOTALS} FROM usage GROUP BY agent")]
+def usage_by_agent(db: Connection) -> dict[str, TotalUsage]:
+    rows = db.execute(f"SELECT agent, {_TOTALS} FROM usage GROUP BY agent")
+    return {agent: TotalUsage(*totals) for agent, *totals in rows}

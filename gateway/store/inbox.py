@@ -11,21 +11,24 @@ from gateway.contract.messages import Incoming, Press, Sender
 from gateway.contract.views import Address
 
 
+@serial.stored("text author on_behalf session since silent_if steer")
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Injected:
+class InjectedPrompt:
     """A prompt from a plugin, the operator or the HTTP API."""
 
     text: str
     author: str
     on_behalf: Sender | None = None
-    session: str | None = None  #: None is whichever session the chat is on.
-    since: float | None = None  #: Void if the session was reset after this.
+    session: str | None = None  #: None means whichever session the chat is on.
+    since: float | None = None  #: The prompt is dropped if the session was reset after this.
     silent_if: str | None = None
     steer: bool = False
 
 
-Body = Incoming | Press | Injected
-_KINDS: dict[str, type[Body]] = {"message": Incoming, "press": Press, "prompt": Injected}
+BATCH = 20
+
+Body = Incoming | Press | InjectedPrompt
+_KINDS: dict[str, type[Body]] = {"message": Incoming, "press": Press, "prompt": InjectedPrompt}
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,12 +43,12 @@ class Item:
 @dataclass(frozen=True, slots=True)
 class Result:
     session: str | None
-    outcome: str | None  #: None until it is settled.
+    outcome: str | None  #: None until the item is settled.
     answer: str
 
 
 def add(db: Connection, key: str, at: Address, body: Body, state: str = "new") -> bool:
-    """Whether it is new."""
+    """Whether the key is new."""
     kind = next(name for name, kind in _KINDS.items() if isinstance(body, kind))
     return bool(
         db.execute(
@@ -63,7 +66,8 @@ def _item(row: Row) -> Item:
     )
 
 
-def waiting(db: Connection, at: Address, presses: bool, limit: int = 20) -> list[Item]:
+def waiting(db: Connection, at: Address, presses: bool, limit: int = BATCH) -> list[Item]:
+    """A chat's oldest new items: its presses, or all the others."""
     rows = db.execute(
         "SELECT * FROM inbox WHERE state = 'new' AND channel = ? AND chat = ?"
         " AND (kind = 'press') = ? ORDER BY id LIMIT ?",
@@ -98,7 +102,7 @@ def settle(
     )
 
 
-def conclude(db: Connection, keys: Iterable[str], outcome: str, answer: str) -> None:
+def settle_new(db: Connection, keys: Iterable[str], outcome: str, answer: str) -> None:
     """Settle items, unless a session has taken them and will."""
     db.executemany(
         "UPDATE inbox SET state = 'settled', outcome = ?, answer = ?"

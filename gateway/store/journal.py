@@ -1,8 +1,17 @@
 """Who created, forked, rebound, archived or deleted a session, and how that went."""
 
 import time
+from dataclasses import dataclass
 from sqlite3 import Connection
-from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    at: float
+    action: str
+    session: str
+    cause: str
+    outcome: str
 
 
 def add(db: Connection, action: str, session: str, cause: str, outcome: str = "done") -> None:
@@ -25,6 +34,6 @@ def unfinished(db: Connection, action: str) -> list[str]:
     return [row[0] for row in db.execute(query, (action,))]
 
 
-def latest(db: Connection, limit: int) -> list[dict[str, Any]]:
+def latest(db: Connection, limit: int) -> list[Entry]:
     query = "SELECT at, action, session, cause, outcome FROM journal ORDER BY id DESC LIMIT ?"
-    return [dict(row) for row in db.execute(query, (limit,))][::-1]
+    return [Entry(**row) for row in db.execute(query, (limit,))][::-1]

@@ -1,75 +1,87 @@
-"""Everything that is owed to a chat, in order."""
+"""Everything that is to be sent to a chat, in order."""
 
 import time
 from dataclasses import dataclass, replace
 from sqlite3 import Connection, Row
-from typing import Any
 
 from gateway.base import serial
 from gateway.contract.messages import Buttons
 from gateway.contract.views import Address
 
 
+@serial.stored("text buttons files silent reply_to key", edits="amends")
 @dataclass(frozen=True, slots=True)
-class Letter:
-    """Text and files to send; or, with `amends`, new text for an earlier letter's message."""
+class OutboxMessage:
+    """Text and files to send; or, with `edits`, new text for an earlier message."""
 
     text: str = ""
     buttons: Buttons = ()
     files: tuple[str, ...] = ()
     silent: bool = False
     reply_to: str | None = None
-    key: str | None = None  #: A second letter under the same key is dropped.
-    amends: str | None = None
+    key: str | None = None  #: A second message under the same key is dropped.
+    edits: str | None = None  #: The key of the earlier message.
 
 
 @dataclass(frozen=True, slots=True)
 class Entry:
-    """A row of `outbox`."""
+    """A row of `outbox`. Its column `letter` holds `message`, and `message` the `platform_id`."""
 
     id: int
     key: str
     at: Address
-    letter: Letter
+    message: OutboxMessage
     state: str
     parts: str | None
     sent: int
-    message: str | None
+    platform_id: str | None  #: The platform's id for the last part of the text.
     attempts: int
     unsure_since: float | None
     not_before: float
     error: str | None
     created_at: float
     claimed: bool = False  #: The store already says that an attempt is under way.
+    has_next: bool = False  #: `head` saw another pending message of the chat behind this one.
 
 
 def _entry(row: Row) -> Entry:
-    values = {
-        name: row[name] for name in Entry.__slots__ if name not in ("at", "letter", "claimed")
-    }
-    at, letter = Address(row["channel"], row["chat"]), serial.load(Letter, row["letter"])
-    return Entry(at=at, letter=letter, **values)
+    return Entry(
+        id=row["id"],
+        key=row["key"],
+        at=Address(row["channel"], row["chat"]),
+        message=serial.load(OutboxMessage, row["letter"]),
+        state=row["state"],
+        parts=row["parts"],
+        sent=row["sent"],
+        platform_id=row["message"],
+        attempts=row["attempts"],
+        unsure_since=row["unsure_since"],
+        not_before=row["not_before"],
+        error=row["error"],
+        created_at=row["created_at"],
+    )
 
 
-def add(db: Connection, key: str, at: Address, letter: Letter, session: str | None) -> None:
+def add(db: Connection, key: str, at: Address, message: OutboxMessage, session: str | None) -> None:
     db.execute(
         "INSERT OR IGNORE INTO outbox (key, channel, chat, session, letter, state, created_at)"
         " VALUES (?, ?, ?, ?, ?, 'pending', ?)",
-        (key, at.channel, at.chat, session, serial.dump(letter), time.time()),
+        (key, at.channel, at.chat, session, serial.dump(message), time.time()),
     )
 
 
 def head(db: Connection, at: Address) -> Entry | None:
-    row = db.execute(
+    """The chat's oldest pending message."""
+    rows = db.execute(
         "SELECT * FROM outbox INDEXED BY outbox_pending"
-        " WHERE state = 'pending' AND channel = ? AND chat = ? ORDER BY id LIMIT 1",
+        " WHERE state = 'pending' AND channel = ? AND chat = ? ORDER BY id LIMIT 2",
         (at.channel, at.chat),
-    ).fetchone()
-    return _entry(row) if row else None
+    ).fetchall()
+    return replace(_entry(rows[0]), has_next=len(rows) > 1) if rows else None
 
 
 def claim(db: Connection, at: Address) -> Entry | None:
-    """`head`, noting the start of an attempt if it is the letter's first."""
+    """`head`, noting the start of an attempt if it is the message's first."""
     entry = head(db, at)
     if entry and not (entry.attempts or entry.unsure_since):
         update(db, entry.id, unsure_since=time.time())
@@ -82,7 +94,7 @@ def by_key(db: Connection, key: str) -> Entry | None:
     return _entry(row) if row else None
 
 
-def update(db: Connection, entry_id: int, /, **columns: Any) -> None:
+def update(db: Connection, entry_id: int, /, **columns: object) -> None:
     assignments = ", ".join(f"{name} = ?" for name in columns)
     db.execute(f"UPDATE outbox SET {assignments} WHERE id = ?", (*columns.values(), entry_id))
 
@@ -108,7 +120,7 @@ def counts(db: Connection) -> dict[str, int]:
 
 
 def retry(db: Connection, entry_id: int | None) -> int:
-    """Give one failed letter, or all of them, a new day of attempts. Returns how many."""
+    """Give one failed message, or all of them, a new day of attempts. Returns how many."""
     return db.execute(
         "UPDATE outbox SET state = 'pending', attempts = 0, created_at = ?2"
         " WHERE state != 'sent' AND (?1 IS NULL OR id = ?1)",

@@ -1,4 +1,4 @@
-"""Sessions: their slow metadata, their fast state, and which one each chat is on."""
+"""Sessions: their records, their states, and which one each chat is on."""
 
 import re
 import secrets
@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from sqlite3 import Connection, Row
 from typing import Any
 
-from gateway.contract.extension import UserError
+from gateway.contract.extension import NotFound
 from gateway.contract.settings import Permissions
 from gateway.contract.views import Address
 
@@ -15,7 +15,7 @@ _ID = re.compile(r"[0-9a-f]{10}")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Session:
+class SessionRecord:
     """A row of `sessions`; the migration explains the columns."""
 
     id: str
@@ -47,14 +47,24 @@ class Session:
 
 
 @dataclass(frozen=True, slots=True)
-class Listed:
-    session: Session
+class ListedSession:
+    record: SessionRecord
     current: bool
     unread: str | None
     used_at: float
 
 
-_COLUMNS = [field.name for field in fields(Session)]
+@dataclass(frozen=True, slots=True)
+class StoredSession:
+    """All that is needed to carry on with a session."""
+
+    record: SessionRecord
+    state: str  #: JSON.
+    unsent: list[tuple[int, bytes]]  #: Numbered lines of input that the host may not have yet.
+    current: bool  #: The session's chat is on it.
+
+
+_COLUMNS = [field.name for field in fields(SessionRecord)]
 
 
 def new_id() -> str:
@@ -65,46 +75,42 @@ def is_id(text: str) -> bool:
     return bool(_ID.fullmatch(text))
 
 
-def _session(row: Row) -> Session:
+def _record(row: Row) -> SessionRecord:
     values: dict[str, Any] = {name: row[name] for name in _COLUMNS}
     values.update({name: bool(row[name]) for name in ("agent_chosen", "title_by_user")})
-    return Session(**values)
+    return SessionRecord(**values)
 
 
-def _one(db: Connection, where: str, *values: object) -> Session | None:
+def _one(db: Connection, where: str, *values: object) -> SessionRecord | None:
     row = db.execute(f"SELECT * FROM sessions WHERE {where}", values).fetchone()
-    return _session(row) if row else None
+    return _record(row) if row else None
 
 
-def get(db: Connection, session_id: str) -> Session | None:
+def get(db: Connection, session_id: str) -> SessionRecord | None:
     if not is_id(session_id):
-        raise UserError(f"{session_id[:40]!r} is not a session id, which is 10 hex digits.")
+        raise NotFound(f"{session_id[:40]!r} is not a session id, which is 10 hex digits.")
     return _one(db, "id = ?", session_id)
 
 
-def made_by(db: Connection, request: str) -> Session | None:
+def made_by(db: Connection, request: str) -> SessionRecord | None:
     return _one(db, "request = ?", request)
 
 
-def holding(db: Connection, backend: str, home: str, resume_id: str) -> Session | None:
+def holding(db: Connection, backend: str, home: str, resume_id: str) -> SessionRecord | None:
     return _one(db, "backend = ? AND home = ? AND resume_id = ?", backend, home, resume_id)
 
 
-def current(db: Connection, at: Address) -> Session | None:
+def current(db: Connection, at: Address) -> SessionRecord | None:
     where = "id = (SELECT session FROM chats WHERE channel = ? AND chat = ?)"
     return _one(db, where, at.channel, at.chat)
 
 
 def was_prompted(db: Connection, at: Address) -> bool:
-    """A mere command makes a session too, but gives it no title."""
+    """A chat command makes a session too, but gives it no title."""
     return (
         _one(db, "channel = ? AND chat = ? AND title != '' LIMIT 1", at.channel, at.chat)
         is not None
     )
-
-
-def is_current(db: Connection, session_id: str) -> bool:
-    return bool(db.execute("SELECT 1 FROM chats WHERE session = ?", (session_id,)).fetchone())
 
 
 def make_current(db: Connection, session_id: str, at: Address) -> None:
@@ -116,7 +122,7 @@ def leave_chat(db: Connection, session_id: str) -> None:
     db.execute("DELETE FROM chats WHERE session = ?", (session_id,))
 
 
-def save(db: Connection, session: Session) -> None:
+def save(db: Connection, session: SessionRecord) -> None:
     db.execute(
         f"INSERT INTO sessions ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
         f" ON CONFLICT (id) DO UPDATE SET {', '.join(f'{c} = excluded.{c}' for c in _COLUMNS[1:])}",
@@ -144,7 +150,7 @@ def listing(
     channel: str | None = None,
     agents: Collection[str] | None = None,
     limit: int = 100,
-) -> list[Listed]:
+) -> list[ListedSession]:
     """Pinned sessions first, most recently pinned on top; then the most recently used."""
     wanted: dict[str, Sequence[object]] = {"(s.archived_at IS NOT NULL) = ?": [archived]}
     if at:
@@ -164,7 +170,7 @@ def listing(
         """,
         [*(value for values in wanted.values() for value in values), limit],
     )
-    return [Listed(_session(r), bool(r["current"]), r["unread"], r["used_at"]) for r in rows]
+    return [ListedSession(_record(r), bool(r["current"]), r["unread"], r["used_at"]) for r in rows]
 
 
 def pinned(db: Connection) -> int:
@@ -180,9 +186,15 @@ def active(db: Connection) -> list[str]:
     return [row[0] for row in db.execute("SELECT session FROM session_states WHERE active")]
 
 
-def state(db: Connection, session_id: str) -> str | None:
-    row = db.execute("SELECT state FROM session_states WHERE session = ?", (session_id,)).fetchone()
-    return row[0] if row else None
+def load(db: Connection, session_id: str) -> StoredSession | None:
+    if not (record := get(db, session_id)):
+        return None
+    key = (session_id,)
+    state = db.execute("SELECT state FROM session_states WHERE session = ?", key).fetchone()
+    unsent = db.execute("SELECT seq, line FROM writes WHERE session = ? ORDER BY seq", key)
+    current = db.execute("SELECT 1 FROM chats WHERE session = ?", key).fetchone()
+    lines = [(seq, line) for seq, line in unsent]
+    return StoredSession(record, state[0] if state else "{}", lines, bool(current))
 
 
 def save_state(
@@ -195,14 +207,9 @@ def save_state(
     )
 
 
-def owed_writes(db: Connection, session_id: str) -> list[tuple[int, bytes]]:
-    query = "SELECT seq, line FROM writes WHERE session = ? ORDER BY seq"
-    return [(seq, line) for seq, line in db.execute(query, (session_id,))]
-
-
-def owe_writes(db: Connection, session_id: str, writes: Sequence[tuple[int, bytes]]) -> None:
+def add_lines(db: Connection, session_id: str, writes: Sequence[tuple[int, bytes]]) -> None:
     db.executemany("INSERT INTO writes VALUES (?, ?, ?)", [(session_id, *w) for w in writes])
 
 
-def drop_writes(db: Connection, session_id: str, up_to: float) -> None:
+def drop_lines(db: Connection, session_id: str, up_to: float) -> None:
     db.execute("DELETE FROM writes WHERE session = ? AND seq <= ?", (session_id, up_to))

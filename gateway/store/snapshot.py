@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-LOCK_PATIENCE = 10.0
+LOCK_TIMEOUT = 10.0
 
 
 def copy_database(source: Path, target: Path) -> None:
@@ -20,6 +20,6 @@ def copy_database(source: Path, target: Path) -> None:
 
 def open_existing(path: Path) -> sqlite3.Connection:
     """For reading. Unlike a read-only connection, this one leaves no side files behind."""
-    db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=LOCK_PATIENCE)
+    db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=LOCK_TIMEOUT)
     db.execute("PRAGMA query_only = ON")
     return db

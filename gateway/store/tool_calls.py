@@ -1,4 +1,4 @@
-"""The ledger that keeps a call to one of the gateway's tools from running twice."""
+"""The record that keeps a call to one of the gateway's tools from running twice."""
 
 import json
 import time

@@ -8,9 +8,9 @@ import socket
 
 from aiohttp import web
 
-from gateway.app.context import Context
-from gateway.sessions.manager import Registry
-from gateway.store import facts
+from gateway.sessions.manager import SessionManager
+from gateway.store import values
+from gateway.store.database import Database
 from gateway.tools.server import ToolServer
 
 log = logging.getLogger(__name__)
@@ -19,20 +19,20 @@ _LARGEST_REQUEST = 4 * 2**20
 
 
 class ToolEndpoint:
-    """Its port is stored, so agents that outlive the gateway find the next one."""
+    """The port is stored, so agents that outlive the gateway find the next one."""
 
-    def __init__(self, context: Context, registry: Registry, tools: ToolServer) -> None:
-        self._db, self._registry, self._tools = context.db, registry, tools
+    def __init__(self, db: Database, sessions: SessionManager, tools: ToolServer) -> None:
+        self._db, self._sessions, self._tools = db, sessions, tools
         app = web.Application(client_max_size=_LARGEST_REQUEST)
         app.router.add_post("/mcp/{session:[0-9a-f]{10}}", self._handle)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
 
     async def open(self) -> str:
         """Start listening, and return the URL to which a session's id is appended."""
-        listener = _listen(await self._db.read(facts.get, "tools", "port") or 0)
+        listener = _listen(await self._db.read(values.get, "tools", "port") or 0)
         port = listener.getsockname()[1]
         try:
-            await self._db.write(facts.put, "tools", "port", port)
+            await self._db.write(values.put, "tools", "port", port)
             await self._runner.setup()
             # Last, since a session that a call loads before the URL is known would look outdated.
             await web.SockSite(self._runner, listener).start()
@@ -45,10 +45,10 @@ class ToolEndpoint:
         await self._runner.cleanup()
 
     async def _handle(self, request: web.Request) -> web.Response:
-        runner = await self._registry.find(request.match_info["session"])
-        token = runner and runner.state.process and runner.state.process.tools_token
+        session = await self._sessions.find(request.match_info["session"])
+        token = session and session.tools_token
         offered = request.headers.get("Authorization", "").encode(errors="replace")
-        if not (runner and token and hmac.compare_digest(offered, f"Bearer {token}".encode())):
+        if not (session and token and hmac.compare_digest(offered, f"Bearer {token}".encode())):
             raise web.HTTPUnauthorized(text="This needs the session's own token.")
         try:
             message = json.loads(await request.read())
@@ -56,8 +56,8 @@ class ToolEndpoint:
             message = None
         if not isinstance(message, dict):
             raise web.HTTPBadRequest(text="Expected one JSON-RPC message.")
-        async with runner.serving_a_call():
-            reply = await self._tools(runner, message, None)
+        async with session.serving_http_call():
+            reply = await self._tools.handle(session, message, None)
         return web.json_response(reply) if reply else web.Response(status=202)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from gateway.config.model import HttpSettings
-from gateway.web.replies import Problem
+from gateway.web.responses import HttpError
 
 _ADDRESSES_REMEMBERED = 10_000
 
@@ -19,43 +19,43 @@ class Caller:
     """Whoever holds one of the keys."""
 
     key_name: str | None  #: None for the admin key.
-    agents: tuple[str, ...] = ()  #: Those that a named key is limited to.
+    agents: tuple[str, ...] = ()  #: The agents that a named key is limited to.
 
     @property
     def admin(self) -> bool:
         return self.key_name is None
 
 
-class Allowance:
-    """So many requests a minute for each spender, who may save up one minute's worth."""
+class RequestLimiter:
+    """So many requests a minute for each client, who may save up one minute's worth."""
 
     def __init__(self) -> None:
-        self._owed: dict[object, tuple[float, float]] = {}
+        self._used: dict[object, tuple[float, float]] = {}
 
-    def check(self, spender: object, per_minute: int, what: str) -> None:
-        if (excess := self._debt(spender, per_minute) + 1 - per_minute) > 0:
+    def check(self, client: object, per_minute: int, what: str) -> None:
+        if (excess := self._usage(client, per_minute) + 1 - per_minute) > 0:
             seconds = str(math.ceil(excess * 60 / per_minute))
             message = f"More than {per_minute} {what} a minute. Try again in {seconds} s."
-            raise Problem(429, message, {"Retry-After": seconds})
+            raise HttpError(429, message, {"Retry-After": seconds})
 
-    def spend(self, spender: object, per_minute: int) -> None:
-        debt = self._debt(spender, per_minute)
-        self._owed.pop(spender, None)
-        self._owed[spender] = debt + 1, time.monotonic()
-        if len(self._owed) > _ADDRESSES_REMEMBERED:
-            del self._owed[next(iter(self._owed))]
+    def record(self, client: object, per_minute: int) -> None:
+        usage = self._usage(client, per_minute)
+        self._used.pop(client, None)
+        self._used[client] = usage + 1, time.monotonic()
+        if len(self._used) > _ADDRESSES_REMEMBERED:
+            del self._used[next(iter(self._used))]
 
-    def _debt(self, spender: object, per_minute: int) -> float:
-        debt, at = self._owed.get(spender, (0.0, 0.0))
-        return max(0.0, min(debt, per_minute) - (time.monotonic() - at) * per_minute / 60)
+    def _usage(self, client: object, per_minute: int) -> float:
+        usage, at = self._used.get(client, (0.0, 0.0))
+        return max(0.0, min(usage, per_minute) - (time.monotonic() - at) * per_minute / 60)
 
 
-class Gate:
+class Authenticator:
     def __init__(self, settings: HttpSettings) -> None:
-        self._requests, self._guesses = Allowance(), Allowance()
-        self.follow(settings)
+        self._requests, self._guesses = RequestLimiter(), RequestLimiter()
+        self.apply(settings)
 
-    def follow(self, settings: HttpSettings) -> None:
+    def apply(self, settings: HttpSettings) -> None:
         self._per_minute = settings.requests_per_minute
         keys = [(settings.admin_key, Caller(None))]
         keys += [(key.key, Caller(name, key.agents)) for name, key in settings.keys.items()]
@@ -73,15 +73,15 @@ class Gate:
         if not (caller := self.identify(request)):
             if "Authorization" not in request.headers:
                 raise unauthorized('This needs a key, sent as "Authorization: Bearer KEY".')
-            self._guesses.spend(request.remote, self._per_minute)
+            self._guesses.record(request.remote, self._per_minute)
             raise unauthorized('That is not a key of this gateway, sent as "Bearer KEY".')
         self._requests.check(caller.key_name, self._per_minute, "requests")
-        self._requests.spend(caller.key_name, self._per_minute)
+        self._requests.record(caller.key_name, self._per_minute)
         return caller
 
 
-def unauthorized(message: str) -> Problem:
-    return Problem(401, message, {"WWW-Authenticate": "Bearer"})
+def unauthorized(message: str) -> HttpError:
+    return HttpError(401, message, {"WWW-Authenticate": "Bearer"})
 
 
 def refuse_other_names(request: web.Request, own_name: str) -> None:
@@ -93,7 +93,7 @@ def refuse_other_names(request: web.Request, own_name: str) -> None:
     except ValueError:
         if name not in ("localhost", own_name.lower()):
             advice = "Use localhost or an IP address. A proxy must send one as Host."
-            raise Problem(421, f"This port does not answer to that name. {advice}") from None
+            raise HttpError(421, f"This port does not answer to that name. {advice}") from None
 
 
 def _refuse_other_sites(request: web.Request) -> None:
@@ -104,7 +104,7 @@ def _refuse_other_sites(request: web.Request) -> None:
     else:
         own = "Origin" not in headers or headers["Origin"].partition("://")[2] == request.host
     if not own:
-        raise Problem(403, "Requests from other sites' pages are refused.")
+        raise HttpError(403, "Requests from other sites' pages are refused.")
 
 
 def _digest(key: str) -> bytes:

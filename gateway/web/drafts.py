@@ -4,8 +4,8 @@ import re
 import zlib
 from collections.abc import Iterator
 
-from gateway.sessions.machine.state import Turn
-from gateway.web.replies import Problem
+from gateway.sessions.views import TurnText
+from gateway.web.responses import HttpError
 
 _SURELY_WHOLE = 1000  # A session keeps only the end of a long draft, but more than this.
 _LONGEST = 1_000_000
@@ -23,7 +23,7 @@ class Drafts:
     def __init__(self) -> None:
         self._whole: dict[str, str] = {}
 
-    def note(self, session: str, turn: Turn | None, streamed: str) -> None:
+    def note(self, session: str, turn: TurnText | None, streamed: str) -> None:
         known = self._whole.pop(session, None)
         if turn and len(turn.draft) < _SURELY_WHOLE:
             self._whole[session] = turn.draft
@@ -32,8 +32,8 @@ class Drafts:
             if grown.endswith(turn.draft):
                 self._whole[session] = grown
 
-    def text(self, session: str, turn: Turn) -> str:
-        return self._whole.get(session, "") if turn.draft else turn.said
+    def text(self, session: str, turn: TurnText) -> str:
+        return self._whole.get(session, "") if turn.draft else turn.last_text
 
 
 class Cursor:
@@ -43,7 +43,7 @@ class Cursor:
     def __init__(self, last_event_id: str) -> None:
         position = _POSITION.fullmatch(last_event_id or "0-00000000")
         if not position:
-            raise Problem(400, "Last-Event-ID is not an id from this stream.")
+            raise HttpError(400, "Last-Event-ID is not an id from this stream.")
         self._length, self._checksum = int(position[1]), int(position[2], 16)
         #: Unknown on a resumed stream, until a text has been seen to begin with it.
         self._sent: str | None = None if self._length else ""

@@ -7,12 +7,14 @@ from typing import Any
 from aiohttp import web
 from pydantic import Field
 
-from gateway.app.control_socket import perform
-from gateway.app.core import Core
-from gateway.base.bus import DeliveryFailed, Stepped
-from gateway.channels.running import Reachable
+from gateway.base.events import EventBus
+from gateway.base.redaction import Redactor
+from gateway.channels.running import ChannelConnected
 from gateway.contract.extension import Delivered, NotFound, Params, SessionChanged
-from gateway.web.replies import EVENT_STREAM, EventStream
+from gateway.outbox.sender import DeliveryFailed
+from gateway.plugins.extensions import Extensions
+from gateway.sessions.events import Stepped
+from gateway.web.responses import EVENT_STREAM, EventStream
 from gateway.web.routes import API, Call, Route
 
 _AT_MOST_EVERY = 0.25
@@ -24,10 +26,10 @@ class Follow(Params):
 
 
 class Events:
-    """Each event is a whole picture, so a slow or absent reader has nothing to catch up on."""
+    """Each event is a whole snapshot, so a slow or absent reader has nothing to catch up on."""
 
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(self, extensions: Extensions, bus: EventBus, redact: Redactor) -> None:
+        self._perform, self._bus, self._redact = extensions.perform, bus, redact
         content = {EVENT_STREAM: {"schema": {"type": "string"}}}
         self.route = Route(
             name="events",
@@ -40,8 +42,8 @@ class Events:
         )
 
     async def _follow(self, call: Call, params: Follow) -> web.StreamResponse:
-        stream, bus = EventStream(call.request, self._core.context.redact), self._core.context.bus
-        told: dict[str, object] = {}
+        stream, bus = EventStream(call.request, self._redact), self._bus
+        sent: dict[str, object] = {}
 
         def stepped(event: Stepped) -> None:
             if event.session == params.session or not event.streamed:
@@ -49,29 +51,27 @@ class Events:
 
         with stream, ExitStack() as listening:
             listening.callback(bus.listen(Stepped, stepped))
-            for kind in (SessionChanged, Delivered, DeliveryFailed, Reachable):
+            for kind in (SessionChanged, Delivered, DeliveryFailed, ChannelConnected):
                 listening.callback(bus.listen(kind, lambda _: call.woken.set()))
             while True:
-                for event, data in (await self._pictures(params.session)).items():
-                    gist = data | {"now": None} if event == "status" else data
-                    if event not in told or told[event] != gist:
-                        told[event] = gist
+                for event, data in (await self._snapshots(params.session)).items():
+                    compared = data | {"now": None} if event == "status" else data
+                    if event not in sent or sent[event] != compared:
+                        sent[event] = compared
                         await stream.send(event, data)
                 await stream.keep_alive()
                 await asyncio.sleep(_AT_MOST_EVERY)
                 await call.pause(_AT_LEAST_EVERY)
         return stream.response
 
-    async def _pictures(self, session: str | None) -> dict[str, Any]:
-        pictures = {
-            "status": await perform(self._core, "status", {}),
-            "approvals": await perform(self._core, "approvals.list", {}),
+    async def _snapshots(self, session: str | None) -> dict[str, Any]:
+        snapshots = {
+            "status": await self._perform("status", {}),
+            "approvals": await self._perform("approvals.list", {}),
         }
         if session:
             try:
-                pictures["session"] = await perform(
-                    self._core, "sessions.get", {"session": session}
-                )
+                snapshots["session"] = await self._perform("sessions.get", {"session": session})
             except NotFound:
-                pictures["session"] = None
-        return pictures
+                snapshots["session"] = None
+        return snapshots

@@ -77,12 +77,12 @@ class Listener:
         for site in self._runner.sites:
             await site.stop()
 
-    async def close(self, patience: float) -> None:
+    async def close(self, timeout: float) -> None:
         """Give the requests under way a moment to be answered, and then hang up on everybody."""
         try:
             await self.stop_listening()
             if self._handling:
-                await asyncio.wait(self._handling, timeout=patience)
+                await asyncio.wait(self._handling, timeout=timeout)
         finally:
             await self._runner.cleanup()
 

@@ -15,25 +15,29 @@ from typing import Annotated, Any, Literal
 from aiohttp import web
 from pydantic import Field, TypeAdapter
 
-from gateway.app.core import Core
-from gateway.app.status import approvals
-from gateway.base.bus import Stepped
-from gateway.config.model import API_CHANNEL
-from gateway.config.problems import unknown
+from gateway.base.events import EventBus
+from gateway.base.redaction import Redactor
+from gateway.base.wording import unknown
+from gateway.config.model import API_CHANNEL, LiveConfig
 from gateway.contract.extension import NotFound, Params
 from gateway.contract.views import Address
-from gateway.inbox.dispatcher import LONGEST_PROMPT
-from gateway.sessions.machine.step import Settled
-from gateway.store import inbox
-from gateway.store.inbox import Injected
+from gateway.inbox.inbox import LONGEST_PROMPT, Inbox
+from gateway.sessions.events import Settled, Stepped
+from gateway.sessions.manager import SessionManager
+from gateway.sessions.session import Session
+from gateway.store import inbox as inbox_rows
+from gateway.store.database import Database
+from gateway.store.inbox import InjectedPrompt
 from gateway.web.auth import Caller
 from gateway.web.drafts import END, Cursor, Drafts
-from gateway.web.replies import EVENT_STREAM, HEARTBEAT, EventStream, Problem, json_reply
+from gateway.web.responses import EVENT_STREAM, HEARTBEAT, EventStream, HttpError, json_reply
 from gateway.web.routes import API, Call, Route
 
 _IDEMPOTENCY_KEY = re.compile(r"[ -~]{1,200}")
 _BETWEEN_DELTAS = 0.03
 
+MessageState = Literal["queued", "working", "asking", "done", "interrupted", "failed"]
+_FINAL_STATES: dict[str, MessageState] = {"done": "done", "interrupted": "interrupted"}
 Wait = Annotated[
     float,
     Field(ge=0, le=3600, description="Seconds to wait for the answer. A stream ignores this."),
@@ -66,18 +70,27 @@ class Message:
     agent: str
     chat: str
     session: str | None = None
-    state: Literal["queued", "working", "asking", "done", "interrupted", "failed"] = "queued"
+    state: MessageState = "queued"
     text: str | None = None
     approvals: list[dict[str, Any]] = field(default_factory=list)
 
 
 class Messages:
-    def __init__(self, core: Core) -> None:
-        self._core, self._db, self._redact = core, core.db, core.context.redact
+    def __init__(
+        self,
+        config: LiveConfig,
+        db: Database,
+        inbox: Inbox,
+        sessions: SessionManager,
+        bus: EventBus,
+        redact: Redactor,
+    ) -> None:
+        self._config, self._db, self._inbox = config, db, inbox
+        self._sessions, self._redact = sessions, redact
         self._drafts = Drafts()
         self._watchers: dict[object, set[Call]] = {}  #: By chat, and by inbox key.
-        core.context.bus.listen(Stepped, self._stepped)
-        core.context.bus.listen(Settled, self._settled)
+        bus.listen(Stepped, self._stepped)
+        bus.listen(Settled, self._settled)
         path = f"{API}/agents/{{agent}}/messages"
         resuming = {"Last-Event-ID": "Resume a stream after the event with this id."}
         post = Route(
@@ -109,14 +122,14 @@ class Messages:
         key, at, cursor = _key(message.id), _address(message), _cursor(call)
         if not (stored := await self._db.read(_stored, key)):
             if call.request.headers.get("Last-Event-ID"):
-                raise Problem(400, "To resume, send the first request's Idempotency-Key too.")
+                raise HttpError(400, "To resume, send the first request's Idempotency-Key too.")
             await self._check_room(at)
             author = f"the key {call.caller.key_name}" if call.caller.key_name else "the operator"
-            prompt = Injected(text=params.text, author=author)
-            await call.see_through(self._core.dispatcher.inject(key, at, prompt))
+            prompt = InjectedPrompt(text=params.text, author=author)
+            await call.shielded(self._inbox.inject(key, at, prompt))
             stored = await self._db.read(_stored, key)
         if stored != (at.chat, params.text):
-            raise Problem(422, "That Idempotency-Key was used for a different message.")
+            raise HttpError(422, "That Idempotency-Key was used for a different message.")
         return await self._answer(call, message, params.wait, cursor)
 
     async def _get(self, call: Call, params: Get) -> web.StreamResponse:
@@ -129,18 +142,19 @@ class Messages:
         return await self._answer(call, message, params.wait, _cursor(call))
 
     def _check_agent(self, caller: Caller, agent: str) -> None:
-        agents = self._core.context.config.agents
+        agents = self._config.current.agents
         if not caller.admin and agent not in caller.agents:
-            raise Problem(403, f"This key is limited to {', '.join(caller.agents)}.")
+            raise HttpError(403, f"This key is limited to {', '.join(caller.agents)}.")
         if agent not in agents:
             raise NotFound(f"{agent[:48]}: {unknown('agent', agent[:48], agents)}")
 
     async def _check_room(self, at: Address) -> None:
         """Refusing before it is stored leaves the Idempotency-Key good for a later attempt."""
-        runner, room = await self._core.registry.current(at), self._core.context.config.limits.queue
-        if await self._db.read(inbox.depth, at) + len(runner.state.held if runner else ()) >= room:
+        session, room = await self._sessions.current(at), self._config.current.limits.queue
+        held = len(session.details.held) if session else 0
+        if await self._db.read(inbox_rows.depth, at) + held >= room:
             reason = f"The chat's queue is full, at {room}. Send this again later."
-            raise Problem(429, reason, {"Retry-After": "5"})
+            raise HttpError(429, reason, {"Retry-After": "5"})
 
     async def _answer(
         self, call: Call, message: Message, wait: float, cursor: Cursor | None
@@ -152,25 +166,25 @@ class Messages:
 
     async def _reply(self, call: Call, message: Message, deadline: float) -> web.Response:
         location = {"Location": f"{API}/agents/{message.agent}/messages/{message.id}"}
-        while (message := await self._look(message)).text is None:
+        while (message := await self._updated(message)).text is None:
             if message.approvals or (left := deadline - time.monotonic()) <= 0:
                 return json_reply(asdict(message), self._redact, 202, location)
             try:
                 await call.pause(left)
-            except Problem as problem:
+            except HttpError as problem:
                 headers = {**(problem.headers or {}), **location}
                 reason = f"{problem} The message is safe: ask for it by its id."
-                raise Problem(problem.status, reason, headers, id=message.id) from None
+                raise HttpError(problem.status, reason, headers, id=message.id) from None
         if message.state == "failed":
-            raise Problem(502, message.text or "The message was dropped.", **asdict(message))
+            raise HttpError(502, message.text or "The message was dropped.", **asdict(message))
         return json_reply(asdict(message), self._redact, 200, location)
 
     async def _stream(self, call: Call, message: Message, cursor: Cursor) -> web.StreamResponse:
-        stream, told = EventStream(call.request, self._redact), None
+        stream, sent = EventStream(call.request, self._redact), None
         with stream:
-            while (message := await self._look(message)).text is None:
-                if message != told:
-                    await stream.send("state", asdict(told := message), cursor.position)
+            while (message := await self._updated(message)).text is None:
+                if message != sent:
+                    await stream.send("state", asdict(sent := message), cursor.position)
                 for event, data in cursor.advance(self._draft(message)):
                     await stream.send(event, data, cursor.position)
                 await stream.keep_alive()
@@ -182,33 +196,30 @@ class Messages:
             await stream.send("answer", asdict(message), END)
         return stream.response
 
-    async def _look(self, message: Message) -> Message:
-        key, loaded = _key(message.id), self._core.registry.loaded
-        runner = loaded.get(message.session or "")
-        if not (runner and any(held.key == key for held in runner.state.messages)):
-            if not (result := await self._db.read(inbox.result, key)):
+    async def _updated(self, message: Message) -> Message:
+        """The message as it stands now."""
+        key, session = _key(message.id), self._sessions.loaded(message.session or "")
+        if not (session and _stage(session, key)):
+            if not (result := await self._db.read(inbox_rows.result, key)):
                 raise NotFound("That message is no longer kept.")
             if result.outcome:
-                state: Any = (
-                    result.outcome if result.outcome in ("done", "interrupted") else "failed"
-                )
+                state = _FINAL_STATES.get(result.outcome, "failed")
                 return replace(
                     message, session=result.session, state=state, text=result.answer, approvals=[]
                 )
-            if not (runner := loaded.get(result.session or "")):
+            if not (session := self._sessions.loaded(result.session or "")):
                 return message
-        queued = any(held.key == key for held in runner.state.held)
-        asked = approvals(runner)  # Those of the turn ahead of it hold this message up too.
-        state = "asking" if asked else "queued" if queued else "working"
-        return replace(message, session=runner.id, state=state, approvals=asked)
+        # The asks of the turn ahead of this message hold it up too.
+        asks = [asdict(ask) for ask in session.open_asks]
+        state = "asking" if asks else "queued" if _stage(session, key) == "held" else "working"
+        return replace(message, session=session.id, state=state, approvals=asks)
 
     def _draft(self, message: Message) -> str:
-        runner, key = self._core.registry.loaded.get(message.session or ""), _key(message.id)
-        if not (runner and runner.state.turn):
+        session = self._sessions.loaded(message.session or "")
+        turn = session and session.turn_text
+        if not (session and turn and _stage(session, _key(message.id)) == "started"):
             return ""
-        begun = any(m.key == key and m.stage == "started" for m in runner.state.messages)
-        text = self._drafts.text(runner.id, runner.state.turn) if begun else ""
-        return self._redact.unfinished(text)
+        return self._redact.unfinished(self._drafts.text(session.id, turn))
 
     @contextmanager
     def _watching(self, call: Call, *topics: object) -> Iterator[None]:
@@ -223,10 +234,10 @@ class Messages:
                     del self._watchers[topic]
 
     def _stepped(self, event: Stepped) -> None:
-        runner = self._core.registry.loaded.get(event.session)
-        if runner and runner.session.channel == API_CHANNEL:
-            self._drafts.note(runner.id, runner.state.turn, event.streamed)
-            self._wake(runner.session.address)
+        session = self._sessions.loaded(event.session)
+        if session and session.record.channel == API_CHANNEL:
+            self._drafts.note(session.id, session.turn_text, event.streamed)
+            self._wake(session.record.address)
 
     def _settled(self, event: Settled) -> None:
         for key in event.keys:
@@ -235,6 +246,10 @@ class Messages:
     def _wake(self, topic: object) -> None:
         for call in self._watchers.get(topic, ()):
             call.woken.set()
+
+
+def _stage(session: Session, key: str) -> str | None:
+    return next((message.stage for message in session.details.messages if message.key == key), None)
 
 
 def _key(message_id: str) -> str:
@@ -250,7 +265,7 @@ def _new_id(call: Call) -> str:
     if (key := call.request.headers.get("Idempotency-Key")) is None:
         return uuid.uuid4().hex
     if not _IDEMPOTENCY_KEY.fullmatch(key):
-        raise Problem(400, "An Idempotency-Key is 1 to 200 printable ASCII characters.")
+        raise HttpError(400, "An Idempotency-Key is 1 to 200 printable ASCII characters.")
     return hashlib.sha256(json.dumps([call.caller.key_name, key]).encode()).hexdigest()[:32]
 
 
@@ -262,11 +277,11 @@ def _cursor(call: Call) -> Cursor | None:
 
 def _stored(db: Connection, key: str) -> tuple[str, str] | None:
     """The chat and the text of a message."""
-    if not (found := inbox.chat_and_text(db, key)):
+    if not (found := inbox_rows.chat_and_text(db, key)):
         return None
     chat, text = found
     if text is None:
-        raise Problem(410, "That message was deleted with its session.")
+        raise HttpError(410, "That message was deleted with its session.")
     return chat, text
 
 

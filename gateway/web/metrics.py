@@ -15,13 +15,17 @@ from prometheus_client import (
 )
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from gateway.app.core import Core
-from gateway.app.operations import Nothing
-from gateway.base.bus import DeliveryFailed
+from gateway.base.events import EventBus
+from gateway.base.redaction import Redactor
+from gateway.channels.running import Channels
 from gateway.contract.agent_events import Outcome, TaskKind
+from gateway.contract.extension import NoParams
 from gateway.contract.views import State
-from gateway.sessions.machine.step import Spent
+from gateway.outbox.sender import DeliveryFailed
+from gateway.sessions.events import TurnFinished
+from gateway.sessions.manager import SessionManager
 from gateway.store import history, inbox, outbox
+from gateway.store.database import Database
 from gateway.web.processes import Process, Processes
 from gateway.web.routes import Call, Route
 
@@ -30,8 +34,18 @@ _TURN_SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900, 3600)
 
 
 class Metrics:
-    def __init__(self, core: Core, processes: Processes) -> None:
-        self._core, self._processes = core, processes
+    def __init__(
+        self,
+        db: Database,
+        channels: Channels,
+        sessions: SessionManager,
+        processes: Processes,
+        bus: EventBus,
+        redact: Redactor,
+        started_at: float,
+    ) -> None:
+        self._db, self._channels, self._sessions = db, channels, sessions
+        self._processes, self._redact, self._started_at = processes, redact, started_at
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._turns = Counter("gateway_turns", "Turns that have ended.", ["outcome"], registry=None)
         self._latency = Histogram(
@@ -49,15 +63,15 @@ class Metrics:
             self._registry.register(collector)
         for outcome in get_args(Outcome):
             self._turns.labels(outcome)
-        core.context.bus.listen(Spent, self._spent)
-        core.context.bus.listen(DeliveryFailed, lambda e: self._failures.labels(e.channel).inc())
+        bus.listen(TurnFinished, self._turn_finished)
+        bus.listen(DeliveryFailed, lambda e: self._failures.labels(e.channel).inc())
         content = {"text/plain": {"schema": {"type": "string"}}}
         self.route = Route(
             name="metrics",
             description="Figures for Prometheus",
             method="GET",
             path="/metrics",
-            params=Nothing,
+            params=NoParams,
             handle=self._scrape,
             responses={"200": {"description": "Prometheus's text format.", "content": content}},
         )
@@ -65,27 +79,25 @@ class Metrics:
     def collect(self) -> list[Metric]:
         return self._read
 
-    def _spent(self, event: Spent) -> None:
+    def _turn_finished(self, event: TurnFinished) -> None:
         self._turns.labels(event.outcome).inc()
         self._latency.observe(event.seconds)
 
-    async def _scrape(self, _: Call, __: Nothing) -> web.Response:
-        core = self._core
-        for channel in core.context.config.channels:
+    async def _scrape(self, _: Call, __: NoParams) -> web.Response:
+        for channel in (*(c.name for c in self._channels.configured()), *self._channels.broken):
             self._failures.labels(channel)  # A series that begins at zero shows its first failure.
-        stored, processes = await core.db.read(_stored), await self._processes.tree()
+        stored, processes = await self._db.read(_stored), await self._processes.tree()
         self._read = [*stored, *self._live(), *self._memory(processes)]
-        text = core.context.redact(generate_latest(self._registry).decode())
+        text = self._redact(generate_latest(self._registry).decode())
         return web.Response(body=text.encode(), headers={"Content-Type": _CONTENT_TYPE})
 
     def _live(self) -> Iterator[Metric]:
-        core = self._core
-        active = core.registry.active()
-        views = [runner.view for runner in active]
+        active = self._sessions.active()
+        views = [session.view for session in active]
         states = collections.Counter(view.state for view in views)
         tasks = collections.Counter(task.kind for view in views for task in view.background)
-        healthy = dict.fromkeys(core.channels.broken, False)
-        healthy |= {link.name: link.healthy for link in core.channels.configured()}
+        healthy = dict.fromkeys(self._channels.broken, False)
+        healthy |= {running.name: running.healthy for running in self._channels.configured()}
         yield _gauge(
             "channel_healthy", "1 if it is in touch with its platform.", "channel", healthy
         )
@@ -94,10 +106,10 @@ class Metrics:
         kinds = {kind: tasks[kind] for kind in get_args(TaskKind)}
         yield _gauge("background_tasks", "Agents' background tasks.", "kind", kinds)
         for name, meaning, value in (
-            ("queued_messages", "Waiting for a turn.", sum(len(r.state.held) for r in active)),
-            ("open_approvals", "Waiting for a person.", sum(len(r.state.asks) for r in active)),
+            ("queued_messages", "Waiting for a turn.", sum(len(s.details.held) for s in active)),
+            ("open_approvals", "Waiting for a person.", sum(len(s.open_asks) for s in active)),
             ("pending_restarts", "Agents on old settings.", sum(v.restart_pending for v in views)),
-            ("start_time_seconds", "When this gateway started.", core.started_at),
+            ("start_time_seconds", "When this gateway started.", self._started_at),
         ):
             yield GaugeMetricFamily(f"gateway_{name}", meaning, value)
 
@@ -107,24 +119,24 @@ class Metrics:
         totals = collections.Counter[str | None]()
         for process in processes:
             totals[process.session] += process.memory
-        sessions = GaugeMetricFamily(
+        family = GaugeMetricFamily(
             "gateway_session_memory_bytes",
             "The memory of a session's agent and its descendants.",
             labels=["session", "agent"],
         )
-        for runner in self._core.registry.active():
-            if runner.id in totals:
-                sessions.add_metric([runner.id, runner.session.agent], totals[runner.id])
-        yield sessions
+        for session in self._sessions.active():
+            if session.id in totals:
+                family.add_metric([session.id, session.record.agent], totals[session.id])
+        yield family
 
 
 def _stored(db: Connection) -> list[Metric]:
     tokens = CounterMetricFamily("gateway_tokens", "Tokens used.", labels=["agent", "direction"])
     cost = CounterMetricFamily("gateway_cost_usd", "Cost, as agents report it.", labels=["agent"])
-    for used in history.usage_by_agent(db):
-        tokens.add_metric([used["agent"], "input"], used["input_tokens"])
-        tokens.add_metric([used["agent"], "output"], used["output_tokens"])
-        cost.add_metric([used["agent"]], used["cost_usd"])
+    for agent, used in history.usage_by_agent(db).items():
+        tokens.add_metric([agent, "input"], used.input_tokens)
+        tokens.add_metric([agent, "output"], used.output_tokens)
+        cost.add_metric([agent], used.cost_usd)
     unread = GaugeMetricFamily("gateway_inbox_messages", "Not yet with a session.", inbox.depth(db))
     unsent = _gauge("outbox_letters", "Not yet delivered.", "state", outbox.counts(db))
     return [tokens, cost, unread, unsent]

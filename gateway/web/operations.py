@@ -4,14 +4,16 @@ from functools import partial
 from sqlite3 import Connection
 from typing import Any
 
-from gateway.app.core import Core
-from gateway.app.status import listed_session
-from gateway.builtin.session_operations import ASKER, Listing, runner_of
+from gateway.builtin.operations.session_json import session_json
+from gateway.builtin.operations.sessions import ACTOR, Listing
 from gateway.config.model import API_CHANNEL
 from gateway.contract.extension import NotFound, Operation
 from gateway.contract.messages import Sender
+from gateway.plugins.extensions import Extensions
+from gateway.sessions.manager import SessionManager
 from gateway.store import sessions
-from gateway.store.sessions import Listed, Session
+from gateway.store.database import Database
+from gateway.store.sessions import ListedSession, SessionRecord
 from gateway.web.auth import Caller
 from gateway.web.routes import API, Call, Route
 
@@ -29,13 +31,13 @@ _FOR_LIMITED_KEYS = {"sessions.list", *_ON_ONE_SESSION, *_LISTS_BY_SESSION}
 
 
 class Operations:
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(self, db: Database, extensions: Extensions, manager: SessionManager) -> None:
+        self._db, self._extensions, self._sessions = db, extensions, manager
         self._made_from: object = None
         self._routes: list[Route] = []
 
     def routes(self) -> list[Route]:
-        operations = self._core.extensions.operations
+        operations = self._extensions.operations
         if operations is not self._made_from:
             self._made_from = operations
             self._routes = [
@@ -56,27 +58,27 @@ class Operations:
     async def _handle(self, operation: Operation[Any], call: Call, params: Any) -> object:
         caller = call.caller
         work = operation.run(params) if caller.admin else self._limited(operation, caller, params)
-        return await (work if call.request.method == "GET" else call.see_through(work))
+        return await (work if call.request.method == "GET" else call.shielded(work))
 
     async def _limited(self, operation: Operation[Any], caller: Caller, params: Any) -> Any:
-        core = self._core
         if operation.name in _ON_ONE_SESSION:
-            if not _sees(caller, (await runner_of(core, params.session)).session):
+            if not _sees(caller, (await self._sessions.get(params.session)).record):
                 raise NotFound(f"There is no session {params.session}.")
-            ASKER.set(Sender(f"key:{caller.key_name}", f"the key {caller.key_name}"))
+            ACTOR.set(Sender(f"key:{caller.key_name}", f"the key {caller.key_name}"))
             return await operation.run(params)
         if operation.name in _LISTS_BY_SESSION:
             entries = await operation.run(params)
-            own = {r.id for r in core.registry.active() if _sees(caller, r.session)}
+            own = {s.id for s in self._sessions.active() if _sees(caller, s.record)}
             return [entry for entry in entries if entry["session"] in own]
-        return [listed_session(core, e) for e in await core.db.read(_listing, caller, params)]
+        listed = await self._db.read(_listing, caller, params)
+        return [session_json(self._sessions.summary(entry), self._sessions) for entry in listed]
 
 
-def _sees(caller: Caller, session: Session) -> bool:
-    return session.channel == API_CHANNEL and session.agent in caller.agents
+def _sees(caller: Caller, record: SessionRecord) -> bool:
+    return record.channel == API_CHANNEL and record.agent in caller.agents
 
 
-def _listing(db: Connection, caller: Caller, params: Listing) -> list[Listed]:
+def _listing(db: Connection, caller: Caller, params: Listing) -> list[ListedSession]:
     return sessions.listing(
         db, channel=API_CHANNEL, agents=caller.agents, archived=params.archived, limit=params.limit
     )

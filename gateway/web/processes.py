@@ -9,8 +9,9 @@ from dataclasses import asdict, dataclass
 
 import psutil
 
-from gateway.app.core import Core
-from gateway.app.operations import Nothing
+from gateway.contract.extension import NoParams
+from gateway.hosts.client import HostClient
+from gateway.sessions.manager import SessionManager
 from gateway.web.routes import API, Call, Route
 
 _FRESH_FOR = 2.0
@@ -20,16 +21,16 @@ _FRESH_FOR = 2.0
 class Process:
     pid: int
     parent: int | None  #: None for the gateway and the host.
-    name: str  #: Never its arguments, which may hold secrets.
+    name: str  #: Never the arguments, which may hold secrets.
     role: str | None  #: "gateway", "host" or "agent".
-    session: str | None  #: That of the agent which it is, or descends from.
+    session: str | None  #: The session of the agent that this is, or descends from.
     memory: int  #: In bytes: PSS, so that they add up, or RSS where the system has no PSS.
 
 
 class Processes:
-    def __init__(self, core: Core) -> None:
-        self._core = core
-        self._looking = asyncio.Lock()
+    def __init__(self, host: HostClient, sessions: SessionManager) -> None:
+        self._host, self._sessions = host, sessions
+        self._lock = asyncio.Lock()
         self._seen: list[Process] = []
         self._seen_for: object = None
         self._seen_at = 0.0
@@ -38,21 +39,21 @@ class Processes:
             description="The process tree with its memory, parents first",
             method="GET",
             path=f"{API}/processes",
-            params=Nothing,
+            params=NoParams,
             handle=self._list,
         )
 
     async def tree(self) -> list[Process]:
-        async with self._looking:
-            host = self._core.context.host.info
+        async with self._lock:
+            host = self._host.info
             roots = {os.getpid(): "gateway"} | ({host.pid: "host"} if host else {})
-            agents = {r.view.pid: r.id for r in self._core.registry.active() if r.view.pid}
+            agents = {s.view.pid: s.id for s in self._sessions.active() if s.view.pid}
             if (roots, agents) != self._seen_for or time.monotonic() - self._seen_at > _FRESH_FOR:
                 self._seen = await asyncio.to_thread(_walk, roots, agents)
                 self._seen_for, self._seen_at = (roots, agents), time.monotonic()
             return self._seen
 
-    async def _list(self, _: Call, __: Nothing) -> object:
+    async def _list(self, _: Call, __: NoParams) -> object:
         return [asdict(process) for process in await self.tree()]
 
 

@@ -14,11 +14,11 @@ from gateway.base.serial import explain, well_formed
 from gateway.base.tasks import Tasks, wait_for
 from gateway.contract.extension import Params
 from gateway.web.auth import Caller
-from gateway.web.replies import Problem
+from gateway.web.responses import HttpError
 
 API = "/api/v1"
 LARGEST_BODY = 2**20
-_BODY_PATIENCE = 30.0
+_BODY_TIMEOUT = 30.0
 
 
 @dataclass(eq=False)
@@ -27,7 +27,7 @@ class Call:
 
     request: web.Request
     caller: Caller
-    #: Raises `Problem` once the key has been withdrawn, or the port is closing.
+    #: Raises `HttpError` once the key has been withdrawn, or the port is closing.
     verify: Callable[[], None]
     tasks: Tasks
     woken: asyncio.Event = field(default_factory=asyncio.Event)
@@ -37,7 +37,7 @@ class Call:
         await wait_for(self.woken, seconds)
         self.verify()
 
-    async def see_through(self, work: Awaitable[object]) -> object:
+    async def shielded(self, work: Awaitable[object]) -> object:
         """Do something that the caller's hanging up must not leave half done."""
 
         async def attempt() -> object:
@@ -94,9 +94,9 @@ def find(routes: Iterable[Route], request: web.Request) -> tuple[Route, dict[str
         if route.method == request.method:
             return route, values
     if not found:
-        raise Problem(404, f"There is no such route. {API}/openapi.json lists them.")
+        raise HttpError(404, f"There is no such route. {API}/openapi.json lists them.")
     allowed = ", ".join(sorted({route.method for route, _ in found}))
-    raise Problem(405, f"This route takes {allowed}.", {"Allow": allowed})
+    raise HttpError(405, f"This route takes {allowed}.", {"Allow": allowed})
 
 
 async def arguments(route: Route, request: web.Request, in_path: Mapping[str, str]) -> Params:
@@ -105,11 +105,11 @@ async def arguments(route: Route, request: web.Request, in_path: Mapping[str, st
     for source in (_query(route, request), await _body(request)):
         for name, value in source.items():
             if given.setdefault(name, value) != value:
-                raise Problem(400, f"{name[:40]}: given twice, with different values")
+                raise HttpError(400, f"{name[:40]}: given twice, with different values")
     try:
         return route.params.model_validate(given)
     except ValidationError as error:
-        raise Problem(400, explain(error)) from None
+        raise HttpError(400, explain(error)) from None
 
 
 def _query(route: Route, request: web.Request) -> dict[str, Any]:
@@ -130,21 +130,21 @@ def _is_list(annotation: object) -> bool:
 
 
 async def _body(request: web.Request) -> dict[str, Any]:
-    too_large = Problem(413, f"A request's body is at most {LARGEST_BODY:,} bytes.")
+    too_large = HttpError(413, f"A request's body is at most {LARGEST_BODY:,} bytes.")
     if (request.content_length or 0) > LARGEST_BODY:
         raise too_large
     if request.headers.get("Content-Encoding", "identity") != "identity":
-        raise Problem(415, "A request's body cannot be compressed.")
+        raise HttpError(415, "A request's body cannot be compressed.")
     try:
-        async with asyncio.timeout(_BODY_PATIENCE):
+        async with asyncio.timeout(_BODY_TIMEOUT):
             raw = await request.read()
         body = pydantic_core.from_json(raw, allow_inf_nan=False) if raw.strip() else {}
     except web.HTTPRequestEntityTooLarge:
         raise too_large from None
     except TimeoutError:
-        raise Problem(408, f"The body did not arrive within {_BODY_PATIENCE:g} s.") from None
+        raise HttpError(408, f"The body did not arrive within {_BODY_TIMEOUT:g} s.") from None
     except (ValueError, web.RequestPayloadError) as error:
-        raise Problem(400, f"The body is not JSON: {error}") from None
+        raise HttpError(400, f"The body is not JSON: {error}") from None
     if not isinstance(body, dict):
-        raise Problem(400, "The body must be a JSON object.")
+        raise HttpError(400, "The body must be a JSON object.")
     return body

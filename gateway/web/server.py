@@ -1,61 +1,61 @@
-"""The HTTP server: it follows the config, and takes each request from the gate to its route."""
+"""The HTTP server: it follows the config, checks each request and hands it to its route."""
 
 import asyncio
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
 from aiohttp import web
 
-from gateway.app.core import Core
-from gateway.app.operations import Nothing
+from gateway.base.redaction import Redactor
 from gateway.base.tasks import Tasks, describe
 from gateway.config.model import HttpSettings
-from gateway.contract.extension import NotFound, UserError
+from gateway.contract.extension import NoParams, NotFound, UserError
 from gateway.hosts.client import HostError
+from gateway.plugins.extensions import Extensions
 from gateway.store.database import StoreError
 from gateway.web import openapi, routes, static
-from gateway.web.auth import Caller, Gate, refuse_other_names, unauthorized
-from gateway.web.events import Events
+from gateway.web.auth import Authenticator, Caller, refuse_other_names, unauthorized
 from gateway.web.listener import Listener
-from gateway.web.messages import Messages
-from gateway.web.metrics import Metrics
 from gateway.web.operations import Operations
-from gateway.web.processes import Processes
-from gateway.web.replies import Problem, json_reply
+from gateway.web.responses import HttpError, json_reply
 from gateway.web.routes import API, Call, Route
 
 log = logging.getLogger(__name__)
 
 _MOST_OPEN_CALLS = 1000
-_RETIRING_PATIENCE = 5.0  # The reload that moves the port may itself have come in through it.
-_CLOSING_PATIENCE = 0.2
+_RETIRING_TIMEOUT = 5.0  # The reload that moves the port may itself have come in through it.
+_CLOSING_TIMEOUT = 0.2
 
 
 class WebServer:
-    def __init__(self, core: Core, settings: HttpSettings, started: asyncio.Event) -> None:
+    def __init__(
+        self,
+        settings: HttpSettings,
+        own_routes: Sequence[Route],
+        operations: Operations,
+        extensions: Extensions,
+        redact: Redactor,
+        started: asyncio.Event,
+    ) -> None:
         """Requests are held until the gateway has `started`."""
-        self._core, self._redact, self._started = core, core.context.redact, started
-        self._gate = Gate(settings)
+        self._operations, self._extensions = operations, extensions
+        self._redact, self._started = redact, started
+        self._auth = Authenticator(settings)
         self._tasks = Tasks()
         self._listener: Listener | None = None
         self._calls: dict[Caller, set[Call]] = defaultdict(set)
-        self._operations = Operations(core)
-        processes = Processes(core)
         self._own_routes = [
-            *Messages(core).routes,
-            Events(core).route,
-            processes.route,
-            Metrics(core, processes).route,
+            *own_routes,
             Route(
                 name="openapi",
                 description="This document, with the routes that the key may call",
                 method="GET",
                 path=f"{API}/openapi.json",
-                params=Nothing,
+                params=NoParams,
                 handle=self._document,
                 admin_only=False,
             ),
@@ -65,12 +65,12 @@ class WebServer:
     def url(self) -> str | None:
         return self._listener.url if self._listener else None
 
-    async def follow(self, settings: HttpSettings | None) -> None:
+    async def apply(self, settings: HttpSettings | None) -> None:
         """Raises `OSError` if it cannot have the new port. It then keeps the old, on new keys."""
         try:
             if not settings:
                 return await self._replace(None)
-            self._gate.follow(settings)
+            self._auth.apply(settings)
             old = self._listener
             if not old or (old.host, old.port) != (settings.host, settings.port):
                 await self._move(Listener(settings.host, settings.port, self._respond))
@@ -81,20 +81,20 @@ class WebServer:
         if listener := self._listener:
             listener.retired = True
             self._wake_callers()
-            await listener.close(_CLOSING_PATIENCE)
+            await listener.close(_CLOSING_TIMEOUT)
         await self._tasks.close()
 
     async def _move(self, new: Listener) -> None:
-        in_the_way = self._listener if self._listener and self._listener.port == new.port else None
-        if in_the_way:
-            await in_the_way.stop_listening()
+        same_port = self._listener if self._listener and self._listener.port == new.port else None
+        if same_port:
+            await same_port.stop_listening()
         try:
             await new.listen()
         except (OSError, ValueError) as error:  # The latter is for a name that cannot be encoded.
             await new.close(0)
-            if in_the_way:
+            if same_port:
                 try:
-                    await in_the_way.listen()
+                    await same_port.listen()
                 except OSError:
                     await self._replace(None)
             raise OSError(f"The HTTP API cannot listen on {new.url}: {_reason(error)}.") from None
@@ -106,7 +106,7 @@ class WebServer:
         if old:
             old.retired = True
             await old.stop_listening()
-            self._tasks.spawn(old.close(_RETIRING_PATIENCE), "closing an HTTP port")
+            self._tasks.spawn(old.close(_RETIRING_TIMEOUT), "closing an HTTP port")
 
     def _wake_callers(self) -> None:
         for calls in self._calls.values():
@@ -116,7 +116,7 @@ class WebServer:
     def _routes(self) -> list[Route]:
         return [*self._own_routes, *self._operations.routes()]
 
-    async def _document(self, call: Call, _: Nothing) -> object:
+    async def _document(self, call: Call, _: NoParams) -> object:
         usable = [route for route in self._routes() if call.caller.admin or not route.admin_only]
         return await asyncio.to_thread(openapi.document, usable)
 
@@ -127,15 +127,15 @@ class WebServer:
             if isinstance(result, web.StreamResponse):
                 return result
             return json_reply(result, self._redact)
-        except Problem as refusal:
+        except HttpError as refusal:
             problem = refusal
         except UserError as error:
-            problem = Problem(404 if isinstance(error, NotFound) else 400, str(error))
+            problem = HttpError(404 if isinstance(error, NotFound) else 400, str(error))
         except (StoreError, HostError) as error:
-            problem = Problem(503, str(error))
+            problem = HttpError(503, str(error))
         except Exception as error:
             log.exception("%s %r failed", request.method, request.path)
-            problem = Problem(500, f"That went wrong: {describe(error)}")
+            problem = HttpError(500, f"That went wrong: {describe(error)}")
         return json_reply(problem.body, self._redact, problem.status, problem.headers)
 
     async def _serve(self, listener: Listener, request: web.Request) -> object:
@@ -147,11 +147,11 @@ class WebServer:
             if request.path == "/health":
                 return {"status": "ok"}
             if request.path != "/metrics":
-                return await static.serve(self._core.extensions, request)
-        caller = self._gate.admit(request)
+                return await static.serve(self._extensions, request)
+        caller = self._auth.admit(request)
         route, in_path = routes.find(self._routes(), request)
         if route.admin_only and not caller.admin:
-            raise Problem(403, "This needs the admin key.")
+            raise HttpError(403, "This needs the admin key.")
         call = Call(request, caller, partial(self._verify, listener, request, caller), self._tasks)
         with self._counting(call):
             params = await routes.arguments(route, request, in_path)
@@ -159,7 +159,7 @@ class WebServer:
             return await route.handle(call, params)
 
     def _verify(self, listener: Listener, request: web.Request, caller: Caller) -> None:
-        if self._gate.identify(request) != caller:
+        if self._auth.identify(request) != caller:
             raise unauthorized("The key has been changed or withdrawn.")
         if listener.retired:
             raise _closing()
@@ -169,7 +169,7 @@ class WebServer:
         calls = self._calls[call.caller]
         if len(calls) >= _MOST_OPEN_CALLS:
             message = f"This key already has {_MOST_OPEN_CALLS:,} requests open."
-            raise Problem(429, message, {"Retry-After": "1"})
+            raise HttpError(429, message, {"Retry-After": "1"})
         calls.add(call)
         try:
             yield
@@ -177,8 +177,8 @@ class WebServer:
             calls.remove(call)
 
 
-def _closing() -> Problem:
-    return Problem(503, "The gateway is restarting, stopping or moving.", {"Retry-After": "1"})
+def _closing() -> HttpError:
+    return HttpError(503, "The gateway is restarting, stopping or moving.", {"Retry-After": "1"})
 
 
 def _reason(error: Exception) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from aiohttp import web
 
 from gateway.plugins.extensions import Extensions
-from gateway.web.replies import Problem
+from gateway.web.responses import HttpError
 
 _NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 
@@ -16,13 +16,13 @@ _NAME = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
 async def serve(extensions: Extensions, request: web.Request) -> web.Response:
     folder, _, name = request.path.rpartition("/")
     name = name or "index.html"
-    for _plugin, extension in extensions.of_plugins():
+    for extension in extensions.of_plugins():
         for files in extension.static_files:
             ours = files.path == f"{folder}/" and _NAME.fullmatch(name)
             response = await asyncio.to_thread(_read, files.folder / name) if ours else None
             if response is not None:
                 return response
-    raise Problem(404, "There is no such page.")
+    raise HttpError(404, "There is no such page.")
 
 
 def _read(file: Path) -> web.Response | None:

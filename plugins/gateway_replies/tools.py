@@ -1,7 +1,5 @@
 """The `reply` and `react` tools."""
 
-import asyncio
-
 from pydantic import Field
 
 from gateway.api import ChannelError, Extension, Gateway, Params, Tool, ToolCall, UserError
@@ -50,8 +48,8 @@ class Replies(Extension):
     async def reply(self, call: ToolCall, params: ReplyParams) -> str:
         if not (params.text.strip() or params.files):
             raise UserError("There is nothing to send: give text, files or both.")
-        workspace = call.session.workspace
-        files = [await asyncio.to_thread(sendable, workspace, name) for name in params.files]
+        workspace = self._gateway.workspace(call.session.agent, call.session.workspace)
+        files = [await sendable(workspace, name) for name in params.files]
         await self._gateway.reply(call, params.text, files)
         return "Sent."
 

@@ -105,7 +105,7 @@ async def test_a_plugins_database_is_copied_whole_but_no_link_or_cache(gateway, 
 async def test_a_locked_database_fails_the_backup_and_leaves_no_file(
     gateway, cli, stored, monkeypatch
 ):
-    monkeypatch.setattr(snapshot, "LOCK_PATIENCE", 0.05)
+    monkeypatch.setattr(snapshot, "LOCK_TIMEOUT", 0.05)
     before = set(gateway.root.iterdir())
     with closing(sqlite3.connect(gateway.state_dir / "plugin.db", isolation_level=None)) as db:
         db.executescript("CREATE TABLE t (a); BEGIN EXCLUSIVE")

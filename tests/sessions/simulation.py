@@ -6,13 +6,15 @@ from dataclasses import replace
 from gateway.api import Activity, Capability, Prompt, Ready, Sender, TurnEnded, TurnStarted
 from gateway.base import serial
 from gateway.config.model import SessionSettings
-from gateway.hosts.client import Exit
-from gateway.sessions.machine import clock, lifecycle, prompts
-from gateway.sessions.machine.state import Message, Process, SessionState
-from gateway.sessions.machine.step import Policy, Record, Step
-from gateway.sessions.machine.transition import Transition, hear, phase, typing
-from gateway.store.outbox import Letter
-from gateway.store.sessions import Session
+from gateway.host.results import Exit
+from gateway.sessions.machine import lifecycle, prompts, timers
+from gateway.sessions.machine.state import Process, SessionState
+from gateway.sessions.machine.step import HistoryAdded, Step
+from gateway.sessions.machine.transition import Transition, handle_event, phase, typing
+from gateway.sessions.message import Message
+from gateway.sessions.policy import Policy
+from gateway.store.outbox import OutboxMessage
+from gateway.store.sessions import SessionRecord
 
 MINUTE, HOUR = 60, 3600
 FIRST, SECOND = Sender("1", "first"), Sender("2", "second")
@@ -21,7 +23,7 @@ FIRST, SECOND = Sender("1", "first"), Sender("2", "second")
 class Simulation:
     def __init__(self):
         self.now = 1_000_000.0
-        self.session = Session(id="0123456789", channel="test", chat="1", agent="main")
+        self.session = SessionRecord(id="0123456789", channel="test", chat="1", agent="main")
         self.state = SessionState()
         self.policy = Policy(timers=SessionSettings(), capabilities=frozenset(Capability))
         self.effects, self.requests = [], []
@@ -39,13 +41,13 @@ class Simulation:
     # Inputs
 
     def peek(self):
-        return Step(session=self.session, state=self.state, policy=self.policy, now=self.now)
+        return Step(record=self.session, state=self.state, policy=self.policy, now=self.now)
 
     def do(self, change, *args, **kwargs):
         transition = Transition(step := self.peek(), self)
         result = change(step, *args, **kwargs)
         transition.finish()
-        self.session = step.session
+        self.session = step.record
         self.state = serial.load(SessionState, serial.dump(self.state))
         self.effects += step.effects
         return result
@@ -78,7 +80,7 @@ class Simulation:
 
     def hear(self, *events):
         for event in events:
-            self.do(lambda step, event=event: hear(step, step.state.process, event))
+            self.do(lambda step, event=event: handle_event(step, step.state.process, event))
 
     def begin_turn(self, text="hello", **fields):
         self.say(text, **fields)
@@ -99,12 +101,12 @@ class Simulation:
     def wait(self, seconds):
         end = self.now + seconds
         for _ in range(1000):
-            due = clock.next_deadline(self.peek())
+            due = timers.next_deadline(self.peek())
             if due is None or due > end:
                 self.now = end
                 return
             self.now = max(self.now, due)
-            self.do(clock.tick)
+            self.do(timers.tick)
         raise AssertionError("a deadline that has passed keeps coming back")
 
     # Observations
@@ -126,14 +128,14 @@ class Simulation:
         return typing(self.state)
 
     @property
-    def ending(self):
-        return self.state.process.ending
+    def stop_reason(self):
+        return self.state.process.stop_reason
 
     def of(self, kind):
         return [item for item in (*self.effects, *self.requests) if isinstance(item, kind)]
 
     def told(self, text=""):
-        return [e.text for e in self.of(Letter) if text in e.text and not e.amends]
+        return [e.text for e in self.of(OutboxMessage) if text in e.text and not e.edits]
 
     def history(self, role):
-        return [record.text for record in self.of(Record) if record.role == role]
+        return [record.text for record in self.of(HistoryAdded) if record.role == role]

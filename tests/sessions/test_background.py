@@ -12,8 +12,8 @@ from gateway.api import (
     ToolStarted,
     TurnStarted,
 )
-from gateway.sessions.machine import clock
-from gateway.sessions.machine.step import Expired
+from gateway.sessions.machine import timers
+from gateway.sessions.machine.step import TaskExpired
 from tests.sessions.simulation import HOUR, MINUTE
 
 
@@ -40,12 +40,12 @@ def test_an_expiry_ends_typing_is_told_once_and_kills_nothing(sim):
     sim.wait(15 * MINUTE - 1)
     assert sim.typing
     sim.wait(2)
-    assert (sim.phase, sim.typing, sim.ending) == ("idle", False, None)
+    assert (sim.phase, sim.typing, sim.stop_reason) == ("idle", False, None)
 
     sim.hear(TaskProgress("a"))
     assert sim.typing
     sim.wait(20 * MINUTE)
-    assert len(sim.told("job a")) == len(sim.of(Expired)) == 1
+    assert len(sim.told("job a")) == len(sim.of(TaskExpired)) == 1
 
     sim.hear(tasks(), TurnStarted())
     sim.end_turn("late result")
@@ -57,7 +57,7 @@ def test_listing_a_task_again_does_not_extend_its_grace(sim):
     sim.wait(10 * MINUTE)
     sim.hear(tasks("a", "b"))
     sim.wait(6 * MINUTE)
-    assert [event.task for event in sim.of(Expired)] == ["a"]
+    assert [event.task for event in sim.of(TaskExpired)] == ["a"]
     assert sim.phase == "waiting"
 
 
@@ -97,9 +97,9 @@ def test_quiet_kinds_of_task_hold_off_a_restart_without_typing(sim, kind, lasts,
     dispatch(sim, "a", kind=kind, lasts=lasts)
     sim.configure(fingerprint="new")
     sim.wait(protected_for - 1)
-    assert (sim.phase, sim.typing, sim.ending) == ("waiting", False, None)
+    assert (sim.phase, sim.typing, sim.stop_reason) == ("waiting", False, None)
     sim.wait(3 * MINUTE)
-    assert sim.ending == "settings"
+    assert sim.stop_reason == "settings"
 
 
 def test_a_deferred_restart_waits_out_the_gap_before_a_follow_up(sim):
@@ -111,9 +111,9 @@ def test_a_deferred_restart_waits_out_the_gap_before_a_follow_up(sim):
     sim.wait(5)
     sim.say("for the new process", queued=True)
     sim.end_turn("follow-up")
-    assert sim.ending is None
+    assert sim.stop_reason is None
     sim.wait(0.3)
-    assert sim.ending == "settings" and "for the new process" not in sim.prompted
+    assert sim.stop_reason == "settings" and "for the new process" not in sim.prompted
 
     sim.exit("stopped")
     sim.launch()
@@ -135,18 +135,18 @@ def test_model_and_permissions_apply_without_a_restart_except_for_bypass(sim):
     sim.configure(model="other", permissions="plan")
     sim.wait(1)
     assert sim.requests[-2:] == [SetModel("other"), SetPermissions("plan")]
-    assert sim.ending is None
+    assert sim.stop_reason is None
     sim.configure(permissions="bypass")
-    assert sim.ending == "settings"
+    assert sim.stop_reason == "settings"
 
 
 def test_an_idle_agent_is_stopped_after_half_an_hour_without_a_word(sim):
     sim.begin_turn()
     sim.end_turn()
     sim.wait(30 * MINUTE - 1)
-    assert sim.ending is None
+    assert sim.stop_reason is None
     sim.wait(2)
-    assert sim.ending == "idle"
+    assert sim.stop_reason == "idle"
     sim.exit("stopped")
     assert (sim.phase, sim.told()) == ("stopped", ["answer"])
 
@@ -154,8 +154,8 @@ def test_an_idle_agent_is_stopped_after_half_an_hour_without_a_word(sim):
 def test_a_silent_task_spares_its_agent_until_it_is_four_hours_old(sim):
     dispatch(sim, "a")
     sim.wait(4 * HOUR - 1)
-    sim.do(clock.evict)
-    assert sim.ending is None
+    sim.do(timers.evict)
+    assert sim.stop_reason is None
     sim.wait(2)
     sim.exit("stopped")
     assert "job a" in sim.told("idle for too long")[0]

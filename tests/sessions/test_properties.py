@@ -21,9 +21,9 @@ from gateway.api import (
     UserError,
 )
 from gateway.base import serial
-from gateway.sessions.lines import LineCutter
-from gateway.sessions.machine import asks, clock, prompts
-from gateway.sessions.machine.step import Settled
+from gateway.sessions.events import Settled
+from gateway.sessions.lines import LineSplitter
+from gateway.sessions.machine import asks, prompts, timers
 from tests.sessions.simulation import FIRST, HOUR, SECOND, Simulation
 
 PATIENT = settings(deadline=None, suppress_health_check=list(HealthCheck), derandomize=True)
@@ -98,13 +98,13 @@ class AnySession(RuleBasedStateMachine):
 
     @rule(fingerprint=st.sampled_from("xy"), evict=st.booleans())
     def try_to_restart(self, fingerprint, evict):
-        before = self.sim.state.process and self.sim.ending
+        before = self.sim.state.process and self.sim.stop_reason
         self.sim.configure(fingerprint=fingerprint)
         if evict:
-            self.sim.do(clock.evict)
+            self.sim.do(timers.evict)
         state = self.sim.state
-        if state.process and not before and self.sim.ending:
-            assert not (state.turn or state.in_flight or state.asks or state.protected)
+        if state.process and not before and self.sim.stop_reason:
+            assert not (state.turn or state.in_flight or state.asks or state.tasks_in_grace)
 
     @rule(seconds=st.sampled_from([0.1, 0.3, 20, 700, 5 * HOUR]))
     def wait(self, seconds):
@@ -113,12 +113,12 @@ class AnySession(RuleBasedStateMachine):
     @precondition(lambda self: self.sim.state.process)
     @rule(cause=st.sampled_from(["exited", "lost", "shutdown"]))
     def die(self, cause):
-        self.sim.exit("stopped" if self.sim.ending else cause)
+        self.sim.exit("stopped" if self.sim.stop_reason else cause)
 
     @invariant()
     def each_message_is_waiting_or_was_settled_once(self):
         settled = [key for event in self.sim.of(Settled) for key in event.keys]
-        waiting = [key for m in self.sim.state.messages for key in (m.key, *m.also)]
+        waiting = [key for m in self.sim.state.messages for key in (m.key, *m.other_keys)]
         assert sorted(k for k in settled + waiting if k in self.keys) == sorted(self.keys)
 
     @invariant()
@@ -130,8 +130,8 @@ class AnySession(RuleBasedStateMachine):
 
     @invariant()
     def every_wait_has_a_deadline(self):
-        if self.sim.state.process and not self.sim.ending:
-            assert clock.next_deadline(self.sim.peek()) is not None
+        if self.sim.state.process and not self.sim.stop_reason:
+            assert timers.next_deadline(self.sim.peek()) is not None
 
     @invariant()
     def typing_follows_the_state(self):
@@ -157,7 +157,7 @@ class AnySession(RuleBasedStateMachine):
             if not sim.state.process:
                 sim.launch()
             sim.wait(50 * HOUR)
-            assert sim.ending
+            assert sim.stop_reason
             sim.exit("stopped")
         raise AssertionError("the session never came to rest")
 
@@ -173,18 +173,18 @@ TestAnySession.settings = settings(PATIENT, max_examples=150, stateful_step_coun
 )
 def test_lines_come_out_the_same_however_the_stream_is_cut(lines, data):
     stream = b"".join(line + b"\n" for line in lines)
-    cutter, found = LineCutter(0), []
+    cutter, found = LineSplitter(0), []
     while cutter.received < len(stream):
         chunk = stream[cutter.received :][: data.draw(st.integers(1, 40))]
         found += cutter.feed(chunk)
         if data.draw(st.booleans()):  # A restart, which reads on from the stored offset.
-            cutter = LineCutter(cutter.offset)
+            cutter = LineSplitter(cutter.offset)
             found += cutter.feed(stream[cutter.offset :][:31])
     assert found == [line for line in lines if line.strip()]
 
 
 def test_a_line_of_16_mib_is_handled_and_an_endless_one_is_skipped():
-    cutter = LineCutter(0)
+    cutter = LineSplitter(0)
     for mebibytes, expected in ((16, [16 * 2**20, 2]), (30, [2])):
         for _ in range(mebibytes):
             assert cutter.feed(b"x" * 2**20) == []

@@ -5,10 +5,11 @@ import asyncio
 from gateway.api import AgentSettings, Launch, McpReply
 from gateway.base import serial
 from gateway.sessions.machine import asks, prompts
-from gateway.sessions.machine.state import Message, Process, SessionState
+from gateway.sessions.machine.state import Process, SessionState
 from gateway.sessions.machine.step import Step
-from gateway.sessions.machine.transition import Transition, reply_to_call
-from gateway.store.outbox import Letter
+from gateway.sessions.machine.transition import Transition, reply_to_tool
+from gateway.sessions.message import Message
+from gateway.store.outbox import OutboxMessage
 from gateway.testing import Say, claude_binary
 from gateway_claude.backend import ClaudeBackend
 from tests.sessions.simulation import FIRST, Simulation
@@ -38,19 +39,19 @@ class Reader:
         self.step(lambda t: t.begin(process, BACKEND.codec(launch)))
 
     def step(self, change):
-        step = Step(session=self.session, state=self.state, policy=self.blank.policy, now=1.0)
+        step = Step(record=self.session, state=self.state, policy=self.blank.policy, now=1.0)
         change(transition := Transition(step, self.codec))
         for ask in list(self.state.asks.values()):
             asks.pressed(step, ask.token, "allow", FIRST, True)
-        for call in list(self.state.calls.values()):
+        for call in list(self.state.tool_requests.values()):
             error = {
                 "jsonrpc": "2.0",
                 "id": call.message.get("id"),
                 "error": {"code": -32601, "message": "none"},
             }
-            reply_to_call(step, McpReply(call.id, error))
+            reply_to_tool(step, McpReply(call.id, error))
         transition.finish()
-        self.session, self.codec = step.session, transition.codec
+        self.session, self.codec = step.record, transition.codec
         self.effects += step.effects
         self.writes += [line for _, line in transition.writes]
         if self.forgetful and self.codec:
@@ -62,7 +63,9 @@ class Reader:
         self.step(lambda transition: transition.read([line], 0))
 
     def told(self, text):
-        return any(isinstance(effect, Letter) and text in effect.text for effect in self.effects)
+        return any(
+            isinstance(effect, OutboxMessage) and text in effect.text for effect in self.effects
+        )
 
 
 async def test_rebuilding_after_every_line_changes_nothing(model, tmp_path):

@@ -24,10 +24,12 @@ from gateway.api import (
     UserError,
 )
 from gateway.base.redaction import Redactor
-from gateway.outbox import progress_text as progress_card
-from gateway.sessions.machine import asks, clock, lifecycle, prompts, turns
-from gateway.sessions.machine.state import Message
-from gateway.sessions.machine.step import Journal, Settled, Step
+from gateway.outbox import progress_text
+from gateway.sessions import views
+from gateway.sessions.events import Settled
+from gateway.sessions.machine import asks, lifecycle, prompts, timers, turns
+from gateway.sessions.machine.step import JournalEntry, Step
+from gateway.sessions.message import Message
 from tests.sessions.simulation import FIRST, HOUR, MINUTE, SECOND, Simulation
 
 
@@ -87,7 +89,7 @@ def test_a_turn_with_no_text_leaves_a_note(sim):
 def test_a_check_up_is_silent_only_for_the_all_clear(sim):
     for answer in ("Nothing to report.", "The build is red."):
         sim.begin_turn(silent_if="nothing to report")
-        assert progress_card.episode(sim.state) is None
+        assert views.work(sim.peek()) is None
         sim.end_turn(answer)
     assert sim.told() == ["The build is red."]
 
@@ -130,8 +132,8 @@ def test_silence_ends_a_turn_but_liveliness_and_open_questions_do_not(sim):
 def test_sleep_is_not_silence(sim):
     sim.begin_turn()
     sim.now += 8 * HOUR
-    sim.do(clock.woke)
-    sim.do(clock.tick)
+    sim.do(timers.restart_clocks)
+    sim.do(timers.tick)
     assert not sim.of(Interrupt)
 
 
@@ -139,7 +141,7 @@ def test_an_agent_that_ignores_an_interrupt_is_ended(sim):
     sim.begin_turn()
     sim.do(prompts.stop)
     sim.wait(11)
-    assert sim.ending == "unheeded"
+    assert sim.stop_reason == "unheeded"
     sim.exit("stopped")
     assert sim.phase == "stopped" and sim.told("Stopped")
 
@@ -190,7 +192,7 @@ def test_a_long_turn_keeps_its_state_small(sim):
 def test_a_retry_shows_in_the_progress_message(sim):
     sim.begin_turn()
     sim.hear(Retrying(3, 10, "overloaded"))
-    assert "Retry 3 of 10: overloaded" in progress_card.body(sim.state, Redactor())
+    assert "Retry 3 of 10: overloaded" in progress_text.body(views.work(sim.peek()), Redactor())
 
 
 def test_a_crash_resumes_with_a_note_three_times_at_most(sim):
@@ -241,11 +243,11 @@ def test_a_session_is_never_silently_rebound(sim):
     sim.hear(Bound("one"), Bound("one"))
     assert not sim.told()
     sim.hear(Bound("two"))
-    assert sim.told("context is lost") and sim.of(Journal)
+    assert sim.told("context is lost") and sim.of(JournalEntry)
 
 
 def test_a_conversation_that_is_gone_is_told_and_the_message_still_runs(sim):
-    sim.do(Step.amend, backend="agent", home="/home", resume_id="gone")
+    sim.do(Step.update, backend="agent", home="/home", resume_id="gone")
     sim.say("still wanted")
     sim.launch(ready=False)
     sim.hear(ContextLost("no transcript"))
@@ -258,28 +260,28 @@ def test_the_users_title_outranks_the_agents(sim):
     sim.begin_turn()
     sim.hear(Titled("by the agent"))
     assert sim.session.title == "by the agent"
-    sim.do(Step.amend, title="mine", title_by_user=True)
+    sim.do(Step.update, title="mine", title_by_user=True)
     sim.hear(Titled("by the agent"))
     assert sim.session.title == "mine"
 
 
 def test_saving_what_is_unchanged_leaves_the_update_time_alone(sim):
-    sim.do(Step.amend, title="same")
+    sim.do(Step.update, title="same")
     before = replace(sim.session)
     sim.wait(5)
-    sim.do(Step.amend, title="same")
+    sim.do(Step.update, title="same")
     assert sim.session == before
 
 
 def test_an_edit_of_the_config_outranks_an_earlier_choice_in_the_chat(sim):
     sim.begin_turn()
-    sim.do(Step.amend, permissions="accept-edits")
+    sim.do(Step.update, permissions="accept-edits")
     sim.configure(permissions="plan")
     assert sim.peek().permissions == "plan"
 
 
 def test_a_services_completion_outlasts_an_agent_that_fails_to_start(sim):
-    sim.say("the build ended", patient=True, queued=True)
+    sim.say("the build ended", deferrable=True, queued=True)
     sim.launch(ready=False)
     sim.exit()
     assert sim.phase == "stopped" and "the build ended" in sim.told("could not start")[0]
@@ -292,15 +294,15 @@ def test_an_approval_whose_call_ended_with_the_gateway_expires(sim):
     sim.begin_turn()
     sim.hear(McpRequest("1", {}, "inline"))
     for call in ("inline", "over-http"):
-        sim.do(asks.opened, Asked(f"tool:{call}", "approval", "Run"), ours=True)
+        sim.do(asks.opened, Asked(f"tool:{call}", "approval", "Run"), from_gateway=True)
     sim.do(asks.withdraw_orphans)
     assert list(sim.state.asks) == ["tool:inline"]
 
 
 def test_an_edit_never_turns_into_a_command(sim):
     sim.begin_turn()
-    sim.say("/harmless", command=True, source="7")
-    sim.do(prompts.revise, Message(key="edit", text="/config", source="7"), "/config")
+    sim.say("/harmless", command=True, platform_id="7")
+    sim.do(prompts.revise, Message(key="edit", text="/config", platform_id="7"), "/config")
     sim.end_turn()
     assert (sim.requests[-1].text, sim.requests[-1].command) == ("/config", False)
 
@@ -319,9 +321,9 @@ def test_a_revoked_persons_background_work_is_ended(sim):
     sim.hear(TasksChanged((Task("a", "agent", "job"),)))
     sim.end_turn()
     sim.do(lifecycle.revoke, lambda sender: sender == SECOND)
-    assert sim.ending is None
+    assert sim.stop_reason is None
     sim.do(lifecycle.revoke, lambda sender: sender == FIRST)
-    assert sim.ending == "revoked"
+    assert sim.stop_reason == "revoked"
 
 
 def test_an_agent_that_is_looser_than_wanted_gets_no_new_message(sim):

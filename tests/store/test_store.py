@@ -3,18 +3,19 @@ import sqlite3
 import stat
 import time
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import pytest
 
 from gateway.api import Address, UserError
 from gateway.app import housekeeping
+from gateway.base import serial
 from gateway.store import history, inbox, outbox, schema, sessions
 from gateway.store.database import Database, StoreError
-from gateway.store.sessions import Session
+from gateway.store.sessions import SessionRecord
 
 HERE = Address("test", "1")
-SESSION = Session(id="0123456789", channel="test", chat="1", agent="main", title="kept")
+SESSION = SessionRecord(id="0123456789", channel="test", chat="1", agent="main", title="kept")
 BOUND = replace(SESSION, backend="agent", home="/home", resume_id="conversation", pinned_at=5.0)
 
 
@@ -106,17 +107,17 @@ async def test_a_write_is_all_or_nothing(db):
     with pytest.raises(StoreError):
         await db.write(half_done)
     assert await db.read(sessions.get, SESSION.id) is None
-    assert not called and db.trouble
+    assert not called and db.problem
 
 
 async def test_a_redelivery_is_stored_once(db):
-    prompt = inbox.Injected(text="hello", author="test")
+    prompt = inbox.InjectedPrompt(text="hello", author="test")
     assert [await db.write(inbox.add, "key", HERE, prompt) for _ in range(2)] == [True, False]
 
 
 async def test_half_a_surrogate_pair_is_stored_as_a_replacement(db):
-    await db.write(outbox.add, "key", HERE, outbox.Letter("a\ud83db"), None)
-    assert (await db.read(outbox.head, HERE)).letter.text == "a\ufffdb"
+    await db.write(outbox.add, "key", HERE, outbox.OutboxMessage("a\ud83db"), None)
+    assert (await db.read(outbox.head, HERE)).message.text == "a\ufffdb"
 
 
 @pytest.mark.parametrize("query", ["cafe", 'CAFÉ "opens', "caf* (-opens:", "caf"])
@@ -131,8 +132,8 @@ async def test_history_search_takes_any_punctuation(db, query):
 
 async def test_tidying_drops_only_what_is_done_with(db):
     for key in ("sent", "pending"):
-        await db.write(outbox.add, key, HERE, outbox.Letter(key), None)
-        await db.write(inbox.add, key, HERE, inbox.Injected(text=key, author="test"))
+        await db.write(outbox.add, key, HERE, outbox.OutboxMessage(key), None)
+        await db.write(inbox.add, key, HERE, inbox.InjectedPrompt(text=key, author="test"))
     await db.write(outbox.update, 1, state="sent")
     await db.write(inbox.settle, ["sent"], "done")
 
@@ -149,3 +150,16 @@ def test_attachments_are_kept_within_their_budget_newest_first(tmp_path):
         os.utime(folder, (number, number))
     housekeeping.prune_attachments(tmp_path, now=10, budget=250)
     assert sorted(folder.name for folder in (tmp_path / "session").iterdir()) == ["1", "2"]
+
+
+def test_a_field_cannot_be_renamed_without_keeping_its_stored_key(caplog):
+    @dataclass
+    class Renamed:
+        held: int = 0
+
+    with pytest.raises(TypeError, match="held, queued"):
+        serial.stored("queued")(Renamed)
+    serial.stored("", held="queued")(Renamed)
+    assert serial.dump(Renamed(2)) == '{"queued":2}'
+    assert serial.load(Renamed, '{"queued":2,"later":1}') == Renamed(2)
+    assert "unknown keys: later" in caplog.text

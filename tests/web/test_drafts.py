@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.sessions.machine.state import Turn
+from gateway.sessions.views import TurnText
 from gateway.web.drafts import Cursor, Drafts
-from gateway.web.replies import Problem
+from gateway.web.responses import HttpError
 
 texts = st.text("ab é😀\n", max_size=8)
 
@@ -38,7 +38,7 @@ def test_a_new_block_of_text_replaces_the_last():
 
 @pytest.mark.parametrize("position", ["7", "-1-00000000", "9" * 5000 + "-00000000", "٣-00000000"])
 def test_an_id_from_elsewhere_is_refused(position):
-    with pytest.raises(Problem, match="Last-Event-ID"):
+    with pytest.raises(HttpError, match="Last-Event-ID"):
         Cursor(position)
 
 
@@ -46,9 +46,9 @@ def test_a_long_draft_is_given_from_its_beginning_or_not_at_all():
     text = "".join(f"{number} " for number in range(2000))
     early, late = Drafts(), Drafts()
     for start in range(0, len(text), 500):
-        turn = Turn(started_at=0, draft=text[: start + 500][-2000:])
+        turn = TurnText(draft=text[: start + 500][-2000:], last_text="")
         early.note("s", turn, text[start : start + 500])
         if start > 3000:
             late.note("s", turn, text[start : start + 500])
     assert (early.text("s", turn), late.text("s", turn)) == (text, "")
-    assert late.text("s", Turn(started_at=0, said=text)) == text
+    assert late.text("s", TurnText(draft="", last_text=text)) == text

@@ -12,8 +12,8 @@ import aiohttp
 import pytest
 
 from gateway.testing import Say, eventually
-from gateway.web import auth as gate
-from gateway.web.replies import Problem
+from gateway.web import auth
+from gateway.web.responses import HttpError
 from tests.web.client import ADMIN_KEY, LIMITED_KEY, MESSAGES, free_port, install_plugin
 
 STATUS = "/api/v1/status"
@@ -115,7 +115,7 @@ async def test_bad_requests_are_told_what_is_wrong(gateway, model, api):
         (404, "no message", "GET", f"{MESSAGES}/unknown", {}),
         (404, "no session", "GET", "/api/v1/sessions/0123456789", {}),
         (404, "not a session id", "GET", "/api/v1/sessions/a%2Fb%0A%FF", {}),
-        (404, "no undelivered letter", "DELETE", "/api/v1/outbox/5", {}),
+        (404, "no undelivered message", "DELETE", "/api/v1/outbox/5", {}),
         (404, "no such route", "POST", "/api/v1/stop", {}),
         (405, "takes GET", "DELETE", STATUS, {}),
         (413, "at most", "POST", MESSAGES, {"data": endless()}),
@@ -245,12 +245,12 @@ def test_the_server_is_not_imported_until_it_is_configured():
 
 def test_an_allowance_comes_back_with_time_and_is_each_spenders_own(monkeypatch):
     now = [1000.0]
-    monkeypatch.setattr(gate.time, "monotonic", lambda: now[0])
-    allowance = gate.Allowance()
+    monkeypatch.setattr(auth.time, "monotonic", lambda: now[0])
+    allowance = auth.RequestLimiter()
     for _ in range(6):
         allowance.check("busy", 6, "requests")
-        allowance.spend("busy", 6)
-    with pytest.raises(Problem) as refusal:
+        allowance.record("busy", 6)
+    with pytest.raises(HttpError) as refusal:
         allowance.check("busy", 6, "requests")
     assert refusal.value.headers == {"Retry-After": "10"}
     allowance.check("quiet", 6, "requests")

@@ -1,1 +1,20 @@
 """The built-in chat commands. Like a plugin, they import only `gateway.api`."""
+
+from gateway.builtin.commands.diff import DiffCommand
+from gateway.builtin.commands.general import GeneralCommands
+from gateway.builtin.commands.project import ProjectCommand
+from gateway.builtin.commands.sessions import SessionCommands
+from gateway.builtin.commands.settings import SettingCommands
+from gateway.builtin.commands.turns import TurnCommands
+from gateway.builtin.commands.update import UpdateCommand
+
+#: In the order of /help.
+COMMANDS = (
+    SessionCommands,
+    TurnCommands,
+    SettingCommands,
+    ProjectCommand,
+    DiffCommand,
+    GeneralCommands,
+    UpdateCommand,
+)

@@ -2,13 +2,19 @@
 
 import time
 
-from gateway.app.core import Core
-from gateway.app.reloading import Reloader
-from gateway.base.markdown import code, escape
-from gateway.base.wording import counted, span
-from gateway.contract.backend import Capability
-from gateway.contract.extension import Command, CommandCall, Extension, Reply, UserError
-from gateway.store import facts, history, outbox
+from gateway.api import (
+    Capability,
+    Command,
+    CommandCall,
+    Extension,
+    Gateway,
+    Reply,
+    UserError,
+    code,
+    counted,
+    escape,
+    span,
+)
 
 _MISSING = {
     Capability.STEER: "take a message during a turn",
@@ -23,8 +29,8 @@ _MISSING = {
 
 
 class GeneralCommands(Extension):
-    def __init__(self, core: Core, reloader: Reloader) -> None:
-        self._core, self._reloader = core, reloader
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._sessions = gateway, gateway.session_manager
         self.commands = [
             Command("help", "List the commands", self.help),
             Command("start", "", self.help),
@@ -35,36 +41,35 @@ class GeneralCommands(Extension):
         ]
 
     async def help(self, call: CommandCall) -> Reply:
-        runner = await self._core.registry.get(call.session.id)
+        capabilities = (await self._sessions.get(call.session.id)).details.capabilities
         lines = ["Write to the agent as you would at the terminal.", ""]
         lines += [
             f"/{escape(command.name)}: {escape(command.description)}"
-            for command in self._core.extensions.commands.values()
+            for command in self._gateway.commands.values()
             if command.description and (call.admin or not command.admin)
         ]
         lines += ["", "Any other /command goes to the agent."]
-        if missing := [w for c, w in _MISSING.items() if c not in runner.policy.capabilities]:
+        if missing := [words for needed, words in _MISSING.items() if needed not in capabilities]:
             lines.append(f"This agent cannot {', '.join(missing)}.")
         return Reply("\n".join(lines))
 
     async def status(self, call: CommandCall) -> Reply:
-        core, view = self._core, call.session
-        runner = await core.registry.get(view.id)
-        state = runner.state
-        busy = f" for {span(time.time() - state.busy_since)}" if state.busy_since else ""
+        session = await self._sessions.get(call.session.id)
+        view, details = session.view, session.details
+        busy = f" for {span(time.time() - details.busy_since)}" if details.busy_since else ""
         lines = [
-            f"**{escape(runner.session.title or 'New session')}** {code(view.id)}",
+            f"**{escape(session.summary.title or 'New session')}** {code(view.id)}",
             f"State: {view.state}{busy}",
-            f"Agent: {code(view.agent)} · model {code(runner.peek().model or 'default')}"
+            f"Agent: {code(view.agent)} · model {code(details.model or 'default')}"
             f" · permissions {code(view.permissions)}",
             f"Workspace: {code(str(view.workspace))}",
         ]
         if view.background:
             lines.append(f"{counted(len(view.background), 'background task')}: /tasks")
-        if state.held:
-            lines.append(f"{counted(len(state.held), 'message')} waiting: /queue")
-        if state.process and state.process.permissions != view.permissions:
-            lines.append(f"The running agent still has {code(state.process.permissions)}.")
+        if details.held:
+            lines.append(f"{counted(len(details.held), 'message')} waiting: /queue")
+        if details.process_permissions and details.process_permissions != view.permissions:
+            lines.append(f"The running agent still has {code(details.process_permissions)}.")
         if view.restart_pending:
             lines.append("New settings apply when the work under way is done.")
         if call.admin and call.private:
@@ -72,37 +77,33 @@ class GeneralCommands(Extension):
         return Reply("\n".join(lines))
 
     async def usage(self, call: CommandCall) -> str:
-        runner = await self._core.registry.get(call.session.id)
-        if Capability.USAGE not in runner.policy.capabilities:
+        session = await self._sessions.get(call.session.id)
+        if Capability.USAGE not in session.details.capabilities:
             raise UserError("This agent does not report its usage.")
-        used = await self._core.db.read(history.usage_of, runner.id)
-        cost = f", ${used['cost_usd']:.2f} by the agent's estimate" if used["cost_usd"] else ""
+        used = await session.usage()
+        cost = f", ${used.cost_usd:.2f} by the agent's estimate" if used.cost_usd else ""
         return (
-            f"This session: {counted(used['turns'], 'turn')}, {used['input_tokens']:,} tokens in, "
-            f"{used['output_tokens']:,} out{cost}."
+            f"This session: {counted(used.turns, 'turn')}, {used.input_tokens:,} tokens in, "
+            f"{used.output_tokens:,} out{cost}."
         )
 
     async def reload(self, call: CommandCall) -> str:
-        report = await self._reloader.reload()
+        report = await self._gateway.call("reload", {})
         counts = ", ".join(f"{len(report[k])} {k}" for k in ("restarted", "deferred", "skipped"))
         return f"Reloaded: {', '.join(report['changes']) or 'no change'}. Agents: {counts}."
 
     async def restart(self, call: CommandCall) -> str:
         # If the restart overtakes this command's completion, the next gateway runs it again.
-        if await self._core.db.read(facts.get, "restart", "request") != call.id:
-            await self._core.db.write(facts.put, "restart", "request", call.id)
-            self._core.end("restart")
+        await self._gateway.call("restart", {"key": call.id})
         return "Restarting. Work in flight carries on."
 
     async def _gateway_lines(self) -> list[str]:
-        core = self._core
-        live = counted(len(core.supervisor.seated), "live agent")
-        lines = ["", f"Gateway: up {span(time.time() - core.started_at)}, {live}"]
-        problems = [f"{n.name}: {n.problem}" for n in core.channels.configured() if n.problem]
-        problems += [
-            f"{n}: {p.error}" for n, p in core.context.plugins.installed.items() if p.error
-        ]
-        problems += filter(None, [core.config_error, core.keeper.problem])
-        if failed := (await core.db.read(outbox.counts))["failed"]:
+        status = await self._gateway.call("status", {})
+        live = counted(sum(bool(view.pid) for view in self._gateway.sessions()), "live agent")
+        lines = ["", f"Gateway: up {span(time.time() - status['started_at'])}, {live}"]
+        problems = [f"{c['name']}: {c['problem']}" for c in status["channels"] if c["problem"]]
+        problems += [f"{name}: {error}" for name, error in status["plugin_errors"].items()]
+        problems += filter(None, [status["config_error"], status["host_error"]])
+        if failed := status["outbox"]["failed"]:
             problems.append(f"{counted(failed, 'message')} undelivered: see gateway outbox")
         return lines + [f"⚠️ {escape(problem)}" for problem in problems]

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.base import locks
+from gateway.base.wording import unknown
 from gateway.builtin.updates import agents, versions
 from gateway.builtin.updates.self_update import Itself
 from gateway.builtin.updates.shell import Run, Shell
 from gateway.builtin.updates.target import GATEWAY, Target
 from gateway.config.model import Config
-from gateway.config.problems import unknown
 from gateway.contract.extension import UserError
 
 CACHED_FOR = 300.0

@@ -7,30 +7,30 @@ from gateway.contract.agent_events import TaskKind, TaskProgress, TasksChanged
 from gateway.contract.agent_requests import StopTask
 from gateway.contract.backend import Capability
 from gateway.contract.extension import UserError
-from gateway.sessions.machine.state import Background
-from gateway.sessions.machine.step import Expired, Step
+from gateway.sessions.machine.state import BackgroundTask
+from gateway.sessions.machine.step import Step, TaskExpired
 
 AWAITED = ("agent", "workflow")  #: The kinds for which the chat shows typing.
 _LONGEST_WAIT = 24 * 3600
 _WAKEUP_SLACK = 120  # Agents round a wake-up up to a whole minute.
 
 
-def grace_ends(task: Background, timers: SessionSettings) -> float:
+def grace_ends(task: BackgroundTask, settings: SessionSettings) -> float:
     match task.kind:
         case "wakeup":
             return task.started_at + min(task.lasts + _WAKEUP_SLACK, _LONGEST_WAIT)
         case "monitor":
-            return task.started_at + min(task.lasts + timers.background_grace, _LONGEST_WAIT)
+            return task.started_at + min(task.lasts + settings.background_grace, _LONGEST_WAIT)
         case _:
-            renewed = task.progress_at + timers.background_grace
-            return min(renewed, task.started_at + timers.background_max)
+            renewed = task.progress_at + settings.background_grace
+            return min(renewed, task.started_at + settings.background_max)
 
 
 def changed(step: Step, event: TasksChanged) -> None:
     state = step.state
     tasks = {key: task for key, task in state.tasks.items() if task.inferred}
     for task in event.tasks:
-        tasks[task.id] = state.tasks.get(task.id) or Background(
+        tasks[task.id] = state.tasks.get(task.id) or BackgroundTask(
             kind=task.kind,
             description=shorten(task.description, 200),
             lasts=task.lasts,
@@ -39,7 +39,7 @@ def changed(step: Step, event: TasksChanged) -> None:
             requester=step.state.requester,
         )
     if tasks.keys() != state.tasks.keys():
-        state.quiet_since, state.settled = None, False
+        state.quiet_since, state.idle = None, False
     state.tasks = tasks
 
 
@@ -50,7 +50,7 @@ def progressed(step: Step, event: TaskProgress) -> None:
 
 
 def infer(step: Step, call: str, kind: TaskKind, description: str) -> None:
-    step.state.tasks[call] = Background(
+    step.state.tasks[call] = BackgroundTask(
         kind=kind,
         description=shorten(description, 200),
         started_at=step.now,
@@ -69,11 +69,11 @@ def expire_overdue(step: Step) -> None:
         if task.expired or grace_ends(task, step.policy.timers) > step.now:
             continue
         task.expired = True
-        if not task.told:
-            task.told = True
-            step.effects.append(Expired(key))
+        if not task.notified:
+            task.notified = True
+            step.effects.append(TaskExpired(key))
             if task.kind != "wakeup":
-                step.tell(
+                step.post(
                     f"⏳ No longer waiting for {named([task])}, begun "
                     f"{span(step.now - task.started_at)} ago. It has not been stopped, "
                     "and a late result will still arrive here.",
@@ -91,5 +91,5 @@ def stop(step: Step, key: str) -> str:
     return task.description
 
 
-def named(tasks: list[Background]) -> str:
+def named(tasks: list[BackgroundTask]) -> str:
     return ", ".join(f"“{escape(task.description)}”" for task in tasks)

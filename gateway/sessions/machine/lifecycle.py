@@ -9,20 +9,23 @@ from gateway.base.wording import prose
 from gateway.contract.agent_events import Bound, ContextLost, ModeChanged, Ready
 from gateway.contract.agent_requests import SetModel, SetPermissions
 from gateway.contract.backend import Capability
+from gateway.contract.extension import UserError
 from gateway.contract.messages import Sender
-from gateway.hosts.client import Exit
+from gateway.contract.views import Address
+from gateway.host.results import Exit
 from gateway.sessions.machine import asks, background, prompts, tool_uses, turns
-from gateway.sessions.machine.state import Ending, Message, Process
-from gateway.sessions.machine.step import Journal, Record, Step
+from gateway.sessions.machine.state import Process, StopReason
+from gateway.sessions.machine.step import HistoryAdded, JournalEntry, Step
+from gateway.sessions.message import Message
 
 _MOST_CRASHES = 3
-_HEALTHY_RUN = 60.0
+_STABLE_AFTER = 60.0
 _RESUME_NOTE = (
     "[gateway] Your process crashed during the last turn, which began with any message above, and "
     "has been restarted. A tool call that was unfinished may or may not have taken effect: check "
     "before you repeat it. Do not redo what is done. Then carry on."
 )
-_WHY: dict[Ending, str] = {
+_STOP_REASONS: dict[StopReason, str] = {
     "idle": "it had been idle for too long",
     "room": "another chat needed its place",
     "settings": "its settings changed",
@@ -37,8 +40,8 @@ _WHY: dict[Ending, str] = {
 
 
 def started(step: Step, process: Process) -> None:
-    step.state.process, step.state.heard_at = process, step.now
-    if step.session.resume_id and not process.resumed:
+    step.state.process, step.state.last_output_at = process, step.now
+    if step.record.resume_id and not process.resumed:
         _lose_context(step, "this agent cannot resume the earlier conversation")
 
 
@@ -48,11 +51,11 @@ def not_started(step: Step, why: str) -> None:
 
 def _fail_to_start(step: Step, why: str) -> None:
     state = step.state
-    patient = [message for message in state.held if message.patient]
-    state.deferred += patient
-    state.messages = [message for message in state.messages if not message.patient]
-    kept = f"\n\nIt will be told this with your next message:\n{prompts.quoted(patient)}"
-    step.fail(state.held, f"The agent could not start: {why}{kept if patient else ''}")
+    deferrable = [message for message in state.held if message.deferrable]
+    state.deferred += deferrable
+    state.messages = [message for message in state.messages if not message.deferrable]
+    kept = f"\n\nIt will be told this with your next message:\n{prompts.quoted(deferrable)}"
+    step.fail(state.held, f"The agent could not start: {why}{kept if deferrable else ''}")
 
 
 def ready(step: Step, process: Process, event: Ready) -> None:
@@ -61,12 +64,14 @@ def ready(step: Step, process: Process, event: Ready) -> None:
 
 
 def bound(step: Step, process: Process, event: Bound) -> None:
-    before = step.session.resume_id
+    before = step.record.resume_id
     if before and before != event.resume_id:
-        step.effects.append(Journal("rebind", f"the agent left {before} for {event.resume_id}"))
+        step.effects.append(
+            JournalEntry("rebind", f"the agent left {before} for {event.resume_id}")
+        )
         if not event.asked_for:
-            step.tell("⚠️ The agent began a new conversation, so the earlier context is lost.")
-    step.amend(backend=process.backend, home=process.home, resume_id=event.resume_id)
+            step.post("⚠️ The agent began a new conversation, so the earlier context is lost.")
+    step.update(backend=process.backend, home=process.home, resume_id=event.resume_id)
 
 
 def binding_taken(step: Step, holder: str) -> None:
@@ -77,27 +82,30 @@ def binding_taken(step: Step, holder: str) -> None:
 def context_lost(step: Step, process: Process, event: ContextLost) -> None:
     if process.resumed:
         _lose_context(step, event.reason)
-        process.ending = "context"
+        process.stop_reason = "context"
 
 
 def _lose_context(step: Step, reason: str) -> None:
-    step.effects += [Journal("unbind", reason), Record("note", f"Context lost: {reason}")]
-    step.tell(f"⚠️ The earlier context is lost ({escape(reason)}). Carrying on without it.")
-    step.amend(backend=None, home=None, resume_id=None, forked_from=None)
+    step.effects += [
+        JournalEntry("unbind", reason),
+        HistoryAdded("note", f"Context lost: {reason}"),
+    ]
+    step.post(f"⚠️ The earlier context is lost ({escape(reason)}). Carrying on without it.")
+    step.update(backend=None, home=None, resume_id=None, forked_from=None)
 
 
 def mode_changed(step: Step, process: Process, event: ModeChanged) -> None:
     process.permissions = mode = event.permissions
-    step.amend(permissions=None if mode == step.policy.permissions else mode)
+    step.update(permissions=None if mode == step.policy.permissions else mode)
 
 
 def follow_defaults(step: Step) -> None:
     """An edit of the config outranks what a chat chose before it."""
     state, defaults = step.state, (step.policy.model, step.policy.permissions)
     if state.defaults and state.defaults[0] != defaults[0]:
-        step.amend(model=None)
+        step.update(model=None)
     if state.defaults and state.defaults[1] != defaults[1]:
-        step.amend(permissions=None)
+        step.update(permissions=None)
     state.defaults = defaults
 
 
@@ -125,10 +133,38 @@ def outdated(step: Step) -> bool:
     )
 
 
-def end(step: Step, why: Ending) -> None:
+def end(step: Step, why: StopReason) -> None:
     """Have the process ended. `exited` follows once its whole tree is gone."""
     if process := step.state.process:
-        process.ending = process.ending or why
+        process.stop_reason = process.stop_reason or why
+
+
+def close(step: Step, purpose: str) -> None:
+    """End the process of a session that has nothing outstanding."""
+    state = step.state
+    if state.turn or state.messages or state.asks or state.tasks_in_grace:
+        raise UserError(f"That session is still at work. Let it finish or stop it, then {purpose}.")
+    end(step, "closed")
+
+
+def archive(step: Step, cause: str) -> None:
+    if not step.record.archived_at:
+        close(step, "archive it")
+        step.update(archived_at=step.now, pinned_at=None)
+        step.effects.append(JournalEntry("archive", cause))
+
+
+def discard(step: Step) -> None:
+    """End all work of a session that is about to be deleted."""
+    prompts.stop_all(step)
+    step.update(archived_at=step.now)
+    end(step, "closed")
+
+
+def move(step: Step, to: Address) -> None:
+    """A chat has switched to this session."""
+    step.update(channel=to.channel, chat=to.chat, archived_at=None)
+    step.state.unread, step.state.read_at = None, max(step.state.read_at, step.now)
 
 
 def revoke(step: Step, barred: Callable[[Sender], bool]) -> None:
@@ -151,58 +187,60 @@ def exited(step: Step, exit: Exit) -> None:
     state, process = step.state, step.state.process
     assert process
     tasks, in_turn, stopping = list(state.tasks.values()), bool(state.turn), state.stopping
-    begun = [message for message in state.messages if message.stage == "started"]
-    unbegun = [message for message in state.messages if message.stage == "sent"]
-    state.process, state.tasks, state.calls, state.stopping = None, {}, {}, None
+    started = [message for message in state.messages if message.stage == "started"]
+    sent = [message for message in state.messages if message.stage == "sent"]
+    state.process, state.tasks, state.tool_requests, state.stopping = None, {}, {}, None
     asks.withdraw_where(step, lambda _: True, "The agent has ended.")
     turns.abandon(step)
     tool_uses.close_overdue(step, float("inf"))
-    for message in state.in_flight:  # All of its output has been read, so "sent" means not begun.
+    for message in state.in_flight:  # All output has been read, so "sent" means not begun.
         message.stage, message.prompt = "held", None
 
-    ending = process.ending or ("shutdown" if exit.cause == "shutdown" else None)
+    reason = process.stop_reason or ("shutdown" if exit.cause == "shutdown" else None)
     lost = f" Background work ended with it: {background.named(tasks)}." if tasks else ""
-    if exit.cause == "lost" and not ending:
-        _host_lost(step, in_turn, begun, unbegun, lost)
-    elif ending == "context":
+    if exit.cause == "lost" and not reason:
+        _host_lost(step, in_turn, started, sent, lost)
+    elif reason == "context":
         return
-    elif ending == "unready" or not (ending or process.ready):
-        why = _WHY["unready"] if ending else f"it {_died(exit)}"
+    elif reason == "unready" or not (reason or process.ready):
+        why = _STOP_REASONS["unready"] if reason else f"it {_died(exit)}"
         _fail_to_start(step, f"{why}.{_stderr(exit)}")
     elif stopping:
-        why = _WHY[ending] if ending else f"it {_died(exit)}"
-        step.tell(f"{stopping.notice} The agent's process ended too: {why}.{lost}")
-        step.settle(begun + unbegun, "interrupted", stopping.notice)
-    elif ending and (in_turn or (unbegun and ending == "shutdown")):
-        notice = f"The turn was interrupted: {_WHY[ending]}.{lost} Send a message to carry on."
-        step.fail(begun + unbegun, notice)
-    elif in_turn or unbegun:
-        _crashed(step, process, exit, in_turn, begun, lost)
+        why = _STOP_REASONS[reason] if reason else f"it {_died(exit)}"
+        step.post(f"{stopping.notice} The agent's process ended too: {why}.{lost}")
+        step.settle(started + sent, "interrupted", stopping.notice)
+    elif reason and (in_turn or (sent and reason == "shutdown")):
+        notice = (
+            f"The turn was interrupted: {_STOP_REASONS[reason]}.{lost} Send a message to carry on."
+        )
+        step.fail(started + sent, notice)
+    elif in_turn or sent:
+        _crashed(step, process, exit, in_turn, started, lost)
     elif tasks:
-        what = f"was stopped, because {_WHY[ending]}" if ending else _died(exit)
+        what = f"was stopped, because {_STOP_REASONS[reason]}" if reason else _died(exit)
         step.fail([], f"The agent {what}.{lost}")
 
 
 def _host_lost(
-    step: Step, in_turn: bool, begun: list[Message], unbegun: list[Message], lost: str
+    step: Step, in_turn: bool, started: list[Message], sent: list[Message], lost: str
 ) -> None:
-    if not (in_turn or unbegun or lost):
+    if not (in_turn or sent or lost):
         return
     notice = "The host process ended, or the machine restarted, and the agent's work was cut off."
     notice += f"{lost} The conversation is kept: send a message to carry on."
-    if begun:
-        notice += f"\n\nInterrupted:\n{prompts.quoted(begun)}"
-    if unbegun:
+    if started:
+        notice += f"\n\nInterrupted:\n{prompts.quoted(started)}"
+    if sent:
         notice += "\n\nIt is uncertain whether the agent got these. They were not sent again:\n"
-        notice += prompts.quoted(unbegun)
-    step.fail(begun + unbegun, notice)
+        notice += prompts.quoted(sent)
+    step.fail(started + sent, notice)
 
 
 def _crashed(
-    step: Step, process: Process, exit: Exit, in_turn: bool, begun: list[Message], lost: str
+    step: Step, process: Process, exit: Exit, in_turn: bool, started: list[Message], lost: str
 ) -> None:
     state = step.state
-    state.crashes = 1 if step.now - process.started_at >= _HEALTHY_RUN else state.crashes + 1
+    state.crashes = 1 if step.now - process.started_at >= _STABLE_AFTER else state.crashes + 1
     if state.crashes >= _MOST_CRASHES:
         last_line = exit.stderr.strip().rpartition("\n")[2]
         said = f" Its last words: {code(last_line)}" if last_line else ""
@@ -211,22 +249,22 @@ def _crashed(
     elif not in_turn:
         if lost:
             step.fail([], f"The agent {_died(exit)}.{lost}")
-    elif step.session.resume_id and step.can(Capability.RESUME):
-        step.tell(f"⚠️ The agent {_died(exit)} mid-turn.{lost} Resuming it.{_stderr(exit)}")
+    elif step.record.resume_id and step.can(Capability.RESUME):
+        step.post(f"⚠️ The agent {_died(exit)} mid-turn.{lost} Resuming it.{_stderr(exit)}")
         # The note takes the place of the interrupted messages, so its answer is theirs.
-        note = _resume_note(process, begun)
-        state.messages = [note, *(m for m in state.messages if m.key not in note.also)]
+        note = _resume_note(process, started)
+        state.messages = [note, *(m for m in state.messages if m.key not in note.other_keys)]
     else:
-        step.fail(begun, f"The agent {_died(exit)} mid-turn.{lost}{_stderr(exit)}")
+        step.fail(started, f"The agent {_died(exit)} mid-turn.{lost}{_stderr(exit)}")
 
 
-def _resume_note(process: Process, begun: list[Message]) -> Message:
-    """It repeats the messages, since an agent that crashed at once may not have saved them."""
-    asked = "\n\n".join(m.text.removesuffix(_RESUME_NOTE).strip() for m in begun).strip()
+def _resume_note(process: Process, started: list[Message]) -> Message:
+    """The note repeats the messages, which an agent that crashed at once may not have saved."""
+    asked = "\n\n".join(m.text.removesuffix(_RESUME_NOTE).strip() for m in started).strip()
     return replace(
-        begun[0] if begun else Message(key="", text=""),
+        started[0] if started else Message(key="", text=""),
         key=f"resume:{process.launch}",
-        also=tuple(key for message in begun for key in (message.key, *message.also)),
+        other_keys=tuple(key for message in started for key in (message.key, *message.other_keys)),
         text=f"{asked}\n\n{_RESUME_NOTE}".strip(),
         command=False,
     )

@@ -4,13 +4,14 @@ import uuid
 from collections.abc import Callable
 
 from gateway.base.markdown import escape, shorten
-from gateway.config.changes import is_looser
 from gateway.contract.agent_events import PromptsDropped
 from gateway.contract.agent_requests import Interrupt, Prompt
 from gateway.contract.backend import Capability
 from gateway.contract.extension import UserError
-from gateway.sessions.machine.state import Message, Stopping
-from gateway.sessions.machine.step import Record, Step, Taken
+from gateway.contract.settings import is_looser
+from gateway.sessions.machine.state import Stopping
+from gateway.sessions.machine.step import HistoryAdded, Step, Taken
+from gateway.sessions.message import Message
 
 STOPPED = "⏹ Stopped."
 
@@ -18,9 +19,9 @@ STOPPED = "⏹ Stopped."
 def submit(step: Step, message: Message, author: str, title: str = "") -> None:
     """Take a message from the inbox. `release` decides when the agent gets it."""
     state = step.state
-    # Nobody is there to send a plugin's prompt again, so those get more room.
+    # Nobody is there to send a plugin's prompt again, so such prompts get more room.
     room = step.policy.max_queue * (5 if message.key.startswith("plugin:") else 1)
-    if len(state.held) + len(state.deferred) * message.patient >= room:
+    if len(state.held) + len(state.deferred) * message.deferrable >= room:
         raise UserError(
             f"{step.policy.max_queue} messages are already waiting, so this one was not taken. "
             "Send it again later, or see /queue."
@@ -28,22 +29,25 @@ def submit(step: Step, message: Message, author: str, title: str = "") -> None:
     if message.sender and state.requester and message.sender.id != state.requester.id:
         message.queued = message.queued or bool(state.turn or state.messages)
     if message.private is not None and (delay := _delay(step, message)):
-        step.tell(delay, silent=True, reply_to=message.source)
+        step.post(delay, silent=True, reply_to=message.platform_id)
     if not (state.turn or state.messages):
         state.requester = message.sender or state.requester
         state.crashes = 0
     state.messages, state.deferred = [*state.messages, *state.deferred, message], []
     state.used_at = step.now
     state.private = state.private if message.private is None else message.private
-    step.effects += [Taken((message.key, *message.also)), Record("user", message.text, author)]
-    if not step.session.title:
-        step.amend(title=shorten(" ".join((title or message.text).split()), 60) or "Untitled")
+    step.effects += [
+        Taken((message.key, *message.other_keys)),
+        HistoryAdded("user", message.text, author),
+    ]
+    if not step.record.title:
+        step.update(title=shorten(" ".join((title or message.text).split()), 60) or "Untitled")
 
 
 def _delay(step: Step, message: Message) -> str | None:
     """Why a message will not be acted on at once."""
     state = step.state
-    if is_too_loose(step) and (state.turn or state.protected):
+    if is_too_loose(step) and (state.turn or state.tasks_in_grace):
         return (
             "This waits for the agent's restart with stricter permissions: see /status and /tasks."
         )
@@ -60,18 +64,18 @@ def is_too_loose(step: Step) -> bool:
     return process is not None and is_looser(process.permissions, step.permissions)
 
 
-def note_audience(step: Step, private: bool) -> None:
+def set_private(step: Step, private: bool) -> None:
     step.state.private = private
 
 
 def revise(step: Step, edit: Message, text: str) -> bool:
     """Apply an edit to a message that the agent has not seen yet. Whether there was one."""
     for message in step.state.held:
-        if edit.source and message.source == edit.source:
-            message.command = False  # Its new text has passed no check for commands.
+        if edit.platform_id and message.platform_id == edit.platform_id:
+            message.command = False  # The new text has passed no check for commands.
             message.text, message.words = text, edit.words
-            message.also += (edit.key,)
-            step.effects += [Taken([edit.key]), Record("note", f"Edited to: {text}")]
+            message.other_keys += (edit.key,)
+            step.effects += [Taken([edit.key]), HistoryAdded("note", f"Edited to: {text}")]
             return True
     return False
 
@@ -88,12 +92,12 @@ def release(step: Step) -> None:
         if state.stopping or ((state.turn or state.in_flight) and not _steers(step, message)):
             continue
         if not state.turn and not state.in_flight:
-            state.heard_at = step.now
+            state.last_output_at = step.now
             state.requester = message.sender or state.requester
         # An agent drops an id that it has seen, so each launch gets its own.
         name = f"{state.process.launch}/{message.key}"
         message.stage, message.prompt = "sent", str(uuid.uuid5(uuid.NAMESPACE_OID, name))
-        state.last_source = message.source or state.last_source
+        state.last_platform_id = message.platform_id or state.last_platform_id
         images = tuple(step.images[path] for path, _ in message.images if path in step.images)
         prompt = Prompt(message.prompt, message.text, images, message.command, message.words)
         step.requests.append(prompt)
@@ -109,8 +113,8 @@ def stop(step: Step, notice: str = STOPPED) -> bool:
         withdraw(step, lambda message: not message.queued)
     elif unsent := unsent or state.held[:1]:
         step.settle(unsent, "interrupted", notice)
-        step.effects.append(Record("note", "Interrupted before the agent began."))
-        step.tell(notice)
+        step.effects.append(HistoryAdded("note", "Interrupted before the agent began."))
+        step.post(notice)
     return running or bool(unsent)
 
 
@@ -139,11 +143,27 @@ def dropped(step: Step, event: PromptsDropped) -> None:
 
 def _report_dropped(step: Step, messages: list[Message]) -> None:
     if messages:
-        step.tell(f"Not run:\n{quoted(messages)}", silent=True)
-        step.effects.append(Record("note", f"{len(messages)} waiting message(s) did not run."))
+        step.post(f"Not run:\n{quoted(messages)}", silent=True)
+        step.effects.append(
+            HistoryAdded("note", f"{len(messages)} waiting message(s) did not run.")
+        )
         step.settle(messages, "interrupted", "Not run.")
 
 
 def quoted(messages: list[Message]) -> str:
     """A Markdown list that lets a person recognise these messages."""
-    return "\n".join(f"- {escape(shorten(' '.join(m.text.split()), 80))}" for m in messages)
+    return "\n".join(f"- {escape(m.excerpt)}" for m in messages)
+
+
+def stop_all(step: Step) -> None:
+    """End the turn, and drop every message that has not been sent, queued or not."""
+    withdraw(step, lambda _: True)
+    stop(step)
+    step.update(reset_at=step.now)
+
+
+def reset(step: Step) -> None:
+    """The chat begins afresh, so only this session's background work may still report."""
+    stop_all(step)
+    step.settle(step.state.deferred, "interrupted", "Not run.")
+    step.state.deferred = []

@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from gateway.base.serial import stored
 from gateway.contract.agent_events import Asked, McpRequest, TaskKind
 from gateway.contract.messages import Sender
 from gateway.contract.settings import Permissions
+from gateway.sessions.message import Message
 
-#: Why the gateway ends a process.
-Ending = Literal[
+#: Why the gateway ends a process. These words are stored; `lifecycle` has each as a sentence.
+StopReason = Literal[
     "idle",
     "room",
     "settings",
@@ -22,59 +24,50 @@ Ending = Literal[
 ]
 
 
+@stored(
+    "launch pid backend home fingerprint model permissions started_at resumed tools_token"
+    " ready busy abandoned offset seq codec",
+    stop_reason="ending",
+)
 @dataclass(kw_only=True, slots=True)
 class Process:
-    launch: str
+    """The agent's process, and the settings that it has now."""
+
+    launch: str  #: The host's name for the process.
     pid: int
     backend: str
     home: str
-    fingerprint: str
+    fingerprint: str  #: `Policy.fingerprint` when the process started.
     model: str | None
     permissions: Permissions
     started_at: float
     resumed: bool = False
     tools_token: str | None = None
     ready: bool = False
-    busy: bool = False  #: By the agent's own account.
-    ending: Ending | None = None
+    busy: bool = False  #: The agent itself says that it is at work.
+    stop_reason: StopReason | None = None  #: Set to have the process ended.
     abandoned: bool = False  #: The operator says to carry on although part of its tree survives.
-    offset: int = 0  #: How much of its output has been taken in.
-    seq: int = 0  #: The key of the latest line owed to it.
-    codec: dict[str, Any] = field(default_factory=dict)
+    offset: int = 0  #: How many bytes of the agent's output this state includes.
+    seq: int = 0  #: The number of the latest line of input.
+    codec: dict[str, Any] = field(default_factory=dict)  #: The codec's snapshot.
 
 
-@dataclass(kw_only=True, slots=True)
-class Message:
-    """A prompt, from its arrival until its answer."""
-
-    key: str
-    text: str
-    words: str | None = None
-    also: tuple[str, ...] = ()  #: The keys of the album's or the paste's other parts.
-    sender: Sender | None = None
-    source: str | None = None  #: The platform's id for it.
-    private: bool | None = None  #: Whether its chat is; None if it did not come from the chat.
-    images: tuple[tuple[str, str], ...] = ()  #: Paths and media types.
-    command: bool = False
-    queued: bool = False  #: It never steers.
-    silent_if: str | None = None
-    patient: bool = False  #: If the agent cannot start, it waits for the next message.
-    stage: Literal["held", "sent", "started"] = "held"
-    prompt: str | None = None  #: The id under which the agent got it.
-
-
+@stored("started_at draft steered posted retry tools_run", last_text="said", remark="aside")
 @dataclass(kw_only=True, slots=True)
 class Turn:
+    """The agent's work from taking up a prompt to giving its answer."""
+
     started_at: float
     draft: str = ""  #: The end of the text being written.
-    said: str = ""  #: The latest block, until it is clear whether it is the answer.
-    aside: str = ""  #: The latest block that was not.
-    steered: bool = False  #: A message joined, and nothing has been said to it yet.
-    posted: list[str] = field(default_factory=list)  #: Digests of what the chat already has.
-    retry: str = ""
+    last_text: str = ""  #: The latest finished text, until it is clear whether it is the answer.
+    remark: str = ""  #: The latest finished text that was not the answer.
+    steered: bool = False  #: A message joined the turn, and has had no reply yet.
+    posted: list[str] = field(default_factory=list)  #: Digests of the texts that the chat has.
+    retry: str = ""  #: Why the agent is retrying its model.
     tools_run: int = 0
 
 
+@stored("since notice sent")
 @dataclass(kw_only=True, slots=True)
 class Stopping:
     """An interruption that the agent has yet to honour."""
@@ -84,29 +77,41 @@ class Stopping:
     sent: bool = False
 
 
+@stored("name summary ok dispatches closes_at")
 @dataclass(kw_only=True, slots=True)
 class ToolUse:
+    """A tool call of the agent that has not ended."""
+
     name: str | None = None  #: None while updates have come but the call itself has not.
     summary: str = ""
     ok: bool | None = None
     dispatches: Literal["agent", "workflow"] | None = None
-    closes_at: float | None = None
+    closes_at: float | None = None  #: When a call that outlived its turn counts as interrupted.
 
 
+@stored("asked token asked_at requester reminded answers picked", from_gateway="ours")
 @dataclass(kw_only=True, slots=True)
 class Ask:
+    """An approval, a set of questions or a plan that a person has yet to answer."""
+
     asked: Asked
-    token: str  #: Names the buttons of the question now shown.
+    token: str  #: The id in the buttons of the question now shown.
     asked_at: float
-    requester: str | None
-    ours: bool = False  #: One of the gateway's own tools asks.
+    requester: str | None  #: The id of the person who may answer, besides admins.
+    from_gateway: bool = False  #: One of the gateway's own tools asks, and not the agent.
     reminded: bool = False
     answers: list[str] = field(default_factory=list)
-    picked: list[int] = field(default_factory=list)
+    picked: list[int] = field(default_factory=list)  #: The options ticked so far.
 
 
+@stored(
+    "kind description started_at progress_at lasts note requester inferred expired",
+    notified="told",
+)
 @dataclass(kw_only=True, slots=True)
-class Background:
+class BackgroundTask:
+    """Work that the agent carries on outside a turn."""
+
     kind: TaskKind
     description: str
     started_at: float
@@ -114,49 +119,62 @@ class Background:
     lasts: float = 0.0
     note: str = ""
     requester: Sender | None = None
-    inferred: bool = False  #: Known only from its tool call.
-    expired: bool = False
-    told: bool = False
+    inferred: bool = False  #: The task is known only from the tool call that began it.
+    expired: bool = False  #: The task's grace has run out.
+    notified: bool = False  #: The chat has been told of that.
 
 
+@stored(
+    "process messages deferred turn stopping tools asks tasks grants commands models defaults"
+    " requester private busy_since quiet_since used_at crashes unread read_at",
+    tool_requests="calls",
+    tool_decisions="verdicts",
+    last_platform_id="last_source",
+    last_output_at="heard_at",
+    idle="settled",
+)
 @dataclass(kw_only=True, slots=True)
 class SessionState:
     process: Process | None = None
-    messages: list[Message] = field(default_factory=list)
-    deferred: list[Message] = field(default_factory=list)  #: Patient ones, after a failed start.
+    messages: list[Message] = field(default_factory=list)  #: The messages not yet settled.
+    #: Messages whose agent failed to start. They are sent along with the next message.
+    deferred: list[Message] = field(default_factory=list)
     turn: Turn | None = None
     stopping: Stopping | None = None
     tools: dict[str, ToolUse] = field(default_factory=dict)
-    asks: dict[str, Ask] = field(default_factory=dict)  #: By the agent's id for each.
-    tasks: dict[str, Background] = field(default_factory=dict)
-    calls: dict[str, McpRequest] = field(default_factory=dict)  #: Those awaiting our reply.
-    verdicts: dict[str, bool] = field(default_factory=dict)  #: On our own tools' approvals.
+    asks: dict[str, Ask] = field(default_factory=dict)  #: Open asks, by the agent's id for each.
+    tasks: dict[str, BackgroundTask] = field(default_factory=dict)
+    #: The agent's requests to the gateway's tools that await a reply.
+    tool_requests: dict[str, McpRequest] = field(default_factory=dict)
+    #: Whether a person allowed each recent call to one of the gateway's tools.
+    tool_decisions: dict[str, bool] = field(default_factory=dict)
     grants: list[str] = field(default_factory=list)  #: Rules from "Allow for session".
-    commands: tuple[str, ...] = ()
+    commands: tuple[str, ...] = ()  #: The agent's own slash commands.
     models: tuple[str, ...] = ()
-    #: The agent's settings when this session last looked. A change to one voids its override.
+    #: The configured model and permissions at the last step. A change to one voids its override.
     defaults: tuple[str | None, Permissions] | None = None
-    requester: Sender | None = None
-    private: bool = False  #: By the latest message of a person.
-    last_source: str | None = None
-    busy_since: float | None = None
-    heard_at: float = 0.0  #: The silence clock.
+    requester: Sender | None = None  #: Whose message the agent works on, or last worked on.
+    private: bool = False  #: Whether the latest message of a person came from a private chat.
+    last_platform_id: str | None = None  #: The platform's id of the latest message sent on.
+    busy_since: float | None = None  #: Since when there has been a turn or a message.
+    last_output_at: float = 0.0  #: From when the agent's silence is counted.
     quiet_since: float | None = None  #: Since when nothing has been outstanding.
-    settled: bool = False  #: For long enough that no follow-up is on its way.
+    idle: bool = False  #: The quiet has lasted long enough that no follow-up turn is coming.
     used_at: float = 0.0
-    crashes: int = 0
-    unread: str | None = None
+    crashes: int = 0  #: How often in a row the agent has crashed.
+    unread: str | None = None  #: What came while the chat was on another session.
     read_at: float = 0.0
 
     @property
     def in_flight(self) -> list[Message]:
+        """The messages that the agent has been sent."""
         return [message for message in self.messages if message.stage != "held"]
 
     @property
     def held(self) -> list[Message]:
+        """The messages that the agent has not been sent yet."""
         return [message for message in self.messages if message.stage == "held"]
 
     @property
-    def protected(self) -> list[Background]:
-        """The tasks that are inside their grace."""
+    def tasks_in_grace(self) -> list[BackgroundTask]:
         return [task for task in self.tasks.values() if not task.expired]

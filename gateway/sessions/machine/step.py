@@ -5,30 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from gateway.config.model import SessionSettings
-from gateway.contract.agent_events import Usage
 from gateway.contract.agent_requests import AgentRequest, Image
 from gateway.contract.backend import Capability
 from gateway.contract.settings import Permissions
-from gateway.sessions.machine.state import Message, SessionState
-from gateway.store.outbox import Letter
-from gateway.store.sessions import Session
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Policy:
-    """What the config says about a session right now."""
-
-    timers: SessionSettings
-    capabilities: frozenset[Capability] = frozenset()
-    fingerprint: str = ""  #: Of the agent's settings that only a new process can take.
-    model: str | None = None
-    permissions: Permissions = "ask"
-    max_queue: int = 20
+from gateway.sessions.events import Settled, TurnFinished
+from gateway.sessions.machine.state import SessionState
+from gateway.sessions.message import Message
+from gateway.sessions.policy import Policy
+from gateway.store.outbox import OutboxMessage
+from gateway.store.sessions import SessionRecord
 
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class HistoryAdded:
     """An entry for the session's history."""
 
     role: Literal["user", "assistant", "tool", "note"]
@@ -45,44 +34,30 @@ class Taken:
 
 
 @dataclass(frozen=True, slots=True)
-class Settled:
-    keys: Sequence[str]
-    outcome: str
-    answer: str
-
-
-@dataclass(frozen=True, slots=True)
-class Spent:
-    """A turn is over."""
-
-    outcome: str
-    seconds: float
-    usage: Usage
-
-
-@dataclass(frozen=True, slots=True)
-class Journal:
+class JournalEntry:
     action: str
     cause: str
 
 
 @dataclass(frozen=True, slots=True)
-class Expired:
+class TaskExpired:
     task: str
 
 
-Effect = Letter | Record | Taken | Settled | Spent | Journal | Expired
+Effect = OutboxMessage | HistoryAdded | Taken | Settled | TurnFinished | JournalEntry | TaskExpired
 
 
 @dataclass(slots=True, kw_only=True)
 class Step:
-    session: Session
+    """One input's view of a session. The input changes `state`, and appends to the lists."""
+
+    record: SessionRecord
     state: SessionState
     policy: Policy
     now: float
     current: bool = True  #: The chat is on this session.
-    live: bool = True  #: The process's output has been read up to the present.
-    serving: bool = False  #: One of our tools is running for it, called over HTTP.
+    caught_up: bool = True  #: The process's output has been read up to the present.
+    serving_http_call: bool = False  #: A tool of the gateway runs, called over HTTP.
     images: Mapping[str, Image] = field(default_factory=dict)
     effects: list[Effect] = field(default_factory=list)
     requests: deque[AgentRequest] = field(default_factory=deque)
@@ -90,36 +65,36 @@ class Step:
 
     @property
     def model(self) -> str | None:
-        return self.session.model or self.policy.model
+        return self.record.model or self.policy.model
 
     @property
     def permissions(self) -> Permissions:
-        return self.session.permissions or self.policy.permissions
+        return self.record.permissions or self.policy.permissions
 
     def can(self, capability: Capability) -> bool:
         return capability in self.policy.capabilities
 
-    def tell(self, text: str, /, **options: Any) -> None:
+    def post(self, text: str, /, **options: Any) -> None:
         """Post Markdown to the chat."""
-        self.effects.append(Letter(text, **options))
+        self.effects.append(OutboxMessage(text, **options))
 
-    def amend(self, /, **changes: Any) -> None:
-        """Change the session's metadata. No change leaves its update time alone."""
-        if replace(self.session, **changes) != self.session:
-            self.session = replace(self.session, **changes, updated_at=self.now)
+    def update(self, /, **changes: Any) -> None:
+        """Change the session's record. No change leaves its update time alone."""
+        if replace(self.record, **changes) != self.record:
+            self.record = replace(self.record, **changes, updated_at=self.now)
 
-    def draw_attention(self, reason: str) -> None:
+    def mark_unread(self, reason: str) -> None:
         if not self.current:
             self.state.unread = reason
 
     def settle(self, messages: Sequence[Message], outcome: str, answer: str) -> None:
-        """These messages have had their answer, or their error."""
-        if keys := [key for message in messages for key in (message.key, *message.also)]:
+        """Note that these messages have had their answer, or their error."""
+        if keys := [key for message in messages for key in (message.key, *message.other_keys)]:
             self.state.messages = [m for m in self.state.messages if m.key not in keys]
             self.effects.append(Settled(keys, outcome, answer))
 
     def fail(self, messages: Sequence[Message], notice: str) -> None:
-        self.tell(f"⚠️ {notice}")
-        self.effects.append(Record("note", notice))
+        self.post(f"⚠️ {notice}")
+        self.effects.append(HistoryAdded("note", notice))
         self.settle(messages, "failed", notice)
-        self.draw_attention("failure")
+        self.mark_unread("failure")

@@ -4,9 +4,9 @@ from gateway.base.markdown import shorten
 from gateway.contract.agent_events import ToolEnded, ToolStarted, ToolUpdated
 from gateway.sessions.machine import background
 from gateway.sessions.machine.state import ToolUse
-from gateway.sessions.machine.step import Record, Step
+from gateway.sessions.machine.step import HistoryAdded, Step
 
-_LAST_WORD = 1.0  # Seconds in which a cancelled call may still report.
+_CLOSE_DELAY = 1.0  # Seconds in which a cancelled call may still report.
 _MOST_OPEN = 200
 _SUMMARY_KEPT = 1000
 
@@ -29,9 +29,9 @@ def ended(step: Step, event: ToolEnded) -> None:
     _finish_if_complete(step, event.id)
 
 
-def wind_up(step: Step) -> None:
+def close_soon(step: Step) -> None:
     for use in step.state.tools.values():
-        use.closes_at = use.closes_at or step.now + _LAST_WORD
+        use.closes_at = use.closes_at or step.now + _CLOSE_DELAY
 
 
 def close_overdue(step: Step, now: float) -> None:
@@ -58,4 +58,4 @@ def _finish_if_complete(step: Step, call: str) -> None:
 def _close(step: Step, call: str, status: str) -> None:
     use = step.state.tools.pop(call)
     if use.name is not None:
-        step.effects.append(Record("tool", f"{use.summary} [{status}]".strip(), use.name))
+        step.effects.append(HistoryAdded("tool", f"{use.summary} [{status}]".strip(), use.name))

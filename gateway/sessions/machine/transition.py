@@ -15,16 +15,16 @@ from gateway.sessions.machine.step import Step
 
 log = logging.getLogger(__name__)
 
-# Read again after a restart, these would move a deadline or start a tool's work a second time.
-_UNREPEATABLE = (events.TasksChanged, events.TaskProgress, events.McpRequest, events.ContextLost)
+# Read again after a restart, these events would move a deadline or run a tool a second time.
+_NOT_REPLAYABLE = (events.TasksChanged, events.TaskProgress, events.McpRequest, events.ContextLost)
 
 
 class Transition:
     def __init__(self, step: Step, codec: Codec | None) -> None:
         self.step, self.codec = step, codec
         self.writes: list[tuple[int, bytes]] = []
-        #: False while all that happened can be had again by reading the same lines again.
-        self.eventful = False
+        #: False as long as reading the same output again would repeat all that happened.
+        self.must_store = False
 
     def begin(self, process: Process, codec: Codec) -> None:
         self.codec = codec
@@ -38,7 +38,7 @@ class Transition:
             try:
                 decoded = list(self.codec.decode(line)) if self.codec else []
             except Exception:  # Raising would have the same line read again, for ever.
-                log.exception("session %s: skipped a line of output", self.step.session.id)
+                log.exception("session %s: skipped a line of output", self.step.record.id)
                 continue
             self._take(decoded)
         self.step.state.process.offset = offset
@@ -51,7 +51,7 @@ class Transition:
         while step.requests:
             self._encode_requests()
             advance(step)
-        self.eventful = self.eventful or bool(self.writes or step.effects)
+        self.must_store = self.must_store or bool(self.writes or step.effects)
 
     def _encode_requests(self) -> None:
         while self.step.requests:
@@ -67,13 +67,13 @@ class Transition:
                 process.seq += 1
                 self.writes.append((process.seq, output.line + b"\n"))
             else:
-                self.eventful |= isinstance(output, _UNREPEATABLE)
-                hear(self.step, process, output)
+                self.must_store |= isinstance(output, _NOT_REPLAYABLE)
+                handle_event(self.step, process, output)
 
 
-def hear(step: Step, process: Process, event: events.AgentEvent) -> None:
+def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None:
     state = step.state
-    state.heard_at = step.now
+    state.last_output_at = step.now
     match event:
         case events.TextDelta():
             turns.streamed(step, event)
@@ -90,7 +90,7 @@ def hear(step: Step, process: Process, event: events.AgentEvent) -> None:
         case events.Activity():
             process.busy = event.busy
         case events.TurnStarted():
-            state.quiet_since, state.settled = None, False
+            state.quiet_since, state.idle = None, False
             turns.started(step, event)
         case events.Said():
             turns.said(step, event)
@@ -101,7 +101,7 @@ def hear(step: Step, process: Process, event: events.AgentEvent) -> None:
         case events.PromptsDropped():
             prompts.dropped(step, event)
         case events.ToolStarted():
-            turns.set_aside(step)
+            turns.record_remark(step)
             tool_uses.started(step, event)
         case events.ToolUpdated():
             tool_uses.updated(step, event)
@@ -116,19 +116,19 @@ def hear(step: Step, process: Process, event: events.AgentEvent) -> None:
         case events.TaskProgress():
             background.progressed(step, event)
         case events.McpRequest():
-            state.calls[event.id] = event
+            state.tool_requests[event.id] = event
         case events.Notice():
-            step.tell(event.text)
+            step.post(event.text)
         case events.Titled():
-            if not step.session.title_by_user:
-                step.amend(title=shorten(event.title, 60))
+            if not step.record.title_by_user:
+                step.update(title=shorten(event.title, 60))
         case _:
             assert_never(event)
 
 
-def reply_to_call(step: Step, reply: McpReply) -> None:
-    if step.state.calls.pop(reply.id, None):
-        step.state.heard_at = step.now
+def reply_to_tool(step: Step, reply: McpReply) -> None:
+    if step.state.tool_requests.pop(reply.id, None):
+        step.state.last_output_at = step.now
         step.requests.append(reply)
 
 
@@ -136,16 +136,16 @@ def advance(step: Step) -> None:
     """Derive what follows from the state as it now is. Doing it twice changes nothing."""
     state, process = step.state, step.state.process
     lifecycle.follow_defaults(step)
-    if process and process.ready and not process.ending and step.live:
+    if process and process.ready and not process.stop_reason and step.caught_up:
         lifecycle.apply_live_settings(step, process)
         prompts.interrupt(step)
         replaceable = lifecycle.outdated(step) and not (state.turn or state.in_flight)
-        if not replaceable or state.protected or state.asks:
+        if not replaceable or state.tasks_in_grace or state.asks:
             prompts.release(step)
-        elif state.settled and _quiet(state):
+        elif state.idle and _quiet(state):
             lifecycle.end(step, "settings")
     if not _quiet(state):
-        state.quiet_since, state.settled = None, False
+        state.quiet_since, state.idle = None, False
     elif state.quiet_since is None:
         state.quiet_since = step.now
     state.busy_since = (state.busy_since or step.now) if state.turn or state.messages else None
@@ -157,7 +157,12 @@ def _quiet(state: SessionState) -> bool:
         return False
     busy = process.busy and not state.tasks  # With tasks listed, their graces decide.
     return not (
-        busy or state.turn or state.in_flight or state.asks or state.calls or state.protected
+        busy
+        or state.turn
+        or state.in_flight
+        or state.asks
+        or state.tool_requests
+        or state.tasks_in_grace
     )
 
 
@@ -168,11 +173,11 @@ def phase(state: SessionState) -> State:
         return "working"
     if not state.process:
         return "stopped"
-    if state.protected:
+    if state.tasks_in_grace:
         return "waiting"
-    return "idle" if state.settled else "working"
+    return "idle" if state.idle else "working"
 
 
 def typing(state: SessionState) -> bool:
-    awaited = any(task.kind in background.AWAITED for task in state.protected)
+    awaited = any(task.kind in background.AWAITED for task in state.tasks_in_grace)
     return not state.asks and bool(state.turn or state.messages or awaited)

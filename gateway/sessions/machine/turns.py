@@ -5,12 +5,14 @@ import hashlib
 from gateway.base.wording import prose
 from gateway.contract.agent_events import Retrying, Said, TextDelta, TurnEnded, TurnStarted, Usage
 from gateway.contract.messages import Buttons
+from gateway.sessions.events import TurnFinished
 from gateway.sessions.machine import asks, background, prompts, tool_uses
-from gateway.sessions.machine.state import Message, Turn
-from gateway.sessions.machine.step import Record, Spent, Step
+from gateway.sessions.machine.state import Turn
+from gateway.sessions.machine.step import HistoryAdded, Step
+from gateway.sessions.message import Message
 
 _DRAFT_KEPT = 2000
-_LONG_ASIDE = 300  # Shorter remarks between tool calls show only in the progress message.
+_LONG_REMARK = 300  # Shorter remarks between tool calls show only in the progress message.
 _POSTS_REMEMBERED = 100
 
 
@@ -35,20 +37,20 @@ def streamed(step: Step, event: TextDelta) -> None:
 
 def said(step: Step, event: Said) -> None:
     if (turn := step.state.turn) and event.text.strip():
-        set_aside(step, always_post=True)
-        turn.said, turn.draft, turn.retry = event.text, "", ""
+        record_remark(step, always_post=True)
+        turn.last_text, turn.draft, turn.retry = event.text, "", ""
 
 
-def set_aside(step: Step, *, always_post: bool = False) -> None:
+def record_remark(step: Step, *, always_post: bool = False) -> None:
     """The turn goes on, so what was last said is not its answer. It may matter all the same."""
     turn = step.state.turn
-    if not turn or not turn.said:
+    if not turn or not turn.last_text:
         return
-    turn.aside, turn.said = turn.said, ""
-    step.effects.append(Record("assistant", turn.aside))
-    matters = always_post or turn.steered or len(turn.aside) >= _LONG_ASIDE
-    if matters and not _may_stay_silent(step.state.in_flight) and _first_post(turn, turn.aside):
-        step.tell(turn.aside, silent=not turn.steered)
+    turn.remark, turn.last_text = turn.last_text, ""
+    step.effects.append(HistoryAdded("assistant", turn.remark))
+    matters = always_post or turn.steered or len(turn.remark) >= _LONG_REMARK
+    if matters and not _may_stay_silent(step.state.in_flight) and _first_post(turn, turn.remark):
+        step.post(turn.remark, silent=not turn.steered)
     turn.steered = False
 
 
@@ -61,11 +63,11 @@ def retrying(step: Step, event: Retrying) -> None:
 def replied(step: Step, call: str, text: str, files: tuple[str, ...]) -> None:
     """The agent spoke through a tool. The keys make a second run of the call add nothing."""
     if text.strip():
-        step.effects.append(Record("assistant", text, key=call))
+        step.effects.append(HistoryAdded("assistant", text, key=call))
         if step.state.turn:
             _first_post(step.state.turn, text)
-    step.tell(text, files=files, key=f"{step.session.id}:reply:{call}")
-    step.draw_attention("answer")
+    step.post(text, files=files, key=f"{step.record.id}:reply:{call}")
+    step.mark_unread("answer")
 
 
 def ended(step: Step, event: TurnEnded) -> None:
@@ -77,14 +79,14 @@ def ended(step: Step, event: TurnEnded) -> None:
     elif event.outcome == "interrupted" or state.stopping:
         notice = state.stopping.notice if state.stopping else prompts.STOPPED
         _record_unfinished(step, turn)
-        step.tell(notice)
+        step.post(notice)
         step.settle(answered, "interrupted", notice)
     else:
         _record_unfinished(step, turn)
         step.fail(answered, prose(event.text.strip() or "The agent failed, and gave no reason."))
     if answered or event.text or event.usage != Usage():
         seconds = step.now - (state.busy_since or turn.started_at)
-        step.effects.append(Spent(event.outcome, seconds, event.usage))
+        step.effects.append(TurnFinished(event.outcome, seconds, event.usage))
     close(step)
 
 
@@ -101,33 +103,33 @@ def close(step: Step) -> None:
     state.used_at = step.now
     if state.stopping and state.stopping.sent:
         state.stopping = None
-    tool_uses.wind_up(step)
+    tool_uses.close_soon(step)
     asks.withdraw_where(step, lambda ask: not ask.asked.background, "The turn is over.")
 
 
 def _answer(step: Step, turn: Turn, answered: list[Message], text: str, buttons: Buttons) -> None:
-    if turn.said.strip() not in text:
-        set_aside(step, always_post=bool(text.strip()))
-    recorded = not text.strip() or text == turn.aside
-    text = text if text.strip() else turn.aside
+    if turn.last_text.strip() not in text:
+        record_remark(step, always_post=bool(text.strip()))
+    recorded = not text.strip() or text == turn.remark
+    text = text if text.strip() else turn.remark
     if text.strip():
         is_new = _first_post(turn, text)
         if is_new and not recorded:
-            step.effects.append(Record("assistant", text))
+            step.effects.append(HistoryAdded("assistant", text))
         if is_new and not _may_stay_silent(answered, text):
             first = answered[0] if answered else None
-            reply_to = first.source if first and not first.private else None
-            step.tell(text, buttons=buttons, reply_to=reply_to)
-            step.draw_attention("answer")
+            reply_to = first.platform_id if first and not first.private else None
+            step.post(text, buttons=buttons, reply_to=reply_to)
+            step.mark_unread("answer")
     elif answered and not turn.posted:
-        step.effects.append(Record("note", "The turn was interrupted or ended with no text."))
+        step.effects.append(HistoryAdded("note", "The turn was interrupted or ended with no text."))
         if not _may_stay_silent(answered):
-            step.tell("The agent finished without saying anything.")
+            step.post("The agent finished without saying anything.")
     step.settle(answered, "done", text)
 
 
 def _may_stay_silent(messages: list[Message], answer: str | None = None) -> bool:
-    """Whether every message is a check-up, and the answer, if known, the agreed all-clear."""
+    """Whether every message has a `silent_if`, and the answer, if known, equals it."""
 
     def plain(text: str) -> str:
         return text.strip(" \n.!*_`\"'").casefold()
@@ -146,6 +148,6 @@ def _first_post(turn: Turn, text: str) -> bool:
 
 
 def _record_unfinished(step: Step, turn: Turn) -> None:
-    if turn.said:
-        step.effects.append(Record("assistant", turn.said))
-    step.effects.append(Record("note", "The turn was interrupted."))
+    if turn.last_text:
+        step.effects.append(HistoryAdded("assistant", turn.last_text))
+    step.effects.append(HistoryAdded("note", "The turn was interrupted."))

@@ -91,7 +91,7 @@ async def test_tasks_restarts_and_the_outbox_are_shown_and_acted_on(
     await gateway.start()
     chat.say("cue-audit")
     with store(gateway) as db:
-        outbox.add(db, "lost", Address("gone", "5"), outbox.Letter(MARKUP), None)
+        outbox.add(db, "lost", Address("gone", "5"), outbox.OutboxMessage(MARKUP), None)
     await unlock(page, url)
 
     await expect(page.locator("#tasks b")).to_have_text(MARKUP)

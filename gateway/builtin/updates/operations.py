@@ -1,4 +1,4 @@
-"""Updates, as operations and as a chat command."""
+"""Operations that look for updates and install them."""
 
 import asyncio
 import logging
@@ -9,33 +9,31 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
-from gateway.app.core import Core
 from gateway.base.markdown import code_block, escape
-from gateway.base.tasks import describe
+from gateway.base.redaction import Redactor
+from gateway.base.tasks import Tasks, describe
 from gateway.builtin.updates import wording
+from gateway.config.model import LiveConfig
 from gateway.contract.extension import (
-    Command,
-    CommandCall,
     Extension,
     Operation,
     Params,
-    Reply,
     UserError,
 )
-from gateway.contract.messages import Button
 from gateway.contract.views import Address
-from gateway.store import facts
-from gateway.store.database import Connection
-from gateway.store.outbox import Letter
+from gateway.hosts.client import HostClient
+from gateway.outbox.outbox import Outbox
+from gateway.store import values
+from gateway.store.database import Connection, Database
+from gateway.store.outbox import OutboxMessage
 
 if TYPE_CHECKING:
     from gateway.builtin.updates.updater import Updater
 
 log = logging.getLogger(__name__)
 
-#: Owns a fact for each /update that has yet to be answered: the chat, under the command's id.
-_OWED = "updates owed"
-_MOST_BUTTONS = 5
+#: The owner of a stored value for each update whose end a chat has yet to hear of.
+_UNREPORTED = "updates owed"
 
 _Result = dict[str, Any] | str  #: An outcome, or why the update failed.
 
@@ -48,12 +46,25 @@ class One(Params):
     name: str = Field(description='"gateway", or the name of an agent program.')
 
 
-class Updates(Extension):
-    def __init__(self, core: Core) -> None:
-        self._core = core
-        self.commands = [
-            Command("update", "Look for updates, or install one", self.command, admin=True)
-        ]
+class Start(One):
+    channel: str
+    chat: str
+    key: str
+
+
+class UpdateOperations(Extension):
+    def __init__(
+        self,
+        config: LiveConfig,
+        db: Database,
+        host: HostClient,
+        outbox: Outbox,
+        tasks: Tasks,
+        redact: Redactor,
+        restart: Callable[[], None],
+    ) -> None:
+        self._config, self._db, self._host, self._outbox = config, db, host, outbox
+        self._tasks, self._redact, self._restart = tasks, redact, restart
         self.operations = [
             Operation(
                 "updates.check", "Look for updates", Selection, self.check, ("GET", "/updates")
@@ -65,15 +76,15 @@ class Updates(Extension):
                 self.install,
                 ("POST", "/updates/{name}"),
             ),
+            Operation("updates.start", "Install one, and report to a chat", Start, self.start),
         ]
-        core.tasks.spawn(core.db.write(self._answer_interrupted), "interrupted updates")
+        tasks.spawn(db.write(self._report_interrupted), "interrupted updates")
 
     @cached_property
     def _updater(self) -> "Updater":
         from gateway.builtin.updates.updater import Updater  # Most gateways never get here.
 
-        context = self._core.context
-        return Updater(lambda: context.config, context.host.run)
+        return Updater(lambda: self._config.current, self._host.run)
 
     async def check(self, params: Selection) -> list[dict[str, Any]]:
         return [asdict(check) for check in await self._updater.check(params.name)]
@@ -85,29 +96,22 @@ class Updates(Extension):
             return outcome
 
         # A caller that hangs up must not leave an update half done.
-        task: asyncio.Task[_Result] = self._core.tasks.spawn(work(), "update")
+        task: asyncio.Task[_Result] = self._tasks.spawn(work(), "update")
         outcome = await asyncio.shield(task)
         if isinstance(outcome, str):
             raise UserError(outcome)
         return outcome
 
-    async def command(self, call: CommandCall) -> Reply | None:
-        words = call.text.replace("\N{EM DASH}", "--").split()  # As a phone corrects "--".
-        names = [word for word in words if word != "--check"]
-        if len(names) > 1:
-            raise UserError("Send /update to look for updates, or /update NAME to install one.")
-        if not names or "--check" in words:
-            return _listing(await self.check(Selection(name=names[0] if names else None)))
-        await self._core.db.write(facts.put, _OWED, call.id, asdict(call.session.address))
-        self._core.tasks.spawn(self._update_for(call, names[0]), "update")
-        return None
+    async def start(self, params: Start) -> object:
+        to = Address(params.channel, params.chat)
+        await self._db.write(values.put, _UNREPORTED, params.key, asdict(to))
+        self._tasks.spawn(self._update_and_report(params.name, to, params.key), "update")
+        return {}
 
-    async def _update_for(self, call: CommandCall, name: str) -> None:
-        to = call.session.address
-
+    async def _update_and_report(self, name: str, to: Address, key: str) -> None:
         async def announce() -> None:
             text = f"Updating {escape(name)}. This can take a few minutes."
-            await self._core.courier.post(to, Letter(text, silent=True, key=f"{call.id}:updating"))
+            await self._outbox.post(to, OutboxMessage(text, silent=True, key=f"{key}:updating"))
 
         outcome = await self._update(name, announce)
         if isinstance(outcome, str):
@@ -116,7 +120,7 @@ class Updates(Extension):
         else:
             text = escape(wording.summary(outcome))
         try:
-            await self._core.db.write(self._answer, call.id, to, Letter(text, key=f"{call.id}:end"))
+            await self._db.write(self._report, key, to, OutboxMessage(text, key=f"{key}:end"))
         finally:
             self._restart_after(outcome)
 
@@ -130,35 +134,19 @@ class Updates(Extension):
         except Exception as error:
             expected = isinstance(error, UserError)
             log.warning("no update of %r: %s", name[:60], error, exc_info=not expected)
-            return self._core.context.redact(describe(error))
+            return self._redact(describe(error))
         log.info("update of %s: from %s to %s", name, outcome.before, outcome.after)
         return asdict(outcome) | {"restarting": name == GATEWAY and outcome.changed}
 
     def _restart_after(self, outcome: _Result) -> None:
         if isinstance(outcome, dict) and outcome["restarting"]:
-            self._core.end("restart")
+            self._restart()
 
-    def _answer(self, db: Connection, command: str, to: Address, letter: Letter) -> None:
-        facts.put(db, _OWED, command, None)
-        self._core.courier.enclose(db, to, letter)
+    def _report(self, db: Connection, key: str, to: Address, message: OutboxMessage) -> None:
+        values.put(db, _UNREPORTED, key, None)
+        self._outbox.add(db, to, message)
 
-    def _answer_interrupted(self, db: Connection) -> None:
+    def _report_interrupted(self, db: Connection) -> None:
         text = "⚠️ The gateway ended during the update. /update shows what is installed now."
-        for command, to in facts.of(db, _OWED).items():
-            self._answer(db, command, Address(**to), Letter(text))
-
-
-def _listing(checks: list[dict[str, Any]]) -> Reply:
-    lines = [
-        f"**{escape(check['name'])}** {escape(check['installed'] or 'unknown')}: "
-        + escape(wording.verdict(check))
-        for check in checks
-    ]
-    offers = [
-        (Button(f"Update {check['name']}", data),)
-        for check in checks
-        if check["installed"] and not check["problem"]
-        if check["available"] or not check["latest"]
-        if len((data := f"/update {check['name']}").encode()) <= 64
-    ]
-    return Reply("\n".join(lines), tuple(offers[:_MOST_BUTTONS]))
+        for key, to in values.of(db, _UNREPORTED).items():
+            self._report(db, key, Address(**to), OutboxMessage(text))

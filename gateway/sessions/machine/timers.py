@@ -5,27 +5,33 @@ from gateway.sessions.machine import asks, background, lifecycle, prompts, tool_
 from gateway.sessions.machine.step import Step
 
 #: An agent is idle for an instant between a task's end and its follow-up turn.
-SETTLING = 0.25
-_START_PATIENCE = 120.0
-_STOP_PATIENCE = 10.0
+IDLE_DELAY = 0.25
+_START_TIMEOUT = 120.0
+_STOP_TIMEOUT = 10.0
 
 
 def _silence_ends(step: Step) -> float | None:
     state, process = step.state, step.state.process
     assert process
     if not process.ready:
-        return state.heard_at + min(_START_PATIENCE, max(step.policy.timers.silence_timeout, 30))
+        return state.last_output_at + min(
+            _START_TIMEOUT, max(step.policy.timers.silence_timeout, 30)
+        )
     if state.stopping:
-        return state.stopping.since + _STOP_PATIENCE
+        return state.stopping.since + _STOP_TIMEOUT
     expected = state.turn or state.in_flight or (process.busy and not state.tasks)
-    paused = state.asks or state.calls or step.serving
-    return state.heard_at + step.policy.timers.silence_timeout if expected and not paused else None
+    paused = state.asks or state.tool_requests or step.serving_http_call
+    return (
+        state.last_output_at + step.policy.timers.silence_timeout
+        if expected and not paused
+        else None
+    )
 
 
 def evictable_at(step: Step) -> float | None:
     """From when an idle agent may be stopped to save room. A silent task may still be at work."""
     state = step.state
-    if not state.settled or state.messages or state.quiet_since is None:
+    if not state.idle or state.messages or state.quiet_since is None:
         return None
     spared = (task.started_at + step.policy.timers.background_max for task in state.tasks.values())
     return max([state.quiet_since, *spared])
@@ -40,43 +46,43 @@ def _idleness_ends(step: Step) -> float | None:
 
 def next_deadline(step: Step) -> float | None:
     state = step.state
-    if not state.process or state.process.ending:
+    if not state.process or state.process.stop_reason:
         return None
-    settles = None if state.settled or state.quiet_since is None else state.quiet_since + SETTLING
+    idle_at = None if state.idle or state.quiet_since is None else state.quiet_since + IDLE_DELAY
     deadlines = [
-        settles,
+        idle_at,
         _silence_ends(step),
         _idleness_ends(step),
         *(use.closes_at for use in state.tools.values()),
         *(asks.deadline(step, ask) for ask in state.asks.values()),
-        *(background.grace_ends(task, step.policy.timers) for task in state.protected),
+        *(background.grace_ends(task, step.policy.timers) for task in state.tasks_in_grace),
     ]
     return min((deadline for deadline in deadlines if deadline is not None), default=None)
 
 
-def woke(step: Step) -> None:
+def restart_clocks(step: Step) -> None:
     """The gateway was away or the machine asleep, which is not the agent's silence."""
-    step.state.heard_at = step.now
+    step.state.last_output_at = step.now
     if step.state.stopping:
         step.state.stopping.since = step.now
-    if step.state.quiet_since and not step.state.settled:
+    if step.state.quiet_since and not step.state.idle:
         step.state.quiet_since = step.now
 
 
 def tick(step: Step) -> None:
     """Act on the deadlines that have passed. All waiting output must have been read first."""
     state, process = step.state, step.state.process
-    if not process or process.ending:
+    if not process or process.stop_reason:
         return
 
     def passed(deadline: float | None) -> bool:
         return deadline is not None and deadline <= step.now
 
     tool_uses.close_overdue(step, step.now)
-    asks.chase_overdue(step)
+    asks.handle_overdue(step)
     background.expire_overdue(step)
-    if state.quiet_since is not None and passed(state.quiet_since + SETTLING):
-        state.settled = True
+    if state.quiet_since is not None and passed(state.quiet_since + IDLE_DELAY):
+        state.idle = True
     if passed(_idleness_ends(step)):
         lifecycle.end(step, "idle")
     elif passed(_silence_ends(step)):
@@ -91,12 +97,12 @@ def tick(step: Step) -> None:
             process.busy = False
 
 
-def is_dispensable(step: Step) -> bool:
+def is_evictable(step: Step) -> bool:
     """Whether ending the process now would cost nothing."""
     evictable = evictable_at(step)
     return evictable is not None and evictable <= step.now
 
 
 def evict(step: Step) -> None:
-    if is_dispensable(step):
+    if is_evictable(step):
         lifecycle.end(step, "room")

@@ -1,4 +1,4 @@
-"""Small JSON values, each under an owner and a key."""
+"""Small JSON values, each under an owner and a key, in the table `facts`."""
 
 import json
 from sqlite3 import Connection

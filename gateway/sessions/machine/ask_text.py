@@ -15,7 +15,7 @@ def question(ask: Ask) -> Question | None:
 
 
 def text(ask: Ask) -> str:
-    """The card without its instructions, which is how it stays once it is settled."""
+    """The ask without its instructions, which is how it stays in the chat once it is closed."""
     asked = ask.asked
     if shown := question(ask):
         count = len(asked.questions)
@@ -32,8 +32,8 @@ def text(ask: Ask) -> str:
     return f"🔐 **{escape(asked.title.strip())}**{who}\n\n{asked.detail}".strip()
 
 
-def invitation(ask: Ask, private: bool) -> str:
-    write = "type" if private else "reply to this with"  # Elsewhere the bot hears only that.
+def with_instructions(ask: Ask, private: bool) -> str:
+    write = "type" if private else "reply to this with"  # In a group the bot gets only replies.
     if shown := question(ask):
         choose = "Choose any and press Done, or " if shown.several else "Choose one, or "
         hint = f"{choose + write if shown.options else write.capitalize()} your answer."

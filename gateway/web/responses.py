@@ -16,10 +16,10 @@ log = logging.getLogger(__name__)
 
 EVENT_STREAM = "text/event-stream"
 HEARTBEAT = 15.0
-_WRITE_PATIENCE = 30.0
+_WRITE_TIMEOUT = 30.0
 
 
-class Problem(Exception):
+class HttpError(Exception):
     """A refusal, with its status code. `fields` join "error" in the body."""
 
     def __init__(
@@ -72,7 +72,7 @@ class EventStream:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> bool:
         if not (self.response.prepared and isinstance(error, Exception)):
             return False
-        if not isinstance(error, Problem | UserError | ConnectionError):
+        if not isinstance(error, HttpError | UserError | ConnectionError):
             log.error("a stream of events failed", exc_info=error)
         return True
 
@@ -87,7 +87,7 @@ class EventStream:
     async def _write(self, text: str) -> None:
         self._written_at = time.monotonic()
         try:
-            async with asyncio.timeout(_WRITE_PATIENCE):
+            async with asyncio.timeout(_WRITE_TIMEOUT):
                 await self.response.prepare(self._request)
                 await self.response.write(text.encode())
         except TimeoutError:

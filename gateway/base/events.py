@@ -1,9 +1,8 @@
-"""Events, announced on the event loop after the commit that caused them."""
+"""Telling observers what has happened, on the event loop and after the commit that caused them."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
 log = logging.getLogger(__name__)
@@ -11,20 +10,7 @@ log = logging.getLogger(__name__)
 E = TypeVar("E")
 
 
-@dataclass(frozen=True, slots=True)
-class Stepped:
-    """Something happened in a session, if only a few more words of its draft."""
-
-    session: str
-    streamed: str
-
-
-@dataclass(frozen=True, slots=True)
-class DeliveryFailed:
-    channel: str
-
-
-class Bus:
+class EventBus:
     """Listeners are called at once, so they only take note. Plugins listen through queues."""
 
     def __init__(self) -> None:

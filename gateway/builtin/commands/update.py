@@ -1,0 +1,44 @@
+"""/update."""
+
+from typing import Any
+
+from gateway.api import Button, Command, CommandCall, Extension, Gateway, Reply, UserError, escape
+from gateway.builtin.updates import wording
+
+_MOST_BUTTONS = 5
+
+
+class UpdateCommand(Extension):
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self.commands = [
+            Command("update", "Look for updates, or install one", self.update, admin=True)
+        ]
+
+    async def update(self, call: CommandCall) -> Reply | None:
+        words = call.text.replace("\N{EM DASH}", "--").split()  # As a phone corrects "--".
+        names = [word for word in words if word != "--check"]
+        if len(names) > 1:
+            raise UserError("Send /update to look for updates, or /update NAME to install one.")
+        name, at = names[0] if names else None, call.session.address
+        if not name or "--check" in words:
+            return _listing(await self._gateway.call("updates.check", {"name": name}))
+        report_to = {"channel": at.channel, "chat": at.chat, "key": call.id}
+        await self._gateway.call("updates.start", {"name": name, **report_to})
+        return None
+
+
+def _listing(checks: list[dict[str, Any]]) -> Reply:
+    lines = [
+        f"**{escape(check['name'])}** {escape(check['installed'] or 'unknown')}: "
+        + escape(wording.verdict(check))
+        for check in checks
+    ]
+    offers = [
+        (Button(f"Update {check['name']}", data),)
+        for check in checks
+        if check["installed"] and not check["problem"]
+        if check["available"] or not check["latest"]
+        if len((data := f"/update {check['name']}").encode()) <= 64
+    ]
+    return Reply("\n".join(lines), tuple(offers[:_MOST_BUTTONS]))

@@ -1,0 +1,144 @@
+"""Where everything arrives. It is stored before its sender hears so, and then dispatched."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from gateway.base.events import EventBus
+from gateway.base.redaction import Redactor
+from gateway.config.model import LiveConfig
+from gateway.contract.extension import UserError
+from gateway.contract.messages import Incoming, Press
+from gateway.contract.views import Address
+from gateway.inbox.access import Access
+from gateway.inbox.dispatcher import Dispatcher
+from gateway.outbox.outbox import Outbox
+from gateway.sessions.events import Settled
+from gateway.store import inbox, sessions
+from gateway.store.database import Connection, Database
+from gateway.store.inbox import InjectedPrompt, Result
+from gateway.store.outbox import OutboxMessage
+
+log = logging.getLogger(__name__)
+
+LONGEST_PROMPT = 200_000
+_TOAST_TIMEOUT = 1.5
+_MOST_WAITING = 500
+
+
+class Inbox:
+    def __init__(
+        self,
+        config: LiveConfig,
+        db: Database,
+        access: Access,
+        dispatcher: Dispatcher,
+        outbox: Outbox,
+        bus: EventBus,
+        redact: Redactor,
+    ) -> None:
+        self._config, self._db, self._access = config, db, access
+        self._dispatcher, self._outbox, self._redact = dispatcher, outbox, redact
+        #: When each person's latest messages were sent, by channel and person.
+        self._recent: dict[tuple[str, str], deque[float]] = {}
+        self._awaited: dict[str, list[asyncio.Event]] = {}
+        bus.listen(Settled, self._settled)
+
+    async def receive(self, channel: str, account: str, messages: Sequence[Incoming]) -> None:
+        """Store people's messages, and flush them to disk. A repeat is dropped by its key."""
+        checked = [(m, self._access.allows(channel, m.sender)) for m in messages]
+
+        def store(db: Connection) -> None:
+            for message, allowed in checked:
+                at = Address(channel, message.chat)
+                if not allowed:
+                    log.info("%s: user %s is not allowed", channel, message.sender.id)
+                    if message.private:
+                        self._access.offer_pairing(db, at, message.sender)
+                elif message.private or message.addressed or sessions.was_prompted(db, at):
+                    self._store(db, at, account, message)
+
+        await self._db.write(store)
+        await self._db.flush()
+
+    async def press(self, channel: str, press: Press) -> str:
+        """Store a press of a button, and return a few words for the presser if they come soon."""
+        if not self._access.allows(channel, press.sender):
+            return "You are not allowed to use this bot."
+        at = Address(channel, press.chat)
+        key = f"{at.channel}:{at.chat}:press:{press.id}"
+        with self._dispatcher.toast(key) as toast:
+            is_new = await self._db.write(self._add, key, at, press)
+            await self._db.flush()
+            if is_new:
+                await asyncio.wait([toast], timeout=_TOAST_TIMEOUT)
+            return self._redact(toast.result()) if toast.done() else ""
+
+    async def inject(self, key: str, at: Address, prompt: InjectedPrompt) -> None:
+        """Store a prompt from a plugin, the operator or the HTTP API."""
+        if not 0 < len(prompt.text.strip()) <= LONGEST_PROMPT:
+            raise UserError(f"A message is 1 to {LONGEST_PROMPT:,} characters.")
+        await self._db.write(self._add, key, at, prompt)
+        await self._db.flush()
+
+    async def outcome(self, key: str, seconds: float) -> Result | None:
+        """What became of an item, waiting a while for it to be settled."""
+        settled = asyncio.Event()
+        self._awaited.setdefault(key, []).append(settled)
+        try:
+            result = await self._db.read(inbox.result, key)
+            if not result or result.outcome:
+                return result
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await settled.wait()
+            return await self._db.read(inbox.result, key)
+        finally:
+            self._awaited[key].remove(settled)
+            if not self._awaited[key]:
+                del self._awaited[key]
+
+    def _settled(self, event: Settled) -> None:
+        for key in event.keys:
+            for settled in self._awaited.get(key, ()):
+                settled.set()
+
+    def _add(self, db: Connection, key: str, at: Address, body: Press | InjectedPrompt) -> bool:
+        is_new = inbox.add(db, key, at, body)
+        self._dispatcher.dispatch(db, at, presses=isinstance(body, Press))
+        return is_new
+
+    def _store(self, db: Connection, at: Address, account: str, message: Incoming) -> None:
+        revision = f":{message.revision}" if message.revision else ""
+        key = f"{at.channel}:{account}:{at.chat}:{message.id}{revision}"
+        if not inbox.add(db, key, at, message):
+            return
+        if self._dispatcher.is_urgent(message):
+            db.after_commit.append(partial(self._dispatcher.cancel_downloads, at))
+        elif refusal := self._refusal(db, at, message):
+            inbox.settle(db, [key], "refused", refusal)
+            notice_key = f"refusal:{at.channel}:{at.chat}:{int(time.time() // 15)}"
+            self._outbox.add(db, at, OutboxMessage(refusal, key=notice_key))
+            return
+        self._dispatcher.dispatch(db, at)
+        db.after_commit.append(partial(self._outbox.retry_now, at))
+
+    def _refusal(self, db: Connection, at: Address, message: Incoming) -> str | None:
+        if inbox.depth(db, at) > _MOST_WAITING:
+            return "⚠️ Too many messages are waiting here, so new ones are not being taken."
+        # Counted by the time of sending, so that what piled up while we were down is no burst.
+        limit = self._config.current.limits.messages_per_minute
+        recent = self._recent.setdefault((at.channel, message.sender.id), deque())
+        while recent and abs(message.sent_at - recent[0]) >= 60:
+            recent.popleft()
+        if len(recent) >= limit:
+            return (
+                f"⚠️ That is more than {limit} messages in a minute. Those past the limit were not "
+                "taken: wait a minute, then send them again."
+            )
+        recent.append(message.sent_at)
+        return None

@@ -1,0 +1,20 @@
+"""Which files of a workspace are never shown in a chat, whoever asks and by whichever way."""
+
+import re
+from pathlib import PurePath
+
+#: What marks a file's content as secret: a regular expression for Python and for `grep -E` alike.
+SECRET_CONTENT = "-----BEGIN [A-Z ]*PRIVATE KEY"
+
+_NAMES = re.compile(
+    r"(.*\.)?env|\.env(?!\.(example|sample|template)$).*|id_(.*sa|ed25519)"
+    r"|.*\.(key|p12|pfx|keystore|kdbx)|\.(netrc|npmrc|pypirc|pgpass|git-credentials)"
+    r"|\.?credentials(\.json)?|auth\.json",
+    re.IGNORECASE | re.DOTALL,
+)
+_FOLDERS = {".ssh", ".aws", ".gnupg", ".git", ".kube", ".docker"}
+
+
+def has_secret_name(path: PurePath) -> bool:
+    """Whether a path, relative to the workspace, is one at which secrets are commonly kept."""
+    return bool(_NAMES.fullmatch(path.name) or _FOLDERS.intersection(path.parts))

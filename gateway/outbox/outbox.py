@@ -1,0 +1,64 @@
+"""The way in for everything that a chat is to be told. `OutboxSender` takes it from there."""
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from gateway.base.redaction import Redactor
+from gateway.channels.running import Channels
+from gateway.contract.extension import Reply
+from gateway.contract.views import Address
+from gateway.hosts.workspace import Workspace
+from gateway.outbox.files import OutboxFiles
+from gateway.outbox.sender import OutboxSender
+from gateway.store import outbox
+from gateway.store.database import Connection, Database
+from gateway.store.outbox import OutboxMessage
+
+
+class Outbox:
+    def __init__(
+        self,
+        db: Database,
+        sender: OutboxSender,
+        files: OutboxFiles,
+        channels: Channels,
+        redact: Redactor,
+    ) -> None:
+        self._db, self._sender, self._files = db, sender, files
+        self._channels, self._redact = channels, redact
+
+    def add(
+        self, db: Connection, to: Address, message: OutboxMessage, session: str | None = None
+    ) -> None:
+        """Store a message as part of a transaction. It is sent once that is committed."""
+        buttons = tuple(
+            tuple(replace(button, label=self._redact(button.label)) for button in row)
+            for row in message.buttons
+        )
+        message = replace(message, text=self._redact(message.text), buttons=buttons)
+        outbox.add(db, message.key or uuid.uuid4().hex, to, message, session)
+        db.after_commit.append(partial(self._sender.wake, to))
+
+    async def post(self, to: Address, message: OutboxMessage) -> None:
+        """`add`, in a transaction of its own."""
+        await self._db.write(self.add, to, message)
+
+    async def copy_files(
+        self, to: Address, source: Workspace, files: Sequence[Path]
+    ) -> tuple[str, ...]:
+        """Copies for `OutboxMessage.files`. Raises `UserError` if the chat may not have them."""
+        limit = self._channels.limits(to.channel).upload_bytes
+        return await self._files.copy(source, files, limit) if files else ()
+
+    async def message_for(self, to: Address, reply: Reply, key: str) -> OutboxMessage:
+        """A plugin's reply, whose files are on the gateway's own machine."""
+        files = await self.copy_files(to, Workspace(Path(), {}), reply.files)
+        return OutboxMessage(reply.text, reply.buttons, files, key=key)
+
+    def retry_now(self, to: Address) -> None:
+        """The chat has written, so a pause for its being unreachable can end."""
+        if self._sender.is_busy(to):
+            self._sender.wake(to)

@@ -1,0 +1,30 @@
+"""What sessions tell the gateway's own observers, after the commit. Nothing depends on these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gateway.contract.agent_events import Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Stepped:
+    """Something happened in a session, if only a few more words of its draft."""
+
+    session: str
+    streamed: str
+
+
+@dataclass(frozen=True, slots=True)
+class Settled:
+    """These items of the inbox have had their answer or their error."""
+
+    keys: Sequence[str]
+    outcome: str
+    answer: str
+
+
+@dataclass(frozen=True, slots=True)
+class TurnFinished:
+    outcome: str
+    seconds: float
+    usage: Usage

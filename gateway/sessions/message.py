@@ -1,0 +1,39 @@
+"""What the inbox submits to a session."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gateway.base.markdown import shorten
+from gateway.base.serial import stored
+from gateway.contract.messages import Sender
+
+
+@stored(
+    "key text words sender private images command queued silent_if stage prompt",
+    other_keys="also",
+    platform_id="source",
+    deferrable="patient",
+)
+@dataclass(kw_only=True, slots=True)
+class Message:
+    """A prompt, from its arrival until it is settled by an answer or an error."""
+
+    key: str  #: The message's key in the inbox.
+    text: str  #: What the agent reads, with labels, quotations and the paths of files.
+    words: str | None = None  #: What the person typed.
+    other_keys: tuple[str, ...] = ()  #: The keys of the album's or the paste's other parts.
+    sender: Sender | None = None
+    platform_id: str | None = None
+    private: bool | None = None  #: Whether the chat is private; None if it came from elsewhere.
+    images: tuple[tuple[str, str], ...] = ()  #: Paths and media types.
+    command: bool = False  #: The text is one of the agent's own slash commands.
+    queued: bool = False  #: The message waits for the next turn, and never steers.
+    silent_if: str | None = None  #: An answer that is not to be posted.
+    deferrable: bool = False  #: If the agent cannot start, keep this for the next message.
+    stage: Literal["held", "sent", "started"] = "held"  #: Only the session changes this,
+    prompt: str | None = None  #: and this, the id under which the agent got the message.
+
+    @property
+    def excerpt(self) -> str:
+        """One line by which a person recognises the message."""
+        return shorten(" ".join(self.text.split()), 80)

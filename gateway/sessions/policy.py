@@ -1,0 +1,17 @@
+"""What the config says about one session."""
+
+from dataclasses import dataclass
+
+from gateway.config.model import SessionSettings
+from gateway.contract.backend import Capability
+from gateway.contract.settings import Permissions
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Policy:
+    timers: SessionSettings
+    capabilities: frozenset[Capability] = frozenset()
+    fingerprint: str = ""  #: A hash of the agent's settings that only a new process can take.
+    model: str | None = None
+    permissions: Permissions = "ask"
+    max_queue: int = 20

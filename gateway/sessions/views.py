@@ -1,0 +1,166 @@
+"""The machine's state as the rest of the gateway may see it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from gateway.base.redaction import Redactor
+from gateway.contract.views import (
+    MessageView,
+    SessionDetails,
+    SessionSummary,
+    SessionView,
+    State,
+    TaskView,
+)
+from gateway.outbox.progress_text import Work
+from gateway.sessions.machine import ask_text, background, lifecycle
+from gateway.sessions.machine.state import BackgroundTask, SessionState
+from gateway.sessions.machine.step import Step
+from gateway.sessions.machine.transition import phase, typing
+from gateway.store.sessions import ListedSession
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    label: str
+    choice: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AskView:
+    """An open approval, question or plan. The names of the fields are keys of the HTTP API."""
+
+    session: str
+    approval: str  #: The ask's token.
+    kind: Literal["approval", "question", "plan"]
+    title: str
+    detail: str
+    scope: str | None
+    asked_at: float
+    choices: list[Choice]
+
+
+@dataclass(frozen=True, slots=True)
+class TurnText:
+    draft: str  #: The end of the text that the agent is writing.
+    last_text: str  #: The latest text that it has finished.
+
+
+def view(step: Step, workspace: Path, redact: Redactor) -> SessionView:
+    record, state = step.record, step.state
+    tasks = tuple(
+        TaskView(
+            id=key,
+            kind=task.kind,
+            description=redact(task.description),
+            note=redact(task.note),
+            started_at=task.started_at,
+            grace_ends_at=background.grace_ends(task, step.policy.timers),
+            expired=task.expired,
+        )
+        for key, task in state.tasks.items()
+    )
+    return SessionView(
+        id=record.id,
+        address=record.address,
+        agent=record.agent,
+        workspace=workspace,
+        permissions=step.permissions,
+        state=phase(state),
+        typing=typing(state),
+        pid=state.process.pid if state.process else None,
+        background=tasks,
+        restart_pending=lifecycle.outdated(step),
+        requester=state.requester,
+        last_message=state.last_platform_id,
+    )
+
+
+def summary(listed: ListedSession, state: State = "stopped") -> SessionSummary:
+    record = listed.record
+    return SessionSummary(
+        id=record.id,
+        address=record.address,
+        agent=record.agent,
+        title=record.title,
+        state=state,
+        owner=record.owner,
+        current=listed.current,
+        pinned=record.pinned_at is not None,
+        archived=record.archived_at is not None,
+        unread=listed.unread,
+        used_at=listed.used_at,
+    )
+
+
+def details(step: Step) -> SessionDetails:
+    state = step.state
+    return SessionDetails(
+        capabilities=step.policy.capabilities,
+        model=step.model,
+        models=state.models,
+        process_permissions=state.process.permissions if state.process else None,
+        busy_since=state.busy_since,
+        messages=tuple(
+            MessageView(key=m.key, excerpt=m.excerpt, sender=m.sender, stage=m.stage)
+            for m in state.messages
+        ),
+    )
+
+
+def asks(step: Step) -> list[AskView]:
+    return [
+        AskView(
+            session=step.record.id,
+            approval=ask.token,
+            kind=ask.asked.kind,
+            title=question.text if (question := ask_text.question(ask)) else ask.asked.title,
+            detail=ask.asked.detail,
+            scope=ask.asked.scope,
+            asked_at=ask.asked_at,
+            choices=[
+                Choice(button.label, button.data.rpartition(" ")[2])
+                for row in ask_text.buttons(ask, step.record.id)
+                for button in row
+            ],
+        )
+        for ask in step.state.asks.values()
+    ]
+
+
+def work_id(state: SessionState) -> str | None:
+    """Names the stretch of work that one progress message covers; None if there is no work."""
+    if state.messages and all(message.silent_if for message in state.messages):
+        return None  # A scheduled check shows nothing unless it has something to report.
+    if state.busy_since:
+        return f"{int(state.busy_since * 1000):x}"
+    return f"after-{int(state.used_at * 1000):x}" if _awaited(state) else None
+
+
+def work(step: Step) -> Work | None:
+    """What the chat's progress message is to show, if anything."""
+    state, turn = step.state, step.state.turn
+    if not (step.current and (name := work_id(state))):
+        return None
+    tasks = _awaited(state)
+    return Work(
+        id=name,
+        to=step.record.address,
+        since=state.busy_since or min(task.started_at for task in tasks),
+        busy=bool(state.busy_since),
+        asking=bool(state.asks),
+        activity="Stopping" if state.stopping else "Working" if state.process else "Starting",
+        tools_run=turn.tools_run if turn else 0,
+        retry=turn.retry if turn else "",
+        tools=tuple(
+            (u.name, u.summary) for u in state.tools.values() if u.name and not u.closes_at
+        ),
+        tasks=tuple((task.description, task.note) for task in tasks),
+        text=(turn.draft or turn.last_text or turn.remark).strip() if turn else "",
+        streaming=bool(turn and turn.draft),
+    )
+
+
+def _awaited(state: SessionState) -> list[BackgroundTask]:
+    return [task for task in state.tasks_in_grace if task.kind in background.AWAITED]

@@ -1,0 +1,60 @@
+"""/diff and the `reply` tool withhold the same files."""
+
+import os
+import subprocess
+
+from gateway.testing import Say, Tool
+
+KEY = "-----BEGIN EC PRIVATE KEY-----\n" + "line\n" * 10
+BY_NAME = ["credentials.json", "deep/[x]/.pgpass", ".aws/config", ".env-production"]
+BY_CONTENT = ["server.pem", "notes.md"]
+SECRET = [*BY_NAME, *BY_CONTENT, "gateway.toml"]
+HARMLESS = ["menu.txt", ".env.example", "certificate.pem"]
+
+
+def commit_all(gateway):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Begin"]):
+        command = ["git", *identity, *arguments]
+        subprocess.run(command, cwd=gateway.workspace, env=gateway.env, check=True)
+
+
+async def test_both_withhold_the_same_files(gateway, model, chat):
+    work = gateway.workspace
+    gateway.config_path = work / "gateway.toml"
+    gateway.save()
+    for name in [*HARMLESS, *BY_NAME, *BY_CONTENT]:
+        (work / name).parent.mkdir(parents=True, exist_ok=True)
+        (work / name).write_text(KEY if name in BY_CONTENT else "first\n")
+    commit_all(gateway)
+    for name in [*HARMLESS, *SECRET]:
+        with (work / name).open("a") as file:
+            file.write("# hidden-value\n" if name in SECRET else f"# shown in {name}\n")
+    calls = [Tool("mcp__gateway__reply", {"files": [name]}) for name in SECRET]
+    model.script("cue-send", *calls, Say("tried"))
+    await gateway.start(save=False)
+
+    chat.say("/diff")
+    shown = (await chat.sees("in case of secrets")).text
+    assert "hidden-value" not in shown
+    assert all(f"shown in {name}" in shown for name in HARMLESS)
+    assert all(name in shown for name in SECRET)
+    chat.say("cue-send")
+    await chat.sees("tried")
+    results = str(model.calls[-1].body["messages"])
+    assert results.count("so it was not sent") + results.count("never sent") == len(SECRET)
+
+
+async def test_diff_withholds_what_is_no_longer_there_or_has_an_unreadable_name(gateway, chat):
+    work = gateway.workspace
+    odd = work / os.fsdecode(b"caf\xe9.env")
+    (work / "old.txt").write_text(KEY + "hidden-value\n")
+    (work / "menu.txt").write_text("tea\n")
+    odd.write_text("old\n")
+    commit_all(gateway)
+    (work / "old.txt").unlink()
+    (work / "menu.txt").write_text("juice\n")
+    odd.write_text("hidden-value\n")
+    await gateway.start()
+    chat.say("/diff")
+    assert "hidden-value" not in (await chat.sees("+juice")).text
