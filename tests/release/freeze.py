@@ -7,6 +7,7 @@ that every `gateway` it imports or starts is the release's.
 import argparse
 import shutil
 import subprocess
+import sys
 import sysconfig
 import tempfile
 from pathlib import Path
@@ -32,7 +33,7 @@ def freeze(checkout, folder):
         )
         folder.mkdir(exist_ok=True)
         python = checkout / ".venv" / "bin" / "python"
-        subprocess.run([python, "-B", "-c", RECORD, checkout, folder], cwd=scratch, check=True)
+        return subprocess.call([python, "-B", "-c", RECORD, checkout, folder], cwd=scratch)
 
 
 if __name__ == "__main__":
@@ -40,4 +41,4 @@ if __name__ == "__main__":
     parser.add_argument("checkout", type=Path)
     parser.add_argument("folder", help="such as format-2")
     arguments = parser.parse_args()
-    freeze(arguments.checkout.absolute(), HERE / arguments.folder)
+    sys.exit(freeze(arguments.checkout.absolute(), HERE / arguments.folder))

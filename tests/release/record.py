@@ -1,11 +1,14 @@
 """Writes a release's folder. `freeze` runs this in the release's own Python."""
 
+import asyncio
 import json
 import sys
 from pathlib import Path
 
 import gateway
-from tests.release import examples, names, snapshots
+from gateway.testing import Installation, ModelAPI
+from tests.release import examples, files, interfaces, names, snapshots
+from tests.release.scenario import Scenario
 
 
 def write_json(file, data):
@@ -25,6 +28,22 @@ def full_snapshots():
         yield name, codec.snapshot()
 
 
+async def record_run(folder):
+    async with ModelAPI("unscripted") as model, Installation(model) as installation:
+        try:
+            written = await Scenario(installation).run(folder)
+        except BaseException:
+            print(installation.log)
+            raise
+        for name, data in written.items():
+            write_json(folder / name, json.loads(files.frozen(installation, json.dumps(data))))
+
+
+async def record_interfaces(folder):
+    for surface, facts in (await interfaces.offered()).items():
+        write_facts(folder / f"{surface}.txt", facts)
+
+
 def main(checkout, folder):
     assert Path(gateway.__file__).is_relative_to(checkout), gateway.__file__
     classes = {place: examples.examples_of(kind) for place, kind in examples.CLASSES.items()}
@@ -32,6 +51,8 @@ def main(checkout, folder):
     write_json(folder / "snapshots.json", dict(full_snapshots()))
     for surface, facts in names.SURFACES.items():
         write_facts(folder / "names" / f"{surface}.txt", facts())
+    asyncio.run(record_interfaces(folder / "names"))
+    asyncio.run(record_run(folder / "run"))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.release import names
+from tests.release import interfaces, names
 from tests.release.compare import broken
 
 
@@ -15,6 +15,14 @@ def pinned(release, surface):
 @pytest.mark.parametrize("surface", names.SURFACES)
 def test_the_names_in_the_code_only_grow(release, surface):
     assert broken(pinned(release, surface), set(names.SURFACES[surface]())) == []
+
+
+async def test_the_names_that_a_running_gateway_offers_only_grow(release):
+    offered = await interfaces.offered()
+    problems = {name: broken(pinned(release, name), facts) for name, facts in offered.items()}
+    assert {name: found for name, found in problems.items() if found} == {}
+    files = {file.stem for file in (release / "names").iterdir()}
+    assert files <= {*offered, *names.SURFACES}
 
 
 def test_only_a_lost_name_or_a_new_demand_breaks_the_promise():
