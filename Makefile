@@ -4,7 +4,7 @@ WORKSPACE ?= .
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run demo test lint speech-model chaos bench pins
+.PHONY: run demo test lint speech-model chaos bench trace pins
 
 ## Serve. With no config file the agent works in WORKSPACE; with no agent signed in, show the demo.
 run: $(VENV)/.installed
@@ -37,6 +37,10 @@ chaos: $(VENV)/.dev
 ## The figures of docs/performance.md.
 bench: $(VENV)/.dev
 	$(BIN)/python -m benchmarks
+
+## The files, store visits and host requests of one warm turn.
+trace: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.trace
 
 ## Pin what is installed now.
 pins:
