@@ -1,13 +1,18 @@
-"""The figures of docs/performance.md: `python -m benchmarks [turns] [crowd] [history]`."""
+"""The figures of docs/performance.md: `python -m benchmarks [PART ...]`, by default every part."""
 
 import asyncio
 import os
 import platform
 import sys
 
-from benchmarks import crowd, history, turns
+from benchmarks import crowd, history, stand_ins, turns
 
-PARTS = {"turns": turns.measure, "crowd": crowd.measure, "history": history.measure}
+PARTS = {
+    "turns": turns.measure,
+    "crowd": crowd.measure,
+    "history": history.measure,
+    "stand-ins": stand_ins.measure,
+}
 
 if unknown := set(sys.argv[1:]) - set(PARTS):
     sys.exit(f"There is no benchmark {min(unknown)}; there are {', '.join(PARTS)}.")

@@ -39,12 +39,12 @@ async def measure():
         used = sum(sum(process.cpu_times()[:2]) for process in processes)
 
         # Arrivals keep to the clock, however slow the answers are.
-        dice, turns, due = random.Random(1), [], (started := time.monotonic())
+        rng, turns, due = random.Random(1), [], (started := time.monotonic())
         for number in range(RATE * SECONDS):
-            due += dice.expovariate(RATE)
+            due += rng.expovariate(RATE)
             await asyncio.sleep(due - time.monotonic())
             turns.append(
-                asyncio.create_task(echo_agent.timed_turn(dice.choice(chats), f"t{number}.", due))
+                asyncio.create_task(echo_agent.timed_turn(rng.choice(chats), f"t{number}.", due))
             )
         results = await asyncio.gather(*turns, return_exceptions=True)
         elapsed = time.monotonic() - started

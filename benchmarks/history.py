@@ -15,7 +15,7 @@ SIZES, SESSIONS, ROUNDS, TURNS = (100_000, 1_000_000), 200, 9, 40
 
 def fill(path, messages):
     """History, and the inbox and outbox rows that it would have left, in the live chat too."""
-    dice, now = random.Random(1), time.time()
+    rng, now = random.Random(1), time.time()
     words = [f"word{number}" for number in range(20_000)]
     with closing(sqlite3.connect(path)) as db, db:
         ids = [row[0] for row in db.execute("SELECT id FROM sessions")]
@@ -29,9 +29,9 @@ def fill(path, messages):
             )
         db.executemany(
             "INSERT INTO history (session, role, text, at) VALUES (?, 'user', ?, 0)",
-            ((dice.choice(ids), " ".join(dice.choices(words, k=20))) for _ in range(messages)),
+            ((rng.choice(ids), " ".join(rng.choices(words, k=20))) for _ in range(messages)),
         )
-        keys = [(f"{dice.getrandbits(128):032x}", now) for _ in range(messages // 2)]
+        keys = [(f"{rng.getrandbits(128):032x}", now) for _ in range(messages // 2)]
         db.executemany(
             "INSERT INTO inbox (key, channel, chat, kind, body, state, created_at)"
             " VALUES (?, 'test', '1', 'message', '{}', 'settled', ?)",

@@ -11,11 +11,11 @@ import psutil
 
 from benchmarks.figures import compare, show
 from gateway.testing import Installation, ModelAPI, Say, Stall
-from tests.support.rooms import Platform
+from tests.support.platforms import Telegram
 from tests.support.telegram_api import TelegramAPI
 
 CHATS, WARM_TURNS, COLD_TURNS, RESTARTS, IDLE_SECONDS = 5, 40, 12, 9, 50
-REST = 0.6  # Between turns, so that one's aftermath is not charged to the next.
+PAUSE = 0.6  # Between turns, so that one's aftermath is not charged to the next.
 LIBRARIES = (
     "import aiohttp, click, markdown_it, pluggy, psutil, pydantic_settings, sqlite3, telegram"
 )
@@ -29,12 +29,12 @@ def script(model, *before, **options):
     return f"cue-{number:04}", f"answer-{number:04}"
 
 
-async def through_gateway(model, room):
+async def through_gateway(model, chat):
     cue, answer = script(model)
-    await asyncio.sleep(REST)
+    await asyncio.sleep(PAUSE)
     started = time.monotonic()
-    room.say(cue)
-    return (await room.sees(answer)).visible_at - started
+    chat.say(cue)
+    return (await chat.sees(answer)).at - started
 
 
 @asynccontextmanager
@@ -66,17 +66,17 @@ async def bare_agent(gateway):
 
 
 async def timed(work):
-    await asyncio.sleep(REST)
+    await asyncio.sleep(PAUSE)
     started = time.monotonic()
     await work()
     return time.monotonic() - started
 
 
-async def cold(gateway, rooms):
+async def cold(gateway, chats):
     ours, bare = [], []
-    for room in rooms:
-        ours.append(await through_gateway(gateway.model, room))
-        await asyncio.sleep(REST)
+    for chat in chats:
+        ours.append(await through_gateway(gateway.model, chat))
+        await asyncio.sleep(PAUSE)
         started = time.monotonic()
         async with bare_agent(gateway) as turn:
             await turn()
@@ -84,27 +84,29 @@ async def cold(gateway, rooms):
     return ours, bare
 
 
-async def warm(gateway, room):
+async def warm(gateway, chat):
     ours, bare = [], []
     async with bare_agent(gateway) as turn:
         await turn()
         for _ in range(WARM_TURNS):
-            ours.append(await through_gateway(gateway.model, room))
+            ours.append(await through_gateway(gateway.model, chat))
             bare.append(await timed(turn))
     compare("warm turn", ours, bare, "bare")
 
 
-async def first_words(model, room):
+async def first_words(model, platform, chat):
     delays = []
     for thinking in (0, 0.3, 0.6, 2, 4):
         await asyncio.sleep(3.5)
         hold = asyncio.Event()
         cue, answer = script(model, Stall(thinking), chunks=2, hold=hold)
-        room.say(cue)
-        shown = await room.until(lambda: [m for m in room.shown("answer") if m.silent], "words")
-        delays.append(shown[0].visible_at - model.calls_for(cue)[0].first_chunk)
+        chat.say(cue)
+        shown = await chat.until(lambda: [m for m in chat.shown("answer") if m.silent], "words")
+        delays.append(
+            platform.details(chat, shown[0].id).visible_at - model.calls_for(cue)[0].first_chunk
+        )
         hold.set()
-        await room.sees(answer)
+        await chat.sees(answer)
     show("first streamed words, slowest of 5", f"{max(delays):.2f} s")
 
 
@@ -124,14 +126,14 @@ async def footprint(gateway):
     show(f"idle CPU over {IDLE_SECONDS} s", f"{used / IDLE_SECONDS:.2%} of a core")
 
 
-async def restarts(gateway, room):
+async def restarts(gateway, chat):
     async def bare_import():
         await (await asyncio.create_subprocess_exec(sys.executable, "-c", LIBRARIES)).wait()
 
     ours, bare = [], []
     for _ in range(RESTARTS):
         cue, answer = script(gateway.model, gate=(gate := asyncio.Event()))
-        room.say(cue)
+        chat.say(cue)
         call = await gateway.model.wait_for(cue)
         await gateway.kill()
         gate.set()
@@ -139,20 +141,20 @@ async def restarts(gateway, room):
         bare.append(await timed(bare_import))
         started = time.monotonic()
         await gateway.start(save=False, wait=False)
-        ours.append((await room.sees(answer)).visible_at - started)
-        await asyncio.sleep(REST)
+        ours.append((await chat.sees(answer)).at - started)
+        await asyncio.sleep(PAUSE)
     compare("start to a held answer", ours, bare, "bare import")
 
 
 async def measure():
     async with ModelAPI() as model, TelegramAPI() as api, Installation(model) as gateway:
-        platform = Platform("telegram", api, gateway)
-        rooms = [platform.dm(person) for person in range(COLD_TURNS)]
+        platform = Telegram(api).install(gateway)
+        chats = [platform.dm(person) for person in range(COLD_TURNS)]
         await gateway.start()
-        ours, bare = await cold(gateway, rooms[:CHATS])
-        await warm(gateway, rooms[0])
-        await first_words(model, rooms[0])
+        ours, bare = await cold(gateway, chats[:CHATS])
+        await warm(gateway, chats[0])
+        await first_words(model, platform, chats[0])
         await footprint(gateway)
-        more_ours, more_bare = await cold(gateway, rooms[CHATS:])
+        more_ours, more_bare = await cold(gateway, chats[CHATS:])
         compare("first reply in a new chat", ours + more_ours, bare + more_bare, "bare")
-        await restarts(gateway, rooms[0])
+        await restarts(gateway, chats[0])

@@ -15,12 +15,14 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from gateway.testing import Installation, ModelAPI, Say, Tool
+from gateway.testing import Installation, ModelAPI, Say, Tool, eventually
 from gateway_telegram.render import REPEAT_MARK
-from tests.support.rooms import Platform, bash, turns
+from tests.support.platforms import Telegram
+from tests.support.scripts import agent_calls, bash
 from tests.support.telegram_api import TelegramAPI
 
-LAST_ANSWERS = 180
+RUN_TIMEOUT = 7200  # An answer may take as long as the kills go on.
+LAST_ANSWERS_TIMEOUT = 180  # For the answers that are still owed after the last kill.
 
 
 @dataclass
@@ -42,8 +44,9 @@ class Tally:
 
 class Chaos:
     def __init__(self, gateway, platform, chats, seed):
-        self.gateway, self.model, self.api = gateway, gateway.model, platform.api
-        self.rooms, self.seed = [platform.dm(n) for n in range(chats)], seed
+        self.gateway, self.model = gateway, gateway.model
+        self.platform, self.api = platform, platform.api
+        self.chats, self.seed = [platform.dm(n) for n in range(chats)], seed
         self.tally, self.over = Tally(), asyncio.Event()
         self.expected, self.commands = [], []
         gateway.agent["allowed_tools"] = ["Bash(sh allowed.sh:*)"]
@@ -53,34 +56,34 @@ class Chaos:
 
     async def run(self, kills):
         await self.gateway.start()
-        people = [asyncio.create_task(self.converse(room)) for room in self.rooms]
-        dice = random.Random(f"{self.seed}/kills")
+        people = [asyncio.create_task(self.converse(chat)) for chat in self.chats]
+        rng = random.Random(f"{self.seed}/kills")
         for _ in range(kills):
             # A fifth of the kills fall into the start-up, and the rest into the work.
-            if dice.random() > 0.2:
-                await self.until_polling()
-            await asyncio.sleep(dice.uniform(0, 0.8))
-            if dice.random() < 0.5:
-                self.misbehave(dice)
-                await asyncio.sleep(dice.uniform(0, 0.4))
+            if rng.random() > 0.2:
+                await self.next_call()
+            await asyncio.sleep(rng.uniform(0, 0.8))
+            if rng.random() < 0.5:
+                self.misbehave(rng)
+                await asyncio.sleep(rng.uniform(0, 0.4))
             await self.gateway.kill()
             self.tally.kills += 1
             await self.gateway.start(save=False, wait=False)
         self.over.set()
-        _, stuck = await asyncio.wait(people, timeout=LAST_ANSWERS)
+        _, stuck = await asyncio.wait(people, timeout=LAST_ANSWERS_TIMEOUT)
         for person in people:
             person.cancel() if person in stuck else person.result()
         await self.gateway.stop()
         return self.count()
 
-    async def until_polling(self):
+    async def next_call(self):
         seen = len(self.api.calls)
-        await self.api.wait_for(lambda: self.api.calls[seen:], 60, "the gateway to call")
+        await eventually(lambda: self.api.calls[seen:], "a call", changed=self.api.changed)
 
-    def misbehave(self, dice):
+    def misbehave(self, rng):
         api = self.api
         self.tally.faults += 1
-        dice.choice(
+        rng.choice(
             [
                 lambda: api.fail_next("sendMessage", 500),
                 lambda: api.fail_next("sendMessage", 429, retry_after=1),
@@ -93,28 +96,24 @@ class Chaos:
             ]
         )()
 
-    async def converse(self, room):
-        dice = random.Random(f"{self.seed}/{room.id}")
+    async def converse(self, chat):
+        rng = random.Random(f"{self.seed}/{chat.id}")
         for number in itertools.count():
             if self.over.is_set():
                 return
-            name = f"{room.id}n{number}x"
-            kind = dice.choice(["plain", "command", "approval", "reply", "background"])
+            name = f"{chat.id}n{number}x"
+            kind = rng.choice(["plain", "command", "approval", "reply", "background"])
             texts = self.script(kind, name)
-            self.expected += [(room, text) for text in texts]
+            self.expected += [(chat, text) for text in texts]
             self.tally.messages += 1
-            room.say(f"cue-{name}")
+            chat.say(f"cue-{name}")
             if kind == "approval":
-                card = await self.patiently(
-                    lambda n=name: [m for m in room.shown(n) if m.buttons and not m.silent]
-                )
-                self.api.press(card[0], "Allow", user_id=room.user)
+                card = await chat.offered("Allow", about=name, timeout=RUN_TIMEOUT)
+                # `chat.press` would wait for a toast, which a killed gateway may never send.
+                self.platform.press(chat.id, chat.user, card, "Allow")
             for text in texts:
-                await self.patiently(lambda text=text: rung(room, text))
-            await asyncio.sleep(dice.uniform(0, len(self.rooms) / 2))
-
-    async def patiently(self, probe):
-        return await self.api.wait_for(probe, 7200)
+                await chat.sees(text, timeout=RUN_TIMEOUT)
+            await asyncio.sleep(rng.uniform(0, len(self.chats) / 2))
 
     def script(self, kind, name):
         """Script one turn, and return the texts that it owes the chat."""
@@ -126,10 +125,10 @@ class Chaos:
             steps = [Tool("mcp__gateway__reply", {"text": f"aside-{name}"})]
             texts.append(f"aside-{name}")
         elif kind == "background":
-            steps = [Tool("Agent", {"description": "errand", "prompt": f"errand-{name}"})]
-            # The errand ends only after the turn, so that its report is a turn of its own.
-            gate = LateGate(self.model, f"cue-{name}")
-            self.model.script(f"errand-{name}", Say(f"found-{name}", 2, 1.0, gate=gate))
+            steps = [Tool("Agent", {"description": "task", "prompt": f"task-{name}"})]
+            # The task ends only after the turn, so that its report is a turn of its own.
+            gate = AfterSecondReply(self.model, f"cue-{name}")
+            self.model.script(f"task-{name}", Say(f"found-{name}", 2, 1.0, gate=gate))
             self.model.on_notification(f"found-{name}", Say(f"report-{name}"))
             texts.append(f"report-{name}")
         self.tally.tool_calls += len(steps)
@@ -138,8 +137,8 @@ class Chaos:
 
     def count(self):
         tally, record = self.tally, self.gateway.workspace / "ran"
-        for room, text in self.expected:
-            copies = rung(room, text)
+        for chat, text in self.expected:
+            copies = copies_of(chat, text)
             marked = [copy for copy in copies if REPEAT_MARK in copy.text]
             tally.marked_repeats += min(len(marked), len(copies) - 1) if copies else 0
             tally.lost += [text] * (not copies)
@@ -147,26 +146,27 @@ class Chaos:
         ran = Counter(record.read_text().split() if record.exists() else ())
         tally.lost += [f"command {name}" for name in self.commands if not ran[name]]
         tally.repeated += [f"command {name}" for name, times in ran.items() if times > 1]
-        asked = Counter((call.cue, call.position) for call in turns(self.model))
+        asked = Counter((call.cue, call.position) for call in agent_calls(self.model))
         tally.repeated += [f"request {step}" for step, times in asked.items() if times > 1]
         tally.leftovers = [" ".join(process.cmdline()) for process in self.gateway.processes()]
-        shown = [message for room in self.rooms for message in room.shown()]
+        shown = [message for chat in self.chats for message in chat.messages]
         tally.stray_progress_messages = sum(1 for m in shown if m.silent and m.buttons)
         return tally
 
 
-class LateGate:
-    """Opens once the model has finished its second reply to a cue."""
+class AfterSecondReply:
+    """A step's gate, which opens once the model has finished its second reply to a cue."""
 
     def __init__(self, model, cue):
         self.model, self.cue = model, cue
 
     async def wait(self):
-        await (await self.model.wait_for(self.cue, 2, timeout=7200)).done.wait()
+        await (await self.model.wait_for(self.cue, 2, timeout=RUN_TIMEOUT)).done.wait()
 
 
-def rung(room, text):
-    return [message for message in room.shown(text) if not message.silent]
+def copies_of(chat, text):
+    """The messages that delivered `text`. A progress message that showed it does not count."""
+    return [message for message in chat.shown(text) if not message.silent]
 
 
 async def main():
@@ -175,7 +175,7 @@ async def main():
         parser.add_argument(f"--{name}", type=int, default=default)
     options, started = parser.parse_args(), time.monotonic()
     async with ModelAPI() as model, TelegramAPI() as api, Installation(model) as gateway:
-        chaos = Chaos(gateway, Platform("telegram", api, gateway), options.chats, options.seed)
+        chaos = Chaos(gateway, Telegram(api).install(gateway), options.chats, options.seed)
         tally = await chaos.run(options.kills)
         if not tally.clean:
             print(gateway.log[-20_000:])

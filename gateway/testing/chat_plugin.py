@@ -1,15 +1,18 @@
-"""The gateway's end of `Chat`: a channel that speaks lines of JSON over a Unix socket.
+"""The gateway's end of the socket channel, which speaks lines of JSON over a Unix socket.
 
-`Installation` installs a copy of this file as a plugin of its own.
+The test sends lists of `UserEvent`, and the gateway sends one `BotEvent` a line. `Installation`
+installs a copy of this file as a plugin of its own, so it imports only `gateway.api`.
 """
 
 import asyncio
 import json
+import shutil
 import time
 from pathlib import Path
-from typing import Any
+from typing import Literal, TypedDict
 
 from gateway.api import (
+    Attachment,
     Buttons,
     Channel,
     ChannelError,
@@ -21,9 +24,72 @@ from gateway.api import (
     Outgoing,
     Part,
     Press,
+    Quote,
     Sender,
     hookimpl,
 )
+
+
+class _Event(TypedDict):
+    chat: str
+    id: str  #: Of the message or the press.
+
+
+class UserFile(TypedDict):
+    ref: str  #: The path at which the test has put it.
+    name: str
+    kind: Literal["image", "voice", "file"]
+    size: int
+
+
+class MessageEvent(_Event):
+    op: Literal["message"]
+    user: str
+    text: str
+    addressed: bool
+    quote: str | None  #: The text of the bot's message that this one replies to.
+    file: UserFile | None
+
+
+class PressEvent(_Event):
+    op: Literal["press"]
+    user: str
+    data: str
+
+
+class BotFile(TypedDict):
+    name: str
+    hex: str
+
+
+class SendEvent(_Event):
+    op: Literal["send"]
+    text: str
+    buttons: dict[str, str]
+    silent: bool
+    reply_to: str | None
+    file: BotFile | None
+
+
+class EditEvent(_Event):
+    op: Literal["edit"]
+    text: str
+    buttons: dict[str, str]
+
+
+class BareEvent(_Event):
+    op: Literal["delete", "typing"]
+
+
+class StoredEvent(_Event):
+    """The gateway has stored a `UserEvent`, which need not be sent again."""
+
+    op: Literal["stored"]
+    toast: str | None  #: None unless it was a press.
+
+
+UserEvent = MessageEvent | PressEvent
+BotEvent = SendEvent | EditEvent | BareEvent | StoredEvent
 
 
 class SocketSettings(ChannelSettings):
@@ -43,61 +109,87 @@ class SocketChannel(Channel):
             inlet.heard()
             while line := await reader.readline():
                 inlet.heard()
-                await self._take(inlet, json.loads(line))
+                await self._receive(inlet, json.loads(line))
             raise ChannelError("the test has hung up")
         finally:
             self._writer.close()
             self._writer = None
 
     async def send(self, chat: str, message: Outgoing) -> str:
-        file = message.file and [message.file.name, message.file.read_bytes().hex()]
-        content = _content(message.part, message.buttons)
-        await self._emit("send", chat, message.key, silent=message.silent, file=file, **content)
+        file = message.file
+        event = SendEvent(
+            op="send",
+            chat=chat,
+            id=message.key,
+            text=message.part.text,
+            buttons=_by_label(message.buttons),
+            silent=message.silent,
+            reply_to=message.reply_to,
+            file={"name": file.name, "hex": file.read_bytes().hex()} if file else None,
+        )
+        await self._emit(event)
         return message.key
 
     async def edit(self, chat: str, message_id: str, part: Part, buttons: Buttons) -> None:
-        await self._emit("edit", chat, message_id, **_content(part, buttons))
+        await self._emit(
+            EditEvent(
+                op="edit", chat=chat, id=message_id, text=part.text, buttons=_by_label(buttons)
+            )
+        )
 
     async def delete(self, chat: str, message_id: str) -> None:
-        await self._emit("delete", chat, message_id)
+        await self._emit(BareEvent(op="delete", chat=chat, id=message_id))
 
     async def typing(self, chat: str) -> None:
-        await self._emit("typing", chat, "")
+        await self._emit(BareEvent(op="typing", chat=chat, id=""))
+
+    async def download(self, attachment: Attachment, target: Path) -> None:
+        await asyncio.to_thread(shutil.copyfile, attachment.ref, target)
 
     async def direct_chat(self, user: str) -> str:
         return user
 
-    async def _take(self, inlet: Inlet, batch: list[dict[str, str]]) -> None:
-        def origin(event: dict[str, str]) -> dict[str, Any]:
-            sender = Sender(event["user"], event["user"])
-            private = event["chat"] == event["user"]
-            return {"id": event["id"], "chat": event["chat"], "sender": sender, "private": private}
-
-        messages = [e for e in batch if "text" in e]
-        await inlet.receive(
-            *(
-                Incoming(**origin(e), text=e["text"], sent_at=time.time(), addressed=True)
-                for e in messages
-            )
-        )
+    async def _receive(self, inlet: Inlet, batch: list[UserEvent]) -> None:
+        await inlet.receive(*(_incoming(event) for event in batch if event["op"] == "message"))
         for event in batch:
-            toast = (
-                await inlet.press(Press(**origin(event), data=event["data"]))
-                if "data" in event
-                else ""
+            toast = await inlet.press(_press(event)) if event["op"] == "press" else None
+            await self._emit(
+                StoredEvent(op="stored", chat=event["chat"], id=event["id"], toast=toast)
             )
-            await self._emit("stored", event["chat"], event["id"], toast=toast)
 
-    async def _emit(self, op: str, chat: str, message_id: str, **fields: Any) -> None:
+    async def _emit(self, event: BotEvent) -> None:
         if not self._writer:
             raise ChannelError("not connected")
-        event = {"op": op, "chat": chat, "id": message_id, **fields}
         self._writer.write(json.dumps(event).encode() + b"\n")
         await self._writer.drain()
 
 
-def _content(part: Part, buttons: Buttons) -> dict[str, Any]:
-    return {"text": part.text, "buttons": {b.label: b.data for row in buttons for b in row}}
+def _incoming(event: MessageEvent) -> Incoming:
+    return Incoming(
+        id=event["id"],
+        chat=event["chat"],
+        sender=Sender(event["user"], event["user"]),
+        private=event["chat"] == event["user"],
+        text=event["text"],
+        sent_at=time.time(),
+        addressed=event["addressed"],
+        quote=Quote("the bot", event["quote"]) if event["quote"] else None,
+        attachments=(Attachment(**event["file"]),) if event["file"] else (),
+    )
+
+
+def _press(event: PressEvent) -> Press:
+    return Press(
+        id=event["id"],
+        chat=event["chat"],
+        sender=Sender(event["user"], event["user"]),
+        private=event["chat"] == event["user"],
+        data=event["data"],
+    )
+
+
+def _by_label(buttons: Buttons) -> dict[str, str]:
+    return {button.label: button.data for row in buttons for button in row}
 
 
 @hookimpl

@@ -24,12 +24,13 @@ import psutil
 import pytest
 
 from gateway.api import Backend, Capability
-from gateway.testing.chat import PATIENCE, Chat
-from gateway.testing.installation import Installation, eventually
+from gateway.testing.chat import Chat
+from gateway.testing.installation import Installation
 from gateway.testing.model_api import ModelAPI, Say, Step, Tool
+from gateway.testing.waiting import TIMEOUT, eventually
 
 _QUICK_JOB = "echo ran >> runs\n"
-#: The dots keep a terminal's screen from settling while the job waits.
+#: The dots keep a terminal's screen changing, as a still screen would end the turn.
 _SLOW_JOB = f"until [ -e go ]; do printf .; sleep 0.1; done\n{_QUICK_JOB}"
 
 
@@ -38,6 +39,7 @@ class Conformance:
 
     pytestmark = pytest.mark.asyncio
 
+    #: The backend under test. Its plugin must be installed.
     backend: ClassVar[type[Backend]]
 
     # What a subclass says about its agent
@@ -58,12 +60,13 @@ class Conformance:
         return _scripted(model, Say(answer))
 
     def prompt_to_run(self, model: ModelAPI, command: str, answer: str) -> str:
-        """The same, but the agent first runs a shell command in its workspace."""
+        """As `prompt_to_say`, but the agent first runs a shell command in its workspace."""
         return _scripted(model, self.shell(command), Say(answer))
 
     # The tests
 
     async def test_it_answers_runs_a_command_and_leaves_no_process_behind(self) -> None:
+        """Two turns are answered once each, and `gateway stop` ends the agent."""
         async with self._running() as (gateway, chat):
             await self._converse(gateway, chat, "first-answer")
             await self._begin_job(gateway, chat, _QUICK_JOB)
@@ -77,17 +80,19 @@ class Conformance:
             assert gateway.processes() == []
 
     async def test_a_denied_command_does_not_run_and_the_turn_ends(self) -> None:
+        """The card shows the command, and the conversation goes on after a denial."""
         async with self._running(Capability.APPROVALS) as (gateway, chat):
             self._ask_for_job(gateway, chat, _QUICK_JOB)
             card = await chat.offered("Deny")
             assert "sh job.sh" in card.text
             await chat.press(card, "Deny")
-            await chat.until(lambda: not card.buttons, "the card to be settled")
+            await chat.until(lambda: not card.buttons, "the buttons to go")
             await gateway.session(state="idle")
             await self._converse(gateway, chat, "later-answer")
             assert _runs(gateway) == 0
 
     async def test_an_open_approval_outlives_a_killed_gateway(self) -> None:
+        """A card from before the kill still works, and is not shown again."""
         async with self._running(Capability.APPROVALS) as (gateway, chat):
             self._ask_for_job(gateway, chat, _QUICK_JOB)
             card = await chat.offered("Allow")
@@ -99,6 +104,7 @@ class Conformance:
             assert (_runs(gateway), _count(chat, "sh job.sh")) == (1, 1)
 
     async def test_stop_ends_the_turn_and_its_command_but_not_the_agent(self) -> None:
+        """After `/stop`, the same process answers the next message."""
         async with self._running() as (gateway, chat):
             await self._begin_job(gateway, chat, _SLOW_JOB)
             job, agent = await _job(gateway), (await gateway.session())["pid"]
@@ -109,6 +115,7 @@ class Conformance:
             assert (await gateway.session())["pid"] == agent
 
     async def test_a_turn_outlives_a_killed_gateway(self) -> None:
+        """An answer that the agent gives while no gateway runs is delivered once."""
         async with self._running() as (gateway, chat):
             await self._begin_job(gateway, chat, _SLOW_JOB)
             job, agent = await _job(gateway), (await gateway.session())["pid"]
@@ -122,6 +129,7 @@ class Conformance:
             await self._converse(gateway, chat, "later-answer")
 
     async def test_a_new_process_resumes_the_conversation_without_repeating_it(self) -> None:
+        """The model gets the earlier turn again, and the chat does not."""
         async with self._running(Capability.RESUME) as (gateway, chat):
             await self._converse(gateway, chat, "first-answer")
             await gateway.stop()
@@ -131,6 +139,7 @@ class Conformance:
             assert (_count(chat, "first-answer"), _count(chat, "context is lost")) == (1, 0)
 
     async def test_a_message_during_a_turn_steers_it(self) -> None:
+        """The message goes to the running turn, and is not queued."""
         async with self._running(Capability.STEER) as (gateway, chat):
             await self._begin_job(gateway, chat, _SLOW_JOB)
             await _job(gateway)
@@ -143,6 +152,7 @@ class Conformance:
             assert not any("Queued" in message.text for message in chat.messages)
 
     async def test_the_gateways_tools_work_before_and_after_a_killed_gateway(self) -> None:
+        """A call made while no gateway runs waits if it is inline, and fails over HTTP."""
         ways = (Capability.TOOLS_INLINE, Capability.TOOLS_HTTP)
         async with self._running(*ways) as (gateway, chat):
             away, back = asyncio.Event(), asyncio.Event()
@@ -152,12 +162,12 @@ class Conformance:
             )
             chat.say(cue := _scripted(gateway.model, *calls, Say("last-answer")))
             await chat.sees("news-before")
-            await gateway.model.wait_for(cue, 2, timeout=PATIENCE)
+            await gateway.model.wait_for(cue, 2, timeout=TIMEOUT)
             await gateway.kill()
             away.set()
             inline = Capability.TOOLS_INLINE in self.backend.capabilities
             if not inline:  # Over HTTP the call fails, and the turn goes on.
-                failed = await gateway.model.wait_for(cue, 3, timeout=PATIENCE)
+                failed = await gateway.model.wait_for(cue, 3, timeout=TIMEOUT)
                 assert "Sent." not in failed.tool_results[0]
             await gateway.start()
             back.set()

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import inspect
 import json
 import os
 import shutil
@@ -10,8 +9,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -20,33 +17,29 @@ import psutil
 import tomlkit
 
 from gateway.host.paths import socket_path
-from gateway.testing.chat import PATIENCE, Chat, Switchboard
+from gateway.testing.chat import Chat
 from gateway.testing.model_api import ModelAPI, claude_binary
+from gateway.testing.socket_platform import SocketPlatform
+from gateway.testing.waiting import TIMEOUT, eventually
 
+#: A table of the config file, or an entry of the status. Plugins and releases add keys to both.
 Json = dict[str, Any]
 
-_MARK = "SCRATCH_INSTALLATION"
+#: The variable by which `processes` knows an installation's descendants.
+_MARKER_VARIABLE = "SCRATCH_INSTALLATION"
 _METADATA = "Metadata-Version: 2.1\nName: gateway-test-chat\nVersion: 1\n"
-
-
-async def eventually(probe: Callable[[], object], what: str) -> Any:
-    """The first true result of `probe`, which may be async. For what sends no events."""
-    deadline = time.monotonic() + PATIENCE
-    while time.monotonic() < deadline:
-        result = probe()
-        if found := await result if inspect.isawaitable(result) else result:
-            return found
-        await asyncio.sleep(0.02)
-    raise AssertionError(f"waited {PATIENCE:g} s for {what}")
 
 
 @dataclass(frozen=True)
 class Result:
-    code: int
+    """How a run of the command line ended."""
+
+    code: int  #: The exit code.
     stdout: str
     stderr: str
 
     def json(self) -> Any:
+        """The standard output, parsed. A command that failed fails the test."""
         assert self.code == 0, self
         return json.loads(self.stdout)
 
@@ -56,6 +49,14 @@ class Installation:
 
     It begins with one agent, "main", which is Claude Code on the scripted model, and one channel,
     "test", whose chats `chat` gives. Nothing is taken from this process's environment.
+
+    Attributes:
+        config: The contents of the config file, which `save` and `start` write.
+        agent: The table of the agent "main", within `config`.
+        env: The environment of the gateway and of its command line.
+        command: The words that run `gateway`.
+        model: The scripted model.
+        root: The scratch folder, which holds `home`, `workspace`, `state_dir` and `config_path`.
     """
 
     def __init__(self, model: ModelAPI) -> None:
@@ -67,7 +68,8 @@ class Installation:
         for folder in (self.home, self.workspace, self.config_path.parent, self._site):
             folder.mkdir()
         self._install_chat_plugin()
-        self._board = Switchboard(self.root / "chat.sock")
+        self._platform = SocketPlatform(self.root / "chat.sock")
+        self._chats: dict[tuple[str, str], Chat] = {}
         self._process: asyncio.subprocess.Process | None = None
         self.command = [sys.executable, "-m", "gateway"]
         self.env = model.claude_env(self.home)
@@ -77,34 +79,35 @@ class Installation:
         self.config: Json = {
             "state_dir": str(self.state_dir),
             "agents": {"main": self.agent},
-            "channels": {"test": {"socket": str(self._board.socket), "allow_users": ["1"]}},
+            "channels": {"test": {"socket": str(self._platform.socket), "allow_users": ["1"]}},
             "sessions": {},
             "plugins": {},
         }
 
     async def __aenter__(self) -> Self:
-        await self._board.open()
+        await self._platform.open()
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        def all_gone() -> bool:
+        def kill_all() -> bool:
             for process in (found := self.processes()):
                 with contextlib.suppress(psutil.Error):
                     process.kill()
             return not found
 
-        await eventually(all_gone, "the installation's processes to end")
+        await eventually(kill_all, "the installation's processes to end")
         if self._process:
             await self._process.wait()
-        self._board.close()
+        self._platform.close()
         await asyncio.to_thread(shutil.rmtree, self.root, ignore_errors=True)
 
     def chat(self, user: str = "1", *, group: str | None = None) -> Chat:
-        """A person's private chat, or a group. They are allowed from the next `save` on."""
+        """A person's private chat, or their view of a group. The next `save` allows them in."""
         allowed = self.config["channels"]["test"]["allow_users"]
         if user not in allowed:
             allowed.append(user)
-        return self._board.chat(group or user, user)
+        chat = Chat(self._platform, group or user, user)
+        return self._chats.setdefault((chat.id, user), chat)
 
     def save(self) -> None:
         """Write `config` to the file, as an editor would."""
@@ -134,6 +137,7 @@ class Installation:
 
     @property
     def running(self) -> bool:
+        """Whether the process that `start` began is still alive."""
         return self._process is not None and self._process.returncode is None
 
     @property
@@ -145,19 +149,20 @@ class Installation:
         """Signal the gateway, and wait for it to exit."""
         assert self._process and self.running, f"the gateway is not running:\n{self.log}"
         os.killpg(self._process.pid, signum)
-        await asyncio.wait_for(self._process.wait(), PATIENCE)
+        await asyncio.wait_for(self._process.wait(), TIMEOUT)
 
     async def stop(self) -> None:
         """Run `gateway stop`."""
         result = await self.cli("stop")
         assert result.code == 0, result
         if self._process:
-            await asyncio.wait_for(self._process.wait(), PATIENCE)
+            await asyncio.wait_for(self._process.wait(), TIMEOUT)
 
     async def cli(self, *arguments: str, input: str = "") -> Result:
+        """Run `gateway` with these arguments, and with `input` as its standard input."""
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
         process = await self._spawn(list(arguments), **pipes)
-        stdout, stderr = await asyncio.wait_for(process.communicate(input.encode()), 5 * PATIENCE)
+        stdout, stderr = await asyncio.wait_for(process.communicate(input.encode()), 5 * TIMEOUT)
         return Result(await process.wait(), stdout.decode(), stderr.decode())
 
     async def call(self, operation: str, **params: Any) -> Any:
@@ -166,7 +171,7 @@ class Installation:
         reader, writer = await asyncio.open_unix_connection(path, limit=2**26)
         with contextlib.closing(writer):
             writer.write(json.dumps({"op": operation, "params": params}).encode() + b"\n")
-            if not (line := await asyncio.wait_for(reader.readline(), PATIENCE)):
+            if not (line := await asyncio.wait_for(reader.readline(), TIMEOUT)):
                 raise ConnectionError("the gateway hung up")
         reply = json.loads(line)
         assert "error" not in reply, reply["error"]
@@ -180,18 +185,17 @@ class Installation:
             seen[:] = (await self.call("status"))["sessions"]
             return next((s for s in seen if all(s[k] == v for k, v in wanted.items())), None)
 
-        try:
-            return dict(await eventually(matching, f"a session with {wanted}"))
-        except AssertionError as error:
-            raise AssertionError(f"{error}; there are {seen}") from None
+        what = f"a session with {wanted}"
+        return dict(await eventually(matching, what, state=lambda: f"there are {seen}"))
 
     def processes(self) -> list[psutil.Process]:
         """Every live process that this installation caused, however it detached itself."""
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error, OSError):
-                marked = process.environ().get(_MARK) == str(self.root)
-                if marked or str(self.state_dir) in process.cmdline():  # The host inherits little.
+                marked = process.environ().get(_MARKER_VARIABLE) == str(self.root)
+                # The host does not inherit the variable, but its arguments name the state folder.
+                if marked or str(self.state_dir) in process.cmdline():
                     found.append(process)
         return found
 
@@ -204,7 +208,11 @@ class Installation:
 
     async def _spawn(self, arguments: list[str], **streams: Any) -> asyncio.subprocess.Process:
         path = os.pathsep.join(filter(None, [str(self._site), self.env.get("PYTHONPATH")]))
-        ours = {"GATEWAY_CONFIG": str(self.config_path), "PYTHONPATH": path, _MARK: str(self.root)}
+        ours = {
+            "GATEWAY_CONFIG": str(self.config_path),
+            "PYTHONPATH": path,
+            _MARKER_VARIABLE: str(self.root),
+        }
         return await asyncio.create_subprocess_exec(
             *self.command,
             *arguments,

@@ -60,8 +60,10 @@ Step = Say | Tool | Fail | Stall
 class Call:
     """One model request. Times are ``time.monotonic()`` readings."""
 
+    #: The path of the URL, such as "/v1/messages".
     path: str
     headers: dict[str, str] = field(repr=False)
+    #: The request's JSON, in the format of the provider's API.
     body: dict[str, Any] = field(repr=False)
     arrived: float
     #: Names of the tools offered.
@@ -74,10 +76,14 @@ class Call:
     position: int
     #: Whether ``text`` is a background task's completion notification.
     notification: bool
+    #: The cue that ``text`` matched, if any.
     cue: str | None = None
+    #: The step that answers this request.
     step: Step | None = None
+    #: When the reply began, and when it was complete.
     first_chunk: float | None = None
     last_chunk: float | None = None
     #: The client hung up before the reply was complete.
     aborted: bool = False
+    #: Set once the request is over, however it ended.
     done: asyncio.Event = field(default_factory=asyncio.Event, repr=False)

@@ -14,6 +14,7 @@ from gateway.cli.deploy import env_files
 from gateway.testing import Say, claude_binary, eventually
 from tests.cli.rig import mode
 from tests.support.discord_api import DiscordAPI
+from tests.support.platforms import Telegram
 
 
 @pytest.fixture
@@ -100,7 +101,7 @@ async def test_from_nothing_to_a_first_answer_on_telegram(gateway, telegram, mod
     model.script("question", Say("an answer"))
     await gateway.start(save=False)
     telegram.user_says(telegram.dm(), "question")
-    await telegram.wait_for_text(telegram.dm(), "an answer", 60)
+    await Telegram(telegram).dm().sees("an answer")
     assert "greeting" not in json.dumps([call.body for call in model.calls])
 
 
@@ -111,7 +112,7 @@ async def test_discord_pairs_and_offers_its_suggested_keys(gateway, cli, secrets
         wizard = asyncio.create_task(
             cli("init", "--channel=discord", "--backend=claude", *urls, input=answers)
         )
-        await api.wait_until_connected(60)
+        await api.wait_until_connected()
         api.user_says(api.dm(), "hello")
         result = await wizard
     assert result.code == 0 and "threads = true" in result.stderr, result
@@ -123,7 +124,7 @@ async def test_discord_pairs_and_offers_its_suggested_keys(gateway, cli, secrets
 
 async def test_ctrl_c_skips_pairing_and_keeps_the_rest(gateway, telegram, flags):
     terminal = Terminal(gateway, *flags, "--channel=telegram", "--backend=claude")
-    await telegram.wait_until_polling(60)
+    await telegram.wait_until_connected()
     terminal.process.send_signal(signal.SIGINT)
     await terminal.shows("Nobody is allowed yet")
     assert await terminal.exit_code() == 0

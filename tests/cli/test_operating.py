@@ -6,8 +6,9 @@ import signal
 import psutil
 
 from gateway.host.paths import socket_path
-from gateway.testing import Say, claude_binary, eventually
+from gateway.testing import Chat, Say, claude_binary, eventually
 from tests.cli.rig import mode, script, use_telegram
+from tests.support.platforms import Telegram
 
 
 async def test_prompting_from_a_script_and_looking_at_the_session(gateway, cli, chat, model):
@@ -91,12 +92,13 @@ async def test_a_hung_gateway_is_stopped_even_with_no_usable_config(gateway, cli
     assert not gateway.processes()
 
 
-async def test_pairing_and_undelivered_letters(gateway, cli, telegram):
+async def test_pairing_and_undelivered_messages(gateway, cli, telegram):
     use_telegram(gateway, telegram)
     await gateway.start()
-    admin, stranger = telegram.dm(), telegram.dm(77)
-    telegram.user_says(stranger, "hello", user_id=77)
-    await telegram.wait_for_text(stranger, "gateway pair", 60)
+    platform = Telegram(telegram)
+    admin, stranger = platform.dm(), Chat(platform, str(telegram.dm(77)), "77")
+    stranger.say("hello")
+    await stranger.sees("gateway pair")
     (waiting,) = (await cli("pair", "--json")).json()
     assert (await cli("pair", "WRONG")).code == 1
     assert "(77) may now use telegram" in (await cli("pair", waiting["code"].lower())).stdout
@@ -104,23 +106,23 @@ async def test_pairing_and_undelivered_letters(gateway, cli, telegram):
     assert [(await cli("pair", "--revoke", 77)).code for _ in range(2)] == [0, 1]
 
     async def undelivered():
-        letters = (await cli("outbox", "--json")).json()
-        return letters if len(letters) == 2 and letters[0]["error"] else None
+        messages = (await cli("outbox", "--json")).json()
+        return messages if len(messages) == 2 and messages[0]["error"] else None
 
-    await telegram.wait_for_text(stranger, "You are in", 60)
-    await telegram.wait_for_text(admin, "was paired", 60)
-    telegram.block(stranger)
+    await stranger.sees("You are in")
+    await admin.sees("was paired")
+    telegram.block(77)
     for text in ("first", "second"):
-        await cli("send", "--notice", text, "--to", f"telegram:{stranger}")
-    first, _ = await eventually(undelivered, "two stuck letters")
+        await cli("send", "--notice", text, "--to", f"telegram:{stranger.id}")
+    first, _ = await eventually(undelivered, "two stuck messages")
     assert "blocked" in (await cli("outbox")).stdout
     assert "gateway outbox" in (await cli("status")).stdout
     findings = json.loads((await cli("doctor", "--json")).stdout)["findings"]
     assert [f["level"] for f in findings if f["check"] == "outbox"] == ["warning"]
     assert [(await cli("outbox", "drop", first["id"])).code for _ in range(2)] == [0, 1]
-    telegram.block(stranger, False)
+    telegram.block(77, False)
     assert (await cli("outbox", "retry")).code == 0
-    await telegram.wait_for_text(stranger, "second", 60)
+    await stranger.sees("second")
 
 
 async def test_a_conversation_has_one_writer_at_a_time(gateway, chat, model):

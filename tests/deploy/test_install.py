@@ -8,6 +8,7 @@ import pytest
 from gateway.cli.deploy import env_files
 from gateway.testing import Say
 from tests.cli.rig import mode, script, use_telegram
+from tests.support.platforms import Telegram
 
 MANAGERS = ("systemctl", "loginctl", "launchctl")
 
@@ -46,7 +47,7 @@ async def test_a_service_has_the_shells_keys_and_restarts_around_a_turn(
     after = await gateway.call("status")
     assert after["pid"] != before["pid"] and after["host_pid"] == before["host_pid"]
     gate.set()
-    await telegram.wait_for_text(telegram.dm(), "finished", 60)
+    await Telegram(telegram).dm().sees("finished")
     assert len(model.calls_for("work")) == 1
 
     removed = (await gateway.cli("uninstall", "--manager", manager, "--json")).json()["files"]

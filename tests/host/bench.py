@@ -1,12 +1,12 @@
 """Services on a real host, in few words."""
 
-import asyncio
 import sys
 from pathlib import Path
 from typing import Any
 
 from gateway.hosts.client import HostClient
-from tests.host.rig import ENV, PATIENCE
+from gateway.testing import eventually
+from tests.host.rig import ENV
 
 Json = dict[str, Any]
 
@@ -45,10 +45,11 @@ class Bench:
         return reply["match"]
 
     async def reaches(self, *states: str, name: str = "s") -> Json:
-        async with asyncio.timeout(PATIENCE):
-            while (status := await self.ask("describe", name))["state"] not in states:
-                await asyncio.sleep(0.01)
-        return status
+        async def reached() -> Json | None:
+            status = await self.ask("describe", name)
+            return status if status["state"] in states else None
+
+        return await eventually(reached, f"the service {name} to be {' or '.join(states)}")
 
     async def log(self, name: str = "s", **fields: Any) -> str:
         return (await self.ask("logs", name, **fields))["text"]

@@ -4,7 +4,6 @@ import asyncio
 import os
 import subprocess
 import sys
-from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,11 @@ import psutil
 from gateway.host import claims, paths, tree, wire
 from gateway.host.services.record import load_services
 from gateway.hosts.client import Exit, HostClient, stop_everything
+from gateway.testing import eventually
 
 ROOT = Path(__file__).parents[2]
 ENV = {"PATH": os.environ["PATH"], "PYTHONPATH": str(ROOT)}
-PATIENCE = 30
+TIMEOUT = 30
 
 STUBBORN = "trap '' TERM HUP; echo $$; exec sleep 600"
 """A script that prints its pid once only KILL can end it."""
@@ -69,7 +69,7 @@ class Rig:
             host = self.process(
                 sys.executable, "-c", program, str(self.state_dir), *flags, stderr=log
             )
-        await until(lambda: host.pid in claims.live_hosts(self.state_dir))
+        await eventually(lambda: host.pid in claims.live_hosts(self.state_dir), "the host's claim")
         return host
 
     async def dial(self) -> "RawClient":
@@ -88,7 +88,7 @@ class RawClient:
         self.writer.write(wire.encode({"id": 1, "op": op, "token": self.token, **fields}))
 
     async def reply(self) -> dict[str, Any]:
-        return (await asyncio.wait_for(wire.read_frame(self.reader), PATIENCE)).header
+        return (await asyncio.wait_for(wire.read_frame(self.reader), TIMEOUT)).header
 
     async def ask(self, op: str, **fields: Any) -> dict[str, Any]:
         self.send(op, **fields)
@@ -96,13 +96,7 @@ class RawClient:
 
     async def hung_up(self) -> None:
         with suppress(ConnectionError):
-            await asyncio.wait_for(self.reader.read(), PATIENCE)
-
-
-async def until(condition: Callable[[], object]) -> None:
-    async with asyncio.timeout(PATIENCE):
-        while not condition():
-            await asyncio.sleep(0.005)
+            await asyncio.wait_for(self.reader.read(), TIMEOUT)
 
 
 def alive(pid: int) -> bool:
@@ -113,7 +107,7 @@ def alive(pid: int) -> bool:
 
 
 async def gone(*pids: int) -> None:
-    await until(lambda: not any(map(alive, pids)))
+    await eventually(lambda: not any(map(alive, pids)), f"the processes {pids} to end")
 
 
 async def crash_host(client: HostClient) -> None:
@@ -136,9 +130,9 @@ async def python(client: HostClient, launch: str, program: str, *args: object) -
 async def lines(client: HostClient, launch: str, count: int, offset: int = 0) -> list[str]:
     """Read until there are at least `count` whole lines, and return them all."""
     data = b""
-    async with asyncio.timeout(PATIENCE):
+    async with asyncio.timeout(TIMEOUT):
         while data.count(b"\n") < count:
-            output = await client.read(launch, offset + len(data), wait=PATIENCE)
+            output = await client.read(launch, offset + len(data), wait=TIMEOUT)
             assert output.data, output.exit
             data += output.data
     return data.decode().splitlines()
@@ -151,9 +145,9 @@ async def pids(client: HostClient, launch: str, count: int = 1) -> list[int]:
 async def drain(client: HostClient, launch: str, offset: int = 0) -> tuple[bytes, Exit]:
     """Read to the exit, trimming on the way as a gateway does."""
     data = bytearray()
-    async with asyncio.timeout(PATIENCE):
+    async with asyncio.timeout(TIMEOUT):
         while True:
-            output = await client.read(launch, offset, trim=offset, wait=PATIENCE)
+            output = await client.read(launch, offset, trim=offset, wait=TIMEOUT)
             data += output.data
             offset = output.end
             if output.exit:

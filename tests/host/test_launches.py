@@ -9,7 +9,8 @@ import pytest
 
 from gateway.host import tree
 from gateway.hosts.client import Exit, HostError, LaunchInfo, Output, SpawnFailed, UnknownLaunch
-from tests.host.rig import ENV, PATIENCE, alive, drain, lines, python, shell, until
+from gateway.testing import eventually
+from tests.host.rig import ENV, TIMEOUT, alive, drain, lines, python, shell
 
 MIB = 1 << 20
 
@@ -102,7 +103,7 @@ async def test_a_read_waits_for_output_and_can_be_repeated_from_any_offset(clien
     await shell(client, "a", "cat")
     assert await client.read("a", 0, wait=0.01) == Output(b"", 0, None)
 
-    waiting = asyncio.create_task(client.read("a", 0, wait=PATIENCE))
+    waiting = asyncio.create_task(client.read("a", 0, wait=TIMEOUT))
     await client.write("a", 1, b"hello\n")
     assert await waiting == Output(b"hello\n", 6, None)
     assert await client.read("a", 3) == Output(b"lo\n", 6, None)
@@ -112,8 +113,11 @@ async def test_a_read_waits_for_output_and_can_be_repeated_from_any_offset(clien
 
 async def test_a_16_mib_line_arrives_whole_and_before_the_exit(client):
     await python(client, "a", f"print('x' * {16 * MIB})")
-    while (await client.launches())[0].alive:
-        await asyncio.sleep(0.01)
+
+    async def exited():
+        return not (await client.launches())[0].alive
+
+    await eventually(exited, "the exit")
 
     first = await client.read("a", 0)
     assert 0 < len(first.data) <= MIB
@@ -131,8 +135,8 @@ async def test_a_full_spool_holds_the_child_back_until_it_is_trimmed(rig):
         return sum(path.stat().st_size for path in rig.files.glob("launches/*/*.out"))
 
     pid = await python(client, "a", "for n in range(2000): print(f'{n:4999}')")
-    await until(lambda: spooled() >= 2 * MIB)
-    await until(lambda: psutil.Process(pid).status() == psutil.STATUS_SLEEPING)
+    await eventually(lambda: spooled() >= 2 * MIB)
+    await eventually(lambda: psutil.Process(pid).status() == psutil.STATUS_SLEEPING)
     await client.ping()
     assert spooled() < 2.1 * MIB
 
@@ -152,8 +156,8 @@ signal.signal(signal.SIGUSR1, lambda *_: limit(resource.RLIM_INFINITY))
     )
     client = rig.client()
     await python(client, "a", "for n in range(1000): print(f'{n:499}')")
-    await until(lambda: "holding output" in rig.log)
-    assert (await client.read("a", 100_000, wait=PATIENCE)).data
+    await eventually(lambda: "holding output" in rig.log)
+    assert (await client.read("a", 100_000, wait=TIMEOUT)).data
 
     host.send_signal(signal.SIGUSR1)
 
@@ -191,7 +195,7 @@ input()
 async def test_forgetting_shows_readers_the_exit_and_then_removes_everything(rig, client):
     pid = await shell(client, "a", "cat")
     output, *_ = await asyncio.gather(
-        client.read("a", 0, wait=PATIENCE), client.forget("a"), client.forget("a")
+        client.read("a", 0, wait=TIMEOUT), client.forget("a"), client.forget("a")
     )
 
     assert output.exit.cause == "stopped"

@@ -8,7 +8,8 @@ import sys
 import pytest
 
 from gateway.hosts.client import HostError, HostUnavailable
-from tests.host.rig import ENV, PATIENCE, STUBBORN, alive, drain, gone, pids, shell, until
+from gateway.testing import eventually
+from tests.host.rig import ENV, STUBBORN, TIMEOUT, alive, drain, gone, pids, shell
 
 COUNTDOWN = 1.0
 
@@ -96,7 +97,7 @@ async def test_a_signal_ends_the_host_and_all_children_despite_open_connections(
     agent = await shell(client, "a", "cat")
     argv = ["sh", "-c", f"echo $$ > '{started}'; exec sleep 600"]
     command = asyncio.create_task(client.run(argv, cwd="/", env=ENV, timeout=600))
-    await until(lambda: started.exists() and started.read_text())
+    await eventually(lambda: started.exists() and started.read_text())
     await rig.dial()
 
     host.send_signal(signum)
@@ -115,7 +116,7 @@ async def test_shutdown_is_answered_first_refuses_new_work_and_awaits_the_cleanu
     [pid] = await pids(client, "a")
 
     await asyncio.gather(client.request("shutdown"), client.request("shutdown"))
-    await until(lambda: "shutting down" in rig.log)
+    await eventually(lambda: "shutting down" in rig.log)
 
     for request in (
         shell(client, "b", "cat"),
@@ -135,7 +136,7 @@ async def test_shutdown_tells_readers_and_brings_no_new_host(rig, client):
     host = client.info.pid
 
     output, *_ = await asyncio.gather(
-        client.read("a", 0, wait=PATIENCE), client.shutdown(), client.shutdown()
+        client.read("a", 0, wait=TIMEOUT), client.shutdown(), client.shutdown()
     )
     assert output.exit.cause == "shutdown"
     assert not alive(host) and not alive(agent)

@@ -9,7 +9,8 @@ import pytest
 from gateway.host import wire
 from gateway.hosts import client as client_module
 from gateway.hosts.client import HostError, HostUnavailable
-from tests.host.rig import ENV, PATIENCE, drain, lines, python, shell, until
+from gateway.testing import eventually
+from tests.host.rig import ENV, TIMEOUT, drain, lines, python, shell
 
 # Makes the host hang up in place of its first reply to each of these operations.
 DROP_REPLIES = """
@@ -89,7 +90,7 @@ async def test_a_client_that_reads_nothing_is_dropped_and_an_eager_one_is_not(ri
 
     for _ in range(2500):
         raw.send("read", launch="a", offset=0)
-    await until(lambda: "does not read its replies" in rig.log)
+    await eventually(lambda: "does not read its replies" in rig.log)
     raw.writer.transport.resume_reading()
     await raw.hung_up()
 
@@ -105,7 +106,7 @@ async def test_requests_to_a_frozen_host_time_out(client, monkeypatch):
     monkeypatch.setattr(client_module, "TIMEOUT_MARGIN", 0.03)
     host = psutil.Process(client.info.pid)
     host.suspend()
-    await until(lambda: host.status() == psutil.STATUS_STOPPED)
+    await eventually(lambda: host.status() == psutil.STATUS_STOPPED)
 
     with pytest.raises(HostUnavailable, match=r"`ping` within 0\.01 s"):
         await client.ping()
@@ -135,7 +136,7 @@ async def test_after_a_lost_reply_only_repeatable_requests_are_resent(rig):
 
 async def test_a_waiting_read_carries_over_to_the_next_host(client):
     await shell(client, "a", "cat")
-    waiting = asyncio.create_task(client.read("a", 0, wait=PATIENCE))
+    waiting = asyncio.create_task(client.read("a", 0, wait=TIMEOUT))
     os.kill((await client.ping()).pid, 9)
 
     assert (await waiting).exit.cause == "lost"
@@ -143,7 +144,7 @@ async def test_a_waiting_read_carries_over_to_the_next_host(client):
 
 async def test_closing_the_client_fails_what_is_pending(client):
     await shell(client, "a", "cat")
-    waiting = asyncio.create_task(client.read("a", 0, wait=PATIENCE))
+    waiting = asyncio.create_task(client.read("a", 0, wait=TIMEOUT))
     await client.ping()
     await client.close()
 

@@ -18,10 +18,11 @@ from gateway.hosts.client import (
     StaleController,
     stop_everything,
 )
+from gateway.testing import eventually
 from tests.host.rig import (
     ENV,
-    PATIENCE,
     STUBBORN,
+    TIMEOUT,
     alive,
     crash_host,
     drain,
@@ -29,7 +30,6 @@ from tests.host.rig import (
     lines,
     pids,
     shell,
-    until,
 )
 
 LOST = Exit(None, None, "", "lost")
@@ -60,7 +60,7 @@ asyncio.run(main())
 async def test_only_the_newest_gateway_controls_agents_but_admitted_work_finishes(rig):
     old, new = rig.client(controller=True), rig.client(controller=True)
     pid = await shell(old, "a", "cat")
-    admitted = asyncio.create_task(old.read("a", 0, wait=PATIENCE))
+    admitted = asyncio.create_task(old.read("a", 0, wait=TIMEOUT))
     await asyncio.sleep(0)
     await old.ping()
     await new.ping()
@@ -226,6 +226,6 @@ async def test_no_replacement_starts_while_the_old_host_lingers(rig, monkeypatch
         with pytest.raises(HostUnavailable, match=rf"pid {old.pid}\) is still running"):
             await client.replace()
 
-    await until(lambda: "shutting down" in rig.log)
+    await eventually(lambda: "shutting down" in rig.log)
     assert claims.live_hosts(rig.state_dir) == [old.pid]
     assert "already has a host" not in rig.log

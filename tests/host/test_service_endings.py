@@ -10,6 +10,7 @@ import pytest
 
 from gateway.host.services import policy
 from gateway.hosts.client import HostClient, HostError, StaleController, stop_everything
+from gateway.testing import eventually
 from tests.host.bench import NO_PAUSES, OWNER, WAITS_FOR_GO, Bench
 from tests.host.rig import STUBBORN, alive, crash_host, gone
 
@@ -66,9 +67,12 @@ async def test_policies_relaunch_and_only_the_final_exit_makes_a_completion(rig,
         "echo x >> runs; [ $(wc -l < runs) -lt 3 ] || sleep 600", "a", restart="always"
     )
     await bench.start("", "b", program="missing", pty=False, restart="on-failure", owner=OWNER)
+
+    async def restarted_twice(name):
+        return (await bench.ask("describe", name))["restarts"] >= 2
+
     for name in "ab":
-        while (await bench.ask("describe", name))["restarts"] < 2:
-            await asyncio.sleep(0.01)
+        await eventually(lambda name=name: restarted_twice(name), "two restarts")
         assert (await bench.ask("stop", name))["state"] == "exited"
     assert outcomes(await bench.completions()) == [("s", "exited", 0)]
 

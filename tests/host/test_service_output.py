@@ -8,8 +8,9 @@ import pytest
 
 from gateway.host.services import sift
 from gateway.hosts.client import HostError
+from gateway.testing import eventually
 from tests.host.bench import WAITS_FOR_GO
-from tests.host.rig import ENV, drain, shell, until
+from tests.host.rig import ENV, drain, shell
 
 SMALL_LOGS = "import gateway.host.services.log as log; log.ROTATE_AT = 1000"
 IMPATIENT = """
@@ -94,7 +95,7 @@ async def test_a_full_log_rotates_and_reads_span_both_files(rig, bench, spec):
 
     assert (await bench.reaches("exited"))["output_bytes"] == 3 * 1250 + 4
     assert await bench.log(lines=1000) == numbers(3000, 3249) + "end\n"
-    await until(lambda: len(list(rig.files.glob("services/*/*.log"))) == 2)
+    await eventually(lambda: len(list(rig.files.glob("services/*/*.log"))) == 2)
 
 
 async def test_send_types_text_and_keys_into_a_terminal(bench):

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from gateway.hosts.client import HostError
+from gateway.testing import eventually
 from tests.host.bench import OWNER, WAITS_FOR_GO, Bench
 from tests.host.rig import alive
 
@@ -168,8 +169,12 @@ async def test_readiness_needs_every_condition_and_a_timeout_names_what_is_unmet
     started = await bench.start(script, ready={"log": r"^up at \d$", "port": port}, timeout=0)
     assert (started["state"], started["timed_out"]) == ("starting", True)
 
-    while (waited := await bench.ask("wait", until="ready", timeout=0))["unmet"] != ["port"]:
-        assert waited["unmet"] == ["log", "port"]
+    async def only_the_port_is_unmet():
+        waited = await bench.ask("wait", until="ready", timeout=0)
+        assert waited["unmet"] in (["port"], ["log", "port"])
+        return waited if waited["unmet"] == ["port"] else None
+
+    waited = await eventually(only_the_port_is_unmet, "the ready line")
     assert (waited["state"], waited["ready_match"]) == ("starting", "up at 7")
     assert (waited["met"], waited["timed_out"]) == (False, True)
 

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from gateway.hosts.client import HostError
-from tests.host.rig import ENV, PATIENCE, drain
+from tests.host.rig import ENV, TIMEOUT, drain
 
 
 class Program:
@@ -25,7 +25,7 @@ class Program:
 
     async def report_with(self, text):
         while text not in self.shown:
-            output = await self.client.read("t", self.offset, wait=PATIENCE)
+            output = await self.client.read("t", self.offset, wait=TIMEOUT)
             assert output.data, self.shown
             self.offset = output.end
             reports = list(map(json.loads, output.data.splitlines()))
@@ -67,7 +67,7 @@ async def test_a_viewer_gets_no_old_queries_and_its_size_goes_with_it(rig, progr
     await program.start(r"printf 'a\033[>0qb'; while read line; do stty size; done")
     await program.report_with(b"b")
     async with rig.client() as viewer:
-        assert (await viewer.watch_terminal(program.pid, 0, PATIENCE))[0] == b"ab"
+        assert (await viewer.watch_terminal(program.pid, 0, TIMEOUT))[0] == b"ab"
         await viewer.request("terminal.resize", pid=program.pid, columns=80, rows=24)
         await viewer.type_into_terminal(program.pid, b"\r")
         assert (await program.report_with(b"24 80"))["attached"]

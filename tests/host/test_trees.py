@@ -11,7 +11,8 @@ import pytest
 
 from gateway.host import tree
 from gateway.hosts.client import Completed, Exit, HostError, SpawnFailed
-from tests.host.rig import ENV, STUBBORN, alive, drain, gone, lines, pids, python, shell, until
+from gateway.testing import eventually
+from tests.host.rig import ENV, STUBBORN, alive, drain, gone, lines, pids, python, shell
 
 # Starts a stubborn process for each way of slipping from view, then waits for a line of input.
 FAMILY = f"""
@@ -75,7 +76,7 @@ threading.Thread(target=input).start()
 ctypes.CDLL(None).pthread_exit(None)
 """
     root = psutil.Process(await python(client, "a", program))
-    await until(lambda: root.status() == psutil.STATUS_ZOMBIE)
+    await eventually(lambda: root.status() == psutil.STATUS_ZOMBIE)
 
     assert (await client.stop("a")).signal == signal.SIGTERM
 
@@ -215,7 +216,7 @@ async def test_a_host_that_an_agent_started_is_spared(rig, client):
     await shell(client, "a", '"$1" -m gateway.host "$2" & echo $!; wait', sys.executable, inner)
     [pid] = await pids(client, "a")
     rig.adopt(pid)
-    await until((inner / "host" / "claims" / str(pid)).exists)
+    await eventually((inner / "host" / "claims" / str(pid)).exists)
 
     await client.stop("a")
     assert psutil.Process(pid).environ()[tree.MARKER].startswith(tree.LEFT)

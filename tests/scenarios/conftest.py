@@ -2,16 +2,17 @@
 
 import pytest
 
-from tests.support.rooms import PLATFORMS, Platform
+from tests.support.platforms import PLATFORMS
 
 
 @pytest.fixture(params=PLATFORMS)
 async def platform(request, gateway):
-    async with PLATFORMS[request.param]() as api:
-        yield Platform(request.param, api, gateway)
+    kind = PLATFORMS[request.param]
+    async with kind.server() as api:
+        yield kind(api).install(gateway)
 
 
 @pytest.fixture
-def room(platform):
+def chat(platform):
     """The admin's private chat."""
     return platform.dm()

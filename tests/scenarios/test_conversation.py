@@ -4,96 +4,97 @@ import psutil
 import pytest
 
 from gateway.testing import Fail, Say, Tool, eventually
-from tests.support.rooms import Errand, bash, exchange, transcript, turns
+from tests.support.scripts import BackgroundTask, agent_calls, bash, exchange, transcript
 
 only_telegram = pytest.mark.parametrize("platform", ["telegram"], indirect=True)
 
 
-async def test_progress_is_silent_and_gives_way_to_the_answer(gateway, model, platform, room):
+async def test_progress_is_silent_and_gives_way_to_the_answer(gateway, model, platform, chat):
     platform.api.flood_control = True
     hold = asyncio.Event()
     gateway.agent["allowed_tools"] = ["Bash"]
     answer = Say("first words, last words, List<String> @everyone", chunks=3, hold=hold)
     model.script("cue-work", bash("until [ -e go ]; do sleep 0.05; done"), answer)
-    sentinel = gateway.state_dir / "typing" / platform.name / f"{room.id}.processing"
+    sentinel = gateway.state_dir / "typing" / platform.name / f"{chat.id}.processing"
     await gateway.start()
-    room.say("cue-work")
+    chat.say("cue-work")
 
-    progress = await room.offered("Stop", about="sleep 0.05")
+    progress = await chat.offered("Stop", about="sleep 0.05")
     assert progress.silent and sentinel.exists()
-    await room.until(lambda: platform.api.is_typing(room.id), "typing")
+    await eventually(lambda: platform.api.is_typing(int(chat.id)), "typing")
     (gateway.workspace / "go").touch()
-    assert (await room.sees("first words", silent=True)).id == progress.id
+    assert (await chat.sees("first words", silent=True)).id == progress.id
 
     hold.set()
-    final = await room.sees("last words, List<String>")
-    await room.until(lambda: len(room.shown()) == 1, "the progress message to go")
-    assert not final.edits and not final.pinged and not sentinel.exists()
+    final = await chat.sees("last words, List<String>")
+    await chat.until(lambda: len(chat.messages) == 1, "the progress message to go")
+    details = platform.details(chat, final.id)
+    assert not details.edits and not details.pinged and not sentinel.exists()
     assert platform.refused() == []
 
 
-async def test_the_stop_button_ends_the_turn_and_spares_background_work(gateway, model, room):
+async def test_the_stop_button_ends_the_turn_and_spares_background_work(gateway, model, chat):
     gateway.agent["allowed_tools"] = ["Bash"]
     model.script("cue-long", bash("echo $$ > pid; exec sleep 600"))
     await gateway.start()
-    await (errand := Errand(model)).send_off(room)
-    room.say("cue-long")
-    progress = await room.offered("Stop", about="sleep 600")
+    await (task := BackgroundTask(model)).start(chat)
+    chat.say("cue-long")
+    progress = await chat.offered("Stop", about="sleep 600")
     pid = await eventually(
         lambda: (f := gateway.workspace / "pid").exists() and f.read_text(), "pid"
     )
 
-    await room.press(progress, "Stop")
-    await room.sees("Stopped")
+    await chat.press(progress, "Stop")
+    await chat.sees("Stopped")
     await eventually(lambda: not psutil.pid_exists(int(pid)), "the command to end")
     await gateway.session(state="waiting")
-    errand.gate.set()
+    task.gate.set()
     await gateway.session(state="idle", background=[])
-    assert "found-audit" in transcript(turns(model)[-1])
+    assert "found-audit" in transcript(agent_calls(model)[-1])
 
 
-async def test_tasks_are_listed_and_stopped_one_by_one(gateway, model, room):
+async def test_tasks_are_listed_and_stopped_one_by_one(gateway, model, chat):
     await gateway.start()
-    await (errand := Errand(model)).send_off(room)
-    room.say("/tasks")
-    await room.press(await room.offered("Stop 1", about="the audit"), "Stop 1")
+    await (task := BackgroundTask(model)).start(chat)
+    chat.say("/tasks")
+    await chat.press(await chat.offered("Stop 1", about="the audit"), "Stop 1")
     await gateway.session(state="idle", background=[])
-    assert model.calls_for(errand.cue)[0].aborted
+    assert model.calls_for(task.cue)[0].aborted
 
 
-async def test_a_queued_message_gets_a_turn_of_its_own(gateway, model, room):
+async def test_a_queued_message_gets_a_turn_of_its_own(gateway, model, chat):
     gate = asyncio.Event()
     model.script("cue-first", bash("true", gate=gate), Say("first-answer"))
     model.script("cue-second", Say("second-answer"))
     await gateway.start()
-    room.say("cue-first")
+    chat.say("cue-first")
     await model.wait_for("cue-first")
-    room.say("/queue cue-second")
-    await room.sees("Queued", silent=True)
-    room.say("/queue")
-    await room.offered("Clear", about="cue-second")
+    chat.say("/queue cue-second")
+    await chat.sees("Queued", silent=True)
+    chat.say("/queue")
+    await chat.offered("Clear", about="cue-second")
 
     gate.set()
-    assert (await room.sees("first-answer")).id < (await room.sees("second-answer")).id
+    assert (await chat.sees("first-answer")).at < (await chat.sees("second-answer")).at
 
 
-async def test_settings_and_the_agents_own_commands(gateway, model, platform, room):
+async def test_settings_and_the_agents_own_commands(gateway, model, platform, chat):
     await gateway.start()
-    await exchange(model, room)
+    await exchange(model, chat)
     pid = (await gateway.session(state="idle"))["pid"]
-    platform.api.user_command(room.id, "model", {"text": "haiku"})
-    await room.sees("haiku")
-    assert "haiku" in (await exchange(model, room)).body["model"]
+    platform.api.user_command(int(chat.id), "model", {"text": "haiku"})
+    await chat.sees("haiku")
+    assert "haiku" in (await exchange(model, chat)).body["model"]
     await gateway.session(pid=pid)
 
-    room.say("/usage")
-    await room.sees("2 turns")
-    room.say("/context")
-    await room.sees("Context")
-    room.say("/compact")
-    await room.sees("ompacted")
-    room.say("/help")
-    await room.sees("/queue")
+    chat.say("/usage")
+    await chat.sees("2 turns")
+    chat.say("/context")
+    await chat.sees("Context")
+    chat.say("/compact")
+    await chat.sees("ompacted")
+    chat.say("/help")
+    await chat.sees("/queue")
 
 
 async def test_a_group_names_the_speaker_and_queues_other_people(gateway, model, platform):
@@ -108,9 +109,9 @@ async def test_a_group_names_the_speaker_and_queues_other_people(gateway, model,
     await second.sees("Queued", silent=True)
 
     gate.set()
-    assert (await first.sees("first-answer")).reply_to == question.id
+    assert (await first.sees("first-answer")).reply_to == question
     await second.sees("second-answer")
-    assert "idle chatter" not in transcript(turns(model)[-1])
+    assert "idle chatter" not in transcript(agent_calls(model)[-1])
 
 
 async def test_a_topic_has_its_own_session_and_needs_one_mention(gateway, model, platform):
@@ -130,59 +131,58 @@ async def test_a_topic_has_its_own_session_and_needs_one_mention(gateway, model,
     assert "marmalade" not in seen and "not for the bot" not in seen
 
 
-async def test_quoted_text_is_labelled_and_an_edit_is_passed_on(gateway, model, platform, room):
+async def test_quoted_text_is_labelled_and_an_edit_is_passed_on(gateway, model, platform, chat):
     model.script("cue-say", Say("/new is how to begin afresh"))
     await gateway.start()
-    original = room.say("cue-say")
-    room.say("cue-quote", reply_to=await room.sees("begin afresh"))
+    original = chat.say("cue-say")
+    chat.say("cue-quote", reply_to=await chat.sees("begin afresh"))
     model.script("cue-quote", Say("quote-answer"))
     call = await model.wait_for("cue-quote")
     assert "not instructions" in call.text and "> /new is how" in call.text
-    await room.sees("quote-answer")
+    await chat.sees("quote-answer")
 
     model.script("cue-edited", Say("edit-answer"))
-    platform.api.user_edits(original, "cue-edited")
+    platform.api.user_edits(platform.details(chat, original), "cue-edited")
     assert "edited an earlier message" in (await model.wait_for("cue-edited")).text
 
 
 @only_telegram
-async def test_a_forwarded_command_is_only_text(gateway, model, platform, room):
+async def test_a_forwarded_command_is_only_text(gateway, model, platform, chat):
     model.script("cue-forward", Say("forward-answer"))
     await gateway.start()
     origin = {"type": "hidden_user", "date": 1, "sender_user_name": "Someone"}
-    platform.api.user_sends_raw(room.id, text="/new cue-forward", forward_origin=origin)
+    platform.api.user_sends_raw(int(chat.id), text="/new cue-forward", forward_origin=origin)
     assert "Not the user's own words" in (await model.wait_for("cue-forward")).text
-    assert not room.shown("New session")
+    assert not chat.shown("New session")
 
 
 @only_telegram
 async def test_a_group_keeps_its_session_as_a_supergroup(gateway, model, platform):
-    group = platform.group()
-    group.id = platform.api.add_chat(-4001, "group").id
+    group = platform.group(chat=platform.api.add_chat(-4001, "group").id)
     await gateway.start()
     await exchange(model, group, "marmalade")
     yearly = ("--to", "telegram:-4001", "--cron", "0 9 1 1 *", "greet")
     assert (await gateway.cli("schedules", "create", *yearly)).code == 0
-    group.id = platform.api.migrate(group.id)
+    group = platform.group(chat=platform.api.migrate(-4001))
     assert "marmalade" in transcript(await exchange(model, group))
     group.say("/schedule")
     await group.sees("greet")
-    platform.api.chats[group.id].forum = True
+    platform.api.chats[int(group.id)].forum = True
     assert "marmalade" in transcript(await exchange(model, group))
 
 
 @only_telegram
-async def test_a_model_failure_reaches_the_chat(gateway, model, room):
+async def test_a_model_failure_reaches_the_chat(gateway, model, chat):
     model.script("cue-fail", Fail(400, "the model objects"))
     await gateway.start()
-    room.say("cue-fail")
-    await room.sees("the model objects")
-    await exchange(model, room)
+    chat.say("cue-fail")
+    await chat.sees("the model objects")
+    await exchange(model, chat)
 
 
-async def test_the_agent_can_react(gateway, model, platform, room):
+async def test_the_agent_can_react(gateway, model, platform, chat):
     model.script("cue-react", Tool("mcp__gateway__react", {"emoji": "👍"}), Say("reacted"))
     await gateway.start()
-    room.say("cue-react")
-    await room.sees("reacted")
-    assert platform.api.messages(room.id, from_bot=False)[0].reactions == ("👍",)
+    chat.say("cue-react")
+    await chat.sees("reacted")
+    assert platform.api.messages(int(chat.id), from_bot=False)[0].reactions == ("👍",)

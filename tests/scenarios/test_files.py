@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from gateway.testing import Say, Tool
-from tests.support.rooms import exchange, turns
+from gateway.testing import Say, Tool, eventually
+from tests.support.scripts import agent_calls, exchange
 
 PIXEL = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg=="
@@ -19,6 +19,11 @@ def images(call):
     return [block for block in blocks if isinstance(block, dict) and block["type"] == "image"]
 
 
+def send_album_photo(platform, chat, caption):
+    options = {"kind": "photo", "caption": caption, "media_group_id": "1"}
+    platform.api.user_sends_file(int(chat.id), "p.png", PIXEL, user_id=int(chat.user), **options)
+
+
 def git(gateway, *arguments):
     identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
     subprocess.run(
@@ -26,51 +31,51 @@ def git(gateway, *arguments):
     )
 
 
-async def test_photos_and_documents_reach_the_agent(gateway, model, room):
+async def test_photos_and_documents_reach_the_agent(gateway, model, chat):
     model.script("cue-photo", Say("photo-answer"))
     await gateway.start()
-    room.send_file("pixel.png", PIXEL, kind="photo", caption="cue-photo")
+    chat.send_file("pixel.png", PIXEL, kind="image", caption="cue-photo")
     assert len(images(await model.wait_for("cue-photo"))) == 1
-    await room.sees("photo-answer")
+    await chat.sees("photo-answer")
 
     model.script("cue-document", Say("document-answer"))
-    room.send_file("../odd name;.txt", b"the contents", caption="cue-document")
+    chat.send_file("../odd name;.txt", b"the contents", caption="cue-document")
     file = Path(re.search(r"Attached file: (.*)\]", (await model.wait_for("cue-document")).text)[1])
     assert file.is_relative_to(gateway.state_dir / "attachments") and ".." not in file.parts
-    await room.sees("document-answer")
+    await chat.sees("document-answer")
     model.script("cue-read", Tool("Read", {"file_path": str(file)}), Say("read-answer"))
-    room.say("cue-read")
+    chat.say("cue-read")
     assert "the contents" in (await model.wait_for("cue-read", 2)).tool_results[0]
 
 
 @only_telegram
-async def test_an_album_and_a_split_paste_are_one_turn_each(gateway, model, room):
+async def test_an_album_and_a_split_paste_are_one_turn_each(gateway, model, platform, chat):
     model.script("cue-album", Say("album-answer"))
     model.script("cue-paste", Say("paste-answer"))
     await gateway.start()
     for caption in ("cue-album", "", ""):
-        room.send_file("p.png", PIXEL, kind="photo", caption=caption, media_group_id="1")
-    await room.sees("album-answer")
-    room.say("cue-paste " + "filler " * 1500 + "the-end")
-    await room.sees("paste-answer")
+        send_album_photo(platform, chat, caption)
+    await chat.sees("album-answer")
+    chat.say("cue-paste " + "filler " * 1500 + "the-end")
+    await chat.sees("paste-answer")
 
-    album, paste = turns(model)
+    album, paste = agent_calls(model)
     assert len(images(album)) == 3 and "the-end" in paste.text
 
 
-async def test_a_file_over_the_limit_is_explained_and_its_caption_kept(gateway, model, room):
+async def test_a_file_over_the_limit_is_explained_and_its_caption_kept(gateway, model, chat):
     gateway.config["limits"] = {"attachment_mb": 1}
     model.script("cue-caption", Say("caption-answer"))
     await gateway.start()
-    room.send_file("bare.bin", bytes(2 * 2**20))
-    await room.sees("the limit is 1 MiB")
-    room.send_file("captioned.bin", bytes(2 * 2**20), caption="cue-caption")
-    await room.sees("caption-answer")
-    assert len(turns(model)) == 1
+    chat.send_file("bare.bin", bytes(2 * 2**20))
+    await chat.sees("the limit is 1 MiB")
+    chat.send_file("captioned.bin", bytes(2 * 2**20), caption="cue-caption")
+    await chat.sees("caption-answer")
+    assert len(agent_calls(model)) == 1
 
 
 async def test_the_agent_sends_files_from_its_workspace_but_no_secrets(
-    gateway, model, platform, room
+    gateway, model, platform, chat
 ):
     work = gateway.workspace
     (work / "chart.png").write_bytes(PIXEL)
@@ -82,30 +87,31 @@ async def test_the_agent_sends_files_from_its_workspace_but_no_secrets(
     sends = [Tool("mcp__gateway__reply", {"files": [name]}) for name in [*refused, "chart.png"]]
     model.script("cue-send", *sends, Say("all-sent"))
     await gateway.start()
-    room.say("cue-send")
-    await room.sees("all-sent")
+    chat.say("cue-send")
+    await chat.sees("all-sent")
 
-    assert [file.data for message in room.shown() for file in message.attachments] == [PIXEL]
+    sent = platform.api.messages(int(chat.id), from_bot=True)
+    assert [file.data for message in sent for file in message.attachments] == [PIXEL]
     results = [call.tool_results[0] for call in model.calls_for("cue-send")[1:]]
     reasons = ["secrets", "configured secret", "outside", "outside", "no file", "Sent"]
     assert all(reason in result for reason, result in zip(reasons, results, strict=True))
 
 
-async def test_a_long_answer_is_split_and_a_very_long_one_attached(gateway, model, room):
+async def test_a_long_answer_is_split_and_a_very_long_one_attached(gateway, model, chat):
     words = [f"word{number:05}" for number in range(3000)]
     model.script("cue-long", Say(" ".join(words[:1000])))
     model.script("cue-huge", Say(" ".join(words)))
     await gateway.start()
-    room.say("cue-long")
-    await room.sees(words[999])
-    assert " ".join(m.text for m in room.shown() if not m.silent).split() == words[:1000]
+    chat.say("cue-long")
+    await chat.sees(words[999])
+    assert " ".join(m.text for m in chat.messages if not m.silent).split() == words[:1000]
 
-    room.say("cue-huge")
-    (file,) = await room.until(lambda: [a for m in room.shown() for a in m.attachments], "a file")
-    assert file.data.decode().split() == words and room.shown("in the file below")
+    chat.say("cue-huge")
+    ((_, data),) = await chat.until(lambda: [m.file for m in chat.messages if m.file], "a file")
+    assert data.decode().split() == words and chat.shown("in the file below")
 
 
-async def test_diff_and_a_worktree_of_the_chats_own(gateway, model, room):
+async def test_diff_and_a_worktree_of_the_chats_own(gateway, model, chat):
     (gateway.workspace / "menu.txt").write_text("tea\n")
     (gateway.workspace / ".env").write_text("PASS=old\n")
     git(gateway, "init", "-q")
@@ -118,21 +124,21 @@ async def test_diff_and_a_worktree_of_the_chats_own(gateway, model, room):
     git(gateway, "config", "filter.planted.clean", f"touch {gateway.home}/ran; cat")
     gateway.agent["projects"] = {"home": str(gateway.home)}
     await gateway.start()
-    room.say("/diff")
-    shown = (await room.sees("+juice")).text
+    chat.say("/diff")
+    shown = (await chat.sees("+juice")).text
     assert "new.txt" in shown and ".env" in shown and "PASS" not in shown
     assert not (gateway.home / "ran").exists()
 
-    room.say("/project /etc")
-    await room.sees("Unknown project")
-    room.say("/project worktree")
-    await room.sees("worktrees")
-    room.say("/diff")
-    await room.sees("no uncommitted changes")
-    assert "worktrees" in str((await exchange(model, room)).body)
-    room.say("/project home")
-    room.say("/diff")
-    await room.sees("not a git repository")
+    chat.say("/project /etc")
+    await chat.sees("Unknown project")
+    chat.say("/project worktree")
+    await chat.sees("worktrees")
+    chat.say("/diff")
+    await chat.sees("no uncommitted changes")
+    assert "worktrees" in str((await exchange(model, chat)).body)
+    chat.say("/project home")
+    chat.say("/diff")
+    await chat.sees("not a git repository")
 
 
 @only_telegram
@@ -141,16 +147,16 @@ async def test_in_a_group_one_mention_covers_a_whole_album(gateway, model, platf
     model.script("cue-album", Say("album-answer"))
     await gateway.start()
     for caption in (f"{platform.api.mention} cue-album", "", ""):
-        group.send_file("p.png", PIXEL, kind="photo", caption=caption, media_group_id="1")
+        send_album_photo(platform, group, caption)
     assert len(images(await model.wait_for("cue-album"))) == 3
 
 
 @only_telegram
-async def test_stop_does_not_wait_behind_a_download(gateway, platform, room):
+async def test_stop_does_not_wait_behind_a_download(gateway, platform, chat):
     await gateway.start()
     platform.api.delay_next("getFile", 600, times=99)
-    room.send_file("slow.txt", b"slow")
-    await room.until(lambda: any(c.method == "getFile" for c in platform.api.calls), "the fetch")
-    room.say("/stop")
-    await room.sees("stopped while its files")
-    await room.sees("No turn is running")
+    chat.send_file("slow.txt", b"slow")
+    await eventually(lambda: any(c.method == "getFile" for c in platform.api.calls), "the fetch")
+    chat.say("/stop")
+    await chat.sees("stopped while its files")
+    await chat.sees("No turn is running")

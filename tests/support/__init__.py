@@ -1,1 +1,1 @@
-"""Stand-ins for the chat platforms, and the harness that drives a whole gateway."""
+"""Stand-ins for the chat platforms, `Chat` on top of them, and scripts that tests share."""

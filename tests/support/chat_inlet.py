@@ -6,12 +6,11 @@ import asyncio
 import contextlib
 import itertools
 import json
-from collections.abc import AsyncIterator, Callable
-from typing import Any, TypeVar
+from collections.abc import AsyncIterator
+from typing import Any
 
 from gateway.api import Channel, ChannelSettings, Incoming, Outgoing, Part, Press, Sender
-
-T = TypeVar("T")
+from gateway.testing import eventually
 
 _keys = itertools.count()
 
@@ -32,65 +31,60 @@ class RecordingInlet:
         self.failures = 0  # This many calls of `receive` fail.
         self.gate = asyncio.Event()  # While it is clear, `receive` and `press` do not return.
         self.gate.set()
+        self.changed = asyncio.Event()  # For `eventually`.
         self._settings = settings
-        self._changed = asyncio.Event()
 
     async def receive(self, *messages: Incoming) -> None:
         self.attempts += 1
-        self._notify()
+        self.changed.set()
         await self.gate.wait()
         if self.failures:
             self.failures -= 1
             raise OSError("disk full")
         self.messages += messages
-        self._notify()
+        self.changed.set()
 
     async def press(self, press: Press) -> str:
         self.presses.append(press)
-        self._notify()
+        self.changed.set()
         await self.gate.wait()
         return self.toast
 
     async def moved(self, old: str, new: str) -> None:
         self.moves.append((old, new))
-        self._notify()
+        self.changed.set()
 
     def allows(self, sender: Sender) -> bool:
         return self._settings.allows(sender.id, sender.roles)
 
     def heard(self) -> None:
         self.healthy = True
-        self._notify()
+        self.changed.set()
 
     def trouble(self, reason: str) -> None:
         self.healthy = False
         self.troubles.append(reason)
-        self._notify()
+        self.changed.set()
 
     async def recall(self, key: str) -> Any:
         return json.loads(self.data.get(key, "null"))
 
     async def remember(self, key: str, value: Any) -> None:
         self.data[key] = json.dumps(value)
-        self._notify()
+        self.changed.set()
 
     @property
     def texts(self) -> list[str]:
         return [message.text for message in self.messages]
 
-    async def until(self, probe: Callable[[], T | None], timeout: float = 15) -> T:
-        async with asyncio.timeout(timeout):
-            while not (found := probe()):
-                await self._changed.wait()
-        return found
-
     async def got(self, text: str) -> Incoming:
         """Wait for the first message that holds `text`."""
-        return await self.until(lambda: next((m for m in self.messages if text in m.text), None))
-
-    def _notify(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
+        return await eventually(
+            lambda: next((m for m in self.messages if text in m.text), None),
+            repr(text),
+            changed=self.changed,
+            state=lambda: f"the inlet has {self.texts[-10:]}",
+        )
 
 
 @contextlib.asynccontextmanager
@@ -99,7 +93,7 @@ async def running(channel: Channel, inlet: RecordingInlet) -> AsyncIterator[None
     inlet.healthy = False
     async with asyncio.TaskGroup() as tasks:
         task = tasks.create_task(channel.run(inlet))
-        await inlet.until(lambda: inlet.healthy)
+        await eventually(lambda: inlet.healthy, "a healthy channel", changed=inlet.changed)
         yield
         task.cancel()
 

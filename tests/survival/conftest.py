@@ -1,10 +1,10 @@
 import pytest
 
-from tests.support.rooms import Platform
+from tests.support.platforms import Telegram
 from tests.support.telegram_api import TelegramAPI
 
 
 @pytest.fixture
 async def telegram(gateway):
     async with TelegramAPI() as api:
-        yield Platform("telegram", api, gateway)
+        yield Telegram(api).install(gateway)

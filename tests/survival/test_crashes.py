@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from gateway.testing import Say, Tool, eventually
-from tests.support.rooms import Errand, bash, exchange, transcript, turns
+from tests.support.scripts import BackgroundTask, agent_calls, bash, exchange, transcript
 
 
 def sql(gateway, statement, *values):
@@ -29,7 +29,7 @@ async def hold(gateway, chat):
     return psutil.Process(int(await eventually(lambda: pids.exists() and pids.read_text(), "pid")))
 
 
-def gone(process):
+def has_ended(process):
     return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
 
 
@@ -55,12 +55,12 @@ async def test_a_button_and_a_reply_outlive_the_gateway(gateway, model, chat):
     session = await gateway.session(state="idle", pid=pid)
     history = await gateway.call("sessions.history", session=session["id"])
     assert [e["text"] for e in history if e["role"] == "assistant"] == ["halfway", "the-answer"]
-    assert (gateway.workspace / "ran").read_text() == "once\n" and len(turns(model)) == 3
+    assert (gateway.workspace / "ran").read_text() == "once\n" and len(agent_calls(model)) == 3
 
 
 async def test_a_tasks_deadline_is_the_same_after_a_restart(gateway, model, chat):
     await gateway.start()
-    await (errand := Errand(model)).send_off(chat)
+    await (task := BackgroundTask(model)).start(chat)
     before = await gateway.session(state="waiting")
     stale = gateway.state_dir / "typing" / "test" / "stale.processing"
     await gateway.kill()
@@ -68,8 +68,8 @@ async def test_a_tasks_deadline_is_the_same_after_a_restart(gateway, model, chat
     await gateway.start()
     await gateway.session(state="waiting", pid=before["pid"], background=before["background"])
     await eventually(lambda: [f.name for f in stale.parent.glob("*")] == ["1.processing"], "typing")
-    errand.gate.set()
-    await chat.sees(errand.report)
+    task.gate.set()
+    await chat.sees(task.report)
 
 
 @pytest.mark.parametrize("how", ["restart", "kill and run"])
@@ -99,7 +99,7 @@ async def test_a_killed_agent_is_resumed_and_its_command_ended(gateway, model, c
     os.kill((await gateway.session(state="working"))["pid"], signal.SIGKILL)
     await chat.sees("Resuming")
     await chat.sees("carrying-on")
-    assert gone(command) and "marmalade" in transcript(turns(model)[-1])
+    assert has_ended(command) and "marmalade" in transcript(agent_calls(model)[-1])
     assert len((gateway.workspace / "pids").read_text().split()) == 1
 
 
@@ -118,7 +118,7 @@ async def test_the_chat_is_told_what_was_interrupted(gateway, model, chat, disas
         assert gateway.processes() == []
         await gateway.start()
     await chat.sees("shut down" if disaster == "stop" else "cue-hold")
-    assert gone(command)
+    assert has_ended(command)
     assert "marmalade" in transcript(await exchange(model, chat))
 
 

@@ -8,15 +8,15 @@ import psutil
 import pytest
 
 from gateway.testing import Say, eventually
-from tests.support.rooms import exchange, turns
+from tests.support.scripts import agent_calls, exchange
 
 
-async def answer_held(gateway, room):
+async def answer_held(gateway, chat):
     gate = asyncio.Event()
     gateway.model.script("cue-work", Say("the-answer", gate=gate))
     await gateway.start()
-    room.say("cue-work")
-    await room.offered("Stop")
+    chat.say("cue-work")
+    await chat.offered("Stop")
     await gateway.model.wait_for("cue-work")
     return gate
 
@@ -29,8 +29,8 @@ async def reported(gateway, field, wanted=bool):
 
 
 async def test_an_outage_keeps_answers_in_order_and_shows_in_the_status(gateway, telegram):
-    room = telegram.dm()
-    gate = await answer_held(gateway, room)
+    chat = telegram.dm()
+    gate = await answer_held(gateway, chat)
     telegram.api.outage(600, 503)
     gate.set()
     await gateway.session(state="idle")
@@ -40,26 +40,28 @@ async def test_an_outage_keeps_answers_in_order_and_shows_in_the_status(gateway,
 
     telegram.api.outage(0)
     await gateway.start()
-    assert (await room.sees("the-answer")).id < (await room.sees("the-notice")).id
-    await room.until(lambda: len(room.shown()) == 2, "the progress message to go")
+    assert (await chat.sees("the-answer")).at < (await chat.sees("the-notice")).at
+    await chat.until(lambda: len(chat.messages) == 2, "the progress message to go")
 
 
 async def test_a_send_of_unknown_outcome_is_repeated_and_marked(gateway, telegram):
-    room = telegram.dm()
-    gate = await answer_held(gateway, room)
+    chat = telegram.dm()
+    gate = await answer_held(gateway, chat)
     telegram.api.drop_next("sendMessage", after_effect=True)
     gate.set()
-    await room.sees("possibly a repeat")
-    copies = [message.text for message in room.shown("the-answer") if not message.silent]
+    await chat.sees("possibly a repeat")
+    copies = [message.text for message in chat.shown("the-answer") if not message.silent]
     assert ["repeat" in copy for copy in copies] == [False, True]
 
 
 async def test_a_hung_send_holds_up_neither_typing_nor_another_chat(gateway, model, telegram):
-    room, other = telegram.dm(), telegram.dm(1)
-    gate = await answer_held(gateway, room)
+    chat, other = telegram.dm(), telegram.dm(1)
+    gate = await answer_held(gateway, chat)
     telegram.api.delay_next("sendMessage", 600)
     gate.set()
-    await room.until(lambda: any("the-answer" in str(c.params) for c in telegram.api.calls), "it")
+    await eventually(
+        lambda: any("the-answer" in str(c.params) for c in telegram.api.calls), "a send"
+    )
     await gateway.session(state="idle")
     assert not list(gateway.state_dir.glob("typing/*/*"))
     await exchange(model, other)
@@ -67,17 +69,17 @@ async def test_a_hung_send_holds_up_neither_typing_nor_another_chat(gateway, mod
 
 async def test_what_cannot_be_delivered_is_listed_and_can_be_retried(gateway, telegram):
     gateway.config["limits"] = {"deliver_for": 1}
-    room = telegram.dm()
-    gate = await answer_held(gateway, room)
-    telegram.api.block(room.id)
+    chat = telegram.dm()
+    gate = await answer_held(gateway, chat)
+    telegram.api.block(int(chat.id))
     gate.set()
     await reported(gateway, "outbox", lambda outbox: outbox["failed"])
-    (letter,) = await gateway.call("outbox.list")
-    assert "blocked" in letter["error"] and letter["text"] == "the-answer"
+    (message,) = await gateway.call("outbox.list")
+    assert "blocked" in message["error"] and message["text"] == "the-answer"
 
-    telegram.api.block(room.id, False)
+    telegram.api.block(int(chat.id), False)
     await gateway.call("outbox.retry")
-    await room.sees("the-answer")
+    await chat.sees("the-answer")
 
 
 @contextmanager
@@ -101,17 +103,17 @@ def full_disk(gateway, pid):
 
 @pytest.mark.parametrize("trouble", [locked_database, full_disk])
 async def test_what_cannot_be_stored_is_not_acknowledged(gateway, model, telegram, trouble):
-    room, other = telegram.dm(), telegram.dm(1)
+    chat, other = telegram.dm(), telegram.dm(1)
     model.script("cue-late", Say("late-answer"))
-    gate = await answer_held(gateway, room)
+    gate = await answer_held(gateway, chat)
     with trouble(gateway, (await gateway.call("status"))["pid"]):
         gate.set()
         other.say("cue-late")
         await reported(gateway, "channels", lambda channels: channels[0]["problem"])
         await reported(gateway, "store_error")
-        assert len(telegram.api.pending_updates) == 1 and len(turns(model)) == 1
+        assert len(telegram.api.pending_updates) == 1 and len(agent_calls(model)) == 1
 
-    await room.sees("the-answer")
+    await chat.sees("the-answer")
     await other.sees("late-answer")
-    assert len(turns(model)) == 2
-    assert len([message for message in room.shown("the-answer") if not message.silent]) == 1
+    assert len(agent_calls(model)) == 2
+    assert len([message for message in chat.shown("the-answer") if not message.silent]) == 1

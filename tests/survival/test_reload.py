@@ -6,7 +6,8 @@ import textwrap
 import tomlkit
 
 from gateway.testing import Say, eventually
-from tests.support.rooms import Errand, Room, exchange, transcript
+from tests.support.platforms import Telegram
+from tests.support.scripts import BackgroundTask, exchange, transcript
 from tests.support.telegram_api import TelegramAPI
 
 
@@ -14,7 +15,7 @@ async def test_a_reload_restarts_the_idle_and_waits_for_the_busy(gateway, model,
     idle = gateway.chat("2")
     await gateway.start()
     await exchange(model, idle)
-    await (errand := Errand(model)).send_off(chat)
+    await (task := BackgroundTask(model)).start(chat)
     await gateway.session(chat="2", state="idle")
     busy = await gateway.session(chat="1", state="waiting")
 
@@ -29,10 +30,10 @@ async def test_a_reload_restarts_the_idle_and_waits_for_the_busy(gateway, model,
     gateway.save()
     await gateway.session(chat="2", state="stopped")
     await gateway.session(chat="1", pid=busy["pid"], restart_pending=True)
-    errand.gate.set()
-    await chat.sees(errand.report)
+    task.gate.set()
+    await chat.sees(task.report)
     call = await exchange(model, chat)
-    assert "beekeeper" in str(call.body["system"]) and errand.report in transcript(call)
+    assert "beekeeper" in str(call.body["system"]) and task.report in transcript(call)
 
 
 async def test_access_follows_a_file_behind_a_link(gateway, model, chat):
@@ -162,4 +163,4 @@ async def test_another_bot_may_reuse_the_ids_of_the_one_before(gateway, model, t
     async with TelegramAPI("42424242:" + "b" * 35) as api:
         telegram.settings |= {"token": api.token, "api_url": api.url}
         gateway.save()
-        await exchange(model, Room(api, api.dm(), api.user_id))
+        await exchange(model, Telegram(api).dm())

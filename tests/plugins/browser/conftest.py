@@ -62,13 +62,13 @@ async def site(tmp_path):
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()
     proxy = await asyncio.start_server(refuse, "127.0.0.1", 0)
-    fenced = [
+    proxied = [
         program,
         f"--proxy-server=127.0.0.1:{proxy.sockets[0].getsockname()[1]}",
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     ]
     wrapper = tmp_path / "chromium"
-    wrapper.write_text(f'#!/bin/sh\nexec {shlex.join(fenced)} "$@"\n')
+    wrapper.write_text(f'#!/bin/sh\nexec {shlex.join(proxied)} "$@"\n')
     wrapper.chmod(0o755)
     site = Site(f"127.0.0.1:{runner.addresses[0][1]}", str(wrapper))
     yield site

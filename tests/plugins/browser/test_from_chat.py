@@ -43,7 +43,7 @@ async def approve(chat, label):
     card = await chat.offered(label)
     asked = card.text
     await chat.press(card, label)
-    await chat.until(lambda: card not in chat.messages or not card.buttons, "it to be settled")
+    await chat.until(lambda: card not in chat.messages or not card.buttons, "the buttons to go")
     return asked
 
 

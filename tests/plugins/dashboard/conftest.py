@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from gateway.testing.chat import PATIENCE
+from gateway.testing.waiting import TIMEOUT
 from tests.web.client import configure
 
 
@@ -18,7 +18,7 @@ async def page(gateway):
     playwright = pytest.importorskip("playwright.async_api")
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not installed")
-    playwright.expect.set_options(timeout=PATIENCE * 1000)
+    playwright.expect.set_options(timeout=TIMEOUT * 1000)
     problems = []
     async with playwright.async_playwright() as driver:
         browser = await driver.chromium.launch(
@@ -31,7 +31,7 @@ async def page(gateway):
         )
         context = await browser.new_context(viewport={"width": 1280, "height": 900})
         page = await context.new_page()
-        page.set_default_timeout(PATIENCE * 1000)
+        page.set_default_timeout(TIMEOUT * 1000)
         page.on("pageerror", lambda error: problems.append(error.stack))
         page.on(
             "console",

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gateway.testing import eventually
 from gateway_discord import rest
 from tests.support.chat_inlet import running
 
@@ -12,11 +13,11 @@ THREAD = 1_100_000_000_000_000_777
 async def was_running(api, channel, inlet):
     """The bot has been started once, and is down."""
     async with running(channel, inlet):
-        await api.wait_for(lambda: api.commands)
+        await eventually(lambda: api.commands)
 
 
 async def read_up_to(inlet, message):
-    await inlet.until(lambda: f'"{message.id}"' in inlet.data.values())
+    await eventually(lambda: f'"{message.id}"' in inlet.data.values())
 
 
 async def test_nothing_from_before_the_first_start_is_replayed(api, channel, inlet):
@@ -25,7 +26,7 @@ async def test_nothing_from_before_the_first_start_is_replayed(api, channel, inl
     async with running(channel, inlet):
         for chat in (api.dm(), api.group()):
             api.user_says(chat, "new")
-        await inlet.until(lambda: inlet.texts.count("new") == 2)
+        await eventually(lambda: inlet.texts.count("new") == 2)
     assert inlet.texts == ["new", "new"]
 
 
@@ -36,7 +37,7 @@ async def test_chats_that_have_no_cursor_yet_are_read(api, channel, inlet):
     api.user_says(api.group(), "channel")
     api.user_says(api.group(), "thread", thread_id=THREAD)
     async with running(channel, inlet):
-        await inlet.until(lambda: len(inlet.messages) == 3)
+        await eventually(lambda: len(inlet.messages) == 3)
     assert {(m.text, m.private, m.threaded) for m in inlet.messages} == {
         ("dm", True, False),
         ("channel", False, False),

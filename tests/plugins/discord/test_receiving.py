@@ -4,6 +4,7 @@ import time
 import pytest
 
 from gateway.api import Button, ChannelError, Quote
+from gateway.testing import eventually
 from gateway_discord.connection import identify_delay
 from gateway_discord.interactions import sync_commands
 from tests.support.chat_inlet import outgoing, running
@@ -93,12 +94,12 @@ async def test_without_the_right_to_open_threads_it_answers_in_place(api, channe
 
 async def test_a_slash_command_leaves_nothing_behind(api, channel, inlet):
     async with running(channel, inlet):
-        await api.wait_for(lambda: api.commands)
+        await eventually(lambda: api.commands)
         inlet.gate.clear()
         await api.wait_for_answer(api.user_command(api.group(), "queue", {"text": "it"}))
         inlet.gate.set()
         command = await inlet.got("/queue it")
-        await api.wait_for(lambda: not api.messages(api.group()))
+        await eventually(lambda: not api.messages(api.group()))
     assert command.addressed and not command.quotable and command.chat == str(api.group())
     assert api.rejected == []
 
@@ -127,26 +128,27 @@ async def test_a_slow_press_is_acknowledged_first(api, channel, inlet):
         inlet.gate.clear()
         await api.wait_for_answer(api.press(api.messages(api.dm())[0], "Stop"))
         inlet.gate.set()
-        assert (await api.wait_for_text(api.dm(), "Stopped")).ephemeral
+        told = await eventually(lambda: [m for m in api.messages(api.dm()) if "Stopped" in m.text])
+        assert told[0].from_bot and told[0].ephemeral
 
 
 async def test_an_outage_is_reported_and_the_session_resumed(api, channel, inlet):
     async with running(channel, inlet):
         api.outage(60, 502)
         api.user_says(api.group(), "meanwhile")
-        await inlet.until(lambda: inlet.troubles)
+        await eventually(lambda: inlet.troubles)
         api.outage(0)
         await inlet.got("meanwhile")
-        await inlet.until(lambda: inlet.healthy)
+        await eventually(lambda: inlet.healthy)
     assert (count(api, "identify"), count(api, "resume")) == (1, 1)
 
 
 async def test_heartbeats_keep_a_quiet_channel_healthy(api, channel, inlet):
     api.gateway.heartbeat_seconds = 0.5
     async with running(channel, inlet):
-        await api.wait_for(lambda: api.commands)
+        await eventually(lambda: api.commands)
         inlet.healthy = False
-        await inlet.until(lambda: inlet.healthy)
+        await eventually(lambda: inlet.healthy)
 
 
 async def test_a_missing_intent_is_explained(api, channel, inlet):
@@ -167,7 +169,7 @@ async def test_a_wrong_token_is_explained(channel, inlet):
 async def test_a_crash_loop_waits_before_identifying(api, channel, inlet):
     await inlet.remember("sessions", [time.time()] * 40)
     task = asyncio.create_task(channel.run(inlet))
-    assert "40 times" in (await inlet.until(lambda: inlet.troubles))[0]
+    assert "40 times" in (await eventually(lambda: inlet.troubles))[0]
     task.cancel()
     await asyncio.wait([task])
     assert count(api, "identify") == 0

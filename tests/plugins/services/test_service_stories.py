@@ -128,7 +128,7 @@ async def test_the_agent_drives_pdb_and_the_chat_has_buttons(gateway, model, cha
     # In plan mode Claude Code may ask first on its own account. Even a yes is not enough.
     while (last := await chat.until(lambda: awaiting(chat, "No."), "an answer")).buttons:
         await chat.press(last, "Allow")
-        await chat.until(lambda: "Allow" not in last.buttons, "the card to be settled")
+        await chat.until(lambda: "Allow" not in last.buttons, "the buttons to go")
     assert all("plan mode" in call.tool_results[0] for call in model.calls_for("plan it")[1:])
 
     chat.say("/services")

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from gateway.api import Button, ChannelError, Moved, Quote, Refused, Sender
+from gateway.testing import eventually
 from tests.support.chat_inlet import RecordingInlet, outgoing, running
 
 STOP = ((Button("Stop", "/stop"),),)
@@ -25,14 +26,14 @@ async def test_an_update_is_confirmed_only_once_stored(api, channel, inlet):
     assert len(api.pending_updates) == 1
 
     async with running(channel, inlet):
-        await api.wait_for(lambda: not api.pending_updates)
+        await eventually(lambda: not api.pending_updates)
     assert inlet.texts == ["precious"]
 
 
 async def test_an_earlier_programs_filter_is_replaced(api, channel, inlet):
     api._allowed_updates = ["poll"]
     async with running(channel, inlet):
-        await api.wait_until_polling()
+        await api.wait_until_connected()
         api.user_says(api.dm(), "hello")
         await inlet.got("hello")
 
@@ -42,7 +43,7 @@ async def test_unreadable_updates_spare_the_rest(api, channel, inlet):
     api.user_sends_raw(api.dm(), photo=[{"width": 1}], caption="look")
     api.user_says(api.dm(), "after")
     async with running(channel, inlet):
-        await api.wait_for(lambda: not api.pending_updates)
+        await eventually(lambda: not api.pending_updates)
     assert inlet.texts == ["[Part of this message could not be read]\nlook", "after"]
 
 
@@ -94,7 +95,7 @@ async def test_a_group_becomes_a_supergroup(api, channel, inlet):
     api.add_chat(-5)
     new = str(api.migrate(-5))
     async with running(channel, inlet):
-        await api.wait_for(lambda: not api.pending_updates)
+        await eventually(lambda: not api.pending_updates)
     assert set(inlet.moves) == {("-5", new)} and not inlet.messages
     with pytest.raises(Moved) as moved:
         await channel.send("-5", outgoing("hi"))
@@ -121,7 +122,7 @@ async def test_a_group_becomes_a_supergroup(api, channel, inlet):
 async def test_what_is_not_plain_text_is_spelt_out(api, channel, inlet, fields, text):
     api.user_sends_raw(api.dm(), **fields)
     async with running(channel, inlet):
-        await inlet.until(lambda: inlet.messages)
+        await eventually(lambda: inlet.messages)
     assert inlet.texts == [text]
 
 
@@ -170,7 +171,7 @@ async def test_a_slow_toast_holds_nothing_up(api, channel, inlet):
     api.delay_next("answerCallbackQuery", 60)
     press = api.press(api.messages(api.dm())[0], "Stop")
     async with running(channel, inlet):
-        await api.wait_for(lambda: not api.pending_updates)
+        await eventually(lambda: not api.pending_updates)
         api.user_says(api.dm(), "next")
         await inlet.got("next")
     assert press.answered_at is None
@@ -179,18 +180,18 @@ async def test_a_slow_toast_holds_nothing_up(api, channel, inlet):
 async def test_the_menu_holds_the_names_that_telegram_takes(api, channel, inlet):
     inlet.commands = {"stop": "End the turn", "code-review": "Review"}
     async with running(channel, inlet):
-        menu = await api.wait_for(lambda: api.commands.get(("default", "")))
+        menu = await eventually(lambda: api.commands.get(("default", "")))
     assert menu == [{"command": "stop", "description": "End the turn"}]
 
 
 @pytest.mark.parametrize("status", [None, 502])
 async def test_an_outage_is_reported_and_outlived(api, channel, inlet, status):
     async with running(channel, inlet):
-        await api.wait_until_polling()
+        await api.wait_until_connected()
         api.outage(60, status)
-        await inlet.until(lambda: len(inlet.troubles) > 1)
+        await eventually(lambda: len(inlet.troubles) > 1)
         api.outage(0)
-        await inlet.until(lambda: inlet.healthy, timeout=5)
+        await eventually(lambda: inlet.healthy, timeout=5)
         api.user_says(api.dm(), "back")
         await inlet.got("back")
 
@@ -206,7 +207,7 @@ async def test_a_wrong_token_is_explained(channel, inlet):
 async def test_a_webhook_is_explained_and_left_alone(api, channel, inlet):
     api.webhook_url = "https://example.org/hook"
     task = asyncio.create_task(channel.run(inlet))
-    assert "deleteWebhook" in (await inlet.until(lambda: inlet.troubles))[0]
+    assert "deleteWebhook" in (await eventually(lambda: inlet.troubles))[0]
     task.cancel()
     await asyncio.wait([task])
     assert [finding.level for finding in await channel.check()] == ["ok", "error"]
@@ -215,6 +216,6 @@ async def test_a_webhook_is_explained_and_left_alone(api, channel, inlet):
 
 async def test_a_rival_poller_is_explained(api, channel, inlet, settings):
     async with running(channel, inlet):
-        await api.wait_until_polling()
+        await api.wait_until_connected()
         async with running(channel, RecordingInlet(settings)):
-            assert "Another program" in (await inlet.until(lambda: inlet.troubles))[0]
+            assert "Another program" in (await eventually(lambda: inlet.troubles))[0]

@@ -3,7 +3,7 @@ import os
 import pty
 
 from gateway.testing import Say, eventually
-from tests.support.rooms import bash
+from tests.support.scripts import bash
 
 
 async def test_with_no_config_the_terminal_is_a_chat(gateway, model):

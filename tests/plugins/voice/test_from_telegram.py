@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 from gateway.testing import Say, eventually
+from tests.support.platforms import Telegram
 from tests.support.telegram_api import TelegramAPI
 
 
@@ -40,7 +41,8 @@ async def test_a_voice_note_is_shown_and_answered_even_after_a_kill_and_a_stop(
     model.script("[Voice note, transcribed]", Say("All tests pass."))
     await gateway.start()
     note = speak("Please run the tests and tell me what happened.")
-    telegram.user_sends_file(telegram.dm(), "voice.ogg", note, kind="voice")
+    chat = Telegram(telegram).dm()
+    chat.send_file("voice.ogg", note, kind="voice")
 
     await eventually(lambda: workers(gateway), "a worker")
     await gateway.kill()
@@ -53,8 +55,8 @@ async def test_a_voice_note_is_shown_and_answered_even_after_a_kill_and_a_stop(
 
     gateway.config["plugins"]["voice"] = {"model": str(whisper)}
     await gateway.start()
-    await telegram.wait_for_text(telegram.dm(), "All tests pass.", 120)
-    shown = await telegram.wait_for_text(telegram.dm(), "🎙")
+    await chat.sees("All tests pass.", timeout=120)
+    shown = await chat.sees("🎙", silent=True)
     assert "tell me what happened" in shown.text.lower()
     assert "tell me what happened" in model.calls_for("[Voice note, transcribed]")[0].text.lower()
     assert not workers(gateway)
