@@ -130,8 +130,11 @@ from gateway.contract.views import (
 )
 from gateway.host.results import Completed
 from gateway.hosts.workspace import FileInfo, Workspace
+from gateway.kit.platform_calls import http_failure, read_upload, reconnect_backoff
+from gateway.kit.printable import printable
 from gateway.kit.secret_files import SECRET_CONTENT, has_secret_name
 from gateway.kit.shell_rules import covers_command
+from gateway.kit.splitting import split_point, split_text, utf16_length
 from gateway.kit.tables import reflow_tables
 from gateway.kit.terminal import Screen, attach_terminal, key_name
 
@@ -260,10 +263,17 @@ __all__ = [
     "escape",
     "has_secret_name",
     "hookimpl",
+    "http_failure",
     "in_rows",
     "key_name",
+    "printable",
+    "read_upload",
+    "reconnect_backoff",
     "reflow_tables",
     "shorten",
     "span",
+    "split_point",
+    "split_text",
     "unknown",
+    "utf16_length",
 ]

@@ -6,11 +6,11 @@ from itertools import takewhile, zip_longest
 
 from gateway.base.markdown import code_block
 
-_PHONE_COLUMNS = 36
-_RULE = re.compile(r"^[ \t>|:]*-[ \t|:-]*$", re.MULTILINE)
+_MAX_GRID_WIDTH = 36  # The columns of fixed-width text that a phone shows.
+_DELIMITER_ROW = re.compile(r"^[ \t>|:]*-[ \t|:-]*$", re.MULTILINE)
 _MARGIN = re.compile(r"[ \t>]*")
-_DIVIDER = re.compile(r"(?<!\\)\|")
-_WRAPPED = re.compile(r"`([^`]+)`|\*\*([^*`\\]+)\*\*")
+_CELL_SEPARATOR = re.compile(r"(?<!\\)\|")
+_CODE_OR_BOLD = re.compile(r"`([^`]+)`|\*\*([^*`\\]+)\*\*")
 _MARKUP = re.compile(r"[`\\]|\*\*|~~|\]\(")
 
 _Row = list[str]
@@ -19,9 +19,9 @@ _Row = list[str]
 def reflow_tables(markdown: str) -> str:
     """Rewrite each table to suit a phone: as an aligned block if it fits, else as a list a row."""
     markdown = re.sub(r"\r\n?", "\n", markdown)
-    if not any("|" in rule for rule in _RULE.findall(markdown)):
+    if not any("|" in row for row in _DELIMITER_ROW.findall(markdown)):
         return markdown
-    from markdown_it import MarkdownIt  # Most programs that import the contract never get here.
+    from markdown_it import MarkdownIt  # Slow to import, and `gateway.api` must not be.
 
     tokens = MarkdownIt("commonmark", {"html": False}).enable("table").parse(markdown)
     lines = markdown.split("\n")
@@ -36,10 +36,10 @@ def reflow_tables(markdown: str) -> str:
 def _reflow(table: list[str]) -> list[str]:
     if len(table) < 3:
         return table
-    header, rule, *rows = map(_cells, table)
-    if len(header) != len(rule):  # The header shares its line with a list's marker.
+    header, delimiters, *rows = map(_cells, table)
+    if len(header) != len(delimiters):  # The header shares its line with a list's marker.
         return table
-    text = _grid(header, rule, rows) or _records(header, rows)
+    text = _grid(header, delimiters, rows) or _lists(header, rows)
     margin = _margin(table[1])
     return [margin + line for line in ("", *text.split("\n"), "")]
 
@@ -49,22 +49,24 @@ def _margin(line: str) -> str:
 
 
 def _cells(line: str) -> _Row:
-    cells = _DIVIDER.split(line.removeprefix(_margin(line)).rstrip().removeprefix("|"))
+    cells = _CELL_SEPARATOR.split(line.removeprefix(_margin(line)).rstrip().removeprefix("|"))
     if not cells[-1]:
         cells.pop()
     return [cell.strip().replace("\\|", "|") for cell in cells]
 
 
-def _grid(header: _Row, rule: _Row, rows: list[_Row]) -> str | None:
+def _grid(header: _Row, delimiters: _Row, rows: list[_Row]) -> str | None:
     """The table as a code block, unless it is too wide or has markup that one cannot show."""
-    plain = [[_unwrap(cell) for cell in row] for row in (header, *rows)]
+    plain = [[_strip_markup(cell) for cell in row] for row in (header, *rows)]
     columns = list(zip_longest(*plain, fillvalue=""))
     widths = [max(map(_width, column)) for column in columns]
-    if sum(widths) + 2 * (len(widths) - 1) > _PHONE_COLUMNS:
+    if sum(widths) + 2 * (len(widths) - 1) > _MAX_GRID_WIDTH:
         return None
     if any(_MARKUP.search(cell) for row in plain for cell in row):
         return None
-    right = {i for i, cell in enumerate(rule) if cell.endswith(":") and not cell.startswith(":")}
+    right = {
+        i for i, cell in enumerate(delimiters) if cell.endswith(":") and not cell.startswith(":")
+    }
 
     def pad(cell: str, column: int) -> str:
         space = " " * (widths[column] - _width(cell))
@@ -75,20 +77,23 @@ def _grid(header: _Row, rule: _Row, rows: list[_Row]) -> str | None:
     return code_block("\n".join(lines))
 
 
-def _records(header: _Row, rows: list[_Row]) -> str:
-    def record(row: _Row) -> str:
+def _lists(header: _Row, rows: list[_Row]) -> str:
+    """The table as a short list for each row, headed by the row's first cell."""
+
+    def as_list(row: _Row) -> str:
         (title, subject), *rest = zip_longest(header, row, fillvalue="")
-        lines = [f"**{_unwrap(title)}:** {subject}" if title else f"▸ {subject}"]
+        lines = [f"**{_strip_markup(title)}:** {subject}" if title else f"▸ {subject}"]
         lines += (f"- {name}: {cell or '–'}" if name else f"- {cell}" for name, cell in rest)
         return "\n".join(lines)
 
-    return "\n\n".join(map(record, rows))
+    return "\n\n".join(map(as_list, rows))
 
 
-def _unwrap(cell: str) -> str:
-    return _WRAPPED.sub(lambda match: match[1] or match[2], cell)
+def _strip_markup(cell: str) -> str:
+    return _CODE_OR_BOLD.sub(lambda match: match[1] or match[2], cell)
 
 
 def _width(text: str) -> int:
+    """The columns that `text` takes in a fixed-width font."""
     visible = (char for char in text if unicodedata.category(char) not in ("Mn", "Cf"))
     return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in visible)
