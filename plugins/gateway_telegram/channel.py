@@ -1,12 +1,11 @@
 """One Telegram bot, as the gateway drives it."""
 
-import asyncio
 import logging
 import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypedDict, TypeVar
 
 from telegram import (
     InlineKeyboardButton,
@@ -31,10 +30,11 @@ from gateway.api import (
     Part,
     Rate,
     Refused,
+    read_upload,
 )
-from gateway_telegram.chats import Place
-from gateway_telegram.client import Bot, Transport, translated
-from gateway_telegram.poller import WEBHOOK, WEBHOOK_FIX, Poller
+from gateway_telegram.chats import TelegramChat
+from gateway_telegram.client import Bot, Transport, as_channel_errors
+from gateway_telegram.poller import WEBHOOK_FIX, WEBHOOK_SET, Poller
 from gateway_telegram.render import REPEAT_MARK, plain, render
 from gateway_telegram.settings import TelegramSettings
 
@@ -44,9 +44,19 @@ T = TypeVar("T")
 
 #: With previews on, Telegram would fetch any address that an agent writes.
 _NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
-_PHOTOS = (".jpg", ".jpeg", ".png", ".webp")
+_PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
 _BAD_MARKUP = re.compile(r"entit|url", re.IGNORECASE)
 _BAD_PHOTO = re.compile(r"photo|image", re.IGNORECASE)
+
+
+class _SendOptions(TypedDict):
+    """The arguments that are the same for sending text, a photo and a document."""
+
+    chat_id: int
+    message_thread_id: int | None
+    disable_notification: bool
+    reply_markup: InlineKeyboardMarkup | None
+    reply_parameters: ReplyParameters | None
 
 
 class TelegramChannel(Channel):
@@ -77,14 +87,14 @@ class TelegramChannel(Channel):
         return rates
 
     async def send(self, chat: str, message: Outgoing) -> str:
-        place = Place.parse(chat)
+        to = TelegramChat.parse(chat)
         mark = "" if message.unsure_since is None else REPEAT_MARK
-        options: dict[str, Any] = {
-            "chat_id": place.chat_id,
-            "message_thread_id": place.thread_id,
+        options: _SendOptions = {
+            "chat_id": to.id,
+            "message_thread_id": to.thread_id,
             "disable_notification": message.silent,
             "reply_markup": _keyboard(message.buttons),
-            "reply_parameters": _reply(message.reply_to),
+            "reply_parameters": _reply_parameters(message.reply_to),
         }
 
         def send_text(part: Part) -> Awaitable[Message]:
@@ -95,59 +105,59 @@ class TelegramChannel(Channel):
                 **options,
             )
 
-        with translated():
+        with as_channel_errors():
             if message.file:
-                sent = await self._send_file(message.file, caption=mark or None, **options)
+                sent = await self._send_file(message.file, mark or None, options)
             else:
                 sent = await _formatted_or_plain(send_text, message.part)
         return str(sent.id)
 
-    async def _send_file(self, path: Path, **options: Any) -> Message:
-        try:
-            data = await asyncio.to_thread(path.read_bytes)
-        except OSError as error:
-            raise Refused(f"cannot read {path.name}: {error.strerror}") from None
+    async def _send_file(self, path: Path, caption: str | None, options: _SendOptions) -> Message:
+        name, data = await read_upload(path)
         if not data:
-            raise Refused(f"{path.name} is empty, and Telegram takes no empty file")
-        options["filename"] = "".join(c if c.isprintable() else "_" for c in path.name)
-        if path.suffix.lower() in _PHOTOS and len(data) <= FileSizeLimit.PHOTOSIZE_UPLOAD:
-            with _tolerating(_BAD_PHOTO):  # Too long and thin, or no picture at all.
-                return await self._bot.send_photo(photo=data, **options)
-        return await self._bot.send_document(document=data, **options)
+            raise Refused(f"{name} is empty, and Telegram takes no empty file")
+        if path.suffix.lower() in _PHOTO_SUFFIXES and len(data) <= FileSizeLimit.PHOTOSIZE_UPLOAD:
+            with _ignoring(_BAD_PHOTO):  # The picture is too long and thin, or no picture at all.
+                return await self._bot.send_photo(
+                    photo=data, filename=name, caption=caption, **options
+                )
+        return await self._bot.send_document(
+            document=data, filename=name, caption=caption, **options
+        )
 
     async def edit(self, chat: str, message_id: str, part: Part, buttons: Buttons) -> None:
         def edit_text(part: Part) -> Awaitable[object]:
             return self._bot.edit_message_text(
                 part.text,
-                Place.parse(chat).chat_id,
-                _number(message_id),
+                TelegramChat.parse(chat).id,
+                _message_number(message_id),
                 entities=_entities(part),
                 link_preview_options=_NO_PREVIEW,
                 reply_markup=_keyboard(buttons),
             )
 
-        with translated(), _tolerating("not modified"):
+        with as_channel_errors(), _ignoring("not modified"):
             await _formatted_or_plain(edit_text, part)
 
     async def delete(self, chat: str, message_id: str) -> None:
-        with translated(), _tolerating("to delete not found"):
-            await self._bot.delete_message(Place.parse(chat).chat_id, _number(message_id))
+        with as_channel_errors(), _ignoring("to delete not found"):
+            await self._bot.delete_message(TelegramChat.parse(chat).id, _message_number(message_id))
 
     async def typing(self, chat: str) -> None:
-        chat_id, topic = Place.parse(chat)  # Unlike a send, this does name the General topic.
-        with translated():
+        chat_id, topic = TelegramChat.parse(chat)  # Unlike a send, typing names General too.
+        with as_channel_errors():
             await self._bot.send_chat_action(chat_id, ChatAction.TYPING, topic)
 
     async def react(self, chat: str, message_id: str, emoji: str) -> None:
         allowed = {known.replace("\ufe0f", ""): known for known in ReactionEmoji}
         if not (reaction := allowed.get(emoji.replace("\ufe0f", ""))):
             raise Refused(f"Telegram allows only these reactions: {' '.join(allowed)}")
-        chat_id = Place.parse(chat).chat_id
-        with translated():
-            await self._bot.set_message_reaction(chat_id, _number(message_id), reaction)
+        chat_id = TelegramChat.parse(chat).id
+        with as_channel_errors():
+            await self._bot.set_message_reaction(chat_id, _message_number(message_id), reaction)
 
     async def download(self, attachment: Attachment, target: Path) -> None:
-        with translated():
+        with as_channel_errors():
             file = await self._bot.get_file(attachment.ref)
         if not file.file_path:
             raise Refused(f"Telegram no longer has {attachment.name}")
@@ -158,14 +168,14 @@ class TelegramChannel(Channel):
 
     async def check(self) -> Sequence[Finding]:
         try:
-            with translated():
+            with as_channel_errors():
                 me = await self._bot.get_me()
                 webhook = await self._bot.get_webhook_info()
         except ChannelError as error:
             return [Finding("error", str(error))]
         findings = [Finding("ok", f"The token belongs to @{me.username}: {me.link}")]
         if webhook.url:
-            findings.append(Finding("error", WEBHOOK, WEBHOOK_FIX))
+            findings.append(Finding("error", WEBHOOK_SET, WEBHOOK_FIX))
         if not me.can_read_all_group_messages:
             findings.append(
                 Finding(
@@ -182,11 +192,12 @@ class TelegramChannel(Channel):
 
 
 @contextmanager
-def _tolerating(complaint: str | re.Pattern[str]) -> Iterator[None]:
+def _ignoring(reason: str | re.Pattern[str]) -> Iterator[None]:
+    """Suppress a `BadRequest` whose message matches `reason`."""
     try:
         yield
     except BadRequest as error:
-        if not re.search(complaint, error.message):
+        if not re.search(reason, error.message):
             raise
 
 
@@ -209,13 +220,13 @@ def _keyboard(buttons: Buttons) -> InlineKeyboardMarkup | None:
     return InlineKeyboardMarkup(rows) if rows else None
 
 
-def _reply(message_id: str | None) -> ReplyParameters | None:
+def _reply_parameters(message_id: str | None) -> ReplyParameters | None:
     if message_id and message_id.isdecimal():
         return ReplyParameters(int(message_id), allow_sending_without_reply=True)
     return None
 
 
-def _number(message_id: str) -> int:
+def _message_number(message_id: str) -> int:
     if not message_id.isdecimal():
         raise Refused(f"{message_id!r} is not the id of a Telegram message")
     return int(message_id)

@@ -6,11 +6,13 @@ from telegram import Message
 
 from gateway.api import Refused
 
-GENERAL = 1
+GENERAL_TOPIC = 1
 
 
-class Place(NamedTuple):
-    chat_id: int
+class TelegramChat(NamedTuple):
+    """A chat, or one topic of a forum. `str` gives the gateway's name for it."""
+
+    id: int
     topic: int | None = None
 
     @classmethod
@@ -25,12 +27,12 @@ class Place(NamedTuple):
         # A mere chain of replies has a thread id too, while the General topic has none.
         if message.is_topic_message:
             return cls(message.chat.id, message.message_thread_id)
-        return cls(message.chat.id, GENERAL if message.chat.is_forum else None)
+        return cls(message.chat.id, GENERAL_TOPIC if message.chat.is_forum else None)
 
     @property
     def thread_id(self) -> int | None:
-        """For sending, where Telegram refuses to have the General topic named."""
-        return None if self.topic == GENERAL else self.topic
+        """The topic to name in a send, where Telegram refuses the General topic's id."""
+        return None if self.topic == GENERAL_TOPIC else self.topic
 
     def __str__(self) -> str:
-        return f"{self.chat_id}_{self.topic}" if self.topic else str(self.chat_id)
+        return f"{self.id}_{self.topic}" if self.topic else str(self.id)

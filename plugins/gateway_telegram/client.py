@@ -9,6 +9,7 @@ import io
 import json
 import os
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
@@ -19,21 +20,32 @@ import aiohttp
 import telegram
 from telegram.error import BadRequest, ChatMigrated, Forbidden, InvalidToken, TelegramError
 from telegram.request import BaseRequest, RequestData
+from telegram.warnings import PTBUserWarning
 
-from gateway.api import ChannelError, Moved, OutcomeUnknown, Refused, RetryLater, Unreachable
+from gateway.api import (
+    ChannelError,
+    Moved,
+    OutcomeUnknown,
+    Refused,
+    RetryLater,
+    Unreachable,
+    http_failure,
+)
 from gateway_telegram.settings import TelegramSettings
 
-_CONNECT_SECONDS = 10
-_READ_SECONDS = 60.0
-_POLL_SLACK_SECONDS = 10
+RawUpdate = dict[str, Any]  #: An update's JSON, as Telegram sent it.
+
+_CONNECT_TIMEOUT = 10
+_READ_TIMEOUT = 60.0
+_POLL_TIMEOUT_MARGIN = 10
 _UPDATE_KINDS = ("message", "edited_message", "callback_query")
-_CLOSED = re.compile(
+_CHAT_CLOSED = re.compile(
     r"chat not found|rights|topic_closed|chat_restricted|_forbidden|peer_id_invalid", re.IGNORECASE
 )
 
 
-class Contested(ChannelError):
-    """Something else is receiving this bot's messages."""
+class PollingConflict(ChannelError):
+    """A webhook or another program is receiving this bot's messages."""
 
 
 class WrongToken(ChannelError):
@@ -41,8 +53,8 @@ class WrongToken(ChannelError):
         super().__init__("Telegram rejected the bot token. Copy it again from @BotFather.")
 
 
-class _Carrier(TelegramError):
-    """Takes one of our errors through the library, which would wrap any other kind."""
+class _TransportError(TelegramError):
+    """Wraps a `ChannelError` of the transport: the library passes on only its own errors."""
 
     def __init__(self, error: ChannelError) -> None:
         super().__init__(str(error))
@@ -50,26 +62,28 @@ class _Carrier(TelegramError):
 
 
 @contextmanager
-def translated() -> Iterator[None]:
+def as_channel_errors() -> Iterator[None]:
     """Raise the library's errors as `ChannelError`s."""
     try:
         yield
-    except _Carrier as carrier:
-        raise carrier.error from None
+    except _TransportError as wrapper:
+        raise wrapper.error from None
     except ChatMigrated as error:
         raise Moved(str(error.new_chat_id)) from None
     except InvalidToken:
         raise WrongToken from None
     except telegram.error.Conflict as error:
-        raise Contested(error.message) from None
+        raise PollingConflict(error.message) from None
     except (Forbidden, BadRequest) as error:
-        closed = isinstance(error, Forbidden) or _CLOSED.search(error.message)
+        closed = isinstance(error, Forbidden) or _CHAT_CLOSED.search(error.message)
         raise (Unreachable if closed else Refused)(f"Telegram: {error.message}") from None
     except TelegramError as error:
         raise OutcomeUnknown(f"Telegram: {error.message[:200]}") from None
 
 
 class Transport(BaseRequest):
+    """Makes the HTTP requests for a `Bot`, and adds the origin and the token to their URLs."""
+
     def __init__(self, settings: TelegramSettings) -> None:
         self._origin = settings.api_url
         self._token = settings.token.get_secret_value()
@@ -77,10 +91,10 @@ class Transport(BaseRequest):
 
     @property
     def read_timeout(self) -> float:
-        return _READ_SECONDS
+        return _READ_TIMEOUT
 
     async def initialize(self) -> None:
-        """The session opens on first use."""
+        """Nothing to do: the HTTP session opens on first use."""
 
     async def shutdown(self) -> None:
         if self._session:
@@ -96,7 +110,7 @@ class Transport(BaseRequest):
         connect_timeout: object = None,
         pool_timeout: object = None,
     ) -> tuple[int, bytes]:
-        seconds = read_timeout if isinstance(read_timeout, int | float) else _READ_SECONDS
+        seconds = read_timeout if isinstance(read_timeout, int | float) else _READ_TIMEOUT
         try:
             async with self._open().request(
                 method,
@@ -106,11 +120,9 @@ class Transport(BaseRequest):
             ) as response:
                 status, body = response.status, await response.read()
         except (aiohttp.ClientError, OSError) as error:
-            unsent = aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError
-            kind = ChannelError if isinstance(error, unsent) else OutcomeUnknown
-            raise _Carrier(kind(self._describe(error))) from None
+            raise _TransportError(http_failure(self._describe(error), error)) from None
         if failure := _failure(status, body):
-            raise _Carrier(failure)
+            raise _TransportError(failure)
         if status != HTTPStatus.OK:  # A proxy's error page may quote the URL.
             body = body.replace(self._token.partition(":")[2].encode(), b"...")
         return status, body
@@ -118,7 +130,7 @@ class Transport(BaseRequest):
     async def download(self, path: str, target: Path) -> None:
         url = f"{self._origin}/file/bot{self._token}/{path.lstrip('/')}"
         try:
-            async with self._open().get(url, timeout=_timeout(_READ_SECONDS)) as response:
+            async with self._open().get(url, timeout=_timeout(_READ_TIMEOUT)) as response:
                 if response.status != HTTPStatus.OK:
                     raise ChannelError(f"Telegram answered a download with {response.status}")
                 with await asyncio.to_thread(target.open, "wb") as file:
@@ -142,6 +154,8 @@ class Transport(BaseRequest):
 
 
 class Bot(telegram.Bot):
+    """A bot that knows neither its token nor the server's address, and so logs neither."""
+
     __slots__ = ()
 
     def __init__(self, transport: Transport) -> None:
@@ -152,19 +166,21 @@ class Bot(telegram.Bot):
             request=transport,
             get_updates_request=transport,
         )
+        # The library advises against raw calls of methods that it has; `poll` needs one.
+        warnings.filterwarnings("ignore", r"Please use 'Bot\.getUpdates'", PTBUserWarning)
 
-    async def poll(self, offset: int | None, seconds: int) -> list[dict[str, Any]]:
+    async def poll(self, offset: int | None, seconds: int) -> list[RawUpdate]:
         """Like `get_updates`, but unparsed: there, one unreadable update fails its whole batch."""
         # Left out, `allowed_updates` would stay as an earlier program had set it.
         query = {"offset": offset, "timeout": seconds, "allowed_updates": _UPDATE_KINDS}
-        updates: list[dict[str, Any]] = await self._post(
-            "getUpdates", query, read_timeout=seconds + _POLL_SLACK_SECONDS
+        updates: list[RawUpdate] = await self.do_api_request(
+            "getUpdates", query, read_timeout=seconds + _POLL_TIMEOUT_MARGIN
         )
         return updates
 
 
 def _timeout(read: float) -> aiohttp.ClientTimeout:
-    return aiohttp.ClientTimeout(total=None, connect=_CONNECT_SECONDS, sock_read=read)
+    return aiohttp.ClientTimeout(total=None, connect=_CONNECT_TIMEOUT, sock_read=read)
 
 
 def _body(data: RequestData) -> aiohttp.FormData:
@@ -185,6 +201,5 @@ def _failure(status: int, body: bytes) -> ChannelError | None:
     if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
         return Refused("Telegram: the file is too large")
     if status >= HTTPStatus.INTERNAL_SERVER_ERROR:
-        kind = ChannelError if status == HTTPStatus.SERVICE_UNAVAILABLE else OutcomeUnknown
-        return kind(f"Telegram answered with status {status}")
+        return http_failure(f"Telegram answered with status {status}", status)
     return None

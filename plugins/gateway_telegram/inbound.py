@@ -4,23 +4,23 @@ import logging
 import re
 import zlib
 from collections.abc import Container
-from typing import Any
 
 import telegram
 from telegram import CallbackQuery, Chat, Message, MessageEntity, Update, User
 
-from gateway.api import Attachment, Incoming, Press, Quote, Sender, code, code_block
-from gateway_telegram.chats import Place
+from gateway.api import Attachment, Incoming, Press, Quote, Sender, code, code_block, utf16_length
+from gateway_telegram.chats import TelegramChat
+from gateway_telegram.client import RawUpdate
 
 log = logging.getLogger(__name__)
 
-#: The apps cut a long paste at a line break somewhere before 4096.
-_MAYBE_SPLIT = 3500
+#: Telegram's apps cut a long paste at a line break somewhere before 4096.
+_SPLIT_PASTE_LENGTH = 3500
 _COMMAND = re.compile(r"/(\w+)(?:@(\w+))?(?=\s|$)")
-_ESSENTIALS = ("message_id", "date", "chat", "from", "message_thread_id", "is_topic_message")
+_ESSENTIAL_KEYS = ("message_id", "date", "chat", "from", "message_thread_id", "is_topic_message")
 
 
-def parse(raw: dict[str, Any]) -> Update:
+def parse(raw: RawUpdate) -> Update:
     """Read an update. A message that the library cannot read still keeps its words."""
     try:
         return Update.de_json(raw)
@@ -30,8 +30,8 @@ def parse(raw: dict[str, Any]) -> Update:
         log.warning("Update %s is readable only in part", raw["update_id"], exc_info=True)
     words = message.get("text") or message.get("caption") or ""
     text = f"[Part of this message could not be read]\n{words}".strip()
-    salvaged = {key: message[key] for key in _ESSENTIALS if key in message} | {"text": text}
-    return Update.de_json({"update_id": raw["update_id"], "message": salvaged})
+    readable = {key: message[key] for key in _ESSENTIAL_KEYS if key in message} | {"text": text}
+    return Update.de_json({"update_id": raw["update_id"], "message": readable})
 
 
 def migration(message: Message) -> tuple[str, str] | None:
@@ -49,14 +49,14 @@ def press(query: CallbackQuery) -> Press | None:
         return None
     chat = query.message.chat
     if isinstance(query.message, Message):
-        place = Place.of(query.message)
+        where = TelegramChat.of(query.message)
     elif chat.is_forum:
         return None
     else:
-        place = Place(chat.id)
+        where = TelegramChat(chat.id)
     return Press(
         id=query.id,
-        chat=str(place),
+        chat=str(where),
         sender=_sender(query.from_user),
         data=query.data,
         private=chat.type == Chat.PRIVATE,
@@ -81,22 +81,22 @@ def incoming(message: Message, me: User, commands: Container[str], edited: bool)
     text, attachments = text or _describe(message), _attachments(message)
     if not (text or attachments or addressed):
         return None
-    place, replied = Place.of(message), _replied_to(message)
+    chat, replied = TelegramChat.of(message), _replied_to(message)
     return Incoming(
         id=str(message.id),
-        chat=str(place),
+        chat=str(chat),
         sender=_sender(author),
         text=text,
         sent_at=((message.edit_date if edited else None) or message.date).timestamp(),
         private=message.chat.type == Chat.PRIVATE,
         addressed=addressed or bool(replied and replied.from_user == me),
-        threaded=place.topic is not None,
+        threaded=chat.topic is not None,
         attachments=attachments,
         quote=_quote(message, me),
         forwarded_from=_origin(message.forward_origin) if message.forward_origin else None,
         revision=_revision(message, text) if edited else None,
         album=message.media_group_id,
-        continues=not edited and len(written.encode("utf-16-le", "replace")) // 2 >= _MAYBE_SPLIT,
+        continues=not edited and utf16_length(written) >= _SPLIT_PASTE_LENGTH,
     )
 
 
@@ -110,7 +110,7 @@ def _revision(message: Message, text: str) -> str:
 
 
 def _text(message: Message, me: User) -> tuple[str, bool]:
-    """The text with its links and code spelt out, less mentions of us; and whether it had any."""
+    """The text with links and code as Markdown, less mentions of us; and whether it had any."""
     units = (message.text or message.caption or "").encode("utf-16-le", "replace")
 
     def between(start: int, end: int) -> str:
@@ -119,23 +119,23 @@ def _text(message: Message, me: User) -> tuple[str, bool]:
     text, done, mentioned = "", 0, False
     for entity in sorted(message.entities or message.caption_entities, key=lambda e: e.offset):
         end = entity.offset + entity.length
-        spelt = _spell(entity, between(entity.offset, end), me)
-        if spelt is None or entity.offset < done:
+        markdown = _as_markdown(entity, between(entity.offset, end), me)
+        if markdown is None or entity.offset < done:
             continue
         text, done = text + between(done, entity.offset), end
         if entity.type == MessageEntity.PRE and text and not text.endswith("\n"):
             text += "\n"
         if entity.type == MessageEntity.PRE and between(end, end + 1) not in ("", "\n"):
-            spelt += "\n"
-        if not spelt:
+            markdown += "\n"
+        if not markdown:
             mentioned = True
             done += between(end, end + 1) == " "
-        text += spelt
+        text += markdown
     text += between(done, len(units))
     return text.strip() if mentioned else text, mentioned
 
 
-def _spell(entity: MessageEntity, text: str, me: User) -> str | None:
+def _as_markdown(entity: MessageEntity, text: str, me: User) -> str | None:
     """What replaces an entity's text: nothing for our own mention, None to leave it as it is."""
     match entity.type:
         case MessageEntity.MENTION if text.lower() == f"@{me.username}".lower():
@@ -201,7 +201,7 @@ def _attachments(message: Message) -> tuple[Attachment, ...]:
 
 
 def _describe(message: Message) -> str:
-    """Words for what an agent cannot be handed."""
+    """A short description of content that an agent cannot be given, such as a sticker."""
     if sticker := message.sticker:
         return f"[Sticker {sticker.emoji}]" if sticker.emoji else "[Sticker]"
     if venue := message.venue:

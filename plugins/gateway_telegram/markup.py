@@ -70,6 +70,8 @@ def styled(markdown: str) -> tuple[str, list[Span]]:
 
 
 class _Writer:
+    """Collects the text and the spans of a stream of Markdown tokens."""
+
     def __init__(self) -> None:
         self.pieces: list[str] = []
         self.spans: list[Span] = []
@@ -121,8 +123,8 @@ class _Writer:
         previous = ""
         for index, token in enumerate(tokens):
             if token.nesting > 0:
-                depth, glued = len(self._active), previous.isascii() and previous.isalnum()
-                closers.append((depth, self._open(token, tokens[index + 1], glued)))
+                depth, after_word = len(self._active), previous.isascii() and previous.isalnum()
+                closers.append((depth, self._open(token, tokens[index + 1], after_word)))
             elif token.nesting < 0:
                 depth, text = closers.pop()
                 del self._active[depth:]
@@ -135,10 +137,10 @@ class _Writer:
                 self._write(token.content)
             previous = token.content[-1:]
 
-    def _open(self, token: Token, inside: Token, glued: bool) -> str:
+    def _open(self, token: Token, inside: Token, after_word: bool) -> str:
         """Begin emphasis or a link, and return the text that ends it."""
         if token.type != "link_open":
-            if token.markup == "__" or (glued and token.markup != "~~"):
+            if token.markup == "__" or (after_word and token.markup != "~~"):
                 self._write(token.markup)
                 return token.markup
             self._active.append(Style(_EMPHASIS[token.tag]))
@@ -149,7 +151,7 @@ class _Writer:
         if labelled and _LINKABLE.fullmatch(target):
             self._active.append(Style("text_link", target))
             return title
-        if glued or not target:
+        if after_word or not target:
             self._write("[")
             return f"]({target}{title})"
         return f" ({target}{title})"

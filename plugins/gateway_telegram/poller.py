@@ -3,26 +3,32 @@
 import asyncio
 import logging
 import re
-import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 from telegram import CallbackQuery, Update, User
 
-from gateway.api import ChannelError, Incoming, Inlet, Refused, RetryLater, shorten
+from gateway.api import (
+    ChannelError,
+    Incoming,
+    Inlet,
+    Refused,
+    RetryLater,
+    reconnect_backoff,
+    shorten,
+)
 from gateway_telegram import inbound
-from gateway_telegram.chats import GENERAL, Place
-from gateway_telegram.client import Bot, Contested, WrongToken, translated
+from gateway_telegram.chats import GENERAL_TOPIC, TelegramChat
+from gateway_telegram.client import Bot, PollingConflict, RawUpdate, WrongToken, as_channel_errors
 
 log = logging.getLogger(__name__)
 
-WEBHOOK = "A webhook is set for this bot, so Telegram sends its messages elsewhere."
+WEBHOOK_SET = "A webhook is set for this bot, so Telegram sends its messages elsewhere."
 WEBHOOK_FIX = "Remove it by opening https://api.telegram.org/bot<token>/deleteWebhook."
-_RIVAL = "Another program is polling with this bot token. Stop it, or give each its own bot."
+_OTHER_POLLER = "Another program is polling with this bot token. Stop it, or give each its own bot."
 
-_POLL_SECONDS = 30
-_CONTESTED_PAUSE = 5.0
-_SIDE_CALL_SECONDS = 10
+_POLL_TIMEOUT = 30
+_CONFLICT_PAUSE = 5.0
+_CALL_TIMEOUT = 10
 
 
 class Poller:
@@ -43,36 +49,37 @@ class Poller:
     async def _poll_forever(self) -> None:
         me: User | None = None
         offset: int | None = None
-        failing_since: float | None = None
+        pauses: Iterator[float] | None = None  # Set for as long as an outage lasts.
         while True:
             try:
-                with translated():
+                with as_channel_errors():
                     if me is None:
-                        me = await self._bot.get_me(read_timeout=_SIDE_CALL_SECONDS)
+                        me = await self._bot.get_me(read_timeout=_CALL_TIMEOUT)
                         self._inlet.heard()
-                    if failing_since is None:
+                    if pauses is None:
                         self._refresh_menu()
                     # After an outage a poll that returns at once shows that we are back.
-                    updates = await self._bot.poll(offset, 0 if failing_since else _POLL_SECONDS)
+                    updates = await self._bot.poll(offset, 0 if pauses else _POLL_TIMEOUT)
             except WrongToken as error:
                 self._inlet.trouble(str(error))
                 raise
-            except Contested as error:
-                hooked = "webhook" in str(error).lower()
-                self._inlet.trouble(f"{WEBHOOK} {WEBHOOK_FIX}" if hooked else _RIVAL)
-                await asyncio.sleep(_CONTESTED_PAUSE)
+            except PollingConflict as error:
+                by_webhook = "webhook" in str(error).lower()
+                self._inlet.trouble(f"{WEBHOOK_SET} {WEBHOOK_FIX}" if by_webhook else _OTHER_POLLER)
+                await asyncio.sleep(_CONFLICT_PAUSE)
             except ChannelError as error:
                 self._inlet.trouble(str(error))
-                failing_since = failing_since or time.monotonic()
-                await asyncio.sleep(_pause(error, time.monotonic() - failing_since))
+                pauses = pauses or reconnect_backoff()
+                pause = error.seconds if isinstance(error, RetryLater) else next(pauses)
+                await asyncio.sleep(pause)
             else:
-                failing_since = None
+                pauses = None
                 self._inlet.heard()
                 await self._store(updates, me)
                 # An old offset is not kept: after a quiet week Telegram numbers updates afresh.
                 offset = updates[-1]["update_id"] + 1 if updates else None
 
-    async def _store(self, updates: list[dict[str, Any]], me: User) -> None:
+    async def _store(self, updates: list[RawUpdate], me: User) -> None:
         """Hand over a batch in order, with each run of messages as one write."""
         messages: list[Incoming] = []
         presses: list[asyncio.Task[None]] = []
@@ -90,7 +97,7 @@ class Poller:
                 log.exception("Skipped update %s, which cannot be read", raw["update_id"])
                 continue
             if message:
-                await self._adopt_into_general(message.chat)
+                await self._move_into_general_topic(message.chat)
                 messages.append(message)
             elif update.message and (move := inbound.migration(update.message)):
                 await flush()
@@ -98,15 +105,15 @@ class Poller:
             elif update.callback_query:
                 await flush()
                 presses.append(self._tasks.create_task(self._press(update.callback_query)))
-                await asyncio.sleep(0)  # Lets it reach the gateway ahead of what follows it.
+                await asyncio.sleep(0)  # The press reaches the gateway ahead of later updates.
         await flush()
         await asyncio.gather(*presses)
 
-    async def _adopt_into_general(self, chat: str) -> None:
+    async def _move_into_general_topic(self, chat: str) -> None:
         """When a group becomes a forum, its conversation carries on in the General topic."""
-        place = Place.parse(chat)
-        if place.topic == GENERAL and chat not in self._forums:
-            await self._inlet.moved(str(place.chat_id), chat)
+        group, topic = TelegramChat.parse(chat)
+        if topic == GENERAL_TOPIC and chat not in self._forums:
+            await self._inlet.moved(str(group), chat)
             self._forums.add(chat)
 
     def _incoming(self, update: Update, me: User) -> Incoming | None:
@@ -120,9 +127,9 @@ class Poller:
 
     async def _answer(self, query_id: str, toast: str) -> None:
         try:
-            with translated():
+            with as_channel_errors():
                 await self._bot.answer_callback_query(
-                    query_id, shorten(toast, 200) or None, read_timeout=_SIDE_CALL_SECONDS
+                    query_id, shorten(toast, 200) or None, read_timeout=_CALL_TIMEOUT
                 )
         except ChannelError as error:
             log.info("A button press went unanswered: %s", error)
@@ -139,14 +146,9 @@ class Poller:
             if re.fullmatch(r"[a-z0-9_]{1,32}", name)
         ]
         try:
-            with translated():
-                await self._bot.set_my_commands(menu[:100], read_timeout=_SIDE_CALL_SECONDS)
+            with as_channel_errors():
+                await self._bot.set_my_commands(menu[:100], read_timeout=_CALL_TIMEOUT)
         except ChannelError as error:
             log.warning("The command menu was not updated: %s", error)
             if not isinstance(error, Refused):
                 self._menu = None  # Try again with the next poll.
-
-
-def _pause(error: ChannelError, failing_for: float) -> float:
-    """A tenth of the outage so far, so that a short one is over as soon as it ends."""
-    return error.seconds if isinstance(error, RetryLater) else min(0.25 + failing_for / 10, 15)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import accumulate, takewhile
 from typing import Any
 
-from gateway.api import Part
+from gateway.api import Part, split_point, utf16_length
 from gateway_telegram.markup import Span, styled
 
 REPEAT_MARK = "(possibly a repeat)"
@@ -17,7 +17,6 @@ _MAX_UNITS = 4096 - len(f"\n\n{REPEAT_MARK}")
 _MAX_ENTITIES = 90
 #: Link targets count towards the 32 KiB that a message may take up.
 _MAX_LINK_BYTES = 8000
-_BOUNDARIES = ("\n\n", "\n", ". ", " ")
 _VISIBLE = re.compile(r"[^\s\u200b-\u200f\u2800\ufeff]")
 
 
@@ -25,7 +24,7 @@ def render(markdown: str) -> list[Part]:
     text, spans = styled(re.sub("[\0\ud800-\udfff]", "\ufffd", markdown))
     ahead, parts, start = deque(spans), [], 0
     while start < len(text):
-        end = _cut(text, start, _furthest(text, start, ahead))
+        end = split_point(text, _MAX_UNITS, start=start, stop=_first_excess_span(start, ahead))
         begun = []
         while ahead and ahead[0].start < end:
             begun.append(ahead.popleft())
@@ -36,29 +35,14 @@ def render(markdown: str) -> list[Part]:
     return parts
 
 
-def _units(text: str) -> int:
-    return len(text.encode("utf-16-le")) // 2
-
-
-def _furthest(text: str, start: int, ahead: Iterable[Span]) -> int:
-    """Where the part that begins at `start` must end at the latest."""
-    window = text[start : start + _MAX_UNITS].encode("utf-16-le")[: 2 * _MAX_UNITS]
-    end = start + len(window.decode("utf-16-le", "ignore"))
+def _first_excess_span(start: int, ahead: Iterable[Span]) -> int | None:
+    """Where the first span begins that would give the part at `start` too much formatting."""
     link_bytes = 0
-    for count, span in enumerate(takewhile(lambda span: span.start < end, ahead), 1):
+    for count, span in enumerate(takewhile(lambda s: s.start < start + _MAX_UNITS, ahead), 1):
         link_bytes += len(span.style.detail.encode())
         if span.start > start and (count > _MAX_ENTITIES or link_bytes > _MAX_LINK_BYTES):
             return span.start
-    return end
-
-
-def _cut(text: str, start: int, furthest: int) -> int:
-    """The best boundary in the second half of what fits."""
-    if furthest < len(text):
-        for boundary in _BOUNDARIES:
-            if (at := text.rfind(boundary, (start + furthest) // 2, furthest)) >= 0:
-                return at + len(boundary)
-    return furthest
+    return None
 
 
 def _part(text: str, start: int, end: int, spans: list[Span]) -> Part:
@@ -83,6 +67,6 @@ def plain(part: Part) -> Part:
     """The part with no formatting, and as many of its link targets as there is room for."""
     text = part.text
     for entity in part.markup:
-        if "url" in entity and _units(longer := f"{text}\n{entity['url']}") <= _MAX_UNITS:
+        if "url" in entity and utf16_length(longer := f"{text}\n{entity['url']}") <= _MAX_UNITS:
             text = longer
     return Part(text)
