@@ -17,16 +17,17 @@ from gateway.api import (
     Rate,
     Refused,
     Unreachable,
+    read_upload,
 )
 from gateway_discord import checks, outbound
 from gateway_discord.receiver import receive
 from gateway_discord.render import render
-from gateway_discord.rest import Json, Rejected, Rest
+from gateway_discord.rest import ApiRefusal, Json, RestClient
 from gateway_discord.settings import DiscordSettings
 
 _CHANNEL = "/channels/{channel_id}"
 _MESSAGE = _CHANNEL + "/messages/{message_id}"
-_UNKNOWN_MESSAGE, _ARCHIVED = 10008, 50083
+_UNKNOWN_MESSAGE, _THREAD_ARCHIVED = 10008, 50083
 
 
 class DiscordChannel(Channel):
@@ -34,7 +35,7 @@ class DiscordChannel(Channel):
 
     def __init__(self, settings: DiscordSettings) -> None:
         self._settings = settings
-        self._rest = Rest(settings)
+        self._rest = RestClient(settings)
 
     async def run(self, inlet: Inlet) -> None:
         await receive(self._rest, inlet, self._settings)
@@ -48,7 +49,7 @@ class DiscordChannel(Channel):
 
     async def send(self, chat: str, message: Outgoing) -> str:
         body = outbound.new_message(chat, message)
-        file = await _read(message.file) if message.file else None
+        file = await read_upload(message.file) if message.file else None
         post = partial(self._rest.call, "POST", _CHANNEL + "/messages", file=file, channel_id=chat)
         try:
             sent = await post(json=body)
@@ -60,12 +61,14 @@ class DiscordChannel(Channel):
         return str(sent["id"])
 
     async def edit(self, chat: str, message_id: str, part: Part, buttons: Buttons) -> None:
-        await self._change("PATCH", _MESSAGE, chat, message_id, outbound.content(part, buttons))
+        await self._act_on_message(
+            "PATCH", _MESSAGE, chat, message_id, outbound.content(part, buttons)
+        )
 
     async def delete(self, chat: str, message_id: str) -> None:
         try:
-            await self._change("DELETE", _MESSAGE, chat, message_id)
-        except Rejected as error:
+            await self._act_on_message("DELETE", _MESSAGE, chat, message_id)
+        except ApiRefusal as error:
             if error.code != _UNKNOWN_MESSAGE:
                 raise
 
@@ -74,9 +77,9 @@ class DiscordChannel(Channel):
 
     async def react(self, chat: str, message_id: str, emoji: str) -> None:
         path = _MESSAGE + "/reactions/{emoji}/@me"
-        await self._change("PUT", path, chat, message_id, emoji=emoji)
+        await self._act_on_message("PUT", path, chat, message_id, emoji=emoji)
 
-    async def _change(
+    async def _act_on_message(
         self,
         method: str,
         path: str,
@@ -85,15 +88,15 @@ class DiscordChannel(Channel):
         body: Json | None = None,
         **fields: str,
     ) -> None:
-        """Act on a message. Only sending reopens an archived thread by itself."""
+        """An archived thread is reopened first, which Discord does by itself only for a send."""
         if not message_id.isdecimal():
             raise Refused(f"{message_id!r} is not the id of a Discord message")
         fields |= {"channel_id": chat, "message_id": message_id}
         call = partial(self._rest.call, method, path, json=body, query=None, file=None, **fields)
         try:
             await call()
-        except Rejected as error:
-            if error.code != _ARCHIVED:
+        except ApiRefusal as error:
+            if error.code != _THREAD_ARCHIVED:
                 raise
             await self._rest.call("PATCH", _CHANNEL, json={"archived": False}, channel_id=chat)
             await call()
@@ -114,11 +117,3 @@ class DiscordChannel(Channel):
 
     async def close(self) -> None:
         await self._rest.close()
-
-
-async def _read(path: Path) -> tuple[str, bytes]:
-    name = "".join(char if char.isprintable() else "_" for char in path.name)
-    try:
-        return name, await asyncio.to_thread(path.read_bytes)
-    except OSError as error:
-        raise Refused(f"cannot read {name}: {error.strerror}") from None

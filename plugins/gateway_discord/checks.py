@@ -4,10 +4,10 @@ import discord
 
 from gateway.api import ChannelError, Finding
 from gateway_discord.connection import NO_INTENT, NO_INTENT_FIX
-from gateway_discord.rest import Json, Rest
+from gateway_discord.rest import Json, RestClient
 
 _CONTENT_INTENT = 1 << 18 | 1 << 19  # For verified bots, and for the rest.
-_NEEDED = {
+_NEEDED_PERMISSIONS = {
     "View Channels": discord.Permissions(view_channel=True),
     "Send Messages": discord.Permissions(send_messages=True),
     "Send Messages in Threads": discord.Permissions(send_messages_in_threads=True),
@@ -18,12 +18,12 @@ _NEEDED = {
 }
 
 
-async def check(rest: Rest) -> list[Finding]:
+async def check(rest: RestClient) -> list[Finding]:
     try:
         application = await rest.call("GET", "/applications/@me")
     except ChannelError as error:
         return [Finding("error", str(error))]
-    permissions = discord.Permissions(sum(needed.value for needed in _NEEDED.values()))
+    permissions = discord.Permissions(sum(needed.value for needed in _NEEDED_PERMISSIONS.values()))
     invite = discord.utils.oauth_url(application["id"], permissions=permissions)
     findings = [Finding("ok", f"The token belongs to {application['name']}. Invite it: {invite}")]
     if not application.get("flags", 0) & _CONTENT_INTENT:
@@ -52,4 +52,8 @@ async def check(rest: Rest) -> list[Finding]:
 
 def _missing(guild: Json) -> list[str]:
     held = discord.Permissions(int(guild["permissions"]))
-    return [name for name, needed in _NEEDED.items() if not (held.administrator or needed <= held)]
+    return [
+        name
+        for name, needed in _NEEDED_PERMISSIONS.items()
+        if not (held.administrator or needed <= held)
+    ]

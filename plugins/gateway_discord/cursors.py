@@ -1,34 +1,38 @@
-"""How far each chat has been read. Discord takes no acknowledgement, so we keep count ourselves."""
+"""How far each chat has been read. Discord takes no acknowledgement, so we keep count ourselves.
+
+The keys "floor", "dms", "threads" and "cursor:<chat>" are stored, and must keep their spelling.
+"""
 
 from typing import Self
 
 from gateway.api import Inlet, Sender
 
 _EPOCH = 1_420_070_400
-_KEPT_STRANGERS = 200
-_KEPT_THREADS = 100
+_MAX_STRANGER_DMS = 200
+_MAX_THREADS = 100
 
 
-def snowflake(moment: float) -> int:
+def snowflake(at: float) -> int:
     """The greatest id that Discord could have made by this time."""
-    return (int((moment - _EPOCH) * 1000) + 1 << 22) - 1
+    return (int((at - _EPOCH) * 1000) + 1 << 22) - 1
 
 
-def moment(snowflake: str) -> float:
+def created_at(snowflake: str) -> float:
+    """The time at which Discord made this id."""
     return (int(snowflake) >> 22) / 1000 + _EPOCH
 
 
 class Cursors:
-    """Also lists the chats that Discord does not name when we connect: DMs and archived threads."""
+    """The cursors, and the chats that Discord does not name on connecting: DMs and old threads."""
 
     def __init__(
         self, inlet: Inlet, floor: int, dms: dict[str, str], threads: dict[str, str]
     ) -> None:
         self._inlet = inlet
-        self._floor = floor  #: No chat has anything unread from before this.
+        self._floor = floor  #: The least cursor of any chat: nothing older is unread.
         self._positions: dict[str, int] = {}
-        self.dms = dms  #: The person in each.
-        self.threads = threads  #: The server of each.
+        self.dms = dms  #: The user's id, by the DM's id.
+        self.threads = threads  #: The server's id, by the thread's id.
 
     @classmethod
     async def load(cls, inlet: Inlet, now: float) -> Self:
@@ -47,23 +51,23 @@ class Cursors:
             await self._inlet.remember(f"cursor:{chat}", message_id)
             self._positions[chat] = int(message_id)
 
-    async def raise_floor(self, floor: int) -> None:
+    async def advance_all(self, floor: int) -> None:
         if floor > self._floor:
             await self._inlet.remember("floor", str(floor))
             self._floor = floor
 
-    async def note_dm(self, chat: str, user: str) -> None:
-        """Strangers' are kept too, as they may be paired before they write again."""
+    async def add_dm(self, chat: str, user: str) -> None:
+        """Strangers' DMs are kept too, as they may be paired before they write again."""
         if chat not in self.dms:
             self.dms[chat] = user
             strangers = [c for c, u in self.dms.items() if not self._inlet.allows(Sender(u, ""))]
-            for stale in strangers[:-_KEPT_STRANGERS]:
+            for stale in strangers[:-_MAX_STRANGER_DMS]:
                 del self.dms[stale]
             await self._inlet.remember("dms", list(self.dms.items()))
 
-    async def note_thread(self, chat: str, guild: str) -> None:
+    async def add_thread(self, chat: str, guild: str) -> None:
         if chat not in self.threads:
             self.threads[chat] = guild
-            for stale in list(self.threads)[:-_KEPT_THREADS]:
+            for stale in list(self.threads)[:-_MAX_THREADS]:
                 del self.threads[stale]
             await self._inlet.remember("threads", list(self.threads.items()))

@@ -7,12 +7,12 @@ from datetime import datetime
 from typing import Self
 
 from gateway.api import Attachment, Incoming, Press, Quote, Sender
-from gateway_discord.cursors import moment
+from gateway_discord.cursors import created_at
 from gateway_discord.rest import Json
 
-_TEXT_CHANNELS = (0, 5)
-_THREADS = (10, 11, 12)
-_WRITTEN = (0, 19)  # Plain messages and replies. The other types are Discord's announcements.
+_TEXT_CHANNEL_TYPES = (0, 5)
+_THREAD_TYPES = (10, 11, 12)
+_WRITTEN_TYPES = (0, 19)  # Plain messages and replies. The other types are Discord's announcements.
 _FORWARD = 1
 _IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _MENTION = re.compile(r"<@[!&]?(\d+)>( ?)")
@@ -20,7 +20,7 @@ _COMMAND = re.compile(r"/([\w-]+)(?=\s|$)")
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class Chat:
     """A channel, a thread or a DM."""
 
     id: str
@@ -33,23 +33,23 @@ class Place:
     def of(cls, channel: Json, guild: str | None) -> Self:
         kind, known = channel["type"], "last_message_id" in channel
         newest = int(channel["last_message_id"] or 0) if known else None
-        return cls(channel["id"], guild, kind in _THREADS, kind in _TEXT_CHANNELS, newest)
+        return cls(channel["id"], guild, kind in _THREAD_TYPES, kind in _TEXT_CHANNEL_TYPES, newest)
 
 
 @dataclass(frozen=True)
-class Identity:
+class BotIdentity:
     user: str
     #: The roles that Discord makes for the bot. They bear its name, so people mention them too.
     roles: set[str] = field(default_factory=set)
 
 
-def by_a_person(message: Json) -> bool:
+def is_from_person(message: Json) -> bool:
     author = message.get("author")
-    robot = not author or author.get("bot") or author.get("system") or message.get("webhook_id")
-    return not robot and message.get("type") in _WRITTEN
+    automated = not author or author.get("bot") or author.get("system") or message.get("webhook_id")
+    return not automated and message.get("type") in _WRITTEN_TYPES
 
 
-def mentions(message: Json, me: Identity) -> bool:
+def mentions(message: Json, me: BotIdentity) -> bool:
     found = _MENTION.findall(message.get("content") or "")
     return any(target == me.user or target in me.roles for target, _ in found)
 
@@ -60,7 +60,7 @@ def edited_at(message: Json) -> float | None:
 
 
 def incoming(
-    message: Json, place: Place, me: Identity, commands: Container[str], edited: bool = False
+    message: Json, chat: Chat, me: BotIdentity, commands: Container[str], edited: bool = False
 ) -> Incoming | None:
     """None if it holds nothing to pass on."""
     forward = (message.get("message_reference") or {}).get("type") == _FORWARD
@@ -78,13 +78,13 @@ def incoming(
         return None
     return Incoming(
         id=message["id"],
-        chat=place.id,
+        chat=chat.id,
         sender=_sender(message["author"], message.get("member")),
         text=text,
-        sent_at=(edited_at(message) if edited else None) or moment(message["id"]),
-        private=place.guild is None,
+        sent_at=(edited_at(message) if edited else None) or created_at(message["id"]),
+        private=chat.guild is None,
         addressed=addressed,
-        threaded=place.threaded,
+        threaded=chat.threaded,
         attachments=attachments,
         quote=_quote(replied, me) if replied else None,
         forwarded_from="someone" if forward else None,  # Discord does not say who.
@@ -100,10 +100,10 @@ def command(interaction: Json) -> Incoming:
         chat=interaction["channel"]["id"],
         sender=_actor(interaction),
         text=" ".join([f"/{data['name']}", *words]),
-        sent_at=moment(interaction["id"]),
+        sent_at=created_at(interaction["id"]),
         private="guild_id" not in interaction,
         addressed=True,
-        threaded=interaction["channel"]["type"] in _THREADS,
+        threaded=interaction["channel"]["type"] in _THREAD_TYPES,
         quotable=False,
     )
 
@@ -132,17 +132,17 @@ def _name(user: Json) -> str:
     return str(user.get("global_name") or user["username"])
 
 
-def _text(message: Json, me: Identity) -> str:
+def _text(message: Json, me: BotIdentity) -> str:
     """The text less mentions of us, with other people named, and words for stickers and polls."""
     names = {user["id"]: _name(user) for user in message.get("mentions") or ()}
 
-    def spell(mention: re.Match[str]) -> str:
+    def replace_mention(mention: re.Match[str]) -> str:
         target, space = mention.groups()
         if target == me.user or target in me.roles:
             return ""
         return f"@{names[target]}{space}" if target in names else mention[0]
 
-    lines = [_MENTION.sub(spell, message.get("content") or "")]
+    lines = [_MENTION.sub(replace_mention, message.get("content") or "")]
     lines += (f"[Sticker: {sticker['name']}]" for sticker in message.get("sticker_items") or ())
     if poll := message.get("poll"):
         answers = " / ".join(answer["poll_media"].get("text", "") for answer in poll["answers"])
@@ -150,7 +150,7 @@ def _text(message: Json, me: Identity) -> str:
     return "\n".join(lines).strip()
 
 
-def _quote(message: Json, me: Identity) -> Quote | None:
+def _quote(message: Json, me: BotIdentity) -> Quote | None:
     files = " ".join(f"[{file['filename']}]" for file in message.get("attachments") or ())
     embeds = message.get("embeds") or ()
     cards = "\n".join(e[key] for e in embeds for key in ("title", "description") if e.get(key))

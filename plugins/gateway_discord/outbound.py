@@ -14,7 +14,7 @@ _NO_PREVIEWS = 1 << 2
 _SILENT = 1 << 12
 _ROW, _BUTTON, _GREY = 1, 2, 2
 #: Discord remembers a nonce for "a few minutes".
-_NONCE_SECONDS = 120
+_NONCE_LIFETIME = 120
 
 
 def content(part: Part, buttons: Buttons) -> Json:
@@ -27,7 +27,7 @@ def new_message(chat: str, message: Outgoing) -> Json:
         "nonce": hashlib.blake2s(f"{chat} {message.key}".encode(), digest_size=12).hexdigest(),
         "enforce_nonce": True,
     }
-    if message.unsure_since is not None and time.time() - message.unsure_since > _NONCE_SECONDS:
+    if message.unsure_since is not None and time.time() - message.unsure_since > _NONCE_LIFETIME:
         body["content"] = f"{message.part.text}\n{REPEAT_MARK}".lstrip("\n")
     if message.reply_to and message.reply_to.isdecimal():
         body["message_reference"] = {"message_id": message.reply_to, "fail_if_not_exists": False}

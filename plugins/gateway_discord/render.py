@@ -10,12 +10,11 @@ from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
-from gateway.api import Part, reflow_tables
+from gateway.api import Part, reflow_tables, split_point, utf16_length
 
 REPEAT_MARK = "-# (possibly a repeat)"
 
 _MAX_UNITS = 2000 - len(f"\n{REPEAT_MARK}")
-_BOUNDARIES = ("\n\n", "\n", ". ", " ")
 _LANGUAGE = re.compile(r"[\w+#.-]{0,32}", re.ASCII)
 _PROSE = re.compile(
     r"""
@@ -33,6 +32,8 @@ _PARSER.parse("x")  # Rules are compiled on first use, which two threads must no
 
 
 class _Block(NamedTuple):
+    """Prose, or code with the fences that each of its pieces is put between."""
+
     text: str
     opening: str = ""
     closing: str = ""
@@ -85,14 +86,15 @@ def _pack(blocks: Iterator[_Block]) -> list[str]:
     for text, opening, closing in blocks:
         frame, start = len(opening) + len(closing), 0
         while start < len(text):
-            room = _MAX_UNITS - frame - (_units(current) + 1 if current else 0)
-            end = _fit(text, start, max(room, 0))
-            fits_alone = _fit(text, start, _MAX_UNITS - frame) == len(text)
+            room = _MAX_UNITS - frame - (utf16_length(current) + 1 if current else 0)
+            end = split_point(text, max(room, 0), start=start)
+            fits_alone = split_point(text, _MAX_UNITS - frame, start=start) == len(text)
             if end < len(text) and current and (fits_alone or room < _MAX_UNITS // 4):
                 messages.append(current)
                 current = ""
                 continue
-            end = _cut(text, start, end, prose=not opening)
+            if end < len(text) and not opening:
+                end = _outside_markup(text, start, end)
             if piece := text[start:end].strip("\n").rstrip():
                 current += ("\n" if current else "") + opening + piece + closing
             if end < len(text) and current:
@@ -102,26 +104,9 @@ def _pack(blocks: Iterator[_Block]) -> list[str]:
     return [*messages, current] if current else messages
 
 
-def _units(text: str) -> int:
-    return len(text.encode("utf-16-le")) // 2
-
-
-def _fit(text: str, start: int, units: int) -> int:
-    window = text[start : start + units].encode("utf-16-le")[: 2 * units]
-    return start + len(window.decode("utf-16-le", "ignore"))
-
-
-def _cut(text: str, start: int, furthest: int, *, prose: bool) -> int:
-    """The best boundary in the second half of what fits: never inside an escape or a code span."""
-    if furthest == len(text):
-        return furthest
-    middle, end = (start + furthest) // 2, furthest
-    for boundary in _BOUNDARIES:
-        if (at := text.rfind(boundary, middle, furthest)) >= 0:
-            end = at + len(boundary)
-            break
-    if prose:
-        for match in _PROSE.finditer(text, start, end + _MAX_UNITS):
-            if start < match.start() < end < match.end():
-                return match.start()
+def _outside_markup(prose: str, start: int, end: int) -> int:
+    """`end`, moved back if it lies inside an escape, a code span or an address."""
+    for match in _PROSE.finditer(prose, start, end + _MAX_UNITS):
+        if start < match.start() < end < match.end():
+            return match.start()
     return end

@@ -6,26 +6,35 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
+from itertools import islice
 from json import dumps
 from typing import Any, TypeVar
 
 import aiohttp
 import discord
-from discord.http import HTTPClient, Route
 
-from gateway.api import ChannelError, OutcomeUnknown, Refused, RetryLater, Unreachable
+from gateway.api import (
+    ChannelError,
+    OutcomeUnknown,
+    Refused,
+    RetryLater,
+    Unreachable,
+    backoff,
+    http_failure,
+)
+from gateway_discord.internals import Http
 from gateway_discord.settings import DiscordSettings
 
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-Json = dict[str, Any]
+Json = dict[str, Any]  #: An object of Discord's API, as it is on the wire.
 
 WRONG_TOKEN = "Discord rejected the bot token. Use Reset Token on the application's Bot page."
 
-_ATTEMPT_SECONDS = 30
-_RETRY_PAUSES = (0.25, 1, 2, 4, 8)
-_CLOSED = {
+_CALL_TIMEOUT = 30
+_RETRIES = 6
+_UNREACHABLE_REASONS = {
     10003: "the channel does not exist",
     50001: "the bot cannot see this channel; give it View Channel there",
     50007: "this person has blocked the bot, or shares no server with it",
@@ -42,7 +51,7 @@ class WrongToken(ChannelError):
         super().__init__(WRONG_TOKEN)
 
 
-class Rejected(Refused):
+class ApiRefusal(Refused):
     """A refusal, with Discord's own error code."""
 
     def __init__(self, text: str, code: int) -> None:
@@ -51,32 +60,33 @@ class Rejected(Refused):
 
 
 @contextmanager
-def translated() -> Iterator[None]:
+def as_channel_errors() -> Iterator[None]:
     """Raise the library's errors as `ChannelError`s."""
     try:
         yield
     except discord.HTTPException as error:
         if error.status == HTTPStatus.UNAUTHORIZED and not error.code:
             raise WrongToken from None
-        if error.code in _CLOSED or error.status == HTTPStatus.FORBIDDEN:
-            raise Unreachable(f"Discord: {_CLOSED.get(error.code, error.text[:200])}") from None
-        raise Rejected(error.text[:300], error.code) from None
+        if error.code in _UNREACHABLE_REASONS or error.status == HTTPStatus.FORBIDDEN:
+            raise Unreachable(
+                f"Discord: {_UNREACHABLE_REASONS.get(error.code, error.text[:200])}"
+            ) from None
+        raise ApiRefusal(error.text[:300], error.code) from None
     except discord.LoginFailure:
         raise WrongToken from None
     except (aiohttp.ClientError, OSError) as error:
-        unsent = aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError
-        kind = ChannelError if isinstance(error, unsent) else OutcomeUnknown
         # The text of a response error holds its URL, and so perhaps an interaction's token.
         cause = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
-        raise kind(f"no answer from Discord: {cause or type(error).__name__}") from None
+        message = f"no answer from Discord: {cause or type(error).__name__}"
+        raise http_failure(message, error) from None
 
 
-async def patiently(call: Callable[[], Awaitable[T]]) -> T:
-    """Retry, for a while, a call that the gateway does not know of and that is safe to repeat."""
-    pauses = iter(_RETRY_PAUSES)
+async def with_retries(call: Callable[[], Awaitable[T]]) -> T:
+    """Retry a call of the channel's own, which the gateway will not. It must be safe to repeat."""
+    pauses = islice(backoff(0.25, 8), _RETRIES)
     while True:
         try:
-            async with asyncio.timeout(_ATTEMPT_SECONDS):
+            async with asyncio.timeout(_CALL_TIMEOUT):
                 return await call()
         except (Refused, Unreachable, WrongToken):
             raise
@@ -90,7 +100,7 @@ async def patiently(call: Callable[[], Awaitable[T]]) -> T:
 async def _raise_instead_of_waiting(
     session: aiohttp.ClientSession, context: object, end: aiohttp.TraceRequestEndParams
 ) -> None:
-    """discord.py would sleep and try these again, unseen by the gateway's pacing and deadlines."""
+    """discord.py would retry a 429 or a 5xx, unseen by the gateway's rate limits and timeouts."""
     response = end.response
     if response.status == HTTPStatus.TOO_MANY_REQUESTS:
         try:
@@ -101,46 +111,34 @@ async def _raise_instead_of_waiting(
         raise RetryLater(seconds)
     if response.status >= HTTPStatus.INTERNAL_SERVER_ERROR:
         response.close()
-        unsent = response.status == HTTPStatus.SERVICE_UNAVAILABLE
-        kind = ChannelError if unsent else OutcomeUnknown
-        raise kind(f"Discord answered with status {response.status}")
+        raise http_failure(f"Discord answered with status {response.status}", response.status)
 
 
-class _Http(HTTPClient):
-    """Has its own base URL, where the library has one for the whole process."""
+class RestClient:
+    """One bot's calls of the REST API. They fail only as `ChannelError`s."""
 
-    def __init__(self, base: str) -> None:
-        trace = aiohttp.TraceConfig()
-        trace.on_request_end.append(_raise_instead_of_waiting)
-        super().__init__(asyncio.get_running_loop(), http_trace=trace)
-        self._base = base.rstrip("/")
-
-    async def request(self, route: Route, **options: Any) -> Any:
-        route.url = self._base + route.url.removeprefix(Route.BASE)
-        return await super().request(route, **options)
-
-
-class Rest:
     def __init__(self, settings: DiscordSettings) -> None:
         self._settings = settings
-        self._http: _Http | None = None
-        self._logging_in = asyncio.Lock()
+        self._http: Http | None = None
+        self._login_lock = asyncio.Lock()
 
-    async def http(self) -> HTTPClient:
+    async def http(self) -> Http:
         """The library's client, logged in on first use."""
-        async with self._logging_in:
+        async with self._login_lock:
             self._http = self._http or await self._log_in()
             return self._http
 
-    async def _log_in(self) -> _Http:
-        http = _Http(self._settings.api_url)
+    async def _log_in(self) -> Http:
+        trace = aiohttp.TraceConfig()
+        trace.on_request_end.append(_raise_instead_of_waiting)
+        http = Http(self._settings.api_url, trace)
         try:
-            with translated():
-                async with asyncio.timeout(_ATTEMPT_SECONDS):
-                    await http.static_login(self._settings.token.get_secret_value())
+            with as_channel_errors():
+                async with asyncio.timeout(_CALL_TIMEOUT):
+                    await http.log_in(self._settings.token.get_secret_value())
         except BaseException as error:
             await http.close()
-            if isinstance(error, OutcomeUnknown):  # Whatever was to follow has not been tried.
+            if isinstance(error, OutcomeUnknown):  # The call that needed the login was never made.
                 raise ChannelError(str(error)) from None
             raise
         return http
@@ -165,13 +163,13 @@ class Rest:
         elif json is not None:
             options["json"] = json
         http = await self.http()
-        with translated():
-            return await http.request(Route(method, path, **fields), **options)
+        with as_channel_errors():
+            return await http.request(method, path, fields, **options)
 
     async def fetch(self, url: str) -> bytes:
         http = await self.http()
-        with translated():
-            return await http.get_from_cdn(url)
+        with as_channel_errors():
+            return await http.download(url)
 
     async def close(self) -> None:
         if self._http:
