@@ -1,97 +1,83 @@
-"""Which files of a folder have changed, without looking at each.
+"""Which files of a folder have changed, found by a `stat` of each.
 
-Linux queues an inotify event before the write that causes it returns, so reading the queue just
-before a search misses nothing. Watcher libraries deliver from a thread, a little later.
+A search must see the edit made just before it, and a file watcher reports a little later. Looking
+takes a few microseconds a file, and also works on a network file system.
 """
 
-import ctypes
-import errno
-import io
-import logging
 import os
-import struct
-import sys
-from collections.abc import Iterator
+import stat
+import time
+from collections.abc import Mapping
 from pathlib import Path
 
-log = logging.getLogger(__name__)
+from gateway_memory.notes import is_name
 
-_EVENT = struct.Struct("iIII")
-_OF_FILES = 0x2 | 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200  # Written, touched, moved, made, deleted.
-_OF_ITSELF = 0x400 | 0x800  # The watched directory was deleted, or moved.
-_LOST_TRACK = _OF_ITSELF | 0x2000 | 0x4000 | 0x8000  # Or unmounted, overflowed, no longer watched.
-_IS_DIRECTORY = 0x40000000
+#: What differs once a file has changed: its inode, size, and times of modification and change.
+Stamp = tuple[int, ...]
 
+#: For a file that could still change without its times showing it. It equals no real stamp.
+UNSURE: Stamp = ()
 
-class Changes:
-    """Call `restart`, `watch` each directory before listing it, and then `take` what happens."""
-
-    def __init__(self, root: Path) -> None:
-        self._root = root
-        self._identity: tuple[int, int] | None = None
-        self._queue: io.FileIO | None = None
-        self._prefixes: dict[int, str] = {}
-        self._warned = False
-
-    def restart(self) -> None:
-        self.close()
-        self._identity = _identity(self._root)
-        if sys.platform == "linux" and self._identity:
-            self._libc = ctypes.CDLL(None, use_errno=True)
-            descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-            if descriptor < 0:
-                self._give_up()
-            else:
-                self._queue = io.FileIO(descriptor)
-
-    def watch(self, directory: Path, prefix: str) -> None:
-        if not self._queue:
-            return
-        mask = _OF_FILES | _OF_ITSELF
-        watch = self._libc.inotify_add_watch(self._queue.fileno(), os.fsencode(directory), mask)
-        if watch >= 0:
-            self._prefixes[watch] = prefix
-        elif not prefix or ctypes.get_errno() not in (errno.ENOENT, errno.EACCES):
-            self._give_up()
-
-    def take(self) -> set[str] | None:
-        """The paths changed since the last call, or None if only a scan can tell."""
-        if not self._queue or _identity(self._root) != self._identity:
-            return None
-        paths = set()
-        for watch, mask, name in _events(self._queue):
-            if mask & (_LOST_TRACK | _IS_DIRECTORY):
-                return None
-            paths.add(self._prefixes[watch] + name)
-        return paths
-
-    def close(self) -> None:
-        if self._queue:
-            self._queue.close()
-        self._queue, self._prefixes = None, {}
-
-    def _give_up(self) -> None:
-        if not self._warned:
-            reason = os.strerror(ctypes.get_errno())
-            log.warning(
-                "cannot watch %s (inotify: %s), so each search scans it", self._root, reason
-            )
-        self._warned = True
-        self.close()
+_CLOCK_TICK_NS = 10**8
+_COARSE_CLOCK_TICK_NS = 2 * 10**9  # For a file system that keeps whole seconds only.
+_OPEN_SUBDIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
-def _events(queue: io.FileIO) -> Iterator[tuple[int, int, str]]:
-    while data := queue.read(2**16):
-        end = 0
-        while end < len(data):
-            watch, mask, _, length = _EVENT.unpack_from(data, end)
-            end += _EVENT.size + length
-            yield watch, mask, os.fsdecode(data[end - length : end].rstrip(b"\0"))
+class ChangeScanner:
+    """Compares a folder with its last scan, or at first with `known`. Paths are relative to it."""
+
+    def __init__(self, folder: Path, known: Mapping[str, Stamp]) -> None:
+        self._folder = folder
+        self._known = known
+
+    def scan(self) -> dict[str, Stamp]:
+        """The files that are new, changed or gone, each with the stamp to remember it by."""
+        now, known = time.time_ns(), self._known
+        found = _stamps(self._folder)
+        changed = {
+            path: UNSURE if _is_recent(stamp, now) else stamp
+            for path, stamp in found.items()
+            if known.get(path) != stamp
+        }
+        found |= changed
+        self._known = found
+        return changed | dict.fromkeys(known.keys() - found.keys(), UNSURE)
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
+def _is_recent(stamp: Stamp, now: int) -> bool:
+    changed_at = stamp[-1]
+    return abs(now - changed_at) <= (
+        _CLOCK_TICK_NS if changed_at % 10**9 else _COARSE_CLOCK_TICK_NS
+    )
+
+
+def _stamps(folder: Path) -> dict[str, Stamp]:
+    stamps: dict[str, Stamp] = {}
     try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino
+        directory = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    except FileNotFoundError:
+        return stamps
+    _walk(directory, "", stamps)
+    return stamps
+
+
+def _walk(directory: int, prefix: str, stamps: dict[str, Stamp]) -> None:
+    """Add the plain files below a directory, and close it. No link is followed.
+
+    Every search runs this loop for every note. Paths relative to the open directory make it
+    quicker than `os.scandir`.
+    """
+    try:
+        for name in os.listdir(directory):
+            try:
+                status = os.lstat(name, dir_fd=directory)
+                if stat.S_ISREG(status.st_mode):
+                    stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+                    stamps[prefix + name] = stamp
+                elif stat.S_ISDIR(status.st_mode) and is_name(prefix + name):
+                    inner = os.open(name, _OPEN_SUBDIRECTORY, dir_fd=directory)
+                    _walk(inner, f"{prefix}{name}/", stamps)
+            except OSError:  # The entry has just gone, or is closed to us; the others still count.
+                continue
+    finally:
+        os.close(directory)

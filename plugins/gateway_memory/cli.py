@@ -1,17 +1,18 @@
 """`gateway memory`."""
 
 import json
-import re
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
-from gateway.api import Operator
+from gateway.api import Operator, printable
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_INDEXING_PATIENCE = 600
+if TYPE_CHECKING:
+    from gateway_memory.operations import EntryJson
+
+_INDEXING_TIMEOUT = 600
 
 
 def _options(*corpora: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
@@ -42,9 +43,9 @@ def memory() -> None:
 @memory.command("list")
 @_limit
 @_reading
-def latest(operator: Operator, as_json: bool, **params: Any) -> None:
+def latest(operator: Operator, as_json: bool, **params: object) -> None:
     """List the notes that were changed last."""
-    entries = operator.call("memory.list", params, timeout=_INDEXING_PATIENCE)
+    entries = operator.call("memory.list", params, timeout=_INDEXING_TIMEOUT)
     _print(entries, as_json, _lines(entries) or "There are no notes.")
 
 
@@ -52,17 +53,17 @@ def latest(operator: Operator, as_json: bool, **params: Any) -> None:
 @click.argument("words", nargs=-1, required=True)
 @_limit
 @_reading
-def search(operator: Operator, as_json: bool, words: tuple[str, ...], **params: Any) -> None:
+def search(operator: Operator, as_json: bool, words: tuple[str, ...], **params: object) -> None:
     """Find notes by a question or a few words."""
     params["query"] = " ".join(words)
-    entries = operator.call("memory.search", params, timeout=_INDEXING_PATIENCE)
+    entries = operator.call("memory.search", params, timeout=_INDEXING_TIMEOUT)
     _print(entries, as_json, _lines(entries) or "No note matches.")
 
 
 @memory.command()
 @click.argument("name")
 @_reading
-def show(operator: Operator, as_json: bool, **params: Any) -> None:
+def show(operator: Operator, as_json: bool, **params: object) -> None:
     """Print a note."""
     note = operator.call("memory.get", params)
     _print(note, as_json, note["text"].replace("\r\n", "\n").removesuffix("\n"))
@@ -72,7 +73,7 @@ def show(operator: Operator, as_json: bool, **params: Any) -> None:
 @click.argument("name")
 @click.argument("text")
 @_writing
-def write(operator: Operator, as_json: bool, text: str, **params: Any) -> None:
+def write(operator: Operator, as_json: bool, text: str, **params: object) -> None:
     """Save a note, replacing any of that name. A TEXT of - is read from stdin."""
     params["text"] = sys.stdin.buffer.read(2**19).decode(errors="replace") if text == "-" else text
     note = operator.call("memory.write", params)
@@ -82,7 +83,7 @@ def write(operator: Operator, as_json: bool, text: str, **params: Any) -> None:
 @memory.command()
 @click.argument("name")
 @_writing
-def delete(operator: Operator, as_json: bool, **params: Any) -> None:
+def delete(operator: Operator, as_json: bool, **params: object) -> None:
     """Delete a note."""
     note = operator.call("memory.delete", params)
     _print(note, as_json, f"Deleted {note['name']} ({note['corpus']}).")
@@ -93,14 +94,14 @@ def delete(operator: Operator, as_json: bool, **params: Any) -> None:
 @click.pass_obj
 def reindex(operator: Operator, as_json: bool) -> None:
     """Rebuild the search index from the files. Fails if one of them cannot be read."""
-    result = operator.call("memory.reindex", {}, timeout=_INDEXING_PATIENCE)
+    result = operator.call("memory.reindex", {}, timeout=_INDEXING_TIMEOUT)
     failures = [f"Could not read {path}: {why}" for path, why in result["unreadable"].items()]
     _print(result, as_json, "\n".join([f"Notes indexed: {result['notes']}.", *failures]))
     if failures:
         sys.exit(1)
 
 
-def _lines(entries: list[dict[str, Any]]) -> str:
+def _lines(entries: "list[EntryJson]") -> str:
     return "\n".join(
         f"{e['name']} ({e['corpus']}{', stale' if e['stale'] else ''}): {e['excerpt']}"
         for e in entries
@@ -108,4 +109,4 @@ def _lines(entries: list[dict[str, Any]]) -> str:
 
 
 def _print(data: object, as_json: bool, text: str) -> None:
-    click.echo(json.dumps(data, indent=2) if as_json else _CONTROL.sub("\ufffd", text))
+    click.echo(json.dumps(data, indent=2) if as_json else printable(text))

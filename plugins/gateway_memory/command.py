@@ -2,11 +2,11 @@
 
 from gateway.api import CommandCall, Reply, UserError, code, code_block, escape, shorten
 from gateway_memory import notes
-from gateway_memory.notes import LONGEST_NOTE, Corpus, Entry
+from gateway_memory.notes import MAX_NOTE_LENGTH, Corpus, Entry
 from gateway_memory.store import Store
 
-_LISTED = 10
-_LONGEST_QUESTION = 1000
+_MAX_LISTED = 10
+_MAX_QUESTION_LENGTH = 1000
 _SHARED = "shared:"
 _USAGE = "`/memory search WORDS`, `/memory show NAME`, `/memory delete NAME`"
 
@@ -15,14 +15,14 @@ async def run(store: Store, call: CommandCall) -> Reply:
     agent = call.session.agent
     match call.text.split(maxsplit=1):
         case [] | ["list"]:
-            entries, total = await store.latest(agent, "all", _LISTED)
+            entries, total = await store.latest(agent, "all", _MAX_LISTED)
             if not entries:
                 return Reply("There are no notes yet. Ask the agent to remember something.")
             return Reply(f"**Notes: {total:,}**, newest first\n{_lines(entries)}\n\n{_USAGE}")
         case ["show", label]:
             corpus, name = _split(label)
             note, text = await store.read(agent, "all" if corpus == "personal" else corpus, name)
-            return Reply(f"{code(note.path)}\n{code_block(shorten(text, LONGEST_NOTE))}")
+            return Reply(f"{code(note.path)}\n{code_block(shorten(text, MAX_NOTE_LENGTH))}")
         case ["delete", label]:
             note = notes.named(agent, *_split(label))
             if note.is_guarded and not call.admin:
@@ -38,9 +38,11 @@ async def run(store: Store, call: CommandCall) -> Reply:
 
 
 async def _search(store: Store, agent: str, question: str) -> Reply:
-    if len(question) > _LONGEST_QUESTION:
-        raise UserError(f"A search takes at most {_LONGEST_QUESTION:,} characters.")
-    return Reply(_lines(await store.search(agent, "all", question, _LISTED)) or "No note matches.")
+    if len(question) > _MAX_QUESTION_LENGTH:
+        raise UserError(f"A search takes at most {_MAX_QUESTION_LENGTH:,} characters.")
+    return Reply(
+        _lines(await store.search(agent, "all", question, _MAX_LISTED)) or "No note matches."
+    )
 
 
 def _split(label: str) -> tuple[Corpus, str]:

@@ -10,11 +10,11 @@ from gateway_memory.operations import Operations
 from gateway_memory.store import Store
 from gateway_memory.tools import Tools
 
-_ADVICE = (
+_INSTRUCTIONS = (
     "You have a memory that outlasts this conversation: look in it with the memory_search tool "
     "when earlier work may matter, and save lasting facts with memory_write."
 )
-_CUT = "\n[The rest is over the budget. Read the note with memory_get, and shorten it.]"
+_OVER_BUDGET = "\n[The rest is over the budget. Read the note with memory_get, and shorten it.]"
 
 
 class Memory(Extension):
@@ -34,10 +34,10 @@ class Memory(Extension):
             self._store.close()
 
     async def instructions(self, agent: str) -> str:
-        sections, budget = [_ADVICE], self._store.core_budget
-        for tier in reversed(notes.tiers(agent, "all")):
-            if text := await self._store.core(tier):
-                whose = "The shared" if tier == SHARED else "Your personal"
-                rest = _CUT if len(text) > budget else ""
+        sections, budget = [_INSTRUCTIONS], self._store.core_budget
+        for owner in reversed(notes.owners(agent, "all")):
+            if text := await self._store.core(owner):
+                whose = "The shared" if owner == SHARED else "Your personal"
+                rest = _OVER_BUDGET if len(text) > budget else ""
                 sections.append(f"{whose} note named core:\n{text[:budget]}{rest}")
         return "\n\n".join(sections)

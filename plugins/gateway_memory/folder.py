@@ -1,16 +1,16 @@
-"""The files of one tier. No link inside its folder is followed, so no path leads out of it."""
+"""The files of one owner's notes. No link in the folder is followed, so no path leads out."""
 
 import contextlib
 import errno
 import os
 import stat
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from gateway_memory.notes import SUFFIX, is_name
 
-LARGEST_READ = 2**20
+_MAX_READ_BYTES = 2**20
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY
 
 
@@ -25,7 +25,7 @@ class Folder:
             descriptor = os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
         with os.fdopen(descriptor, "rb") as stream:
             status = os.fstat(descriptor)
-            data = stream.read(min(status.st_size, LARGEST_READ))
+            data = stream.read(min(status.st_size, _MAX_READ_BYTES))
         return data.decode("utf-8-sig", "replace").replace("\0", ""), status
 
     def write(self, name: str, text: str) -> None:
@@ -52,27 +52,6 @@ class Folder:
     def touch(self, name: str) -> None:
         with self._locate(name) as (parent, file):
             os.utime(file, dir_fd=parent, follow_symlinks=False)
-
-    def scan(
-        self, entering: Callable[[Path, str], None], prefix: str = ""
-    ) -> Iterator[tuple[str, os.stat_result]]:
-        """Every note. `entering` hears of each directory, and its prefix, before it is listed."""
-        entering(self.path / prefix, prefix)
-        try:
-            with os.scandir(self.path / prefix) as listing:
-                entries = list(listing)
-        except OSError:
-            if prefix or not self.path.exists():
-                return
-            raise
-        for entry in entries:
-            path = prefix + entry.name
-            if entry.is_dir(follow_symlinks=False):
-                if is_name(path):
-                    yield from self.scan(entering, f"{path}/")
-            elif entry.is_file(follow_symlinks=False) and (name := name_of(path)):
-                with contextlib.suppress(FileNotFoundError):
-                    yield name, entry.stat(follow_symlinks=False)
 
     @contextlib.contextmanager
     def _locate(self, name: str, *, create: bool = False) -> Iterator[tuple[int, str]]:

@@ -1,13 +1,15 @@
-"""The search index, in a file of its own. It holds nothing that the notes do not."""
+"""The search index, in a file of its own. It holds nothing that the notes do not.
+
+The column `tier` is a note's owner.
+"""
 
 import json
-import os
 import sqlite3
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gateway_memory import words
+from gateway_memory.changes import Stamp
 from gateway_memory.notes import Entry, Note
 
 _VERSION = 1  # An index of any other version is thrown away, so it needs no migrations.
@@ -28,13 +30,7 @@ PRAGMA user_version = {_VERSION};
 COMMIT;
 """
 _ENTRY = "id, tier, notes.name, modified, stale"
-_IN_TIERS = "tier IN (SELECT value FROM json_each(?))"
-_CLOCK_TICK = 0.1
-
-
-def stamp(status: os.stat_result) -> str:
-    """What differs once a file has changed."""
-    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+_OF_OWNERS = "tier IN (SELECT value FROM json_each(?))"
 
 
 def discard(path: Path) -> None:
@@ -61,16 +57,15 @@ class Index:
             db.close()
             raise
 
-    def stamps(self, tier: str) -> dict[str, str]:
-        return dict(self.db.execute("SELECT name, stamp FROM notes WHERE tier = ?", (tier,)))
+    def stamps(self, owner: str) -> dict[str, Stamp]:
+        """By name, the stamp that each note's file had when it was indexed."""
+        rows = self.db.execute("SELECT name, stamp FROM notes WHERE tier = ?", (owner,))
+        return {name: tuple(map(int, stamp.split())) for name, stamp in rows}
 
-    def put(self, note: Note, text: str, status: os.stat_result, *, stale: bool) -> None:
-        # A file this fresh could change again without its times showing it.
-        settled = abs(time.time() - status.st_ctime) > _CLOCK_TICK
-        known_by = stamp(status) if settled else ""
+    def put(self, note: Note, text: str, stamp: Stamp, modified_ns: int, *, stale: bool) -> None:
         row = self.db.execute(
             "INSERT OR REPLACE INTO notes VALUES (?, ?, ?, ?, ?, ?)",
-            (self._row(note), note.tier, note.name, known_by, status.st_mtime_ns, stale),
+            (self._row(note), note.owner, note.name, " ".join(map(str, stamp)), modified_ns, stale),
         ).lastrowid
         self.db.execute("INSERT OR REPLACE INTO texts VALUES (?, ?)", (row, text))
         self.db.execute(
@@ -83,44 +78,44 @@ class Index:
         for table in ("notes", "texts", "words"):
             self.db.execute(f"DELETE FROM {table} WHERE rowid = ?", (row,))
 
-    def mark(self, tier: str, marks: Mapping[str, int]) -> None:
-        self.db.execute("UPDATE notes SET stale = 0 WHERE tier = ? AND stale", (tier,))
+    def mark(self, owner: str, marks: Mapping[str, int]) -> None:
+        self.db.execute("UPDATE notes SET stale = 0 WHERE tier = ? AND stale", (owner,))
         self.db.executemany(
             "UPDATE notes SET stale = 1 WHERE tier = ? AND name = ? AND modified = ?",
-            [(tier, name, modified) for name, modified in marks.items()],
+            [(owner, name, modified) for name, modified in marks.items()],
         )
 
-    def search(self, tiers: Sequence[str], question: str, limit: int) -> list[Entry]:
+    def search(self, owners: Sequence[str], question: str, limit: int) -> list[Entry]:
         wanted = words.terms(question)
         for query in words.queries(wanted):
             rows = self.db.execute(
                 f"SELECT {_ENTRY} FROM words CROSS JOIN notes ON id = words.rowid"
-                f" WHERE words MATCH ? AND {_IN_TIERS}"
+                f" WHERE words MATCH ? AND {_OF_OWNERS}"
                 " ORDER BY stale, bm25(words, 3, 1), modified DESC LIMIT ?",
-                (query, json.dumps(tiers), limit),
+                (query, json.dumps(owners), limit),
             ).fetchall()
             if rows:
                 return [self._entry(wanted, *row) for row in rows]
         return []
 
-    def latest(self, tiers: Sequence[str], limit: int) -> list[Entry]:
+    def latest(self, owners: Sequence[str], limit: int) -> list[Entry]:
         rows = self.db.execute(
-            f"SELECT {_ENTRY} FROM notes WHERE {_IN_TIERS} ORDER BY modified DESC, name LIMIT ?",
-            (json.dumps(tiers), limit),
+            f"SELECT {_ENTRY} FROM notes WHERE {_OF_OWNERS} ORDER BY modified DESC, name LIMIT ?",
+            (json.dumps(owners), limit),
         ).fetchall()
         return [self._entry([], *row) for row in rows]
 
-    def count(self, tiers: Sequence[str]) -> int:
-        query = f"SELECT count(*) FROM notes WHERE {_IN_TIERS}"
-        return int(self.db.execute(query, (json.dumps(tiers),)).fetchone()[0])
+    def count(self, owners: Sequence[str]) -> int:
+        query = f"SELECT count(*) FROM notes WHERE {_OF_OWNERS}"
+        return int(self.db.execute(query, (json.dumps(owners),)).fetchone()[0])
 
     def _row(self, note: Note) -> int | None:
         query = "SELECT id FROM notes WHERE tier = ? AND name = ?"
-        found = self.db.execute(query, (note.tier, note.name)).fetchone()
+        found = self.db.execute(query, (note.owner, note.name)).fetchone()
         return int(found[0]) if found else None
 
     def _entry(
-        self, wanted: list[str], row: int, tier: str, name: str, modified: int, stale: int
+        self, wanted: list[str], row: int, owner: str, name: str, modified: int, stale: int
     ) -> Entry:
         (text,) = self.db.execute("SELECT text FROM texts WHERE id = ?", (row,)).fetchone()
-        return Entry(Note(tier, name), modified / 1e9, bool(stale), words.excerpt(text, wanted))
+        return Entry(Note(owner, name), modified / 1e9, bool(stale), words.excerpt(text, wanted))

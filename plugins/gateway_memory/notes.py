@@ -1,4 +1,4 @@
-"""Which note is meant, and by what rules. No I/O happens here."""
+"""Notes, their names and their limits. No I/O happens here."""
 
 import unicodedata
 from dataclasses import dataclass
@@ -12,22 +12,22 @@ Scope = Literal["personal", "shared", "all"]
 SHARED = "shared"
 CORE = "core"
 SUFFIX = ".md"
-LONGEST_NOTE = 50_000
-_LONGEST_NAME = 240
+MAX_NOTE_LENGTH = 50_000
+_MAX_NAME_BYTES = 240
 
 
 @dataclass(frozen=True, slots=True)
 class Note:
-    tier: str  #: Its folder: the name of an agent, or `SHARED`.
+    owner: str  #: The name of an agent, or `SHARED`. The note's folder has this name.
     name: str  #: Its path in that folder, without the suffix.
 
     @property
     def corpus(self) -> Corpus:
-        return "shared" if self.tier == SHARED else "personal"
+        return "shared" if self.owner == SHARED else "personal"
 
     @property
     def path(self) -> str:
-        return f"{self.tier}/{self.name}{SUFFIX}"
+        return f"{self.owner}/{self.name}{SUFFIX}"
 
     @property
     def is_core(self) -> bool:
@@ -36,7 +36,7 @@ class Note:
     @property
     def is_guarded(self) -> bool:
         """Whether a change reaches other agents, or every later conversation."""
-        return self.tier == SHARED or self.is_core
+        return self.owner == SHARED or self.is_core
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,8 +49,8 @@ class Entry:
     excerpt: str
 
 
-def tiers(agent: str, scope: Scope) -> list[str]:
-    """The folders that an agent means by a scope, its own first."""
+def owners(agent: str, scope: Scope) -> list[str]:
+    """Whose notes an agent means by a scope, itself first."""
     own = [] if agent.casefold() == SHARED else [agent]
     if scope == "personal" and not own:
         raise UserError(f"An agent named {agent} has no folder of its own. Rename the agent.")
@@ -62,10 +62,10 @@ def named(agent: str, corpus: Corpus, name: str) -> Note:
     if not is_name(name):
         raise UserError(
             f"{shorten(name, 60)!r} cannot name a note. Use something like 'deploys' or "
-            f"'projects/shop': at most {_LONGEST_NAME} bytes, with no part that is empty or "
+            f"'projects/shop': at most {_MAX_NAME_BYTES} bytes, with no part that is empty or "
             "begins with a dot, and no backslash or control character."
         )
-    return Note(tiers(agent, corpus)[0], CORE if name.casefold() == CORE else name)
+    return Note(owners(agent, corpus)[0], CORE if name.casefold() == CORE else name)
 
 
 def is_name(name: str) -> bool:
@@ -73,13 +73,13 @@ def is_name(name: str) -> bool:
     return (
         plain
         and "\\" not in name
-        and len(name.encode()) <= _LONGEST_NAME
+        and len(name.encode()) <= _MAX_NAME_BYTES
         and all(part.strip() and not part.startswith(".") for part in name.split("/"))
     )
 
 
 def check_text(note: Note, text: str, core_budget: int) -> None:
-    limit = core_budget if note.is_core else LONGEST_NOTE
+    limit = core_budget if note.is_core else MAX_NOTE_LENGTH
     if not text.strip():
         raise UserError("The text is empty. To remove a note, delete it.")
     if len(text) > limit:

@@ -1,6 +1,6 @@
 """What `gateway memory` asks of the running gateway."""
 
-from typing import Any
+from typing import Any, TypedDict
 
 from pydantic import Field
 
@@ -9,33 +9,51 @@ from gateway_memory import notes
 from gateway_memory.notes import Corpus, Entry, Note, Scope
 from gateway_memory.store import Store
 
-Json = dict[str, Any]
+
+class NoteJson(TypedDict):
+    name: str
+    corpus: Corpus
 
 
-class Whose(Params):
+class NoteTextJson(NoteJson):
+    text: str
+
+
+class EntryJson(NoteJson):
+    modified_at: float
+    stale: bool
+    excerpt: str
+
+
+class ReindexJson(TypedDict):
+    notes: int
+    unreadable: dict[str, str]  #: The reason, by the file's path.
+
+
+class AgentParams(Params):
     agent: str | None = Field(None, description="Not needed with one agent.")
 
 
-class Listing(Whose):
+class ListParams(AgentParams):
     corpus: Scope = "all"
     limit: int = Field(20, ge=1, le=1000)
 
 
-class Search(Listing):
+class SearchParams(ListParams):
     query: str = Field(min_length=1, max_length=1000)
 
 
-class Get(Whose):
+class GetParams(AgentParams):
     name: str = Field(max_length=1000)
     corpus: Scope = "all"
 
 
-class Delete(Whose):
+class DeleteParams(AgentParams):
     name: str = Field(max_length=1000)
     corpus: Corpus = "personal"
 
 
-class Write(Delete):
+class WriteParams(DeleteParams):
     text: str
 
 
@@ -45,42 +63,42 @@ class Operations:
 
     def listed(self) -> list[Operation[Any]]:
         return [
-            Operation("memory.list", "The notes changed last", Listing, self.latest),
-            Operation("memory.search", "Search notes", Search, self.search),
-            Operation("memory.get", "Read a note", Get, self.get),
-            Operation("memory.write", "Save a note", Write, self.write),
-            Operation("memory.delete", "Delete a note", Delete, self.delete),
+            Operation("memory.list", "The notes changed last", ListParams, self.latest),
+            Operation("memory.search", "Search notes", SearchParams, self.search),
+            Operation("memory.get", "Read a note", GetParams, self.get),
+            Operation("memory.write", "Save a note", WriteParams, self.write),
+            Operation("memory.delete", "Delete a note", DeleteParams, self.delete),
             Operation("memory.reindex", "Rebuild the index from the files", Params, self.reindex),
         ]
 
-    async def latest(self, params: Listing) -> list[Json]:
+    async def latest(self, params: ListParams) -> list[EntryJson]:
         entries, _ = await self._store.latest(self._agent(params), params.corpus, params.limit)
         return list(map(_entry, entries))
 
-    async def search(self, params: Search) -> list[Json]:
+    async def search(self, params: SearchParams) -> list[EntryJson]:
         agent = self._agent(params)
         hits = await self._store.search(agent, params.corpus, params.query, params.limit)
         return list(map(_entry, hits))
 
-    async def get(self, params: Get) -> Json:
+    async def get(self, params: GetParams) -> NoteTextJson:
         note, text = await self._store.read(self._agent(params), params.corpus, params.name)
-        return _note(note) | {"text": text}
+        return {**_note(note), "text": text}
 
-    async def write(self, params: Write) -> Json:
+    async def write(self, params: WriteParams) -> NoteJson:
         note = notes.named(self._agent(params), params.corpus, params.name)
         await self._store.write(note, params.text)
         return _note(note)
 
-    async def delete(self, params: Delete) -> Json:
+    async def delete(self, params: DeleteParams) -> NoteJson:
         note = notes.named(self._agent(params), params.corpus, params.name)
         await self._store.delete(note)
         return _note(note)
 
-    async def reindex(self, _: Params) -> Json:
+    async def reindex(self, _: Params) -> ReindexJson:
         count, unreadable = await self._store.reindex(list(self._gateway.agents))
         return {"notes": count, "unreadable": unreadable}
 
-    def _agent(self, params: Listing | Get | Delete) -> str:
+    def _agent(self, params: ListParams | GetParams | DeleteParams) -> str:
         agents = list(self._gateway.agents)
         if params.agent in agents:
             return params.agent
@@ -89,10 +107,14 @@ class Operations:
         raise UserError(f"Say whose notes, with --agent and one of: {', '.join(agents)}.")
 
 
-def _note(note: Note) -> Json:
+def _note(note: Note) -> NoteJson:
     return {"name": note.name, "corpus": note.corpus}
 
 
-def _entry(entry: Entry) -> Json:
-    details = {"modified_at": entry.modified_at, "stale": entry.stale, "excerpt": entry.excerpt}
-    return _note(entry.note) | details
+def _entry(entry: Entry) -> EntryJson:
+    return {
+        **_note(entry.note),
+        "modified_at": entry.modified_at,
+        "stale": entry.stale,
+        "excerpt": entry.excerpt,
+    }

@@ -14,83 +14,86 @@ from gateway_memory.folder import Folder
 from gateway_memory.notes import CORE, Entry, Note, Scope
 
 if TYPE_CHECKING:
-    from gateway_memory.library import Library
+    from gateway_memory.indexer import Indexer
 
 T = TypeVar("T")
 
 
 class Store:
-    """The index, its thread and its file come into being with the first search."""
+    """Every agent's notes. The index, its thread and its file are made at the first search."""
 
     def __init__(self, state_dir: Path, core_budget: int) -> None:
         self.core_budget = core_budget
         self._root, self._index_file = state_dir / "memory", state_dir / "memory-index.db"
         self._thread = ThreadPoolExecutor(1, "memory")
-        self._library: Library | None = None
+        self._indexer: Indexer | None = None
 
     async def search(self, agent: str, scope: Scope, question: str, limit: int) -> list[Entry]:
-        tiers = notes.tiers(agent, scope)
-        return await self._ask(lambda library: library.search(tiers, question, limit))
+        owners = notes.owners(agent, scope)
+        return await self._query(lambda indexer: indexer.search(owners, question, limit))
 
     async def latest(self, agent: str, scope: Scope, limit: int) -> tuple[list[Entry], int]:
-        tiers = notes.tiers(agent, scope)
-        return await self._ask(lambda library: library.latest(tiers, limit))
+        owners = notes.owners(agent, scope)
+        return await self._query(lambda indexer: indexer.latest(owners, limit))
 
     async def reindex(self, agents: Sequence[str]) -> tuple[int, dict[str, str]]:
-        tiers = sorted({tier for agent in agents for tier in notes.tiers(agent, "all")})
-        return await self._ask(lambda library: library.rebuild(tiers))
+        owners = sorted({owner for agent in agents for owner in notes.owners(agent, "all")})
+        return await self._query(lambda indexer: indexer.rebuild(owners))
 
     async def read(self, agent: str, scope: Scope, name: str) -> tuple[Note, str]:
-        """The agent's own note of this name, or else the shared one. Reading revives it."""
+        """The agent's own note of this name, or else the shared one. It stops being stale."""
         name = notes.named(agent, "shared", name).name
-        for note in (Note(tier, name) for tier in notes.tiers(agent, scope)):
-            with _explained(f"read {note.path}"), contextlib.suppress(FileNotFoundError):
-                return note, await asyncio.to_thread(self._read_and_revive, note)
+        for note in (Note(owner, name) for owner in notes.owners(agent, scope)):
+            with _as_user_error(f"read {note.path}"), contextlib.suppress(FileNotFoundError):
+                return note, await asyncio.to_thread(self._read_and_unmark, note)
         raise _missing(name, scope)
 
-    async def core(self, tier: str) -> str:
-        with _explained(f"read {Note(tier, CORE).path}"), contextlib.suppress(FileNotFoundError):
-            text, _ = await asyncio.to_thread(Folder(self._root / tier).read, CORE)
+    async def core(self, owner: str) -> str:
+        with (
+            _as_user_error(f"read {Note(owner, CORE).path}"),
+            contextlib.suppress(FileNotFoundError),
+        ):
+            text, _ = await asyncio.to_thread(Folder(self._root / owner).read, CORE)
             return text.strip()
         return ""
 
     async def write(self, note: Note, text: str) -> None:
         notes.check_text(note, text, self.core_budget)
-        with _explained(f"write {note.path}"):
-            await asyncio.to_thread(Folder(self._root / note.tier).write, note.name, text)
+        with _as_user_error(f"write {note.path}"):
+            await asyncio.to_thread(Folder(self._root / note.owner).write, note.name, text)
 
     async def delete(self, note: Note) -> None:
-        with _explained(f"delete {note.path}"):
+        with _as_user_error(f"delete {note.path}"):
             try:
-                await asyncio.to_thread(Folder(self._root / note.tier).delete, note.name)
+                await asyncio.to_thread(Folder(self._root / note.owner).delete, note.name)
             except FileNotFoundError:
                 raise _missing(note.name, note.corpus) from None
 
     def close(self) -> None:
-        if self._library:
-            self._thread.submit(self._library.close)
+        if self._indexer:
+            self._thread.submit(self._indexer.close)
 
-    def _read_and_revive(self, note: Note) -> str:
-        folder = Folder(self._root / note.tier)
+    def _read_and_unmark(self, note: Note) -> str:
+        folder = Folder(self._root / note.owner)
         text, status = folder.read(note.name)
         if marks.load(folder.path).get(note.name) == status.st_mtime_ns:
             with contextlib.suppress(OSError):  # A folder that is read-only can still be read.
                 folder.touch(note.name)
         return text
 
-    async def _ask(self, query: "Callable[[Library], T]") -> T:
+    async def _query(self, query: "Callable[[Indexer], T]") -> T:
         def work() -> T:
-            from gateway_memory.library import Library
+            from gateway_memory.indexer import Indexer
 
-            self._library = self._library or Library(self._root, self._index_file)
-            return query(self._library)
+            self._indexer = self._indexer or Indexer(self._root, self._index_file)
+            return query(self._indexer)
 
-        with _explained("index the notes"):
+        with _as_user_error("index the notes"):
             return await asyncio.get_running_loop().run_in_executor(self._thread, work)
 
 
 @contextlib.contextmanager
-def _explained(action: str) -> Iterator[None]:
+def _as_user_error(action: str) -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.Error) as error:

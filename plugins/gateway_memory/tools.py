@@ -7,7 +7,7 @@ from pydantic import Field
 
 from gateway.api import Approval, Gateway, Params, Retrieved, Tool, ToolCall, code, code_block
 from gateway_memory import notes
-from gateway_memory.notes import LONGEST_NOTE, Corpus, Note, Scope
+from gateway_memory.notes import MAX_NOTE_LENGTH, Corpus, Note, Scope
 from gateway_memory.store import Store
 
 
@@ -81,7 +81,7 @@ class Tools:
         hits = await self._store.search(agent, params.corpus, params.query, params.limit)
         if not hits:
             return "No note matches. Try other words."
-        self._announce(call, "search", [hit.note for hit in hits])
+        self._publish(call, "search", [hit.note for hit in hits])
         lines = (
             f"- {hit.note.name} ({hit.note.corpus}{', stale' if hit.stale else ''}): {hit.excerpt}"
             for hit in hits
@@ -90,8 +90,8 @@ class Tools:
 
     async def get(self, call: ToolCall, params: GetParams) -> str:
         note, text = await self._store.read(call.session.agent, params.corpus, params.name)
-        self._announce(call, "get", [note])
-        end = params.offset + LONGEST_NOTE
+        self._publish(call, "get", [note])
+        end = params.offset + MAX_NOTE_LENGTH
         more = f"\n[The note goes on at offset {end}.]" if len(text) > end else ""
         return text[params.offset : end] + more or f"[The note has {len(text)} characters.]"
 
@@ -117,7 +117,7 @@ class Tools:
         note = _note(call, params)
         return Approval(f"Delete {_kind(note)}", code(note.path)) if note.is_guarded else None
 
-    def _announce(self, call: ToolCall, via: Literal["search", "get"], found: list[Note]) -> None:
+    def _publish(self, call: ToolCall, via: Literal["search", "get"], found: list[Note]) -> None:
         paths = tuple(note.path for note in found)
         event = Retrieved(agent=call.session.agent, via=via, notes=paths, at=time.time())
         self._gateway.publish(event)

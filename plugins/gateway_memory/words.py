@@ -3,8 +3,10 @@
 import re
 import unicodedata
 
-_MOST_TERMS = 32
-_EXCERPT = 240
+from gateway.api import shorten
+
+_MAX_TERMS = 32
+_EXCERPT_LENGTH = 240
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, in which no space marks the end of a word.
 _HAN = "\u3400-\u9fff\uf900-\ufaff\U00020000-\U000323af"
@@ -16,7 +18,7 @@ _IDEOGRAPH = re.compile(f"[{_HAN}]")
 _OPTIONAL_MARK = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\ufe00-\ufe0f]")
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\r?\n.*?^---[ \t]*\r?$", re.DOTALL | re.MULTILINE)
 _SENTENCE_END = re.compile(r"\n+|(?<=[.!?]) +|(?<=[。！？])")
-_FILLERS = re.findall(
+_STOP_WORDS = re.findall(
     r"\w+",
     """a about am an and any are as at be been but by can could d did do does for from had has have
     he her his how i if in into is it its ll m me my of on or our re s she should so t than that
@@ -25,7 +27,7 @@ _FILLERS = re.findall(
 )
 
 
-class _Alphabet(dict[int, str]):
+class _FoldingTable(dict[int, str]):
     """A table for `str.translate` that decides on each character when it first meets it."""
 
     def __missing__(self, point: int) -> str:
@@ -40,7 +42,7 @@ class _Alphabet(dict[int, str]):
         return self[point]
 
 
-_ALPHABET = _Alphabet(zip(map(ord, "øłđıæœ"), ("o", "l", "d", "i", "ae", "oe"), strict=True))
+_FOLDING = _FoldingTable(zip(map(ord, "øłđıæœ"), ("o", "l", "d", "i", "ae", "oe"), strict=True))
 
 
 def indexed(text: str) -> str:
@@ -52,7 +54,7 @@ def terms(question: str) -> list[str]:
     """The words of a question that are worth looking for."""
     spaced = _UNSPACED.sub(lambda run: f" {' '.join(_pairs(run[0]) or [run[0]])} ", _fold(question))
     every = list(dict.fromkeys(spaced.split()))
-    return ([word for word in every if word not in _FILLERS] or every)[:_MOST_TERMS]
+    return ([word for word in every if word not in _STOP_WORDS] or every)[:_MAX_TERMS]
 
 
 def queries(wanted: list[str]) -> list[str]:
@@ -76,12 +78,11 @@ def excerpt(text: str, wanted: list[str]) -> str:
     if stems and pieces:
         scores = [sum(stem in folded for stem in stems) for folded in map(_fold, pieces)]
         best = scores.index(max(scores))
-    shown = " ".join(" ".join(pieces[best : best + 3]).split())
-    return shown if len(shown) <= _EXCERPT else shown[: _EXCERPT - 1] + "…"
+    return shorten(" ".join(" ".join(pieces[best : best + 3]).split()), _EXCERPT_LENGTH)
 
 
 def _fold(text: str) -> str:
-    plain = unicodedata.normalize("NFKD", text).casefold().translate(_ALPHABET)
+    plain = unicodedata.normalize("NFKD", text).casefold().translate(_FOLDING)
     return unicodedata.normalize("NFC", plain)
 
 

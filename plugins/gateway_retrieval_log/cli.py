@@ -5,9 +5,9 @@ from datetime import datetime
 
 import click
 
-from gateway.api import Operator
+from gateway.api import Operator, printable
 
-_PATIENCE = 600
+_CALL_TIMEOUT = 600
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -24,7 +24,9 @@ def retrievals() -> None:
 @click.pass_obj
 def latest(operator: Operator, agent: str | None, limit: int, as_json: bool) -> None:
     """List the latest retrievals, newest first."""
-    events = operator.call("retrievals.list", {"agent": agent, "limit": limit}, timeout=_PATIENCE)
+    events = operator.call(
+        "retrievals.list", {"agent": agent, "limit": limit}, timeout=_CALL_TIMEOUT
+    )
     lines = [f"{_time(e['at'])}  {e['agent']}  {e['via']}  {', '.join(e['notes'])}" for e in events]
     _print(events, as_json, lines or ["Nothing has been logged."])
 
@@ -35,7 +37,7 @@ def latest(operator: Operator, agent: str | None, limit: int, as_json: bool) -> 
 @click.pass_obj
 def cleanup(operator: Operator, dry_run: bool, as_json: bool) -> None:
     """Run the nightly clean-up now. It marks notes as stale, and deletes nothing."""
-    result = operator.call("retrievals.cleanup", {"dry_run": dry_run}, timeout=_PATIENCE)
+    result = operator.call("retrievals.cleanup", {"dry_run": dry_run}, timeout=_CALL_TIMEOUT)
     lines = [f"{note['note']}  last used {_time(note['used_at'])}" for note in result["stale"]]
     summary = f"{'Would be marked' if dry_run else 'Marked'} as stale: {len(lines)}."
     _print(result, as_json, [*lines, summary])
@@ -46,5 +48,5 @@ def _time(moment: float) -> str:
 
 
 def _print(data: object, as_json: bool, lines: list[str]) -> None:
-    printable = ("".join(c if c.isprintable() else "\ufffd" for c in line) for line in lines)
-    click.echo(json.dumps(data, indent=2) if as_json else "\n".join(printable))
+    text = "\n".join(printable(line, strict=True) for line in lines)
+    click.echo(json.dumps(data, indent=2) if as_json else text)

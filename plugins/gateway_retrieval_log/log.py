@@ -14,7 +14,7 @@ from gateway.api import Retrieved
 _YEAR_3000 = 32_503_680_000
 
 
-class Log:
+class LogFile:
     def __init__(self, path: Path) -> None:
         self._path = path
 
@@ -23,8 +23,8 @@ class Log:
         descriptor = os.open(self._path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
         with os.fdopen(descriptor, "ab") as file:
             size = os.fstat(descriptor).st_size
-            torn = size and os.pread(descriptor, 1, size - 1) != b"\n"
-            file.write(b"\n" + line if torn else line)
+            last_line_cut = size and os.pread(descriptor, 1, size - 1) != b"\n"
+            file.write(b"\n" + line if last_line_cut else line)
 
     def latest(self, agent: str | None, limit: int) -> list[Retrieved]:
         """Newest first."""

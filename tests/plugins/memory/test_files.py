@@ -7,20 +7,13 @@ from types import SimpleNamespace
 import pytest
 
 from gateway.api import UserError
-from gateway_memory import changes
 from gateway_memory.extension import Memory
 from gateway_memory.folder import Folder
 from gateway_memory.notes import Note, named
 from gateway_memory.store import Store
 
 
-@pytest.fixture(params=["as on this system", "without inotify"])
-def either_way(request, monkeypatch):
-    if request.param == "without inotify":
-        monkeypatch.setattr(changes, "sys", SimpleNamespace(platform="darwin"))
-
-
-async def test_the_next_search_sees_every_kind_of_edit(either_way, store, put, find):
+async def test_the_next_search_sees_every_kind_of_edit(store, put, find):
     assert await find("apple") == []
     file = put("main/fruit", "apple")
     assert await find("apple") == ["fruit"]
@@ -58,7 +51,7 @@ async def test_a_memory_folder_swapped_for_another_is_noticed(tmp_path, put, fin
     assert await find("kettle") == ["new"]
 
 
-async def test_more_changes_than_the_kernel_queues_are_all_seen(put, find):
+async def test_a_new_note_is_seen_after_a_flood_of_changes(put, find):
     files = [put("main/a", "one"), put("main/b", "two")]
     await find("one")
     for _ in range(9000):

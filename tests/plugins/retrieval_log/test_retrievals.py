@@ -13,7 +13,7 @@ import pytest
 from gateway.api import Retrieved
 from gateway.testing import Say, Tool, eventually
 from gateway_memory.store import Store
-from gateway_retrieval_log.extension import Cleanup, Listing, RetrievalLog
+from gateway_retrieval_log.extension import CleanupParams, ListParams, RetrievalLog
 from gateway_retrieval_log.settings import RetrievalSettings
 
 DAY = 86400
@@ -37,11 +37,13 @@ def note(state_dir, path, text="kettle", days_old=100):
 
 
 async def logged(log):
-    return [name for event in await log.latest(Listing()) for name in event["notes"]]
+    return [name for event in await log.latest(ListParams()) for name in event["notes"]]
 
 
 async def stale(log, dry_run=False):
-    return sorted(entry["note"] for entry in (await log.clean(Cleanup(dry_run=dry_run)))["stale"])
+    return sorted(
+        entry["note"] for entry in (await log.clean(CleanupParams(dry_run=dry_run)))["stale"]
+    )
 
 
 @pytest.mark.parametrize("switches", [*itertools.product([False, True], repeat=4)], ids=str)
@@ -181,4 +183,4 @@ def test_starting_loads_neither_the_index_nor_cron():
     modules = ", ".join(f"gateway_{p}.extension" for p in ("memory", "retrieval_log", "schedules"))
     program = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {"cronsim", "gateway_memory.library"} & set(loaded)
+    assert not {"cronsim", "gateway_memory.indexer"} & set(loaded)
