@@ -10,7 +10,7 @@ import click
 def demo() -> None:
     """Watch the gateway work, with no account and no network."""
     from gateway.testing import claude_binary
-    from gateway_demo.story import play
+    from gateway_demo.scenes import play
 
     try:
         claude = str(claude_binary())

@@ -33,7 +33,7 @@ class ScheduleSettings(PluginSettings):
 
     @field_validator("timezone")
     @classmethod
-    def _known(cls, name: str | None) -> str | None:
+    def _check_timezone(cls, name: str | None) -> str | None:
         from gateway_schedules.timing import zone
 
         try:

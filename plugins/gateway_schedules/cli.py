@@ -1,11 +1,14 @@
 """`gateway schedules`."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
-from gateway.api import Operator, shorten
+from gateway.api import Operator, printable, shorten
+
+if TYPE_CHECKING:
+    from gateway_schedules.operations import ScheduleJson
 
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -34,12 +37,12 @@ def listing(operator: Operator, to: str | None, as_json: bool) -> None:
 @click.option("--heartbeat", is_flag=True, help="Post nothing when there is nothing to report.")
 @_json
 @click.pass_obj
-def create(operator: Operator, /, as_json: bool, **params: Any) -> None:
+def create(operator: Operator, /, as_json: bool, to: str, **params: object) -> None:
     """Schedule PROMPT, with either --at or --cron."""
     channels = [channel["name"] for channel in operator.call("status", {})["channels"]]
-    if params["to"].partition(":")[0] not in channels:
+    if to.partition(":")[0] not in channels:
         raise click.ClickException(f"--to has to begin with a channel: {', '.join(channels)}.")
-    schedule = operator.call("schedules.create", params)
+    schedule = operator.call("schedules.create", {"to": to, **params})
     _print(schedule, as_json, _line(schedule))
 
 
@@ -52,16 +55,16 @@ def delete(operator: Operator, id: str, as_json: bool) -> None:
     _print(operator.call("schedules.delete", {"id": id}), as_json, "Deleted.")
 
 
-def _line(schedule: dict[str, Any]) -> str:
-    from gateway_schedules.timing import shown
+def _line(schedule: "ScheduleJson") -> str:
+    from gateway_schedules.timing import format_time
 
     prompt = shorten(" ".join(schedule["prompt"].split()), 60)
     cells = (
         schedule["id"],
         f"{schedule['channel']}:{schedule['chat']}",
         (schedule["cron"] or "once") + (" (heartbeat)" if schedule["heartbeat"] else ""),
-        f"next {shown(schedule['next_at'], schedule['timezone'])}",
-        "".join(c if c.isprintable() else "\ufffd" for c in prompt),
+        f"next {format_time(schedule['next_at'], schedule['timezone'])}",
+        printable(prompt, strict=True),
     )
     return "  ".join(cells)
 

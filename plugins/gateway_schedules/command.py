@@ -4,7 +4,7 @@ import re
 
 from gateway.api import Button, CommandCall, Reply, UserError
 from gateway_schedules import wording
-from gateway_schedules.scheduler import LONGEST_PROMPT, Request, Scheduler
+from gateway_schedules.scheduler import MAX_PROMPT_LENGTH, Request, Scheduler
 from gateway_schedules.timing import DELAY
 
 _USAGE = """\
@@ -25,7 +25,7 @@ _REQUEST = re.compile(
     rf"(?:\s+(?P<timezone>UTC|(?i:{_AREAS})/[\w/+-]{{1,60}}))?+\s+(?P<prompt>.+)",
     re.DOTALL,
 )
-# Taken for the start of the prompt, these would leave the schedule at another time than was meant.
+# Words of time that `_REQUEST` takes for the start of the prompt, which would give the wrong time.
 _MORE_TIME = re.compile(
     r"(?i:tomorrow|tonight|(?:on |next )?(?:mon|tues|wednes|thurs|fri|satur|sun)day|and \d+)\b"
     r"|(?:GMT|BST|IST|JST|[CEW]ES?T|[CEMP][DS]?T)\b|(?:\*|\d+[-,]\d)[\d*/,-]*\s"
@@ -55,8 +55,8 @@ def parse(text: str) -> Request | None:
         raise UserError(
             f"“{more[0].strip()}” is not understood as part of the time. /schedule shows the forms."
         )
-    if len(found["prompt"]) > LONGEST_PROMPT:
-        raise UserError(f"A schedule's prompt has at most {LONGEST_PROMPT:,} characters.")
+    if len(found["prompt"]) > MAX_PROMPT_LENGTH:
+        raise UserError(f"A schedule's prompt has at most {MAX_PROMPT_LENGTH:,} characters.")
     return Request(
         prompt=found["prompt"],
         at=found["at"],

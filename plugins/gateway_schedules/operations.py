@@ -2,7 +2,7 @@
 
 import re
 import uuid
-from typing import Any
+from typing import Any, TypedDict
 
 from pydantic import Field
 
@@ -10,20 +10,34 @@ from gateway.api import Address, Operation, Params, UserError, shorten
 from gateway_schedules.scheduler import Request, Scheduler
 from gateway_schedules.table import Schedule
 
-Json = dict[str, Any]
-
 _ADDRESS = re.compile(r"([\w-]{1,48}):([\w.-]{1,200})", re.ASCII)
 
 
-class Listing(Params):
+class ScheduleJson(TypedDict):
+    id: str
+    channel: str
+    chat: str
+    prompt: str
+    cron: str | None
+    timezone: str
+    heartbeat: bool
+    owner: str | None
+    next_at: float
+
+
+class DeletedJson(TypedDict):
+    deleted: str
+
+
+class ListParams(Params):
     to: str | None = Field(None, description="Only those of this CHANNEL:CHAT.")
 
 
-class Creation(Request):
+class CreateParams(Request):
     to: str = Field(description="CHANNEL:CHAT")
 
 
-class One(Params):
+class DeleteParams(Params):
     id: str = Field(max_length=100)
 
 
@@ -34,20 +48,24 @@ class Operations:
     def listed(self) -> list[Operation[Any]]:
         every, one = "/schedules", "/schedules/{id}"
         return [
-            Operation("schedules.list", "List schedules", Listing, self.listing, ("GET", every)),
-            Operation("schedules.create", "Add a schedule", Creation, self.create, ("POST", every)),
-            Operation("schedules.delete", "Delete a schedule", One, self.delete, ("DELETE", one)),
+            Operation("schedules.list", "List schedules", ListParams, self.listing, ("GET", every)),
+            Operation(
+                "schedules.create", "Add a schedule", CreateParams, self.create, ("POST", every)
+            ),
+            Operation(
+                "schedules.delete", "Delete a schedule", DeleteParams, self.delete, ("DELETE", one)
+            ),
         ]
 
-    async def listing(self, params: Listing) -> list[Json]:
+    async def listing(self, params: ListParams) -> list[ScheduleJson]:
         chat = None if params.to is None else _address(params.to)
         return list(map(_json, await self._scheduler.listing(chat)))
 
-    async def create(self, params: Creation) -> Json:
+    async def create(self, params: CreateParams) -> ScheduleJson:
         key = uuid.uuid4().hex
         return _json(await self._scheduler.create(params, _address(params.to), None, key))
 
-    async def delete(self, params: One) -> Json:
+    async def delete(self, params: DeleteParams) -> DeletedJson:
         await self._scheduler.delete(params.id, None)
         return {"deleted": params.id}
 
@@ -58,7 +76,7 @@ def _address(text: str) -> Address:
     return Address(found[1], found[2])
 
 
-def _json(schedule: Schedule) -> Json:
+def _json(schedule: Schedule) -> ScheduleJson:
     return {
         "id": schedule.id,
         "channel": schedule.to.channel,

@@ -17,15 +17,15 @@ from gateway.api import Address, Gateway, NotFound, Params, Sender, UserError, s
 from gateway_schedules import table, timing, wording
 from gateway_schedules.table import Schedule
 
-LONGEST_PROMPT = 4000
-_LOOK_EVERY = 30.0
-_LOOK_AT_BUSY_CHATS = 2.0
-_CORRECTION = 3 * 3600  # As in cron, a clock set back by more than this had been wrong.
+MAX_PROMPT_LENGTH = 4000
+_CLOCK_CHECK_INTERVAL = 30.0
+_BUSY_CHECK_INTERVAL = 2.0
+_CLOCK_CORRECTION = 3 * 3600  # As in cron, a clock set back further had been wrong.
 
 
 class Request(Params):
     prompt: str = Field(
-        max_length=LONGEST_PROMPT,
+        max_length=MAX_PROMPT_LENGTH,
         description="What the agent is told. It may have forgotten this conversation by then.",
     )
     at: str | None = Field(
@@ -48,10 +48,10 @@ class Scheduler:
     ) -> None:
         self._gateway, self._timezone, self._clock = gateway, timezone, clock
         self._changed = asyncio.Event()
-        self._firing = asyncio.Lock()
+        self._firing_lock = asyncio.Lock()
 
     def draft(self, request: Request, to: Address, owner: Sender | None, key: str) -> Schedule:
-        """What a request amounts to, with nothing stored."""
+        """The schedule that a request asks for, without storing it."""
         now, timezone = self._clock(), request.timezone or self._timezone
         if not request.prompt.strip():
             raise UserError("The prompt is empty.")
@@ -83,7 +83,7 @@ class Scheduler:
         key: str,
         draft: Schedule | None = None,
     ) -> Schedule:
-        """Once for each key."""
+        """Store a schedule, once for each key. `draft` is the one that an approval showed."""
         if made := await self._gateway.transaction(partial(table.find, id=_id(to, key))):
             return made
         schedule = draft or self.draft(request, to, owner, key)
@@ -96,8 +96,8 @@ class Scheduler:
         return await self._gateway.transaction(query)
 
     async def delete(self, id: str, chat: Address | None) -> None:
-        """Another chat's schedule is as good as none. The operator gives no chat."""
-        async with self._firing:
+        """A chat deletes only its own schedules. The operator, with `chat` None, deletes any."""
+        async with self._firing_lock:
             found = await self._gateway.transaction(partial(table.find, id=id))
             if not found or chat not in (None, found.to):
                 raise NotFound(f"There is no schedule {shorten(id, 40)!r}.")
@@ -110,17 +110,17 @@ class Scheduler:
             await self._sleep_until(await self.fire_due())
 
     async def fire_due(self) -> float | None:
-        """Returns when to look again, or None if there are no schedules."""
+        """Fire what is due. Returns when to call again, or None if there are no schedules."""
         now, transaction = self._clock(), self._gateway.transaction
         busy = {s.address for s in self._gateway.sessions() if s.state in ("working", "asking")}
         wake_at, failures = [], []
-        async with self._firing:
-            ahead = partial(table.repeating_planned_after, moment=now + _CORRECTION)
+        async with self._firing_lock:
+            ahead = partial(table.repeating_planned_after, moment=now + _CLOCK_CORRECTION)
             for schedule in await transaction(ahead):
-                await self._move_on(schedule, now)
+                await self._advance(schedule, now)
             for schedule in await transaction(partial(table.due, now=now)):
-                if schedule.cron and schedule.to in busy:  # Or its prompts would pile up.
-                    wake_at.append(now + _LOOK_AT_BUSY_CHATS)
+                if schedule.cron and schedule.to in busy:  # Its prompts must not pile up.
+                    wake_at.append(now + _BUSY_CHECK_INTERVAL)
                     continue
                 try:
                     await self._fire(schedule, now)
@@ -138,11 +138,11 @@ class Scheduler:
             wording.prompt(schedule, now),
             key=f"{schedule.id}:{schedule.next_at:.0f}" if schedule.cron else schedule.id,
             on_behalf=schedule.owner,
-            silent_if=wording.ALL_CLEAR if schedule.heartbeat else None,
+            silent_if=wording.NOTHING_TO_REPORT if schedule.heartbeat else None,
         )
-        await self._move_on(schedule, now)
+        await self._advance(schedule, now)
 
-    async def _move_on(self, schedule: Schedule, now: float) -> None:
+    async def _advance(self, schedule: Schedule, now: float) -> None:
         if schedule.cron and (at := timing.next_occurrence(schedule.cron, schedule.timezone, now)):
             change = partial(table.plan, id=schedule.id, next_at=at, now=now)
         else:
@@ -150,15 +150,15 @@ class Scheduler:
         await self._gateway.transaction(change)
 
     async def _sleep_until(self, moment: float | None) -> None:
-        """Timers stand still while the machine sleeps and ignore the clock, so look at it often."""
+        """Check the clock often: a timer misses its jumps, and stops while the machine sleeps."""
         if moment is None:
             await self._changed.wait()
             return
-        set_back = self._clock() - _CORRECTION
+        set_back = self._clock() - _CLOCK_CORRECTION
         while not self._changed.is_set() and set_back < (now := self._clock()) < moment:
-            set_back = now - _CORRECTION
+            set_back = now - _CLOCK_CORRECTION
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(min(moment - now, _LOOK_EVERY)):
+                async with asyncio.timeout(min(moment - now, _CLOCK_CHECK_INTERVAL)):
                     await self._changed.wait()
 
 

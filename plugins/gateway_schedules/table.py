@@ -6,8 +6,8 @@ from sqlite3 import Connection, Row
 
 from gateway.api import Address, Sender, UserError
 
-MOST_IN_A_CHAT = 50
-MOST_IN_ALL = 1000
+MAX_PER_CHAT = 50
+MAX_TOTAL = 1000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,10 +24,10 @@ class Schedule:
 
 
 def add(db: Connection, schedule: Schedule) -> None:
-    if len(of_chat(db, schedule.to)) >= MOST_IN_A_CHAT:
-        raise UserError(f"A chat has at most {MOST_IN_A_CHAT} schedules. Delete one first.")
-    if db.execute("SELECT count(*) FROM schedules").fetchone()[0] >= MOST_IN_ALL:
-        raise UserError(f"The gateway has at most {MOST_IN_ALL:,} schedules. Delete one first.")
+    if len(of_chat(db, schedule.to)) >= MAX_PER_CHAT:
+        raise UserError(f"A chat has at most {MAX_PER_CHAT} schedules. Delete one first.")
+    if db.execute("SELECT count(*) FROM schedules").fetchone()[0] >= MAX_TOTAL:
+        raise UserError(f"The gateway has at most {MAX_TOTAL:,} schedules. Delete one first.")
     owner = json.dumps(asdict(schedule.owner)) if schedule.owner else None
     db.execute(
         "INSERT INTO schedules VALUES (:id, :channel, :chat, :prompt, :cron, :timezone,"

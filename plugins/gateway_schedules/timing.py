@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from gateway.api import UserError, shorten
 
-_FURTHEST = 10 * 366 * 86400
+_MAX_AHEAD = 10 * 366 * 86400
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _SPAN = r"\d{1,9} ?(?:sec(?:ond)?s?|min(?:ute)?s?|h(?:ou)?rs?|days?|weeks?|[smhdw])"
 DELAY = rf"{_SPAN}(?: ?{_SPAN}){{0,3}}"
@@ -64,17 +64,17 @@ def moment(text: str, timezone: str, now: float) -> float:
     except (ValueError, OverflowError):
         raise UserError(f"{shorten(text, 60)!r} is not a time. {_FORMS}") from None
     if at <= now:
-        raise UserError(f"That time has passed: it is now {shown(now, timezone)}.")
-    if at > now + _FURTHEST:
+        raise UserError(f"That time has passed: it is now {format_time(now, timezone)}.")
+    if at > now + _MAX_AHEAD:
         raise UserError("A schedule can be at most 10 years ahead.")
     return at
 
 
-def shown(at: float, timezone: str) -> str:
+def format_time(at: float, timezone: str) -> str:
     return f"{datetime.fromtimestamp(at, zone(timezone)):%a %Y-%m-%d %H:%M} {timezone}"
 
 
-def in_words(cron: str) -> str:
+def describe_cron(cron: str) -> str:
     from cronsim import CronSim
 
     return CronSim(cron, datetime.now(UTC)).explain()
@@ -87,12 +87,12 @@ def _parse(text: str, here: ZoneInfo, now: float) -> float:
     if local := _LOCAL.fullmatch(text.upper()):
         today, wanted = datetime.fromtimestamp(now, here).date(), _time_of_day(local[2])
         days = [date.fromisoformat(local[1])] if local[1] else [today, today + timedelta(days=1)]
-        moments = [_on_the_clock(datetime.combine(day, wanted, here)) for day in days]
+        moments = [_local_timestamp(datetime.combine(day, wanted, here)) for day in days]
         return moments[0] if moments[0] > now else moments[-1]
     if not _ISO.fullmatch(text):
         raise ValueError(text)
     given = datetime.fromisoformat(text)
-    return given.timestamp() if given.tzinfo else _on_the_clock(given.replace(tzinfo=here))
+    return given.timestamp() if given.tzinfo else _local_timestamp(given.replace(tzinfo=here))
 
 
 def _time_of_day(text: str) -> time:
@@ -102,7 +102,7 @@ def _time_of_day(text: str) -> time:
     return time(hour, minute)
 
 
-def _on_the_clock(local: datetime) -> float:
+def _local_timestamp(local: datetime) -> float:
     """As in cron: a time that clocks skip is the end of the gap, and a repeated one the first."""
     while local != local.astimezone(UTC).astimezone(local.tzinfo):
         local += timedelta(minutes=1)

@@ -9,10 +9,10 @@ from gateway_schedules import wording
 from gateway_schedules.scheduler import Request, Scheduler
 from gateway_schedules.table import Schedule
 
-_DRAFTS_KEPT = 100
+_MAX_DRAFTS = 100
 
 
-class One(Params):
+class DeleteParams(Params):
     id: str = Field(max_length=100)
 
 
@@ -20,7 +20,7 @@ class Tools:
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         #: What each open approval shows. "18:30" may mean another day by the time it is allowed.
-        self._shown: dict[str, Schedule] = {}
+        self._drafts: dict[str, Schedule] = {}
 
     def listed(self) -> list[Tool[Any]]:
         return [
@@ -44,7 +44,7 @@ class Tools:
             Tool(
                 "schedule_delete",
                 "Delete one of this chat's schedules, when it is no longer wanted.",
-                One,
+                DeleteParams,
                 self.delete,
             ),
         ]
@@ -53,13 +53,13 @@ class Tools:
         draft = self._scheduler.draft(
             request, call.session.address, call.session.requester, call.id
         )
-        self._shown = dict([*self._shown.items()][-_DRAFTS_KEPT:]) | {call.id: draft}
+        self._drafts = dict([*self._drafts.items()][-_MAX_DRAFTS:]) | {call.id: draft}
         detail = f"{escape(wording.when(draft))}\n{code_block(draft.prompt)}"
         return Approval("Create a schedule", detail)
 
     async def create(self, call: ToolCall, request: Request) -> str:
         session = call.session
-        shown = self._shown.pop(call.id, None)
+        shown = self._drafts.pop(call.id, None)
         schedule = await self._scheduler.create(
             request, session.address, session.requester, call.id, shown if request.at else None
         )
@@ -70,6 +70,6 @@ class Tools:
         described = (f"{s.id}: {wording.when(s)}\n{s.prompt}" for s in schedules)
         return "\n\n".join(described) or "This chat has no schedules."
 
-    async def delete(self, call: ToolCall, params: One) -> str:
+    async def delete(self, call: ToolCall, params: DeleteParams) -> str:
         await self._scheduler.delete(params.id, call.session.address)
         return f"Deleted schedule {params.id}."

@@ -8,58 +8,58 @@ import uuid
 from collections.abc import AsyncIterator
 
 from gateway.api import Button, Channel, Incoming, Inlet, Limits, Outgoing, Press, Sender
-from gateway_terminal.screen import Screen
+from gateway_terminal.printer import Printer
 
 _CHAT = "local"
 _USER = Sender("local", "you")
 _STDIN = 0
-_MOST_BUTTONS = 99
+_MAX_BUTTONS = 99
 
 
 class TerminalChannel(Channel):
     limits = Limits(long_text=None, typing_every=3600)
 
     def __init__(self) -> None:
-        self._screen = Screen()
+        self._printer = Printer()
         self._buttons: dict[str, tuple[str, Button]] = {}
 
     async def run(self, inlet: Inlet) -> None:
-        await self._screen.hint("Write to the agent. /help lists the commands; Ctrl-C stops.")
+        await self._printer.hint("Write to the agent. /help lists the commands; Ctrl-C stops.")
         async with asyncio.TaskGroup() as group:
-            group.create_task(_stay_healthy(inlet))
+            group.create_task(_report_health(inlet))
             async for line in _lines():
-                await self._take(inlet, line)
+                await self._handle_line(inlet, line)
             if os.isatty(_STDIN):  # Ctrl-D means the same as Ctrl-C.
                 signal.raise_signal(signal.SIGINT)
 
     async def send(self, chat: str, message: Outgoing) -> str:
         labels = []
         for button in (button for row in message.buttons for button in row):
-            if len(self._buttons) >= _MOST_BUTTONS:
+            if len(self._buttons) >= _MAX_BUTTONS:
                 del self._buttons[next(iter(self._buttons))]
-            number = next(str(n) for n in range(1, 100) if str(n) not in self._buttons)
+            number = next(str(n) for n in range(1, _MAX_BUTTONS + 1) if str(n) not in self._buttons)
             self._buttons[number] = (message.key, button)
             labels.append(f"[{number}] {button.label}")
         if message.file:
-            await self._screen.hint(f"The agent offered {message.file.name}, from its workspace.")
+            await self._printer.hint(f"The agent offered {message.file.name}, from its workspace.")
         else:
             repeat = "*(possibly a repeat)*\n\n" if message.unsure_since else ""
-            await self._screen.markdown(repeat + message.part.text, "   ".join(labels))
+            await self._printer.markdown(repeat + message.part.text, "   ".join(labels))
         return message.key
 
     async def typing(self, chat: str) -> None:
-        await self._screen.hint("…")
+        await self._printer.hint("…")
 
     async def direct_chat(self, user: str) -> str:
         return _CHAT
 
-    async def _take(self, inlet: Inlet, line: str) -> None:
+    async def _handle_line(self, inlet: Inlet, line: str) -> None:
         event = uuid.uuid4().hex
         if chosen := self._buttons.get(line):
             message, button = chosen
             press = Press(id=event, chat=_CHAT, sender=_USER, data=button.data)
             if toast := await inlet.press(press):
-                await self._screen.hint(toast)
+                await self._printer.hint(toast)
                 self._buttons = {n: b for n, b in self._buttons.items() if b[0] != message}
         elif line:
             # A number that answers the agent must not press a button of some old list.
@@ -71,7 +71,7 @@ class TerminalChannel(Channel):
             )
 
 
-async def _stay_healthy(inlet: Inlet) -> None:
+async def _report_health(inlet: Inlet) -> None:
     while True:
         inlet.heard()
         await asyncio.sleep(60)

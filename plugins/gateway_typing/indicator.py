@@ -21,14 +21,16 @@ from gateway.api import (
 log = logging.getLogger(__name__)
 
 #: Typing that arrived just behind an answer would show for seconds after the work was done.
-_HESITATION = 0.1
+_START_DELAY = 0.1
 
 
 @dataclass
-class _Chat:
+class _TypingChat:
+    """A chat that shows typing, for as long as any of `sessions` asks for it."""
+
     sessions: set[str] = field(default_factory=set)
     cleared: asyncio.Event = field(default_factory=asyncio.Event)
-    pulse: asyncio.Task[None] | None = None
+    task: asyncio.Task[None] | None = None
 
 
 class Typing(Extension):
@@ -37,55 +39,55 @@ class Typing(Extension):
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._root = gateway.state_dir / "typing"
-        self._chats: dict[Address, _Chat] = {}
+        self._chats: dict[Address, _TypingChat] = {}
         self._typing_in: dict[str, Address] = {}
-        self._pulses: asyncio.TaskGroup | None = None
+        self._tasks: asyncio.TaskGroup | None = None
 
     async def run(self) -> None:
         await asyncio.to_thread(shutil.rmtree, self._root, ignore_errors=True)
         try:
-            async with asyncio.TaskGroup() as self._pulses:
+            async with asyncio.TaskGroup() as self._tasks:
                 for session in self._gateway.sessions():
-                    self._follow(session)
+                    self._update(session)
                 await asyncio.Future()
         finally:
-            self._pulses = None
+            self._tasks = None
             for address in self._chats:
-                self._mark(address, typing=False)
+                self._set_sentinel(address, typing=False)
             self._chats, self._typing_in = {}, {}
 
     async def observe(self, event: SessionChanged | Delivered) -> None:
         if isinstance(event, SessionChanged):
-            self._follow(event.session)
+            self._update(event.session)
         elif chat := self._chats.get(event.to):
             chat.cleared.set()  # A platform clears the indicator when the bot sends anything.
 
-    def _follow(self, session: SessionView) -> None:
+    def _update(self, session: SessionView) -> None:
         before, now = self._typing_in.get(session.id), session.address if session.typing else None
-        if not self._pulses or before == now:
+        if not self._tasks or before == now:
             return
         if before:
             del self._typing_in[session.id]
             chat = self._chats[before]
             chat.sessions.remove(session.id)
             if not chat.sessions:
-                assert chat.pulse
-                chat.pulse.cancel()
+                assert chat.task
+                chat.task.cancel()
                 del self._chats[before]
-                self._mark(before, typing=False)
+                self._set_sentinel(before, typing=False)
         if now:
             self._typing_in[session.id] = now
-            chat = self._chats.setdefault(now, _Chat())
+            chat = self._chats.setdefault(now, _TypingChat())
             chat.sessions.add(session.id)
-            if not chat.pulse:
-                chat.pulse = self._pulses.create_task(self._pulse(now, chat.cleared))
-                self._mark(now, typing=True)
+            if not chat.task:
+                chat.task = self._tasks.create_task(self._keep_typing(now, chat.cleared))
+                self._set_sentinel(now, typing=True)
 
-    async def _pulse(self, address: Address, cleared: asyncio.Event) -> None:
+    async def _keep_typing(self, address: Address, cleared: asyncio.Event) -> None:
         loop = asyncio.get_running_loop()
         while every := self._gateway.limits(address.channel).typing_every:
             due = loop.time() + every
-            await asyncio.sleep(_HESITATION)
+            await asyncio.sleep(_START_DELAY)
             cleared.clear()
             try:
                 await self._gateway.show_typing(address)
@@ -95,8 +97,8 @@ class Typing(Extension):
                 async with asyncio.timeout_at(due):
                     await cleared.wait()
 
-    def _mark(self, address: Address, *, typing: bool) -> None:
-        """On the loop, since an empty file costs less to make than a thread costs to wake."""
+    def _set_sentinel(self, address: Address, *, typing: bool) -> None:
+        """This runs on the loop: an empty file costs less to make than a thread to wake."""
         file = self._sentinel(address)
         try:
             if typing:

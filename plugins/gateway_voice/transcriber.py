@@ -10,10 +10,12 @@ from pathlib import Path
 from gateway.api import Attachment, Extension, Gateway, UserError, shorten
 from gateway_voice.settings import VoiceSettings
 
-INSTALL = "run `pip install '.[voice]'` in the gateway's source folder, with the gateway's Python"
-#: The gateway stops waiting a little later, with less to say.
-PATIENCE = 285.0
-MOST_NOTES = 8
+INSTALL_HINT = (
+    "run `pip install '.[voice]'` in the gateway's source folder, with the gateway's Python"
+)
+#: A little under the gateway's own timeout for a transcript, whose error names no cause.
+TIMEOUT = 285.0
+MAX_WAITING = 8
 
 _WORKER = Path(__file__).with_name("worker.py")
 _NO_TELEMETRY = {"HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
@@ -28,25 +30,25 @@ def installed() -> bool:
 class Transcriber(Extension):
     def __init__(self, gateway: Gateway, settings: VoiceSettings) -> None:
         self._gateway, self._settings = gateway, settings
-        self._turn = asyncio.Lock()
-        self._notes = 0
+        self._worker_lock = asyncio.Lock()
+        self._waiting = 0
 
     async def transcribe(self, attachment: Attachment, file: Path) -> str:
         if not await asyncio.to_thread(installed):
-            raise UserError(f"voice notes need the voice extra. To add it, {INSTALL}.")
-        if self._notes >= MOST_NOTES:
-            raise UserError(f"{MOST_NOTES} voice notes are waiting already. Send it again later.")
-        self._notes += 1
+            raise UserError(f"voice notes need the voice extra. To add it, {INSTALL_HINT}.")
+        if self._waiting >= MAX_WAITING:
+            raise UserError(f"{MAX_WAITING} voice notes are waiting already. Send it again later.")
+        self._waiting += 1
         try:
-            async with asyncio.timeout(PATIENCE), self._turn:
+            async with asyncio.timeout(TIMEOUT), self._worker_lock:
                 return await self._run_worker(file)
         except TimeoutError:
             raise UserError(
-                f"it was not transcribed within {PATIENCE:g} s. The speech model may be too large "
+                f"it was not transcribed within {TIMEOUT:g} s. The speech model may be too large "
                 "for this machine, or too slow to download."
             ) from None
         finally:
-            self._notes -= 1
+            self._waiting -= 1
 
     async def _run_worker(self, file: Path) -> str:
         job = {"file": str(file), **self._settings.model_dump(exclude={"enabled"})}
@@ -74,6 +76,6 @@ class Transcriber(Extension):
                     return text
                 case {"error": str(reason)}:
                     raise UserError(reason)
-        last_words = errors.decode(errors="replace").strip().rpartition("\n")[2]
-        cause = shorten(last_words, 300) or f"exit code {worker.returncode}"
+        last_line = errors.decode(errors="replace").strip().rpartition("\n")[2]
+        cause = shorten(last_line, 300) or f"exit code {worker.returncode}"
         raise UserError(f"the speech model failed ({cause}).")

@@ -1,16 +1,16 @@
 // The gateway's API. The key travels only in a header, so no other site can make a browser send it.
 
 const KEY = "gateway-key";
-const PATIENCE = 30_000;
-const SILENCE = 45_000; // Three of the stream's heartbeats.
+const CALL_TIMEOUT = 30_000;
+const SILENCE_TIMEOUT = 45_000; // Three of the stream's heartbeats.
 
-export class Refusal extends Error {
+export class ApiError extends Error {
   constructor(status, message) {
     super(message);
     this.status = status;
   }
 
-  get ofTheKey() {
+  get isAuthError() {
     return this.status === 401 || this.status === 403;
   }
 }
@@ -30,22 +30,22 @@ async function open(route, options, secret = key.get()) {
   const response = await fetch(`api/v1${route}`, { ...options, headers });
   if (response.ok) return response;
   const body = await response.json().catch(() => ({}));
-  throw new Refusal(response.status, body.error ?? `The gateway answered ${response.status}.`);
+  throw new ApiError(response.status, body.error ?? `The gateway answered ${response.status}.`);
 }
 
 export async function call(method, route, body, secret) {
-  const options = { method, body: JSON.stringify(body), signal: AbortSignal.timeout(PATIENCE) };
+  const options = { method, body: JSON.stringify(body), signal: AbortSignal.timeout(CALL_TIMEOUT) };
   return (await open(route, options, secret)).json();
 }
 
 export const get = (route) => call("GET", route);
 
-/** Hear each event of a stream until it ends, falls silent or is aborted. */
-export async function listen(route, controller, hear) {
+/** Call `onEvent` for each event until the stream ends, falls silent or is aborted. */
+export async function listen(route, controller, onEvent) {
   let watchdog;
   const feed = () => {
     clearTimeout(watchdog);
-    watchdog = setTimeout(() => controller.abort(), SILENCE);
+    watchdog = setTimeout(() => controller.abort(), SILENCE_TIMEOUT);
   };
   try {
     feed();
@@ -57,7 +57,7 @@ export async function listen(route, controller, hear) {
       unread = events.pop();
       for (const event of events) {
         const [, name, data] = event.match(/^event: (\w+)\ndata: (.*)$/) ?? [];
-        if (name && !controller.signal.aborted) hear(name, JSON.parse(data));
+        if (name && !controller.signal.aborted) onEvent(name, JSON.parse(data));
       }
     }
   } finally {

@@ -26,12 +26,12 @@ function card(ask) {
       "div.line",
       choices,
       ask.scope ? h("span.quiet.grow.wide", `“Allow for session” covers ${ask.scope}`) : null,
-      ask.kind !== "approval" && ownWords(ask, answer),
+      ask.kind !== "approval" && freeTextAnswer(ask, answer),
     ),
   );
 }
 
-function ownWords(ask, answer) {
+function freeTextAnswer(ask, answer) {
   const hint = ask.kind === "plan" ? "Or say what should change" : "Or answer in your own words";
   const input = h("input.grow", { placeholder: hint, "aria-label": hint, required: "" });
   const send = h("button", "Send");

@@ -17,16 +17,16 @@ export function h(selector, ...children) {
   return element;
 }
 
-const madeFrom = new WeakMap();
+const renderedFrom = new WeakMap();
 
 /** Show `items`, leaving alone those that are unchanged, and so what is typed or selected there. */
 export function fill(container, items, render) {
-  const old = new Map([...container.children].map((child) => [madeFrom.get(child), child]));
+  const old = new Map([...container.children].map((child) => [renderedFrom.get(child), child]));
   const wanted = items.map((item) => {
     const json = JSON.stringify(item);
     const element = old.get(json) ?? render(item);
     old.delete(json);
-    madeFrom.set(element, json);
+    renderedFrom.set(element, json);
     return element;
   });
   const kept = new Set(wanted);

@@ -11,8 +11,8 @@ import { refreshServices } from "./services.js";
 import { ranked, showSessions, Transcript } from "./sessions.js";
 import { refreshUsage } from "./usage.js";
 
-const POLL = 3000;
-const LONGEST_PAUSE = 5000;
+const POLL_INTERVAL = 3000;
+const MAX_PAUSE = 5000;
 
 let sessions = [];
 let approvals = [];
@@ -24,7 +24,7 @@ let failures = 0;
 
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 
-const hear = {
+const handlers = {
   status(status) {
     setClock(status.now);
     sessions = status.sessions;
@@ -32,7 +32,7 @@ const hear = {
     if (!sessions.some(({ id }) => id === chosen)) choose(ranked(sessions)[0]?.id ?? null);
     showSessions(sessions, chosen, choose);
     showApprovals(approvals, sessions);
-    if (!live) showLink(true);
+    if (!live) showConnection(true);
   },
   approvals: (open) => showApprovals((approvals = open), sessions),
   session: (session) => transcript.show(session),
@@ -47,7 +47,7 @@ function choose(id) {
   follow();
 }
 
-function showLink(isLive) {
+function showConnection(isLive) {
   live = isLive;
   $("link").dataset.state = live ? "live" : "reconnecting";
   $("link").textContent = live ? "Live" : "Reconnecting";
@@ -65,37 +65,37 @@ async function follow() {
   while (!document.hidden) {
     const own = (stream = new AbortController());
     try {
-      await listen(chosen ? path`/events?session=${chosen}` : "/events", own, (name, data) => hear[name]?.(data));
+      await listen(chosen ? path`/events?session=${chosen}` : "/events", own, (name, data) => handlers[name]?.(data));
     } catch (error) {
-      if (error.ofTheKey) return lock();
+      if (error.isAuthError) return lock();
       if (error.name !== "AbortError") console.warn(error);
     }
     if (stream !== own) return;
-    showLink(false);
-    await sleep(Math.min(250 * 2 ** failures++, LONGEST_PAUSE));
+    showConnection(false);
+    await sleep(Math.min(250 * 2 ** failures++, MAX_PAUSE));
     if (stream !== own) return;
   }
 }
 
-/** What no event announces. A failure leaves a panel as it was, until the next time. */
+/** Fetch the panels that no event updates. A failure leaves a panel as it was until the next poll. */
 async function refresh() {
   const panels = [refreshProcesses(sessions), refreshOutbox(), refreshServices(), refreshUsage(), transcript?.catchUp()];
   for (const { reason } of await Promise.allSettled(panels)) if (reason) console.warn(reason);
 }
 
-async function showBoard() {
+async function showDashboard() {
   $("unlock").hidden = true;
   $("board").hidden = false;
   document.addEventListener("visibilitychange", follow);
   setInterval(() => document.hidden || tick(), 1000);
   follow();
   for (;;) {
-    await sleep(POLL);
+    await sleep(POLL_INTERVAL);
     if (live && !document.hidden) await refresh();
   }
 }
 
-/** Loading afresh leaves nothing of the data in the page. */
+/** Forget the key. Reloading the page leaves none of the data in it. */
 function lock() {
   key.forget();
   location.reload();
@@ -115,11 +115,11 @@ $("unlock").onsubmit = async (event) => {
   }
   key.keep(offered, $("remember").checked);
   $("key").value = "";
-  if ($("board").hidden) showBoard();
+  if ($("board").hidden) showDashboard();
 };
 
 if (key.get()) {
-  showBoard();
+  showDashboard();
 } else {
   $("unlock").hidden = false;
   $("key").focus();

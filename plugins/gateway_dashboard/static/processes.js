@@ -5,7 +5,7 @@ import { $, fill, h, meter } from "./dom.js";
 import { bytes, titleOf } from "./format.js";
 import { setFigures } from "./health.js";
 
-const DEEPEST_INDENT = 8;
+const MAX_INDENT = 8;
 
 export async function refreshProcesses(sessions) {
   const processes = await get("/processes");
@@ -18,7 +18,7 @@ export async function refreshProcesses(sessions) {
       pid,
       name: isAgent ? name : (role ?? name),
       note: isAgent ? titleOf(sessions.find(({ id }) => id === session)) : String(pid),
-      depth: Math.min(depths.get(pid), DEEPEST_INDENT),
+      depth: Math.min(depths.get(pid), MAX_INDENT),
       memory: bytes(memory),
       share: (memory / largest).toFixed(2),
     };

@@ -109,7 +109,7 @@ async def test_a_running_scheduler_notices_sleep_and_a_clock_put_right(world, mo
         wanted = datetime.fromisoformat(f"2030-{text}Z").timestamp()
         await eventually(lambda: table.every(world.db)[0].next_at == wanted, text)
 
-    monkeypatch.setattr(scheduler, "_LOOK_EVERY", 0.01)
+    monkeypatch.setattr(scheduler, "_CLOCK_CHECK_INTERVAL", 0.01)
     running = world.start()
     async with asyncio.TaskGroup() as tasks:
         task = tasks.create_task(running.run())
@@ -159,7 +159,7 @@ async def test_a_chat_sees_and_deletes_only_its_own(world):
 
 
 async def test_there_is_a_limit_for_a_chat_and_for_all(world, monkeypatch):
-    monkeypatch.setattr(table, "MOST_IN_ALL", 51)
+    monkeypatch.setattr(table, "MAX_TOTAL", 51)
     for number in range(50):
         await world.add(str(number), at="1h")
     with pytest.raises(UserError, match="A chat has at most 50"):

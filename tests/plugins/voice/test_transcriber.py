@@ -94,7 +94,7 @@ async def test_notes_take_turns_in_a_bounded_queue_and_cancelling_ends_the_worke
 
 
 async def test_a_worker_that_hangs_is_ended(listener, note, monkeypatch):
-    monkeypatch.setattr(transcriber, "PATIENCE", 0.2)
+    monkeypatch.setattr(transcriber, "TIMEOUT", 0.2)
     os.mkfifo(endless := note.with_name("endless.ogg"))
     with pytest.raises(UserError, match="not transcribed within"):
         await listener().transcribe(NOTE, endless)

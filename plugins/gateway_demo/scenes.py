@@ -58,8 +58,8 @@ async def _an_approval(gateway: Installation, chat: Chat) -> None:
 async def _a_background_agent(gateway: Installation, chat: Chat) -> None:
     """A background agent"""
     model, finish = gateway.model, asyncio.Event()
-    errand = Tool("Agent", {"description": "Review the notes", "prompt": "Read NOTES.md closely."})
-    model.script("reviewed", errand, Say("A reviewer is on it."))
+    review = Tool("Agent", {"description": "Review the notes", "prompt": "Read NOTES.md closely."})
+    model.script("reviewed", review, Say("A reviewer is on it."))
     model.script("closely", Say("They are blank.", gate=finish))
     model.on_notification("They are blank", Say("The reviewer is back: the notes are still blank."))
     _say(chat, "Have the notes reviewed.")

@@ -1,33 +1,32 @@
 """Printing Markdown, with no way for its text to drive the terminal."""
 
 import asyncio
-import re
 
 from markdown_it import MarkdownIt
 from rich.console import Console, RenderableType
 from rich.markdown import Markdown
 from rich.text import Text
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from gateway.api import printable
 
 
-class Screen:
+class Printer:
     def __init__(self) -> None:
         self._console = Console()
         # rich's own parser takes List<String> for HTML, and drops it.
         self._parser = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 
     async def hint(self, text: str) -> None:
-        await self._print(Text(_CONTROL.sub("", text), style="dim"))
+        await self._print(Text(printable(text, ""), style="dim"))
 
     async def markdown(self, source: str, buttons: str) -> None:
         rendered = Markdown("", hyperlinks=False)
         rendered.parsed = self._parser.parse(source)
         for token in (t for block in rendered.parsed for t in (block, *(block.children or ()))):
-            token.content = _CONTROL.sub("", token.content)
+            token.content = printable(token.content, "")
             if token.type == "softbreak":
                 token.type = "hardbreak"
-        choices = [Text(_CONTROL.sub("", buttons), style="bold cyan")] if buttons else []
+        choices = [Text(printable(buttons, ""), style="bold cyan")] if buttons else []
         await self._print(rendered, *choices, Text())
 
     async def _print(self, *items: RenderableType) -> None:
