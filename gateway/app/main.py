@@ -172,7 +172,7 @@ class App:
         # Beside the way of a message
         alerts = AdminAlerts(channels, access, outbox, tasks)
         self._host_monitor = HostMonitor(host, pool, launcher)
-        self._http = HttpApi(self._build_web_server, alerts)
+        self._http = HttpApi(self.build_web_server, alerts)
         self._reloader = Reloader(
             source, config, plugins, access, sessions, alerts, redact, self._apply_config
         )
@@ -280,7 +280,7 @@ class App:
         await self._sender.wake_all()
         self._extensions.start()
 
-    def _build_web_server(self, settings: HttpSettings) -> WebServer:
+    def build_web_server(self, settings: HttpSettings) -> WebServer:
         from gateway.web.events import Events
         from gateway.web.messages import Messages
         from gateway.web.metrics import Metrics

@@ -22,12 +22,14 @@ from gateway.contract.channel import (
 )
 from gateway.contract.messages import Outgoing, Part
 from gateway.contract.settings import ChannelSettings
+from gateway.kit.splitting import split_text
 
 log = logging.getLogger(__name__)
 
 _HEALTHY_FOR = 90.0
 _CALL_TIMEOUT = 30.0
 _SHORT_TEXT = 500
+_PLAIN_PART = 900  # Short enough for any platform.
 _ACCESS_KEYS = {"agent", "allow_users", "admins"}
 
 
@@ -105,7 +107,7 @@ class RunningChannel:
             return await asyncio.to_thread(self.channel.render, markdown)
         except Exception:
             log.exception("channel %s could not render a text, which goes out as it is", self.name)
-            return [Part(markdown[i : i + 900]) for i in range(0, len(markdown), 900)]
+            return [Part(text) for text in split_text(markdown, _PLAIN_PART)]
 
     async def close(self) -> None:
         await self.tasks.close()

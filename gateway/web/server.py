@@ -73,7 +73,7 @@ class WebServer:
             self._auth.apply(settings)
             old = self._listener
             if not old or (old.host, old.port) != (settings.host, settings.port):
-                await self._move(Listener(settings.host, settings.port, self._respond))
+                await self._move(Listener(settings.host, settings.port, self.respond))
         finally:
             self._wake_callers()
 
@@ -120,7 +120,8 @@ class WebServer:
         usable = [route for route in self._routes() if call.caller.admin or not route.admin_only]
         return await asyncio.to_thread(openapi.document, usable)
 
-    async def _respond(self, listener: Listener, request: web.Request) -> web.StreamResponse:
+    async def respond(self, listener: Listener, request: web.Request) -> web.StreamResponse:
+        """Answer one request. Whatever goes wrong becomes a JSON error."""
         await self._started.wait()
         try:
             result = await self._serve(listener, request)

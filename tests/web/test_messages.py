@@ -11,9 +11,9 @@ from tests.web.client import ADMIN_KEY, LIMITED_KEY, MESSAGES
 LONG = " ".join(f"word{number}" for number in range(900))
 
 
-async def test_a_message_is_answered_once_however_often_it_is_sent(gateway, model, api):
+async def test_a_message_is_answered_once_however_often_it_is_sent(gateway, model, serve):
     model.script("cue-hello", Say("Hello there."))
-    await gateway.start()
+    api = await serve()
     body, once = {"text": "cue-hello", "chat": 7}, {"Idempotency-Key": "first"}
 
     twins = await asyncio.gather(*(api.post(MESSAGES, body, headers=once) for _ in range(3)))
@@ -62,7 +62,7 @@ async def test_a_stream_resumes_across_a_crash_with_nothing_lost_or_doubled(gate
 
 
 async def test_a_limited_key_answers_its_own_approvals_and_sees_no_others(
-    gateway, model, api, chat
+    gateway, model, serve, chat
 ):
     gateway.config["agents"]["other"] = dict(gateway.agent)
     gateway.config["channels"]["test"]["agent"] = "main"
@@ -80,7 +80,7 @@ async def test_a_limited_key_answers_its_own_approvals_and_sees_no_others(
         Tool("AskUserQuestion", {"questions": [question]}),
         Say("Made it."),
     )
-    await gateway.start()
+    api = await serve()
     limited = replace(api, key=LIMITED_KEY)
     chat.say("cue-foreign")
     others = "/api/v1/agents/other/messages"
@@ -129,12 +129,12 @@ async def test_a_limited_key_answers_its_own_approvals_and_sees_no_others(
     assert "Allowed by the key ci" in history.text
 
 
-async def test_every_ending_has_its_status_and_is_counted(gateway, model, api):
+async def test_every_ending_has_its_status_and_is_counted(gateway, model, serve):
     gateway.config["limits"] = {"queue": 1}
     model.script("cue-stuck", Stall())
     model.script("cue-secret", Say(f"The key is {ADMIN_KEY}, I hear.", chunks=8, delay=0.05))
     model.script("cue-broken", Fail(400, "no such model"))
-    await gateway.start()
+    api = await serve()
 
     stuck = await api.post(MESSAGES, {"text": "cue-stuck", "wait": 0})
     await model.wait_for("cue-stuck")
