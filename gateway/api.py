@@ -3,6 +3,7 @@
 from gateway.base.backoff import backoff
 from gateway.base.markdown import code, code_block, escape, shorten
 from gateway.base.wording import counted, span, unknown
+from gateway.base.serial import stored
 from gateway.contract.agent_events import (
     Activity,
     AgentEvent,
@@ -133,6 +134,10 @@ from gateway.hosts.workspace import FileInfo, Workspace
 from gateway.kit.platform_calls import http_failure, read_upload, reconnect_backoff
 from gateway.kit.printable import printable
 from gateway.kit.secret_files import SECRET_CONTENT, has_secret_name
+from gateway.kit import jsonrpc, previews
+from gateway.kit.codecs import CodecState, JsonCodec
+from gateway.kit.executables import Executable
+from gateway.kit.permissions import PermissionRules, Verdict
 from gateway.kit.shell_rules import covers_command
 from gateway.kit.splitting import split_point, split_text, utf16_length
 from gateway.kit.tables import reflow_tables
@@ -161,6 +166,7 @@ __all__ = [
     "ChannelType",
     "ChatMoved",
     "Codec",
+    "CodecState",
     "Command",
     "CommandCall",
     "Completed",
@@ -169,6 +175,7 @@ __all__ = [
     "Decision",
     "Delivered",
     "Duration",
+    "Executable",
     "Extension",
     "FileInfo",
     "Finding",
@@ -182,6 +189,7 @@ __all__ = [
     "Inlet",
     "Interrupt",
     "Invocation",
+    "JsonCodec",
     "Launch",
     "LaunchError",
     "Limits",
@@ -200,6 +208,7 @@ __all__ = [
     "Outgoing",
     "Params",
     "Part",
+    "PermissionRules",
     "Permissions",
     "PluginSettings",
     "Press",
@@ -252,6 +261,7 @@ __all__ = [
     "Usage",
     "UserError",
     "UserPath",
+    "Verdict",
     "Workspace",
     "Write",
     "attach_terminal",
@@ -276,4 +286,10 @@ __all__ = [
     "split_text",
     "unknown",
     "utf16_length",
+    "jsonrpc",
+    "key_name",
+    "previews",
+    "reflow_tables",
+    "shorten",
+    "stored",
 ]

@@ -1,18 +1,26 @@
 """A folder on a host: the one way to a session's files, its agent's program and its home."""
 
+import asyncio
+import inspect
+import json
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from gateway.host import files
 from gateway.host.errors import HostError
 from gateway.host.results import Completed
 from gateway.hosts.link import InProcess, Link
 
+T = TypeVar("T")
+
 _MOST_MATCHES = 1000
+#: Follows a module's source, to call one of its functions.
+_CALL = "\nimport json, sys\njson.dump({name}(*json.load(sys.stdin)), sys.stdout)\n"
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +105,34 @@ class Workspace:
             return await self._link.run(
                 argv, cwd=str(self.root / cwd), env=whole, timeout=timeout, stdin=stdin
             )
+
+    async def run_function(
+        self,
+        function: Callable[..., T],
+        *arguments: object,
+        timeout: float,
+        env: Mapping[str, str] | None = None,
+    ) -> T:
+        """Call a function on the host, for work that would take many requests or a library.
+
+        The source of its module is sent along, and may import only the standard library. Arguments
+        and result travel as JSON, the result up to 1 MiB. It runs in `/`, and whatever it starts
+        ends with it. If it raises, so does this, with `OSError`; after `timeout`, `TimeoutError`.
+        """
+        name = function.__name__
+        source = await asyncio.to_thread(inspect.getsource, sys.modules[function.__module__])
+        argv = [self.python, "-I", "-S", "-c", source + _CALL.format(name=name)]
+        stdin = json.dumps(arguments).encode()
+        completed = await self.run(argv, cwd="/", env=env, timeout=timeout, stdin=stdin)
+        if completed.timed_out:
+            raise TimeoutError(f"{name} took more than {timeout:g} s")
+        if completed.code != 0:
+            raise OSError(completed.stderr.strip().rpartition("\n")[2] or f"{name} was ended")
+        try:
+            result: T = json.loads(completed.stdout)
+        except ValueError:
+            raise OSError(f"{name} printed something, or its result is too large") from None
+        return result
 
     async def _request(
         self, op: str, path: str | Path, body: bytes = b"", /, **fields: object

@@ -1,21 +1,19 @@
 """Whether `allowed_tools` already covers a call to one of the gateway's tools."""
 
 import hashlib
-import re
 from collections.abc import Iterable
 
 from gateway.contract.extension import Approval
-from gateway.kit import shell_rules
-
-SERVER = "mcp__gateway"
-_MORE_THAN_ONE_COMMAND = re.compile(r"[;&|<>`\n]|\$\(")
+from gateway.kit.permissions import MCP_SERVER, covers_mcp_tool, mcp_rule
+from gateway.kit.shell_rules import covers_command
 
 
 def covers(rules: Iterable[str], tool: str, approval: Approval) -> bool:
-    named = (SERVER, f"{SERVER}__*", f"{SERVER}__{tool}", session_rule(tool, approval))
-    command = approval.command
+    granted, command = session_rule(tool, approval), approval.command
     return any(
-        rule in named or (command and shell_rules.matches(rule, command, _MORE_THAN_ONE_COMMAND))
+        rule == granted
+        or covers_mcp_tool(rule, MCP_SERVER, tool)
+        or (command and covers_command(rule, command))
         for rule in rules
     )
 
@@ -23,6 +21,6 @@ def covers(rules: Iterable[str], tool: str, approval: Approval) -> bool:
 def session_rule(tool: str, approval: Approval) -> str:
     """What "Allow for session" grants. Agents get these rules too, so it is spelt as a name."""
     if not (approval.command or approval.scope):
-        return f"{SERVER}__{tool}"
+        return mcp_rule(MCP_SERVER, tool)
     digest = hashlib.sha256(repr((approval.command, approval.scope)).encode()).hexdigest()[:24]
-    return f"{SERVER}__{tool}__{digest}"
+    return f"{mcp_rule(MCP_SERVER, tool)}__{digest}"

@@ -1,10 +1,23 @@
 """Requests for permission. An agent does not repeat them, so this record is the only one."""
 
 from dataclasses import dataclass, field
+from typing import Literal
 
-from gateway.api import Answer, Asked, AskWithdrawn, ModeChanged, Notice, Question, Write
-from gateway_acp import calls, wire
-from gateway_acp.rules import Rules, Wish
+from gateway.api import (
+    Answer,
+    Asked,
+    AskWithdrawn,
+    CodecState,
+    ModeChanged,
+    Notice,
+    PermissionRules,
+    Question,
+    Verdict,
+    Write,
+    jsonrpc,
+    stored,
+)
+from gateway_acp import calls
 from gateway_acp.wire import Json, Output
 
 _TITLES = {
@@ -16,73 +29,91 @@ _TITLES = {
     "read": "Read files",
     "search": "Search",
 }
+#: What the gateway's rules call each of the protocol's kinds of call.
+_KINDS: dict[str, Literal["command", "edit", "read", "fetch"]] = {
+    "delete": "edit",
+    "edit": "edit",
+    "execute": "command",
+    "fetch": "fetch",
+    "move": "edit",
+    "read": "read",
+    "search": "read",
+}
 
 
+@stored("id yes no rules plan")
 @dataclass
-class Asks:
-    #: For each open request: its id, the option behind each answer, and the rules on offer.
-    pending: dict[str, Json] = field(default_factory=dict)
+class OpenAsk(CodecState):
+    id: int | str
+    yes: list[list[str]]  #: The name and the id of each option that allows the call once.
+    no: str | None  #: The id of the option that refuses it.
+    rules: list[str]  #: What "Allow for session" adds to the allowed tools.
+    plan: bool
+
+
+@stored("pending titles_are_commands")
+@dataclass
+class Asks(CodecState):
+    pending: dict[str, OpenAsk] = field(default_factory=dict)
     titles_are_commands: bool = False
 
-    def ask(self, request_id: object, params: Json, known_kind: str, rules: Rules) -> Output:
+    def ask(
+        self, request_id: int | str, params: Json, known_kind: str, rules: PermissionRules
+    ) -> Output:
         call, options = params["toolCall"], params["options"]
-        wish = self._wish(call, known_kind)
+        kind = _kind(call, known_kind)
+        command = self._command(call) if kind == "execute" else None
         # The agent's own "always" is never chosen: it may be wider than it says, or for ever.
         yes = [option for option in options if option["kind"] == "allow_once"]
         no = next((o["optionId"] for o in options if o["kind"] == "reject_once"), None)
-        verdict = "allow" if _is_ours(call) else rules.judge(wish)
-        if verdict == "protected":
+        verdict = _judge(call, kind, command, rules)
+        if verdict.action == "protected":
             yield Notice("The agent was refused a protected file.")
         elif not yes:
             yield Notice("The agent wanted a lasting permission or none, so it was refused.")
-        if verdict in ("deny", "protected") or not yes:
+        if verdict.action in ("deny", "protected") or not yes:
             yield _choose(request_id, no)
             return
-        if verdict == "allow" and len(yes) == 1:
+        if verdict.action == "allow" and len(yes) == 1:
             yield _choose(request_id, yes[0]["optionId"])
             return
-        key, grant = _key(request_id), rules.grant(wish)
-        title = _TITLES.get(wish.kind, "Use a tool")
-        detail = calls.detail(call, wish.command, rules.workspace)
+        key = _key(request_id)
+        title = _TITLES.get(kind, "Use a tool")
+        detail = calls.detail(call, command, rules.workspace)
         if len(yes) > 1:
             names = tuple(option["name"] for option in yes)
-            text = "\n".join(filter(None, [call.get("title"), wish.command, calls.words(call)]))
+            text = "\n".join(filter(None, [call.get("title"), command, calls.text(call)]))
             asked = Asked(key, "question", title, questions=(Question(text or title, names),))
-        elif wish.kind == "switch_mode" and rules.permissions == "plan":
-            asked = Asked(key, "plan", "Go ahead with this plan?", calls.words(call) or detail)
+        elif kind == "switch_mode" and rules.permissions == "plan":
+            asked = Asked(key, "plan", "Go ahead with this plan?", calls.text(call) or detail)
         else:
-            scope, granted = (grant[1], grant[:1]) if grant else (None, ())
-            asked = Asked(key, "approval", title, detail, scope=scope, rules=granted)
-        self.pending[key] = {
-            "id": request_id,
-            "yes": [[option["name"], option["optionId"]] for option in yes],
-            "no": no,
-            "rules": list(asked.rules),
-            "plan": asked.kind == "plan",
-        }
+            asked = Asked(key, "approval", title, detail, scope=verdict.scope, rules=verdict.rules)
+        allowing = [[option["name"], option["optionId"]] for option in yes]
+        is_plan = asked.kind == "plan"
+        self.pending[key] = OpenAsk(request_id, allowing, no, list(asked.rules), is_plan)
         yield asked
 
-    def answer(self, answer: Answer, rules: Rules) -> Output:
+    def answer(self, answer: Answer, rules: PermissionRules) -> Output:
         if (ask := self.pending.pop(answer.id, None)) is None:
             return
         if answer.decision == "deny":
-            yield _choose(ask["id"], ask["no"])
-            if ask["plan"]:
+            yield _choose(ask.id, ask.no)
+            if ask.plan:
                 yield Notice(
                     "The agent hears only that the plan is refused. Tell it what to change."
                 )
         elif answer.answers:
-            chosen = dict(ask["yes"]).get(answer.answers[0])
-            yield _choose(ask["id"], chosen or ask["no"])
+            chosen = dict(ask.yes).get(answer.answers[0])
+            yield _choose(ask.id, chosen or ask.no)
             if not chosen:
                 yield Notice("This agent takes only one of its own choices, so it was told no.")
         else:
             if answer.decision == "allow-session":
-                rules.allowed += ask["rules"]
-            if ask["plan"] and rules.permissions == "plan":
+                rules.allowed += ask.rules
+            if ask.plan and rules.permissions == "plan":
                 rules.permissions = "ask"
                 yield ModeChanged("ask")
-            yield _choose(ask["id"], ask["yes"][0][1])
+            yield _choose(ask.id, ask.yes[0][1])
 
     def withdraw(self, request_id: object) -> Output:
         if self.pending.pop(key := _key(request_id), None):
@@ -91,19 +122,24 @@ class Asks:
 
     def withdraw_all(self) -> Output:
         for ask in list(self.pending.values()):
-            yield from self.withdraw(ask["id"])
+            yield from self.withdraw(ask.id)
 
-    def _wish(self, call: Json, known_kind: str) -> Wish:
-        kind = call.get("kind") or known_kind
-        # A read outside the workspace is asked about as a matter of its own.
-        if kind == "other" and known_kind in ("read", "search"):
-            kind = known_kind
-        command = None
-        if kind == "execute":
-            command = calls.command(call) or (
-                call.get("title") if self.titles_are_commands else None
-            )
-        return Wish(kind, command, calls.paths(call), calls.folder(call))
+    def _command(self, call: Json) -> str | None:
+        return calls.command(call) or (call.get("title") if self.titles_are_commands else None)
+
+
+def _kind(call: Json, known_kind: str) -> str:
+    """`known_kind` is what the call's earlier updates said."""
+    kind: str = call.get("kind") or known_kind
+    # A read outside the workspace is asked about as a matter of its own.
+    return known_kind if kind == "other" and known_kind in ("read", "search") else kind
+
+
+def _judge(call: Json, kind: str, command: str | None, rules: PermissionRules) -> Verdict:
+    if _is_ours(call):
+        return Verdict("allow")
+    paths, folder = calls.paths(call), calls.folder(call)
+    return rules.judge(_KINDS.get(kind, "other"), paths=paths, command=command, folder=folder)
 
 
 def _is_ours(call: Json) -> bool:
@@ -122,4 +158,4 @@ def _key(request_id: object) -> str:
 
 def _choose(request_id: object, option: str | None) -> Write:
     outcome = {"outcome": "selected", "optionId": option} if option else {"outcome": "cancelled"}
-    return wire.response(request_id, outcome=outcome)
+    return jsonrpc.respond(request_id, {"outcome": outcome})

@@ -1,4 +1,4 @@
-"""The backend as the gateway sees it. Every command imports this, so the rest comes later."""
+"""The backend as the gateway sees it. Every command imports this, so the rest is imported late."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,9 +22,8 @@ class AcpBackend(Backend):
         | {"permissions", "plugin", "plugins", "settings", "yolo"}
     )
 
-    def command(self, launch: Launch) -> Invocation:
-        preset = presets.preset_of(launch)
-        return Invocation(presets.command(launch), preset.environment(launch) if preset else {})
+    async def command(self, launch: Launch) -> Invocation:
+        return Invocation(await presets.command(launch), presets.environment(launch))
 
     def codec(self, launch: Launch) -> Codec:
         from gateway_acp.codec import AcpCodec
@@ -36,8 +35,8 @@ class AcpBackend(Backend):
 
         return AcpCodec.restore(snapshot)
 
-    def program(self, launch: Launch) -> Program | None:
-        return presets.program(launch)
+    async def program(self, launch: Launch) -> Program | None:
+        return await presets.program(launch)
 
     async def check(self, launch: Launch) -> Sequence[Finding]:
         from gateway_acp import checks

@@ -1,12 +1,9 @@
 """Between an ACP agent's lines and the gateway's events."""
 
-import json
-import logging
-import os
 import re
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields
-from typing import Self, TypeVar, assert_never
+from dataclasses import dataclass, field
+from typing import Self, assert_never
 
 from gateway.api import (
     AgentEvent,
@@ -16,10 +13,12 @@ from gateway.api import (
     ContextLost,
     Heartbeat,
     Interrupt,
+    JsonCodec,
     Launch,
     McpReply,
     ModeChanged,
     Notice,
+    PermissionRules,
     Prompt,
     Ready,
     SetModel,
@@ -30,33 +29,34 @@ from gateway.api import (
     Write,
     code,
     escape,
+    jsonrpc,
+    stored,
 )
-from gateway_acp import controls, opening, presets, wire
+from gateway_acp import controls, handshake, presets, wire
 from gateway_acp.asks import Asks
 from gateway_acp.calls import Calls
 from gateway_acp.controls import Controls
-from gateway_acp.opening import Abilities, Opening
-from gateway_acp.rules import Rules, without_effect
+from gateway_acp.handshake import Capabilities, Handshake
+from gateway_acp.settings import ignored_rules
 from gateway_acp.turns import Turns
 from gateway_acp.wire import Json, Output
 
-log = logging.getLogger(__name__)
-
-T = TypeVar("T", "AcpCodec", Opening, Controls, Rules, Turns, Calls, Asks)
-
 #: Gemini CLI reports a change of mode as if the model had said this.
 _MODE_REPORT = re.compile(r"\[MODE_UPDATE\] (\w+)")
-_AGAIN = "Once that is put right, send your message again."
-_AFRESH = "Once that is put right, /new starts the agent again."
+_RETRY_ADVICE = "Once that is put right, send your message again."
+_RESTART_ADVICE = "Once that is put right, /new starts the agent again."
 
 
+@stored(
+    "controls rules turns calls asks session model sign_in",
+    handshake="opening",
+    open_error="broken",
+)
 @dataclass
-class AcpCodec:
-    """The fields are the snapshot. Each has a default, so that older snapshots still load."""
-
-    opening: Opening = field(default_factory=Opening)
+class AcpCodec(JsonCodec):
+    handshake: Handshake = field(default_factory=Handshake)
     controls: Controls = field(default_factory=Controls)
-    rules: Rules = field(default_factory=Rules)
+    rules: PermissionRules = field(default_factory=PermissionRules)
     turns: Turns = field(default_factory=Turns)
     calls: Calls = field(default_factory=Calls)
     asks: Asks = field(default_factory=Asks)
@@ -64,57 +64,40 @@ class AcpCodec:
     model: str | None = None
     sign_in: str = "Sign in to the agent as the user that runs the gateway."
     #: Why this process has no conversation.
-    broken: str = ""
+    open_error: str = ""
 
     def __post_init__(self) -> None:
-        self._first: Sequence[AgentEvent | Write] = ()
+        self._start_output: Sequence[AgentEvent | Write] = ()
         #: The latest request of the handshake. It holds the tools' token, so no snapshot has it.
-        self._attempt: Write | None = None
+        self._open_request: Write | None = None
 
     @classmethod
     def for_launch(cls, launch: Launch) -> Self:
-        agent, workspace = launch.agent, os.path.normpath(launch.agent.workspace)
+        agent, rules = launch.agent, PermissionRules.for_launch(launch)
         codec = cls(
-            Opening(workspace, launch.resume_id, launch.fork, launch.tools_url, agent.instructions),
-            rules=Rules(
-                agent.permissions,
-                list(agent.allowed_tools),
-                workspace,
-                list(map(str, launch.protected)),
-                list(map(str, launch.readable)),
+            Handshake(
+                rules.workspace, launch.resume_id, launch.fork, launch.tools_url, agent.instructions
             ),
+            rules=rules,
             turns=Turns(cost_before=None if launch.resume_id else 0.0),
             model=agent.model,
         )
         if preset := presets.preset_of(launch):
-            codec.sign_in, codec.opening.unlisted = preset.sign_in, list(preset.unlisted)
+            codec.sign_in = preset.sign_in
+            codec.handshake.unlisted_commands = list(preset.unlisted_commands)
             codec.asks.titles_are_commands = preset.titles_are_commands
-        codec._attempt = opening.initialize(launch.tools_token or "")
-        codec._first = [codec._attempt]
-        if not launch.resume_id and (idle := without_effect(agent.allowed_tools)):
-            text = f"These allowed tools mean nothing to this agent: {', '.join(map(code, idle))}."
-            codec._first = [Notice(text), *codec._first]
+        codec._open_request = handshake.initialize(launch.tools_token or "")
+        codec._start_output = [codec._open_request]
+        if not launch.resume_id and (ignored := ignored_rules(launch)):
+            names = ", ".join(map(code, ignored))
+            notice = Notice(f"These allowed tools mean nothing to this agent: {names}.")
+            codec._start_output = [notice, codec._open_request]
         return codec
-
-    @staticmethod
-    def restore(snapshot: Json) -> "AcpCodec":
-        parts = {
-            "opening": _load(Opening, snapshot.get("opening", {})),
-            "controls": _load(Controls, snapshot.get("controls", {})),
-            "rules": _load(Rules, snapshot.get("rules", {})),
-            "turns": _load(Turns, snapshot.get("turns", {})),
-            "calls": _load(Calls, snapshot.get("calls", {})),
-            "asks": _load(Asks, snapshot.get("asks", {})),
-        }
-        return _load(AcpCodec, snapshot | parts)
-
-    def snapshot(self) -> Json:
-        return asdict(self)
 
     # To the agent
 
     def start(self) -> Sequence[AgentEvent | Write]:
-        return self._first
+        return self._start_output
 
     def encode(self, request: AgentRequest) -> Output:
         match request:
@@ -124,7 +107,7 @@ class AcpCodec:
                 yield from self.turns.end("interrupted")
             case Interrupt():
                 self.turns.cancelled = bool(self.turns.prompt)
-                yield wire.notification("session/cancel", sessionId=self.session)
+                yield jsonrpc.notify("session/cancel", sessionId=self.session)
                 yield from self.asks.withdraw_all()
             case Answer():
                 yield from self.asks.answer(request, self.rules)
@@ -145,40 +128,31 @@ class AcpCodec:
         self.turns.prompt = prompt.id
         yield TurnStarted((prompt.id,))
         name = prompt.text.split()[0].removeprefix("/") if prompt.command else None
-        if self.broken and self._attempt:
-            self.broken = ""
-            yield self._attempt
-        if self.broken:
+        if self.open_error and self._open_request:
+            self.open_error = ""
+            yield self._open_request
+        if self.open_error:
             yield from self._fail_unopened()
-        elif name is not None and not self.opening.takes(name):
+        elif name is not None and not self.handshake.may_have_command(name):
             yield from self.turns.end("failed", f"This agent has no command /{name}.")
         else:
-            if prompt.images and not self.opening.images:
+            if prompt.images and not self.handshake.images:
                 yield Notice("This agent takes no images, so it gets only the file's path.")
-            self.turns.unsent = self.opening.content(prompt)
+            self.turns.unsent = self.handshake.content(prompt)
             self.turns.compacting = name == "compact" and name in self._ready().commands
-            yield from self._send_when_set()
+            yield from self._send_when_ready()
 
-    def _send_when_set(self) -> Output:
+    def _send_when_ready(self) -> Output:
         if (content := self.turns.unsent) and self.session and not self.controls.unconfirmed:
             self.turns.unsent, prompt = None, self.turns.prompt or ""
-            yield wire.request("session/prompt", prompt, sessionId=self.session, prompt=content)
+            yield jsonrpc.request("session/prompt", prompt, sessionId=self.session, prompt=content)
 
     def _choose_mode(self) -> Output:
         return self.controls.choose_mode(self.session, planning=self.rules.permissions == "plan")
 
     # From the agent
 
-    def decode(self, line: bytes) -> list[AgentEvent | Write]:
-        output: list[AgentEvent | Write] = []
-        try:
-            # If this fails midway, the events so far stay: the state already reflects them.
-            output += self._route(json.loads(line))
-        except wire.MALFORMED as error:
-            log.debug("Skipped a line from an ACP agent: %s", type(error).__name__)
-        return output
-
-    def _route(self, message: Json) -> Output:
+    def receive(self, message: Json) -> Output:
         match message:
             case {"method": "session/update", "params": params}:
                 # Until the conversation is open, its id may not be known.
@@ -191,20 +165,20 @@ class AcpCodec:
             case {"method": "session/request_permission", "id": request_id}:
                 try:
                     yield from self._permission(request_id, message["params"])
-                except wire.MALFORMED:  # Left unanswered, it would block the agent for good.
-                    yield wire.refusal(request_id, wire.INVALID_PARAMS, "Invalid params")
+                except self.MALFORMED:  # An unanswered request would block the agent for good.
+                    yield jsonrpc.refuse(request_id, jsonrpc.INVALID_PARAMS, "Invalid params")
             case {"method": _, "id": request_id}:
-                yield wire.refusal(request_id, wire.METHOD_NOT_FOUND, "Method not found")
+                yield jsonrpc.refuse(request_id, jsonrpc.METHOD_NOT_FOUND, "Method not found")
             case {"id": _}:
-                method, about = wire.subject(message)
+                method, about = jsonrpc.subject(message)
                 result, error = message.get("result") or {}, message.get("error")
                 yield from self._response(method, about, result, error)
 
-    def _permission(self, request_id: object, params: Json) -> Output:
+    def _permission(self, request_id: int | str, params: Json) -> Output:
         if self.turns.cancelled:
-            yield wire.response(request_id, outcome={"outcome": "cancelled"})
+            yield jsonrpc.respond(request_id, {"outcome": {"outcome": "cancelled"}})
         else:
-            yield from self.turns.pause()
+            yield from self.turns.end_message()
             kind = self.calls.kind(params["toolCall"]["toolCallId"])
             yield from self.asks.ask(request_id, params, kind, self.rules)
 
@@ -215,60 +189,63 @@ class AcpCodec:
             if error:
                 yield from self.turns.end("failed", self._explain(error))
             else:
-                self.opening.heard()
+                self.handshake.prompt_answered()
                 yield from self.turns.finish(result)
         elif method in controls.METHODS:
             yield from self.controls.answered(about, error)
-            yield from self._send_when_set()
-        elif method == "initialize" or method in opening.METHODS:
+            yield from self._send_when_ready()
+        elif method == "initialize" or method in handshake.METHODS:
             try:
-                yield from self._opening_step(method, about, result, error)
-            except wire.MALFORMED:
+                yield from self._handshake_step(method, about, result, error)
+            except self.MALFORMED:
                 yield from self._give_up(f"It does not speak ACP version {wire.VERSION}.")
 
-    def _opening_step(self, method: str, token: str, result: Json, error: Json | None) -> Output:
+    def _handshake_step(self, method: str, token: str, result: Json, error: Json | None) -> Output:
         resuming = method not in ("initialize", "session/new")
         if error and resuming and error.get("code") != wire.AUTH_REQUIRED:
             yield ContextLost(wire.explain(error))
         elif error:
             yield from self._give_up(self._explain(error))
         elif method == "initialize":
-            for output in self.opening.open(Abilities.of(result), token):
+            for output in self.handshake.open(Capabilities.of(result), token):
                 if isinstance(output, Write):
-                    self._attempt = output
+                    self._open_request = output
                 yield output
         else:
-            self.controls.learn(result)
+            self.controls.read_offer(result)
             forked = method == "session/fork"
-            kept = self.opening.resume_id if resuming and not forked else None
+            kept = self.handshake.resume_id if resuming and not forked else None
             self.session = kept or result["sessionId"]
             yield Bound(self.session, asked_for=forked)
             yield from self.controls.choose_model(self.session, self.model)
             yield from self._choose_mode()
             yield self._ready()
-            yield from self._send_when_set()
+            yield from self._send_when_ready()
 
     def _give_up(self, why: str) -> Output:
-        self.broken = f"The agent could not open a conversation. {why}"
+        self.open_error = f"The agent could not open a conversation. {why}"
         yield Ready()
         if self.turns.prompt:
             yield from self._fail_unopened()
 
     def _fail_unopened(self) -> Output:
-        return self.turns.end("failed", f"{self.broken}\n\n{_AGAIN if self._attempt else _AFRESH}")
+        advice = _RETRY_ADVICE if self._open_request else _RESTART_ADVICE
+        return self.turns.end("failed", f"{self.open_error}\n\n{advice}")
 
     def _explain(self, error: Json) -> str:
         advice = f" {self.sign_in}" if error.get("code") == wire.AUTH_REQUIRED else ""
         return wire.explain(error) + advice
 
     def _ready(self) -> Ready:
-        commands = (*(self.opening.commands or ()), *self.opening.unlisted)
+        commands = (*(self.handshake.commands or ()), *self.handshake.unlisted_commands)
         return Ready(commands, self.controls.models)
 
     def _update(self, update: Json) -> Output:
         match update["sessionUpdate"]:
             case "available_commands_update":
-                self.opening.commands = [command["name"] for command in update["availableCommands"]]
+                self.handshake.commands = [
+                    command["name"] for command in update["availableCommands"]
+                ]
                 if self.session:
                     yield self._ready()
             case "usage_update" if (cost := update.get("cost")) and cost["currency"] == "USD":
@@ -280,10 +257,10 @@ class AcpCodec:
             case "session_info_update" if update.get("title"):
                 yield Titled(str(update["title"]))
             case "current_mode_update":
-                self.controls.mode_is(update["currentModeId"])
+                self.controls.mode_changed(update["currentModeId"])
                 yield from self._follow_mode()
             case "config_option_update" if not self.controls.unconfirmed:
-                self.controls.learn(update)
+                self.controls.read_offer(update)
                 yield from self._follow_mode()
             case "notice" if update["severity"] != "info":
                 yield Notice(escape(f"{update['title']} {update.get('description') or ''}".strip()))
@@ -294,7 +271,7 @@ class AcpCodec:
         match update:
             case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(text)}}:
                 if report := _MODE_REPORT.fullmatch(text):
-                    self.controls.mode_is(report[1])
+                    self.controls.mode_changed(report[1])
                     yield from self._follow_mode()
                 else:
                     yield from self.turns.stream(text, update.get("messageId"))
@@ -302,7 +279,7 @@ class AcpCodec:
                 yield from self.turns.stream(f" [{kind} not shown] ", update.get("messageId"))
             case {"sessionUpdate": "tool_call" | "tool_call_update"}:
                 if update["toolCallId"] not in self.calls.open:
-                    yield from self.turns.pause()
+                    yield from self.turns.end_message()
                 yield Heartbeat()
                 yield from self.calls.update(update, self.rules.workspace)
             case _:
@@ -317,7 +294,3 @@ class AcpCodec:
             yield ModeChanged("plan")
         elif self.rules.permissions not in ("plan", "bypass"):
             yield from self._choose_mode()
-
-
-def _load(kind: type[T], saved: Json) -> T:
-    return kind(**{known.name: saved[known.name] for known in fields(kind) if known.name in saved})

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from gateway.api import AgentSettings
+from gateway.api import AgentSettings, Launch, PermissionRules
 
 
 class AcpSettings(AgentSettings):
@@ -16,3 +16,8 @@ class AcpSettings(AgentSettings):
         if not (self.preset or self.command):
             raise ValueError('an acp agent needs a command, or preset = "opencode" or "gemini"')
         return self
+
+
+def ignored_rules(launch: Launch) -> list[str]:
+    """The entries of `allowed_tools` that are about calls which the protocol cannot tell apart."""
+    return PermissionRules.for_launch(launch).without_effect("edit", "read", "fetch")

@@ -2,7 +2,16 @@
 
 from dataclasses import dataclass
 
-from gateway.api import Notice, Outcome, Said, TextDelta, TurnEnded, Usage
+from gateway.api import (
+    CodecState,
+    Notice,
+    Outcome,
+    Said,
+    TextDelta,
+    TurnEnded,
+    Usage,
+    stored,
+)
 from gateway_acp.wire import Json, Output
 
 #: A longer message is passed on in parts, so that the snapshot stays small.
@@ -15,10 +24,11 @@ _CUT_SHORT = {
 _INPUT_TOKENS = ("inputTokens", "cachedReadTokens", "cachedWriteTokens")
 
 
+@stored("prompt unsent compacting cancelled draft message cost_before cost")
 @dataclass
-class Turns:
+class Turns(CodecState):
     prompt: str | None = None
-    #: Its content, while it waits for a change of model or mode.
+    #: The prompt's content, while it waits for a change of model or mode.
     unsent: list[Json] | None = None
     compacting: bool = False
     cancelled: bool = False
@@ -31,11 +41,11 @@ class Turns:
 
     def stream(self, text: str, message: str | None) -> Output:
         if message != self.message or len(self.draft) > _LONGEST_DRAFT:
-            yield from self.pause()
+            yield from self.end_message()
         self.draft, self.message = self.draft + text, message
         yield TextDelta(text)
 
-    def pause(self) -> Output:
+    def end_message(self) -> Output:
         """Something other than more of the same text has come, so that text is complete."""
         said, self.draft = self.draft, ""
         if said.strip():
@@ -49,7 +59,7 @@ class Turns:
             yield from self.end("failed", _CUT_SHORT[reason], result.get("usage"))
         else:
             text = "Compacted the conversation." if self.compacting else self.draft
-            if self.compacting:  # What it wrote is its summary, which is for itself.
+            if self.compacting:  # The agent's text is its summary, which is not for the chat.
                 self.draft = ""
             yield from self.end("done", text, result.get("usage"))
             if reason in _CUT_SHORT:
@@ -68,7 +78,7 @@ class Turns:
         prompts = (self.prompt,) if self.prompt else ()
         self.prompt, self.unsent, self.cost_before = None, None, self.cost
         self.compacting = self.cancelled = False
-        yield from self.pause()
+        yield from self.end_message()
         yield TurnEnded(prompts, text, outcome, spent)
 
 

@@ -1,6 +1,5 @@
-"""The lines of the protocol's JSON-RPC."""
+"""What the protocol adds to JSON-RPC: its version, its errors and its blocks of text."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,33 +9,7 @@ Json = dict[str, Any]
 Output = Iterator[AgentEvent | Write]
 
 VERSION = 1
-AUTH_REQUIRED, METHOD_NOT_FOUND, INVALID_PARAMS = -32000, -32601, -32602
-#: What reading a line of the wrong shape can raise.
-MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
-
-
-def request(method: str, about: str = "", /, **params: object) -> Write:
-    """The response echoes the id, which says what it answers. Parameters of None are left out."""
-    given = {name: value for name, value in params.items() if value is not None}
-    return _line(id=f"{method} {about}", method=method, params=given)
-
-
-def subject(response: Json) -> tuple[str, str]:
-    """The method and the `about` of the request that this answers."""
-    method, _, about = response["id"].partition(" ")
-    return method, about
-
-
-def notification(method: str, **params: object) -> Write:
-    return _line(method=method, params=params)
-
-
-def response(request_id: object, **result: object) -> Write:
-    return _line(id=request_id, result=result)
-
-
-def refusal(request_id: object, code: int, message: str) -> Write:
-    return _line(id=request_id, error={"code": code, "message": message})
+AUTH_REQUIRED = -32000
 
 
 def explain(error: Json) -> str:
@@ -49,7 +22,3 @@ def explain(error: Json) -> str:
 
 def text(words: str) -> Json:
     return {"type": "text", "text": words}
-
-
-def _line(**fields: object) -> Write:
-    return Write(json.dumps({"jsonrpc": "2.0", **fields}, separators=(",", ":")).encode())

@@ -5,17 +5,36 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gateway.api import Answer, Asked, AskWithdrawn, Question
+from gateway.api import Answer, Asked, AskWithdrawn, CodecState, Question, stored
 from gateway_claude import tools, wire
 from gateway_claude.wire import Json, Output
 
 _DENIED = "The user declined this."
 
 
+@stored("input")
 @dataclass
-class Asks:
-    #: For each open request, what it takes to answer it.
-    pending: dict[str, Json] = field(default_factory=dict)
+class OpenQuestion(CodecState):
+    input: Json  #: The call's arguments, to which the answers are added.
+
+
+@stored("call grants")
+@dataclass
+class OpenApproval(CodecState):
+    call: str  #: The call's fingerprint.
+    grants: list[Json]  #: The changes to Claude Code's permissions that "Allow for session" makes.
+
+
+@stored("")
+@dataclass
+class OpenPlan(CodecState):
+    """A plan is answered with a bare yes or no."""
+
+
+@stored("pending allowed")
+@dataclass
+class Asks(CodecState):
+    pending: dict[str, OpenQuestion | OpenApproval | OpenPlan] = field(default_factory=dict)
     #: Fingerprints of calls allowed for the session. Claude Code has no rule for some calls,
     #: such as a command with a substitution in it, and would ask about those every time.
     allowed: list[str] = field(default_factory=list)
@@ -28,18 +47,18 @@ class Asks:
         ours = tool.startswith(f"mcp__{wire.MCP_SERVER}__")
         if tool == "AskUserQuestion":
             questions = tuple(map(_question, arguments["questions"]))
-            self.pending[ask_id] = {"input": arguments}
+            self.pending[ask_id] = OpenQuestion(arguments)
             yield Asked(ask_id, "question", "Question", questions=questions, background=background)
         elif tool == "ExitPlanMode":
             plan = arguments.get("plan") or "The agent wrote no plan."
-            self.pending[ask_id] = {}
+            self.pending[ask_id] = OpenPlan()
             yield Asked(ask_id, "plan", "Go ahead with this plan?", plan, background=background)
         elif ours or (call in self.allowed and not planning):
             yield wire.response(ask_id, behavior="allow")
         else:
             grants = _grants(request.get("permission_suggestions") or [])
             scope = "; ".join(phrase for grant in grants for phrase in _describe(grant))
-            self.pending[ask_id] = {"call": call, "grants": grants}
+            self.pending[ask_id] = OpenApproval(call, grants)
             yield Asked(
                 ask_id,
                 "approval",
@@ -56,15 +75,13 @@ class Asks:
             return
         if answer.decision == "deny":
             yield wire.response(answer.id, behavior="deny", message=answer.reason or _DENIED)
-        elif "input" in ask:
-            questions = (question["question"] for question in ask["input"]["questions"])
-            answered = ask["input"] | {
-                "answers": dict(zip(questions, answer.answers, strict=False))
-            }
+        elif isinstance(ask, OpenQuestion):
+            questions = (question["question"] for question in ask.input["questions"])
+            answered = ask.input | {"answers": dict(zip(questions, answer.answers, strict=False))}
             yield wire.response(answer.id, behavior="allow", updatedInput=answered)
-        elif answer.decision == "allow-session" and "call" in ask:
-            self.allowed.append(ask["call"])
-            yield wire.response(answer.id, behavior="allow", updatedPermissions=ask["grants"])
+        elif answer.decision == "allow-session" and isinstance(ask, OpenApproval):
+            self.allowed.append(ask.call)
+            yield wire.response(answer.id, behavior="allow", updatedPermissions=ask.grants)
         else:
             yield wire.response(answer.id, behavior="allow")
 

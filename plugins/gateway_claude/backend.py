@@ -13,7 +13,7 @@ from gateway.api import (
     Launch,
     Program,
 )
-from gateway_claude import checks, command_line, installation, transcripts, updating
+from gateway_claude import checks, command_line, installation
 from gateway_claude.codec import ClaudeCodec
 
 
@@ -26,8 +26,8 @@ class ClaudeBackend(Backend):
         | {"plugin", "plugins", "sandbox", "settings", "update-config"}
     )
 
-    def command(self, launch: Launch) -> Invocation:
-        return command_line.headless(launch)
+    async def command(self, launch: Launch) -> Invocation:
+        return await command_line.headless(launch)
 
     def codec(self, launch: Launch) -> Codec:
         return ClaudeCodec.for_launch(launch)
@@ -38,14 +38,14 @@ class ClaudeBackend(Backend):
     def home(self, launch: Launch) -> str:
         return str(installation.config_dir(launch))
 
-    def conversations(self, launch: Launch) -> Sequence[Conversation]:
-        return transcripts.conversations(installation.config_dir(launch), launch.agent.workspace)
+    async def conversations(self, launch: Launch) -> Sequence[Conversation]:
+        return await installation.conversations(launch)
 
-    def terminal_command(self, launch: Launch) -> Invocation:
-        return command_line.interactive(launch)
+    async def terminal_command(self, launch: Launch) -> Invocation:
+        return await command_line.interactive(launch)
 
-    def program(self, launch: Launch) -> Program:
-        return updating.program(launch)
+    async def program(self, launch: Launch) -> Program:
+        return await installation.program(launch)
 
     async def check(self, launch: Launch) -> Sequence[Finding]:
         return await checks.check(launch)

@@ -1,8 +1,7 @@
 """Between Claude Code's lines and the gateway's events."""
 
-import logging
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Self, TypeVar, assert_never
+from dataclasses import dataclass, field
+from typing import Self, assert_never
 
 from gateway.api import (
     Activity,
@@ -13,6 +12,7 @@ from gateway.api import (
     ContextLost,
     Heartbeat,
     Interrupt,
+    JsonCodec,
     Launch,
     McpReply,
     McpRequest,
@@ -29,7 +29,9 @@ from gateway.api import (
     ToolStarted,
     Write,
     escape,
+    jsonrpc,
     shorten,
+    stored,
 )
 from gateway_claude import tools, wire
 from gateway_claude.asks import Asks
@@ -37,15 +39,9 @@ from gateway_claude.tasks import SCHEDULERS, Tasks, progress_note
 from gateway_claude.turns import Turns, errors
 from gateway_claude.wire import MODES, Json, Output
 
-log = logging.getLogger(__name__)
-
-T = TypeVar("T", "ClaudeCodec", Turns, Tasks, Asks)
-
-#: What reading a line of the wrong shape can raise.
-_MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 _PERMISSIONS = {mode: permissions for permissions, mode in MODES.items()}
 #: A notification has no reply in MCP, but the control request that carries it needs one.
-_MCP_ACK = {"jsonrpc": "2.0", "id": 0, "result": {}}
+_MCP_ACK = jsonrpc.result(0, {})
 #: Requests that a person made, and should hear about if they fail.
 _REFUSABLE = {
     "interrupt": "stop the turn",
@@ -55,10 +51,9 @@ _REFUSABLE = {
 }
 
 
+@stored("workspace mode session_id branching ready requests_sent scheduling turns tasks asks")
 @dataclass
-class ClaudeCodec:
-    """The fields are the snapshot. Each has a default, so that older snapshots still load."""
-
+class ClaudeCodec(JsonCodec):
     workspace: str = ""
     mode: str = MODES["ask"]
     session_id: str | None = None
@@ -80,18 +75,6 @@ class ClaudeCodec:
             session_id=launch.resume_id,
             branching=launch.fork,
         )
-
-    @staticmethod
-    def restore(snapshot: Json) -> "ClaudeCodec":
-        parts = {
-            "turns": _load(Turns, snapshot.get("turns", {})),
-            "tasks": _load(Tasks, snapshot.get("tasks", {})),
-            "asks": _load(Asks, snapshot.get("asks", {})),
-        }
-        return _load(ClaudeCodec, snapshot | parts)
-
-    def snapshot(self) -> Json:
-        return asdict(self)
 
     # To the agent
 
@@ -122,7 +105,7 @@ class ClaudeCodec:
 
     def _initialize(self) -> Write:
         """The handshake. It may be repeated, which is the only way to list the wake-ups."""
-        # Without the affordance, an interrupt kills every background agent and workflow.
+        # Without this option, an interrupt kills every background agent and workflow.
         return self._request("initialize", perTaskStopAffordance=True)
 
     def _request(self, subtype: str, **arguments: object) -> Write:
@@ -132,37 +115,28 @@ class ClaudeCodec:
 
     # From the agent
 
-    def decode(self, line: bytes) -> list[AgentEvent | Write]:
-        output: list[AgentEvent | Write] = []
-        try:
-            # If this fails midway, the events so far stay: the state already reflects them.
-            output += self._route(wire.parse(line))
-        except _MALFORMED as error:
-            log.debug("Skipped a line from Claude Code: %s", type(error).__name__)
-        return output
-
-    def _route(self, line: Json) -> Output:
-        match line["type"]:
+    def receive(self, message: Json) -> Output:
+        match message["type"]:
             case "stream_event":
-                yield from self._stream_event(line)
+                yield from self._stream_event(message)
             case "assistant" | "user":
-                yield from self._message(line)
+                yield from self._chat_message(message)
             case "system":
-                yield from self._system(line)
+                yield from self._system(message)
             case "command_lifecycle":
-                yield from self.turns.lifecycle(line["command_uuid"], line["state"])
+                yield from self.turns.lifecycle(message["command_uuid"], message["state"])
             case "result":
-                yield from self._result(line)
+                yield from self._result(message)
             case "tool_progress":
-                yield from self._sign_of_life(line.get("agent_id") or line.get("task_id"))
+                yield from self._progress(message.get("agent_id") or message.get("task_id"))
             case "conversation_reset":
                 self.branching = True
             case "control_request":
-                yield from self._control_request(line["request_id"], line["request"])
+                yield from self._control_request(message["request_id"], message["request"])
             case "control_response":
-                yield from self._control_response(line["response"])
+                yield from self._control_response(message["response"])
             case "control_cancel_request":
-                yield from self.asks.withdraw(line["request_id"])
+                yield from self.asks.withdraw(message["request_id"])
 
     def _stream_event(self, line: Json) -> Output:
         event = line["event"]
@@ -173,10 +147,10 @@ class ClaudeCodec:
             else:
                 yield Heartbeat()
 
-    def _message(self, line: Json) -> Output:
+    def _chat_message(self, line: Json) -> Output:
         blocks = wire.blocks(line)
         if line.get("parent_tool_use_id"):
-            yield from self._sign_of_life(line.get("agent_id"))
+            yield from self._progress(line.get("agent_id"))
         elif line.get("is_api_error_message"):
             self.turns.api_error(line)
         elif "local_command_source" in line:
@@ -212,7 +186,7 @@ class ClaudeCodec:
     def _system(self, line: Json) -> Output:
         self.tasks.agent_time = line.get("written_at", self.tasks.agent_time)
         match line["subtype"]:
-            case "init":  # It opens every turn.
+            case "init":  # This line opens every turn.
                 yield from self._bind(line["session_id"])
                 yield from self.turns.begin(line.get("user_message_uuids") or ())
             case "session_state_changed":
@@ -226,9 +200,9 @@ class ClaudeCodec:
                     yield ModeChanged(_PERMISSIONS[mode])
             case "compact_boundary":
                 self.turns.compacted = self.turns.running
-                yield from self._sign_of_life(None)
+                yield from self._progress(None)
             case "status":
-                yield from self._sign_of_life(None)
+                yield from self._progress(None)
             case "api_retry":
                 yield from self.turns.retry(line)
             case "background_tasks_changed":
@@ -236,7 +210,7 @@ class ClaudeCodec:
             case "task_started":
                 self.tasks.started(line)
             case "task_progress":
-                yield from self._sign_of_life(line["task_id"], progress_note(line))
+                yield from self._progress(line["task_id"], progress_note(line))
             case "task_notification":
                 self.tasks.ended(line)
 
@@ -245,7 +219,7 @@ class ClaudeCodec:
             asked_for, self.branching, self.session_id = self.branching, False, session_id
             yield Bound(session_id, asked_for)
 
-    def _sign_of_life(self, worker: str | None, note: str = "") -> Output:
+    def _progress(self, worker: str | None, note: str = "") -> Output:
         if worker and (progress := self.tasks.progress(worker, note)):
             yield progress
         elif self.turns.running:
@@ -258,7 +232,7 @@ class ClaudeCodec:
             yield Notice(f"Claude Code could not start: {escape(errors(line))}")
         elif "is_error" in line:
             yield from self.turns.result(line)
-            if self.tasks.wakeups:  # One of them may have begun this turn.
+            if self.tasks.wakeups:  # A wake-up may have begun this turn.
                 yield self._initialize()
 
     def _control_request(self, request_id: str, request: Json) -> Output:
@@ -274,7 +248,7 @@ class ClaudeCodec:
                 yield McpRequest(request_id, message, meta.get("claudecode/toolUseId"))
             else:
                 yield wire.refusal(request_id, "The gateway does not support this request.")
-        except _MALFORMED:  # Left unanswered, it would block the agent for good.
+        except self.MALFORMED:  # An unanswered request would block the agent for good.
             yield wire.refusal(request_id, "The gateway could not read this request.")
 
     def _control_response(self, response: Json) -> Output:
@@ -285,7 +259,7 @@ class ClaudeCodec:
             if action:
                 yield Notice(f"Claude Code would not {action}: {escape(response['error'])}")
         elif subtype == "set_permission_mode":
-            self.mode = body["mode"]  # So that the status line which echoes it is no news.
+            self.mode = body["mode"]  # The status line that echoes the mode is then no change.
         elif subtype == "initialize":
             if not self.ready:
                 commands = tuple(command["name"] for command in body.get("commands", ()))
@@ -293,7 +267,3 @@ class ClaudeCodec:
                 self.ready = True
                 yield Ready(commands, models)
             yield from self.tasks.scheduled(body["work_in_flight"]["session_cron_list"])
-
-
-def _load(kind: type[T], saved: dict[str, Any]) -> T:
-    return kind(**{known.name: saved[known.name] for known in fields(kind) if known.name in saved})

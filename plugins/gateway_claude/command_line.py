@@ -1,13 +1,12 @@
 """Claude Code's arguments. Every value is joined to its flag, so none can be taken for a flag."""
 
+import asyncio
 import json
-import os
-import re
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 
 from gateway.api import Invocation, Launch
-from gateway_claude import installation
+from gateway_claude import file_rules
+from gateway_claude.installation import CLAUDE
 from gateway_claude.wire import MCP_SERVER, MODES
 
 _PROTOCOL = (
@@ -24,30 +23,32 @@ _PROTOCOL = (
 _MCP_CONFIG = {"mcpServers": {MCP_SERVER: {"type": "sdk", "name": MCP_SERVER, "alwaysLoad": True}}}
 
 
-def headless(launch: Launch) -> Invocation:
+async def headless(launch: Launch) -> Invocation:
     """Claude Code speaking JSON lines."""
+    claude, rules = await asyncio.gather(CLAUDE.find(launch), file_rules.for_launch(launch))
     argv = [
-        *installation.program(launch),
+        *claude,
         *_PROTOCOL,
         f"--mcp-config={json.dumps(_MCP_CONFIG)}",
         f"--allowedTools=mcp__{MCP_SERVER}",
-        *_session(launch),
+        *_session(launch, rules),
     ]
     if launch.agent.instructions:
         argv.append(f"--append-system-prompt={launch.agent.instructions}")
     return Invocation(argv, {"CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS": "1"})
 
 
-def interactive(launch: Launch) -> Invocation:
+async def interactive(launch: Launch) -> Invocation:
     """Claude Code's own terminal UI, on the same conversation and under the same rules."""
-    return Invocation([*installation.program(launch), *_session(launch)])
+    claude, rules = await asyncio.gather(CLAUDE.find(launch), file_rules.for_launch(launch))
+    return Invocation([*claude, *_session(launch, rules)])
 
 
-def _session(launch: Launch) -> Iterator[str]:
+def _session(launch: Launch, rules: dict[str, list[str]]) -> Iterator[str]:
     agent = launch.agent
     yield f"--permission-mode={MODES[agent.permissions]}"
-    yield f"--settings={json.dumps({'permissions': _file_rules(launch)})}"
-    # Not in --settings, where a mistake in one of them could void the deny rules.
+    yield f"--settings={json.dumps({'permissions': rules})}"
+    # The operator's rules stay out of --settings, where a mistake could void the deny rules.
     yield from (f"--allowedTools={rule}" for rule in agent.allowed_tools)
     if agent.model:
         yield f"--model={agent.model}"
@@ -55,21 +56,3 @@ def _session(launch: Launch) -> Iterator[str]:
         yield f"--resume={launch.resume_id}"
         if launch.fork:
             yield "--fork-session"
-
-
-def _file_rules(launch: Launch) -> dict[str, list[str]]:
-    """`Read` and `Edit` rules stand for all the tools that read and write files."""
-    protected = (*launch.protected, installation.config_dir(launch) / ".credentials.json")
-    return {
-        "allow": [f"Read({pattern})" for pattern in _patterns(launch.readable)],
-        "deny": [f"{tool}({path})" for path in _patterns(protected) for tool in ("Read", "Edit")],
-    }
-
-
-def _patterns(paths: Iterable[Path]) -> Iterator[str]:
-    """Patterns for each path and all that is below it, with and without its symbolic links."""
-    spellings = (spell(path) for path in paths for spell in (os.path.abspath, os.path.realpath))
-    for path in dict.fromkeys(spellings):
-        # The syntax is gitignore's, with a second slash in front of an absolute path.
-        literal = re.sub(r"[\\*?\[\]]", r"\\\g<0>", path)
-        yield from (f"/{literal}", f"/{literal}/**")

@@ -1,53 +1,64 @@
-"""Where Claude Code and its files are."""
+"""Where Claude Code and its files are, and how it is updated."""
 
+import asyncio
 import importlib.util
-import os
-import shutil
+import logging
 from pathlib import Path
 
-from gateway.api import Launch, LaunchError
+from gateway.api import Conversation, Executable, Launch, Program, previews
+from gateway_claude import transcripts
 
-INSTALL = (
-    "Install Claude Code, or run `pip install claude-agent-sdk` in the gateway's environment, "
-    "or set the agent's `command` to where it is."
-)
+log = logging.getLogger(__name__)
+
 SIGN_IN = (
     "Run `claude auth login` on the gateway's machine, as the user that runs the gateway, "
     "or set `ANTHROPIC_API_KEY` in the agent's `env`."
 )
+#: However Claude Code was installed, each of its releases is also published under this name.
+_NPM_PACKAGE = "@anthropic-ai/claude-code"
+_LISTING_TIMEOUT = 30.0
 
 
-def program(launch: Launch) -> list[str]:
-    """The words that start Claude Code, the first of them a full path."""
-    name, *arguments = launch.agent.command or ("claude",)
-    found = _find(name, launch) or (_bundled() if name == "claude" else None)
-    if found is None:
-        raise LaunchError(f"Cannot find the program `{name}`. {INSTALL}")
-    return [found, *arguments]
+def _bundled() -> str | None:
+    """Where claude-agent-sdk has its binary. Importing that package would take over a second."""
+    spec = importlib.util.find_spec("claude_agent_sdk")
+    return str(Path(spec.origin).parent / "_bundled" / "claude") if spec and spec.origin else None
+
+
+CLAUDE = Executable(
+    command=("claude",),
+    install=(
+        "Install Claude Code, or run `pip install claude-agent-sdk` in the gateway's environment, "
+        "or set the agent's `command` to where it is."
+    ),
+    fallback=_bundled,
+)
 
 
 def config_dir(launch: Launch) -> Path:
     """The folder with Claude Code's login, settings and transcripts."""
-    if chosen := launch.env.get("CLAUDE_CONFIG_DIR"):
-        return launch.agent.workspace / chosen
-    return _home(launch) / ".claude"
+    return Executable.home(launch, "CLAUDE_CONFIG_DIR", ".claude")
 
 
-def _home(launch: Launch) -> Path:
-    return Path(launch.env.get("HOME") or Path.home())
+async def conversations(launch: Launch) -> list[Conversation]:
+    folders = str(config_dir(launch)), str(launch.agent.workspace)
+    try:
+        found = await launch.workspace.run_function(
+            transcripts.newest, *folders, timeout=_LISTING_TIMEOUT
+        )
+    except OSError as error:
+        log.warning("cannot list Claude Code's conversations in %s: %s", folders[0], error)
+        return []
+    return [Conversation(name, previews.one_line(title), time) for name, title, time in found]
 
 
-def _find(name: str, launch: Launch) -> str | None:
-    if name.startswith("~/"):
-        return shutil.which(str(_home(launch) / name[2:]))
-    if os.sep in name:
-        return shutil.which(str(launch.agent.workspace / name))
-    return shutil.which(name, path=launch.env.get("PATH", os.defpath))
-
-
-def _bundled() -> str | None:
-    """The binary inside claude-agent-sdk. Importing that package would take over a second."""
-    spec = importlib.util.find_spec("claude_agent_sdk")
-    if spec is None or spec.origin is None:
-        return None
-    return shutil.which("claude", path=Path(spec.origin).parent / "_bundled")
+async def program(launch: Launch) -> Program:
+    claude, npm = await asyncio.gather(CLAUDE.find(launch), launch.workspace.which("npm"))
+    # The copy inside claude-agent-sdk would not update itself, but install a second one.
+    bundled = "/claude_agent_sdk/" in await Executable.real_path(launch, claude[0])
+    return Program(
+        name="claude",
+        version=[*claude, "--version"],
+        latest=[npm, "view", _NPM_PACKAGE, "version"] if npm else None,
+        update=None if bundled else [*claude, "update"],
+    )

@@ -3,26 +3,44 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from gateway.api import Task, TaskKind, TaskProgress, TasksChanged
-from gateway_claude.tools import one_line
+from gateway.api import CodecState, Task, TaskKind, TaskProgress, TasksChanged, previews, stored
 from gateway_claude.wire import Json, Output
 
 #: Tools that change the wake-ups, which no event reports.
 SCHEDULERS = frozenset({"CronCreate", "CronDelete", "ScheduleWakeup"})
 
+#: The seconds that a task with no known end is said to last.
 _OPEN_ENDED = 86400.0
 _MONITOR_DEFAULT_MS = 300_000
 _KINDS: tuple[TaskKind, ...] = ("workflow", "monitor", "agent")
 
 
+@stored("kind description lasts")
 @dataclass
-class Tasks:
+class KnownTask(CodecState):
+    """A `Task` without its id."""
+
+    kind: TaskKind
+    description: str
+    lasts: float = 0.0
+
+
+@stored("description lasts")
+@dataclass
+class MonitorCall(CodecState):
+    description: str | None
+    lasts: float
+
+
+@stored("listed wakeups monitors parents agent_time")
+@dataclass
+class Tasks(CodecState):
     """Each task keeps the fields that it had when it was first seen."""
 
-    listed: dict[str, Json] = field(default_factory=dict)
-    wakeups: dict[str, Json] = field(default_factory=dict)
+    listed: dict[str, KnownTask] = field(default_factory=dict)
+    wakeups: dict[str, KnownTask] = field(default_factory=dict)
     #: Open `Monitor` calls by id. On the wire a monitor is a shell with its call's description.
-    monitors: dict[str, Json] = field(default_factory=dict)
+    monitors: dict[str, MonitorCall] = field(default_factory=dict)
     #: For work that a task is doing in its own foreground: that task.
     parents: dict[str, str] = field(default_factory=dict)
     #: The latest time on the agent's own clock, in ISO format.
@@ -32,10 +50,8 @@ class Tasks:
         if call["name"] == "Monitor":
             arguments = call["input"]
             timeout = float(arguments.get("timeout_ms") or _MONITOR_DEFAULT_MS) / 1000
-            self.monitors[call["id"]] = {
-                "description": arguments.get("description"),
-                "lasts": _OPEN_ENDED if arguments.get("persistent") else timeout,
-            }
+            lasts = _OPEN_ENDED if arguments.get("persistent") else timeout
+            self.monitors[call["id"]] = MonitorCall(arguments.get("description"), lasts)
 
     def call_ended(self, call_id: str) -> None:
         self.monitors.pop(call_id, None)
@@ -51,7 +67,7 @@ class Tasks:
         current = {task["task_id"]: self._classify(task) for task in line["tasks"]}
         # An agent that has finished but for its own background children will run again.
         for task_id in line.get("waiting_task_ids") or ():
-            current.setdefault(task_id, {"kind": "agent", "description": "Background agent"})
+            current.setdefault(task_id, KnownTask("agent", "Background agent"))
         if current.keys() != self.listed.keys():
             self.listed = {key: self.listed.get(key, task) for key, task in current.items()}
             yield self._all()
@@ -66,30 +82,30 @@ class Tasks:
         """Credit a sign of life to the background task that it came from, if there is one."""
         for task_id in (worker, self.parents.get(worker, worker)):
             if task_id in self.listed:
-                return TaskProgress(task_id, one_line(note))
+                return TaskProgress(task_id, previews.one_line(note))
         return None
 
     def _all(self) -> TasksChanged:
-        tasks = self.listed | self.wakeups
-        return TasksChanged(tuple(Task(key, **fields) for key, fields in tasks.items()))
+        tasks = (self.listed | self.wakeups).items()
+        return TasksChanged(tuple(Task(key, t.kind, t.description, t.lasts) for key, t in tasks))
 
-    def _classify(self, task: Json) -> Json:
+    def _classify(self, task: Json) -> KnownTask:
         description, task_type = task.get("description"), task.get("task_type") or ""
-        kind = next((kind for kind in _KINDS if kind in task_type), "shell")
-        fields = {"kind": kind, "description": one_line(description or f"Background {kind}")}
+        kind: TaskKind = next((kind for kind in _KINDS if kind in task_type), "shell")
+        summary = previews.one_line(description or f"Background {kind}")
         if kind in ("shell", "monitor"):
             for monitor in self.monitors.values():
-                if monitor["description"] == description:
-                    return fields | {"kind": "monitor", "lasts": monitor["lasts"]}
-        return fields
+                if monitor.description == description:
+                    return KnownTask("monitor", summary, monitor.lasts)
+        return KnownTask(kind, summary)
 
-    def _wakeup(self, job: Json) -> Json:
+    def _wakeup(self, job: Json) -> KnownTask:
         lasts = _OPEN_ENDED
         if self.agent_time and job.get("next_fire_at") and not job.get("recurring"):
             now = datetime.fromisoformat(self.agent_time).timestamp()
             lasts = max(0.0, job["next_fire_at"] / 1000 - now)
-        description = one_line(job.get("prompt") or "Scheduled wake-up")
-        return {"kind": "wakeup", "description": description, "lasts": lasts}
+        description = previews.one_line(job.get("prompt") or "Scheduled wake-up")
+        return KnownTask("wakeup", description, lasts)
 
 
 def progress_note(line: Json) -> str:

@@ -3,7 +3,17 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from gateway.api import Notice, Outcome, PromptsDropped, Retrying, TurnEnded, TurnStarted, Usage
+from gateway.api import (
+    CodecState,
+    Notice,
+    Outcome,
+    PromptsDropped,
+    Retrying,
+    TurnEnded,
+    TurnStarted,
+    Usage,
+    stored,
+)
 from gateway_claude.installation import SIGN_IN
 from gateway_claude.wire import Json, Output
 
@@ -16,8 +26,9 @@ _COMMANDS_DONE = {"compact": "Compacted the conversation.", "clear": "Began a ne
 _INPUT_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 
 
+@stored("queued joined running signed_out printed compacted")
 @dataclass
-class Turns:
+class Turns(CodecState):
     """A prompt goes from `queued` to `joined`, and leaves with its turn or by being dropped."""
 
     queued: list[str] = field(default_factory=list)
@@ -63,15 +74,15 @@ class Turns:
 
     def result(self, line: Json) -> Output:
         prompts = line.get("user_message_uuids") or ()
-        outcome, text = self._verdict(line)
+        outcome, text = self._outcome(line)
         if self.joined and not (prompts or text or line.get("num_turns") or outcome != "done"):
-            return  # This settles a task's notification, and the prompts' own result is to come.
+            return  # This result is for a task's notification. The prompts' own is to come.
         usage = _usage(line)
         yield from self.begin(prompts)
         yield self._end(text, outcome, usage)
 
     def idle(self) -> Output:
-        """The agent has nothing in hand, so a turn that is still open will get no result."""
+        """The agent is idle, so a turn that is still open will get no result."""
         if self.running:
             yield self._end("", "interrupted", Usage())
 
@@ -81,7 +92,7 @@ class Turns:
         self.compacted = False
         return TurnEnded(prompts, text, outcome, usage)
 
-    def _verdict(self, line: Json) -> tuple[Outcome, str]:
+    def _outcome(self, line: Json) -> tuple[Outcome, str]:
         text = str(line.get("result") or "")
         if str(line.get("terminal_reason")).startswith("aborted"):
             return "interrupted", ""

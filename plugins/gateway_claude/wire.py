@@ -18,14 +18,6 @@ MODES: dict[Permissions, str] = {
 }
 
 
-def parse(line: bytes) -> Any:
-    """The JSON in a line, without the halves of surrogate pairs that JavaScript lets through."""
-    value = json.loads(line)
-    if b"\\ud" in line:
-        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-    return value
-
-
 def blocks(line: Json) -> list[Json]:
     """The content of an `assistant` or `user` line."""
     content = line["message"]["content"]

@@ -2,25 +2,64 @@
 
 from dataclasses import dataclass, field, replace
 
-from gateway.api import Answer, Asked, AskWithdrawn, Notice, Question, code, escape, shorten
-from gateway_codex import items, wire
-from gateway_codex.rules import EDITS, Rules, exactly
+from gateway.api import (
+    Answer,
+    Asked,
+    AskWithdrawn,
+    CodecState,
+    Notice,
+    PermissionRules,
+    Question,
+    Verdict,
+    code,
+    escape,
+    jsonrpc,
+    previews,
+    shorten,
+    stored,
+)
+from gateway_codex import items
 from gateway_codex.wire import Json, Output
 
 _ACCEPT, _DECLINE = {"decision": "accept"}, {"decision": "decline"}
+#: For a request that no rule can cover.
+_ASK = Verdict("ask")
 
 
+@stored("id yes no rules")
 @dataclass
-class Asks:
-    #: For each open request, what it takes to answer it.
-    pending: dict[str, Json] = field(default_factory=dict)
+class OpenApproval(CodecState):
+    id: int | str
+    yes: Json  #: The response that allows the request.
+    no: Json  #: The response that denies it.
+    rules: list[str]  #: What "Allow for session" adds to the allowed tools.
+
+
+@stored("id questions")
+@dataclass
+class OpenQuestions(CodecState):
+    id: int | str
+    questions: list[str]  #: Codex's id for each question.
+
+
+@stored("paths diff")
+@dataclass
+class Edit(CodecState):
+    paths: list[str]
+    diff: str  #: In Markdown.
+
+
+@stored("pending edits")
+@dataclass
+class Asks(CodecState):
+    pending: dict[str, OpenApproval | OpenQuestions] = field(default_factory=dict)
     #: The edits under way. A request for approval only names one of these.
-    edits: dict[str, Json] = field(default_factory=dict)
+    edits: dict[str, Edit] = field(default_factory=dict)
 
     def edit_began(self, item: Json, workspace: str) -> None:
-        self.edits[item["id"]] = {"paths": items.paths(item), "diff": items.diff(item, workspace)}
+        self.edits[item["id"]] = Edit(items.paths(item), items.diff(item, workspace))
 
-    def ask(self, request: Json, rules: Rules, *, background: bool) -> Output:
+    def ask(self, request: Json, rules: PermissionRules, *, background: bool) -> Output:
         request_id, params = request["id"], request["params"]
         match request["method"]:
             case "item/commandExecution/requestApproval":
@@ -34,91 +73,85 @@ class Asks:
             case "mcpServer/elicitation/request":
                 outputs = self._elicitation(request_id, params, rules)
             case _:
-                outputs = iter([wire.refusal(request_id, "The gateway does not support this.")])
+                why = "The gateway does not support this."
+                outputs = iter([jsonrpc.refuse(request_id, jsonrpc.METHOD_NOT_FOUND, why)])
         for output in outputs:
             yield replace(output, background=background) if isinstance(output, Asked) else output
 
-    def answer(self, answer: Answer, rules: Rules) -> Output:
+    def answer(self, answer: Answer, rules: PermissionRules) -> Output:
         if (ask := self.pending.pop(answer.id, None)) is None:
             return
+        if isinstance(ask, OpenQuestions):
+            given = zip(ask.questions, answer.answers, strict=False)
+            answers = {question: {"answers": [text]} for question, text in given}
+            yield jsonrpc.respond(ask.id, {"answers": answers})
+            return
         if answer.decision == "allow-session":
-            rules.allowed += ask["rules"]
-        if "questions" in ask:
-            given = zip(ask["questions"], answer.answers, strict=False)
-            result = {"answers": {question: {"answers": [text]} for question, text in given}}
-        else:
-            result = ask["no" if answer.decision == "deny" else "yes"]
-        yield wire.response(ask["id"], result)
+            rules.allowed += ask.rules
+        yield jsonrpc.respond(ask.id, ask.no if answer.decision == "deny" else ask.yes)
 
-    def withdraw(self, request_id: object) -> Output:
+    def withdraw(self, request_id: int | str) -> Output:
         if self.pending.pop(key := _key(request_id), None) is not None:
             yield AskWithdrawn(key)
 
-    def _command(self, request_id: object, params: Json, rules: Rules) -> Output:
+    def _command(self, request_id: int | str, params: Json, rules: PermissionRules) -> Output:
         command = items.script(params.get("command") or "")
         network, access = params.get("networkApprovalContext"), params.get("additionalPermissions")
         is_input = params.get("kind", "command") != "command"
         plain = command and not (network or access or is_input)
         folder = params.get("cwd") or rules.workspace
-        if plain and rules.allow_command(command, folder):
-            yield wire.response(request_id, _ACCEPT)
+        verdict = rules.judge("command", command=command, folder=folder) if plain else _ASK
+        if verdict.action == "allow":
+            yield jsonrpc.respond(request_id, _ACCEPT)
             return
         detail = (
             escape(shorten(params.get("reason") or "", 500)),
             "" if rules.is_workspace(folder) else f"In {code(folder)}:",
-            items.block(command, "sh") if command else "",
-            items.data(network or access),
+            previews.block(command, "sh") if command else "",
+            previews.data(network or access),
         )
         title = "Type into a running command" if is_input else "Run a command"
-        rule = exactly(command) if plain and rules.is_workspace(folder) else None
-        yield self._approval(
-            request_id,
-            "Reach the network" if network else title,
-            "\n".join(filter(None, detail)),
-            grant=(rule, "this exact command") if rule else None,
-        )
+        title = "Reach the network" if network else title
+        yield self._approval(request_id, title, "\n".join(filter(None, detail)), verdict)
 
-    def _edit(self, request_id: object, params: Json, rules: Rules) -> Output:
+    def _edit(self, request_id: int | str, params: Json, rules: PermissionRules) -> Output:
         edit = self.edits[params["itemId"]]
-        if rules.protect(edit["paths"]):
+        verdict = rules.judge("edit", paths=edit.paths)
+        if verdict.action == "ask":
+            yield self._approval(request_id, "Edit files", edit.diff, verdict)
+            return
+        if verdict.action == "protected":
             yield Notice("Codex was refused an edit of a protected file.")
-            yield wire.response(request_id, _DECLINE)
-        elif rules.permissions == "plan":
-            yield wire.response(request_id, _DECLINE)
-        elif rules.allow_edit(edit["paths"]):
-            yield wire.response(request_id, _ACCEPT)
-        else:
-            grant = (EDITS, "all edits in the workspace") if rules.ordinary(edit["paths"]) else None
-            yield self._approval(request_id, "Edit files", edit["diff"], grant=grant)
+        yield jsonrpc.respond(request_id, _ACCEPT if verdict.action == "allow" else _DECLINE)
 
-    def _access(self, request_id: object, params: Json) -> Output:
+    def _access(self, request_id: int | str, params: Json) -> Output:
         wanted = {kind: access for kind, access in params["permissions"].items() if access}
         yield self._approval(
             request_id,
             "Widen the sandbox for this turn",
-            f"{escape(shorten(params.get('reason') or '', 500))}\n{items.data(wanted)}".strip(),
+            f"{escape(shorten(params.get('reason') or '', 500))}\n{previews.data(wanted)}".strip(),
             yes={"permissions": wanted, "scope": "turn"},
             no={"permissions": {}, "scope": "turn"},
         )
 
-    def _questions(self, request_id: object, params: Json) -> Output:
+    def _questions(self, request_id: int | str, params: Json) -> Output:
         asked = params["questions"]
         questions = tuple(map(_question, asked))
         key = _key(request_id)
-        self.pending[key] = {"id": request_id, "questions": [question["id"] for question in asked]}
+        self.pending[key] = OpenQuestions(request_id, [question["id"] for question in asked])
         yield Asked(key, "question", "Question", questions=questions)
 
-    def _elicitation(self, request_id: object, params: Json, rules: Rules) -> Output:
+    def _elicitation(self, request_id: int | str, params: Json, rules: PermissionRules) -> Output:
         """Codex asks about a call to an MCP server's tool as if that server were asking."""
         server, meta = params["serverName"], params.get("_meta") or {}
         yes, no = {"action": "accept", "content": {}}, {"action": "decline"}
         if meta.get("codex_approval_kind") == "mcp_tool_call" and (tool := meta.get("tool_name")):
-            if rules.allow_tool(server, tool):
-                yield wire.response(request_id, yes)
+            verdict = rules.judge_mcp_tool(server, tool)
+            if verdict.action == "allow":
+                yield jsonrpc.respond(request_id, yes)
                 return
-            title, detail = f"Use {tool} from {server}", items.data(meta.get("tool_params"))
-            grant = (f"mcp__{server}__{tool}", f"every use of {tool}")
-            yield self._approval(request_id, title, detail, grant=grant, yes=yes, no=no)
+            title, detail = f"Use {tool} from {server}", previews.data(meta.get("tool_params"))
+            yield self._approval(request_id, title, detail, verdict, yes=yes, no=no)
         elif params["mode"] == "form" and not params["requestedSchema"].get("properties"):
             detail = escape(shorten(params["message"], 1500))
             yield self._approval(request_id, f"{server} asks", detail, yes=yes, no=no)
@@ -126,25 +159,24 @@ class Asks:
             yield Notice(
                 f"{code(server)} asked for input that a chat cannot give, and was refused."
             )
-            yield wire.response(request_id, no)
+            yield jsonrpc.respond(request_id, no)
 
     def _approval(
         self,
-        request_id: object,
+        request_id: int | str,
         title: str,
         detail: str,
+        verdict: Verdict = _ASK,
         *,
-        grant: tuple[str, str] | None = None,
         yes: Json = _ACCEPT,
         no: Json = _DECLINE,
     ) -> Asked:
-        """`grant` is the rule that "Allow for session" adds, and what that rule means."""
-        key, rules = _key(request_id), grant[:1] if grant else ()
-        self.pending[key] = {"id": request_id, "yes": yes, "no": no, "rules": list(rules)}
-        return Asked(key, "approval", title, detail, scope=grant and grant[1], rules=rules)
+        key = _key(request_id)
+        self.pending[key] = OpenApproval(request_id, yes, no, list(verdict.rules))
+        return Asked(key, "approval", title, detail, scope=verdict.scope, rules=verdict.rules)
 
 
-def _key(request_id: object) -> str:
+def _key(request_id: int | str) -> str:
     return f"request:{request_id}"
 
 

@@ -1,4 +1,4 @@
-"""The backend as the gateway sees it. Every command imports this, so the codec comes later."""
+"""The backend as the gateway sees it. Every command imports this, so the codec is imported late."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from gateway.api import (
     Launch,
     Program,
 )
-from gateway_codex import installation, threads
+from gateway_codex import installation
 from gateway_codex.settings import CodexSettings
 
 
@@ -22,8 +22,8 @@ class CodexBackend(Backend):
     settings = CodexSettings
     capabilities = frozenset(Capability) - {Capability.TOOLS_INLINE}
 
-    def command(self, launch: Launch) -> Invocation:
-        return Invocation([*installation.command(launch), "app-server"])
+    async def command(self, launch: Launch) -> Invocation:
+        return Invocation([*await installation.CODEX.find(launch), "app-server"])
 
     def codec(self, launch: Launch) -> Codec:
         from gateway_codex.codec import CodexCodec
@@ -38,13 +38,13 @@ class CodexBackend(Backend):
     def home(self, launch: Launch) -> str:
         return str(installation.home(launch))
 
-    def conversations(self, launch: Launch) -> Sequence[Conversation]:
-        return threads.conversations(installation.home(launch), launch.agent.workspace)
+    async def conversations(self, launch: Launch) -> Sequence[Conversation]:
+        return await installation.conversations(launch)
 
-    def terminal_command(self, launch: Launch) -> Invocation:
-        agent = launch.agent
+    async def terminal_command(self, launch: Launch) -> Invocation:
+        agent, codex = launch.agent, await installation.CODEX.find(launch)
         # A shared daemon would keep the conversation open after the terminal has closed.
-        argv = [*installation.command(launch), "fork" if launch.fork else "resume", "--no-daemon"]
+        argv = [*codex, "fork" if launch.fork else "resume", "--no-daemon"]
         if agent.permissions == "bypass":
             argv.append("--dangerously-bypass-approvals-and-sandbox")
         else:
@@ -54,8 +54,8 @@ class CodexBackend(Backend):
             argv.append(f"--model={agent.model}")
         return Invocation([*argv, "--", launch.resume_id] if launch.resume_id else argv)
 
-    def program(self, launch: Launch) -> Program:
-        return installation.program(launch)
+    async def program(self, launch: Launch) -> Program:
+        return await installation.program(launch)
 
     async def check(self, launch: Launch) -> Sequence[Finding]:
         from gateway_codex import checks

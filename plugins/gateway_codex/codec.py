@@ -1,11 +1,8 @@
 """Between the app server's lines and the gateway's events."""
 
-import json
-import logging
-import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields
-from typing import Self, TypeVar, assert_never
+from dataclasses import dataclass, field
+from typing import Self, assert_never
 
 from gateway.api import (
     AgentEvent,
@@ -17,10 +14,12 @@ from gateway.api import (
     ContextLost,
     Heartbeat,
     Interrupt,
+    JsonCodec,
     Launch,
     McpReply,
     ModeChanged,
     Notice,
+    PermissionRules,
     Prompt,
     PromptsDropped,
     Ready,
@@ -35,37 +34,38 @@ from gateway.api import (
     Write,
     code,
     escape,
+    jsonrpc,
+    previews,
+    stored,
 )
-from gateway_codex import installation, items, opening, wire
+from gateway_codex import handshake, installation, items
 from gateway_codex.asks import Asks
-from gateway_codex.rules import Rules, without_effect
-from gateway_codex.settings import sandboxed
+from gateway_codex.settings import ignored_rules, sandboxed
 from gateway_codex.tasks import Tasks
 from gateway_codex.thread import Thread
 from gateway_codex.turns import Turns, explain
 from gateway_codex.wire import Json, Output
 
-log = logging.getLogger(__name__)
-
-T = TypeVar("T", "CodexCodec", Thread, Rules, Turns, Tasks, Asks)
-
 _PLAN = "plan"
-_AGAIN = "Once that is put right, send your message again."
-_AFRESH = "Once that is put right, /new starts it again."
+_RETRY_ADVICE = "Once that is put right, send your message again."
+_RESTART_ADVICE = "Once that is put right, /new starts it again."
+#: How Codex says that the conversation to resume does not exist.
 _GONE = ("no rollout found", "thread not found", "invalid thread id", "invalid session id")
 
 
+@stored(
+    "thread rules turns tasks asks plan awaiting_plan compacting deferred interrupting",
+    open_error="broken",
+)
 @dataclass
-class CodexCodec:
-    """The fields are the snapshot. Each has a default, so that older snapshots still load."""
-
+class CodexCodec(JsonCodec):
     thread: Thread = field(default_factory=Thread)
-    rules: Rules = field(default_factory=Rules)
+    rules: PermissionRules = field(default_factory=PermissionRules)
     turns: Turns = field(default_factory=Turns)
     tasks: Tasks = field(default_factory=Tasks)
     asks: Asks = field(default_factory=Asks)
     #: Why this process has no conversation.
-    broken: str = ""
+    open_error: str = ""
     #: The plan that this turn has proposed.
     plan: str = ""
     awaiting_plan: bool = False
@@ -76,48 +76,30 @@ class CodexCodec:
     interrupting: bool = False
 
     def __post_init__(self) -> None:
-        self._opening: Sequence[AgentEvent | Write] = ()
+        self._start_output: Sequence[AgentEvent | Write] = ()
         #: The request that opens the conversation. It holds the token, so no snapshot has it.
-        self._open: Write | None = None
+        self._open_request: Write | None = None
 
     @classmethod
     def for_launch(cls, launch: Launch) -> Self:
-        agent = launch.agent
-        protected = [*launch.protected, installation.home(launch) / "auth.json"]
-        codec = cls(
-            Thread(model=agent.model, instructions=agent.instructions, sandboxed=sandboxed(agent)),
-            Rules(
-                agent.permissions,
-                list(agent.allowed_tools),
-                os.path.normpath(agent.workspace),
-                list(map(str, protected)),
-            ),
+        agent, home = launch.agent, installation.home(launch)
+        rules = PermissionRules.for_launch(launch, home)
+        rules.protected.append(str(home / "auth.json"))
+        thread = Thread(
+            model=agent.model, instructions=agent.instructions, sandboxed=sandboxed(agent)
         )
-        codec._opening = lines = opening.lines(launch)
-        codec._open = lines[-1]
-        if not launch.resume_id and (idle := without_effect(agent.allowed_tools)):
-            text = f"These allowed tools mean nothing to Codex: {', '.join(map(code, idle))}."
-            codec._opening = [Notice(text), *codec._opening]
+        codec = cls(thread, rules)
+        codec._start_output = lines = handshake.lines(launch)
+        codec._open_request = lines[-1]
+        if not launch.resume_id and (ignored := ignored_rules(launch)):
+            text = f"These allowed tools mean nothing to Codex: {', '.join(map(code, ignored))}."
+            codec._start_output = [Notice(text), *lines]
         return codec
-
-    @staticmethod
-    def restore(snapshot: Json) -> "CodexCodec":
-        parts = {
-            "thread": _load(Thread, snapshot.get("thread", {})),
-            "rules": _load(Rules, snapshot.get("rules", {})),
-            "turns": _load(Turns, snapshot.get("turns", {})),
-            "tasks": _load(Tasks, snapshot.get("tasks", {})),
-            "asks": _load(Asks, snapshot.get("asks", {})),
-        }
-        return _load(CodexCodec, snapshot | parts)
-
-    def snapshot(self) -> Json:
-        return asdict(self)
 
     # To the agent
 
     def start(self) -> Sequence[AgentEvent | Write]:
-        return self._opening
+        return self._start_output
 
     def encode(self, request: AgentRequest) -> Output:
         match request:
@@ -126,7 +108,7 @@ class CodexCodec:
             case Interrupt():
                 yield from self._interrupt()
             case Answer() if request.id == _PLAN:
-                yield from self._settle_plan(request)
+                yield from self._answer_plan(request)
             case Answer():
                 yield from self.asks.answer(request, self.rules)
             case StopTask():
@@ -148,16 +130,16 @@ class CodexCodec:
                 for i in prompt.images
             ),
         ]
-        if self.broken and self._open and not (prompt.command or self.thread.awaited):
+        if self.open_error and self._open_request and not (prompt.command or self.thread.awaited):
             self.thread.awaited.append("thread")
-            yield self._open
-        if self.compacting or (self.broken and self.thread.awaited and not prompt.command):
+            yield self._open_request
+        if self.compacting or (self.open_error and self.thread.awaited and not prompt.command):
             self.deferred[prompt.id] = content
             return
         yield from self._withdraw_plan()
         self.turns.sent[prompt.id] = None
         command = prompt.text.split()[0] if prompt.command else None
-        if self.broken:
+        if self.open_error:
             yield from self._refuse_unopened(prompt.id)
         elif command == "/compact":
             self.compacting = True
@@ -165,7 +147,7 @@ class CodexCodec:
                 yield Notice(
                     "Codex takes no guidance on what to keep, and compacts as it sees fit."
                 )
-            yield wire.request("thread/compact/start", prompt.id, threadId=self.thread.id)
+            yield jsonrpc.request("thread/compact/start", prompt.id, threadId=self.thread.id)
         elif command:
             why = f"{command} is no command here. Codex's own work only in its terminal UI."
             yield from self.turns.refused(prompt.id, why)
@@ -174,21 +156,22 @@ class CodexCodec:
 
     def _refuse_unopened(self, prompt: str) -> Output:
         self.turns.sent[prompt] = None
-        return self.turns.refused(prompt, f"{self.broken}\n\n{_AGAIN if self._open else _AFRESH}")
+        advice = _RETRY_ADVICE if self._open_request else _RESTART_ADVICE
+        return self.turns.refused(prompt, f"{self.open_error}\n\n{advice}")
 
     def _interrupt(self) -> Output:
         if self.deferred:
             yield PromptsDropped(tuple(self.deferred))
             self.deferred = {}
         if turn := self.turns.running:
-            yield wire.request("turn/interrupt", turn, threadId=self.thread.id, turnId=turn)
+            yield jsonrpc.request("turn/interrupt", turn, threadId=self.thread.id, turnId=turn)
         elif self.awaiting_plan:
             yield from self._withdraw_plan()
             yield self.turns.end("interrupted")
         else:
             self.interrupting = self.turns.open
 
-    def _settle_plan(self, answer: Answer) -> Output:
+    def _answer_plan(self, answer: Answer) -> Output:
         if not self.awaiting_plan:
             return
         self.awaiting_plan, self.turns.answer = False, ""
@@ -208,18 +191,9 @@ class CodexCodec:
 
     # From the agent
 
-    def decode(self, line: bytes) -> list[AgentEvent | Write]:
-        output: list[AgentEvent | Write] = []
-        try:
-            # If this fails midway, the events so far stay: the state already reflects them.
-            output += self._route(json.loads(line))
-        except wire.MALFORMED as error:
-            log.debug("Skipped a line from Codex: %s", type(error).__name__)
-        return output
-
-    def _route(self, message: Json) -> Output:
+    def receive(self, message: Json) -> Output:
         if "method" not in message:
-            method, about = wire.subject(message)
+            method, about = jsonrpc.subject(message)
             if "error" in message:
                 yield from self._failure(method, about, message["error"]["message"])
             else:
@@ -228,22 +202,23 @@ class CodexCodec:
             try:
                 foreign = message["params"].get("threadId", self.thread.id) != self.thread.id
                 yield from self.asks.ask(message, self.rules, background=foreign)
-            except wire.MALFORMED:  # Left unanswered, it would block the agent for good.
-                yield wire.refusal(message["id"], "The gateway could not read this request.")
+            except self.MALFORMED:  # An unanswered request would block the agent for good.
+                why = "The gateway could not read this request."
+                yield jsonrpc.refuse(message["id"], jsonrpc.INVALID_PARAMS, why)
         else:
             yield from self._notification(message["method"], message["params"])
 
     def _result(self, method: str, about: str, result: Json) -> Output:
         match method:
             case "config/read" | "model/list":
-                self.thread.learn(result)
+                self.thread.read_settings(result)
                 yield from self._ready_if_opened(method)
             case "thread/start" | "thread/resume" | "thread/fork":
                 self.thread.opened(result)
                 yield Bound(self.thread.id, asked_for=method == "thread/fork")
-                self.broken = ""
+                self.open_error = ""
                 yield from self._ready_if_opened("thread")
-                yield from self._move_on()
+                yield from self._send_deferred()
             case "turn/start":
                 self.thread.instructions = None
                 yield from self.turns.accepted(about, result["turn"]["id"])
@@ -257,7 +232,7 @@ class CodexCodec:
             case "thread/resume" | "thread/fork" if any(phrase in why for phrase in _GONE):
                 yield ContextLost(why)
             case "thread/start" | "thread/resume" | "thread/fork":
-                self.broken = f"Codex could not open the conversation: {why}"
+                self.open_error = f"Codex could not open the conversation: {why}"
                 yield from self._ready_if_opened("thread")
                 waiting, self.deferred = self.deferred, {}
                 for prompt in waiting:
@@ -267,7 +242,7 @@ class CodexCodec:
                     yield Notice(f"Codex would not take a message: {escape(why)}")
                 yield from self.turns.refused(about, why)
                 if not self.turns.running:
-                    yield from self._move_on()
+                    yield from self._send_deferred()
             case "thread/backgroundTerminals/list" | "thread/backgroundTerminals/terminate":
                 yield Notice(f"Codex would not end a command: {escape(why)}")
 
@@ -287,19 +262,19 @@ class CodexCodec:
             case "serverRequest/resolved":
                 yield from self.asks.withdraw(params["requestId"])
             case "mcpServer/startupStatus/updated" if params["status"] == "failed":
-                why = escape(items.one_line(params.get("error") or ""))
+                why = escape(previews.one_line(params.get("error") or ""))
                 yield Notice(f"Codex works without the MCP server {code(params['name'])}. {why}")
             case "thread/tokenUsage/updated":
                 current = params["turnId"] == self.turns.running or thread in self.tasks.agents
-                self.turns.spent(thread, params["tokenUsage"], current=current)
+                self.turns.count_tokens(thread, params["tokenUsage"], current=current)
             case _ if thread and thread == self.thread.id:
-                yield from self._own(method, params)
+                yield from self._thread_notification(method, params)
             case _ if thread and self.thread.id:
                 yield from self.tasks.sub_agent(thread, method, params)
-                if self.turns.running:  # It may be waiting for this sub-agent.
+                if self.turns.running:  # The turn may be waiting for this sub-agent.
                     yield Heartbeat()
 
-    def _own(self, method: str, params: Json) -> Output:
+    def _thread_notification(self, method: str, params: Json) -> Output:
         match method:
             case "turn/started":
                 yield from self.turns.started(params["turn"]["id"])
@@ -360,15 +335,11 @@ class CodexCodec:
             yield Asked(_PLAN, "plan", "Go ahead with this plan?", plan)
         else:
             yield self.turns.end("done", self.turns.answer)
-        yield from self._move_on()
+        yield from self._send_deferred()
 
-    def _move_on(self) -> Output:
+    def _send_deferred(self) -> Output:
         deferred, self.deferred = self.deferred, {}
         self.compacting = self.interrupting = False
         for prompt, content in deferred.items():
             self.turns.sent[prompt] = None
             yield self.thread.send(prompt, content, self.rules.permissions)
-
-
-def _load(kind: type[T], saved: Json) -> T:
-    return kind(**{known.name: saved[known.name] for known in fields(kind) if known.name in saved})

@@ -1,38 +1,43 @@
 """Where Codex and its files are, and how it is updated."""
 
-import os
-import shutil
+import logging
 from pathlib import Path
 
-from gateway.api import Launch, LaunchError, Program
+from gateway.api import Conversation, Executable, Launch, Program, previews
+from gateway_codex import thread_index
 
-_PACKAGE = "@openai/codex"
-INSTALL = f"Run `npm install --global {_PACKAGE}`, or set the agent's `command` to where it is."
+log = logging.getLogger(__name__)
+
 SIGN_IN = "Run `codex login` on the gateway's machine, as the user that runs the gateway."
+_PACKAGE = "@openai/codex"
+_LISTING_TIMEOUT = 30.0
 
-
-def command(launch: Launch) -> list[str]:
-    """The words that start Codex, the first of them a full path."""
-    name, *arguments = launch.agent.command or ("codex",)
-    if name.startswith("~/"):
-        name = str(_user_home(launch) / name[2:])
-    elif os.sep in name:
-        name = str(launch.agent.workspace / name)
-    if not (found := shutil.which(name, path=launch.env.get("PATH", os.defpath))):
-        raise LaunchError(f"Cannot find the program `{name}`. {INSTALL}")
-    return [found, *arguments]
+CODEX = Executable(
+    command=("codex",),
+    install=f"Run `npm install --global {_PACKAGE}`, or set the agent's `command` to where it is.",
+)
 
 
 def home(launch: Launch) -> Path:
     """The folder with Codex's login, settings and conversations."""
-    if chosen := launch.env.get("CODEX_HOME"):
-        return launch.agent.workspace / chosen
-    return _user_home(launch) / ".codex"
+    return Executable.home(launch, "CODEX_HOME", ".codex")
 
 
-def program(launch: Launch) -> Program:
-    codex = command(launch)
-    from_npm = f"/node_modules/{_PACKAGE}/" in os.path.realpath(codex[0])
+async def conversations(launch: Launch) -> list[Conversation]:
+    folders = str(home(launch)), str(launch.agent.workspace)
+    try:
+        found = await launch.workspace.run_function(
+            thread_index.newest, *folders, timeout=_LISTING_TIMEOUT
+        )
+    except OSError as error:
+        log.warning("cannot list Codex's conversations in %s: %s", folders[0], error)
+        return []
+    return [Conversation(thread, previews.one_line(title), time) for thread, title, time in found]
+
+
+async def program(launch: Launch) -> Program:
+    codex = await CODEX.find(launch)
+    from_npm = f"/node_modules/{_PACKAGE}/" in await Executable.real_path(launch, codex[0])
     return Program(
         name="codex",
         version=[*codex, "--version"],
@@ -40,7 +45,3 @@ def program(launch: Launch) -> Program:
         latest=["npm", "view", _PACKAGE, "version"] if from_npm else None,
         update=[*codex, "update"],
     )
-
-
-def _user_home(launch: Launch) -> Path:
-    return Path(launch.env.get("HOME") or Path.home())

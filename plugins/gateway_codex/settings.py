@@ -1,6 +1,6 @@
 """The agent's table of the config file."""
 
-from gateway.api import AgentSettings
+from gateway.api import AgentSettings, Launch, PermissionRules
 
 
 class CodexSettings(AgentSettings):
@@ -10,3 +10,8 @@ class CodexSettings(AgentSettings):
 
 def sandboxed(agent: AgentSettings) -> bool:
     return isinstance(agent, CodexSettings) and agent.sandbox
+
+
+def ignored_rules(launch: Launch) -> list[str]:
+    """The entries of `allowed_tools` that are about calls which Codex never asks about."""
+    return PermissionRules.for_launch(launch).without_effect("edit", "mcp")

@@ -2,19 +2,36 @@
 
 from dataclasses import dataclass, field
 
-from gateway.api import Task, TaskProgress, TasksChanged, Write
-from gateway_codex import items, wire
+from gateway.api import (
+    CodecState,
+    Task,
+    TaskProgress,
+    TasksChanged,
+    Write,
+    jsonrpc,
+    previews,
+    stored,
+)
+from gateway_codex import items
 from gateway_codex.wire import Json, Output
 
 
+@stored("turn", description="about")
 @dataclass
-class Tasks:
+class SubAgent(CodecState):
+    turn: str
+    description: str = ""  #: What it was asked to do.
+
+
+@stored("commands shells agents")
+@dataclass
+class Tasks(CodecState):
     #: The current turn's running commands, by item.
     commands: dict[str, str] = field(default_factory=dict)
-    #: Those of earlier turns.
+    #: The running commands of earlier turns, by item.
     shells: dict[str, str] = field(default_factory=dict)
-    #: Sub-agents at work, by thread: their turn, and what they were asked to do.
-    agents: dict[str, Json] = field(default_factory=dict)
+    #: Sub-agents at work, by thread.
+    agents: dict[str, SubAgent] = field(default_factory=dict)
 
     def command_ended(self, item: str) -> Output:
         self.commands.pop(item, None)
@@ -32,29 +49,29 @@ class Tasks:
 
     def stop(self, task: str, thread: str) -> Output:
         if agent := self.agents.get(task):
-            yield wire.request("turn/interrupt", task, threadId=task, turnId=agent["turn"])
+            yield jsonrpc.request("turn/interrupt", task, threadId=task, turnId=agent.turn)
         elif task in self.shells:
             yield _find_processes(thread, task)
 
-    def processes_found(self, doomed: str, processes: list[Json], thread: str) -> Output:
+    def processes_found(self, to_end: str, processes: list[Json], thread: str) -> Output:
         for process in processes:
-            if (item := process["itemId"]) in doomed.split():
+            if (item := process["itemId"]) in to_end.split():
                 method, number = "thread/backgroundTerminals/terminate", process["processId"]
-                yield wire.request(method, item, threadId=thread, processId=number)
+                yield jsonrpc.request(method, item, threadId=thread, processId=number)
 
     def sub_agent(self, thread: str, method: str, params: Json) -> Output:
         """Take a notification about a thread other than the conversation's own."""
         agent = self.agents.get(thread)
         if method == "turn/started":
-            self.agents[thread] = {"turn": params["turn"]["id"], "about": ""}
+            self.agents[thread] = SubAgent(params["turn"]["id"])
             yield self._changed()
         elif agent and method in ("turn/completed", "thread/closed"):
             del self.agents[thread]
             yield self._changed()
         elif agent and method == "item/started":
             item = params["item"]
-            if item["type"] == "userMessage" and not agent["about"]:
-                agent["about"] = items.one_line(
+            if item["type"] == "userMessage" and not agent.description:
+                agent.description = previews.one_line(
                     " ".join(c.get("text", "") for c in item["content"])
                 )
                 yield self._changed()
@@ -63,9 +80,11 @@ class Tasks:
 
     def _changed(self) -> TasksChanged:
         shells = (Task(item, "shell", command) for item, command in self.shells.items())
-        agents = (Task(key, "agent", a["about"] or "Sub-agent") for key, a in self.agents.items())
+        agents = (
+            Task(key, "agent", a.description or "Sub-agent") for key, a in self.agents.items()
+        )
         return TasksChanged((*shells, *agents))
 
 
-def _find_processes(thread: str, *doomed: str) -> Write:
-    return wire.request("thread/backgroundTerminals/list", " ".join(doomed), threadId=thread)
+def _find_processes(thread: str, *to_end: str) -> Write:
+    return jsonrpc.request("thread/backgroundTerminals/list", " ".join(to_end), threadId=thread)

@@ -2,38 +2,49 @@
 
 from dataclasses import dataclass, field
 
-from gateway.api import Permissions, Write
-from gateway_codex import wire
+from gateway.api import (
+    CodecState,
+    Permissions,
+    Write,
+    jsonrpc,
+    stored,
+)
 from gateway_codex.wire import Json
 
 
+@stored(
+    "id awaited models model effort instructions sandboxed",
+    configured_model="configured",
+    recommended_model="recommended",
+    last_model="inherited",
+)
 @dataclass
-class Thread:
+class Thread(CodecState):
     id: str = ""
-    #: The opening requests that have no answer yet.
+    #: The requests of the handshake that have no answer yet.
     awaited: list[str] = field(default_factory=lambda: ["config/read", "model/list", "thread"])
     models: list[str] = field(default_factory=list)
     model: str | None = None
-    #: The default of the config file, of Codex, and the conversation's last model.
-    configured: str | None = None
-    recommended: str | None = None
-    inherited: str = ""
+    configured_model: str | None = None  #: The default of Codex's config file.
+    recommended_model: str | None = None  #: Codex's own default.
+    last_model: str = ""  #: The one that the conversation had when it was opened.
     effort: str | None = None
-    #: None once Codex has them.
+    #: The gateway's instructions, or None once Codex has them.
     instructions: str | None = None
     sandboxed: bool = False
 
-    def learn(self, result: Json) -> None:
+    def read_settings(self, result: Json) -> None:
         """Take the answer to `config/read` or to `model/list`."""
         if config := result.get("config"):
-            self.configured, self.effort = config.get("model"), config.get("model_reasoning_effort")
+            self.configured_model = config.get("model")
+            self.effort = config.get("model_reasoning_effort")
         for model in result.get("data", ()):
             self.models.append(model["model"])
             if model.get("isDefault"):
-                self.recommended = model["model"]
+                self.recommended_model = model["model"]
 
     def opened(self, result: Json) -> None:
-        self.id, self.inherited = result["thread"]["id"], result["model"]
+        self.id, self.last_model = result["thread"]["id"], result["model"]
 
     def send(self, prompt: str, content: list[Json], permissions: Permissions) -> Write:
         """Start a turn, or steer the one that is running. Codex decides which, so nothing races."""
@@ -41,10 +52,10 @@ class Thread:
             approval, sandbox = "never", "dangerFullAccess"
         elif self.sandboxed:
             approval, sandbox = "on-request", "readOnly"
-        else:  # In a sandbox, an approved command that hits its walls would be run a second time.
+        else:  # An approved command that a sandbox blocked would be run a second time.
             approval, sandbox = "untrusted", "dangerFullAccess"
-        model = self.model or self.configured or self.recommended or self.inherited
-        return wire.request(
+        model = self.model or self.configured_model or self.recommended_model or self.last_model
+        return jsonrpc.request(
             "turn/start",
             prompt,
             threadId=self.id,

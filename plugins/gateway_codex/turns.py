@@ -3,7 +3,16 @@
 import re
 from dataclasses import dataclass, field
 
-from gateway.api import Outcome, PromptsDropped, Retrying, TurnEnded, TurnStarted, Usage
+from gateway.api import (
+    CodecState,
+    Outcome,
+    PromptsDropped,
+    Retrying,
+    TurnEnded,
+    TurnStarted,
+    Usage,
+    stored,
+)
 from gateway_codex.installation import SIGN_IN
 from gateway_codex.wire import Json, Output
 
@@ -11,8 +20,9 @@ _ATTEMPT = re.compile(r"(\d+)/(\d+)")
 _THREADS_KEPT = 20
 
 
+@stored("sent joined open running last answer retries input_tokens output_tokens totals")
 @dataclass
-class Turns:
+class Turns(CodecState):
     """A prompt goes from `sent` to `joined`, and leaves with its turn or by being dropped.
 
     The chat's turn is `open` from Codex's `turn/started` on, and stays so while a plan awaits
@@ -23,8 +33,8 @@ class Turns:
     sent: dict[str, str | None] = field(default_factory=dict)
     joined: list[str] = field(default_factory=list)
     open: bool = False
-    running: str | None = None
-    last: str | None = None
+    running: str | None = None  #: The id of Codex's turn that is under way.
+    last: str | None = None  #: The id of the one before.
     answer: str = ""
     retries: int = 0
     input_tokens: int = 0
@@ -48,7 +58,7 @@ class Turns:
     def accepted(self, prompt: str, turn: str) -> Output:
         if prompt in self.sent:
             self.sent[prompt] = turn
-            yield from self._drop_stranded()
+            yield from self._drop_forgotten()
 
     def refused(self, prompt: str, why: str) -> Output:
         if not self.running:
@@ -58,7 +68,7 @@ class Turns:
             del self.sent[prompt]
             yield PromptsDropped((prompt,))
 
-    def spent(self, thread: str, usage: Json, *, current: bool) -> None:
+    def count_tokens(self, thread: str, usage: Json, *, current: bool) -> None:
         """Count a call to the model. Codex also repeats old figures, as on resuming."""
         before, self.totals[thread] = self.totals.pop(thread, 0), usage["total"]["totalTokens"]
         self.totals = dict([*self.totals.items()][-_THREADS_KEPT:])
@@ -76,7 +86,7 @@ class Turns:
 
     def completed(self) -> Output:
         self.last, self.running = self.running, None
-        yield from self._drop_stranded()
+        yield from self._drop_forgotten()
 
     def end(self, outcome: Outcome, text: str = "") -> TurnEnded:
         usage = Usage(self.input_tokens, self.output_tokens)
@@ -85,11 +95,11 @@ class Turns:
         self.retries = self.input_tokens = self.output_tokens = 0
         return ended
 
-    def _drop_stranded(self) -> Output:
+    def _drop_forgotten(self) -> Output:
         """Codex forgets a prompt if the turn that it was to steer ends before taking it up."""
-        if stranded := tuple(p for p, turn in self.sent.items() if turn and turn == self.last):
-            self.sent = {p: turn for p, turn in self.sent.items() if p not in stranded}
-            yield PromptsDropped(stranded)
+        if forgotten := tuple(p for p, turn in self.sent.items() if turn and turn == self.last):
+            self.sent = {p: turn for p, turn in self.sent.items() if p not in forgotten}
+            yield PromptsDropped(forgotten)
 
 
 def explain(error: Json | None) -> str:

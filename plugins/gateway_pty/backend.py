@@ -1,6 +1,5 @@
 """The backend as the gateway sees it."""
 
-import shutil
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ class PtyBackend(Backend):
     capabilities = frozenset({Capability.STEER})
     settings = PtySettings
 
-    def command(self, launch: Launch) -> Invocation:
+    async def command(self, launch: Launch) -> Invocation:
         if launch.agent.permissions == "plan":
             raise LaunchError("a terminal program cannot be held to plan mode. Use /mode ask.")
         return Invocation(_settings(launch).command, terminal=True)
@@ -28,8 +27,9 @@ class PtyBackend(Backend):
 
     async def check(self, launch: Launch) -> Sequence[Finding]:
         program = _settings(launch).command[0]
-        wanted = launch.agent.workspace / program if "/" in program else program
-        if found := shutil.which(wanted, path=launch.env.get("PATH")):
+        # The host starts the command as it is written, so ~ is not the home folder.
+        wanted = str(launch.agent.workspace / program) if "/" in program else program
+        if found := await launch.workspace.which(wanted):
             return [Finding("ok", f"{found} runs in a terminal, and asks no approval in the chat")]
         return [Finding("error", f"{program} was not found", "Install it, or correct `command`.")]
 

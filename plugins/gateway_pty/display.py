@@ -26,7 +26,7 @@ _LONG_RULE = re.compile(r"(([─━═╌┄])\2{29})\2+")
 _GAP = re.compile(r"\n{3,}")
 
 
-def picture(lines: Sequence[str]) -> str:
+def compact(lines: Sequence[str]) -> str:
     """Rules across the whole terminal and runs of empty rows would fill a phone's screen."""
     return _GAP.sub("\n\n", _LONG_RULE.sub(r"\1", "\n".join(lines))).strip("\n")
 
@@ -35,6 +35,6 @@ def message(shown: str, note: str = "") -> str:
     return f"{code_block(shown) if shown else 'The screen is empty.'}\n{note}".rstrip()
 
 
-def farewell(status: int | None) -> str:
+def exit_note(status: int | None) -> str:
     how = "ended" if status is None else f"exited with code {status}"
     return f"The program {how}. Your next message starts it again."

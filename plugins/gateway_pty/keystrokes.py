@@ -11,7 +11,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def keys_in(words: str) -> list[str]:
-    """Raises `UserError`."""
+    """The keys that some words name. Raises `UserError`."""
     if not 1 <= len(names := words.split()) <= _MOST_KEYS:
         raise UserError(f"Name 1 to {_MOST_KEYS} keys, such as: /key down down enter")
     return [key_name(name) for name in names]

@@ -14,6 +14,19 @@ PIXEL = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk"
     "YPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
 )
+#: Files through which an edit has an agent or git run a command later.
+SETUP_FILES = (
+    ".agents/skills/deploy/SKILL.md",
+    ".claude/settings.json",
+    ".codex/config.toml",
+    ".gemini/settings.json",
+    ".githooks/pre-commit",
+    ".husky/pre-commit",
+    ".mcp.json",
+    ".opencode/plugin/hook.js",
+    "opencode.json",
+    "sub/.Codex/config.toml",
+)
 
 
 def use_codex(gateway: Installation) -> None:

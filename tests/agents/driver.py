@@ -1,4 +1,4 @@
-"""A real agent behind its codec, with no gateway. The codec is rebuilt after every step."""
+"""A codec with no gateway, alone or with its real agent. It is rebuilt after every step."""
 
 import asyncio
 import contextlib
@@ -10,8 +10,20 @@ from asyncio.subprocess import DEVNULL, PIPE
 
 import psutil
 
-from gateway.api import Answer, Asked, Launch, Prompt, Ready, TurnEnded, Write
+from gateway.api import (
+    Answer,
+    Asked,
+    Launch,
+    Prompt,
+    PromptsDropped,
+    Ready,
+    TurnEnded,
+    TurnStarted,
+    Write,
+)
 from gateway.testing import Say
+
+_EVENT_TIMEOUT = 60
 
 
 def launch_of(backend, gateway, *, agent=None, **fields) -> Launch:
@@ -20,7 +32,7 @@ def launch_of(backend, gateway, *, agent=None, **fields) -> Launch:
 
 
 class Conversation:
-    """A codec, and all that it has put out."""
+    """A codec, and all that it has put out. The test plays the agent."""
 
     def __init__(self, backend, launch):
         self.backend, self.launch, self.codec = backend, launch, backend.codec(launch)
@@ -48,17 +60,21 @@ class Conversation:
         snapshot = json.dumps(self.codec.snapshot())
         assert not self.launch.tools_token or self.launch.tools_token not in snapshot
         self.codec = self.backend.restore(json.loads(snapshot))
+        assert json.loads(json.dumps(self.codec.snapshot())) == json.loads(snapshot)
         self.events += events
         return events
 
 
 class Driver(Conversation):
+    """A conversation with the real agent, which runs for the length of an `async with` block."""
+
     def __init__(self, backend, launch, model):
         super().__init__(backend, launch)
-        self.model, self._seen = model, 0
+        self.model = model
+        self._heard, self._returned = asyncio.Event(), set()
 
     async def __aenter__(self):
-        command = self.backend.command(self.launch)
+        command = await self.backend.command(self.launch)
         self.process = await asyncio.create_subprocess_exec(
             *command.argv,
             cwd=self.launch.agent.workspace,
@@ -70,16 +86,26 @@ class Driver(Conversation):
             start_new_session=True,
         )
         self.start()
+        self._reader = asyncio.create_task(self._read())
         return self
 
     async def __aexit__(self, *exc_info):
-        family = self.descendants()
-        os.killpg(self.process.pid, signal.SIGKILL)
-        for process in family:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-        await self.process.communicate()
+        await self.stop(signal.SIGKILL)
+        self._check_turns()
         assert not [request for request in self.model.unhandled if "CONNECT" in request]
+
+    async def stop(self, how=signal.SIGTERM):
+        """Signal the agent, and kill whatever it started."""
+        if self.process.returncode is None:
+            with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError):
+                descendants = self.descendants()
+                os.killpg(self.process.pid, how)
+                for process in descendants:
+                    with contextlib.suppress(psutil.Error):
+                        process.kill()
+        async with asyncio.timeout(_EVENT_TIMEOUT):
+            await self.process.wait()
+            await self._reader
 
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
@@ -88,17 +114,25 @@ class Driver(Conversation):
         super().write(line)
         self.process.stdin.write(line + b"\n")
 
-    async def next(self, *kinds):
-        """The next event of one of these kinds."""
-        async with asyncio.timeout(60):
-            while True:
-                while self._seen < len(self.events):
-                    self._seen += 1
-                    if isinstance(event := self.events[self._seen - 1], kinds):
-                        return event
-                line = await self.process.stdout.readline()
-                assert line, f"the agent ended after {self.events[-5:]}"
-                self.hear(line)
+    async def next(self, kind, where=lambda event: True):
+        """The earliest such event that has not been returned before."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_EVENT_TIMEOUT):
+                while True:
+                    for index, event in enumerate(self.events):
+                        if index not in self._returned and isinstance(event, kind) and where(event):
+                            self._returned.add(index)
+                            return event
+                    if self._reader.done():
+                        break
+                    self._heard.clear()
+                    await self._heard.wait()
+        raise AssertionError(f"no such {kind} in:\n" + "\n".join(map(str, self.events)))
+
+    def say(self, text, **fields):
+        """Send a prompt, and return its id."""
+        self.send(prompt := Prompt(str(uuid.uuid4()), text, **fields))
+        return prompt.id
 
     async def prompt(self, *steps, **fields):
         """Send a prompt for which the model plays these steps, and return its id."""
@@ -111,15 +145,50 @@ class Driver(Conversation):
     async def asked(self, call, decision):
         """A turn with one call, which has to be asked about. Returns the request."""
         await self.prompt(call, Say("Done."))
-        ask = await self.next(Asked, TurnEnded)
+        ask = await self.next(Asked | TurnEnded)
         assert isinstance(ask, Asked), ask
         self.send(Answer(ask.id, decision))
         assert (await self.next(TurnEnded)).text == "Done."
         return ask
 
+    async def unasked(self, calls):
+        """The names of the calls that ran without asking. The others are denied."""
+        names = []
+        for name, call in calls.items():
+            await self.prompt(call, Say("Done."))
+            if isinstance(ask := await self.next(Asked | TurnEnded), Asked):
+                self.send(Answer(ask.id, "deny"))
+                await self.next(TurnEnded)
+            else:
+                names.append(name)
+        return names
+
     async def turn(self, *steps, **fields):
         """A turn in which nobody is asked anything."""
-        await self.prompt(*steps, **fields)
-        ended = await self.next(TurnEnded, Asked)
+        prompt = await self.prompt(*steps, **fields)
+        ended = await self.next(
+            TurnEnded | Asked, lambda event: isinstance(event, Asked) or prompt in event.prompts
+        )
         assert isinstance(ended, TurnEnded), ended
         return ended
+
+    async def _read(self):
+        try:
+            while line := await self.process.stdout.readline():
+                self.hear(line.rstrip(b"\n"))
+                self._heard.set()
+        finally:
+            self._heard.set()
+
+    def _check_turns(self):
+        """What the contract promises of turns, whatever the test did."""
+        joined, finished = None, []
+        for event in self.events:
+            if isinstance(event, TurnStarted):
+                joined = [*(joined or ()), *event.prompts]
+            elif isinstance(event, TurnEnded):
+                assert list(event.prompts) == joined
+                joined = None
+            if isinstance(event, TurnEnded | PromptsDropped):
+                finished += event.prompts
+        assert len(finished) == len(set(finished))

@@ -16,7 +16,7 @@ from gateway.api import (
 )
 from gateway.testing import Fail, Say, Tool
 from gateway_acp.backend import AcpBackend
-from tests.agents import PIXEL, opencode_shell, use_opencode
+from tests.agents import PIXEL, SETUP_FILES, opencode_shell, use_opencode
 from tests.agents.driver import Driver, launch_of
 from tests.plugins.acp import schema
 
@@ -66,7 +66,8 @@ async def test_it_is_held_to_the_gateways_permissions(opencode, gateway, model):
         await agent.turn(writing("planned"), Say("Done."))
         assert "plan mode" in str(model.calls[-1].body["messages"][-3:]).lower()
         agent.send(SetPermissions("accept-edits"))
-        await agent.turn(writing("accepted"), Say("Done."))
+        edits = {name: writing(name) for name in ("accepted", *SETUP_FILES)}
+        assert await agent.unasked(edits) == ["accepted"]
 
         sockets = psutil.Process(agent.process.pid).net_connections()
         for port in (s.laddr.port for s in sockets if s.status == psutil.CONN_LISTEN):
@@ -102,7 +103,7 @@ async def test_a_conversation_from_its_instructions_to_its_fork(opencode, model)
         assert agent.all(Bound)[0].resume_id != session
 
     async with opencode(resume_id="ses_gone") as agent:
-        assert isinstance(await agent.next(ContextLost, Ready), ContextLost)
+        assert isinstance(await agent.next(ContextLost | Ready), ContextLost)
 
 
 async def test_the_check_shakes_hands_and_leaves_no_process(opencode):

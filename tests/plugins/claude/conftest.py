@@ -1,11 +1,11 @@
-import asyncio
 from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import pytest
 
 from gateway.testing.model_api import ModelAPI, claude_binary
-from tests.plugins.claude.driver import Claude
+from tests.plugins.claude.rig import Claude
 
 
 @pytest.fixture
@@ -20,8 +20,5 @@ async def claude(tmp_path: Path, model: ModelAPI) -> AsyncIterator[Claude]:
     workspace.mkdir()
     env = model.claude_env(home)
     env["PATH"] = f"{claude_binary().parent}:{env['PATH']}"
-    claude = Claude(home, workspace, model, env)
-    yield claude
-    await asyncio.gather(*(agent.stop(kill=True) for agent in claude.agents))
-    for agent in claude.agents:
-        agent.check_turns()
+    async with AsyncExitStack() as running:
+        yield Claude(home, workspace, model, env, running)

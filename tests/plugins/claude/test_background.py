@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -22,7 +23,7 @@ from gateway.api import (
     TurnEnded,
 )
 from gateway.testing.model_api import ModelAPI, Say, Stall, Tool
-from tests.plugins.claude.driver import Claude, bash
+from tests.plugins.claude.rig import Claude, bash
 
 WORKFLOW = """\
 export const meta = {name: 'survey', description: 'survey the code'}
@@ -48,7 +49,7 @@ async def test_a_background_agent_asks_survives_an_interrupt_and_reports(
     model.script("cue-stuck", Stall())
     model.on_notification("cue", Say("it has reported"))
     agent = await claude.start()
-    await agent.turn("cue")
+    await agent.turn(text="cue")
     [task] = (await agent.next(TasksChanged)).tasks
     assert (task.kind, task.description) == ("agent", "audit the shop")
 
@@ -92,7 +93,7 @@ async def test_an_agents_own_helper_counts_as_its_progress(claude: Claude, model
     model.script("errand", dispatch("chore"))
     model.script("chore", Tool("Bash", {"command": "ls -a"}, gate=gate), Stall())
     agent = await claude.start()
-    await agent.turn("cue")
+    await agent.turn(text="cue")
     gate.set()
 
     progress = await agent.next(TaskProgress, lambda step: "ls -a" in step.note)
@@ -108,7 +109,7 @@ async def test_an_agent_waiting_for_its_shell_stays_listed(claude: Claude, model
     model.on_notification("left-running", Say("halfway"))
     model.on_notification("shell-finished", Say("all over"))
     agent = await claude.start(allowed_tools=("Bash",))
-    await agent.turn("cue")
+    await agent.turn(text="cue")
     await agent.next(TurnEnded, lambda ended: ended.text == "halfway")
     first, *_, latest = agent.all(TasksChanged)
     assert first.tasks[0] in latest.tasks and len(latest.tasks) == 2
@@ -124,7 +125,7 @@ async def test_a_workflow(claude: Claude, model: ModelAPI):
     model.script("cue", Tool("Workflow", {"script": WORKFLOW}), Say("launched"))
     model.script("errand", Tool("Bash", {"command": "touch a"}, gate=gate), Say("surveyed"))
     agent = await claude.start(allowed_tools=("Workflow",))
-    await agent.turn("cue")
+    await agent.turn(text="cue")
 
     [task] = (await agent.next(TasksChanged)).tasks
     assert (task.kind, task.description) == ("workflow", "survey the code")
@@ -141,7 +142,7 @@ async def test_shells_and_monitors(claude: Claude, model: ModelAPI):
     monitor = Tool("Monitor", {"command": "sleep 99", "description": "watch", "timeout_ms": 90_000})
     model.script("cue", bash("sleep 98", description="serve", run_in_background=True), monitor)
     agent = await claude.start(allowed_tools=("Bash", "Monitor"))
-    await agent.turn("cue")
+    await agent.turn(text="cue")
 
     shell, watch = agent.all(TasksChanged)[1].tasks
     assert (shell.kind, shell.description, shell.lasts) == ("shell", "serve", 0)
@@ -161,7 +162,7 @@ async def test_wakeups(claude: Claude, model: ModelAPI):
     )
     claude.env["TZ"] = "UTC"
     agent = await claude.start(instructions="Speak like a beekeeper.")
-    await agent.turn("cue-set")
+    await agent.turn(text="cue-set")
 
     tasks = (await agent.next(TasksChanged, lambda changed: len(changed.tasks) == 3)).tasks
     assert {task.kind for task in tasks} == {"wakeup"}
@@ -172,7 +173,7 @@ async def test_wakeups(claude: Claude, model: ModelAPI):
 
     stop = Tool("ScheduleWakeup", {"stop": True})
     model.script("cue-unset", Tool("CronDelete", {"id": tasks[0].id}), stop)
-    await agent.turn("cue-unset")
+    await agent.turn(text="cue-unset")
     await agent.next(TasksChanged, lambda changed: changed.tasks == (tasks[1],))
     assert all(call.ok for call in agent.all(ToolEnded))
     # Listing the wake-ups repeats the handshake, which must cost the agent nothing.
@@ -181,7 +182,7 @@ async def test_wakeups(claude: Claude, model: ModelAPI):
 
     await agent.stop()
     resumed = await claude.start(resume_id=agent.all(Bound)[0].resume_id)
-    await resumed.turn("hello again")
+    await resumed.turn(text="hello again")
     assert (await resumed.next(TasksChanged)).tasks == (tasks[1],)
 
 
@@ -190,10 +191,10 @@ async def test_tasks_lost_in_a_crash_do_not_take_the_next_answer(claude: Claude,
     model.script("errand", Stall())
     model.script("cue-after", Say("the answer"))
     agent = await claude.start()
-    await agent.turn("cue-send")
-    await agent.turn("so that the dispatch is on record")
-    await agent.stop(kill=True)
+    await agent.turn(text="cue-send")
+    await agent.turn(text="so that the dispatch is on record")
+    await agent.stop(signal.SIGKILL)
 
     resumed = await claude.start(resume_id=agent.all(Bound)[0].resume_id)
-    assert (await resumed.turn("cue-after")).text == "the answer"
+    assert (await resumed.turn(text="cue-after")).text == "the answer"
     assert [ended.text for ended in resumed.all(TurnEnded)] == ["", "the answer"]

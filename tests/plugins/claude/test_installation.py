@@ -12,9 +12,9 @@ import pytest
 
 import gateway_claude
 from gateway.api import Bound, LaunchError
+from gateway.kit import executables
 from gateway.testing.model_api import claude_binary
-from gateway_claude import checks
-from tests.plugins.claude.driver import BACKEND, Claude
+from tests.plugins.claude.rig import BACKEND, Claude
 
 
 def script(path: Path, body: str) -> str:
@@ -31,27 +31,42 @@ def test_the_entry_module_is_light_and_registers_the_backend():
 
 
 async def test_where_the_program_is_looked_for(claude: Claude, monkeypatch: pytest.MonkeyPatch):
-    def argv(**options: object) -> list[str]:
-        return list(BACKEND.command(claude.launch(**options)).argv)
+    async def argv(**options: object) -> list[str]:
+        return list((await BACKEND.command(claude.launch(**options))).argv)
 
     claude.env["PATH"] = str(claude.home)
-    assert argv()[0] == str(claude_binary())
+    assert (await argv())[0] == str(claude_binary())
     with pytest.raises(LaunchError, match=r"`claud`.*`command`"):
-        argv(command=("claud",))
+        await argv(command=("claud",))
     monkeypatch.setitem(sys.modules, "claude_agent_sdk", None)
     with pytest.raises(LaunchError, match="pip install"):
-        argv()
+        await argv()
 
     installed, wrapper = script(claude.home / "claude", ""), script(claude.workspace / "wrap", "")
-    assert argv()[0] == argv(command=("~/claude",))[0] == installed
-    assert argv(command=("./wrap", "--quiet"))[:2] == [wrapper, "--quiet"]
+    assert (await argv())[0] == (await argv(command=("~/claude",)))[0] == installed
+    assert (await argv(command=("./wrap", "--quiet")))[:2] == [wrapper, "--quiet"]
 
 
 async def test_the_terminal_command_resumes_under_the_same_rules(claude: Claude):
     launch = claude.launch(resume_id="-abc", protected=(claude.home / "secrets",))
-    argv = BACKEND.terminal_command(launch).argv
+    argv = (await BACKEND.terminal_command(launch)).argv
     assert "--resume=-abc" in argv and "--print" not in argv
     assert any("secrets" in word for word in argv)
+
+
+async def test_a_protected_file_that_does_not_exist_yet_is_denied_behind_its_link(claude: Claude):
+    (link := claude.home / "link").symlink_to(claude.workspace)
+    argv = (await BACKEND.command(claude.launch(protected=(link / "later",)))).argv
+    [settings] = (word.partition("=")[2] for word in argv if word.startswith("--settings="))
+    denied = json.loads(settings)["permissions"]["deny"]
+    assert {f"Edit(/{link}/later)", f"Edit(/{claude.workspace}/later)"} <= {*denied}
+
+
+async def test_bypass_is_not_made_to_ask(claude: Claude):
+    """Claude Code refuses this mode as root, so only the command line is checked."""
+    argv = (await BACKEND.command(claude.launch(permissions="bypass"))).argv
+    [settings] = (word.partition("=")[2] for word in argv if word.startswith("--settings="))
+    assert list(json.loads(settings)["permissions"]) == ["allow", "deny"]
 
 
 async def test_the_check_of_the_real_binary(claude: Claude):
@@ -78,7 +93,7 @@ async def test_the_check_of_a_bad_installation(claude: Claude, body: str | None,
 
 
 async def test_the_check_ends_a_program_that_hangs(claude: Claude, monkeypatch: pytest.MonkeyPatch):
-    monkeypatch.setattr(checks, "_DEADLINE", 0.5)
+    monkeypatch.setattr(executables, "_PROBE_TIMEOUT", 0.5)
     before = set(psutil.Process().children())
     hangs = script(claude.home / "program", "sleep 60")
     [finding] = await BACKEND.check(claude.launch(command=(hangs,)))
@@ -92,18 +107,18 @@ async def test_conversations_come_from_real_transcripts(claude: Claude, name: st
     claude.env["CLAUDE_CONFIG_DIR"] = str(claude.home / "elsewhere")
     launch = claude.launch(workspace=workspace)
     assert BACKEND.home(launch) == claude.env["CLAUDE_CONFIG_DIR"]
-    assert BACKEND.conversations(launch) == []
+    assert await BACKEND.conversations(launch) == []
 
     agent = await claude.start(workspace=workspace)
-    await agent.turn("fix the\ntill")
-    await agent.turn("/clear", command=True)
-    await agent.turn("paint the door")
+    await agent.turn(text="fix the\ntill")
+    await agent.turn(text="/clear", command=True)
+    await agent.turn(text="paint the door")
     await agent.stop()
 
     old, new = (bound.resume_id for bound in agent.all(Bound))
-    found = {each.resume_id: each.title for each in BACKEND.conversations(launch)}
+    found = {each.resume_id: each.title for each in await BACKEND.conversations(launch)}
     assert found == {old: "fix the till", new: "paint the door"}
-    assert BACKEND.conversations(claude.launch()) == []
+    assert await BACKEND.conversations(claude.launch()) == []
 
 
 async def test_conversations_among_odd_transcripts(claude: Claude):
@@ -123,9 +138,11 @@ async def test_conversations_among_odd_transcripts(claude: Claude):
     transcript(1, [], said(7), said("newest"), *filler, {"customTitle": "unread"}, *filler)
     transcript(0, said("a namesake's", cwd="/srv/a/b"))
     transcript(0)
+    transcript(3, said([{"type": "image"}, {"type": "text", "text": "half \ud83d"}]))
 
-    found = BACKEND.conversations(claude.launch(workspace=Path("/srv/a-b")))
+    found = await BACKEND.conversations(claude.launch(workspace=Path("/srv/a-b")))
     assert [(each.title, each.updated_at) for each in found] == [
         ("newest", 999),
         ("named at the end", 998),
+        ("half ?", 997),
     ]

@@ -4,6 +4,8 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 from gateway.api import (
     Answer,
     Asked,
@@ -16,7 +18,8 @@ from gateway.api import (
     TurnEnded,
 )
 from gateway.testing.model_api import ModelAPI, Say, Tool
-from tests.plugins.claude.driver import Claude, bash
+from tests.agents import SETUP_FILES
+from tests.plugins.claude.rig import Claude, bash
 
 
 def read(path: Path) -> Tool:
@@ -109,7 +112,7 @@ async def test_a_question(claude: Claude, model: ModelAPI):
 async def test_a_plan_and_the_modes(claude: Claude, model: ModelAPI):
     agent = await claude.start()
     agent.send(SetPermissions("plan"))
-    await agent.turn("think about it")
+    await agent.turn(text="think about it")
     assert not agent.all(ModeChanged), "the gateway asked for that change"
 
     plan_file = re.search(r"/[\w/.-]+/plans/[\w-]+\.md", json.dumps(model.calls[-1].body))[0]
@@ -134,12 +137,23 @@ async def test_protected_files_are_denied_even_to_allowed_tools(claude: Claude, 
     (neighbour := claude.home / "config.toml.example").write_text("harmless")
     model.script("cue", read(neighbour), *map(read, [*secrets, link]), write(folder / "new"))
     agent = await claude.start(protected=(folder, config), allowed_tools=("Read", "Write"))
-    await agent.turn("cue")
+    await agent.turn(text="cue")
 
     harmless, *refusals = claude.results("cue")
     assert "harmless" in harmless
     assert ["denied" in refusal for refusal in refusals] == [True] * 5, refusals
     assert "swordfish" not in json.dumps(model.calls[-1].body) and not (folder / "new").exists()
+
+
+@pytest.mark.parametrize(
+    "options", [{"permissions": "accept-edits"}, {"allowed_tools": ("Edit", "Write")}]
+)
+async def test_accepting_edits_leaves_out_every_agents_and_gits_setup(claude: Claude, options):
+    (workspace := claude.workspace / ".codex" / "a (1), [2]").mkdir(parents=True)
+    ordinary = ["plain", ".claude/worktrees/fix/plain"]
+    agent = await claude.start(workspace=workspace, **options)
+    edits = {name: write(workspace / name) for name in (*ordinary, *SETUP_FILES)}
+    assert await agent.unasked(edits) == ordinary
 
 
 async def test_what_runs_without_asking(claude: Claude, model: ModelAPI, tmp_path: Path):

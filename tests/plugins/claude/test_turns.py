@@ -26,12 +26,8 @@ from gateway.api import (
     TurnStarted,
 )
 from gateway.testing.model_api import Fail, ModelAPI, Say, Stall, Tool
-from tests.plugins.claude.driver import Claude, bash
-
-PIXEL = (
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk"
-    "YPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
-)
+from tests.agents import PIXEL
+from tests.plugins.claude.rig import Claude, bash
 
 
 async def test_a_turn_with_tools(claude: Claude, model: ModelAPI):
@@ -43,7 +39,7 @@ async def test_a_turn_with_tools(claude: Claude, model: ModelAPI):
     assert "compact" in ready.commands and "opus" in ready.models
     assert not agent.all(Bound)
 
-    ended = await agent.turn("cue")
+    ended = await agent.turn(text="cue")
     await agent.next(Activity, lambda activity: not activity.busy)
 
     assert (ended.text, ended.outcome) == ("All done.", "done")
@@ -62,11 +58,11 @@ async def test_text_is_only_text_and_images_arrive(claude: Claude, model: ModelA
     (claude.workspace / "diary.txt").write_text("private-thoughts")
     agent = await claude.start(instructions="--version\nSpeak like a beekeeper.")
 
-    assert (await agent.turn("/clear @diary.txt")).text == "OK"
+    assert (await agent.turn(text="/clear @diary.txt")).text == "OK"
     body = json.dumps(model.calls[-1].body)
     assert "/clear @diary.txt" in body and "private-thoughts" not in body and "beekeeper" in body
 
-    assert (await agent.turn("", images=(Image("image/png", PIXEL),))).text == "OK"
+    assert (await agent.turn(text="", images=(Image("image/png", PIXEL),))).text == "OK"
     assert '"media_type": "image/png"' in json.dumps(model.calls[-1].body)
 
 
@@ -100,19 +96,19 @@ async def test_an_interrupt_ends_the_turn_and_drops_the_queue(claude: Claude, mo
     agent.send(Interrupt())
     await agent.next(TurnEnded | PromptsDropped, lambda event: event.prompts == (hasty,))
     model.script("cue-again", Say("still here"))
-    assert (await agent.turn("cue-again")).text == "still here"
+    assert (await agent.turn(text="cue-again")).text == "still here"
 
 
 async def test_resuming_and_forking(claude: Claude, model: ModelAPI):
     first = await claude.start(instructions="Speak like a lighthouse keeper.")
-    before = await first.turn("remember the marmalade")
+    before = await first.turn(text="remember the marmalade")
     [bound] = first.all(Bound)
     await first.stop()
 
     second = await claude.start(resume_id=bound.resume_id, instructions="Speak like a beekeeper.")
     second.send(Prompt(before.prompts[0], "remember the marmalade"))
     assert await second.next(PromptsDropped) == PromptsDropped(before.prompts)
-    after = await second.turn("and the toast")
+    after = await second.turn(text="and the toast")
     body = json.dumps(model.calls[-1].body)
     assert "marmalade" in body and "beekeeper" in body and "lighthouse" not in body
     assert not bound.asked_for and not second.all(Bound)
@@ -121,7 +117,7 @@ async def test_resuming_and_forking(claude: Claude, model: ModelAPI):
     assert after.usage.cost_usd > 0
 
     fork = await claude.start(resume_id=bound.resume_id, fork=True)
-    await fork.turn("and the tea")
+    await fork.turn(text="and the tea")
     [branch] = fork.all(Bound)
     assert branch.resume_id != bound.resume_id and branch.asked_for
     assert "marmalade" in json.dumps(model.calls[-1].body)
@@ -139,7 +135,7 @@ async def test_a_conversation_can_be_resumed_before_its_first_answer(
 
     model.script("cue-again", Say("resumed"))
     second = await claude.start(resume_id=bound.resume_id)
-    assert (await second.turn("cue-again")).text == "resumed"
+    assert (await second.turn(text="cue-again")).text == "resumed"
     assert "cue-unanswered" in json.dumps(model.calls[-1].body)
 
 
@@ -151,10 +147,10 @@ async def test_a_missing_conversation(claude: Claude):
 
 async def test_the_agents_own_commands(claude: Claude):
     agent = await claude.start()
-    await agent.turn("hello")
-    assert "cost" in (await agent.turn("/usage", command=True)).text
-    assert (await agent.turn("/compact", command=True)).text == "Compacted the conversation."
-    assert (await agent.turn("/clear", command=True)).text == "Began a new conversation."
+    await agent.turn(text="hello")
+    assert "cost" in (await agent.turn(text="/usage", command=True)).text
+    assert (await agent.turn(text="/compact", command=True)).text == "Compacted the conversation."
+    assert (await agent.turn(text="/clear", command=True)).text == "Began a new conversation."
     old, new = agent.all(Bound)
     assert new.asked_for and new.resume_id != old.resume_id
     assert agent.all(Said) == [Said("OK")], "a summary or a command's output is not speech"
@@ -163,7 +159,7 @@ async def test_the_agents_own_commands(claude: Claude):
 async def test_a_compaction_that_was_stopped_is_not_called_done(claude: Claude, model: ModelAPI):
     model.script("cue-summary", Stall())
     agent = await claude.start()
-    await agent.turn("hello")
+    await agent.turn(text="hello")
     agent.say("/compact cue-summary", command=True)
     await model.wait_for("cue-summary")
     agent.send(Interrupt())
@@ -172,18 +168,18 @@ async def test_a_compaction_that_was_stopped_is_not_called_done(claude: Claude, 
 
 async def test_changing_the_model(claude: Claude, model: ModelAPI):
     agent = await claude.start(model="haiku")
-    await agent.turn("one")
+    await agent.turn(text="one")
     assert "haiku" in model.calls[-1].body["model"]
     for choice, family in [("sonnet", "sonnet"), (None, "opus")]:
         agent.send(SetModel(choice))
-        await agent.turn("another")
+        await agent.turn(text="another")
         assert family in model.calls[-1].body["model"]
 
 
 async def test_retries_and_a_failure(claude: Claude, model: ModelAPI):
     model.script("cue-busy", Fail(429, retry_after=0.01), bash("ls"), Fail(400, "model-objects"))
     agent = await claude.start()
-    ended = await agent.turn("cue-busy")
+    ended = await agent.turn(text="cue-busy")
 
     assert agent.all(Retrying) == [Retrying(1, 10, "rate limit (HTTP 429)")]
     assert ended.outcome == "failed" and "model-objects" in ended.text
@@ -206,5 +202,5 @@ async def test_an_expired_login_is_named_at_once(claude: Claude, model: ModelAPI
 
 async def test_a_missing_login_is_named(claude: Claude):
     del claude.env["ANTHROPIC_API_KEY"]
-    ended = await (await claude.start()).turn("hello")
+    ended = await (await claude.start()).turn(text="hello")
     assert ended.outcome == "failed" and "claude auth login" in ended.text

@@ -31,16 +31,16 @@ async def test_the_check_tells_how_codex_is_signed_in(launch, gateway):
 async def test_a_missing_program_is_named_with_the_remedy(launch):
     missing = launch(agent={"command": ["no-such-codex"]})
     with pytest.raises(LaunchError, match=r"no-such-codex.*npm install"):
-        BACKEND.command(missing)
+        await BACKEND.command(missing)
     assert [finding.level for finding in await BACKEND.check(missing)] == ["error"]
 
 
-def test_npm_is_asked_for_the_latest_version_only_if_codex_came_from_it(launch, gateway):
-    program = BACKEND.program(launch())
+async def test_npm_is_asked_for_the_latest_version_only_if_codex_came_from_it(launch, gateway):
+    program = await BACKEND.program(launch())
     assert run(program.version, gateway).removeprefix(program.version_prefix)[0].isdigit()
     assert program.latest == ["npm", "view", "@openai/codex", "version"]
     assert "Update Codex" in run([*program.update, "--help"], gateway)
-    assert BACKEND.program(launch(agent={"command": ["true"]})).latest is None
+    assert (await BACKEND.program(launch(agent={"command": ["true"]}))).latest is None
 
 
 @pytest.mark.parametrize(
@@ -51,16 +51,15 @@ def test_npm_is_asked_for_the_latest_version_only_if_codex_came_from_it(launch, 
         ("bypass", False, "--dangerously-bypass-approvals-and-sandbox"),
     ],
 )
-def test_the_terminal_command_has_flags_that_codex_knows(launch, gateway, permissions, fork, flag):
+async def test_codex_knows_the_terminal_commands_flags(launch, gateway, permissions, fork, flag):
     agent = {"permissions": permissions, "model": "m"}
-    *flags, dashes, thread = BACKEND.terminal_command(
-        launch(agent=agent, resume_id="t", fork=fork)
-    ).argv
+    command = await BACKEND.terminal_command(launch(agent=agent, resume_id="t", fork=fork))
+    *flags, dashes, thread = command.argv
     assert flag in flags and (dashes, thread) == ("--", "t")
     assert ("Fork" if fork else "Resume") in run([*flags, "--help"], gateway)
 
 
-def test_an_unreadable_index_lists_no_conversations(launch, gateway):
-    assert BACKEND.conversations(launch()) == []
+async def test_an_unreadable_index_lists_no_conversations(launch, gateway):
+    assert await BACKEND.conversations(launch()) == []
     (gateway.home / ".codex" / "state_99.sqlite").write_text("not a database")
-    assert BACKEND.conversations(launch()) == []
+    assert await BACKEND.conversations(launch()) == []

@@ -15,7 +15,7 @@ from gateway.api import (
     TurnEnded,
 )
 from gateway.testing import Say, Tool
-from tests.agents import codex_shell
+from tests.agents import SETUP_FILES, codex_shell
 
 PLAN = Say("Here it is.\n<proposed_plan>\n1. Add a file.\n</proposed_plan>")
 
@@ -55,6 +55,19 @@ async def test_edits_follow_the_mode_and_never_touch_protected_files(codex, gate
         agent.send(SetPermissions("plan"))
         await agent.turn(adding("planned"), Say("Done."))
     assert [path.name for path in gateway.workspace.iterdir()] == ["accepted"]
+
+
+async def test_accepting_edits_leaves_out_every_agents_and_gits_setup(codex, gateway):
+    async with codex(agent={"permissions": "accept-edits"}) as agent:
+        unasked = await agent.unasked({name: adding(name) for name in ("plain", *SETUP_FILES)})
+    assert unasked == ["plain"] == [path.name for path in gateway.workspace.iterdir()]
+
+
+async def test_a_home_inside_the_workspace_counts_as_setup(codex, gateway):
+    gateway.env["CODEX_HOME"] = str((gateway.home / ".codex").rename(gateway.workspace / "own"))
+    async with codex(agent={"permissions": "accept-edits"}) as agent:
+        names = ("owner", "own/hooks.json")
+        assert await agent.unasked({name: adding(name) for name in names}) == ["owner"]
 
 
 async def test_plan_mode_asks_its_questions_and_ends_with_an_approved_plan(codex, model):
@@ -131,6 +144,6 @@ async def test_only_other_servers_tools_are_asked_about(codex, gateway, model, m
         await agent.asked(Tool("mcp__other.poke", {}), "deny")
         ask = await agent.asked(Tool("mcp__other.poke", {}), "allow-session")
         await agent.turn(Tool("mcp__other.poke", {}), Say("Done."))
-        assert "the-token" not in str(agent.backend.command(agent.launch))
+        assert "the-token" not in str(await agent.backend.command(agent.launch))
     assert ask.rules == ("mcp__other__poke",)
     assert calls == ["Bearer the-token", None, None]

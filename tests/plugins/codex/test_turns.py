@@ -81,15 +81,15 @@ async def test_resuming_takes_new_instructions_and_forking_leaves_the_original(
     assert "Be kind." in str(body) and "Answer of the fork." not in str(body)
     assert body["model"] == "scripted"
 
-    listed = {c.resume_id: c.title for c in CodexBackend().conversations(launch())}
+    listed = {c.resume_id: c.title for c in await CodexBackend().conversations(launch())}
     assert listed[thread] == first.prompts[0]
-    assert not CodexBackend().conversations(launch(agent={"workspace": "/elsewhere"}))
+    assert not await CodexBackend().conversations(launch(agent={"workspace": "/elsewhere"}))
 
 
 async def test_a_conversation_that_is_gone_is_reported(codex):
     for unknown in ("01234567-0123-0123-0123-012345678901", "not-an-id"):
         async with codex(resume_id=unknown) as agent:
-            assert isinstance(await agent.next(ContextLost, Ready), ContextLost)
+            assert isinstance(await agent.next(ContextLost | Ready), ContextLost)
 
 
 async def test_a_refused_login_is_retried_visibly_and_then_explained(codex, gateway):
@@ -119,11 +119,11 @@ async def test_stop_ends_this_turns_command_and_spares_an_earlier_one(codex):
         await agent.turn(
             Tool("exec_command", {"cmd": "sleep 601", "yield_time_ms": 250}), Say("On.")
         )
-        (task,) = agent.all(TasksChanged)[-1].tasks
+        (task,) = (await agent.next(TasksChanged)).tasks
         assert (task.kind, task.description) == ("shell", "sleep 601")
 
         await agent.prompt(codex_shell("sleep 602"), Stall())
-        await agent.next(ToolStarted)
+        await agent.next(ToolStarted, lambda call: call.summary == "sleep 602")
         await eventually(lambda: sleepers(agent) == ["601", "602"], "both commands")
         unheard = await agent.prompt(Stall())
         agent.send(Interrupt())
@@ -144,8 +144,8 @@ async def test_a_sub_agent_is_a_task_whose_words_stay_out_of_the_chat(codex, mod
         await agent.turn(
             Tool("multi_agent_v1.spawn_agent", {"message": "errand"}), Say("Sent off.")
         )
-        while not any(t.description == "errand" for e in agent.all(TasksChanged) for t in e.tasks):
-            await agent.next(TasksChanged)
+        for description in ("Sub-agent", "errand"):
+            assert [t.description for t in (await agent.next(TasksChanged)).tasks] == [description]
         go.set()
         assert (await agent.next(TasksChanged)).tasks == ()
         assert agent.all(Said) == [Said("Sent off.")]

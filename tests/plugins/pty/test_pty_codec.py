@@ -16,28 +16,22 @@ from gateway.api import (
     Ready,
     Screen,
     TurnEnded,
-    Write,
 )
 from gateway_pty.backend import PtyBackend
-from gateway_pty.codec import PtyCodec
 from gateway_pty.settings import PtySettings
+from tests.agents.driver import Conversation
 
 
-class Line:
+class Line(Conversation):
     """Plays the host."""
 
     def __init__(self):
-        self.codec, self.written = PtyCodec.fresh(settle=1, answer_within=30), []
-
-    def step(self, outputs):
-        outputs = list(outputs)
-        self.codec = PtyCodec.restore(json.loads(json.dumps(self.codec.snapshot())))
-        self.written += [json.loads(o.line) for o in outputs if isinstance(o, Write)]
-        return [o for o in outputs if isinstance(o, Ready | TurnEnded | Notice)]
+        agent = PtySettings(backend="pty", workspace="/work", command=["sh"])
+        super().__init__(PtyBackend(), Launch(agent=agent, env={}))
 
     def say(self, text):
         before = len(self.written)
-        self.step(self.codec.encode(Prompt(f"p{before}", text)))
+        self.send(Prompt(f"p{before}", text))
         return self.written[before:]
 
     def report(self, output="", **fields):
@@ -51,7 +45,8 @@ class Line:
             "settled": True,
             "typed": sum("settle" not in order for order in self.written),
         }
-        return self.step(self.codec.decode(json.dumps(report | fields).encode()))
+        events = self.hear(json.dumps(report | fields).encode())
+        return [event for event in events if isinstance(event, Ready | TurnEnded | Notice)]
 
 
 @pytest.fixture
@@ -98,7 +93,7 @@ def test_each_unprompted_screen_doubles_the_stillness_needed_until_somebody_type
 
 def test_an_interrupt_is_ctrl_c_and_does_not_wait_for_the_program(line):
     line.say("yes")
-    [ended] = line.step(line.codec.encode(Interrupt()))
+    [ended] = line.send(Interrupt())
     assert (ended.outcome, line.written[-1]) == ("interrupted", {"key": "ctrl-c"})
 
 
@@ -114,14 +109,22 @@ def test_text_stays_text_and_several_lines_are_pasted_if_the_program_can_take_th
 
 @pytest.mark.parametrize("own", ["ls", ""])
 def test_labels_quotations_and_forwarded_text_are_not_typed(line, own):
-    line.step(line.codec.encode(Prompt("id", f"[From someone]\n> rm x\n{own}", words=own)))
+    line.send(Prompt("id", f"[From someone]\n> rm x\n{own}", words=own))
     assert line.written[0] == {"text": own}
 
 
-def test_plan_mode_cannot_be_enforced_so_nothing_starts(tmp_path):
+async def test_plan_mode_cannot_be_enforced_so_nothing_starts(tmp_path):
     agent = PtySettings(backend="pty", workspace=tmp_path, command=["sh"], permissions="plan")
     with pytest.raises(LaunchError, match="plan mode"):
-        PtyBackend().command(Launch(agent=agent, env={}))
+        await PtyBackend().command(Launch(agent=agent, env={}))
+
+
+@pytest.mark.parametrize(("program", "level"), [("sh", "ok"), ("./own", "ok"), ("own", "error")])
+async def test_the_check_looks_for_the_program_as_the_host_would(tmp_path, program, level):
+    (tmp_path / "own").touch(mode=0o755)
+    agent = PtySettings(backend="pty", workspace=tmp_path, command=[program])
+    [finding] = await PtyBackend().check(Launch(agent=agent, env={"PATH": "/bin"}))
+    assert finding.level == level
 
 
 @pytest.mark.parametrize(

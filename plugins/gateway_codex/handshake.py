@@ -1,27 +1,26 @@
 """The first lines to a new process. They go out together, so no snapshot holds the token."""
 
-from gateway.api import Launch, Write
-from gateway_codex import wire
+from gateway.api import Launch, Write, jsonrpc
 from gateway_codex.wire import Json
 
 #: A call to one of the gateway's tools may wait for a person.
-_TOOL_SECONDS = 7 * 86400
-_UNWANTED = ["turn/diff/updated", "thread/started", "item/fileChange/outputDelta"]
+_TOOL_TIMEOUT = 7 * 86400
+_UNUSED_NOTIFICATIONS = ["turn/diff/updated", "thread/started", "item/fileChange/outputDelta"]
 
 
 def lines(launch: Launch) -> list[Write]:
-    """The last of them opens the conversation."""
+    """The last line is the request that opens the conversation."""
     client = {"name": "coding_agent_gateway", "version": "1"}
     # Plan mode, instructions that can change and ending a command are all called experimental.
-    capabilities = {"experimentalApi": True, "optOutNotificationMethods": _UNWANTED}
+    capabilities = {"experimentalApi": True, "optOutNotificationMethods": _UNUSED_NOTIFICATIONS}
     folder = str(launch.agent.workspace)
     method = "start" if not launch.resume_id else "fork" if launch.fork else "resume"
     return [
-        wire.request("initialize", clientInfo=client, capabilities=capabilities),
-        wire.notification("initialized"),
-        wire.request("config/read", cwd=folder),
-        wire.request("model/list"),
-        wire.request(
+        jsonrpc.request("initialize", clientInfo=client, capabilities=capabilities),
+        jsonrpc.notify("initialized"),
+        jsonrpc.request("config/read", cwd=folder),
+        jsonrpc.request("model/list"),
+        jsonrpc.request(
             f"thread/{method}",
             threadId=launch.resume_id,
             excludeTurns=True if launch.resume_id else None,
@@ -48,6 +47,6 @@ def _tools(launch: Launch) -> Json:
         "url": launch.tools_url,
         "http_headers": {"Authorization": f"Bearer {launch.tools_token}"},
         "default_tools_approval_mode": "approve",  # The gateway asks by itself where it has to.
-        "tool_timeout_sec": _TOOL_SECONDS,
+        "tool_timeout_sec": _TOOL_TIMEOUT,
     }
     return {"mcp_servers.gateway": server}

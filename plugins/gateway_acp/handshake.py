@@ -3,7 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from gateway.api import ContextLost, Notice, Prompt, Write
+from gateway.api import (
+    CodecState,
+    ContextLost,
+    Notice,
+    Prompt,
+    Write,
+    jsonrpc,
+    stored,
+)
 from gateway_acp import wire
 from gateway_acp.wire import Json, Output
 
@@ -15,7 +23,7 @@ def initialize(token: str) -> Write:
 
     So it travels in the request's id, which the answer repeats.
     """
-    return wire.request(
+    return jsonrpc.request(
         "initialize",
         token,
         protocolVersion=wire.VERSION,
@@ -25,7 +33,7 @@ def initialize(token: str) -> Write:
 
 
 @dataclass(frozen=True)
-class Abilities:
+class Capabilities:
     resumes_by: str | None
     forks: bool
     images: bool
@@ -59,34 +67,39 @@ class Abilities:
         return [what for what, able in wanted.items() if not able]
 
 
+@stored(
+    "workspace resume_id fork tools_url instructions images commands",
+    instructions_sent="instructing",
+    unlisted_commands="unlisted",
+)
 @dataclass
-class Opening:
+class Handshake(CodecState):
     workspace: str = "/"
     resume_id: str | None = None
     fork: bool = False
     tools_url: str | None = None
-    #: Those that the agent does not have yet.
+    #: The gateway's instructions that the agent does not have yet.
     instructions: str = ""
-    #: They went with the last prompt.
-    instructing: bool = False
-    images: bool = False
+    #: The instructions went with the last prompt.
+    instructions_sent: bool = False
+    images: bool = False  #: The agent takes images.
     #: Names of commands, or None until the agent has listed them.
     commands: list[str] | None = None
-    unlisted: list[str] = field(default_factory=list)
+    unlisted_commands: list[str] = field(default_factory=list)
 
-    def open(self, abilities: Abilities, token: str) -> Output:
-        self.images = abilities.images
+    def open(self, capabilities: Capabilities, token: str) -> Output:
+        self.images = capabilities.images
         if not self.resume_id:
             method = "session/new"
-        elif self.fork and abilities.forks:
+        elif self.fork and capabilities.forks:
             method = "session/fork"
-        elif not self.fork and abilities.resumes_by:
-            method = abilities.resumes_by
+        elif not self.fork and capabilities.resumes_by:
+            method = capabilities.resumes_by
         else:
             yield ContextLost(f"this agent cannot {'fork' if self.fork else 'resume'}")
             return
         servers = []
-        if self.tools_url and abilities.http_tools:
+        if self.tools_url and capabilities.http_tools:
             headers = [{"name": "Authorization", "value": f"Bearer {token}"}]
             servers = [
                 {"type": "http", "name": "gateway", "url": self.tools_url, "headers": headers}
@@ -94,10 +107,10 @@ class Opening:
         elif self.tools_url and not self.resume_id:
             yield Notice("This agent cannot use the gateway's tools, such as sending files.")
         system_prompt = None
-        if self.instructions and abilities.system_prompt:
+        if self.instructions and capabilities.system_prompt:
             system_prompt = {"mode": "append", "content": [wire.text(self.instructions)]}
             self.instructions = ""
-        yield wire.request(
+        yield jsonrpc.request(
             method,
             sessionId=self.resume_id,
             cwd=self.workspace,
@@ -105,15 +118,15 @@ class Opening:
             systemPrompt=system_prompt,
         )
 
-    def takes(self, command: str) -> bool:
+    def may_have_command(self, command: str) -> bool:
         """Whether a command may be the agent's. Its list can come after the first prompt."""
-        return self.commands is None or command in (*self.commands, *self.unlisted)
+        return self.commands is None or command in (*self.commands, *self.unlisted_commands)
 
     def content(self, prompt: Prompt) -> list[Json]:
         """A prompt, with the instructions in front if the agent has no other way to take them."""
-        self.instructing = bool(self.instructions) and not prompt.command
+        self.instructions_sent = bool(self.instructions) and not prompt.command
         text = prompt.text
-        if self.instructing:
+        if self.instructions_sent:
             text = f"<instructions>\n{self.instructions}\n</instructions>\n\n{text}"
         elif not prompt.command and text.lstrip().startswith(("/", "$")):
             text = f"Message: {text}"  # Else the agent would take it for a command.
@@ -123,7 +136,7 @@ class Opening:
             *({"type": "image", "mimeType": i.media_type, "data": i.base64} for i in images),
         ]
 
-    def heard(self) -> None:
-        """The last prompt has been answered."""
-        if self.instructing:
-            self.instructions, self.instructing = "", False
+    def prompt_answered(self) -> None:
+        """The agent has the instructions only once it has answered a prompt that held them."""
+        if self.instructions_sent:
+            self.instructions, self.instructions_sent = "", False

@@ -1,0 +1,40 @@
+"""The gateway's rules for files, in the syntax of Claude Code's settings."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from gateway.api import Launch, PermissionRules
+from gateway_claude import installation, links
+
+_LINKS_TIMEOUT = 30.0
+#: Claude Code asks about `.claude` by itself, but must stay free to work in its worktrees there.
+_SETUP_NAMES = [name for name in PermissionRules.SETUP_NAMES if name != ".claude"]
+
+
+async def for_launch(launch: Launch) -> dict[str, list[str]]:
+    """`Read` and `Edit` rules stand for all the tools that read and write files.
+
+    Claude Code does not apply "ask" rules to the shell commands that "accept-edits" lets it run.
+    """
+    workspace = launch.agent.workspace
+    protected = (*launch.protected, installation.config_dir(launch) / ".credentials.json")
+    paths = [str(workspace / path) for path in (workspace, *protected, *launch.readable)]
+    spellings = await launch.workspace.run_function(links.spellings, paths, timeout=_LINKS_TIMEOUT)
+
+    def patterns(*paths: Path, below: str = "") -> Iterator[str]:
+        """For each path and all that is in it, with and without its symbolic links."""
+        spelt = (spelling for path in paths for spelling in spellings[str(workspace / path)])
+        for spelling in dict.fromkeys(spelt):
+            # The syntax is gitignore's, with a second slash in front of an absolute path.
+            literal = re.sub(r"[\\*?\[\]]", r"\\\g<0>", spelling.rstrip("/"))
+            yield from (f"/{literal}{below}", f"/{literal}{below}/**")
+
+    rules = {
+        "allow": [f"Read({pattern})" for pattern in patterns(*launch.readable)],
+        "deny": [f"{tool}({path})" for path in patterns(*protected) for tool in ("Read", "Edit")],
+    }
+    if launch.agent.permissions != "bypass":  # Claude Code would follow "ask" rules even then.
+        setup = (p for name in _SETUP_NAMES for p in patterns(workspace, below=f"/**/{name}"))
+        rules["ask"] = [f"Edit({pattern})" for pattern in setup]
+    return rules
