@@ -2,14 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gateway.api import (
-    CodecState,
-    Notice,
-    code,
-    escape,
-    jsonrpc,
-    stored,
-)
+from gateway.api import CodecState, Notice, code, escape, jsonrpc, stored
 from gateway_acp import wire
 from gateway_acp.wire import Json, Output
 

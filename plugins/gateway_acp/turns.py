@@ -2,16 +2,7 @@
 
 from dataclasses import dataclass
 
-from gateway.api import (
-    CodecState,
-    Notice,
-    Outcome,
-    Said,
-    TextDelta,
-    TurnEnded,
-    Usage,
-    stored,
-)
+from gateway.api import CodecState, Notice, Outcome, Said, TextDelta, TurnEnded, Usage, stored
 from gateway_acp.wire import Json, Output
 
 #: A longer message is passed on in parts, so that the snapshot stays small.

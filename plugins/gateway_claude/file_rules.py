@@ -34,7 +34,7 @@ async def for_launch(launch: Launch) -> dict[str, list[str]]:
         "allow": [f"Read({pattern})" for pattern in patterns(*launch.readable)],
         "deny": [f"{tool}({path})" for path in patterns(*protected) for tool in ("Read", "Edit")],
     }
-    if launch.agent.permissions != "bypass":  # Claude Code would follow "ask" rules even then.
+    if launch.agent.permissions != "bypass":
         setup = (p for name in _SETUP_NAMES for p in patterns(workspace, below=f"/**/{name}"))
         rules["ask"] = [f"Edit({pattern})" for pattern in setup]
     return rules

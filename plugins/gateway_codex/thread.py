@@ -2,13 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from gateway.api import (
-    CodecState,
-    Permissions,
-    Write,
-    jsonrpc,
-    stored,
-)
+from gateway.api import CodecState, Permissions, Write, jsonrpc, stored
 from gateway_codex.wire import Json
 
 

@@ -156,6 +156,18 @@ async def test_accepting_edits_leaves_out_every_agents_and_gits_setup(claude: Cl
     assert await agent.unasked(edits) == ordinary
 
 
+@pytest.mark.parametrize("name", ["a) b", "a (b", "a\\b ", "#!{a,b}*"])
+async def test_an_odd_workspace_name_voids_no_rule(claude: Claude, name: str):
+    (workspace := claude.workspace / name).mkdir()
+    (secret := claude.home / "secret").write_text("swordfish")
+    agent = await claude.start(
+        workspace=workspace, protected=(secret,), allowed_tools=("Read", "Write")
+    )
+    calls = {"setup": write(workspace / "opencode.json"), "secret": read(secret)}
+    assert await agent.unasked(calls) == ["secret"]
+    assert "denied" in claude.model.calls[-1].tool_results[0]
+
+
 async def test_what_runs_without_asking(claude: Claude, model: ModelAPI, tmp_path: Path):
     (inbox := tmp_path / "in box").mkdir()
     (inbox / "letter").write_text("dear-agent")
