@@ -2,8 +2,8 @@
 
 from gateway.base.backoff import backoff
 from gateway.base.markdown import code, code_block, escape, shorten
-from gateway.base.wording import counted, span, unknown
 from gateway.base.serial import stored
+from gateway.base.wording import counted, span, unknown
 from gateway.contract.agent_events import (
     Activity,
     AgentEvent,
@@ -131,13 +131,13 @@ from gateway.contract.views import (
 )
 from gateway.host.results import Completed
 from gateway.hosts.workspace import FileInfo, Workspace
-from gateway.kit.platform_calls import http_failure, read_upload, reconnect_backoff
-from gateway.kit.printable import printable
-from gateway.kit.secret_files import SECRET_CONTENT, has_secret_name
 from gateway.kit import jsonrpc, previews
 from gateway.kit.codecs import CodecState, JsonCodec
 from gateway.kit.executables import Executable
 from gateway.kit.permissions import PermissionRules, Verdict
+from gateway.kit.platform_calls import http_failure, read_upload, reconnect_backoff
+from gateway.kit.printable import printable
+from gateway.kit.secret_files import SECRET_CONTENT, has_secret_name
 from gateway.kit.shell_rules import covers_command
 from gateway.kit.splitting import split_point, split_text, utf16_length
 from gateway.kit.tables import reflow_tables
@@ -275,7 +275,9 @@ __all__ = [
     "hookimpl",
     "http_failure",
     "in_rows",
+    "jsonrpc",
     "key_name",
+    "previews",
     "printable",
     "read_upload",
     "reconnect_backoff",
@@ -284,12 +286,7 @@ __all__ = [
     "span",
     "split_point",
     "split_text",
+    "stored",
     "unknown",
     "utf16_length",
-    "jsonrpc",
-    "key_name",
-    "previews",
-    "reflow_tables",
-    "shorten",
-    "stored",
 ]

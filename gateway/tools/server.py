@@ -17,6 +17,8 @@ from gateway.config.model import LiveConfig
 from gateway.contract.agent_events import Asked
 from gateway.contract.extension import Approval, Tool, ToolCall, UserError
 from gateway.inbox.access import Access
+from gateway.kit import jsonrpc
+from gateway.kit.permissions import MCP_SERVER
 from gateway.plugins.extensions import Extensions
 from gateway.sessions.session import Session
 from gateway.store import tool_calls
@@ -60,7 +62,7 @@ class ToolServer:
                 result = {
                     "protocolVersion": asked if asked in _PROTOCOLS else _PROTOCOLS[0],
                     "capabilities": {"tools": {}},
-                    "serverInfo": {"name": "gateway", "version": version()},
+                    "serverInfo": {"name": MCP_SERVER, "version": version()},
                 }
             case "ping":
                 result = {}
@@ -69,9 +71,8 @@ class ToolServer:
             case "tools/call":
                 result = await self._call_once(session, params, call_id or uuid.uuid4().hex)
             case _:
-                error = {"code": -32601, "message": "Method not found"}
-                return {"jsonrpc": "2.0", "id": message["id"], "error": error}
-        return {"jsonrpc": "2.0", "id": message["id"], "result": result}
+                return jsonrpc.error(message["id"], jsonrpc.METHOD_NOT_FOUND, "Method not found")
+        return jsonrpc.result(message["id"], result)
 
     async def _call_once(self, session: Session, params: Json, call_id: str) -> Json:
         begun, result = await self._db.read(tool_calls.find, session.id, call_id)

@@ -74,7 +74,7 @@ async def test_rebuilding_after_every_line_changes_nothing(model, tmp_path):
     model.script("cue-work", *steps)
     settings = AgentSettings(backend="claude", workspace=tmp_path, command=(str(claude_binary()),))
     launch = Launch(agent=settings, env=model.claude_env(tmp_path))
-    command = BACKEND.command(launch)
+    command = await BACKEND.command(launch)
     pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE, "limit": 2**24}
     env = {**launch.env, **command.env}
     agent = await asyncio.create_subprocess_exec(*command.argv, cwd=tmp_path, env=env, **pipes)
