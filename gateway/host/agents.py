@@ -114,10 +114,20 @@ class Agents:
         return Frame({})
 
     async def _read(self, request: Request) -> Frame:
+        """Within a `window`, output is sent as it comes, in several replies."""
         launch, offset = await self._require(request), request.count("offset")
-        await launch.wait_for_output(offset, request.count("trim", 0), request.seconds("wait", 0))
-        output = launch.read(offset, request.peer.room)
-        return Frame({"end": output.end, "exit": output.exit and asdict(output.exit)}, output.data)
+        trim, wait = min(request.count("trim", 0), offset), request.seconds("wait", 0)
+        window_end = offset + request.count("window", 0)
+        while True:
+            await launch.wait_for_output(offset, trim, wait)
+            output = launch.read(offset, request.peer.room)
+            offset, exit = output.end, output.exit
+            reply = Frame({"end": offset, "exit": exit and asdict(exit)}, output.data)
+            expects_more = wait and output.data and not exit and offset < window_end
+            # A blocked child prints no more until the next request brings a newer `trim`.
+            if not expects_more or launch.blocked or request.peer.congested:
+                return reply
+            request.reply(reply, more=True)
 
     async def _stop(self, request: Request) -> Frame:
         launch = await self._find(request.text("launch"))

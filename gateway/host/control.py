@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from gateway.host import paths
-from gateway.host.errors import StaleController
+from gateway.host.errors import displaced
 from gateway.host.requests import Peer, Request
 from gateway.host.tree import is_alive
 
@@ -47,8 +47,11 @@ class Control:
 
     def check(self, request: Request) -> None:
         """Refuse a displaced gateway. A client with no generation acts for the operator."""
-        if request.count("generation", self._generation) < self._generation:
-            raise StaleController("a newer gateway has taken control of the host")
+        if self.is_stale(request):
+            raise displaced()
+
+    def is_stale(self, request: Request) -> bool:
+        return request.count("generation", self._generation) < self._generation
 
     def disconnected(self, peer: Peer) -> None:
         if peer is self._peer:

@@ -44,5 +44,9 @@ def error_for(code: str, message: str) -> HostError:
     return kinds.get(code, HostError)(message, code)
 
 
+def displaced() -> StaleController:
+    return StaleController("a newer gateway has taken control of the host")
+
+
 def survivors_error(pids: Iterable[int]) -> HostError:
     return HostError(f"still running after SIGKILL: pid {', '.join(map(str, pids))}", "survivors")

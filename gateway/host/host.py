@@ -145,7 +145,9 @@ class Host:
             self._review()
 
     async def _hello(self, request: Request) -> Frame:
-        return Frame({**asdict(self._info), "generation": self._control.greet(request)})
+        generation = self._control.greet(request)
+        self._server.refuse_stale_waits()
+        return Frame({**asdict(self._info), "generation": generation})
 
     async def _ping(self, request: Request) -> Frame:
         attached = sum(not spec.detached for spec in self._services.live)

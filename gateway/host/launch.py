@@ -47,6 +47,11 @@ class Launch:
         alive = self.exit is None or bool(self.exit.survivors)
         return LaunchInfo(self.record.launch, self.record.pid, alive)
 
+    @property
+    def blocked(self) -> bool:
+        """Whether the spool has stopped taking the child's output."""
+        return not self._spool.flowing
+
     def attach(self, child: Child) -> None:
         self.record.note_start(child.pid, child.born)
         self._tree = child.tree

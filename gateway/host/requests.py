@@ -23,11 +23,16 @@ class Peer:
 
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self.requests: set[asyncio.Task[None]] = set()
-        self.waits: set[asyncio.Task[None]] = set()
+        self.waits: dict[asyncio.Task[None], Request] = {}
         """Those of `requests` that are pointless once the client is gone."""
         self.farewells: list[Callable[[], None]] = []
         """To be called once the client is gone."""
         self.transport = writer.transport
+
+    @property
+    def congested(self) -> bool:
+        """Whether so many replies are unread that no more should be sent than it has asked for."""
+        return self.transport.get_write_buffer_size() >= MAX_UNREAD // 4
 
     @property
     def room(self) -> int:
@@ -35,7 +40,7 @@ class Peer:
 
         A gateway that catches up on many agents at once must not be taken for one that is stuck.
         """
-        return 1 << 20 if self.transport.get_write_buffer_size() < MAX_UNREAD // 4 else 8 << 10
+        return 8 << 10 if self.congested else 1 << 20
 
     def send(self, header: dict[str, Any], body: bytes = b"") -> None:
         if self.transport.is_closing():
@@ -53,6 +58,16 @@ class Request:
     peer: Peer
     fields: dict[str, Any]
     body: bytes
+
+    @property
+    def id(self) -> int | None:
+        number = self.fields.get("id")
+        return number if type(number) is int else None
+
+    def reply(self, frame: wire.Frame, *, more: bool = False) -> None:
+        """With `more`, another reply to this request follows."""
+        header = {**frame.header, "id": self.id}
+        self.peer.send(header | {"more": True} if more else header, frame.body)
 
     def text(self, name: str) -> str:
         value = self.fields.get(name)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from gateway.host import wire
 from gateway.host.control import Control
 from gateway.host.endpoint import Endpoint
-from gateway.host.errors import HostError
+from gateway.host.errors import HostError, displaced
 from gateway.host.requests import Operation, Peer, Request
 
 MAX_IN_FLIGHT = 4096
@@ -27,7 +27,7 @@ class Server:
         on_change: Callable[[], None],
     ) -> None:
         self._endpoint = endpoint
-        self._operations = operations
+        self._operations = {**operations, "cancel": Operation(_cancel, controls=False)}
         self._control = control
         self._auth_timeout = auth_timeout
         self._on_change = on_change
@@ -46,6 +46,11 @@ class Server:
         self._listener = await asyncio.start_unix_server(
             self._accept, sock=self._endpoint.socket, limit=wire.MAX_FRAME
         )
+
+    def refuse_stale_waits(self) -> None:
+        """End the requests for which a displaced gateway is still waiting."""
+        for peer in self._peers:
+            _end_waits(peer, self._control.is_stale, displaced())
 
     async def close(self) -> None:
         """Send the last replies and hang up. No client can make this take long."""
@@ -90,16 +95,13 @@ class Server:
         except wire.Malformed as error:
             _refuse(peer, None, error)
             return False
-        number = request.fields.get("id")
-        if type(number) is not int:
-            number = None
         if not self._endpoint.accepts(request.fields.get("token")):
-            _refuse(peer, number, HostError("the token is wrong", "unauthorized"))
+            _refuse(peer, request.id, HostError("the token is wrong", "unauthorized"))
             return False
         try:
-            self._begin(self._admit(request), request, number)
+            self._begin(self._admit(request), request)
         except HostError as error:
-            _refuse(peer, number, error)
+            _refuse(peer, request.id, error)
         return True
 
     def _admit(self, request: Request) -> Operation:
@@ -113,26 +115,37 @@ class Server:
             raise HostError(f"{MAX_IN_FLIGHT} requests are already under way", "busy")
         return operation
 
-    def _begin(self, operation: Operation, request: Request, number: int | None) -> None:
-        task = asyncio.create_task(_answer(operation, request, number))
-        owners = [self._requests, request.peer.requests]
-        if not operation.outlives_client:
-            owners.append(request.peer.waits)
-        for owner in owners:
+    def _begin(self, operation: Operation, request: Request) -> None:
+        task = asyncio.create_task(_answer(operation, request))
+        for owner in (self._requests, request.peer.requests):
             owner.add(task)
             task.add_done_callback(owner.discard)
+        if not operation.outlives_client:
+            request.peer.waits[task] = request
+            task.add_done_callback(request.peer.waits.pop)
         task.add_done_callback(lambda _: self._on_change())
 
 
-async def _answer(operation: Operation, request: Request, number: int | None) -> None:
+async def _answer(operation: Operation, request: Request) -> None:
     try:
-        header, body = await operation.handle(request)
-        request.peer.send({**header, "id": number}, body)
+        request.reply(await operation.handle(request))
     except HostError as error:
-        _refuse(request.peer, number, error)
+        _refuse(request.peer, request.id, error)
     except Exception as error:
         log.exception("`%s` failed", request.fields["op"])
-        _refuse(request.peer, number, HostError(f"the host failed: {error!r}", "internal"))
+        _refuse(request.peer, request.id, HostError(f"the host failed: {error!r}", "internal"))
+
+
+async def _cancel(request: Request) -> wire.Frame:
+    number, error = request.count("request"), HostError("the request was cancelled", "cancelled")
+    _end_waits(request.peer, lambda waiting: waiting.id == number, error)
+    return wire.Frame({})
+
+
+def _end_waits(peer: Peer, chosen: Callable[[Request], bool], error: HostError) -> None:
+    for task, request in peer.waits.items():
+        if chosen(request) and not task.cancelling() and task.cancel():
+            _refuse(peer, request.id, error)
 
 
 def _refuse(peer: Peer, number: int | None, error: HostError) -> None:

@@ -36,7 +36,7 @@ class Spool:
         self._trimmed = self._starts[0] if self._starts else 0
         self._held = bytearray()
         self._retry: asyncio.TimerHandle | None = None
-        self._flowing = True
+        self.flowing = True
 
     @property
     def end(self) -> int:
@@ -104,8 +104,8 @@ class Spool:
 
     def _regulate(self) -> None:
         flowing = not self._held and self.end - self._trimmed < self._limit
-        if flowing != self._flowing:
-            self._flowing = flowing
+        if flowing != self.flowing:
+            self.flowing = flowing
             self.on_flow(flowing)
 
     def _path(self, start: int) -> Path:

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections.abc import AsyncGenerator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any, Self
 from weakref import WeakValueDictionary
@@ -41,6 +41,8 @@ __all__ = [
 REQUEST_TIMEOUT = 30.0
 TIMEOUT_MARGIN = 5.0
 PING_TIMEOUT = 3.0
+#: How much output one `follow` asks for. It bounds what piles up here, and what stays untrimmed.
+FOLLOW_WINDOW = 256 << 10
 _RESENDS = 2
 _STOP_ROUNDS = 3
 _REPEATABLE = frozenset(
@@ -98,6 +100,10 @@ class HostClient:
         reply = (await self._call("ping", {}, PING_TIMEOUT)).header
         return HostInfo(reply["pid"], reply["protocol"], reply["build"])
 
+    async def attached_services(self) -> int:
+        """How many live services would end with the host, as they are not detached."""
+        return int((await self._call("ping", {}, REQUEST_TIMEOUT)).header["attached"])
+
     async def spawn(
         self,
         launch: str,
@@ -129,14 +135,34 @@ class HostClient:
         Output before `trim` is given up. A child whose output is never trimmed ends up blocked.
         """
         fields = {"launch": launch, "offset": offset, "trim": trim, "wait": wait}
-        reply, data = await self._call("read", fields, _patience(wait))
-        return Output(data, reply["end"], _exit_in(reply))
+        return _output_in(await self._call("read", fields, _patience(wait)))
 
     async def follow(
         self, launch: str, offset: int, *, trim: int, wait: float
     ) -> AsyncGenerator[Output]:
-        """Like `read`, but yield output as it comes. When this ends, ask again from there."""
-        yield await self.read(launch, offset, trim=trim, wait=wait)
+        """Like `read`, but yield output as it comes, at least once, for one request.
+
+        It ends after about `FOLLOW_WINDOW` bytes, at the exit, or after `wait` seconds without
+        output, and may end sooner: ask again from there. Close it to stop early.
+        """
+        fields = {
+            "launch": launch,
+            "trim": min(trim, offset),
+            "wait": wait,
+            "window": FOLLOW_WINDOW,
+        }
+        for resends_left in range(_RESENDS, -1, -1):
+            try:
+                connection = await self._connected()
+                replies = connection.stream("read", {**fields, "offset": offset}, _patience(wait))
+                async with aclosing(replies):
+                    async for reply in replies:
+                        offset = reply.header["end"]
+                        yield _output_in(reply)
+                return
+            except ConnectionLost:
+                if not resends_left:
+                    raise
 
     async def stop(self, launch: str) -> Exit | None:
         """End a launch's whole tree, or try its survivors again. None: nothing was there."""
@@ -284,6 +310,10 @@ async def stop_everything(state_dir: Path) -> None:
 
 def _patience(own_timeout: float | None) -> float:
     return own_timeout + TIMEOUT_MARGIN if own_timeout else REQUEST_TIMEOUT
+
+
+def _output_in(reply: Frame) -> Output:
+    return Output(reply.body, reply.header["end"], _exit_in(reply.header))
 
 
 def _exit_in(reply: Mapping[str, Any]) -> Exit | None:

@@ -3,8 +3,8 @@
 import asyncio
 import itertools
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,54 @@ class ConnectionLost(HostUnavailable):
 
     code = "connection_lost"
 
+    def __init__(self, op: str) -> None:
+        super().__init__(f"the connection to the host was lost during `{op}`")
+
+
+class _Replies:
+    """What has come for one request and has not been taken yet.
+
+    Replies that pile up are merged into one: the last header, and all of the bodies.
+    """
+
+    def __init__(self, op: str, number: int) -> None:
+        self.op, self.number = op, number
+        self.complete = False
+        """Whether the host has nothing more to send."""
+        self._header: dict[str, Any] | None = None
+        self._body = bytearray()
+        self._error: HostError | None = None
+        self._ready = asyncio.Event()
+
+    def add(self, frame: wire.Frame) -> None:
+        if error := frame.header.get("error"):
+            self.fail(error_for(error["code"], error["message"]))
+        else:
+            self._header, self.complete = frame.header, not frame.header.get("more")
+            self._body += frame.body
+            self._ready.set()
+
+    def fail(self, error: HostError) -> None:
+        if not self.complete:
+            self._error, self.complete = error, True
+            self._ready.set()
+
+    async def take(self, timeout: float) -> wire.Frame:
+        """An error is raised only once the replies before it have been taken."""
+        try:
+            async with asyncio.timeout(timeout):
+                while self._header is None:
+                    if self._error:
+                        raise self._error
+                    self._ready.clear()
+                    await self._ready.wait()
+        except TimeoutError:
+            message = f"the host did not answer `{self.op}` within {timeout:g} s"
+            raise HostUnavailable(message, "timeout") from None
+        frame = wire.Frame(self._header, bytes(self._body))
+        self._header, self._body = None, bytearray()
+        return frame
+
 
 class Connection:
     """Carries any number of requests at once, and matches replies to them by id."""
@@ -36,7 +84,7 @@ class Connection:
         self._writer = writer
         self._token = token
         self._ids = itertools.count(1)
-        self._pending: dict[int, asyncio.Future[wire.Frame | None]] = {}
+        self._pending: dict[int, _Replies] = {}
         self._receiver = asyncio.create_task(self._receive(reader))
         self._receiver.add_done_callback(self._hang_up)
 
@@ -50,20 +98,25 @@ class Connection:
         self.generation = reply["generation"]
 
     async def call(
-        self, op: str, fields: Mapping[str, Any], patience: float, body: bytes = b""
+        self, op: str, fields: Mapping[str, Any], timeout: float, body: bytes = b""
     ) -> wire.Frame:
-        envelope = {"op": op, "token": self._token, "generation": self.generation}
-        try:
-            async with asyncio.timeout(patience):
-                reply = await self._exchange({**envelope, **fields}, body)
-        except TimeoutError:
-            message = f"the host did not answer `{op}` within {patience:g} s"
-            raise HostUnavailable(message, "timeout") from None
-        if reply is None:
-            raise ConnectionLost(f"the connection to the host was lost during `{op}`")
-        if error := reply.header.get("error"):
-            raise error_for(error["code"], error["message"])
-        return reply
+        with self._request(op, fields, body) as replies:
+            return await replies.take(timeout)
+
+    async def stream(
+        self, op: str, fields: Mapping[str, Any], timeout: float
+    ) -> AsyncGenerator[wire.Frame]:
+        """Yield replies up to the first without `more`. `timeout` applies to each."""
+        with self._request(op, fields) as replies:
+            try:
+                more = True
+                while more:
+                    frame = await replies.take(timeout)
+                    more = frame.header.get("more", False)
+                    yield frame
+            finally:
+                if not replies.complete:  # A host too old to cancel sends only one reply anyway.
+                    self._send("cancel", {"request": replies.number})
 
     async def close(self) -> None:
         self._receiver.cancel()
@@ -72,30 +125,34 @@ class Connection:
     async def wait_closed(self) -> None:
         await asyncio.wait([self._receiver])
 
-    async def _exchange(self, header: dict[str, Any], body: bytes) -> wire.Frame | None:
+    @contextmanager
+    def _request(self, op: str, fields: Mapping[str, Any], body: bytes = b"") -> Iterator[_Replies]:
         if not self.is_open:
-            return None
-        number = next(self._ids)
-        self._writer.write(wire.encode({**header, "id": number}, body))
-        self._pending[number] = asyncio.get_running_loop().create_future()
+            raise ConnectionLost(op)
+        number = self._send(op, fields, body)
+        self._pending[number] = _Replies(op, number)
         try:
-            return await self._pending[number]
+            yield self._pending[number]
         finally:
             del self._pending[number]
+
+    def _send(self, op: str, fields: Mapping[str, Any], body: bytes = b"") -> int:
+        number = next(self._ids)
+        envelope = {"op": op, "token": self._token, "generation": self.generation}
+        self._writer.write(wire.encode({**envelope, **fields, "id": number}, body))
+        return number
 
     async def _receive(self, reader: asyncio.StreamReader) -> None:
         with suppress(EOFError, OSError, HostError):
             while True:
                 frame = await wire.read_frame(reader)
-                reply = self._pending.get(frame.header.pop("id", None))
-                if reply and not reply.done():
-                    reply.set_result(frame)
+                if replies := self._pending.get(frame.header.pop("id", None)):
+                    replies.add(frame)
 
     def _hang_up(self, _receiver: object) -> None:
         self._writer.transport.abort()
-        for reply in self._pending.values():
-            if not reply.done():
-                reply.set_result(None)
+        for replies in self._pending.values():
+            replies.fail(ConnectionLost(replies.op))
 
 
 async def connect(state_dir: Path, hello: Mapping[str, Any], *, start: bool) -> Connection:

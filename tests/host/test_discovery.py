@@ -143,7 +143,7 @@ async def test_two_hosts_are_both_named_and_the_older_leaves_the_newer_its_socke
 
 def test_the_build_id_follows_the_hosts_source_and_nothing_else(tmp_path):
     package = tmp_path / "gateway"
-    shutil.copytree(ROOT / "gateway" / "host", package / "host")
+    shutil.copytree(ROOT / "gateway", package, ignore=shutil.ignore_patterns("__pycache__"))
 
     def build_after_changing(name: str) -> str:
         with (package / name).open("a") as source:

@@ -16,9 +16,9 @@ from tests.host.rig import ENV, TIMEOUT, drain, lines, python, shell
 DROP_REPLIES = """
 from gateway.host import server
 answer, unlucky = server._answer, {"spawn", "write", "run"}
-async def drop(operation, request, number):
+async def drop(operation, request):
     if request.fields["op"] not in unlucky:
-        return await answer(operation, request, number)
+        return await answer(operation, request)
     unlucky.remove(request.fields["op"])
     await operation.handle(request)
     request.peer.transport.abort()

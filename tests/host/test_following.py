@@ -1,0 +1,170 @@
+"""Following a launch's output, with many replies to one request."""
+
+import asyncio
+import os
+import signal
+from contextlib import aclosing
+
+import pytest
+
+from gateway.hosts import client as client_module
+from gateway.hosts.client import FOLLOW_WINDOW, HostUnavailable, Output, StaleController
+from gateway.hosts.connection import Connection
+from gateway.testing import eventually
+from tests.host.rig import python, shell
+
+LONG = 600
+#: Injected into a host, which then knows neither `window` nor `cancel`.
+FIRST_RELEASE = """
+from gateway.host import wire
+read_frame = wire.read_frame
+async def read_as_first_release(reader):
+    frame = await read_frame(reader)
+    frame.header.pop("window", None)
+    frame.header["op"] = frame.header["op"].replace("cancel", "unheard-of")
+    return frame
+wire.read_frame = read_as_first_release
+"""
+TWO_AT_A_TIME = "import gateway.host.server as server; server.MAX_IN_FLIGHT = 2"
+
+
+@pytest.fixture
+def sent(monkeypatch):
+    """The operations that clients have sent."""
+    ops, send = [], Connection._send
+    monkeypatch.setattr(Connection, "_send", lambda c, op, *a: ops.append(op) or send(c, op, *a))
+    return ops
+
+
+def follow(client, offset=0, wait=LONG):
+    return aclosing(client.follow("a", offset, trim=offset, wait=wait))
+
+
+async def follow_to_the_exit(client):
+    """As a gateway does. Returns the output, and how much of it each request brought."""
+    data, sizes, exit = b"", [], None
+    while not exit:
+        before = len(data)
+        async with follow(client, before) as outputs:
+            async for output in outputs:
+                data, exit = data + output.data, output.exit
+                assert output.end == len(data)
+        sizes.append(len(data) - before)
+    return data, sizes
+
+
+async def test_one_request_brings_every_chunk_and_the_exit(client, sent):
+    await shell(client, "a", "echo 0; for i in 1 2 3; do read line; echo $line; done; read line")
+    async with follow(client) as outputs:
+        for number in range(4):
+            assert await anext(outputs) == Output(b"%d\n" % number, 2 * number + 2, None)
+            await client.write("a", number, b"%d\n" % (number + 1))
+        assert [output.exit.code async for output in outputs] == [0]
+    assert (sent.count("read"), sent.count("cancel")) == (1, 0)
+
+
+async def test_replies_that_pile_up_become_one_output(rig, client):
+    await shell(client, "a", "echo 0; cat")
+    async with follow(client) as outputs:
+        await anext(outputs)
+        for number in (1, 2, 3):
+            await client.write("a", number, b"%d\n" % number)
+            await client.read("a", 2 * number, wait=LONG)
+        await client.ping()
+        assert await anext(outputs) == Output(b"1\n2\n3\n", 8, None)
+
+
+async def test_a_stream_ends_with_its_window_so_that_the_spool_is_trimmed(rig, client):
+    await python(client, "a", "for i in range(4000): print(f'{i:0999}')")
+    data, sizes = await follow_to_the_exit(client)
+
+    assert data == b"".join(b"%0999d\n" % i for i in range(4000))
+    assert max(sizes) <= FOLLOW_WINDOW + 2**20
+    assert not list(rig.files.glob(f"launches/*/{0:016}.out"))
+
+
+async def test_a_stream_ends_when_its_child_is_blocked_by_a_small_spool(rig, client):
+    await rig.host(spool_limit=1000)
+    await python(client, "a", "print('x' * 200_000)")
+    assert (await follow_to_the_exit(client))[0] == b"x" * 200_000 + b"\n"
+
+
+async def test_a_stream_ends_after_a_silence_and_at_once_without_a_wait(client):
+    await shell(client, "a", "echo 0; cat")
+    await client.read("a", 0, wait=LONG)
+    for wait in (0, 0.05):
+        async with follow(client, wait=wait) as outputs:
+            assert b"".join([output.data async for output in outputs]) == b"0\n"
+
+
+async def test_a_stream_goes_on_from_its_place_after_a_lost_connection(client):
+    await shell(client, "a", "echo 0; cat")
+    async with follow(client) as outputs:
+        await anext(outputs)
+        client._connection._writer.transport.abort()
+        await client.write("a", 1, b"1\n")
+        assert await anext(outputs) == Output(b"1\n", 4, None)
+
+
+async def test_a_frozen_host_meets_a_deadline(client, monkeypatch):
+    await shell(client, "a", "cat")
+    host = (await client.ping()).pid
+    monkeypatch.setattr(client_module, "TIMEOUT_MARGIN", 0.1)
+    os.kill(host, signal.SIGSTOP)
+    try:
+        async with follow(client, wait=0.1) as outputs:
+            with pytest.raises(HostUnavailable, match="did not answer `read`"):
+                await anext(outputs)
+    finally:
+        os.kill(host, signal.SIGCONT)
+
+
+async def test_abandoned_streams_leave_nothing_at_either_end(rig, client, sent):
+    await rig.host(prelude=TWO_AT_A_TIME)
+    await shell(client, "a", "echo 0; cat")
+    raw = await rig.dial()
+    for _ in range(3):
+        async with follow(client) as outputs:
+            assert (await anext(outputs)).data == b"0\n"
+        await raw.ask("ping")
+        await raw.ask("ping")
+
+    async with follow(client, 2) as outputs:
+        waiting = asyncio.ensure_future(anext(outputs))
+        await eventually(lambda: sent.count("read") == 4, "the request")
+        waiting.cancel()
+        await asyncio.wait([waiting])
+    assert sent.count("cancel") == 4
+    assert not client._connection._pending
+
+
+async def test_a_cancelled_request_is_answered_with_an_error(rig, client):
+    await shell(client, "a", "cat")
+    raw = await rig.dial()
+    raw.send("read", id=7, launch="a", offset=0, wait=LONG, window=100)
+    refusal = await raw.ask("cancel", request=7)
+    assert (refusal["id"], refusal["error"]["code"]) == (7, "cancelled")
+    assert await raw.reply() == {"id": 1}
+
+
+async def test_a_displaced_gateway_hears_of_it_without_any_output(rig, client):
+    await shell(client, "a", "echo 0; cat")
+    async with follow(client) as outputs:
+        await anext(outputs)
+        await rig.client(controller=True).ping()
+        with pytest.raises(StaleController):
+            await anext(outputs)
+
+
+async def test_a_host_of_the_first_release_answers_once(rig, client, sent):
+    await rig.host(prelude=FIRST_RELEASE)
+    await shell(client, "a", "echo 0; read line; echo $line")
+    async with follow(client) as outputs:
+        assert [output async for output in outputs] == [Output(b"0\n", 2, None)]
+
+    async with follow(client, 2) as outputs:
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(anext(outputs), 0.01)
+    assert "cancel" in sent
+    await client.write("a", 1, b"1\n")
+    assert (await follow_to_the_exit(client))[0] == b"0\n1\n"
