@@ -10,7 +10,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from gateway.host import claims, paths
+from gateway.host import ownership, paths
 from gateway.host.endpoint import Endpoint
 from gateway.host.host import Host
 from gateway.host.identity import build_id
@@ -34,9 +34,9 @@ def main() -> int:
     _raise_descriptor_limit()
     try:
         state_dir = paths.host_dir(state_dir).parent
-        if claims.take_lock(state_dir) is None:
+        if ownership.take_lock(state_dir) is None:
             log.info("%s already has a host", state_dir)
-            return claims.ALREADY_RUNNING
+            return ownership.ALREADY_RUNNING
         endpoint = Endpoint(state_dir)
     except OSError as error:
         log.error("cannot serve %s: %s", state_dir, error)

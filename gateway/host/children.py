@@ -15,9 +15,9 @@ from typing import IO, Any
 import psutil
 
 from gateway.host.errors import SpawnFailed
-from gateway.host.tree import MARKER, Census, Tree
+from gateway.host.tree import MARKER, ProcessScanner, Tree
 
-EXIT_WAIT = 1.0
+EXIT_TIMEOUT = 1.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,10 +29,11 @@ class Command:
 
 @dataclass(frozen=True, slots=True)
 class Root:
-    """The process from which a tree grows."""
+    """The first process of a tree."""
 
     pid: int
     born: float
+    """When the process was created, which tells it from a later one with its pid."""
     tree: Tree
     exited: asyncio.Future[Any]
     """Its exit code, or its signal negated, or None if it was another host's child."""
@@ -40,7 +41,7 @@ class Root:
     async def status(self) -> int | None:
         """After a teardown, return what `exited` holds, or None if no exit is seen in time."""
         if not self.exited.done():
-            await asyncio.wait([self.exited], timeout=EXIT_WAIT)
+            await asyncio.wait([self.exited], timeout=EXIT_TIMEOUT)
         return self.exited.result() if self.exited.done() else None
 
 
@@ -51,13 +52,13 @@ class Child(Root):
     stderr: IO[bytes]
 
 
-class Nursery:
+class Spawner:
     """Starts all of this process's children, and is the only one to reap them."""
 
-    def __init__(self, census: Census) -> None:
-        self._census = census
+    def __init__(self, scanner: ProcessScanner) -> None:
+        self._scanner = scanner
         self._loop = asyncio.get_running_loop()
-        self._running: dict[int, tuple[subprocess.Popen[bytes], asyncio.Future[int]]] = {}
+        self._running: dict[int, tuple[subprocess.Popen[bytes], asyncio.Future[int | None]]] = {}
         self._loop.add_signal_handler(signal.SIGCHLD, self._reap)
 
     def start(self, command: Command, marker: str, *, merged: bool = False) -> Child:
@@ -73,9 +74,9 @@ class Nursery:
     ) -> Root:
         """Start a command on descriptors. With `terminal`, `stdin` is its controlling terminal."""
         # One system call takes no lock, so it is safe between fork and exec despite our threads.
-        claim = partial(fcntl.ioctl, 0, termios.TIOCSCTTY, 0) if terminal else None
+        set_terminal = partial(fcntl.ioctl, 0, termios.TIOCSCTTY, 0) if terminal else None
         streams = {"stdin": stdin, "stdout": output, "stderr": output}
-        return self._start(command, marker, preexec_fn=claim, **streams)[1]
+        return self._start(command, marker, preexec_fn=set_terminal, **streams)[1]
 
     def _start(
         self, command: Command, marker: str, **options: Any
@@ -92,19 +93,19 @@ class Nursery:
             )
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             raise SpawnFailed(_explain(command, error)) from error
-        exited: asyncio.Future[int] = self._loop.create_future()
+        exited: asyncio.Future[int | None] = self._loop.create_future()
         self._running[process.pid] = process, exited
         root, born = None, 0.0
-        with suppress(psutil.Error, OSError):  # The marker still finds a root that hides.
+        with suppress(psutil.Error, OSError):  # The marker finds the root without this.
             root = psutil.Process(process.pid)
             born = root.create_time()
-        return process, Root(process.pid, born, Tree(self._census, marker, root), exited)
+        return process, Root(process.pid, born, Tree(self._scanner, marker, root), exited)
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
                 pid, status = reaped
-                if pid in self._running:  # As pid 1 of a container, we also inherit strangers.
+                if pid in self._running:  # As pid 1 of a container, we also inherit orphans.
                     process, exited = self._running.pop(pid)
                     process.returncode = os.waitstatus_to_exitcode(status)
                     exited.set_result(process.returncode)

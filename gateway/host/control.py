@@ -2,18 +2,19 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from gateway.base.backoff import backoff
 from gateway.host import paths
 from gateway.host.errors import displaced
 from gateway.host.requests import Peer, Request
 from gateway.host.tree import is_alive
 
-_LONGEST_PAUSE = 5.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,7 @@ class Control:
         self._process: psutil.Process | None = None
         self._watch: asyncio.TimerHandle | None = None
 
-    def greet(self, request: Request) -> int | None:
+    def register(self, request: Request) -> int | None:
         """Return the generation of the client that sent this `hello`, if it is a gateway."""
         pid = request.count("controller", 0)
         if not pid:
@@ -42,7 +43,7 @@ class Control:
         if generation > self._generation:
             self._advance(generation)
         if generation == self._generation and not request.peer.transport.is_closing():
-            self._seat(request.peer, pid)
+            self._set_controller(request.peer, pid)
         return generation
 
     def check(self, request: Request) -> None:
@@ -56,7 +57,7 @@ class Control:
     def disconnected(self, peer: Peer) -> None:
         if peer is self._peer:
             self._peer = None
-            self._watch_process(pause=0.05)
+            self._watch_process(backoff(_FIRST_PAUSE, _LONGEST_PAUSE))
 
     def _advance(self, generation: int) -> None:
         self._generation = generation
@@ -65,7 +66,7 @@ class Control:
         except OSError as error:
             log.warning("cannot store the generation: %s", error)
 
-    def _seat(self, peer: Peer, pid: int) -> None:
+    def _set_controller(self, peer: Peer, pid: int) -> None:
         if self._watch:
             self._watch.cancel()
         self._peer, self._process = peer, None
@@ -74,10 +75,11 @@ class Control:
         self.present = True
         self._on_change()
 
-    def _watch_process(self, pause: float) -> None:
+    def _watch_process(self, pauses: Iterator[float]) -> None:
+        """A gateway that has disconnected counts as present for as long as its process lives."""
         if self._process and is_alive(self._process):
-            longer = min(pause * 2, _LONGEST_PAUSE)
-            self._watch = asyncio.get_running_loop().call_later(pause, self._watch_process, longer)
+            loop = asyncio.get_running_loop()
+            self._watch = loop.call_later(next(pauses), self._watch_process, pauses)
         else:
             self.present = False
             self._on_change()

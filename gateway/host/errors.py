@@ -14,12 +14,6 @@ class HostError(Exception):
             self.code = code
 
 
-class HostUnavailable(HostError):
-    """No host could be reached, or it did not answer."""
-
-    code = "unavailable"
-
-
 class UnknownLaunch(HostError):
     """The launch was never spawned, or has been forgotten."""
 
@@ -36,12 +30,6 @@ class StaleController(HostError):
     """A newer gateway has taken control of the host."""
 
     code = "stale_controller"
-
-
-def error_for(code: str, message: str) -> HostError:
-    """Rebuild the exception behind an error reply."""
-    kinds = {kind.code: kind for kind in (UnknownLaunch, SpawnFailed, StaleController)}
-    return kinds.get(code, HostError)(message, code)
 
 
 def displaced() -> StaleController:

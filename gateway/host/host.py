@@ -9,23 +9,23 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
-from gateway.host import claims, files
-from gateway.host.agents import Agents
-from gateway.host.children import Nursery
+from gateway.host import files, ownership
+from gateway.host.children import Spawner
 from gateway.host.commands import Commands
 from gateway.host.control import Control
 from gateway.host.endpoint import Endpoint
 from gateway.host.errors import HostError, survivors_error
 from gateway.host.identity import PROTOCOL, build_id
+from gateway.host.launches import Launches
 from gateway.host.limits import Limits
 from gateway.host.requests import Operation, Request
 from gateway.host.results import HostInfo
 from gateway.host.server import Server
+from gateway.host.services.manager import ServiceManager
 from gateway.host.services.operations import ServiceOperations
-from gateway.host.services.registry import Registry
-from gateway.host.services.run import Workshop
+from gateway.host.services.run import RunFactory
 from gateway.host.terminal import Terminals
-from gateway.host.tree import Census
+from gateway.host.tree import ProcessScanner
 from gateway.host.wire import Frame
 
 log = logging.getLogger(__name__)
@@ -53,32 +53,32 @@ class Host:
         self._endpoint = endpoint
         self._info = HostInfo(os.getpid(), PROTOCOL, build_id())
         self._ending = asyncio.Event()
-        self._unwanted = False
-        self._nudged = asyncio.Event()
+        self._exiting_idle = False
+        self._restore_requested = asyncio.Event()
         self._abandoned = asyncio.Event()
-        self._idleness = Countdown(limits.idle_exit, self._retire)
-        self._abandonment = Countdown(limits.abandon_after, self._abandoned.set)
+        self._idle_countdown = Countdown(limits.idle_exit, self._exit_idle)
+        self._abandon_countdown = Countdown(limits.abandon_after, self._abandoned.set)
 
-        self._census = Census()
-        nursery = Nursery(self._census)
-        terminals = Terminals(nursery)
-        workshop = Workshop(state_dir, self._census, nursery, terminals)
-        self._agents = Agents(state_dir, limits, nursery, terminals, self._review)
-        self._services = Registry(state_dir, workshop, self._review)
-        self._commands = Commands(state_dir, nursery)
-        self._control = Control(state_dir, self._review)
+        self._scanner = ProcessScanner()
+        spawner = Spawner(self._scanner)
+        terminals = Terminals(spawner)
+        runs = RunFactory(state_dir, self._scanner, spawner, terminals)
+        self._launches = Launches(state_dir, limits, spawner, terminals, self._update_countdowns)
+        self._services = ServiceManager(state_dir, runs, self._update_countdowns)
+        self._commands = Commands(state_dir, spawner)
+        self._control = Control(state_dir, self._update_countdowns)
         operations = {
             "hello": Operation(self._hello, controls=False),
             "ping": Operation(self._ping, controls=False),
             "shutdown": Operation(self._shutdown),
             **dict.fromkeys(files.OPERATIONS, Operation(_file_request)),
-            **self._agents.operations,
+            **self._launches.operations,
             **self._commands.operations,
             **terminals.operations,
-            **ServiceOperations(self._services, workshop.sifters).operations,
+            **ServiceOperations(self._services, runs.search_workers).operations,
         }
         self._server = Server(
-            endpoint, operations, self._control, limits.auth_timeout, self._review
+            endpoint, operations, self._control, limits.auth_timeout, self._update_countdowns
         )
 
     async def run(self) -> bool:
@@ -87,48 +87,51 @@ class Host:
         loop.set_default_executor(ThreadPoolExecutor(max_workers=4))
         for signum in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(signum, self._ending.set)
-        for signum in (claims.NUDGE, signal.SIGHUP):
-            loop.add_signal_handler(signum, self._nudged.set)
+        for signum in (ownership.RESTORE_SIGNAL, signal.SIGHUP):
+            loop.add_signal_handler(signum, self._restore_requested.set)
         # Hundreds of children exiting at once overflow the loop's wake-up socket. That is
         # harmless, as any one SIGCHLD reaps them all, but Python's warning about it is not.
         signal.set_wakeup_fd(signal.set_wakeup_fd(-1), warn_on_full_buffer=False)
-        claims.claim(self._state_dir)
-        await self._agents.recover(self._census)
+        ownership.write_pid_file(self._state_dir)
+        await self._launches.recover(self._scanner)
         await self._services.recover()
         await self._server.listen()
         log.info("serving %s, build %s", self._state_dir, self._info.build)
-        self._review()
+        self._update_countdowns()
 
         async with asyncio.TaskGroup() as group:
-            duties = [group.create_task(self._stay_reachable()), group.create_task(self._abandon())]
+            tasks = [
+                group.create_task(work())
+                for work in (self._stay_reachable, self._stop_when_abandoned)
+            ]
             await self._ending.wait()
             log.info("shutting down")
             remaining = await asyncio.gather(
-                self._agents.close(),
+                self._launches.close(),
                 self._commands.close(),
-                self._services.close(asked_for=not self._unwanted),
+                self._services.close(asked_for=not self._exiting_idle),
             )
-            for duty in duties:
-                duty.cancel()
+            for task in tasks:
+                task.cancel()
         await self._server.close()
         if survivors := sorted(pid for pids in remaining for pid in pids):
             log.error("%s", survivors_error(survivors))
         return not survivors
 
-    def _review(self) -> None:
+    def _update_countdowns(self) -> None:
         """Start or cancel the countdowns. Called whenever something they depend on changes."""
-        attended, agents = self._control.present, self._agents.busy
+        gateway, agents = self._control.present, self._launches.busy
         persistent = [spec.persistent for spec in self._services.live]
-        self._idleness.update(not (attended or self._server.busy or agents or any(persistent)))
-        self._abandonment.update(not attended and (agents or not all(persistent)))
+        self._idle_countdown.update(not (gateway or self._server.busy or agents or any(persistent)))
+        self._abandon_countdown.update(not gateway and (agents or not all(persistent)))
 
-    def _retire(self) -> None:
-        self._unwanted = True
+    def _exit_idle(self) -> None:
+        self._exiting_idle = True
         self._ending.set()
 
     async def _stay_reachable(self) -> None:
-        while await self._nudged.wait():
-            self._nudged.clear()
+        while await self._restore_requested.wait():
+            self._restore_requested.clear()
             try:
                 if self._endpoint.restore():
                     log.warning("the socket had been deleted; listening again")
@@ -136,17 +139,19 @@ class Host:
             except OSError as error:
                 log.error("cannot restore the socket and token: %s", error)
 
-    async def _abandon(self) -> None:
+    async def _stop_when_abandoned(self) -> None:
         while await self._abandoned.wait():
             self._abandoned.clear()
             log.warning("no gateway has come back; stopping the agents")
-            await asyncio.gather(self._agents.stop_all("shutdown"), self._services.abandon())
-            self._abandonment.update(False)
-            self._review()
+            await asyncio.gather(
+                self._launches.stop_all("shutdown"), self._services.stop_transient()
+            )
+            self._abandon_countdown.update(False)
+            self._update_countdowns()
 
     async def _hello(self, request: Request) -> Frame:
-        generation = self._control.greet(request)
-        self._server.refuse_stale_waits()
+        generation = self._control.register(request)
+        self._server.end_stale_streams()
         return Frame({**asdict(self._info), "generation": generation})
 
     async def _ping(self, request: Request) -> Frame:

@@ -4,19 +4,19 @@ import asyncio
 import logging
 import signal
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from dataclasses import replace
 
 from gateway.host.children import Child, Command, Root
 from gateway.host.errors import HostError
 from gateway.host.limits import Limits
+from gateway.host.notifier import Notifier
 from gateway.host.orphans import ORPHAN_GRACE
-from gateway.host.pipes import Feed, Source, Tail
+from gateway.host.pipes import PipeReader, PipeWriter, TailBuffer
 from gateway.host.records import Record
 from gateway.host.results import Cause, Exit, LaunchInfo, Output
 from gateway.host.spool import Spool
-from gateway.host.teletype import Teletype
 from gateway.host.terminal import Terminals
+from gateway.host.terminal_adapter import TerminalAdapter
 from gateway.host.tree import Tree
 
 MAX_INPUT_BACKLOG = 16 << 20
@@ -36,11 +36,11 @@ class Launch:
         self._on_exit = on_exit
         self._spool = Spool(record.directory, limits.spool_limit)
         self._tree: Tree | None = None
-        self._stdin: Feed | Teletype | None = None
+        self._stdin: PipeWriter | TerminalAdapter | None = None
         self._last_seq: int | None = None
-        self._news = asyncio.Event()
+        self._changed = Notifier()
         self._stopping: asyncio.Future[Cause] = asyncio.get_running_loop().create_future()
-        self._life: asyncio.Task[None] | None = None
+        self._task: asyncio.Task[None] | None = None
 
     @property
     def info(self) -> LaunchInfo:
@@ -55,15 +55,15 @@ class Launch:
     def attach(self, child: Child) -> None:
         self.record.note_start(child.pid, child.born)
         self._tree = child.tree
-        self._stdin = Feed(child.stdin)
-        self._begin(self._follow(child, self._stdin))
+        self._stdin = PipeWriter(child.stdin)
+        self._start_task(self._run_on_pipes(child, self._stdin))
 
     def attach_terminal(self, terminals: Terminals, command: Command) -> None:
-        self._stdin = Teletype(terminals, command, self.record.marker, self._take_output)
+        self._stdin = TerminalAdapter(terminals, command, self.record.marker, self._take_output)
         root = self._stdin.terminal.root
         self.record.note_start(root.pid, root.born)
         self._tree = root.tree
-        self._begin(self._follow_terminal(self._stdin))
+        self._start_task(self._run_in_terminal(self._stdin))
 
     def inherit(self, orphans: Tree | None) -> None:
         self._tree = orphans
@@ -73,7 +73,7 @@ class Launch:
         if orphans is None:
             self.exit = replace(exit, survivors=())
         else:
-            self._begin(self._end_survivors(orphans, exit))
+            self._start_task(self._end_survivors(orphans, exit))
 
     def write(self, seq: int, lines: bytes) -> None:
         if self._stdin is None or (self._last_seq is not None and seq <= self._last_seq):
@@ -85,15 +85,12 @@ class Launch:
         self._stdin.write(lines)
 
     async def wait_for_output(self, offset: int, trim: int, seconds: float) -> None:
-        """Give up the output before `trim`, and wait until a read at `offset` has news."""
+        """Give up the output before `trim`, and wait for output at `offset` or for the exit."""
         # After a power cut, a spool can be shorter than what was once read from it.
         if offset > self._spool.end and self._stdin is not None:
             raise HostError(f"the output ends at {self._spool.end}, before {offset}", "bad_offset")
         self._spool.trim(min(trim, offset))
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while offset >= self._spool.end and self.exit is None:
-                    await self._news.wait()
+        await self._changed.wait_for(lambda: offset < self._spool.end or self.exit, seconds)
 
     def read(self, offset: int, limit: int) -> Output:
         data = self._spool.read(offset, limit)
@@ -104,10 +101,10 @@ class Launch:
         """End the tree, or join the teardown under way, or try its survivors again."""
         if not self._stopping.done():
             self._stopping.set_result(cause)
-        if self.exit and self.exit.survivors and self._tree and self._life and self._life.done():
-            self._begin(self._end_survivors(self._tree, self.exit))
-        if self._life:
-            await asyncio.shield(self._life)
+        if self.exit and self.exit.survivors and self._tree and self._task and self._task.done():
+            self._start_task(self._end_survivors(self._tree, self.exit))
+        if self._task:
+            await asyncio.shield(self._task)
         assert self.exit is not None
         return self.exit
 
@@ -115,33 +112,36 @@ class Launch:
         self._spool.close()
         await asyncio.to_thread(self.record.delete)
 
-    def _begin(self, life: Coroutine[None, None, None]) -> None:
-        self._life = asyncio.create_task(life)
-        self._life.add_done_callback(self._log_failure)
+    def _start_task(self, work: Coroutine[None, None, None]) -> None:
+        self._task = asyncio.create_task(work)
+        self._task.add_done_callback(self._log_failure)
 
-    def _log_failure(self, life: asyncio.Task[None]) -> None:
-        if not life.cancelled() and (error := life.exception()):
+    def _log_failure(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()):
             log.error("the cleanup of launch %r failed", self.record.launch, exc_info=error)
 
-    async def _follow(self, child: Child, stdin: Feed) -> None:
-        tail = Tail(4 * _STDERR_CHARS)
-        stdout, stderr = Source(child.stdout, self._take_output), Source(child.stderr, tail.append)
+    async def _run_on_pipes(self, child: Child, stdin: PipeWriter) -> None:
+        tail = TailBuffer(4 * _STDERR_CHARS)
+        stdout, stderr = (
+            PipeReader(child.stdout, self._take_output),
+            PipeReader(child.stderr, tail.append),
+        )
         self._spool.on_flow = stdout.set_flowing
 
-        exit = await self._outlive(child)
+        exit = await self._supervise(child)
         stdin.close()
         stdout.finish()
         stderr.finish()
         self._publish(replace(exit, stderr=bytes(tail).decode(errors="replace")[-_STDERR_CHARS:]))
 
-    async def _follow_terminal(self, teletype: Teletype) -> None:
-        self._spool.on_flow = teletype.terminal.output.set_flowing
-        exit = await self._outlive(teletype.terminal.root, hang_up=True)
-        teletype.close(ended=exit.cause == "exited", status=exit.code)
+    async def _run_in_terminal(self, adapter: TerminalAdapter) -> None:
+        self._spool.on_flow = adapter.terminal.output.set_flowing
+        exit = await self._supervise(adapter.terminal.root, hang_up=True)
+        adapter.close(ended=exit.cause == "exited", status=exit.code)
         self._publish(exit)
 
-    async def _outlive(self, root: Root, *, hang_up: bool = False) -> Exit:
-        """Wait for the root's exit or an order to stop, and then end the tree."""
+    async def _supervise(self, root: Root, *, hang_up: bool = False) -> Exit:
+        """Wait for the root's exit or a request to stop, and then end the tree."""
         await asyncio.wait([root.exited, self._stopping], return_when=asyncio.FIRST_COMPLETED)
         if root.exited.done():
             cause: Cause = "exited"
@@ -160,16 +160,12 @@ class Launch:
 
     def _take_output(self, data: bytes) -> None:
         self._spool.append(data)
-        self._wake_readers()
+        self._changed.notify_all()
 
     def _publish(self, exit: Exit) -> None:
         if exit.survivors:
             log.error("launch %r outlasted SIGKILL: %s", self.record.launch, exit.survivors)
         self.exit = exit
         self.record.note_exit(exit, self._spool.end)
-        self._wake_readers()
+        self._changed.notify_all()
         self._on_exit()
-
-    def _wake_readers(self) -> None:
-        self._news.set()
-        self._news.clear()

@@ -10,13 +10,13 @@ from gateway.host.errors import HostError
 
 _CHUNK = 64 << 10
 _LARGEST_PIPE = 1 << 20
-_MOST_UNREAD = 1 << 20
-_PACE_PERIOD = 0.05
-_PACE_BYTES = 512 << 10
-_PACE_READS = 100
+_MAX_UNREAD = 1 << 20
+_THROTTLE_PERIOD = 0.05
+_BYTES_PER_PERIOD = 512 << 10
+_READS_PER_PERIOD = 100
 
 
-class Source:
+class PipeReader:
     """Hands whatever arrives on a descriptor to `sink`."""
 
     def __init__(self, pipe: IO[bytes], sink: Callable[[bytes], None]) -> None:
@@ -31,18 +31,18 @@ class Source:
         if self._pipe.closed:
             return
         if flowing:
-            self._loop.add_reader(self._pipe, self._pump)
+            self._loop.add_reader(self._pipe, self._read)
         else:
             self._loop.remove_reader(self._pipe)
 
     def finish(self) -> None:
         """Take what is left and close. A process that left the tree may withhold the EOF."""
         taken = 0
-        while taken < _LARGEST_PIPE and not self._pipe.closed and (size := self._pump()):
+        while taken < _LARGEST_PIPE and not self._pipe.closed and (size := self._read()):
             taken += size
         self._close()
 
-    def _pump(self) -> int:
+    def _read(self) -> int:
         try:
             data = os.read(self._pipe.fileno(), _CHUNK)
         except BlockingIOError:
@@ -62,36 +62,38 @@ class Source:
         self._pipe.close()
 
 
-class PacedSource(Source):
+class ThrottledReader(PipeReader):
     """Reads only so much and so often, so that a flood holds up its writer and nobody else."""
 
     def __init__(self, pipe: IO[bytes], sink: Callable[[bytes], None]) -> None:
-        self._wanted = True
-        self._resting = False
+        self._flow_wanted = True
+        self._throttled = False
         self._period_ends = 0.0
         self._bytes = self._reads = 0
         super().__init__(pipe, sink)
 
     def set_flowing(self, flowing: bool) -> None:
-        self._wanted = flowing
-        super().set_flowing(flowing and not self._resting)
+        self._flow_wanted = flowing
+        super().set_flowing(flowing and not self._throttled)
 
-    def _pump(self) -> int:
+    def _read(self) -> int:
         if (now := self._loop.time()) >= self._period_ends:
-            self._period_ends, self._bytes, self._reads = now + _PACE_PERIOD, 0, 0
-        size = super()._pump()
+            self._period_ends, self._bytes, self._reads = now + _THROTTLE_PERIOD, 0, 0
+        size = super()._read()
         self._bytes, self._reads = self._bytes + size, self._reads + 1
-        if (self._bytes >= _PACE_BYTES or self._reads >= _PACE_READS) and not self._resting:
-            self._rest(True)
-            self._loop.call_at(self._period_ends, self._rest, False)
+        if (
+            self._bytes >= _BYTES_PER_PERIOD or self._reads >= _READS_PER_PERIOD
+        ) and not self._throttled:
+            self._set_throttled(True)
+            self._loop.call_at(self._period_ends, self._set_throttled, False)
         return size
 
-    def _rest(self, resting: bool) -> None:
-        self._resting = resting
-        self.set_flowing(self._wanted)
+    def _set_throttled(self, throttled: bool) -> None:
+        self._throttled = throttled
+        self.set_flowing(self._flow_wanted)
 
 
-class Feed:
+class PipeWriter:
     """Writes to a descriptor as fast as the other end reads. Discards once that end is closed."""
 
     def __init__(self, pipe: IO[bytes]) -> None:
@@ -111,7 +113,7 @@ class Feed:
 
     def offer(self, data: bytes, *, last: bool = False) -> None:
         """Write what somebody typed, unless too much of that is unread."""
-        if self.backlog + len(data) > _MOST_UNREAD:
+        if self.backlog + len(data) > _MAX_UNREAD:
             message = f"at most 1 MiB of input can wait to be read, and {self.backlog} bytes do"
             raise HostError(message, "input_full")
         self.write(data, last=last)
@@ -147,7 +149,7 @@ class Feed:
             self._loop.remove_writer(descriptor)
 
 
-class Tail:
+class TailBuffer:
     """The last `limit` bytes of a stream."""
 
     def __init__(self, limit: int) -> None:

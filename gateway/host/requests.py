@@ -24,9 +24,8 @@ class Peer:
     def __init__(self, writer: asyncio.StreamWriter) -> None:
         self.requests: set[asyncio.Task[None]] = set()
         self.waits: dict[asyncio.Task[None], Request] = {}
-        """Those of `requests` that are pointless once the client is gone."""
-        self.farewells: list[Callable[[], None]] = []
-        """To be called once the client is gone."""
+        """The requests that only wait, and so can be cancelled."""
+        self.on_disconnect: list[Callable[[], None]] = []
         self.transport = writer.transport
 
     @property

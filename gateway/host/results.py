@@ -1,10 +1,12 @@
 """What the host's operations return."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 Cause = Literal["exited", "stopped", "shutdown", "lost"]
+ServiceState = Literal["starting", "running", "ready", "restarting", "stopping", "exited", "failed"]
 
 #: How much of each output of a one-off command is kept, from its end.
 MAX_OUTPUT = 1 << 20
@@ -62,3 +64,37 @@ class Completed:
     stdout: str
     stderr: str
     timed_out: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServiceStatus:
+    """How a service is doing. Times are Unix times."""
+
+    name: str  #: Unique within its workspace.
+    workspace: str  #: A folder's real path, or any other string that groups services.
+    id: str  #: New for each start, and kept by a restart.
+    state: ServiceState  #: "exited" and "failed" are final.
+    pid: int | None  #: None between runs, and after the last.
+    owner: Mapping[str, Any] | None  #: As given by whoever last started or restarted it.
+    created_at: float  #: When it was first started.
+    started_at: float | None  #: When its latest run began.
+    ready_at: float | None  #: When that run became ready.
+    exited_at: float | None  #: When that run ended.
+    exit_code: int | None  #: None after a signal, or if it could not be known.
+    reason: str | None  #: Why it ended, in words.
+    restarts: int  #: Those that were asked for, and those of its restart policy.
+    ready_match: str | None  #: What its readiness pattern matched.
+    unmet: Sequence[str]  #: Which of "log" and "port" have yet to pass.
+    output_bytes: int  #: Since the last start or restart.
+    persist: bool  #: Whether it runs on while no gateway does.
+    detached: bool  #: Whether it outlives the host too.
+
+    @property
+    def live(self) -> bool:
+        """Whether it has yet to end for good."""
+        return self.state not in ("exited", "failed")
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        """Read the JSON of a status. Keys that it does not know are ignored."""
+        return cls(**{field.name: data[field.name] for field in dataclasses.fields(cls)})

@@ -12,7 +12,7 @@ from gateway.host.errors import HostError, displaced
 from gateway.host.requests import Operation, Peer, Request
 
 MAX_IN_FLIGHT = 4096
-_FAREWELL = 0.5
+_CLOSE_TIMEOUT = 0.5
 
 log = logging.getLogger(__name__)
 
@@ -47,10 +47,14 @@ class Server:
             self._accept, sock=self._endpoint.socket, limit=wire.MAX_FRAME
         )
 
-    def refuse_stale_waits(self) -> None:
-        """End the requests for which a displaced gateway is still waiting."""
+    def end_stale_streams(self) -> None:
+        """A displaced gateway still gets a single reply that it is waiting for, but no stream."""
+
+        def is_stale_stream(request: Request) -> bool:
+            return bool(request.fields.get("window")) and self._control.is_stale(request)
+
         for peer in self._peers:
-            _end_waits(peer, self._control.is_stale, displaced())
+            _end_waits(peer, is_stale_stream, displaced())
 
     async def close(self) -> None:
         """Send the last replies and hang up. No client can make this take long."""
@@ -58,32 +62,32 @@ class Server:
         if self._listener:
             self._listener.close()
         if self._requests:
-            await asyncio.wait(self._requests, timeout=_FAREWELL)
+            await asyncio.wait(self._requests, timeout=_CLOSE_TIMEOUT)
         for peer in self._peers:
             peer.transport.close()
         if self._peers:
-            await asyncio.wait(self._peers.values(), timeout=_FAREWELL)
+            await asyncio.wait(self._peers.values(), timeout=_CLOSE_TIMEOUT)
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         peer = Peer(writer)
-        self._peers[peer] = asyncio.create_task(self._converse(peer, reader, writer))
+        self._peers[peer] = asyncio.create_task(self._serve(peer, reader, writer))
         self._on_change()
 
-    async def _converse(
+    async def _serve(
         self, peer: Peer, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
     ) -> None:
         try:
             with suppress(EOFError, OSError, wire.TooLarge):  # A TimeoutError is an OSError.
-                async with asyncio.timeout(self._auth_timeout) as probation:
+                async with asyncio.timeout(self._auth_timeout) as auth_deadline:
                     while not writer.is_closing():
                         if await self._receive(peer, reader):
-                            probation.reschedule(None)
+                            auth_deadline.reschedule(None)
         finally:
             peer.transport.abort()
             for wait in peer.waits:
                 wait.cancel()
-            for farewell in peer.farewells:
-                farewell()
+            for callback in peer.on_disconnect:
+                callback()
             del self._peers[peer]
             self._control.disconnected(peer)
             self._on_change()
@@ -99,12 +103,12 @@ class Server:
             _refuse(peer, request.id, HostError("the token is wrong", "unauthorized"))
             return False
         try:
-            self._begin(self._admit(request), request)
+            self._begin(self._operation_for(request), request)
         except HostError as error:
             _refuse(peer, request.id, error)
         return True
 
-    def _admit(self, request: Request) -> Operation:
+    def _operation_for(self, request: Request) -> Operation:
         name = request.text("op")
         operation = self._operations.get(name)
         if operation is None:

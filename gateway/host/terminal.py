@@ -10,18 +10,18 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from gateway.host.children import Command, Nursery, Root
+from gateway.host.children import Command, Root, Spawner
 from gateway.host.errors import HostError, SpawnFailed
 from gateway.host.keys import key_bytes
-from gateway.host.news import News
-from gateway.host.pipes import Feed, PacedSource, Tail
+from gateway.host.notifier import Notifier
+from gateway.host.pipes import PipeWriter, TailBuffer, ThrottledReader
 from gateway.host.requests import Operation, Peer, Request
 from gateway.host.wire import Frame
 
 COLUMNS, ROWS = 120, 40
-_WIDEST, _TALLEST = 500, 200
-_REPLAYED = 128 << 10
-_MOST_ANSWERS = 4096
+_MAX_COLUMNS, _MAX_ROWS = 500, 200
+_REPLAY_BYTES = 128 << 10
+_MAX_ANSWER_BACKLOG = 4096
 
 # The host keeps no picture of the screen, so it always reports the cursor at the top left.
 _ANSWERS = {
@@ -33,7 +33,7 @@ _ANSWERS = {
     b"[>c": b"\x1b[>0;0;0c",
     b"[>0c": b"\x1b[>0;0;0c",
 }
-# Also those that get no answer: an attached terminal would answer them long after they were put.
+# Queries are cut from the replay, answered or not: an attached terminal would answer them late.
 _QUERY = re.compile(
     rb"\x1b(\[(?:\??[56]n|>?0?c|>0?q|\?u|\?\d{1,5}\$p|1[468]t)|\][\d;]{1,8};\?(?:\x07|\x1b\\))"
 )
@@ -45,8 +45,8 @@ class Terminal:
 
     def __init__(self, master: int, root: Root, sink: Callable[[bytes], None]) -> None:
         self.root = root
-        self.input = Feed(os.fdopen(os.dup(master), "wb", buffering=0))
-        self.output = PacedSource(os.fdopen(master, "rb", buffering=0), self._take)
+        self.input = PipeWriter(os.fdopen(os.dup(master), "wb", buffering=0))
+        self.output = ThrottledReader(os.fdopen(master, "rb", buffering=0), self._on_output)
         self.columns, self.rows = COLUMNS, ROWS
         self.viewers: set[Peer] = set()
         self.closed = False
@@ -54,8 +54,8 @@ class Terminal:
         self._sink = sink
         self._application_mode = False
         self._unfinished = b""
-        self._recent = Tail(_REPLAYED)
-        self._news = News()
+        self._recent = TailBuffer(_REPLAY_BYTES)
+        self._changed = Notifier()
 
     def key(self, name: str) -> bytes:
         return key_bytes(name, application_mode=self._application_mode)
@@ -73,7 +73,7 @@ class Terminal:
 
     async def read(self, offset: int, seconds: float) -> tuple[bytes, int]:
         """Return what is still known of the output from `offset`, less queries, and its end."""
-        await self._news.until(lambda: self._recent.end > offset or self.closed, seconds)
+        await self._changed.wait_for(lambda: self._recent.end > offset or self.closed, seconds)
         return self._recent.since(offset), self._recent.end
 
     def close(self) -> None:
@@ -81,27 +81,27 @@ class Terminal:
         self.input.close()
         os.close(self._master)
         self.closed = True
-        self._news.announce()
+        self._changed.notify_all()
 
-    def _take(self, data: bytes) -> None:
+    def _on_output(self, data: bytes) -> None:
         self._sink(data)
         data, self._unfinished = self._unfinished + data, b""
         if unfinished := _UNFINISHED.search(data[-8:]):
             data, self._unfinished = data[: -len(unfinished[0])], unfinished[0]
         answers = b"".join(_ANSWERS.get(query, b"") for query in _QUERY.findall(data))
-        if answers and self.input.backlog < _MOST_ANSWERS:
+        if answers and self.input.backlog < _MAX_ANSWER_BACKLOG:
             self.input.write(answers)
         if (on := data.rfind(b"\x1b[?1h")) != (off := data.rfind(b"\x1b[?1l")):
             self._application_mode = on > off
         self._recent.append(_QUERY.sub(b"", data))
-        self._news.announce()
+        self._changed.notify_all()
 
 
 class Terminals:
     """Every open terminal, of an agent or of a service, known by the pid of its root."""
 
-    def __init__(self, nursery: Nursery) -> None:
-        self._nursery = nursery
+    def __init__(self, spawner: Spawner) -> None:
+        self._spawner = spawner
         self._terminals: dict[int, Terminal] = {}
         self.operations = {
             "terminal.read": Operation(self._read, outlives_client=False),
@@ -118,7 +118,7 @@ class Terminals:
             _set_size(master, COLUMNS, ROWS)
             env = {k: v for k, v in command.env.items() if k not in ("COLUMNS", "LINES")}
             command = replace(command, env=env | {"TERM": "xterm-256color"})
-            root = self._nursery.start_on(command, marker, slave, slave, terminal=True)
+            root = self._spawner.start_on(command, marker, slave, slave, terminal=True)
         except BaseException:
             os.close(master)
             raise
@@ -143,8 +143,8 @@ class Terminals:
         if not peer.transport.is_closing():
             if peer not in terminal.viewers:
                 terminal.viewers.add(peer)
-                peer.farewells.append(partial(terminal.leave, peer))
-            terminal.resize(min(columns, _WIDEST), min(rows, _TALLEST))
+                peer.on_disconnect.append(partial(terminal.leave, peer))
+            terminal.resize(min(columns, _MAX_COLUMNS), min(rows, _MAX_ROWS))
         return Frame({})
 
     def _require(self, request: Request) -> Terminal:

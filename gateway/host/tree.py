@@ -1,4 +1,4 @@
-"""Finding and ending all the processes that one child has given rise to."""
+"""Finding and ending all the processes that descend from one child."""
 
 import asyncio
 import ctypes
@@ -11,6 +11,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 import psutil
+
+from gateway.base.backoff import backoff
 
 MARKER = "GATEWAY_TREE"
 """The environment variable by which a tree is recognised. Its value is unique to a launch."""
@@ -57,17 +59,19 @@ class Snapshot:
                 with suppress(psutil.Error, OSError):
                     self._add(psutil.Process(pid))
         left = self.by_marker.pop(LEFT, set())
-        self._departed = self._with_offspring(left, excluded=set().union(*self.by_marker.values()))
+        self._left_trees = self._with_descendants(
+            left, excluded=set().union(*self.by_marker.values())
+        )
 
-    def family(self, founders: Iterable[psutil.Process]) -> set[psutil.Process]:
+    def descendants(self, ancestors: Iterable[psutil.Process]) -> set[psutil.Process]:
         """Return these processes, their descendants and the sessions that any of them lead."""
-        return self._with_offspring(founders, excluded=self._departed)
+        return self._with_descendants(ancestors, excluded=self._left_trees)
 
-    def _with_offspring(
-        self, founders: Iterable[psutil.Process], excluded: set[psutil.Process]
+    def _with_descendants(
+        self, ancestors: Iterable[psutil.Process], excluded: set[psutil.Process]
     ) -> set[psutil.Process]:
         found: set[psutil.Process] = set()
-        frontier = set(founders)
+        frontier = set(ancestors)
         while frontier := frontier - found - excluded:
             found |= frontier
             frontier = {
@@ -87,21 +91,21 @@ class Snapshot:
             self.by_marker[LEFT if marker.startswith(LEFT) else marker].add(process)
 
 
-class Census:
+class ProcessScanner:
     """Takes snapshots off the event loop. Trees that are ending together share each one."""
 
     def __init__(self) -> None:
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._next: asyncio.Task[Snapshot | None] | None = None
 
-    async def take(self) -> Snapshot | None:
+    async def snapshot(self) -> Snapshot | None:
         """Return a snapshot begun after this call, or None if processes cannot be listed."""
         if self._next is None:
-            self._next = asyncio.create_task(self._take())
+            self._next = asyncio.create_task(self._scan())
         return await asyncio.shield(self._next)
 
-    async def _take(self) -> Snapshot | None:
-        async with self._turn:
+    async def _scan(self) -> Snapshot | None:
+        async with self._lock:
             self._next = None
             try:
                 return await asyncio.to_thread(Snapshot)
@@ -117,41 +121,41 @@ class Tree:
     if that process is known to be gone.
     """
 
-    def __init__(self, census: Census, marker: str, root: psutil.Process | None) -> None:
-        self._census = census
+    def __init__(self, scanner: ProcessScanner, marker: str, root: psutil.Process | None) -> None:
+        self._scanner = scanner
         self._marker = marker
         self._root = root
         self._members = {root} if root else set()
 
     async def end(self, grace: float) -> tuple[int, ...]:
-        """Send TERM, and KILL after `grace` seconds. Return the pids that outlast both."""
+        """Send TERM, and KILL after `grace` seconds. Return the pids that survive both."""
         clock = asyncio.get_running_loop().time
-        await self._survey()
+        await self._refresh()
         if self._members and self._root not in self._members:
             log.info("ending processes that outlived their root: %s", self._pids())
-        for signum, patience in ((signal.SIGTERM, grace), (signal.SIGKILL, KILL_GRACE)):
-            deadline = clock() + patience
+        for signum, timeout in ((signal.SIGTERM, grace), (signal.SIGKILL, KILL_GRACE)):
+            deadline = clock() + timeout
             while self._members:
                 self._signal(signum)
-                await outlasting(self._members, deadline - clock())
-                await self._survey()
+                await wait_for_exit(self._members, deadline - clock())
+                await self._refresh()
                 if clock() >= deadline:
                     break
         return self._pids()
 
     async def signal(self, signum: int) -> None:
-        await self._survey()
+        await self._refresh()
         self._signal(signum)
 
     def _pids(self) -> tuple[int, ...]:
         return tuple(sorted(member.pid for member in self._members))
 
-    async def _survey(self) -> None:
-        snapshot = await self._census.take()
+    async def _refresh(self) -> None:
+        snapshot = await self._scanner.snapshot()
         members = set(filter(is_alive, self._members))
         if snapshot is not None:
-            founders = members | snapshot.by_marker[self._marker] | self._root_session(snapshot)
-            members = (members & {self._root}) | snapshot.family(founders)
+            ancestors = members | snapshot.by_marker[self._marker] | self._root_session(snapshot)
+            members = (members & {self._root}) | snapshot.descendants(ancestors)
         self._members = members
 
     def _root_session(self, snapshot: Snapshot) -> set[psutil.Process]:
@@ -193,15 +197,17 @@ def send(process: psutil.Process, signum: int) -> None:
         process.send_signal(signum)
 
 
-async def outlasting(processes: Iterable[psutil.Process], seconds: float) -> list[psutil.Process]:
+async def wait_for_exit(
+    processes: Iterable[psutil.Process], seconds: float
+) -> list[psutil.Process]:
     """Wait for processes that need not be our children. Return those that are left."""
     clock = asyncio.get_running_loop().time
     deadline = clock() + seconds
-    pause = 0.002
     left = list(processes)
-    while (left := list(filter(is_alive, left))) and clock() < deadline:
+    for pause in backoff(0.002, 0.05):
+        if not (left := list(filter(is_alive, left))) or clock() >= deadline:
+            break
         await asyncio.sleep(min(pause, deadline - clock()))
-        pause = min(pause * 2, 0.05)
     return left
 
 

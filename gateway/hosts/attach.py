@@ -29,7 +29,10 @@ async def attach(state_dir: Path, pid: int) -> bool:
     async with HostClient(state_dir, start=False) as client:
         await _resize(client, pid)
         with _raw_mode():
-            relays = [asyncio.create_task(relay(client, pid)) for relay in (_show, _type, _fit)]
+            relays = [
+                asyncio.create_task(relay(client, pid))
+                for relay in (_relay_output, _relay_input, _relay_size)
+            ]
             try:
                 return await next(asyncio.as_completed(relays))
             finally:
@@ -38,7 +41,7 @@ async def attach(state_dir: Path, pid: int) -> bool:
                 await asyncio.gather(*relays, return_exceptions=True)
 
 
-async def _show(client: HostClient, pid: int) -> bool:
+async def _relay_output(client: HostClient, pid: int) -> bool:
     offset, closed = 0, False
     while not closed:
         data, offset, closed = await client.watch_terminal(pid, offset, _LONG_POLL)
@@ -46,7 +49,7 @@ async def _show(client: HostClient, pid: int) -> bool:
     return False
 
 
-async def _type(client: HostClient, pid: int) -> bool:
+async def _relay_input(client: HostClient, pid: int) -> bool:
     loop, readable = asyncio.get_running_loop(), asyncio.Event()
     while True:
         readable.clear()
@@ -66,7 +69,7 @@ async def _type(client: HostClient, pid: int) -> bool:
             return True
 
 
-async def _fit(client: HostClient, pid: int) -> bool:
+async def _relay_size(client: HostClient, pid: int) -> bool:
     """Follow the window's size, until this process is told to end."""
     signals: asyncio.Queue[int] = asyncio.Queue()
     for signum in (signal.SIGWINCH, signal.SIGTERM, signal.SIGHUP):
@@ -78,7 +81,7 @@ async def _fit(client: HostClient, pid: int) -> bool:
 
 async def _resize(client: HostClient, pid: int) -> None:
     columns, rows = os.get_terminal_size(_DISPLAY)
-    await client.request("terminal.resize", pid=pid, columns=columns, rows=rows)
+    await client.resize_terminal(pid, columns, rows)
 
 
 def _display(data: bytes) -> None:

@@ -11,16 +11,11 @@ from typing import Any, Self
 from weakref import WeakValueDictionary
 
 from gateway.host import files, wire
-from gateway.host.errors import (
-    HostError,
-    HostUnavailable,
-    SpawnFailed,
-    StaleController,
-    UnknownLaunch,
-)
+from gateway.host.errors import HostError, SpawnFailed, StaleController, UnknownLaunch
 from gateway.host.results import Completed, Exit, HostInfo, LaunchInfo, Output
 from gateway.host.wire import Frame
-from gateway.hosts.connection import Connection, ConnectionLost, connect
+from gateway.hosts.connection import Connection, connect
+from gateway.hosts.errors import ConnectionLost, HostUnavailable
 from gateway.hosts.supervision import end_hosts, end_orphans, wait_until_gone
 
 __all__ = [
@@ -66,8 +61,8 @@ class HostClient:
         self._generation: int | None = None
         self._connection: Connection | None = None
         self._connecting: asyncio.Task[Connection] | None = None
-        self._transition = asyncio.Lock()
-        self._writers: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._lifecycle_lock = asyncio.Lock()
+        self._write_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._shut_down = False
         self._closed = False
 
@@ -125,8 +120,8 @@ class HostClient:
 
         Fails with the code `input_full`, leaving `seq` unused, while the child is far behind.
         """
-        # A write that is being resent must not be overtaken: its key would then count as used.
-        async with self._writers.setdefault(launch, asyncio.Lock()):
+        # A write that is being resent must not be overtaken: its `seq` would then count as used.
+        async with self._write_locks.setdefault(launch, asyncio.Lock()):
             await self._call("write", {"launch": launch, "seq": seq}, REQUEST_TIMEOUT, data)
 
     async def read(self, launch: str, offset: int, *, trim: int = 0, wait: float = 0) -> Output:
@@ -135,7 +130,7 @@ class HostClient:
         Output before `trim` is given up. A child whose output is never trimmed ends up blocked.
         """
         fields = {"launch": launch, "offset": offset, "trim": trim, "wait": wait}
-        return _output_in(await self._call("read", fields, _patience(wait)))
+        return _output_in(await self._call("read", fields, _reply_timeout(wait)))
 
     async def follow(
         self, launch: str, offset: int, *, trim: int, wait: float
@@ -154,7 +149,9 @@ class HostClient:
         for resends_left in range(_RESENDS, -1, -1):
             try:
                 connection = await self._connected()
-                replies = connection.stream("read", {**fields, "offset": offset}, _patience(wait))
+                replies = connection.stream(
+                    "read", {**fields, "offset": offset}, _reply_timeout(wait)
+                )
                 async with aclosing(replies):
                     async for reply in replies:
                         offset = reply.header["end"]
@@ -166,14 +163,14 @@ class HostClient:
 
     async def stop(self, launch: str) -> Exit | None:
         """End a launch's whole tree, or try its survivors again. None: nothing was there."""
-        return _exit_in(await self.request("stop", launch=launch))
+        return _exit_in((await self._call("stop", {"launch": launch}, REQUEST_TIMEOUT)).header)
 
     async def forget(self, launch: str) -> None:
         """Stop a launch and delete all trace of it. Fails if any process survives."""
-        await self.request("forget", launch=launch)
+        await self._call("forget", {"launch": launch}, REQUEST_TIMEOUT)
 
     async def launches(self) -> list[LaunchInfo]:
-        reply = await self.request("launches")
+        reply = (await self._call("launches", {}, REQUEST_TIMEOUT)).header
         return [LaunchInfo(row["id"], row["pid"], row["alive"]) for row in reply["launches"]]
 
     async def run(
@@ -210,34 +207,39 @@ class HostClient:
     async def watch_terminal(self, pid: int, offset: int, wait: float) -> tuple[bytes, int, bool]:
         """Return a terminal's output from `offset`, its end, and whether the terminal is closed."""
         fields = {"pid": pid, "offset": offset, "wait": wait}
-        reply, data = await self._call("terminal.read", fields, _patience(wait))
+        reply, data = await self._call("terminal.read", fields, _reply_timeout(wait))
         return data, reply["end"], reply["closed"]
 
     async def type_into_terminal(self, pid: int, data: bytes) -> None:
         await self._call("terminal.write", {"pid": pid}, REQUEST_TIMEOUT, data)
 
+    async def resize_terminal(self, pid: int, columns: int, rows: int) -> None:
+        """The size holds, and this client counts as attached, until it disconnects."""
+        fields = {"pid": pid, "columns": columns, "rows": rows}
+        await self._call("terminal.resize", fields, REQUEST_TIMEOUT)
+
     async def request(
         self, op: str, *, timeout: float | None = None, **fields: Any
     ) -> dict[str, Any]:
-        """Send any operation. `timeout` goes to the host, whose reply may take a little longer."""
+        """Send any operation, for `Gateway.host`. The reply may take longer than `timeout`."""
         if timeout is not None:
             fields["timeout"] = timeout
-        patience = _patience(timeout)
+        reply_timeout = _reply_timeout(timeout)
         if op.startswith("service."):  # Their `timeout`, 30 s if absent, covers only the waiting.
-            patience += REQUEST_TIMEOUT
-        return (await self._call(op, fields, patience)).header
+            reply_timeout += REQUEST_TIMEOUT
+        return (await self._call(op, fields, reply_timeout)).header
 
     async def shutdown(self) -> None:
         """End the host and its children. This client then starts no host until `replace`."""
         self._shut_down = True
         if self._connecting:
             await asyncio.wait([self._connecting])
-        async with self._transition:
+        async with self._lifecycle_lock:
             await self._end_host()
 
     async def replace(self) -> None:
         """End the host and its children, and start a new host once the old one is gone."""
-        async with self._transition:
+        async with self._lifecycle_lock:
             await self._end_host()
             self._shut_down = False
             await self._open(start=True)
@@ -246,7 +248,7 @@ class HostClient:
         self, argv: Sequence[str], cwd: str, env: Mapping[str, str], timeout: float, stdin: bytes
     ) -> Frame:
         fields = {"argv": list(argv), "cwd": cwd, "env": dict(env), "timeout": timeout}
-        return await self._call("run", fields, _patience(timeout), stdin)
+        return await self._call("run", fields, _reply_timeout(timeout), stdin)
 
     async def _end_host(self) -> None:
         try:
@@ -262,12 +264,12 @@ class HostClient:
         await end_orphans(self._state_dir)
 
     async def _call(
-        self, op: str, fields: Mapping[str, Any], patience: float, body: bytes = b""
+        self, op: str, fields: Mapping[str, Any], timeout: float, body: bytes = b""
     ) -> Frame:
         for _ in range(_RESENDS if op in _REPEATABLE else 0):
             with suppress(ConnectionLost):
-                return await (await self._connected()).call(op, fields, patience, body)
-        return await (await self._connected()).call(op, fields, patience, body)
+                return await (await self._connected()).call(op, fields, timeout, body)
+        return await (await self._connected()).call(op, fields, timeout, body)
 
     async def _connected(self) -> Connection:
         """Return the open connection. Callers that find none share one attempt to make it."""
@@ -286,7 +288,7 @@ class HostClient:
         return attempt.result()
 
     async def _reconnect(self) -> Connection:
-        async with self._transition:
+        async with self._lifecycle_lock:
             return await self._open(start=self._start and not self._shut_down)
 
     async def _open(self, *, start: bool) -> Connection:
@@ -308,7 +310,7 @@ async def stop_everything(state_dir: Path) -> None:
     raise HostError(f"something keeps starting new hosts for {state_dir}", "still_running")
 
 
-def _patience(own_timeout: float | None) -> float:
+def _reply_timeout(own_timeout: float | None) -> float:
     return own_timeout + TIMEOUT_MARGIN if own_timeout else REQUEST_TIMEOUT
 
 

@@ -8,23 +8,15 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from gateway.host import claims, paths, wire
-from gateway.host.errors import HostError, HostUnavailable, error_for
+from gateway.host import ownership, paths, wire
+from gateway.host.errors import HostError
 from gateway.host.results import HostInfo
+from gateway.hosts.errors import ConnectionLost, HostUnavailable, error_for
 from gateway.hosts.supervision import log_hint, start_host
 
 CONNECT_TIMEOUT = 15.0
 HELLO_TIMEOUT = 3.0
 _RETRY_INTERVAL = 0.05
-
-
-class ConnectionLost(HostUnavailable):
-    """The request may or may not have reached the host."""
-
-    code = "connection_lost"
-
-    def __init__(self, op: str) -> None:
-        super().__init__(f"the connection to the host was lost during `{op}`")
 
 
 class _Replies:
@@ -92,8 +84,8 @@ class Connection:
     def is_open(self) -> bool:
         return not self._receiver.done()
 
-    async def greet(self, hello: Mapping[str, Any]) -> None:
-        reply = (await self.call("hello", hello, HELLO_TIMEOUT)).header
+    async def hello(self, fields: Mapping[str, Any]) -> None:
+        reply = (await self.call("hello", fields, HELLO_TIMEOUT)).header
         self.info = HostInfo(reply["pid"], reply["protocol"], reply["build"])
         self.generation = reply["generation"]
 
@@ -160,7 +152,7 @@ async def connect(state_dir: Path, hello: Mapping[str, Any], *, start: bool) -> 
     try:
         socket = paths.socket_path(state_dir, "host")
         async with asyncio.timeout(CONNECT_TIMEOUT):
-            return await _keep_dialling(state_dir, socket, hello, start)
+            return await _keep_trying(state_dir, socket, hello, start)
     except TimeoutError:
         message = f"no host answered at {socket} within {CONNECT_TIMEOUT:g} s"
         raise HostUnavailable(f"{message}; {log_hint(state_dir)}") from None
@@ -168,14 +160,14 @@ async def connect(state_dir: Path, hello: Mapping[str, Any], *, start: bool) -> 
         raise HostUnavailable(f"cannot reach the host of {state_dir}: {error}") from error
 
 
-async def _keep_dialling(
+async def _keep_trying(
     state_dir: Path, socket: Path, hello: Mapping[str, Any], start: bool
 ) -> Connection:
     started = False
     while True:
         host = _sole_host(state_dir)
         try:
-            return await _dial(state_dir, socket, hello)
+            return await _connect_once(state_dir, socket, hello)
         except (FileNotFoundError, ConnectionError, ConnectionLost):
             pass
         except HostUnavailable:
@@ -183,7 +175,7 @@ async def _keep_dialling(
                 raise
         if host is not None:
             with suppress(ProcessLookupError):
-                os.kill(host, claims.NUDGE)
+                os.kill(host, ownership.RESTORE_SIGNAL)
         elif not start:
             raise HostUnavailable(f"no host is running at {socket}", "not_running")
         elif not started and (started := await start_host(state_dir)):
@@ -192,7 +184,7 @@ async def _keep_dialling(
 
 
 def _sole_host(state_dir: Path) -> int | None:
-    hosts = claims.live_hosts(state_dir)
+    hosts = ownership.live_hosts(state_dir)
     if len(hosts) > 1:
         pids = " and ".join(map(str, hosts))
         message = f"the hosts with pids {pids} both claim {state_dir}; `gateway stop` ends them"
@@ -200,12 +192,12 @@ def _sole_host(state_dir: Path) -> int | None:
     return hosts[0] if hosts else None
 
 
-async def _dial(state_dir: Path, socket: Path, hello: Mapping[str, Any]) -> Connection:
+async def _connect_once(state_dir: Path, socket: Path, hello: Mapping[str, Any]) -> Connection:
     token = (paths.host_dir(state_dir) / "token").read_text()
     reader, writer = await asyncio.open_unix_connection(socket, limit=wire.MAX_FRAME)
     connection = Connection(reader, writer, token)
     try:
-        await connection.greet(hello)
+        await connection.hello(hello)
     except BaseException:
         await connection.close()
         raise

@@ -9,16 +9,17 @@ from pathlib import Path
 
 import psutil
 
-from gateway.host import claims, paths, tree
-from gateway.host.errors import HostUnavailable, survivors_error
+from gateway.host import ownership, paths, tree
+from gateway.host.errors import survivors_error
 from gateway.host.orphans import end_trees, find_orphans
 from gateway.host.records import load_records
 from gateway.host.services.record import load_services
+from gateway.hosts.errors import HostUnavailable
 
 EXIT_TIMEOUT = 10.0
 _MAX_LOG = 1 << 20
 _PACKAGE_ROOT = Path(__file__).parents[2]
-# What an interpreter needs to start. Tokens stay behind.
+# What an interpreter needs to start. Tokens are not passed on.
 _INHERITED = (
     "DYLD_LIBRARY_PATH",
     "HOME",
@@ -57,7 +58,7 @@ async def start_host(state_dir: Path) -> bool:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(launcher.pid, signal.SIGKILL)
             await launcher.wait()
-    if status not in (0, claims.ALREADY_RUNNING):
+    if status not in (0, ownership.ALREADY_RUNNING):
         message = f"the host failed to start (status {status}); {log_hint(state_dir)}"
         raise HostUnavailable(message, "start_failed")
     return status == 0
@@ -66,7 +67,7 @@ async def start_host(state_dir: Path) -> bool:
 async def wait_until_gone(pid: int) -> None:
     """Wait for a host that has been told to exit."""
     with suppress(psutil.NoSuchProcess):
-        if await tree.outlasting([psutil.Process(pid)], EXIT_TIMEOUT):
+        if await tree.wait_for_exit([psutil.Process(pid)], EXIT_TIMEOUT):
             message = f"the host (pid {pid}) is still running after {EXIT_TIMEOUT:g} s"
             raise HostUnavailable(message, "still_running")
 
@@ -74,14 +75,14 @@ async def wait_until_gone(pid: int) -> None:
 async def end_hosts(state_dir: Path) -> None:
     """End every host of a state directory by signal, which needs no socket, token or answer."""
     hosts = []
-    for pid in claims.live_hosts(state_dir):
+    for pid in ownership.live_hosts(state_dir):
         with suppress(psutil.NoSuchProcess):
             hosts.append(psutil.Process(pid))
     for signum in (signal.SIGTERM, signal.SIGKILL):
         for host in hosts:
             tree.send(host, signum)
             tree.send(host, signal.SIGCONT)
-        hosts = await tree.outlasting(hosts, EXIT_TIMEOUT)
+        hosts = await tree.wait_for_exit(hosts, EXIT_TIMEOUT)
     if hosts:
         raise HostUnavailable(f"the host (pid {hosts[0].pid}) outlasted SIGKILL", "still_running")
 
@@ -90,20 +91,20 @@ async def end_orphans(state_dir: Path) -> bool:
     """End what dead hosts left running. Return False, doing nothing, if there is a live host."""
     clock = asyncio.get_running_loop().time
     deadline = clock() + EXIT_TIMEOUT
-    # A holder of the lock without a claim is a host about to make one, or a caller like us.
-    while (lock := claims.take_lock(state_dir)) is None:
-        if claims.live_hosts(state_dir):
+    # A holder of the lock without a pid file is a host about to write one, or a caller like us.
+    while (lock := ownership.take_lock(state_dir)) is None:
+        if ownership.live_hosts(state_dir):
             return False
         if clock() > deadline:
             raise HostUnavailable(f"another process keeps {state_dir} locked", "still_running")
         await asyncio.sleep(0.02)
     try:
         records = await asyncio.to_thread(load_records, state_dir)
-        orphans = await find_orphans(state_dir, records, census := tree.Census())
+        orphans = await find_orphans(state_dir, records, scanner := tree.ProcessScanner())
         for service in (await asyncio.to_thread(load_services, state_dir)).values():
-            # Not a detached one, whose marker begins otherwise. A root may have shed its marker.
+            # A detached service's marker begins otherwise. A root may have lost its marker.
             if not service.ended and service.marker.startswith(paths.fingerprint(state_dir)):
-                orphans[service.marker] = tree.Tree(census, service.marker, service.find_root())
+                orphans[service.marker] = tree.Tree(scanner, service.marker, service.find_root())
         if survivors := await end_trees(orphans.values()):
             raise survivors_error(survivors)
     finally:

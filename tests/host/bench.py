@@ -13,7 +13,7 @@ Json = dict[str, Any]
 OWNER = {"session": "s1"}
 WAITS_FOR_GO = "until [ -e go ]; do sleep 0.02; done"
 #: Injected into a host, so that relaunches do not take seconds.
-NO_PAUSES = "import gateway.host.services.policy as p; p.next_pause = lambda *_: 0.01"
+NO_PAUSES = "import gateway.host.services.policy as p; p.RelaunchDelays.after = lambda *_: 0.01"
 
 
 class Bench:

@@ -10,7 +10,7 @@ from typing import Any
 
 import psutil
 
-from gateway.host import claims, paths, tree, wire
+from gateway.host import ownership, paths, tree, wire
 from gateway.host.services.record import load_services
 from gateway.hosts.client import Exit, HostClient, stop_everything
 from gateway.testing import eventually
@@ -69,7 +69,7 @@ class Rig:
             host = self.process(
                 sys.executable, "-c", program, str(self.state_dir), *flags, stderr=log
             )
-        await eventually(lambda: host.pid in claims.live_hosts(self.state_dir), "the host's claim")
+        await eventually(lambda: host.pid in ownership.live_hosts(self.state_dir), "the host's claim")
         return host
 
     async def dial(self) -> "RawClient":

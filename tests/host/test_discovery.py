@@ -10,7 +10,7 @@ import sys
 import psutil
 import pytest
 
-from gateway.host import claims, paths
+from gateway.host import ownership, paths
 from gateway.host.identity import PROTOCOL, build_id
 from gateway.hosts import connection
 from gateway.hosts.client import HostClient, HostInfo, HostUnavailable, stop_everything
@@ -74,7 +74,7 @@ async def test_a_look_only_client_starts_no_host(rig):
 
 async def test_a_client_gives_up_naming_the_socket_and_the_log(rig, client, monkeypatch):
     monkeypatch.setattr(connection, "CONNECT_TIMEOUT", 0.5)
-    lock = claims.take_lock(rig.state_dir)
+    lock = ownership.take_lock(rig.state_dir)
     try:
         with pytest.raises(HostUnavailable) as failure:
             await client.ping()
@@ -88,7 +88,7 @@ async def test_a_client_gives_up_naming_the_socket_and_the_log(rig, client, monk
 async def test_racing_clients_share_one_host_and_one_token(rig):
     infos = await asyncio.gather(*(rig.client().ping() for _ in range(4)))
 
-    assert claims.live_hosts(rig.state_dir) == list({info.pid for info in infos})
+    assert ownership.live_hosts(rig.state_dir) == list({info.pid for info in infos})
     assert len(bytes.fromhex((rig.files / "token").read_text())) == 32
     assert "listening again" not in rig.log
 
@@ -100,7 +100,7 @@ async def test_a_second_host_exits_and_leaves_the_socket_alone(rig, client):
     loser = rig.process(sys.executable, "-m", "gateway.host", str(rig.state_dir))
     await gone(loser.pid)
 
-    assert loser.wait() == claims.ALREADY_RUNNING
+    assert loser.wait() == ownership.ALREADY_RUNNING
     assert os.path.samestat(rig.socket.stat(), before)
 
 
@@ -153,7 +153,9 @@ def test_the_build_id_follows_the_hosts_source_and_nothing_else(tmp_path):
 
     assert build_after_changing("__init__.py") == build_id()
     assert build_after_changing("hosts/client.py") == build_id()
-    assert build_after_changing("host/spool.py") != build_id()
+    assert build_after_changing("base/logs.py") == build_id()
+    assert (changed := build_after_changing("host/spool.py")) != build_id()
+    assert build_after_changing("base/backoff.py") != changed
 
 
 async def test_the_host_imports_little_and_nothing_once_it_serves(rig):
@@ -181,6 +183,10 @@ print("loaded:", *loaded, file=sys.stderr)
     loaded = rig.log.splitlines()[0].split()[1:]
     packages = {name.partition(".")[0] for name in loaded if not name.startswith("_")}
     assert packages - sys.stdlib_module_names == {"gateway", "psutil"}
-    assert {name.split(".")[1] for name in loaded if name.startswith("gateway.")} == {"host"}
+    assert {name.split(".")[1] for name in loaded if name.startswith("gateway.")} == {
+        "host",
+        "base",
+    }
+    assert [name for name in loaded if name.startswith("gateway.base.")] == ["gateway.base.backoff"]
     assert "gateway.hosts.client" not in loaded
     assert "late: set()" in rig.log

@@ -8,7 +8,7 @@ import sys
 import psutil
 import pytest
 
-from gateway.host import claims, tree
+from gateway.host import ownership, tree
 from gateway.host.records import Record, load_records
 from gateway.hosts import supervision
 from gateway.hosts.client import (
@@ -227,5 +227,5 @@ async def test_no_replacement_starts_while_the_old_host_lingers(rig, monkeypatch
             await client.replace()
 
     await eventually(lambda: "shutting down" in rig.log)
-    assert claims.live_hosts(rig.state_dir) == [old.pid]
+    assert ownership.live_hosts(rig.state_dir) == [old.pid]
     assert "already has a host" not in rig.log

@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import shutil
-from itertools import accumulate
 
 import pytest
 
@@ -79,7 +78,7 @@ async def test_policies_relaunch_and_only_the_final_exit_makes_a_completion(rig,
 
 def test_quick_exits_back_off_to_30_seconds_and_a_long_run_resets_that():
     runs = [0, 1, 29, 0, 0, 0, 30, 0]
-    assert list(accumulate(runs, policy.next_pause, initial=1))[1:] == [2, 4, 8, 16, 30, 30, 1, 2]
+    assert list(map(policy.RelaunchDelays().after, runs)) == [2, 4, 8, 16, 30, 30, 1, 2]
 
 
 async def test_during_the_back_off_readiness_is_cleared_and_stop_cancels_the_relaunch(rig, bench):

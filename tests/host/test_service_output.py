@@ -6,7 +6,7 @@ import base64
 import psutil
 import pytest
 
-from gateway.host.services import sift
+from gateway.host.services import text_search
 from gateway.hosts.client import HostError
 from gateway.testing import eventually
 from tests.host.bench import WAITS_FOR_GO
@@ -14,7 +14,7 @@ from tests.host.rig import ENV, drain, shell
 
 SMALL_LOGS = "import gateway.host.services.log as log; log.ROTATE_AT = 1000"
 IMPATIENT = """
-import gateway.host.services.sifter as s
+import gateway.host.services.search_workers as s
 s._PROGRAM = s._PROGRAM.replace("CPU_SECONDS = 2", "CPU_SECONDS = 0.3")
 """
 
@@ -35,19 +35,19 @@ async def test_logs_give_the_tail_the_head_or_matching_lines_without_escape_code
 
 
 def test_an_excerpt_is_at_most_256_kib():
-    excerpt = sift.excerpt(("é" * 999 + "\n").encode() * 1000, 1000, False, None)
+    excerpt = text_search.excerpt(("é" * 999 + "\n").encode() * 1000, 1000, False, None)
     assert excerpt["truncated"] and 255 << 10 < len(excerpt["text"].encode()) <= 256 << 10
 
 
 def test_a_search_sees_clean_text_however_the_output_is_split():
-    search, output = sift.Search(), "a\r\n\x1b[1;32mrésumé\x1b[0m ok\r\n".encode()
+    search, output = text_search.Search(), "a\r\n\x1b[1;32mrésumé\x1b[0m ok\r\n".encode()
     answers = [search(bytes([byte]), "a\nrésumé ok\n", False)["match"] for byte in output]
     assert answers == [None] * (len(output) - 1) + ["a\nrésumé ok\n"]
 
 
 def test_a_search_looks_back_over_65536_characters():
-    assert sift.Search()(b"!" + b"x" * 65_535, "!", True) == {"match": "!"}
-    assert sift.Search()(b"!" + b"x" * 65_536, "!", True) == {"match": None}
+    assert text_search.Search()(b"!" + b"x" * 65_535, "!", True) == {"match": "!"}
+    assert text_search.Search()(b"!" + b"x" * 65_536, "!", True) == {"match": None}
 
 
 async def test_follow_waits_for_output_past_a_cursor(bench):

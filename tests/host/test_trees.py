@@ -34,7 +34,7 @@ def shielded(send):
     return lambda pid, signum: os.path.exists(f"{sys.argv[1]}/{pid}") or send(pid, signum)
 os.kill, os.killpg = shielded(os.kill), shielded(os.killpg)
 from gateway.host import children, tree
-tree.KILL_GRACE = children.EXIT_WAIT = 0.3
+tree.KILL_GRACE = children.EXIT_TIMEOUT = 0.3
 """
 
 

@@ -24,7 +24,7 @@ class Log:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
         self._starts = sorted(int(path.stem) for path in directory.glob("[0-9]*.log"))[-2:] or [0]
-        self._shuffling = asyncio.Lock()
+        self._rotating = asyncio.Lock()
         self._failing = False
         self.end = self._starts[-1]
         self._measure()
@@ -54,16 +54,16 @@ class Log:
 
     def refresh(self) -> None:
         """Take note of what a child has written straight to the file."""
-        if not self._shuffling.locked():
+        if not self._rotating.locked():
             self._measure()
 
     async def catch_up(self) -> None:
         """As `refresh`, and rotate in place. Only for a log that `append` does not write to."""
-        async with self._shuffling:
+        async with self._rotating:
             self._measure()
             if self.end - self._starts[-1] >= ROTATE_AT:
                 try:
-                    self.end = await asyncio.to_thread(self._empty, self._starts[-1])
+                    self.end = await asyncio.to_thread(self._copy_and_truncate, self._starts[-1])
                 except OSError as error:
                     self._note_failure(error)
                 else:
@@ -72,7 +72,7 @@ class Log:
     async def read(self, start: int, end: int) -> bytes:
         """Return what is still kept of the output between two offsets."""
         data = b""
-        async with self._shuffling:
+        async with self._rotating:
             for first, last in zip(self._starts, [*self._starts[1:], self.end], strict=True):
                 if (size := min(end, last) - max(start, first)) > 0:
                     with suppress(FileNotFoundError), self._path(first).open("rb") as file:
@@ -80,7 +80,7 @@ class Log:
                         data += file.read(size)
         return data
 
-    def _empty(self, start: int) -> int:
+    def _copy_and_truncate(self, start: int) -> int:
         """Move the content aside, and the child's file to the name that comes next. Blocks."""
         path, copy = self._path(start), self._directory / "copy"
         with path.open("r+b", buffering=0) as file, open(copy, "wb", opener=open_private) as kept:

@@ -12,18 +12,18 @@ from gateway.host.errors import HostError, survivors_error
 from gateway.host.keys import key_name
 from gateway.host.requests import Operation, Request, shutting_down
 from gateway.host.services import shell
+from gateway.host.services.manager import SHORT_GRACE, ServiceManager
 from gateway.host.services.record import Json
-from gateway.host.services.registry import HURRIED_GRACE, Registry
+from gateway.host.services.search_workers import SearchWorkers
 from gateway.host.services.service import Service, Stop
-from gateway.host.services.sifter import Sifters
 from gateway.host.services.spec import Spec, check_pattern
-from gateway.host.services.watching import Search
+from gateway.host.services.waiting import LogSearch
 from gateway.host.terminal import COLUMNS, ROWS
 from gateway.host.wire import Frame
 
 _STOP_GRACE = 5.0
-_SHELL_PATIENCE = 2.0
-_MOST_LINES = 1000
+_SHELL_TIMEOUT = 2.0
+_MAX_LINES = 1000
 _LONGEST_READ = 2 << 20
 _LONGEST_RAW = 256 << 10
 _COMPLETIONS_AT_ONCE = 100
@@ -31,9 +31,9 @@ _SIGNALS = ("INT", "TERM", "HUP", "QUIT", "KILL")
 
 
 class ServiceOperations:
-    def __init__(self, registry: Registry, sifters: Sifters) -> None:
-        self._registry, self._sifters = registry, sifters
-        self._turns: WeakValueDictionary[Service, asyncio.Lock] = WeakValueDictionary()
+    def __init__(self, manager: ServiceManager, search_workers: SearchWorkers) -> None:
+        self._manager, self._search_workers = manager, search_workers
+        self._locks: WeakValueDictionary[Service, asyncio.Lock] = WeakValueDictionary()
         self.operations = {
             "service.start": Operation(self._start),
             "service.list": Operation(self._list, controls=False),
@@ -54,72 +54,73 @@ class ServiceOperations:
         if not await asyncio.to_thread(Path(spec.cwd).is_dir):
             raise HostError(f"the working directory {spec.cwd!r} does not exist", "bad_request")
         if spec.ready and spec.ready.log:
-            async with self._sifters.hire() as sifter:
-                await sifter.search(b"", spec.ready.log)
-        await self._registry.prune()
-        service = self._registry.get(workspace, spec.name)
+            async with self._search_workers.start() as worker:
+                await worker.search(b"", spec.ready.log)
+        await self._manager.prune()
+        service = self._manager.get(workspace, spec.name)
         if not (service and key in service.record.keys):
             self._check_open()
-            if service and self._turn(service).locked():
+            if service and self._lock(service).locked():
                 raise HostError(f"{spec.name} is being stopped or restarted", "name_taken")
-            service = self._registry.create(workspace, spec, owner)
+            service = self._manager.create(workspace, spec, owner)
             service.record.environment = environment
-            service.remember(key)
+            service.remember_key(key)
             service.launch()
         return await _started(service, timeout)
 
     async def _restart(self, request: Request) -> Frame:
         service, key, timeout = self._find(request), request.optional("key", str), _timeout(request)
         environment, owner = request.environment("environment"), request.optional("owner", dict)
-        async with self._turn(service):
+        async with self._lock(service):
             record = service.record
             if key not in record.keys:
                 _check_identity(request, service)
                 service.epoch += 1
-                if survivors := await service.stop(Stop("restarted", HURRIED_GRACE)):
+                if survivors := await service.stop(Stop("restarted", SHORT_GRACE)):
                     raise survivors_error(survivors)
                 self._check_open()
                 record.environment, record.owner = environment, owner or record.owner
                 record.restarts += 1
-                service.remember(key)
+                service.remember_key(key)
                 service.launch()
         return await _started(service, timeout)
 
     async def _stop(self, request: Request) -> Frame:
         service = self._find(request)
-        async with self._turn(service):
+        async with self._lock(service):
             if survivors := await service.stop(Stop("stopped", _STOP_GRACE)):
                 raise survivors_error(survivors)
-            return Frame({"service": service.status})
+            return Frame({"service": asdict(service.status)})
 
     async def _list(self, request: Request) -> Frame:
-        services = self._registry.listed(request.optional("workspace", str))
-        return Frame({"services": [service.status for service in services]})
+        services = self._manager.listed(request.optional("workspace", str))
+        return Frame({"services": [asdict(service.status) for service in services]})
 
     async def _describe(self, request: Request) -> Frame:
         service = self._find(request)
-        return Frame({"service": service.status, "spec": asdict(service.record.spec)})
+        return Frame({"service": asdict(service.status), "spec": asdict(service.record.spec)})
 
     async def _logs(self, request: Request) -> Frame:
         service, pattern = self._find(request), _pattern(request, "grep")
         log, cursor = service.log, request.count("cursor", 0)
-        lines = min(max(request.count("lines", 100), 1), _MOST_LINES)
+        lines = min(max(request.count("lines", 100), 1), _MAX_LINES)
         head, timed_out = bool(request.optional("head", bool)), False
         log.refresh()
         if request.optional("follow", bool):
             seen = request.count("cursor", log.end)
-            timed_out = not await service.news.until(
+            timed_out = not await service.changed.wait_for(
                 lambda: log.end > seen or service.record.ended, _timeout(request)
             )
         first, end, status = max(cursor, log.start), log.end, service.status
         start = first if head else max(first, end - _LONGEST_READ)
         data = await log.read(start, min(end, start + _LONGEST_READ))
-        async with self._sifters.hire() as sifter:
-            reply = await sifter.excerpt(data, lines, head, pattern)
-        reply["truncated"] |= end - first > _LONGEST_READ
+        async with self._search_workers.start() as worker:
+            excerpt = await worker.excerpt(data, lines, head, pattern)
+        excerpt["truncated"] |= end - first > _LONGEST_READ
+        reply: Json = {**excerpt}
         if request.optional("raw", bool) and service.record.spec.in_terminal and not pattern:
             reply["terminal"] = await _raw(service, cursor, end)
-        return Frame({**reply, "service": status, "cursor": end, "timed_out": timed_out})
+        return Frame({**reply, "service": asdict(status), "cursor": end, "timed_out": timed_out})
 
     async def _wait(self, request: Request) -> Frame:
         service, pattern = self._find(request), _pattern(request, "pattern")
@@ -128,7 +129,7 @@ class ServiceOperations:
         if until not in ("exit", "ready"):
             raise HostError("`until` must be exit or ready", "bad_request")
 
-        def over() -> bool:
+        def ended() -> bool:
             return service.between_runs or service.epoch != epoch
 
         def ready() -> bool:
@@ -136,22 +137,22 @@ class ServiceOperations:
 
         if pattern:
             origin = max(record.run_origin, request.count("cursor", 0))
-            async with self._sifters.hire() as sifter:
-                search = Search(pattern, service.log, origin, sifter)
+            async with self._search_workers.start() as worker:
+                search = LogSearch(pattern, service.log, origin, worker)
                 if (match := await search.look_back()) is None:
                     with suppress(TimeoutError):
                         async with asyncio.timeout(timeout):
-                            match = await search.follow(service.news, over)
+                            match = await search.follow(service.changed, ended)
             met = match is not None
         elif until == "ready":
-            await service.news.until(lambda: ready() or over(), timeout)
+            await service.changed.wait_for(lambda: ready() or ended(), timeout)
             met = ready()
         else:
-            met = await service.news.until(over, timeout)
+            met = await service.changed.wait_for(ended, timeout)
         if service.epoch != epoch:
             raise HostError(f"{record.spec.name} was restarted during the wait", "replaced")
-        outcome = {"met": met, "match": match, "timed_out": not (met or over())}
-        return Frame({"service": service.status, **outcome})
+        outcome = {"met": met, "match": match, "timed_out": not (met or ended())}
+        return Frame({"service": asdict(service.status), **outcome})
 
     async def _send(self, request: Request) -> Frame:
         service, key = self._find(request), request.optional("key", str)
@@ -170,32 +171,32 @@ class ServiceOperations:
                 raise HostError(message, "not_running")
             if text or keys:
                 await run.send(text or "", keys)
-            service.remember(key)
+            service.remember_key(key)
             if signum:
                 await run.root.tree.signal(signum)
-        return Frame({"service": service.status, "cursor": cursor})
+        return Frame({"service": asdict(service.status), "cursor": cursor})
 
     async def _completions(self, request: Request) -> Frame:
-        registry = self._registry
-        await registry.news.until(
-            lambda: registry.closing or registry.completions(), request.seconds("timeout", 0)
+        manager = self._manager
+        await manager.changed.wait_for(
+            lambda: manager.closing or manager.completions(), request.seconds("timeout", 0)
         )
         self._check_open()
-        return Frame({"completions": registry.completions()[:_COMPLETIONS_AT_ONCE]})
+        return Frame({"completions": manager.completions()[:_COMPLETIONS_AT_ONCE]})
 
     async def _acknowledge(self, request: Request) -> Frame:
-        self._registry.acknowledge(request.text("completion"))
+        self._manager.acknowledge(request.text("completion"))
         return Frame({})
 
     def _find(self, request: Request) -> Service:
-        return self._registry.find(request.optional("workspace", str), request.text("name"))
+        return self._manager.find(request.optional("workspace", str), request.text("name"))
 
-    def _turn(self, service: Service) -> asyncio.Lock:
+    def _lock(self, service: Service) -> asyncio.Lock:
         """Stops and restarts of one service queue here."""
-        return self._turns.setdefault(service, asyncio.Lock())
+        return self._locks.setdefault(service, asyncio.Lock())
 
     def _check_open(self) -> None:
-        if self._registry.closing:
+        if self._manager.closing:
             raise shutting_down()
 
 
@@ -203,14 +204,14 @@ async def _started(service: Service, timeout: float) -> Frame:
     record, epoch = service.record, service.epoch
 
     def decided() -> bool:
-        hopeless = record.reason is not None and service.run is not None
-        return record.state != "starting" or service.epoch != epoch or hopeless
+        search_failed = record.reason is not None and service.run is not None
+        return record.state != "starting" or service.epoch != epoch or search_failed
 
-    timed_out = not await service.news.until(decided, timeout)
-    if record.state == "running" and not shell.is_in_sight(record.spec, record.environment or {}):
+    timed_out = not await service.changed.wait_for(decided, timeout)
+    if record.state == "running" and not shell.is_on_path(record.spec, record.environment or {}):
         # Only the shell can tell whether its profile supplies the program.
-        await service.news.until(lambda: service.between_runs, _SHELL_PATIENCE)
-    return Frame({"service": service.status, "timed_out": timed_out})
+        await service.changed.wait_for(lambda: service.between_runs, _SHELL_TIMEOUT)
+    return Frame({"service": asdict(service.status), "timed_out": timed_out})
 
 
 def _check_identity(request: Request, service: Service) -> None:

@@ -2,9 +2,11 @@
 
 import signal
 
+from gateway.base.backoff import backoff
+
 _HEALTHY_RUN = 30.0
-_LONGEST_PAUSE = 30.0
-_FROM_THE_SHELL = {126: "the program could not be run", 127: "a program was not found"}
+_LONGEST_DELAY = 30.0
+_SHELL_EXIT_CODES = {126: "the program could not be run", 127: "a program was not found"}
 
 
 def relaunches(restart: str, exit_code: int | None) -> bool:
@@ -12,9 +14,16 @@ def relaunches(restart: str, exit_code: int | None) -> bool:
     return restart == "always" or (restart == "on-failure" and exit_code != 0)
 
 
-def next_pause(previous: float, ran_for: float) -> float:
-    """Seconds until the relaunch. `previous` is 1 before the first."""
-    return 1.0 if ran_for >= _HEALTHY_RUN else min(2 * previous, _LONGEST_PAUSE)
+class RelaunchDelays:
+    """The seconds before each relaunch: growing after quick exits, and 1 after a healthy run."""
+
+    def __init__(self) -> None:
+        self._delays = backoff(2.0, _LONGEST_DELAY)
+
+    def after(self, ran_for: float) -> float:
+        if ran_for >= _HEALTHY_RUN:
+            self._delays = backoff(1.0, _LONGEST_DELAY)
+        return next(self._delays)
 
 
 def explain(status: int | None) -> str:
@@ -23,5 +32,5 @@ def explain(status: int | None) -> str:
         return "ended; its exit code is unknown"
     if status < 0:
         return f"killed by signal {-status} ({signal.strsignal(-status)})"
-    hint = f": {_FROM_THE_SHELL[status]}" if status in _FROM_THE_SHELL else ""
+    hint = f": {_SHELL_EXIT_CODES[status]}" if status in _SHELL_EXIT_CODES else ""
     return f"exited with code {status}{hint}"

@@ -6,16 +6,16 @@ import logging
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self, TypedDict
 
 import psutil
 
 from gateway.host.errors import HostError
 from gateway.host.paths import host_dir, private_dir, write_private
+from gateway.host.results import ServiceState
 from gateway.host.services.spec import Spec
 from gateway.host.tree import MARKER, is_alive
 
-State = Literal["starting", "running", "ready", "restarting", "stopping", "exited", "failed"]
 Json = dict[str, Any]
 
 _FILE = "service.json"
@@ -23,16 +23,27 @@ _FILE = "service.json"
 log = logging.getLogger(__name__)
 
 
+class Completion(TypedDict):
+    """The end of a service that nobody asked for, kept until it is acknowledged."""
+
+    id: str
+    owner: Json
+    service: Json  #: A `ServiceStatus`, as the release that stored it had it.
+
+
 @dataclass(slots=True)
 class Record:
-    """One file, replaced whole, so that an exit and its completion are stored together."""
+    """One file, replaced whole, so that an exit and its completion are stored together.
+
+    The names of the fields are the stored format, which later releases must read.
+    """
 
     workspace: str
     spec: Spec
     id: str
     created_at: float
     owner: Json | None = None
-    state: State = "exited"
+    state: ServiceState = "exited"
     restarts: int = 0
     #: Where in the log the output began at the last start or restart, and at the last launch.
     origin: int = 0
@@ -48,8 +59,8 @@ class Record:
     exited_at: float | None = None
     exit_code: int | None = None
     reason: str | None = None
-    completions: list[Json] = field(default_factory=list)
-    #: Of the latest requests that must not take effect twice.
+    completions: list[Completion] = field(default_factory=list)
+    #: The keys of the latest requests that must not take effect twice.
     keys: list[str] = field(default_factory=list)
     environment: dict[str, str] | None = field(default=None, repr=False)
 

@@ -9,25 +9,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.host import paths
-from gateway.host.children import Nursery, Root
+from gateway.host.children import Root, Spawner
 from gateway.host.errors import HostError, SpawnFailed
 from gateway.host.keys import key_bytes
-from gateway.host.pipes import Feed, PacedSource
+from gateway.host.pipes import PipeWriter, ThrottledReader
 from gateway.host.services import shell
 from gateway.host.services.log import Log
 from gateway.host.services.record import Record
-from gateway.host.services.sifter import Sifters
+from gateway.host.services.search_workers import SearchWorkers
 from gateway.host.services.spec import Spec
 from gateway.host.terminal import Terminal, Terminals
-from gateway.host.tree import Census, Tree, is_alive, new_marker
+from gateway.host.tree import ProcessScanner, Tree, is_alive, new_marker
 
 
 @dataclass(frozen=True, slots=True)
 class Run:
     root: Root
     terminal: Terminal | None = None
-    stdin: Feed | None = None
-    stdout: PacedSource | None = None
+    stdin: PipeWriter | None = None
+    stdout: ThrottledReader | None = None
     #: For a root that is not our child: looks whether it has ended, as no signal will say so.
     poll: Callable[[], None] = lambda: None
 
@@ -53,15 +53,15 @@ class Run:
             self.stdout.finish()
 
 
-class Workshop:
-    """Makes runs."""
+class RunFactory:
+    """Starts the processes of services, or adopts those of an earlier host."""
 
     def __init__(
-        self, state_dir: Path, census: Census, nursery: Nursery, terminals: Terminals
+        self, state_dir: Path, scanner: ProcessScanner, spawner: Spawner, terminals: Terminals
     ) -> None:
         self._scope = paths.fingerprint(state_dir)
-        self._census, self._nursery, self._terminals = census, nursery, terminals
-        self.sifters = Sifters(nursery, self._scope)
+        self._scanner, self._spawner, self._terminals = scanner, spawner, terminals
+        self.search_workers = SearchWorkers(spawner, self._scope)
 
     def marker(self, spec: Spec) -> str:
         return new_marker(self._scope_of(spec))
@@ -79,14 +79,16 @@ class Workshop:
             return Run(terminal.root, terminal)
         command = shell.direct(spec, environment)
         if not spec.detached:
-            child = self._nursery.start(command, marker, merged=True)
-            return Run(child, stdin=Feed(child.stdin), stdout=PacedSource(child.stdout, sink))
+            child = self._spawner.start(command, marker, merged=True)
+            return Run(
+                child, stdin=PipeWriter(child.stdin), stdout=ThrottledReader(child.stdout, sink)
+            )
         try:
             output = log.open()
         except OSError as error:
             raise SpawnFailed(f"cannot open the log: {error}") from error
         try:
-            return Run(self._nursery.start_on(command, marker, subprocess.DEVNULL, output))
+            return Run(self._spawner.start_on(command, marker, subprocess.DEVNULL, output))
         finally:
             os.close(output)
 
@@ -98,7 +100,7 @@ class Workshop:
         """Take over what an earlier host started. Its exit code cannot be known."""
         ours = self.owns(record)
         process = record.find_root() if ours else None
-        tree = Tree(self._census, record.marker if ours else self.marker(record.spec), process)
+        tree = Tree(self._scanner, record.marker if ours else self.marker(record.spec), process)
         exited: asyncio.Future[int | None] = asyncio.get_running_loop().create_future()
 
         def poll() -> None:

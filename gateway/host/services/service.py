@@ -1,26 +1,27 @@
-"""One service's life: its runs, its readiness, its relaunches and its end."""
+"""One service: its runs, its readiness, its relaunches and its end."""
 
 import asyncio
 import logging
 import secrets
 import time
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from gateway.host.errors import HostError, SpawnFailed
-from gateway.host.news import News
+from gateway.host.notifier import Notifier
 from gateway.host.orphans import ORPHAN_GRACE
-from gateway.host.services import policy, watching
+from gateway.host.results import ServiceState, ServiceStatus
+from gateway.host.services import policy, waiting
 from gateway.host.services.log import Log
-from gateway.host.services.record import Json, Record, State
-from gateway.host.services.run import Run, Workshop
+from gateway.host.services.record import Record
+from gateway.host.services.run import Run, RunFactory
 from gateway.host.services.spec import Readiness
 from gateway.host.tree import Tree
 
 _POLL_INTERVAL = 0.1
 _KEYS_KEPT = 32
-_PUBLIC = (
+_STATUS_FIELDS = (
     *("workspace", "id", "state", "pid", "owner", "created_at", "started_at", "ready_at"),
     *("exited_at", "exit_code", "reason", "restarts", "ready_match"),
 )
@@ -32,97 +33,97 @@ log = logging.getLogger(__name__)
 class Stop:
     reason: str
     grace: float
-    #: If nobody asked for it, the owner is told.
+    #: The owner is told of a stop that nobody asked for.
     asked_for: bool = True
 
 
 class Service:
     def __init__(
-        self, directory: Path, record: Record, workshop: Workshop, on_change: Callable[[], None]
+        self, directory: Path, record: Record, runs: RunFactory, on_change: Callable[[], None]
     ) -> None:
         self.directory, self.record = directory, record
         self.log = Log(directory)
-        self.news = News()
+        self.changed = Notifier()
         self.run: Run | None = None
         #: Changes as soon as the current run is to give way to another.
         self.epoch = 0
-        self._workshop = workshop
+        self._runs = runs
         self._on_change = on_change
         self._stop: asyncio.Future[Stop] = asyncio.get_running_loop().create_future()
-        self._life: asyncio.Task[None] | None = None
-        self._undying: list[Tree] = []
+        self._task: asyncio.Task[None] | None = None
+        self._surviving_trees: list[Tree] = []
 
     @property
-    def status(self) -> Json:
+    def status(self) -> ServiceStatus:
         record = self.record
-        return {
-            "name": record.spec.name,
-            **{name: getattr(record, name) for name in _PUBLIC},
-            "unmet": list(record.unmet),
-            "output_bytes": self.log.end - record.origin,
-            "persist": record.spec.persistent,
-            "detached": record.spec.detached,
-        }
+        return ServiceStatus(
+            name=record.spec.name,
+            **{name: getattr(record, name) for name in _STATUS_FIELDS},
+            unmet=list(record.unmet),
+            output_bytes=self.log.end - record.origin,
+            persist=record.spec.persistent,
+            detached=record.spec.detached,
+        )
 
     @property
     def between_runs(self) -> bool:
         return self.record.ended or self.record.state == "restarting"
 
     def launch(self) -> None:
-        """Begin a life, with a new log file. Any earlier life must have ended."""
+        """Start the service, with a new log file. It must be new or have ended."""
         self.log.rotate()
         self.record.origin = self.log.end
         self._stop = asyncio.get_running_loop().create_future()
         self._spawn()
-        self._begin(self._live())
+        self._start_task(self._supervise())
 
     def recover(self) -> None:
         """Carry on from a record that an earlier host left."""
         record = self.record
         if record.ended:
             return
-        if told := [c["service"] for c in record.completions if c["id"] == record.run]:
-            for name in _PUBLIC:
-                setattr(record, name, told[0][name])
+        if completed := [c["service"] for c in record.completions if c["id"] == record.run]:
+            for name in _STATUS_FIELDS:
+                setattr(record, name, completed[0][name])
             return
-        if record.state == "restarting" and record.spec.detached and self._workshop.owns(record):
+        if record.state == "restarting" and record.spec.detached and self._runs.owns(record):
             record.restarts += 1
             self._spawn()
-            self._begin(self._live())
+            self._start_task(self._supervise())
             return
-        self.run = self._workshop.adopt(record)
+        self.run = self._runs.adopt(record)
         if record.state == "stopping":
             self._stop.set_result(Stop("stopped", ORPHAN_GRACE))
         elif not record.spec.detached or record.state == "restarting":
             self._stop.set_result(Stop("the host crashed", ORPHAN_GRACE, asked_for=False))
         elif self.run.root.exited.done():
             self._stop.set_result(Stop("ended while no host ran", ORPHAN_GRACE, asked_for=False))
-        self._begin(self._live())
+        self._start_task(self._supervise())
 
-    async def stop(self, order: Stop) -> list[int]:
+    async def stop(self, request: Stop) -> list[int]:
         """End the service, or join the stop under way. Return the pids that remain."""
         if not (self.record.ended or self._stop.done()):
-            self._stop.set_result(order)
-            if order.asked_for:  # Stored, so that the next host tells nobody either.
+            self._stop.set_result(request)
+            if request.asked_for:  # Stored, so that the next host tells nobody either.
                 self._enter("stopping")
-        if self._life and not self._life.done():
-            await asyncio.shield(self._life)
-        outcomes = [(tree, await tree.end(ORPHAN_GRACE)) for tree in self._undying]
-        self._undying = [tree for tree, survivors in outcomes if survivors]
+        if self._task and not self._task.done():
+            await asyncio.shield(self._task)
+        outcomes = [(tree, await tree.end(ORPHAN_GRACE)) for tree in self._surviving_trees]
+        self._surviving_trees = [tree for tree, survivors in outcomes if survivors]
         return [pid for _, survivors in outcomes for pid in survivors]
 
     async def release(self) -> list[int]:
         """Leave a detached process, or the relaunch that is due, to the next host."""
-        if self._stop.done() or self.record.ended or not self._life:
+        if self._stop.done() or self.record.ended or not self._task:
             return await self.stop(Stop("the host shut down", ORPHAN_GRACE))
         if self.run and self.run.root.exited.done():  # Its exit code would be lost.
-            await self.news.until(lambda: self.between_runs)
+            await self.changed.wait_for(lambda: self.between_runs)
             return await self.release()
-        self._life.cancel()
-        await asyncio.wait([self._life])
+        self._task.cancel()
+        await asyncio.wait([self._task])
         return []
 
-    def remember(self, key: str | None) -> None:
+    def remember_key(self, key: str | None) -> None:
         if key:
             self.record.keys = [*self.record.keys, key][-_KEYS_KEPT:]
 
@@ -132,71 +133,73 @@ class Service:
         except OSError as error:
             log.warning("cannot update the record in %s: %s", self.directory, error)
 
-    def _begin(self, life: Coroutine[None, None, None]) -> None:
-        self._life = asyncio.create_task(life)
-        self._life.add_done_callback(self._log_failure)
+    def _start_task(self, work: Coroutine[None, None, None]) -> None:
+        self._task = asyncio.create_task(work)
+        self._task.add_done_callback(self._log_failure)
 
-    def _log_failure(self, life: asyncio.Task[None]) -> None:
-        if not life.cancelled() and (error := life.exception()):
+    def _log_failure(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and (error := task.exception()):
             log.error("lost track of service %r", self.record.spec.name, exc_info=error)
 
-    def _enter(self, state: State) -> None:
+    def _enter(self, state: ServiceState) -> None:
         self.record.state = state
         self.save()
-        self.news.announce()
+        self.changed.notify_all()
         self._on_change()
 
     def _spawn(self) -> None:
         record, ready = self.record, self.record.spec.ready
         self.epoch += 1
-        record.run, record.marker = secrets.token_hex(12), self._workshop.marker(record.spec)
+        record.run, record.marker = secrets.token_hex(12), self._runs.marker(record.spec)
         record.run_origin, record.started_at = self.log.end, time.time()
         record.ready_at = record.ready_match = None
         record.exited_at = record.exit_code = record.reason = None
         record.unmet = ready.conditions if ready else []
         self._enter("starting")  # With the marker stored, a crash from here on loses no process.
         try:
-            self.run = self._workshop.start(record, record.environment or {}, self.log, self._print)
+            self.run = self._runs.start(
+                record, record.environment or {}, self.log, self._append_output
+            )
         except SpawnFailed as error:
             record.reason = str(error)
-            self._print(f"{error}\n".encode(errors="replace"))
+            self._append_output(f"{error}\n".encode(errors="replace"))
         else:
             record.pid, record.born = self.run.root.pid, self.run.root.born
             self._enter("starting" if ready else "running")
 
-    def _print(self, data: bytes) -> None:
+    def _append_output(self, data: bytes) -> None:
         self.log.append(data)
-        self.news.announce()
+        self.changed.notify_all()
 
-    async def _live(self) -> None:
-        record, pause = self.record, 1.0
+    async def _supervise(self) -> None:
+        record, delays = self.record, policy.RelaunchDelays()
         while True:
-            failed = await self._follow(self.run) if self.run else True
+            failed = await self._watch(self.run) if self.run else True
             record.pid, record.unmet, record.exited_at = None, [], time.time()
             if self._stop.done() or not policy.relaunches(record.spec.restart, record.exit_code):
                 break
-            pause = policy.next_pause(pause, record.exited_at - (record.started_at or 0))
+            delay = delays.after(record.exited_at - (record.started_at or 0))
             record.ready_at = record.ready_match = None
             self._enter("restarting")
-            await asyncio.wait([self._stop], timeout=pause)
+            await asyncio.wait([self._stop], timeout=delay)
             if self._stop.done():
                 break
             record.restarts += 1
             self._spawn()
-        self._conclude(failed)
+        self._finish(failed)
 
-    def _conclude(self, failed: bool) -> None:
-        record, order = self.record, self._stop.result() if self._stop.done() else None
-        record.state = "failed" if failed and not order else "exited"
-        if order:
-            record.reason = order.reason
-        if record.owner is not None and not (order and order.asked_for):
-            completion = {"id": record.run, "owner": record.owner, "service": self.status}
-            record.completions.append(completion)
+    def _finish(self, failed: bool) -> None:
+        record, request = self.record, self._stop.result() if self._stop.done() else None
+        record.state = "failed" if failed and not request else "exited"
+        if request:
+            record.reason = request.reason
+        if record.owner is not None and not (request and request.asked_for):
+            status = asdict(self.status)
+            record.completions.append({"id": record.run, "owner": record.owner, "service": status})
         self._enter(record.state)
 
-    async def _follow(self, run: Run) -> bool:
-        """Attend a run until its whole tree is gone. Return whether it failed."""
+    async def _watch(self, run: Run) -> bool:
+        """Watch a run until its whole tree is gone. Return whether it failed."""
         record, root = self.record, run.root
         ready = record.spec.ready or Readiness()
         async with asyncio.TaskGroup() as group:
@@ -208,7 +211,7 @@ class Service:
             grace = self._stop.result().grace if self._stop.done() else ORPHAN_GRACE
             if survivors := await root.tree.end(grace):
                 log.error("service %r outlasted SIGKILL: %s", record.spec.name, survivors)
-                self._undying.append(root.tree)
+                self._surviving_trees.append(root.tree)
             run.poll()
             status = await root.status()
             run.close()
@@ -216,8 +219,8 @@ class Service:
                 await self.log.catch_up()
             polling.cancel()
             self.run = None
-            self.news.announce()
-            if self._stop.done():  # Otherwise its last words may yet show that it was ready.
+            self.changed.notify_all()
+            if self._stop.done():  # Otherwise its last output may yet show that it was ready.
                 pattern.cancel()
         record.exit_code = status if status is not None and status >= 0 else None
         record.reason = policy.explain(status)
@@ -227,12 +230,12 @@ class Service:
         while self.record.spec.detached:
             run.poll()
             await self.log.catch_up()
-            self.news.announce()
+            self.changed.notify_all()
             await asyncio.sleep(_POLL_INTERVAL)
 
     async def _await_port(self, ready: Readiness) -> None:
         if ready.port and "port" in self.record.unmet:
-            await watching.port_open(ready.host, ready.port)
+            await waiting.port_open(ready.host, ready.port)
             self._met("port")
 
     async def _await_pattern(self, ready: Readiness) -> None:
@@ -240,12 +243,12 @@ class Service:
         if not (ready.log and "log" in record.unmet):
             return
         try:
-            async with self._workshop.sifters.hire() as sifter:
-                search = watching.Search(ready.log, self.log, record.run_origin, sifter)
-                record.ready_match = await search.follow(self.news, lambda: self.run is None)
+            async with self._runs.search_workers.start() as worker:
+                search = waiting.LogSearch(ready.log, self.log, record.run_origin, worker)
+                record.ready_match = await search.follow(self.changed, lambda: self.run is None)
         except HostError as error:
             record.reason = f"its log is no longer searched: {error}"
-            self.news.announce()
+            self.changed.notify_all()
         if record.ready_match is not None:
             self._met("log")
 

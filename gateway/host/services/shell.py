@@ -34,7 +34,7 @@ def through_shell(spec: Spec, environment: Mapping[str, str]) -> Command:
     return Command([*argv, "-c", _SCRIPT, spec.name, *command.argv], spec.cwd, env)
 
 
-def is_in_sight(spec: Spec, environment: Mapping[str, str]) -> bool:
+def is_on_path(spec: Spec, environment: Mapping[str, str]) -> bool:
     """Whether the program can be found without the help of a profile."""
     program = str(Path(spec.cwd, spec.program)) if "/" in spec.program else spec.program
     return bool(shutil.which(program, path=direct(spec, environment).env.get("PATH", os.defpath)))

@@ -23,16 +23,16 @@ class Readiness:
     @classmethod
     def parse(cls, fields: object) -> Self:
         if not isinstance(fields, dict):
-            raise _refusal("`ready` must be an object")
+            raise _bad_request("`ready` must be an object")
         ready = cls(fields.get("log"), fields.get("port"), fields.get("host"))
         if not ready.conditions:
-            raise _refusal("`ready` needs a log pattern, a port or both")
+            raise _bad_request("`ready` needs a log pattern, a port or both")
         if ready.log is not None:
             check_pattern(ready.log)
         if ready.port is not None and not (type(ready.port) is int and 1 <= ready.port <= 65535):
-            raise _refusal("the port must be from 1 to 65535")
-        if ready.host is not None and not (ready.port and _is_word(ready.host) and ready.host):
-            raise _refusal("`ready.host` must be a host name, and needs a port")
+            raise _bad_request("the port must be from 1 to 65535")
+        if ready.host is not None and not (ready.port and _is_argument(ready.host) and ready.host):
+            raise _bad_request("`ready.host` must be a host name, and needs a port")
         return ready
 
     @property
@@ -56,12 +56,12 @@ class Spec:
     @classmethod
     def parse(cls, fields: object) -> Self:
         if not isinstance(fields, dict) or len(str(fields)) > _MAX_SPEC:
-            raise _refusal(f"a service's spec is an object of at most {_MAX_SPEC >> 10} KiB")
+            raise _bad_request(f"a service's spec is an object of at most {_MAX_SPEC >> 10} KiB")
 
         def take(name: str, default: object, valid: Callable[[Any], object], expected: str) -> Any:
             value = default if fields.get(name) is None else fields[name]
             if not valid(value):
-                raise _refusal(f"`{name}` must be {expected}")
+                raise _bad_request(f"`{name}` must be {expected}")
             return value
 
         def flag(name: str, default: bool) -> Any:
@@ -77,14 +77,16 @@ class Spec:
             program=take(
                 "program",
                 "",
-                lambda program: _is_word(program) and program[:1] not in ("", "-"),
+                lambda program: _is_argument(program) and program[:1] not in ("", "-"),
                 "the name or path of a program",
             ),
-            cwd=take("cwd", "", lambda cwd: _is_word(cwd) and cwd[:1] == "/", "an absolute path"),
+            cwd=take(
+                "cwd", "", lambda cwd: _is_argument(cwd) and cwd[:1] == "/", "an absolute path"
+            ),
             args=take(
                 "args",
                 [],
-                lambda args: isinstance(args, list) and all(map(_is_word, args)),
+                lambda args: isinstance(args, list) and all(map(_is_argument, args)),
                 "a list of strings without NUL",
             ),
             env=take("env", {}, _is_environment, "an object of variables' names and strings"),
@@ -105,21 +107,21 @@ class Spec:
 
 
 def check_pattern(pattern: object) -> str:
-    """Whether it compiles is left to a `Sifter`, as even that can be made slow."""
+    """Whether it compiles is left to a `SearchWorker`, as even that can be made slow."""
     if not (isinstance(pattern, str) and 0 < len(pattern) <= MAX_PATTERN):
-        raise _refusal(f"a pattern is 1 to {MAX_PATTERN:,} characters")
+        raise _bad_request(f"a pattern is 1 to {MAX_PATTERN:,} characters")
     return pattern
 
 
-def _is_word(value: object) -> bool:
+def _is_argument(value: object) -> bool:
     return isinstance(value, str) and "\0" not in value
 
 
 def _is_environment(env: object) -> bool:
     return isinstance(env, dict) and all(
-        _VARIABLE.fullmatch(name) and _is_word(value) for name, value in env.items()
+        _VARIABLE.fullmatch(name) and _is_argument(value) for name, value in env.items()
     )
 
 
-def _refusal(message: str) -> HostError:
+def _bad_request(message: str) -> HostError:
     return HostError(message, "bad_request")

@@ -1,4 +1,4 @@
-"""The program behind a `Sifter`: all text processing of services' output.
+"""The program behind a `SearchWorker`: all text processing of services' output.
 
 `re` holds the interpreter's lock and may never finish, so this runs in a process of its own. It
 imports nothing of the gateway's. A job is a line of JSON and `size` bytes; its answer is a line.
@@ -10,7 +10,7 @@ import os
 import re
 import signal
 import sys
-from typing import Any
+from typing import Any, TypedDict
 
 CPU_SECONDS = 2
 WINDOW = 65_536
@@ -24,12 +24,21 @@ _ESCAPE = re.compile(
 _UNFINISHED = re.compile(r"(?:\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\x07\x1b\n]*|[ -/]*)|\r)\Z")
 
 
+class Excerpt(TypedDict):
+    text: str
+    truncated: bool
+
+
+class Found(TypedDict):
+    match: str | None
+
+
 def clean(text: str) -> str:
     """Text without escape codes, and with plain line ends."""
     return re.sub(r"\r+(\n?)", lambda end: end[1] or "\r", _ESCAPE.sub("", text))
 
 
-def excerpt(data: bytes, lines: int, head: bool, pattern: str | None) -> dict[str, Any]:
+def excerpt(data: bytes, lines: int, head: bool, pattern: str | None) -> Excerpt:
     text = clean(data.decode(errors="replace"))
     # Of a line that was drawn again and again, such as a progress bar, the last state counts.
     found = [line.rstrip("\r").rpartition("\r")[2] for line in re.findall(r".*\n|.+", text)]
@@ -48,7 +57,7 @@ class Search:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._unfinished = self._window = ""
 
-    def __call__(self, data: bytes, pattern: str, past: bool) -> dict[str, Any]:
+    def __call__(self, data: bytes, pattern: str, past: bool) -> Found:
         """Of output that is already `past`, only the end is looked at."""
         regex = re.compile(pattern, re.MULTILINE)
         text, self._unfinished = self._unfinished + self._decoder.decode(data), ""

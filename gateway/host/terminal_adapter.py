@@ -6,12 +6,12 @@ import json
 import logging
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import TypedDict
 
 from gateway.host.children import Command
 from gateway.host.errors import HostError
 from gateway.host.keys import key_name
-from gateway.host.pipes import Tail
+from gateway.host.pipes import TailBuffer
 from gateway.host.terminal import Terminals
 
 _REPORT_EVERY = 2.0
@@ -23,22 +23,28 @@ _KEYSTROKE_GAP = 0.1
 log = logging.getLogger(__name__)
 
 
-class Teletype:
-    """Reports output in batches of bounded size and rate, and tells when it has come to rest."""
+class _Input(TypedDict, total=False):
+    text: str
+    key: str
+    settle: float  #: How many seconds without output count as quiet.
+
+
+class TerminalAdapter:
+    """Reports output in batches of bounded size and rate, and tells when it has gone quiet."""
 
     def __init__(
         self, terminals: Terminals, command: Command, marker: str, emit: Callable[[bytes], None]
     ) -> None:
-        self.terminal = terminals.start(command, marker, self._take)
+        self.terminal = terminals.start(command, marker, self._on_output)
         self._loop = asyncio.get_running_loop()
         self._emit = emit
-        self._output = Tail(_LONGEST_REPORT)
+        self._output = TailBuffer(_LONGEST_REPORT)
         self._reported = 0
-        self._orders: deque[bytes] = deque()
+        self._inputs: deque[bytes] = deque()
         self._queued = 0
         self._typed = 0
-        self._settle = 1.0
-        self._typed_at = self._stirred_at = self._reported_at = self._loop.time()
+        self._quiet_after = 1.0
+        self._typed_at = self._active_at = self._reported_at = self._loop.time()
         self._typing: asyncio.TimerHandle | None = None
         self._timer: asyncio.TimerHandle | None = None
 
@@ -48,10 +54,10 @@ class Teletype:
 
     def write(self, lines: bytes) -> None:
         if not self.terminal.closed:
-            self._orders.extend(lines.splitlines())
-            self._queued = sum(map(len, self._orders))
+            self._inputs.extend(lines.splitlines())
+            self._queued = sum(map(len, self._inputs))
             if not self._typing:
-                self._type()
+                self._type_next()
 
     def close(self, *, ended: bool, status: int | None) -> None:
         """`ended` tells that the program ended by itself, which gets a last report."""
@@ -62,43 +68,43 @@ class Teletype:
         if ended:
             self._report(settled=True, ended=True, status=status)
 
-    def _type(self) -> None:
+    def _type_next(self) -> None:
         self._typing = None
-        while self._orders and not self._typing:
-            line = self._orders.popleft()
+        while self._inputs and not self._typing:
+            line = self._inputs.popleft()
             self._queued -= len(line)
             try:
-                self._obey(json.loads(line))
+                self._apply(json.loads(line))
             except (ValueError, TypeError, AttributeError, RecursionError, HostError) as error:
                 log.warning("skipping a line of input for a terminal: %r", error)
 
-    def _obey(self, order: dict[str, Any]) -> None:
-        if "settle" in order and 0 < order["settle"] <= 3600:
-            self._settle = order["settle"]
-        if "text" in order or "key" in order:
+    def _apply(self, given: _Input) -> None:
+        if "settle" in given and 0 < given["settle"] <= 3600:
+            self._quiet_after = given["settle"]
+        if "text" in given or "key" in given:
             self._typed, self._typed_at = self._typed + 1, self._loop.time()
-            key = self.terminal.key(key_name(order["key"])) if "key" in order else b""
-            self.terminal.input.write(order.get("text", "").encode(errors="replace") + key)
-            self._typing = self._loop.call_later(_KEYSTROKE_GAP, self._type)
+            key = self.terminal.key(key_name(given["key"])) if "key" in given else b""
+            self.terminal.input.write(given.get("text", "").encode(errors="replace") + key)
+            self._typing = self._loop.call_later(_KEYSTROKE_GAP, self._type_next)
         if self._timer:  # It may be set for a longer wait than now applies.
             self._timer.cancel()
             self._timer = None
-        self._stir()
+        self._note_activity()
 
-    def _take(self, data: bytes) -> None:
+    def _on_output(self, data: bytes) -> None:
         self._output.append(data)
-        self._stir()
+        self._note_activity()
 
-    def _stir(self) -> None:
-        self._stirred_at = self._loop.time()
+    def _note_activity(self) -> None:
+        self._active_at = self._loop.time()
         if not self._timer:
-            self._reported_at = self._stirred_at
-            self._timer = self._loop.call_later(min(self._settle, _REPORT_EVERY), self._check)
+            self._reported_at = self._active_at
+            self._timer = self._loop.call_later(min(self._quiet_after, _REPORT_EVERY), self._check)
 
     def _check(self) -> None:
         now = self._loop.time()
-        settles_at = self._stirred_at + self._settle
-        if now >= settles_at:
+        quiet_at = self._active_at + self._quiet_after
+        if now >= quiet_at:
             self._timer = None
             self._report(settled=True)
             return
@@ -106,7 +112,7 @@ class Teletype:
             self._reported_at = now
             if self._output.end > self._reported:
                 self._report(settled=False)
-        due = min(settles_at, self._reported_at + _REPORT_EVERY)
+        due = min(quiet_at, self._reported_at + _REPORT_EVERY)
         self._timer = self._loop.call_at(due, self._check)
 
     def _report(self, **fields: object) -> None:

@@ -11,12 +11,12 @@ from gateway.host.paths import host_dir, open_private, private_dir
 ALREADY_RUNNING = 3
 """The exit status of a host that found the lock taken."""
 
-NUDGE = signal.SIGURG
+RESTORE_SIGNAL = signal.SIGURG
 """Asks a host to restore its socket and token. Any other process ignores it by default."""
 
 
 def take_lock(state_dir: Path) -> int | None:
-    """Return a descriptor that keeps other hosts out until closed, or None if one is in."""
+    """Return a descriptor that keeps other hosts out until closed, or None if one holds it."""
     descriptor = open_private(host_dir(state_dir) / "lock", os.O_RDWR | os.O_CREAT)
     if _try_lock(descriptor, fcntl.LOCK_EX):
         return descriptor
@@ -24,12 +24,12 @@ def take_lock(state_dir: Path) -> int | None:
     return None
 
 
-def claim(state_dir: Path) -> None:
-    """Name this process as a host until it exits, and clear away the names of dead ones.
+def write_pid_file(state_dir: Path) -> None:
+    """Name this process as a host until it exits, and delete the pid files of dead hosts.
 
-    Unlike the lock, which can be deleted and taken anew, claims show when there are two hosts.
+    Unlike the lock, which can be deleted and taken anew, pid files show when there are two hosts.
     """
-    directory = _claims_dir(state_dir)
+    directory = _pid_files_dir(state_dir)
     for path in directory.iterdir():
         if not _is_held(path):
             path.unlink(missing_ok=True)
@@ -38,11 +38,11 @@ def claim(state_dir: Path) -> None:
 
 
 def live_hosts(state_dir: Path) -> list[int]:
-    claims = _claims_dir(state_dir).iterdir()
-    return sorted(int(path.name) for path in claims if path.name.isdecimal() and _is_held(path))
+    files = _pid_files_dir(state_dir).iterdir()
+    return sorted(int(path.name) for path in files if path.name.isdecimal() and _is_held(path))
 
 
-def _claims_dir(state_dir: Path) -> Path:
+def _pid_files_dir(state_dir: Path) -> Path:
     return private_dir(host_dir(state_dir) / "claims")
 
 

@@ -5,16 +5,18 @@ from collections.abc import Callable
 from contextlib import suppress
 
 
-class News:
+class Notifier:
+    """Like `asyncio.Condition`, but with no lock, so that a plain callback can notify."""
+
     def __init__(self) -> None:
         self._event = asyncio.Event()
 
-    def announce(self) -> None:
+    def notify_all(self) -> None:
         """Have every waiter look at its condition again."""
         self._event.set()
         self._event.clear()
 
-    async def until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
+    async def wait_for(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
         """Return whether the condition came to hold in time."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):

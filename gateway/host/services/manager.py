@@ -1,4 +1,4 @@
-"""Every service that the host knows: finding, making and retiring them."""
+"""Every service that the host knows: finding, creating and forgetting them."""
 
 import asyncio
 import logging
@@ -9,26 +9,26 @@ from collections.abc import Callable
 from pathlib import Path
 
 from gateway.host.errors import HostError, SpawnFailed
-from gateway.host.news import News
+from gateway.host.notifier import Notifier
 from gateway.host.paths import private_dir
-from gateway.host.services.record import Json, Record, load_services, service_dir
-from gateway.host.services.run import Workshop
+from gateway.host.services.record import Completion, Json, Record, load_services, service_dir
+from gateway.host.services.run import RunFactory
 from gateway.host.services.service import Service, Stop
 from gateway.host.services.spec import Spec
 
-HURRIED_GRACE = 2.0
-_MOST_LIVE = 200
+SHORT_GRACE = 2.0
+_MAX_LIVE = 200
 _ENDED_LISTED = 10
 _ENDED_KEPT = 200
 
 log = logging.getLogger(__name__)
 
 
-class Registry:
-    def __init__(self, state_dir: Path, workshop: Workshop, on_change: Callable[[], None]) -> None:
+class ServiceManager:
+    def __init__(self, state_dir: Path, runs: RunFactory, on_change: Callable[[], None]) -> None:
         self.closing = False
-        self.news = News()
-        self._state_dir, self._workshop, self._on_change = state_dir, workshop, on_change
+        self.changed = Notifier()
+        self._state_dir, self._runs, self._on_change = state_dir, runs, on_change
         self._services: dict[tuple[str, str], Service] = {}
 
     @property
@@ -38,7 +38,7 @@ class Registry:
     async def recover(self) -> None:
         for directory, record in (await asyncio.to_thread(load_services, self._state_dir)).items():
             try:
-                service = Service(directory, record, self._workshop, self._changed)
+                service = Service(directory, record, self._runs, self._note_change)
                 service.recover()
             except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
                 log.warning("skipping the unreadable service in %s: %r", directory, error)
@@ -75,15 +75,15 @@ class Registry:
         if earlier and earlier.record.completions:
             message = f"the end of {spec.name} has yet to be reported: try again, or restart it"
             raise HostError(message, "name_taken")
-        if len(self.live) >= _MOST_LIVE:
-            raise HostError(f"{_MOST_LIVE} services are already running", "busy")
+        if len(self.live) >= _MAX_LIVE:
+            raise HostError(f"{_MAX_LIVE} services are already running", "busy")
         record = Record(workspace, spec, secrets.token_hex(6), time.time(), owner)
         try:
             directory = private_dir(service_dir(self._state_dir, workspace, spec.name))
             record.save(directory)
         except OSError as error:
             raise SpawnFailed(f"cannot record service {spec.name}: {error}") from error
-        service = earlier or Service(directory, record, self._workshop, self._changed)
+        service = earlier or Service(directory, record, self._runs, self._note_change)
         service.record = record
         self._services[workspace, spec.name] = service
         return service
@@ -96,7 +96,7 @@ class Registry:
                 self._services.pop((record.workspace, record.spec.name), None)
                 await asyncio.to_thread(shutil.rmtree, service.directory, ignore_errors=True)
 
-    def completions(self) -> list[Json]:
+    def completions(self) -> list[Completion]:
         pending = (c for service in self._services.values() for c in service.record.completions)
         return sorted(pending, key=lambda completion: completion["service"]["exited_at"])
 
@@ -107,21 +107,21 @@ class Registry:
                 service.record.completions = rest
                 service.save()
 
-    async def abandon(self) -> None:
+    async def stop_transient(self) -> None:
         """Stop the services that were not meant to run without a gateway."""
-        order = Stop("stopped, because no gateway was running", HURRIED_GRACE, asked_for=False)
-        passing = [s for s in self._services.values() if not s.record.spec.persistent]
-        await asyncio.gather(*(s.stop(order) for s in passing), return_exceptions=True)
+        request = Stop("stopped, because no gateway was running", SHORT_GRACE, asked_for=False)
+        transient = [s for s in self._services.values() if not s.record.spec.persistent]
+        await asyncio.gather(*(s.stop(request) for s in transient), return_exceptions=True)
 
     async def close(self, *, asked_for: bool) -> list[int]:
         """Stop all but detached services, and return the pids that may remain."""
         self.closing = True
-        self.news.announce()
+        self.changed.notify_all()
         reason = "the host shut down" if asked_for else "stopped, because no gateway was running"
-        order, services = Stop(reason, HURRIED_GRACE, asked_for), list(self._services.values())
-        endings = (s.release() if s.record.spec.detached else s.stop(order) for s in services)
+        request, services = Stop(reason, SHORT_GRACE, asked_for), list(self._services.values())
+        endings = (s.release() if s.record.spec.detached else s.stop(request) for s in services)
         outcomes = await asyncio.gather(*endings, return_exceptions=True)
-        await self._workshop.sifters.close()
+        await self._runs.search_workers.close()
         survivors = []
         for service, outcome in zip(services, outcomes, strict=True):
             survivors += outcome if isinstance(outcome, list) else [service.record.pid or 0]
@@ -134,6 +134,6 @@ class Registry:
         ended = (s for s in self._within(workspace) if s.record.ended)
         return sorted(ended, key=lambda service: service.record.exited_at or 0, reverse=True)
 
-    def _changed(self) -> None:
-        self.news.announce()
+    def _note_change(self) -> None:
+        self.changed.notify_all()
         self._on_change()

@@ -8,7 +8,7 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from gateway.host import paths
-from gateway.host.children import Nursery
+from gateway.host.children import Spawner
 from gateway.host.errors import HostError, SpawnFailed, UnknownLaunch, survivors_error
 from gateway.host.launch import Launch
 from gateway.host.limits import Limits
@@ -17,30 +17,30 @@ from gateway.host.records import Record, load_records
 from gateway.host.requests import Operation, Request, shutting_down
 from gateway.host.results import Cause, Exit
 from gateway.host.terminal import Terminals
-from gateway.host.tree import Census, new_marker
+from gateway.host.tree import ProcessScanner, new_marker
 from gateway.host.wire import Frame
 
 log = logging.getLogger(__name__)
 
 
-class Agents:
+class Launches:
     def __init__(
         self,
         state_dir: Path,
         limits: Limits,
-        nursery: Nursery,
+        spawner: Spawner,
         terminals: Terminals,
         on_change: Callable[[], None],
     ) -> None:
         self._state_dir = state_dir
         self._scope = paths.fingerprint(state_dir)
         self._limits = limits
-        self._nursery = nursery
+        self._spawner = spawner
         self._terminals = terminals
         self._on_change = on_change
         self._launches: dict[str, Launch] = {}
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._strays: asyncio.Task[list[int]] | None = None
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._ending_orphans: asyncio.Task[list[int]] | None = None
         self._closing = False
         self.operations = {
             "spawn": Operation(self._spawn),
@@ -55,10 +55,10 @@ class Agents:
     def busy(self) -> bool:
         return any(launch.exit is None for launch in self._launches.values())
 
-    async def recover(self, census: Census) -> None:
+    async def recover(self, scanner: ProcessScanner) -> None:
         """Take over from earlier hosts, and begin to end whatever they left running."""
         records = await asyncio.to_thread(load_records, self._state_dir)
-        orphans = await find_orphans(self._state_dir, records, census)
+        orphans = await find_orphans(self._state_dir, records, scanner)
         for record in records:
             try:
                 launch = Launch(record, self._limits, self._on_change)
@@ -67,7 +67,7 @@ class Agents:
                 continue
             launch.inherit(orphans.pop(record.marker, None))
             self._launches[record.launch] = launch
-        self._strays = asyncio.create_task(end_trees(orphans.values()))
+        self._ending_orphans = asyncio.create_task(end_trees(orphans.values()))
 
     async def stop_all(self, cause: Cause) -> list[int]:
         """Try every launch, whatever becomes of the others. Return the pids that may remain."""
@@ -82,11 +82,11 @@ class Agents:
     async def close(self) -> list[int]:
         self._closing = True
         survivors = await self.stop_all("shutdown")
-        return survivors + (await self._strays if self._strays else [])
+        return survivors + (await self._ending_orphans if self._ending_orphans else [])
 
     async def _spawn(self, request: Request) -> Frame:
         name, command = request.text("launch"), request.command()
-        async with self._turn(name):
+        async with self._lock(name):
             if name not in self._launches:
                 record = await self._create_record(name)
                 try:
@@ -96,7 +96,7 @@ class Agents:
                     if request.optional("terminal", bool):
                         launch.attach_terminal(self._terminals, command)
                     else:
-                        launch.attach(self._nursery.start(command, record.marker))
+                        launch.attach(self._spawner.start(command, record.marker))
                 except HostError:
                     await asyncio.to_thread(record.delete)
                     raise
@@ -138,7 +138,7 @@ class Agents:
         if launch := await self._find(name):
             if survivors := (await launch.stop("stopped")).survivors:
                 raise survivors_error(survivors)
-            async with self._turn(name):
+            async with self._lock(name):
                 if self._launches.get(name) is launch:
                     del self._launches[name]
                     await launch.delete()
@@ -161,9 +161,9 @@ class Agents:
         raise UnknownLaunch(f"the host has no launch {name!r}")
 
     async def _find(self, name: str) -> Launch | None:
-        async with self._turn(name):
+        async with self._lock(name):
             return self._launches.get(name)
 
-    def _turn(self, name: str) -> asyncio.Lock:
+    def _lock(self, name: str) -> asyncio.Lock:
         """Requests for a launch queue here, in order, while its files are made or deleted."""
-        return self._turns.setdefault(name, asyncio.Lock())
+        return self._locks.setdefault(name, asyncio.Lock())
