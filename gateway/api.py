@@ -138,6 +138,10 @@ from gateway.kit.permissions import PermissionRules, Verdict
 from gateway.kit.platform_calls import http_failure, read_upload, reconnect_backoff
 from gateway.kit.printable import printable
 from gateway.kit.secret_files import SECRET_CONTENT, has_secret_name
+from gateway.contract.views import Address, ChatMoved, SessionView, State, TaskView
+from gateway.host.results import Completed, ServiceStatus
+from gateway.hosts.workspace import FileInfo, Workspace
+from gateway.kit.services import ServiceClient, ServiceLog, ServiceSpec
 from gateway.kit.shell_rules import covers_command
 from gateway.kit.splitting import split_point, split_text, utf16_length
 from gateway.kit.tables import reflow_tables
@@ -229,6 +233,10 @@ __all__ = [
     "SearchHit",
     "Sender",
     "Session",
+    "ServiceClient",
+    "ServiceLog",
+    "ServiceSpec",
+    "ServiceStatus",
     "SessionChanged",
     "SessionDetails",
     "SessionManager",

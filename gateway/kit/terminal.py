@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Mapping
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypedDict
 
 from gateway.contract.extension import UserError
 from gateway.host import keys
@@ -22,14 +22,24 @@ _SEQUENCE = re.compile(
 _UNFINISHED = re.compile(r"\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\x07\x1b\n]*\x1b?|[ -/]*)\Z")
 _LONGEST_SEQUENCE = 512
 # pyte prints pieces of the sequences that it does not know, so it is given only these.
-_UNDERSTOOD = re.compile(r"\x1b(?:\[(?:[\d;]*m|\d*(?:;\d*)?[Hfr]|\d*[@A-GKLMPXade]|4[hl])|[DEM])")
+_KNOWN_TO_PYTE = re.compile(
+    r"\x1b(?:\[(?:[\d;]*m|\d*(?:;\d*)?[Hfr]|\d*[@A-GKLMPXade]|4[hl])|[DEM])"
+)
 _MODES = re.compile(r"\x1b\[\?([\d;]{1,40})([hl])")
 _COUNTED = re.compile(r"\x1b\[(\d{0,4})([JSTb])")
-_REVISITING = re.compile(r"\x1b(?:\[[\d;]*[AFHLMTdfru]|\[\?(?:104[79]|47)[hl]|[M8])")
+_MOVES_BACK = re.compile(r"\x1b(?:\[[\d;]*[AFHLMTdfru]|\[\?(?:104[79]|47)[hl]|[M8])")
 _CONTROL = re.compile(r"[\x00-\x07\x0e-\x1f\x7f-\x9f]")
 _AUTOWRAP, _BRACKETED_PASTE, _OTHER_SCREEN = "7", "2004", ("47", "1047", "1049")
 _STYLES = ("bold", "italics", "underscore", "strikethrough", "reverse")
-_MOST_MARKS = 4
+_MAX_COMBINING_MARKS = 4
+
+
+class _Picture(TypedDict):
+    """One of the two screens in a snapshot. The keys are a stored format."""
+
+    lines: list[str]
+    cursor: list[int]
+    margins: list[int] | None
 
 
 def key_name(spelling: str) -> str:
@@ -63,8 +73,8 @@ class Screen:
     def __init__(self, columns: int, rows: int) -> None:
         import pyte
 
-        self.bracketed_paste = False
-        # A full-screen program draws on the second, and the first comes back when it ends.
+        self.bracketed_paste = False  #: Whether the program wants pasted text marked as such.
+        # A full-screen program draws on the second screen, and the first comes back afterwards.
         self._screens = [pyte.Screen(columns, rows) for _ in range(2)]
         self._streams = [pyte.Stream(screen) for screen in self._screens]
         self._shown = 0
@@ -81,9 +91,10 @@ class Screen:
 
     @classmethod
     def restore(cls, snapshot: Mapping[str, Any]) -> Self:
+        """The screen of which this is a `snapshot`."""
         screen = cls(*snapshot["size"])
         for index, picture in enumerate(snapshot["pictures"]):
-            _paint(screen._screens[index], picture)
+            _repaint(screen._screens[index], picture)
             screen._shown = index
         screen.bracketed_paste = snapshot["bracketed_paste"]
         screen._unfinished = bytes.fromhex(snapshot["unfinished"])
@@ -93,7 +104,7 @@ class Screen:
     def snapshot(self) -> dict[str, Any]:
         """All but the colours, as JSON data."""
         return {
-            "pictures": [_picture(screen) for screen in self._screens[: self._shown + 1]],
+            "pictures": [_capture(screen) for screen in self._screens[: self._shown + 1]],
             "size": [self._screen.columns, self._screen.lines],
             "bracketed_paste": self.bracketed_paste,
             "unfinished": self._unfinished.hex(),
@@ -101,22 +112,26 @@ class Screen:
         }
 
     def feed(self, output: bytes) -> None:
-        for index, piece in enumerate(_SEQUENCE.split(self._skim(self._decode(output)))):
+        """Draw more output, which may be cut anywhere."""
+        for index, piece in enumerate(
+            _SEQUENCE.split(self._drop_scrolled_lines(self._decode(output)))
+        ):
             if index % 2:
-                self._obey(piece)
+                self._handle_sequence(piece)
             elif piece:
                 self._draw(piece)
 
     def resize(self, columns: int, rows: int) -> None:
+        """Change the size, and keep the cursor's row in view."""
         for screen in self._screens:
             if (columns, rows) != (screen.columns, screen.lines):
-                picture = _picture(screen)
+                picture = _capture(screen)
                 screen.resize(rows, columns)
-                _paint(screen, picture | {"margins": None})
+                _repaint(screen, picture | {"margins": None})
 
     def lines(self) -> list[str]:
         """Each row as plain text."""
-        return list(_picture(self._screen)["lines"])
+        return list(_capture(self._screen)["lines"])
 
     def spans(self) -> list[list[dict[str, Any]]]:
         """Each row as runs of `text`, with whichever colours and styles are not the default."""
@@ -138,10 +153,10 @@ class Screen:
             return text[: -len(unfinished[0])]
         return text
 
-    def _skim(self, text: str) -> str:
+    def _drop_scrolled_lines(self, text: str) -> str:
         """Of lines that will have scrolled away, only the modes that they set matter."""
         gone, *shown = text.rsplit("\n", 2 * self._screen.lines)
-        if len(shown) < 2 * self._screen.lines or self._screen.margins or _REVISITING.search(text):
+        if len(shown) < 2 * self._screen.lines or self._screen.margins or _MOVES_BACK.search(text):
             return text
         return "\n".join(["".join(mode[0] for mode in _MODES.finditer(gone)) + "\r", *shown])
 
@@ -153,22 +168,22 @@ class Screen:
         marks = 0
         for character in text:  # pyte drops whatever follows a character of no width.
             marks = marks + 1 if unicodedata.combining(character) else 0
-            if marks <= _MOST_MARKS:
+            if marks <= _MAX_COMBINING_MARKS:
                 self._stream.feed(character)
 
-    def _obey(self, sequence: str) -> None:
+    def _handle_sequence(self, sequence: str) -> None:
         cursor = self._screen.cursor
         if len(sequence) > _LONGEST_SEQUENCE:
             return
-        if _UNDERSTOOD.fullmatch(sequence):
+        if _KNOWN_TO_PYTE.fullmatch(sequence):
             if sequence.endswith("M"):
-                self._touch_rows()
+                self._create_rows()
             self._stream.feed(sequence)
         elif modes := _MODES.fullmatch(sequence):
             for mode in modes[1].split(";"):
-                self._switch(mode, on=modes[2] == "h")
+                self._set_mode(mode, on=modes[2] == "h")
         elif counted := _COUNTED.fullmatch(sequence):
-            self._apply(counted[2], int(counted[1] or 0))
+            self._handle_counted(counted[2], int(counted[1] or 0))
         elif sequence in ("\x1b7", "\x1b[s"):
             self._saved_cursor = [cursor.x, cursor.y]
         elif sequence in ("\x1b8", "\x1b[u"):
@@ -176,7 +191,7 @@ class Screen:
         elif sequence == "\x1bc":
             self._screen.reset()
 
-    def _switch(self, mode: str, *, on: bool) -> None:
+    def _set_mode(self, mode: str, *, on: bool) -> None:
         if mode == _BRACKETED_PASTE:
             self.bracketed_paste = on
         elif mode == _AUTOWRAP:
@@ -185,7 +200,7 @@ class Screen:
             self._screens[1].reset()
             self._shown = int(on)
 
-    def _apply(self, command: str, count: int) -> None:
+    def _handle_counted(self, command: str, count: int) -> None:
         screen, x, y = self._screen, self._screen.cursor.x, self._screen.cursor.y
         if command == "J" and count < 3:  # 3 erases only what has scrolled away.
             screen.erase_in_display(count)
@@ -194,22 +209,22 @@ class Screen:
             row.update(dict.fromkeys(range(x, end), row[x - 1]))
             _move(screen, end, y)
         elif command in "ST":
-            self._touch_rows()
+            self._create_rows()
             _move(screen, 0, screen.margins.top if screen.margins else 0)
             (screen.delete_lines if command == "S" else screen.insert_lines)(count)
             _move(screen, x, y)
 
-    def _touch_rows(self) -> None:
+    def _create_rows(self) -> None:
         """pyte makes rows on first use, and deleting lines moves only those that exist."""
         for y in range(self._screen.lines):
             self._screen.buffer[y] = self._screen.buffer[y]
 
 
-def _rows(screen: "pyte.Screen") -> list[list[Any]]:
+def _rows(screen: "pyte.Screen") -> list[list["pyte.screens.Char"]]:
     return [[screen.buffer[y][x] for x in range(screen.columns)] for y in range(screen.lines)]
 
 
-def _picture(screen: "pyte.Screen") -> dict[str, Any]:
+def _capture(screen: "pyte.Screen") -> _Picture:
     return {
         "lines": ["".join(cell.data for cell in row).rstrip() for row in _rows(screen)],
         "cursor": [screen.cursor.x, screen.cursor.y],
@@ -217,7 +232,7 @@ def _picture(screen: "pyte.Screen") -> dict[str, Any]:
     }
 
 
-def _paint(screen: "pyte.Screen", picture: Mapping[str, Any]) -> None:
+def _repaint(screen: "pyte.Screen", picture: _Picture) -> None:
     """Show a picture, less any rows at its top that leave no room for the cursor's."""
     x, y = picture["cursor"]
     excess = max(y + 1 - screen.lines, 0)
@@ -234,7 +249,7 @@ def _move(screen: "pyte.Screen", x: int, y: int) -> None:
     screen.cursor.x, screen.cursor.y = min(x, screen.columns), min(y, screen.lines - 1)
 
 
-def _style(cell: Any) -> dict[str, Any]:
+def _style(cell: "pyte.screens.Char") -> dict[str, Any]:
     colours = {side: getattr(cell, side) for side in ("fg", "bg")}
     return {
         **{side: _colour(name) for side, name in colours.items() if name != "default"},

@@ -13,9 +13,9 @@ def register_settings() -> type[PluginSettings]:
 
 @hookimpl
 def register_extension(gateway: Gateway, settings: BrowserSettings) -> Extension:
-    from gateway_browser.extension import Browsing
+    from gateway_browser.extension import BrowserExtension
 
-    return Browsing(gateway, settings)
+    return BrowserExtension(gateway, settings)
 
 
 @hookimpl

@@ -7,19 +7,18 @@ import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from weakref import WeakValueDictionary
 
-from gateway.api import Gateway, UserError, shorten
-from gateway_browser import link
+from gateway.api import Gateway, ServiceClient, ServiceSpec, ServiceStatus, UserError, shorten
+from gateway_browser import client
 from gateway_browser.requirements import find_chromium
 from gateway_browser.settings import BrowserSettings
 from gateway_browser.view import View
 
-MOST_RUNNING = 4
+MAX_RUNNING = 4
 
-_START_PATIENCE = 60.0
-_CLOSE_PATIENCE = 5.0
+_START_TIMEOUT = 60.0
+_CLOSE_TIMEOUT = 5.0
 _FAILURE = "failure.txt"
 
 
@@ -36,9 +35,12 @@ class Browser:
         return f"{self.folder.parent.name}-{self.name}"
 
     @property
-    def service(self) -> dict[str, str]:
-        """Outside every real workspace, so that no agent's service tool reaches it."""
-        return {"workspace": _scope(self.folder.parent), "name": f"browser-{self.name}"}
+    def service_workspace(self) -> str:
+        return _service_workspace(self.folder.parent)
+
+    @property
+    def service_name(self) -> str:
+        return f"browser-{self.name}"
 
 
 @dataclass(frozen=True)
@@ -57,18 +59,19 @@ class Status:
 class Browsers:
     def __init__(self, gateway: Gateway, settings: BrowserSettings) -> None:
         self._gateway, self._settings = gateway, settings
-        self._turns: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
+        self._service_client = ServiceClient(gateway)
+        self._locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
     def named(self, workspace: Path, name: str) -> Browser:
         return Browser(self._project(workspace) / name)
 
-    async def of(self, workspace: Path) -> list[Status]:
+    async def statuses(self, workspace: Path) -> list[Status]:
         project = self._project(workspace)
         services = await self._services(project)
 
         def status(browser: Browser) -> Status:
-            service, failure = services.get(browser.service["name"]), None
-            if service and service["state"] == "failed":
+            service, failure = services.get(browser.service_name), None
+            if service and service.state == "failed":
                 failure = "it ended unexpectedly"
             with contextlib.suppress(FileNotFoundError):
                 failure = (browser.folder / _FAILURE).read_text()
@@ -80,17 +83,15 @@ class Browsers:
 
     async def start(self, browser: Browser) -> bool:
         """Whether it had to be started."""
-        async with self._turn(browser):
+        async with self._lock(browser):
             services = await self._services(browser.folder.parent)
-            service = services.get(browser.service["name"])
-            if service and service["state"] == "ready":
+            service = services.get(browser.service_name)
+            if service and service.state == "ready":
                 return False
             if service and _is_live(service):  # An earlier gateway ended halfway through.
-                await self._gateway.host("service.stop", **browser.service)
-            elif sum(map(_is_live, services.values())) >= MOST_RUNNING:
-                raise UserError(
-                    f"This project has {MOST_RUNNING} browsers running. Stop one first."
-                )
+                await self._stop_service(browser)
+            elif sum(map(_is_live, services.values())) >= MAX_RUNNING:
+                raise UserError(f"This project has {MAX_RUNNING} browsers running. Stop one first.")
             await asyncio.to_thread(_prepare, browser.folder)
             try:
                 await self._launch(browser)
@@ -101,69 +102,71 @@ class Browsers:
 
     async def stop(self, browser: Browser) -> bool:
         """Whether it was running."""
-        async with self._turn(browser):
+        async with self._lock(browser):
             if not await self._is_running(browser):
                 return False
-            with contextlib.suppress(UserError, TimeoutError):  # So that it saves its cookies.
-                await asyncio.wait_for(link.ask(browser.folder, {"op": "close"}), _CLOSE_PATIENCE)
-                await self._gateway.host("service.wait", **browser.service, timeout=_CLOSE_PATIENCE)
-            await self._gateway.host("service.stop", **browser.service)
+            with contextlib.suppress(UserError, TimeoutError):  # Closing saves the cookies.
+                await asyncio.wait_for(client.send(browser.folder, {"op": "close"}), _CLOSE_TIMEOUT)
+                await self._service_client.wait(
+                    browser.service_workspace, browser.service_name, timeout=_CLOSE_TIMEOUT
+                )
+            await self._stop_service(browser)
             return True
 
-    async def ask(self, browser: Browser, **command: Any) -> View:
-        async with self._turn(browser):
+    async def send(self, browser: Browser, command: client.BrowserCommand) -> View:
+        async with self._lock(browser):
             if not await self._is_running(browser):
                 raise UserError(f"The browser {browser.name} is not running.")
-        return await link.ask(browser.folder, command)
+        return await client.send(browser.folder, command)
 
     async def _launch(self, browser: Browser) -> None:
         chromium = await asyncio.to_thread(find_chromium, self._settings)
         args = ["-P", "-m", "gateway_browser.server", str(browser.folder), chromium]
-        reply = await self._gateway.host(
-            "service.start",
-            workspace=browser.service["workspace"],
-            spec={
-                "name": browser.service["name"],
-                "program": sys.executable,
-                "args": args if self._settings.sandbox else [*args, "--no-sandbox"],
-                "cwd": str(browser.folder),
-                "pty": False,
-                "persist": True,
-                "ready": {"log": link.READY},
-            },
-            environment=dict(self._gateway.environment(None)),
-            timeout=_START_PATIENCE,
+        spec = ServiceSpec(
+            name=browser.service_name,
+            program=sys.executable,
+            args=args if self._settings.sandbox else [*args, "--no-sandbox"],
+            cwd=str(browser.folder),
+            pty=False,
+            persist=True,
+            ready={"log": client.READY},
         )
-        if reply["service"]["state"] != "ready":
-            await self._gateway.host("service.stop", **browser.service)
-            log = await self._gateway.host("service.logs", **browser.service, lines=1)
-            late = f"it was not ready within {_START_PATIENCE:g} s."
-            cause = late if reply["timed_out"] else shorten(log["text"].strip(), 600)
+        workspace = browser.service_workspace
+        started = await self._service_client.start(workspace, spec, timeout=_START_TIMEOUT)
+        if started.state != "ready":
+            await self._stop_service(browser)
+            log = await self._service_client.logs(workspace, spec.name, lines=1)
+            late = f"it was not ready within {_START_TIMEOUT:g} s."
+            cause = late if started.timed_out else shorten(log.text.strip(), 600)
             raise UserError(f"The browser did not start: {cause}")
+
+    async def _stop_service(self, browser: Browser) -> None:
+        await self._service_client.stop(browser.service_workspace, browser.service_name)
 
     async def _is_running(self, browser: Browser) -> bool:
         services = await self._services(browser.folder.parent)
-        return _is_live(services.get(browser.service["name"]))
+        return _is_live(services.get(browser.service_name))
 
-    async def _services(self, project: Path) -> dict[str, dict[str, Any]]:
-        reply = await self._gateway.host("service.list", workspace=_scope(project))
-        return {service["name"]: service for service in reply["services"]}
+    async def _services(self, project: Path) -> dict[str, ServiceStatus]:
+        services = await self._service_client.list(_service_workspace(project))
+        return {service.name: service for service in services}
 
     def _project(self, workspace: Path) -> Path:
         digest = hashlib.sha256(os.fsencode(workspace)).hexdigest()[:12]
         return self._gateway.state_dir / "private" / "browser" / digest
 
-    def _turn(self, browser: Browser) -> asyncio.Lock:
+    def _lock(self, browser: Browser) -> asyncio.Lock:
         """A project's starts and stops queue here."""
-        return self._turns.setdefault(browser.folder.parent, asyncio.Lock())
+        return self._locks.setdefault(browser.folder.parent, asyncio.Lock())
 
 
-def _scope(project: Path) -> str:
+def _service_workspace(project: Path) -> str:
+    """This is no folder, so that no agent's service tool reaches a browser."""
     return f"plugin:browser:{project.name}"
 
 
-def _is_live(service: dict[str, Any] | None) -> bool:
-    return service is not None and service["state"] not in ("exited", "failed")
+def _is_live(service: ServiceStatus | None) -> bool:
+    return service is not None and service.live
 
 
 def _prepare(folder: Path) -> None:

@@ -12,17 +12,17 @@ from gateway.api import shorten
 
 WIDTH, HEIGHT = 1280, 800
 
-_NOWHERE = "data:,"
+_EMPTY_URL = "data:,"
 _FLAGS = (
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-domain-reliability",
     "--disable-sync",
     "--no-pings",
-    # These three call home in spite of the above, and have no switch.
+    # These three features contact Google despite the flags above, and cannot be switched off.
     "--component-updater=url-source=data:",
-    f"--autofill-server-url={_NOWHERE}",
-    f"--gaia-config-contents={json.dumps({'urls': {'list_accounts_url': {'url': _NOWHERE}}})}",
+    f"--autofill-server-url={_EMPTY_URL}",
+    f"--gaia-config-contents={json.dumps({'urls': {'list_accounts_url': {'url': _EMPTY_URL}}})}",
 )
 _PREFERENCES = {
     "alternate_error_pages": {"enabled": False},
@@ -46,7 +46,7 @@ def _prepare(profile: Path) -> None:
 async def launch(
     playwright: Playwright, program: str, profile: Path, *, sandbox: bool
 ) -> BrowserContext:
-    """It is driven over a pipe, so it has no debugging port for others to use."""
+    """Chromium is driven over a pipe, so it has no debugging port for others to use."""
     await asyncio.to_thread(_prepare, profile)
     return await playwright.chromium.launch_persistent_context(
         profile,
@@ -61,7 +61,7 @@ async def launch(
 
 
 def explain(error: Error) -> str:
-    """Why it did not start, on one line, without Playwright's long account of the attempt."""
+    """Why Chromium did not start, on one line, without Playwright's long account of the attempt."""
     if "sandboxing failed" in error.message or "No usable sandbox" in error.message:
         return (
             "Chromium's sandbox does not work here. Install it (`apt install chromium-sandbox`), "

@@ -5,7 +5,6 @@ import contextlib
 import itertools
 from collections import deque
 from importlib import resources
-from typing import Any
 from urllib.parse import urlsplit
 
 from playwright.async_api import BrowserContext, Dialog, ElementHandle, Error, Frame, Page
@@ -13,23 +12,25 @@ from playwright.async_api import TimeoutError as PageTimeout
 
 from gateway.api import UserError, shorten
 from gateway_browser.chromium import HEIGHT, WIDTH
+from gateway_browser.client import BrowserCommand
 from gateway_browser.tabs import Tab
 from gateway_browser.view import UNTRUSTED, Element, Snapshot, View
 
-ELEMENTS = 200
+MAX_ELEMENTS = 200
 FIELD_LENGTH = 240
 TEXT_LENGTH = 6000
 
-_INPUT = ("click", "fill", "type", "press")  # Approved for one site, and good for no other.
-_FRAMES = 10
-_APPEAR_MS = 2000
+#: These are approved for one site, and refused on any other.
+_INPUT = ("click", "fill", "type", "press")
+_MAX_FRAMES = 10
+_SELECTOR_TIMEOUT_MS = 2000
 _SCRIPT = resources.files(__package__).joinpath("static/snapshot.js").read_text()
 
 
 class Driver:
     def __init__(self, context: BrowserContext) -> None:
         self._context = context
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         #: No number is used twice, so an old ref can never mean another element.
         self._numbers = itertools.count(1)
         self._refs: dict[str, ElementHandle] = {}
@@ -40,10 +41,10 @@ class Driver:
         for page in context.pages:
             self._watch(page)
 
-    async def perform(self, command: dict[str, Any], timeout: float) -> View:
+    async def perform(self, command: BrowserCommand, timeout: float) -> View:
         try:
-            async with asyncio.timeout(timeout + 1), self._turn:
-                self._context.set_default_timeout(timeout * 1000)  # Its error says more than ours.
+            async with asyncio.timeout(timeout + 1), self._lock:
+                self._context.set_default_timeout(timeout * 1000)  # Playwright's error says more.
                 snapshot = await self._act(await self._tab(), command)
                 page = (await self._tab()).page
                 view = View(
@@ -61,7 +62,7 @@ class Driver:
         except Error as error:
             raise UserError(f"It failed:\n{UNTRUSTED}\n{_clean(error.message, 1000)}") from None
 
-    async def _act(self, tab: Tab, command: dict[str, Any]) -> Snapshot | None:
+    async def _act(self, tab: Tab, command: BrowserCommand) -> Snapshot | None:
         page = tab.page
         expected = urlsplit(command.get("expected") or page.url)
         if command["op"] in _INPUT and expected[:2] != urlsplit(page.url)[:2]:
@@ -87,7 +88,7 @@ class Driver:
                 await page.mouse.wheel(0, command["pixels"])
             case unknown:
                 raise UserError(f"This browser is too old for {unknown}. Stop it and start it.")
-        await tab.settle()
+        await tab.wait_until_idle()
         return None
 
     async def _tab(self) -> Tab:
@@ -107,14 +108,16 @@ class Driver:
         if response and not response.ok:
             self._notes.append(f"HTTP status: {response.status}")
 
-    async def _target(self, page: Page, command: dict[str, Any]) -> ElementHandle:
+    async def _target(self, page: Page, command: BrowserCommand) -> ElementHandle:
         if selector := command.get("selector"):
             try:
-                return await page.locator(f"css={selector}").element_handle(timeout=_APPEAR_MS)
+                return await page.locator(f"css={selector}").element_handle(
+                    timeout=_SELECTOR_TIMEOUT_MS
+                )
             except PageTimeout:
                 raise UserError(f"Nothing matches {selector!r}. Take a new snapshot.") from None
         if element := self._refs.get(command["ref"]):
-            with contextlib.suppress(Error):  # Its document is gone.
+            with contextlib.suppress(Error):  # The element's document is gone.
                 frame = await element.owner_frame()
                 if frame and frame.page is page and await element.evaluate("e => e.isConnected"):
                     return element
@@ -125,14 +128,14 @@ class Driver:
         await page.wait_for_load_state("domcontentloaded")
         snapshot = Snapshot(elements=[], total=0, text="")
         await self._read(page.main_frame, snapshot)
-        for frame in page.frames[1:_FRAMES]:
+        for frame in page.frames[1:_MAX_FRAMES]:
             with contextlib.suppress(Error):  # Frames come and go.
                 if frame.url and await (await frame.frame_element()).is_visible():
                     await self._read(frame, snapshot)
         return snapshot
 
     async def _read(self, frame: Frame, into: Snapshot) -> None:
-        room = ELEMENTS - len(into.elements)
+        room = MAX_ELEMENTS - len(into.elements)
         limits = {"most": room, "textLength": TEXT_LENGTH, "fieldLength": FIELD_LENGTH}
         found = await frame.evaluate_handle(_SCRIPT, limits)
         facts = await found.evaluate("found => found.facts")

@@ -1,7 +1,8 @@
 """The service that holds one browser: `python -m gateway_browser.server FOLDER PROGRAM`.
 
 It takes one JSON command per connection on a loopback port. The port, and the token that keeps
-pages and other users out, are in the folder's `endpoint.json`.
+pages and other users out, are in the folder's `endpoint.json`. The host stores this module's
+name in each browser's spec, so the name must stay.
 """
 
 import argparse
@@ -14,54 +15,53 @@ import secrets
 import signal
 import sys
 from pathlib import Path
-from typing import Any
 
 from playwright.async_api import BrowserContext, Error, async_playwright
 
 from gateway.api import UserError
 from gateway_browser import chromium
+from gateway_browser.client import ENDPOINT, LONGEST_LINE, READY, Request
 from gateway_browser.driver import Driver
-from gateway_browser.link import ENDPOINT, LONGEST_LINE, READY
 from gateway_browser.view import View
 
-_REQUEST_PATIENCE = 10.0
+_REQUEST_TIMEOUT = 10.0
 
 
 class Server:
     def __init__(self, context: BrowserContext) -> None:
         self._context, self._driver = context, Driver(context)
         self._token = secrets.token_urlsafe(32)
-        self._over = asyncio.Event()
-        self._told_to_stop = False
+        self._ended = asyncio.Event()
+        self._stop_requested = False
 
     async def run(self, endpoint: Path) -> bool:
         """Serve until Chromium ends, and return whether that was asked for."""
-        self._context.on("close", lambda _: self._over.set())
+        self._context.on("close", lambda _: self._ended.set())
         for signum in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(signum, self._stop)
-        listener = await asyncio.start_server(self._attend, "127.0.0.1", 0, limit=LONGEST_LINE)
+        listener = await asyncio.start_server(self._serve, "127.0.0.1", 0, limit=LONGEST_LINE)
         address = {"port": listener.sockets[0].getsockname()[1], "token": self._token}
         await asyncio.to_thread(endpoint.write_text, json.dumps(address))
         print(READY, flush=True)
-        await self._over.wait()
+        await self._ended.wait()
         listener.close()
         await asyncio.to_thread(endpoint.unlink, missing_ok=True)
         with contextlib.suppress(Exception):  # Playwright's own process may be gone already.
             await self._context.close()
-        return self._told_to_stop
+        return self._stop_requested
 
     def _stop(self) -> None:
-        self._told_to_stop = True
-        self._over.set()
+        self._stop_requested = True
+        self._ended.set()
 
-    async def _attend(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(OSError, ValueError):
-            token = await asyncio.wait_for(reader.readline(), _REQUEST_PATIENCE)
+            token = await asyncio.wait_for(reader.readline(), _REQUEST_TIMEOUT)
             if hmac.compare_digest(token.strip(), self._token.encode()):
-                request = json.loads(await asyncio.wait_for(reader.readline(), _REQUEST_PATIENCE))
+                request = json.loads(await asyncio.wait_for(reader.readline(), _REQUEST_TIMEOUT))
                 writer.write(json.dumps(await self._answer(request)).encode() + b"\n")
 
-    async def _answer(self, request: dict[str, Any]) -> dict[str, Any]:
+    async def _answer(self, request: Request) -> dict[str, object]:
         if request["command"]["op"] == "close":
             self._stop()
             return {"view": View(url="", title="").model_dump()}

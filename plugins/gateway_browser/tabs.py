@@ -6,7 +6,7 @@ import contextlib
 from playwright.async_api import Error, Frame, Page, Request
 
 #: Resolves after a moment without scrolling, which is animated.
-_AT_REST = """() => new Promise((done) => {
+_SCROLLING_ENDED = """() => new Promise((done) => {
     const finish = () => { removeEventListener("scroll", wait, true); done(); };
     let timer = setTimeout(finish, 200);
     const wait = () => { clearTimeout(timer); timer = setTimeout(finish, 200); };
@@ -27,25 +27,25 @@ class Tab:
         page.on("close", lambda _: self._arrived.set())
         page.on("crash", self._on_crash)
 
-    async def settle(self) -> None:
+    async def wait_until_idle(self) -> None:
         """Give the page a moment to react, and wait for any page that it leaves for."""
-        with contextlib.suppress(Error):  # It may leave or close meanwhile.
-            await self.page.evaluate(_AT_REST)
+        with contextlib.suppress(Error):  # The page may navigate or close meanwhile.
+            await self.page.evaluate(_SCROLLING_ENDED)
         await self._arrived.wait()
         if not self.page.is_closed():
             await self.page.wait_for_load_state("domcontentloaded")
 
-    def _leaves(self, request: Request) -> bool:
+    def _is_navigation(self, request: Request) -> bool:
         with contextlib.suppress(Error):  # A new tab's first request has no frame yet.
             return request.is_navigation_request() and request.frame is self.page.main_frame
         return False
 
     def _on_request(self, request: Request) -> None:
-        if self._leaves(request):
+        if self._is_navigation(request):
             self._arrived.clear()
 
     def _on_failure(self, request: Request) -> None:
-        if self._leaves(request):
+        if self._is_navigation(request):
             self._arrived.set()
 
     def _on_navigation(self, frame: Frame) -> None:

@@ -8,13 +8,13 @@ from typing import Any
 
 import click
 
-from gateway.api import Operator, UserError, attach_terminal
-from gateway_services.wording import is_live, screen_text, summary
+from gateway.api import Operator, ServiceStatus, UserError, attach_terminal
+from gateway_services.text import screen_text, summary
 
 Json = dict[str, Any]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_MARGIN = 45.0
+_TIMEOUT_MARGIN = 45.0
 
 
 def _absolute(_context: click.Context, _option: click.Parameter, path: str | None) -> str | None:
@@ -85,11 +85,12 @@ def list_(operator: Operator, /, as_json: bool, **params: Any) -> None:
     if as_json:
         _print_json(found)
         return
-    width = max((len(service["name"]) for service in found), default=0)
-    several = len({service["workspace"] for service in found}) > 1
-    for service in found:
-        where = f"  in {service['workspace']}" if several else ""
-        _say(f"{service['name']:{width}}  {summary(service)}{where}")
+    statuses = list(map(ServiceStatus.from_json, found))
+    width = max((len(service.name) for service in statuses), default=0)
+    several = len({service.workspace for service in statuses}) > 1
+    for service in statuses:
+        where = f"  in {service.workspace}" if several else ""
+        _say(f"{service.name:{width}}  {summary(service)}{where}")
     if not found:
         _say("No services.")
 
@@ -139,7 +140,7 @@ def logs(operator: Operator, /, as_json: bool, **params: Any) -> None:
         return
     reply = _call(operator, "logs", params | {"follow": False})
     _print_output(reply)
-    while params["follow"] and is_live(reply):
+    while params["follow"] and ServiceStatus.from_json(reply).live:
         onward = {"lines": 1000, "head": False, "workspace": reply["workspace"]}
         cursor = None if params["screen"] else reply["cursor"]
         reply = _call(operator, "logs", params | onward | {"cursor": cursor})
@@ -225,8 +226,8 @@ def attach(operator: Operator, /, **params: Any) -> None:
 
 
 def _call(operator: Operator, op: str, params: Json) -> Json:
-    patience = min(3600, max(0, params.get("timeout", 0))) + _MARGIN
-    reply: Json = operator.call(f"services.{op}", params, timeout=patience)
+    timeout = min(3600, max(0, params.get("timeout", 0))) + _TIMEOUT_MARGIN
+    reply: Json = operator.call(f"services.{op}", params, timeout=timeout)
     return reply
 
 
@@ -240,7 +241,8 @@ def _report(reply: Json, as_json: bool, *, ok: bool = True) -> None:
     if as_json:
         _print_json(reply)
     else:
-        _say(f"{reply['name']}: {summary(reply)}{', timed out' if reply.get('timed_out') else ''}")
+        status = ServiceStatus.from_json(reply)
+        _say(f"{status.name}: {summary(status)}{', timed out' if reply.get('timed_out') else ''}")
     if not ok:
         click.get_current_context().exit(1)
 

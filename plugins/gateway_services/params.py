@@ -25,7 +25,7 @@ class Spec(Params):
     detached: bool = Field(False, description="Outlive even `gateway stop`. It takes no input.")
 
 
-class Patience(Params):
+class WithTimeout(Params):
     timeout: float = Field(30, allow_inf_nan=False, description="Seconds to wait, up to 3600.")
 
     @field_validator("timeout")
@@ -34,13 +34,13 @@ class Patience(Params):
         return min(max(seconds, 0.05), 3600)
 
 
-class Position(Patience):
+class WithCursor(WithTimeout):
     cursor: int | None = Field(
         None, ge=0, description="Only output after this cursor, as `logs` or `send` returned it."
     )
 
 
-class Excerpt(Position):
+class LogOptions(WithCursor):
     lines: int = Field(100, ge=1, le=1000)
     head: bool = Field(False, description="The first lines, rather than the last.")
     grep: str | None = Field(None, description="Only lines that match this regular expression.")
@@ -48,7 +48,7 @@ class Excerpt(Position):
     screen: bool = Field(False, description="Give what its terminal shows.")
 
 
-class Condition(Position):
+class WaitOptions(WithCursor):
     until: Literal["exit", "ready"] = Field("exit", description="What `wait` waits for.")
     pattern: str | None = Field(None, description="Wait for output that matches this instead.")
 
@@ -72,19 +72,19 @@ class Named(Within):
     name: str = Field(min_length=1)
 
 
-class Start(Spec, Patience, Named):
+class Start(Spec, WithTimeout, Named):
     pass
 
 
-class Restart(Patience, Named):
+class Restart(WithTimeout, Named):
     pass
 
 
-class Logs(Excerpt, Named):
+class Logs(LogOptions, Named):
     raw: bool = Field(False, description="Also give what its terminal got, escape codes and all.")
 
 
-class Wait(Condition, Named):
+class Wait(WaitOptions, Named):
     pass
 
 
@@ -92,10 +92,10 @@ class Send(Input, Named):
     pass
 
 
-class Choice(Params):
+class ToolOp(Params):
     op: Literal["start", "list", "describe", "logs", "wait", "send", "stop", "restart"]
     name: str = Field("", description="The service. Every op but `list` needs it.")
 
 
-class ToolParams(Input, Condition, Excerpt, Spec, Choice):
+class ToolParams(Input, WaitOptions, LogOptions, Spec, ToolOp):
     pass

@@ -1,13 +1,15 @@
 """The agent's `service` tool."""
 
 import json
+from dataclasses import asdict
 from typing import TypeVar
 
 from gateway.api import Approval, Tool, ToolCall, UserError
 from gateway_services import approvals
-from gateway_services.desk import Desk, Json, remember, workspace_of
+from gateway_services.operations import LogView, ServiceOperations, remember
 from gateway_services.params import Logs, Named, Restart, Send, Start, ToolParams, Wait, Within
-from gateway_services.wording import screen_text, summary
+from gateway_services.paths import working_directory
+from gateway_services.text import screen_text, summary
 
 P = TypeVar("P", bound=Within)
 
@@ -20,67 +22,76 @@ are woken with its exit code, so end your turn instead of polling.
 - wait: name, and until or pattern. Pass the cursor that `send` returned to see only the response.
 - send: name, and text, keys or signal
 - list; describe, stop, restart: name"""
-_OF_NO_USE_TO_AGENTS = ("workspace", "owner", "id")
+_HIDDEN_FROM_AGENTS = ("workspace", "owner", "id")
 
 
 class ServiceTool:
-    def __init__(self, desk: Desk) -> None:
-        self._desk = desk
+    def __init__(self, operations: ServiceOperations) -> None:
+        self._operations = operations
         #: For each call, the id of the service that its approval was about.
         self._approved: dict[str, str] = {}
         self.tool = Tool(
-            "service", _DESCRIPTION, ToolParams, self.run, self.look_and_ask, repeatable=True
+            "service", _DESCRIPTION, ToolParams, self.run, self.refreshed_approval, repeatable=True
         )
 
-    async def look_and_ask(self, call: ToolCall, params: ToolParams) -> Approval | None:
+    async def refreshed_approval(self, call: ToolCall, params: ToolParams) -> Approval | None:
+        """As `approval`, having looked up which service the name stands for now."""
         if params.op in ("restart", "send") and params.name:
-            await self._desk.describe(Named(name=params.name, workspace=workspace_of(call.session)))
-        return self.approval(call, params)
+            await self._operations.describe(
+                Named(name=params.name, workspace=str(call.session.workspace))
+            )
+        return await self.approval(call, params)
 
-    def approval(self, call: ToolCall, params: ToolParams) -> Approval | None:
+    async def approval(self, call: ToolCall, params: ToolParams) -> Approval | None:
         _check(params)
-        workspace, name = workspace_of(call.session), params.name
-        if params.op == "start":
-            return approvals.to_start(workspace, name, params)
-        if params.op not in ("restart", "send"):
+        if params.op not in ("start", "restart", "send"):
             return None
-        if known := self._desk.known.get((workspace, name)):
-            remember(self._approved, _key(call), known["id"])
-        if params.op == "restart":
-            return approvals.to_restart(workspace, name, known)
-        return approvals.to_send(name, params, known)
+        workspace, name = await self._operations.real_path(call.session), params.name
+
+        async def folder(cwd: str | None) -> str:
+            return await self._operations.real_path(call.session, working_directory(workspace, cwd))
+
+        if params.op == "start":
+            return approvals.to_start(workspace, await folder(params.cwd), name, params)
+        if known := self._operations.known.get((workspace, name)):
+            remember(self._approved, _key(call), known.id)
+        if params.op == "send":
+            return approvals.to_send(name, params, known)
+        if not known:
+            raise UserError(f"Call `describe` for {name} first, so that its command can be shown.")
+        return approvals.to_restart(workspace, await folder(known.spec.cwd), name, known)
 
     async def run(self, call: ToolCall, params: ToolParams) -> str:
-        desk, session, key = self._desk, call.session, _key(call)
+        operations, session, key = self._operations, call.session, _key(call)
         approved = self._approved.pop(key, None)
 
         def narrowed(kind: type[P]) -> P:
             fields = params.model_dump(include=set(kind.model_fields))
-            return kind(**fields, workspace=workspace_of(session))
+            return kind(**fields, workspace=str(session.workspace))
 
         _check(params)
         match params.op:
             case "list":
-                services = await desk.listing(narrowed(Within))
-                return "\n".join(f"{s['name']}: {summary(s)}" for s in services) or "No services."
+                services = await operations.list(narrowed(Within))
+                return "\n".join(f"{s.name}: {summary(s)}" for s in services) or "No services."
             case "logs":
-                return _log(await desk.logs(narrowed(Logs)))
+                return _log(await operations.logs(narrowed(Logs)))
             case "start":
-                reply = await desk.start(narrowed(Start), session, key)
+                reply = await operations.start(narrowed(Start), session, key)
             case "restart":
-                reply = await desk.restart(narrowed(Restart), session, key, approved)
+                reply = await operations.restart(narrowed(Restart), session, key, approved)
             case "describe":
-                reply = await desk.describe(narrowed(Named))
+                reply = await operations.describe(narrowed(Named))
             case "wait":
-                reply = await desk.wait(narrowed(Wait))
+                reply = await operations.wait(narrowed(Wait))
             case "send":
-                reply = await desk.send(narrowed(Send), key, approved)
+                reply = await operations.send(narrowed(Send), key, approved)
             case "stop" if session.permissions == "plan":
                 raise UserError("This changes things, so it is refused in plan mode.")
             case "stop":
-                reply = await desk.stop(narrowed(Named))
-        told = {name: value for name, value in reply.items() if name not in _OF_NO_USE_TO_AGENTS}
-        return json.dumps(told, ensure_ascii=False)
+                reply = await operations.stop(narrowed(Named))
+        shown = {k: v for k, v in asdict(reply).items() if k not in _HIDDEN_FROM_AGENTS}
+        return json.dumps(shown, ensure_ascii=False)
 
 
 def _key(call: ToolCall) -> str:
@@ -96,11 +107,12 @@ def _check(params: ToolParams) -> None:
         raise UserError("`cwd` cannot hold a NUL.")
 
 
-def _log(reply: Json) -> str:
-    text = screen_text(reply["rows"]) if "rows" in reply else reply["text"].rstrip("\n")
-    notes = [f"{reply['name']}: {summary(reply)}", f"cursor {reply['cursor']}"]
-    if reply["timed_out"]:
+def _log(view: LogView) -> str:
+    log = view.log
+    text = log.text.rstrip("\n") if view.rows is None else screen_text(view.rows)
+    notes = [f"{log.name}: {summary(log)}", f"cursor {log.cursor}"]
+    if log.timed_out:
         notes.append("no new output in time")
-    if reply["truncated"] and "rows" not in reply:
+    if log.truncated and view.rows is None:
         notes.append("there are more lines")
     return f"{text}\n[{', '.join(notes)}]".lstrip("\n")

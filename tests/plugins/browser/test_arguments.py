@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from pydantic import ValidationError
 
-from gateway_browser.extension import Browsing
+from gateway_browser.extension import BrowserExtension
 from gateway_browser.params import BrowserParams
 from gateway_browser.requirements import check
 from gateway_browser.settings import BrowserSettings
@@ -54,7 +54,7 @@ def test_incomplete_commands_are_explained(arguments, complaint):
 
 
 def test_all_but_looking_needs_approval():
-    browsing = Browsing(SimpleNamespace(state_dir=Path("/state")), BrowserSettings())
+    browsing = BrowserExtension(SimpleNamespace(state_dir=Path("/state")), BrowserSettings())
     call = SimpleNamespace(session=SimpleNamespace(workspace=Path("/work")))
     free = [
         op

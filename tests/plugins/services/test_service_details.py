@@ -1,31 +1,36 @@
 """Approvals, screens and the relaying of completions, without a gateway."""
 
 import asyncio
-import base64
 from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
 from pydantic import ValidationError
 
-from gateway.api import Address, ToolCall, UserError
+from gateway.api import Address, ServiceStatus, ToolCall, UserError, Workspace
 from gateway_services import cli, completions
-from gateway_services.desk import Desk
+from gateway_services.operations import KnownService, ServiceOperations
 from gateway_services.params import Spec, ToolParams, Wait
 from gateway_services.screens import Screens
 from gateway_services.tool import ServiceTool
 
+BLANK = dict.fromkeys(ServiceStatus.__dataclass_fields__)
+
+
+def local(agent, folder):
+    return Workspace(folder, {})
+
 
 @pytest.fixture
-def desk():
-    return Desk(SimpleNamespace())
+def operations():
+    return ServiceOperations(SimpleNamespace(workspace=local))
 
 
 @pytest.fixture
-def asked(tmp_path, desk):
-    approval = ServiceTool(desk).approval
-    call = ToolCall("call", SimpleNamespace(id="s", workspace=tmp_path))
-    return lambda op, **fields: approval(call, ToolParams(op=op, name="web", **fields))
+def asked(tmp_path, operations):
+    approval = ServiceTool(operations).approval
+    call = ToolCall("call", SimpleNamespace(id="s", agent="a", workspace=tmp_path))
+    return lambda op, **fields: asyncio.run(approval(call, ToolParams(op=op, name="web", **fields)))
 
 
 def test_a_plain_start_is_judged_as_its_command_line(asked):
@@ -54,11 +59,11 @@ def test_whatever_changes_a_commands_meaning_is_shown_and_no_rule_covers_it(
     assert needed.command is None and shown in needed.detail
 
 
-def test_typing_and_restarting_need_approval_and_looking_does_not(asked, desk, tmp_path):
+def test_typing_and_restarting_need_approval_and_looking_does_not(asked, operations, tmp_path):
     assert "````\n```\nrm x\n````" in asked("send", text="```\nrm x").detail
     with pytest.raises(UserError, match="`describe` for web first"):
         asked("restart")
-    desk.known[str(tmp_path), "web"] = {"id": "1", "spec": Spec(program="serve").model_dump()}
+    operations.known[str(tmp_path), "web"] = KnownService("1", Spec(program="serve"))
     assert "```sh\nserve\n```" in asked("restart").detail
     assert not any(asked(op) for op in ("list", "describe", "logs", "wait", "stop"))
 
@@ -77,9 +82,8 @@ def test_timeouts_are_clamped():
 @pytest.mark.parametrize("padding", [0, 5000])
 async def test_a_screen_has_its_rows_and_colours_however_long_the_output(padding):
     output = b"x" * padding + b"\x1b[2J\x1b[H\x1b[1;33mwarn\x1b[0m ok\r\n\x1b[48;5;196m!"
-    terminal = {"output": base64.b64encode(output).decode(), "columns": 20, "rows": 3}
 
-    assert await Screens().render(terminal) == [
+    assert await Screens().render(output, 20, 3) == [
         [{"text": "warn", "fg": "yellow", "bold": True}, {"text": " ok"}],
         [{"text": "!", "bg": "#ff0000"}],
         [],
@@ -89,6 +93,7 @@ async def test_a_screen_has_its_rows_and_colours_however_long_the_output(padding
 async def test_a_completion_is_acknowledged_only_once_it_has_been_accepted():
     owner = {"channel": "c", "chat": "1", "session": "s", "since": 5.0}
     status = {"name": "web", "state": "failed", "exit_code": 2, "reason": "exited with code 2"}
+    status = BLANK | status | {"owner": owner}
     steps, acknowledged = [], asyncio.Event()
 
     async def host(op, **fields):
@@ -111,10 +116,10 @@ async def test_a_completion_is_acknowledged_only_once_it_has_been_accepted():
     assert steps == [attempt, attempt, {"completion": "c1"}]
 
 
-def test_a_grant_reaches_one_service_or_one_spec(asked, desk, tmp_path):
+def test_a_grant_reaches_one_service_or_one_spec(asked, operations, tmp_path):
     grants = [asked("send", text=text) for text in "ab"]
     for word in "12":
-        desk.known[str(tmp_path), "web"] = {"id": word, "spec": Spec(program="cat").model_dump()}
+        operations.known[str(tmp_path), "web"] = KnownService(word, Spec(program="cat"))
         grants += [asked("send", text="a"), asked("restart")]
         grants += [asked("start", program="cat", env={"A": word})]
     assert len({grant.scope for grant in grants} - {None}) == len(grants)
@@ -126,14 +131,22 @@ async def test_an_approval_is_bound_to_the_service_that_it_showed(tmp_path, op):
     status = {"name": "web", "workspace": str(tmp_path), "id": "new", "owner": None}
 
     async def host(op, **fields):
-        return {"service": dict(status), "spec": {}, "for": fields.get("service_id")}
+        service = BLANK | status | {"reason": fields.get("service_id")}
+        spec = {"name": "web", "program": "dog", "cwd": "/"}
+        return {"service": service, "spec": spec, "cursor": 0, "timed_out": False}
 
-    desk = Desk(SimpleNamespace(host=host, environment=lambda agent: {}))
-    desk.known[str(tmp_path), "web"] = {"id": "shown", "spec": Spec(program="cat").model_dump()}
+    operations = ServiceOperations(
+        SimpleNamespace(host=host, workspace=local, environment=lambda agent: {})
+    )
+    operations.known[str(tmp_path), "web"] = KnownService("shown", Spec(program="cat"))
     session = SimpleNamespace(id="s", agent="a", workspace=tmp_path, address=Address("c", "1"))
-    tool, call, params = ServiceTool(desk), ToolCall("c", session), ToolParams(op=op, name="web")
-    tool.approval(call, params)
-    assert '"for": "shown"' in await tool.run(call, params)
+    tool, call, params = (
+        ServiceTool(operations),
+        ToolCall("c", session),
+        ToolParams(op=op, name="web"),
+    )
+    await tool.approval(call, params)
+    assert '"reason": "shown"' in await tool.run(call, params)
 
 
 @pytest.mark.parametrize(("ready", "code"), [(None, 0), ({"log": "up"}, 1)])

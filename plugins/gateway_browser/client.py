@@ -1,10 +1,10 @@
-"""The gateway's end of the line to a browser's service."""
+"""The gateway's side of the connection to a browser's service, and what is sent over it."""
 
 import asyncio
 import contextlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import Required, TypedDict
 
 from gateway.api import UserError
 from gateway_browser.view import View
@@ -15,8 +15,27 @@ LONGEST_LINE = 4 * 2**20
 TIMEOUT = 30.0
 
 
-async def ask(folder: Path, command: dict[str, Any]) -> View:
-    request = json.dumps({"command": command, "timeout": TIMEOUT})
+class BrowserCommand(TypedDict, total=False):
+    """The tool's arguments, and two more. A browser of an earlier release may be reading this."""
+
+    op: Required[str]
+    url: str
+    ref: str
+    selector: str
+    text: str
+    key: str
+    pixels: int
+    expected: str | None  #: The address of the page on which the command was approved.
+    path: str  #: Where a screenshot goes.
+
+
+class Request(TypedDict):
+    command: BrowserCommand
+    timeout: float
+
+
+async def send(folder: Path, command: BrowserCommand) -> View:
+    request = json.dumps(Request(command=command, timeout=TIMEOUT))
     try:
         async with asyncio.timeout(TIMEOUT + 5):
             endpoint = json.loads(await asyncio.to_thread((folder / ENDPOINT).read_text))

@@ -1,0 +1,186 @@
+"""The eight operations, as the tool, the chat command and the operator all get them."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gateway.api import Gateway, ServiceClient, ServiceLog, ServiceSpec, ServiceStatus, SessionView
+from gateway_services.params import Logs, Named, Restart, Send, Spec, Start, Wait, Within
+from gateway_services.paths import real_path, working_directory
+from gateway_services.screens import Rows, Screens
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+_MAX_REMEMBERED = 400
+
+
+def remember(recent: dict[K, V], key: K, value: V) -> None:
+    """Store a value, and forget the oldest beyond a limit."""
+    recent.pop(key, None)
+    recent[key] = value
+    if len(recent) > _MAX_REMEMBERED:
+        del recent[next(iter(recent))]
+
+
+@dataclass(frozen=True)
+class KnownService:
+    """What a name stood for when it was last seen. An approval is bound to this."""
+
+    id: str
+    spec: Spec
+
+
+@dataclass(frozen=True)
+class LogView:
+    """A log, with at most one form of its terminal."""
+
+    log: ServiceLog
+    rows: Rows | None = None
+    raw: str | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {name: value for name, value in asdict(self.log).items() if name != "terminal"}
+        forms = {"rows": self.rows, "raw": self.raw}
+        return fields | {name: form for name, form in forms.items() if form is not None}
+
+
+class ServiceOperations:
+    """Turns a caller's arguments into requests of the host."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._client = ServiceClient(gateway)
+        self._screens = Screens()
+        self.known: dict[tuple[str, str], KnownService] = {}  #: By workspace and name.
+
+    async def real_path(self, session: SessionView, path: Path | None = None) -> str:
+        """By default that of the session's workspace, under which its services are known."""
+        return await real_path(self._gateway, session.agent, path or session.workspace)
+
+    async def start(
+        self, params: Start, session: SessionView | None = None, key: str | None = None
+    ) -> ServiceStatus:
+        workspace = await self._workspace(params) or await self._workspace_around(params.cwd)
+        fields = params.model_dump(include={"name", *Spec.model_fields})
+        fields["cwd"] = str(working_directory(workspace, params.cwd))
+        spec = ServiceSpec(**fields)
+        status = await self._client.start(
+            workspace,
+            spec,
+            agent=session.agent if session else None,
+            owner=_owner(session),
+            timeout=params.timeout,
+            key=key,
+        )
+        self._note(status, spec)
+        return status
+
+    async def restart(
+        self,
+        params: Restart,
+        session: SessionView | None = None,
+        key: str | None = None,
+        service_id: str | None = None,
+    ) -> ServiceStatus:
+        """A session that restarts a service becomes its owner. Another id is refused."""
+        status = await self.describe(params)
+        return await self._client.restart(
+            status.workspace,
+            params.name,
+            agent=session.agent if session else (status.owner or {}).get("agent"),
+            owner=_owner(session),
+            key=key,
+            service_id=service_id,
+            timeout=params.timeout,
+        )
+
+    async def list(self, params: Within) -> Sequence[ServiceStatus]:
+        return await self._client.list(await self._workspace(params))
+
+    async def describe(self, params: Named) -> ServiceStatus:
+        status = await self._client.describe(await self._workspace(params), params.name)
+        self._note(status, status.spec)
+        return status
+
+    async def logs(self, params: Logs) -> LogView:
+        log = await self._client.logs(
+            await self._workspace(params),
+            params.name,
+            lines=params.lines,
+            head=params.head,
+            grep=params.grep,
+            cursor=params.cursor,
+            follow=params.follow,
+            raw=params.raw or params.screen,
+            timeout=params.timeout,
+        )
+        if not (terminal := log.terminal):
+            return LogView(log)
+        if not params.screen:
+            return LogView(log, raw=terminal.output.decode(errors="replace"))
+        rows = await self._screens.render(terminal.output, terminal.columns, terminal.rows)
+        return LogView(log, rows)
+
+    async def wait(self, params: Wait) -> ServiceStatus:
+        return await self._client.wait(
+            await self._workspace(params),
+            params.name,
+            until=params.until,
+            pattern=params.pattern,
+            cursor=params.cursor,
+            timeout=params.timeout,
+        )
+
+    async def send(
+        self, params: Send, key: str | None = None, service_id: str | None = None
+    ) -> ServiceStatus:
+        return await self._client.send(
+            await self._workspace(params),
+            params.name,
+            text=params.text,
+            enter=params.enter,
+            keys=params.keys,
+            signal=params.signal,
+            key=key,
+            service_id=service_id,
+        )
+
+    async def stop(self, params: Named) -> ServiceStatus:
+        return await self._client.stop(await self._workspace(params), params.name)
+
+    def _note(self, status: ServiceStatus, spec: ServiceSpec) -> None:
+        shown = Spec(**{name: getattr(spec, name) for name in Spec.model_fields})
+        remember(self.known, (status.workspace, status.name), KnownService(status.id, shown))
+
+    async def _workspace(self, params: Within) -> str | None:
+        """Other plugins keep their services in workspaces that are not folders."""
+        workspace = params.workspace
+        if workspace and workspace.startswith("/") and "\0" not in workspace:
+            return await real_path(self._gateway, None, Path(workspace))
+        return workspace
+
+    async def _workspace_around(self, cwd: str | None) -> str:
+        """The innermost workspace that holds `cwd`, or else the first agent's."""
+        folders = [
+            await real_path(self._gateway, name, folder)
+            for name, agent in self._gateway.agents.items()
+            for folder in (agent.workspace, *agent.projects.values())
+        ] or [await real_path(self._gateway, None, Path.home())]
+        here = working_directory(folders[0], cwd)
+        return max(filter(here.is_relative_to, folders), key=len, default=folders[0])
+
+
+def _owner(session: SessionView | None) -> dict[str, str | float] | None:
+    """The host stores this, and `completions` reads it back, perhaps in a later release."""
+    if session is None:
+        return None
+    return {
+        "session": session.id,
+        "agent": session.agent,
+        "channel": session.address.channel,
+        "chat": session.address.chat,
+        "since": time.time(),
+    }
