@@ -3,10 +3,11 @@
 import json
 import os
 from datetime import date
+from pathlib import Path
 
 import click
 
-from gateway.api import Operator, UserError
+from gateway.api import Operator, UserError, Workspace
 
 
 @click.command()
@@ -22,15 +23,20 @@ def report(
 
     PERIOD is today (the default), yesterday or week. No gateway needs to be running.
     """
-    from gateway_report import periods, summary
-    from gateway_report.formats import sources
+    import asyncio
+
+    from gateway_report import periods
     from gateway_report.render import PLAIN, render
-    from gateway_report.scan import Scan
+    from gateway_report.worker import make_report
 
     try:
         days = periods.choose(period, since, until, date.today())
     except UserError as error:
         raise click.UsageError(str(error)) from None
     operator.settings("report")  # Refuses if the plugin is switched off.
-    found = summary.whole(Scan(sources(os.environ, operator.agents.values()), days))
+    here = Workspace(Path("/"), os.environ)
+    try:
+        found = asyncio.run(make_report(here, operator.agents.values(), days))
+    except UserError as error:
+        raise click.ClickException(str(error)) from None
     click.echo(json.dumps(found.to_json(), indent=2) if as_json else render(found, PLAIN))

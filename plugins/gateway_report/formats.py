@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from gateway.api import AgentSettings
-
 Json = dict[str, Any]
 Role = Literal["user", "agent"]
 
@@ -21,10 +19,10 @@ _NOT_TYPED = re.compile(
 @dataclass(frozen=True)
 class Format:
     agent: str
-    variable: str  #: Names the agent's folder,
-    default: str  #: which is otherwise this one in the home directory.
+    variable: str  #: The environment variable that names the agent's folder.
+    default: str  #: The folder without that variable, in the home directory.
     patterns: tuple[str, ...]
-    speech: Callable[[Json], tuple[Role, str] | None]
+    message: Callable[[Json], tuple[Role, str] | None]
     workspace: Callable[[Json], str | None]
 
     def folder(self, env: Mapping[str, str], cwd: Path) -> Path:
@@ -48,7 +46,7 @@ def _text_of_block(block: object) -> str:
     return ""
 
 
-def _claude_speech(entry: Json) -> tuple[Role, str] | None:
+def _claude_message(entry: Json) -> tuple[Role, str] | None:
     if any(map(entry.get, ("isMeta", "isSidechain", "isCompactSummary", "isApiErrorMessage"))):
         return None
     match entry:
@@ -68,8 +66,8 @@ def _claude_workspace(entry: Json) -> str | None:
     return cwd if isinstance(cwd := entry.get("cwd"), str) else None
 
 
-def _codex_speech(entry: Json) -> tuple[Role, str] | None:
-    """From its events: its model items mix the user's words with its own instructions."""
+def _codex_message(entry: Json) -> tuple[Role, str] | None:
+    """Only Codex's events count: its model items mix the user's words with instructions."""
     match entry.get("type") == "event_msg" and entry.get("payload"):
         case {"type": "user_message", "message": content} | {
             "type": "item_completed",
@@ -97,7 +95,7 @@ FORMATS = (
         "CLAUDE_CONFIG_DIR",
         ".claude",
         ("projects/*/*.jsonl",),
-        _claude_speech,
+        _claude_message,
         _claude_workspace,
     ),
     Format(
@@ -105,10 +103,20 @@ FORMATS = (
         "CODEX_HOME",
         ".codex",
         ("sessions/*/*/*/rollout-*.jsonl", "archived_sessions/rollout-*.jsonl"),
-        _codex_speech,
+        _codex_message,
         _codex_workspace,
     ),
 )
+#: All that decides where an agent's histories are.
+VARIABLES = frozenset({"HOME", *(kind.variable for kind in FORMATS)})
+
+
+@dataclass(frozen=True)
+class Agent:
+    """A configured agent, with the variables that its own table sets."""
+
+    workspace: Path
+    env: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -119,7 +127,7 @@ class Source:
     folder: Path
 
 
-def sources(env: Mapping[str, str], agents: Iterable[AgentSettings]) -> set[Source]:
+def sources(env: Mapping[str, str], agents: Iterable[Agent]) -> set[Source]:
     """The folders used at the terminal, and any that a configured agent has to itself."""
     settings = [(env, Path.home()), *(({**env, **a.env}, a.workspace) for a in agents)]
     return {

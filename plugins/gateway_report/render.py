@@ -40,10 +40,10 @@ def _paragraphs(report: Report, style: Style) -> Iterator[str]:
 
 def _excerpts(report: Report, style: Style) -> Iterator[str]:
     clock = "%H:%M" if report.period.since == report.period.until else "%b %d %H:%M"
-    for event in report.excerpts:
-        place = style.path(PurePath(event.workspace).name or event.workspace)
-        speaker = event.agent if event.role == "agent" else f"to {event.agent}"
-        yield f"{event.at:{clock}} {place}, {speaker}: {style.text(event.text)}"
+    for excerpt in report.excerpts:
+        place = style.path(PurePath(excerpt.workspace).name or excerpt.workspace)
+        speaker = excerpt.agent if excerpt.role == "agent" else f"to {excerpt.agent}"
+        yield f"{excerpt.at:{clock}} {place}, {speaker}: {style.text(excerpt.text)}"
 
 
 def _counts(activity: Activity) -> str:

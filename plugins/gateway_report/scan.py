@@ -14,15 +14,15 @@ from gateway.api import shorten
 from gateway_report.formats import Format, Json, Role, Source
 from gateway_report.periods import Period
 
-FILES_PER_SOURCE = 120
-FILES = 300
-BYTES_PER_FILE = 2**20
-EVENTS_PER_FILE = 250
-EVENTS = 5000
+MAX_FILES_PER_SOURCE = 120
+MAX_FILES = 300
+MAX_BYTES_PER_FILE = 2**20
+MAX_EVENTS_PER_FILE = 250
+MAX_EVENTS = 5000
 EXCERPT_LENGTH = 260
 
-_HEAD = 128 * 1024
-_GAPS = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]+")
+_HEAD_BYTES = 128 * 1024
+_SPACE_OR_CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,15 +51,15 @@ class Scan:
     def __init__(self, sources: Iterable[Source], period: Period) -> None:
         self.period = period
         self.truncated = False
-        files = [f for s in sources for f in self._newest(self._files(s), FILES_PER_SOURCE)]
+        files = [f for s in sources for f in self._newest(self._files(s), MAX_FILES_PER_SOURCE)]
         found: dict[Event, None] = {}
-        for file in self._newest(files, FILES):
+        for file in self._newest(files, MAX_FILES):
             with contextlib.suppress(OSError):
                 found |= dict.fromkeys(reversed(self._read(file)))
-            if len(found) > EVENTS:
+            if len(found) > MAX_EVENTS:
                 self.truncated = True
                 break
-        self.events = sorted(list(found)[:EVENTS], key=attrgetter("at"), reverse=True)
+        self.events = sorted(list(found)[:MAX_EVENTS], key=attrgetter("at"), reverse=True)
 
     def _newest(self, files: Iterable[_File], limit: int) -> list[_File]:
         ordered = sorted(files, key=attrgetter("modified"), reverse=True)
@@ -76,24 +76,24 @@ class Scan:
                         yield _File(status.st_mtime, status.st_size, path, source.format)
 
     def _read(self, file: _File) -> list[Event]:
-        skipped = max(0, file.size - BYTES_PER_FILE)
+        skipped = max(0, file.size - MAX_BYTES_PER_FILE)
         with file.path.open("rb") as stream:
-            head = stream.read(_HEAD)
+            head = stream.read(_HEAD_BYTES)
             stream.seek(skipped)
-            tail = stream.read(BYTES_PER_FILE)
-        # Where it began, since an agent wanders into subfolders as it works.
+            tail = stream.read(MAX_BYTES_PER_FILE)
+        # The first folder counts, since an agent moves into subfolders as it works.
         places = (file.format.workspace(e) for part in (head, tail) for e in _entries(part))
         workspace = one_line(next(filter(None, places), "unknown"), 1000)
         events = list(_events(file, workspace, tail))
         within = [event for event in events if event.at.date() in self.period]
         reaches_back = bool(events) and events[0].at.date() < self.period.since
-        self.truncated |= len(within) > EVENTS_PER_FILE or (skipped > 0 and not reaches_back)
-        return within[-EVENTS_PER_FILE:]
+        self.truncated |= len(within) > MAX_EVENTS_PER_FILE or (skipped > 0 and not reaches_back)
+        return within[-MAX_EVENTS_PER_FILE:]
 
 
 def one_line(text: str, limit: int) -> str:
-    """Without anything that a terminal would act on."""
-    return shorten(_GAPS.sub(" ", text).strip(), limit)
+    """The text on one line, without anything that a terminal would act on."""
+    return shorten(_SPACE_OR_CONTROL.sub(" ", text).strip(), limit)
 
 
 def _entries(data: bytes) -> Iterator[Json]:
@@ -105,12 +105,12 @@ def _entries(data: bytes) -> Iterator[Json]:
 
 def _events(file: _File, workspace: str, data: bytes) -> Iterator[Event]:
     for entry in _entries(data):
-        if not (speech := file.format.speech(entry)):
+        if not (message := file.format.message(entry)):
             continue
         try:
             at = datetime.fromisoformat(entry["timestamp"]).astimezone()
         except (KeyError, TypeError, ValueError, OverflowError):
             continue
-        role, text = speech
+        role, text = message
         if text := one_line(text, EXCERPT_LENGTH):
             yield Event(at, file.format.agent, role, text, workspace, file.path)

@@ -2,16 +2,18 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from datetime import date, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
+from gateway_report.formats import Role
 from gateway_report.periods import Period
 from gateway_report.scan import Event, Scan
 
-WORKSPACES = 10
-EXCERPTS = 14
+MAX_WORKSPACES = 10
+MAX_EXCERPTS = 14
 
 
 @dataclass(frozen=True)
@@ -23,12 +25,31 @@ class Activity:
 
 
 @dataclass(frozen=True)
+class Excerpt:
+    at: datetime
+    agent: str
+    workspace: str
+    role: Role
+    text: str
+
+
+@dataclass(frozen=True)
 class Report:
     period: Period
     agents: Sequence[Activity]
     workspaces: Sequence[Activity]
-    excerpts: Sequence[Event]
+    excerpts: Sequence[Excerpt]
     truncated: bool
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return cls(
+            Period(date.fromisoformat(data["since"]), date.fromisoformat(data["until"])),
+            [Activity(**activity) for activity in data["agents"]],
+            [Activity(**activity) for activity in data["workspaces"]],
+            [Excerpt(**e | {"at": datetime.fromisoformat(e["at"])}) for e in data["excerpts"]],
+            data["truncated"],
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -37,14 +58,8 @@ class Report:
             "agents": [asdict(activity) for activity in self.agents],
             "workspaces": [asdict(activity) for activity in self.workspaces],
             "excerpts": [
-                {
-                    "at": event.at.isoformat(timespec="seconds"),
-                    "agent": event.agent,
-                    "workspace": event.workspace,
-                    "role": event.role,
-                    "text": event.text,
-                }
-                for event in self.excerpts
+                asdict(excerpt) | {"at": excerpt.at.isoformat(timespec="seconds")}
+                for excerpt in self.excerpts
             ],
             "truncated": self.truncated,
         }
@@ -54,8 +69,8 @@ def whole(scan: Scan) -> Report:
     return Report(
         scan.period,
         _tally(scan.events, lambda event: event.agent),
-        _tally(scan.events, lambda event: event.workspace)[:WORKSPACES],
-        scan.events[:EXCERPTS],
+        _tally(scan.events, lambda event: event.workspace)[:MAX_WORKSPACES],
+        [Excerpt(e.at, e.agent, e.workspace, e.role, e.text) for e in scan.events[:MAX_EXCERPTS]],
         scan.truncated,
     )
 
