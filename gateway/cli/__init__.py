@@ -13,30 +13,30 @@ from gateway.host.errors import HostError
 
 _BUILT_IN = {
     "agents": "agents:agents",
-    "backup": "backups:backup",
-    "config": "inspecting:config",
+    "backup": "backup:backup",
+    "config": "config:config",
     "doctor": "doctor:doctor",
     "host": "running:host",
     "init": "init:init",
-    "install": "installing:install",
-    "logs": "inspecting:logs",
-    "outbox": "messaging:outbox",
-    "pair": "messaging:pair",
-    "plugins": "inspecting:plugins",
+    "install": "install:install",
+    "logs": "logs:logs",
+    "outbox": "outbox:outbox",
+    "pair": "pair:pair",
+    "plugins": "plugins:plugins",
     "reload": "running:reload",
     "restart": "running:restart",
-    "restore": "backups:restore",
+    "restore": "backup:restore",
     "run": "running:run",
-    "send": "messaging:send",
+    "send": "send:send",
     "sessions": "sessions:sessions",
     "status": "status:status",
     "stop": "running:stop",
-    "uninstall": "installing:uninstall",
-    "update": "updating:update",
+    "uninstall": "install:uninstall",
+    "update": "update:update",
 }
 
 
-def _take_config(context: click.Context, _: click.Parameter, path: Path | None) -> None:
+def _set_config_path(context: click.Context, _: click.Parameter, path: Path | None) -> None:
     if path:
         context.ensure_object(Operator).option = path
 
@@ -47,7 +47,7 @@ def _with_config_option(command: click.Command) -> click.Command:
         option = click.Option(
             ["--config"],
             type=click.Path(path_type=Path),
-            callback=_take_config,
+            callback=_set_config_path,
             expose_value=False,
             help="The config file. Otherwise GATEWAY_CONFIG, or ~/.config/gateway/gateway.toml.",
         )
@@ -64,23 +64,23 @@ class _Root(click.Group):
         except click.ClickException as error:
             if (message := printable(error.message)) == error.message:
                 raise
-            raise click.ClickException(message) from None  # It quotes an agent or an updater.
+            raise click.ClickException(message) from None  # It may quote an agent or an updater.
         except BrokenPipeError:
             raise  # click ends quietly, as `gateway logs | head` needs.
         except (OSError, HostError) as error:
             raise click.ClickException(printable(error)) from None
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted({*_BUILT_IN, *self._of_plugins})
+        return sorted({*_BUILT_IN, *self._plugin_commands})
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _BUILT_IN:
             return _with_config_option(pkgutil.resolve_name(f"{__name__}.{_BUILT_IN[cmd_name]}"))
-        command = self._of_plugins.get(cmd_name)
+        command = self._plugin_commands.get(cmd_name)
         return command and _with_config_option(command)
 
     @cached_property
-    def _of_plugins(self) -> dict[str, click.Command]:
+    def _plugin_commands(self) -> dict[str, click.Command]:
         from gateway.plugins.loader import Plugins
 
         plugins = Plugins()

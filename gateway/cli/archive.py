@@ -28,7 +28,7 @@ _MANIFEST, _CONFIG, _STATE = "manifest.json", "gateway.toml", "state"
 _LARGEST_TEXT = 2 * 2**20
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SIDE_FILES = ("-wal", "-shm", "-journal")
-_ASIDE, _WORK = "before-restore-", ".backup-"
+_PREVIOUS_PREFIX, _TEMP_PREFIX = "before-restore-", ".backup-"
 #: What belongs to live processes, is made again, or is kept by git. The rest is the user's.
 _NOT_DATA = frozenset(
     {"gateway.lock", "host", "last-good", "logs", "terminals", "typing", "updates", "worktrees"}
@@ -41,7 +41,7 @@ def entries(state_dir: Path) -> list[Path]:
     return [
         path
         for path in sorted(state_dir.iterdir())
-        if path.name not in _NOT_DATA and not path.name.startswith((_ASIDE, _WORK))
+        if path.name not in _NOT_DATA and not path.name.startswith((_PREVIOUS_PREFIX, _TEMP_PREFIX))
     ]
 
 
@@ -57,7 +57,7 @@ def write(target: Path, state_dir: Path, config: str | None) -> tuple[int, list[
         raise click.ClickException(f"A backup belongs outside {state_dir}.")
     manifest = {"format": _FORMAT, "version": version(), "created_at": time.time()}
     count, skipped = 0, []
-    with tempfile.TemporaryDirectory(prefix=_WORK, dir=target.parent) as work:
+    with tempfile.TemporaryDirectory(prefix=_TEMP_PREFIX, dir=target.parent) as work:
         draft = Path(work, "archive")
         with open(draft, "wb", opener=open_private) as file:
             with tarfile.open(fileobj=file, mode="w:gz", compresslevel=6) as tar:
@@ -83,7 +83,7 @@ def config_in(file: Path) -> str | None:
     with _opened(file) as tar:
         if json.loads(_text(tar, _MANIFEST))["format"] > _FORMAT:
             raise click.ClickException(f"{file} was made by a later release. Update first.")
-        with gzip.open(file) as stream:  # Its checksum is only compared at the very end.
+        with gzip.open(file) as stream:  # gzip's checksum is only compared at the very end.
             stream.seek(0, os.SEEK_END)
         return _text(tar, _CONFIG) if _CONFIG in tar.getnames() else None
 
@@ -91,7 +91,7 @@ def config_in(file: Path) -> str | None:
 @contextlib.contextmanager
 def unpacked(file: Path, state_dir: Path) -> Iterator[Path]:
     """A temporary folder with the backup's data, which has been found sound."""
-    with tempfile.TemporaryDirectory(prefix=_WORK, dir=state_dir) as work:
+    with tempfile.TemporaryDirectory(prefix=_TEMP_PREFIX, dir=state_dir) as work:
         with _opened(file) as tar:
             for member in tar:
                 if member.name not in (_MANIFEST, _CONFIG):
@@ -104,7 +104,7 @@ def swap(state_dir: Path, staged: Path) -> Path | None:
     """Put the staged data in place. Return where the earlier data went, if there was any."""
     aside = None
     if earlier := entries(state_dir):
-        prefix = time.strftime(f"{_ASIDE}%Y%m%d-")
+        prefix = time.strftime(f"{_PREVIOUS_PREFIX}%Y%m%d-")
         aside = Path(tempfile.mkdtemp(prefix=prefix, dir=state_dir))
         for path in earlier:
             path.rename(aside / path.name)
@@ -119,7 +119,7 @@ def _files(state_dir: Path) -> Iterator[Path]:
     database = state_dir / FILE_NAME
     yield database
     for entry in entries(state_dir):
-        if entry.is_file() and entry != database and not _is_side_file(entry):
+        if entry.is_file() and entry != database and not _is_sqlite_side_file(entry):
             yield entry
         for folder, subfolders, names in os.walk(entry):
             if "CACHEDIR.TAG" in names:
@@ -127,10 +127,10 @@ def _files(state_dir: Path) -> Iterator[Path]:
                 continue
             links = [name for name in subfolders if Path(folder, name).is_symlink()]
             paths = (Path(folder, name) for name in sorted(names + links))
-            yield from (path for path in paths if not _is_side_file(path))
+            yield from (path for path in paths if not _is_sqlite_side_file(path))
 
 
-def _is_side_file(path: Path) -> bool:
+def _is_sqlite_side_file(path: Path) -> bool:
     main = path.name.rpartition("-")[0]
     return path.name.endswith(_SIDE_FILES) and _is_database(path.parent / main)
 
@@ -143,7 +143,7 @@ def _is_database(path: Path) -> bool:
 
 
 def _add_file(tar: tarfile.TarFile, name: str, path: Path, copy: Path) -> None:
-    """By way of a copy, which cannot change its size while it is being read."""
+    """Adds a copy of the file, which cannot change its size while it is being read."""
     copy.unlink(missing_ok=True)
     modified, ours = path.stat().st_mtime, name == f"{_STATE}/{FILE_NAME}"
     try:

@@ -16,9 +16,9 @@ from gateway.cli.output import json_option, print_finding, print_json, say
 @click.pass_obj
 def doctor(operator: Operator, as_json: bool) -> None:
     """Look for anything that is wrong, and say how to fix it. Exits with 1 on an error."""
-    from gateway.cli.examination import examine
+    from gateway.cli.doctor_checks import run_checks
 
-    report = asyncio.run(examine(operator))
+    report = asyncio.run(run_checks(operator))
     levels = [finding.level for findings in report.values() for finding in findings]
     if as_json:
         found = [

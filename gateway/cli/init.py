@@ -70,7 +70,7 @@ def init(
     wizard.ask_to_replace()
     wizard.choose_channel(channel, keys["channel"])
     wizard.choose_agent(backend, workspace, keys["agent"])
-    allowed = wizard.admit(users)
+    allowed = wizard.choose_users(users)
     written = wizard.write()
     if as_json:
         return print_json({"files": written, "allow_users": allowed})

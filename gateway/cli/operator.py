@@ -1,4 +1,4 @@
-"""What every command starts from: the settings, and a line to the running gateway."""
+"""What every command starts from: the settings, and calls to the running gateway."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from gateway.contract.settings import AgentSettings, PluginSettings
     from gateway.plugins.loader import Plugins
 
-_START_PATIENCE = 20.0
+_START_TIMEOUT = 20.0
 
 
 class NotRunning(click.ClickException):
@@ -68,8 +68,8 @@ class Operator:
 
         try:
             config, error = load_or_fall_back(self.source, self.plugins, strict=False)
-        except ConfigError as hopeless:
-            raise click.ClickException(str(hopeless)) from None
+        except ConfigError as failure:
+            raise click.ClickException(str(failure)) from None
         if error:
             click.echo(f"Warning: using the last good settings, because of\n{error}", err=True)
         return config
@@ -83,10 +83,10 @@ class Operator:
         running = earlier and locks.is_held(locks.gateway_lock(earlier))
         try:
             wanted = self.config.state_dir
-        except click.ClickException as hopeless:
+        except click.ClickException as failure:
             if not (earlier and running):
                 raise
-            click.echo(f"Warning: {hopeless.message}", err=True)
+            click.echo(f"Warning: {failure.message}", err=True)
         return earlier if earlier and running else wanted
 
     @cached_property
@@ -130,13 +130,13 @@ class Operator:
         return reply["result"]
 
     def _connect(self) -> socket.socket:
-        deadline = time.monotonic() + _START_PATIENCE
+        deadline = time.monotonic() + _START_TIMEOUT
         while self.gateway_pid is not None:
             connection = socket.socket(socket.AF_UNIX)
             try:
                 connection.connect(os.fspath(socket_path(self.state_dir, "control")))
                 return connection
-            except (FileNotFoundError, ConnectionError):  # It is starting, or ending.
+            except (FileNotFoundError, ConnectionError):  # The gateway is starting, or ending.
                 connection.close()
                 if time.monotonic() > deadline:
                     raise click.ClickException(

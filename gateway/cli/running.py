@@ -19,8 +19,8 @@ from gateway.cli.output import json_option, print_json, say
 from gateway.host import tree
 from gateway.hosts.client import HostError, stop_everything
 
-_STOP_PATIENCE = 25.0
-_RESTART_PATIENCE = 60.0
+_STOP_TIMEOUT = 25.0
+_RESTART_TIMEOUT = 60.0
 _SILENT = logging.CRITICAL + 1
 #: Names the lock's descriptor across a restart, so that `stop` never takes that gap for an end.
 #: The next release reads it too.
@@ -33,7 +33,7 @@ _LOCK_VARIABLE = "_GATEWAY_LOCK"
 def run(operator: Operator, quiet: bool) -> None:
     """Serve in the foreground. Ctrl-C stops everything; SIGTERM leaves agents working."""
     tree.leave_tree()
-    signal.signal(signal.SIGHUP, lambda *_: None)  # Until there is something to reload.
+    signal.signal(signal.SIGHUP, lambda *_: None)  # Ignored until the gateway can reload.
     handed_over = os.environ.pop(_LOCK_VARIABLE, "")
     environment = dict(os.environ)  # Without service.env, which a restart reads afresh.
 
@@ -51,14 +51,14 @@ def run(operator: Operator, quiet: bool) -> None:
         redact.add(config.sensitive)
         if handed_over.isdecimal():
             os.close(int(handed_over))
-        lock = _claim(config.state_dir, last_good.state_dir(source.path))
+        lock = _lock_state_dir(config.state_dir, last_good.state_dir(source.path))
         on_terminal = any(config.channel_types[c.type].fallback for c in config.channels.values())
         level = _SILENT if quiet else logging.WARNING if on_terminal else logging.INFO
         with logs.logging_to(places.log_file(config.state_dir), redact, console_level=level):
-            farewell = asyncio.run(app.serve(source, config, error, operator.plugins, redact))
+            ending = asyncio.run(app.serve(source, config, error, operator.plugins, redact))
     except (ConfigError, StoreError, HostError, OSError) as failure:
         raise click.ClickException(redact(str(failure))) from None
-    if farewell == "restart":
+    if ending == "restart":
         sys.stdout.flush()
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
         os.set_inheritable(lock, True)
@@ -66,7 +66,7 @@ def run(operator: Operator, quiet: bool) -> None:
         os.execve(sys.executable, argv, environment | {_LOCK_VARIABLE: str(lock)})
 
 
-def _claim(state_dir: Path, earlier: Path | None) -> int:
+def _lock_state_dir(state_dir: Path, earlier: Path | None) -> int:
     """Take the state directory's lock, for as long as this process lives."""
     if earlier and earlier != state_dir and (pid := locks.holder(locks.gateway_lock(earlier))):
         raise click.ClickException(f"A gateway (pid {pid}) is serving this config from {earlier}.")
@@ -98,7 +98,7 @@ def stop_all(operator: Operator) -> int | None:
     if pid := operator.gateway_pid:
         with contextlib.suppress(psutil.NoSuchProcess):
             gateway = psutil.Process(pid)
-            _see_out(gateway, _STOP_PATIENCE if _ask_to_stop(operator) else 0)
+            _wait_or_kill(gateway, _STOP_TIMEOUT if _ask_to_stop(operator) else 0)
     if operator.state_dir.exists():
         asyncio.run(stop_everything(operator.state_dir))
     return pid
@@ -109,11 +109,11 @@ def end_gateway(operator: Operator) -> None:
     if pid := operator.gateway_pid:
         with contextlib.suppress(psutil.NoSuchProcess):
             (gateway := psutil.Process(pid)).terminate()
-            _see_out(gateway, _STOP_PATIENCE)
+            _wait_or_kill(gateway, _STOP_TIMEOUT)
 
 
 def _ask_to_stop(operator: Operator) -> bool:
-    """Whether it is on its way out. One that hangs up may be restarting, and is asked again."""
+    """Whether the gateway is ending. One that hangs up may be restarting, so is asked again."""
     for _ in range(3):
         try:
             operator.call("stop", {}, timeout=5)
@@ -125,8 +125,8 @@ def _ask_to_stop(operator: Operator) -> bool:
     return True
 
 
-def _see_out(gateway: psutil.Process, patience: float) -> None:
-    deadline = time.monotonic() + patience
+def _wait_or_kill(gateway: psutil.Process, timeout: float) -> None:
+    deadline = time.monotonic() + timeout
     while tree.is_alive(gateway):
         if time.monotonic() > deadline + 5:
             raise click.ClickException(f"The gateway (pid {gateway.pid}) has outlasted KILL.")
@@ -150,10 +150,10 @@ def restart(operator: Operator, as_json: bool) -> None:
 def wait_for_gateway(operator: Operator, *, after: float | None = None) -> dict[str, Any]:
     """The status of a gateway other than the one that started at `after`."""
     seen = started = time.monotonic()
-    while time.monotonic() < started + _RESTART_PATIENCE:
+    while time.monotonic() < started + _RESTART_TIMEOUT:
         if operator.gateway_pid is not None:
             seen = time.monotonic()
-        elif after and time.monotonic() > seen + 3:  # One that restarts never lets go of its lock.
+        elif after and time.monotonic() > seen + 3:  # A restart never lets go of the lock.
             break
         with contextlib.suppress(NotRunning, Interrupted):
             status: dict[str, Any] = operator.call("status", {})

@@ -66,7 +66,7 @@ def journal(operator: Operator, as_json: bool) -> None:
     return table(("when", "action", "session", "cause", "outcome"), rows, "The journal is empty.")
 
 
-def _simple(name: str, summary: str, done: str) -> None:
+def _add_simple_command(name: str, summary: str, done: str) -> None:
     @sessions.command(name, help=summary)
     @click.argument("session")
     @json_option
@@ -79,11 +79,13 @@ def _simple(name: str, summary: str, done: str) -> None:
             say(done)
 
 
-_simple(
+_add_simple_command(
     "stop", "End a session's turn, sparing its background work.", "Its turn, if any, is ending."
 )
-_simple("delete", "Delete a session and its history.", "Deleted.")
-_simple("release", "Carry on although some of an agent's processes cannot be ended.", "Released.")
+_add_simple_command("delete", "Delete a session and its history.", "Deleted.")
+_add_simple_command(
+    "release", "Carry on although some of an agent's processes cannot be ended.", "Released."
+)
 
 
 @sessions.command("open")
@@ -120,5 +122,5 @@ def open_(operator: Operator, session: str) -> None:
         code = subprocess.call(command.argv, cwd=launch.agent.workspace, env=env, pass_fds=[lock])
     except (LaunchError, OSError) as error:
         raise click.ClickException(str(error)) from None
-    fcntl.flock(lock, fcntl.LOCK_UN)  # Also for whatever the agent has left running.
+    fcntl.flock(lock, fcntl.LOCK_UN)  # The agent's leftover processes lose it too.
     raise SystemExit(code if code >= 0 else 128 - code)

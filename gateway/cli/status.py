@@ -81,7 +81,7 @@ def _warnings(found: dict[str, Any]) -> list[str]:
         )
     for state, count in found["outbox"].items():
         if count:
-            warnings.append(f"Outbox: {counted(count, 'letter')} {state}; see `gateway outbox`.")
+            warnings.append(f"Outbox: {counted(count, 'message')} {state}; see `gateway outbox`.")
     return warnings
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,10 @@ from pydantic import BaseModel, SecretStr
 from gateway.base import locks
 from gateway.base.redaction import Redactor
 from gateway.base.wording import unknown
-from gateway.cli import first_config, probing
+from gateway.cli import config_template, health_checks
 from gateway.cli.deploy import env_files
-from gateway.cli.first_user import meet
 from gateway.cli.init import toml_value
+from gateway.cli.init_pairing import pair_first_user
 from gateway.cli.output import print_finding, say
 from gateway.config import last_good, places
 from gateway.config.checking import check
@@ -98,7 +98,7 @@ class Wizard:
             if not (self._ask and click.confirm(question, err=True)):
                 break
 
-    def admit(self, users: Sequence[str]) -> list[str]:
+    def choose_users(self, users: Sequence[str]) -> list[str]:
         config = self._config()
         allowed = list(users or config.channels[self._kind.name].allow_users)
         if self._ask and not allowed:
@@ -106,13 +106,13 @@ class Wizard:
                 locks.gateway_lock(last_good.state_dir(self._path) or config.state_dir)
             ):
                 say("A gateway is running, and the bot's messages are left to it.", err=True)
-            elif sender := meet(config, self._kind.name):
+            elif sender := pair_first_user(config, self._kind.name):
                 allowed = [sender.id]
         self._channel["allow_users"] = allowed
         return allowed
 
     def write(self) -> list[Path]:
-        text = first_config.render(self._config().source)
+        text = config_template.render(self._config().source)
         stored = env_files.read(self._secrets_file)
         new = {name: value for name, value in self._secrets.items() if stored.get(name) != value}
         for name in new.keys() & stored.keys():
@@ -165,7 +165,9 @@ class Wizard:
             typed = click.prompt(label, last, hide_input=True, show_default=False, err=True)
             self._secrets[variable] = typed.strip()
 
-    def _required(self, model: type[BaseModel], given: Any, table: str) -> dict[str, Any]:
+    def _required(
+        self, model: type[BaseModel], given: Container[str], table: str
+    ) -> dict[str, Any]:
         """Ask for the keys that a plugin's settings cannot do without."""
         keys = [k for k, field in model.model_fields.items() if field.is_required()]
         missing = [key for key in keys if key not in given]
@@ -174,12 +176,12 @@ class Wizard:
         return {key: toml_value(click.prompt(f"The {table}'s {key}", err=True)) for key in missing}
 
     def _channel_works(self) -> bool:
-        stand_in = {"backend": next(iter(self._backends), ""), "workspace": "/"}
+        placeholder = {"backend": next(iter(self._backends), ""), "workspace": "/"}
         try:
-            config = self._checked(stand_in)
+            config = self._checked(placeholder)
         except ConfigError as error:
             return self._report([Finding("error", self._without_path(error))])
-        return self._report(asyncio.run(probing.channel_findings(config, self._kind.name)))
+        return self._report(asyncio.run(health_checks.channel_findings(config, self._kind.name)))
 
     def _find_agent(self, table: Mapping[str, Any]) -> str:
         for name in self._backends:
@@ -187,13 +189,13 @@ class Wizard:
                 config = self._checked({"backend": name, **table})
             except ConfigError:
                 continue
-            findings = asyncio.run(probing.agent_findings(config, _AGENT))
-            if findings and probing.passed(findings):
+            findings = asyncio.run(health_checks.agent_findings(config, _AGENT))
+            if findings and health_checks.passed(findings):
                 return name
         return next(iter(self._backends))
 
     def _try_agent(self) -> bool:
-        return self._report(asyncio.run(probing.agent_findings(self._config(), _AGENT)))
+        return self._report(asyncio.run(health_checks.agent_findings(self._config(), _AGENT)))
 
     def _config(self) -> Config:
         try:
@@ -203,7 +205,7 @@ class Wizard:
             raise click.ClickException(f"{self._without_path(error)}\n{advice}") from None
 
     def _checked(self, agent: Mapping[str, Any]) -> Config:
-        os.environ.update(self._secrets)  # Where the config's checker looks first.
+        os.environ.update(self._secrets)  # The config's checker looks here first.
         source = {"agents": {_AGENT: dict(agent)}, "channels": {self._kind.name: self._channel}}
         return check(self._path, source, self._plugins)
 
@@ -215,4 +217,4 @@ class Wizard:
         redact.add(self._secrets.values())
         for finding in findings:
             print_finding(Finding(finding.level, redact(finding.text), finding.fix), err=True)
-        return probing.passed(findings)
+        return health_checks.passed(findings)

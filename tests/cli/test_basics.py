@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from gateway.cli import inspecting
+from gateway.cli import logs
 from gateway.config import places
 from tests.cli.rig import script
 
@@ -110,7 +110,7 @@ async def test_logs_are_parsed_and_cannot_drive_the_terminal(gateway, cli):
 def test_following_a_log_carries_on_past_a_rotation(tmp_path):
     log = tmp_path / "log"
     log.write_text("one\ntwo\n")
-    lines = inspecting._tail(log, 1, follow=True)
+    lines = logs._tail(log, 1, follow=True)
     assert next(lines) == "two"
     with log.open("a") as file:
         file.write("three\n")

@@ -11,9 +11,10 @@ import pytest
 
 from gateway.api import UserError
 from gateway.builtin.updates import agents, updater
-from gateway.builtin.updates.self_update import Itself
-from gateway.builtin.updates.shell import Shell, run_here
-from gateway.builtin.updates.updater import Check, Outcome, Updater
+from gateway.builtin.updates.results import Check, Outcome
+from gateway.builtin.updates.runner import CommandRunner
+from gateway.builtin.updates.self_update import GatewayPackage
+from gateway.builtin.updates.updater import Updater
 from gateway.config.checking import check
 from gateway.host.tree import is_alive
 from gateway.plugins.loader import Plugins
@@ -62,7 +63,7 @@ class Tools:
 
     def updater(self) -> Updater:
         config = self.config()
-        return Updater(lambda: config, run_here)
+        return Updater(lambda: config)
 
 
 @pytest.fixture
@@ -87,7 +88,7 @@ async def test_a_check_is_cached_until_it_expires_or_an_update_succeeds(tools, m
 async def test_a_failing_garbled_or_hung_program_has_no_version(tools, version, monkeypatch):
     tools.set(version=version)
     if "sleep" in version:
-        monkeypatch.setattr(agents, "VERSION_PATIENCE", 0.1)
+        monkeypatch.setattr(agents, "VERSION_TIMEOUT", 0.1)
     (found,) = await tools.updater().check("claude")
     assert (found.installed, found.available) == (None, False) and found.problem
     with pytest.raises(UserError, match="unknown"):
@@ -102,7 +103,7 @@ async def test_a_missing_program_has_no_version(gateway, tools):
 
 
 async def test_the_gateways_version_is_that_of_its_package(tools):
-    version = await Itself(tools.config()).installed(Shell(run_here, 0))
+    version = await GatewayPackage(tools.config()).installed(CommandRunner(None, 0))
     assert version == metadata.version("coding-agent-gateway")
 
 
@@ -155,7 +156,7 @@ async def test_a_failure_gives_the_updaters_stderr_or_a_plain_reason(tools, upda
 
 
 async def test_an_updater_is_ended_with_its_children_at_the_deadline(tools):
-    shell = Shell(run_here, 1)
+    shell = CommandRunner(None, 1)
     with pytest.raises(UserError, match="did not finish within 1 s"):
         await shell.output(
             ["sh", "-c", f"sleep 600 & echo $! > {tools.root}/pid; wait"], os.environ

@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from gateway.api import UserError
 from gateway.builtin.updates.origins import Checkout, Git, Repository, origin_in
-from gateway.builtin.updates.shell import Shell, run_here
+from gateway.builtin.updates.runner import CommandRunner
 from gateway.testing import Say, Tool, eventually
 from tests.updates.releases import Releases
 
@@ -24,7 +24,7 @@ async def releases(gateway):
 
 @pytest.fixture
 def git(gateway):
-    return Git(Shell(run_here, 120), gateway.env)
+    return Git(CommandRunner(None, 120), gateway.env)
 
 
 def tables(gateway) -> list[str]:
@@ -132,7 +132,7 @@ async def test_a_checkout_keeps_its_own_work_and_is_put_back_after_a_failure(
         await checkout.for_trial(git, release, gateway.root)
     await releases.run("git", "reset", "--quiet", "--hard", "v1.0.0", cwd=clone)
     with pytest.raises(UserError, match="pip failed"):
-        async with checkout.for_real(git, release):
+        async with checkout.for_install(git, release):
             assert '"1.1.0"' in (clone / "pyproject.toml").read_text()
             raise UserError("pip failed")
     assert '"1.0.0"' in (clone / "pyproject.toml").read_text()

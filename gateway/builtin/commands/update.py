@@ -1,9 +1,7 @@
 """/update."""
 
-from typing import Any
-
 from gateway.api import Button, Command, CommandCall, Extension, Gateway, Reply, UserError, escape
-from gateway.builtin.updates import wording
+from gateway.builtin.updates.results import Check
 
 _MOST_BUTTONS = 5
 
@@ -22,23 +20,24 @@ class UpdateCommand(Extension):
             raise UserError("Send /update to look for updates, or /update NAME to install one.")
         name, at = names[0] if names else None, call.session.address
         if not name or "--check" in words:
-            return _listing(await self._gateway.call("updates.check", {"name": name}))
+            found = await self._gateway.call("updates.check", {"name": name})
+            return _listing([Check(**check) for check in found])
         report_to = {"channel": at.channel, "chat": at.chat, "key": call.id}
         await self._gateway.call("updates.start", {"name": name, **report_to})
         return None
 
 
-def _listing(checks: list[dict[str, Any]]) -> Reply:
+def _listing(checks: list[Check]) -> Reply:
     lines = [
-        f"**{escape(check['name'])}** {escape(check['installed'] or 'unknown')}: "
-        + escape(wording.verdict(check))
+        f"**{escape(check.name)}** {escape(check.installed or 'unknown')}: "
+        + escape(check.verdict)
         for check in checks
     ]
     offers = [
-        (Button(f"Update {check['name']}", data),)
+        (Button(f"Update {check.name}", data),)
         for check in checks
-        if check["installed"] and not check["problem"]
-        if check["available"] or not check["latest"]
-        if len((data := f"/update {check['name']}").encode()) <= 64
+        if check.installed and not check.problem
+        if check.available or not check.latest
+        if len((data := f"/update {check.name}").encode()) <= 64
     ]
     return Reply("\n".join(lines), tuple(offers[:_MOST_BUTTONS]))

@@ -3,16 +3,16 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pydantic import Field
 
 from gateway.base.markdown import code_block, escape
 from gateway.base.redaction import Redactor
 from gateway.base.tasks import Tasks, describe
-from gateway.builtin.updates import wording
+from gateway.builtin.updates.results import Outcome
 from gateway.config.model import LiveConfig
 from gateway.contract.extension import (
     Extension,
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 #: The owner of a stored value for each update whose end a chat has yet to hear of.
 _UNREPORTED = "updates owed"
 
-_Result = dict[str, Any] | str  #: An outcome, or why the update failed.
+_Result = Outcome | str  #: An outcome, or why the update failed.
 
 
 class Selection(Params):
@@ -84,12 +84,12 @@ class UpdateOperations(Extension):
     def _updater(self) -> "Updater":
         from gateway.builtin.updates.updater import Updater  # Most gateways never get here.
 
-        return Updater(lambda: self._config.current, self._host.run)
+        return Updater(lambda: self._config.current, self._host)
 
-    async def check(self, params: Selection) -> list[dict[str, Any]]:
+    async def check(self, params: Selection) -> object:
         return [asdict(check) for check in await self._updater.check(params.name)]
 
-    async def install(self, params: One) -> dict[str, Any]:
+    async def install(self, params: One) -> object:
         async def work() -> _Result:
             outcome = await self._update(params.name)
             self._restart_after(outcome)
@@ -100,7 +100,7 @@ class UpdateOperations(Extension):
         outcome = await asyncio.shield(task)
         if isinstance(outcome, str):
             raise UserError(outcome)
-        return outcome
+        return asdict(outcome)
 
     async def start(self, params: Start) -> object:
         to = Address(params.channel, params.chat)
@@ -118,7 +118,7 @@ class UpdateOperations(Extension):
             first, _, rest = outcome.partition("\n")
             text = f"⚠️ {escape(first)}\n{code_block(rest) if rest else ''}"
         else:
-            text = escape(wording.summary(outcome))
+            text = escape(outcome.summary)
         try:
             await self._db.write(self._report, key, to, OutboxMessage(text, key=f"{key}:end"))
         finally:
@@ -136,10 +136,10 @@ class UpdateOperations(Extension):
             log.warning("no update of %r: %s", name[:60], error, exc_info=not expected)
             return self._redact(describe(error))
         log.info("update of %s: from %s to %s", name, outcome.before, outcome.after)
-        return asdict(outcome) | {"restarting": name == GATEWAY and outcome.changed}
+        return replace(outcome, restarting=name == GATEWAY and outcome.changed)
 
     def _restart_after(self, outcome: _Result) -> None:
-        if isinstance(outcome, dict) and outcome["restarting"]:
+        if isinstance(outcome, Outcome) and outcome.restarting:
             self._restart()
 
     def _report(self, db: Connection, key: str, to: Address, message: OutboxMessage) -> None:

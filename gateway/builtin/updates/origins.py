@@ -18,11 +18,11 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
 from gateway.base.version import DISTRIBUTION
-from gateway.builtin.updates.shell import Shell
-from gateway.builtin.updates.target import LOOKUP_PATIENCE
+from gateway.builtin.updates.runner import CommandRunner
+from gateway.builtin.updates.target import LOOKUP_TIMEOUT
 from gateway.contract.extension import UserError
 
-_ROLLBACK_PATIENCE = 30.0
+_ROLLBACK_TIMEOUT = 30.0
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,16 @@ class Release:
 
 @dataclass(frozen=True)
 class Git:
-    shell: Shell
+    runner: CommandRunner
     env: Mapping[str, str]
 
     async def __call__(self, *arguments: str | Path, limit: float = float("inf")) -> str:
-        return await self.shell.output(["git", *arguments], self.env, limit=limit)
+        return await self.runner.output(["git", *arguments], self.env, limit=limit)
 
     async def releases(self, *ls_remote: str | Path) -> list[Release]:
         """The tags that are versions, such as v1.2.0."""
         commits = {}
-        for line in (await self(*ls_remote, limit=LOOKUP_PATIENCE)).splitlines():
+        for line in (await self(*ls_remote, limit=LOOKUP_TIMEOUT)).splitlines():
             commit, _, tag = line.partition("\trefs/tags/")
             commits[tag.removesuffix("^{}")] = commit  # An annotated tag's commit comes second.
         found = []
@@ -60,7 +60,7 @@ class Origin(Protocol):
     async def for_trial(self, git: Git, release: Release, scratch: Path) -> str:
         """What to give the installer, having changed nothing outside `scratch`."""
 
-    def for_real(self, git: Git, release: Release) -> AbstractAsyncContextManager[list[str]]:
+    def for_install(self, git: Git, release: Release) -> AbstractAsyncContextManager[list[str]]:
         """The installer's arguments. If the block fails, the origin is put back as it was."""
 
 
@@ -76,7 +76,7 @@ class Repository:
         return self._requirement(release)
 
     @contextlib.asynccontextmanager
-    async def for_real(self, git: Git, release: Release) -> AsyncIterator[list[str]]:
+    async def for_install(self, git: Git, release: Release) -> AsyncIterator[list[str]]:
         yield [self._requirement(release)]
 
     def _requirement(self, release: Release) -> str:
@@ -92,7 +92,7 @@ class Checkout:
     editable: bool
 
     async def releases(self, git: Git) -> list[Release]:
-        found = [await asyncio.to_thread(self._held)]
+        found = [await asyncio.to_thread(self._own_release)]
         if await self._is_clone() and (await git("-C", self.path, "remote")).strip():
             found += await git.releases("-C", self.path, "ls-remote", "--tags")
         return found
@@ -111,7 +111,7 @@ class Checkout:
         return str(copy)
 
     @contextlib.asynccontextmanager
-    async def for_real(self, git: Git, release: Release) -> AsyncIterator[list[str]]:
+    async def for_install(self, git: Git, release: Release) -> AsyncIterator[list[str]]:
         arguments = ["--editable", str(self.path)] if self.editable else [str(self.path)]
         if not release.ref:
             yield arguments
@@ -121,14 +121,14 @@ class Checkout:
         try:
             yield arguments
         except UserError:
-            git = Git(git.shell.renewed(_ROLLBACK_PATIENCE), git.env)
+            git = Git(git.runner.renewed(_ROLLBACK_TIMEOUT), git.env)
             await git("-C", self.path, "reset", "--quiet", "--keep", before)
             raise
 
     async def _is_clone(self) -> bool:
         return await asyncio.to_thread((self.path / ".git").exists)
 
-    def _held(self) -> Release:
+    def _own_release(self) -> Release:
         file = self.path / "pyproject.toml"
         try:
             return Release(Version(tomllib.loads(file.read_text())["project"]["version"]), "")
@@ -155,7 +155,7 @@ class Wheels:
         return release.ref
 
     @contextlib.asynccontextmanager
-    async def for_real(self, git: Git, release: Release) -> AsyncIterator[list[str]]:
+    async def for_install(self, git: Git, release: Release) -> AsyncIterator[list[str]]:
         yield [release.ref]
 
 

@@ -17,7 +17,7 @@ from packaging.version import Version
 
 from gateway.base.version import DISTRIBUTION
 from gateway.builtin.updates.origins import Git, Origin, Release, origin_in
-from gateway.builtin.updates.shell import Shell
+from gateway.builtin.updates.runner import CommandRunner
 from gateway.config.model import Config
 from gateway.contract.extension import UserError
 from gateway.store.database import FILE_NAME
@@ -29,8 +29,8 @@ _UNKNOWN_ORIGIN = (
 )
 
 
-class Itself:
-    """Making one reads the disk."""
+class GatewayPackage:
+    """The gateway's own installation. The constructor reads the disk."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -53,55 +53,55 @@ class Itself:
             return "The gateway's environment has no pip, and uv is not on its PATH."
         return None
 
-    async def installed(self, shell: Shell) -> str:
+    async def installed(self, runner: CommandRunner) -> str:
         return await asyncio.to_thread(lambda: _package().version)
 
-    async def latest(self, shell: Shell) -> str:
+    async def latest(self, runner: CommandRunner) -> str:
         if not self._origin:
             raise UserError(_UNKNOWN_ORIGIN)
-        adventurous = Version(await self.installed(shell)).is_prerelease
-        releases = await self._origin.releases(Git(shell, self._env))
-        wanted = [r for r in releases if adventurous or not r.version.is_prerelease]
+        on_prerelease = Version(await self.installed(runner)).is_prerelease
+        releases = await self._origin.releases(Git(runner, self._env))
+        wanted = [r for r in releases if on_prerelease or not r.version.is_prerelease]
         if not wanted:
             raise UserError("The place that the gateway was installed from has no release.")
         self._release = max(wanted, key=lambda release: release.version)
         return str(self._release.version)
 
-    async def install(self, shell: Shell) -> None:
+    async def install(self, runner: CommandRunner) -> None:
         assert self._origin and self._release
         started = time.monotonic()
         try:
-            await self._try_out(shell, self._origin, self._release)
+            await self._run_trial(runner, self._origin, self._release)
             # An installer that is cut off leaves the gateway unable to start.
-            if shell.time_left < time.monotonic() - started:
+            if runner.time_left < time.monotonic() - started:
                 raise UserError("The trial left too little time. A second attempt may be quicker.")
         except (UserError, OSError, sqlite3.Error) as error:
             raise UserError(f"{error}\nNothing was changed.") from None
         finally:
             await asyncio.to_thread(shutil.rmtree, self._scratch, ignore_errors=True)
-        async with self._origin.for_real(Git(shell, self._env), self._release) as arguments:
-            await self._add(shell, Path(sys.executable), arguments)
+        async with self._origin.for_install(Git(runner, self._env), self._release) as arguments:
+            await self._pip_install(runner, Path(sys.executable), arguments)
 
-    async def _try_out(self, shell: Shell, origin: Origin, release: Release) -> None:
+    async def _run_trial(self, runner: CommandRunner, origin: Origin, release: Release) -> None:
         python = await asyncio.to_thread(self._make_environment)
-        package = await origin.for_trial(Git(shell, self._env), release, self._scratch)
-        await self._add(shell, python, [package])
+        package = await origin.for_trial(Git(runner, self._env), release, self._scratch)
+        await self._pip_install(runner, python, [package])
         arguments = await asyncio.to_thread(self._trial_arguments)
         trial: list[str | Path] = [python, "-P", "-m", "gateway.updates.trial", *arguments]
-        said = await shell.output(trial, dict(os.environ), label=f"The trial of {release.version}")
+        said = await runner.output(trial, dict(os.environ), label=f"The trial of {release.version}")
         if (found := said.strip().rpartition("\n")[2]) != str(release.version):
             raise UserError(f"The release {release.version} calls itself {found}.")
 
-    async def _add(self, shell: Shell, python: Path, arguments: list[str]) -> None:
+    async def _pip_install(self, runner: CommandRunner, python: Path, arguments: list[str]) -> None:
         installer: list[str | Path] = (
             [self._uv, "pip", "install", "--python", python]
             if self._uv
             else [python, "-P", "-m", "pip", "install", "--no-input", "--disable-pip-version-check"]
         )
-        await shell.output([*installer, *arguments], self._env, label="uv" if self._uv else "pip")
+        await runner.output([*installer, *arguments], self._env, label="uv" if self._uv else "pip")
 
     def _make_environment(self) -> Path:
-        """It sees our packages behind its own, so that the operator's plugins are tried too."""
+        """A venv that sees our packages behind its own, so that plugins are tried too."""
         shutil.rmtree(self._scratch, ignore_errors=True)
         self._scratch.mkdir(0o700, parents=True)
         root = self._scratch / "environment"
@@ -120,6 +120,6 @@ class Itself:
 
 
 def _package() -> metadata.Distribution:
-    """As it is on disk now. The egg-info that a build leaves in a checkout has no installer."""
+    """The gateway's package on disk now, and not the egg-info that a build leaves in a checkout."""
     found = list(metadata.distributions(name=DISTRIBUTION))
     return next((package for package in found if package.read_text("INSTALLER")), found[0])

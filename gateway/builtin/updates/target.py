@@ -2,10 +2,10 @@
 
 from typing import Protocol
 
-from gateway.builtin.updates.shell import Shell
+from gateway.builtin.updates.runner import CommandRunner
 
 GATEWAY = "gateway"
-LOOKUP_PATIENCE = 30.0
+LOOKUP_TIMEOUT = 30.0
 
 
 class Target(Protocol):
@@ -15,10 +15,10 @@ class Target(Protocol):
     def obstacle(self) -> str | None:
         """Why this cannot be updated from here, if that is known without running anything."""
 
-    async def installed(self, shell: Shell) -> str: ...
+    async def installed(self, runner: CommandRunner) -> str: ...
 
-    async def latest(self, shell: Shell) -> str | None:
+    async def latest(self, runner: CommandRunner) -> str | None:
         """None if only the updater itself can tell."""
 
-    async def install(self, shell: Shell) -> None:
+    async def install(self, runner: CommandRunner) -> None:
         """Install what `latest` has just found."""

@@ -1,52 +1,38 @@
-"""The one path that the command line, the chat and HTTP all take."""
+"""Checking and updating, as the command line, the chat and HTTP all do it."""
 
 import asyncio
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.base import locks
 from gateway.base.wording import unknown
 from gateway.builtin.updates import agents, versions
-from gateway.builtin.updates.self_update import Itself
-from gateway.builtin.updates.shell import Run, Shell
+from gateway.builtin.updates.results import Check, Outcome
+from gateway.builtin.updates.runner import CommandRunner
+from gateway.builtin.updates.self_update import GatewayPackage
 from gateway.builtin.updates.target import GATEWAY, Target
 from gateway.config.model import Config
 from gateway.contract.extension import UserError
+from gateway.hosts.link import Link
 
 CACHED_FOR = 300.0
-UPDATE_PATIENCE = 300.0
-
-
-@dataclass(frozen=True)
-class Check:
-    name: str
-    installed: str | None
-    latest: str | None
-    available: bool
-    problem: str | None  #: Why a version is unknown, or why it cannot be updated from here.
-
-
-@dataclass(frozen=True)
-class Outcome:
-    name: str
-    before: str
-    after: str | None
-    changed: bool
+UPDATE_TIMEOUT = 300.0
 
 
 class Updater:
-    def __init__(self, config: Callable[[], Config], run: Run) -> None:
-        self._config, self._run = config, run
+    """Commands run on `link`: the host in a gateway, and without one, this process's machine."""
+
+    def __init__(self, config: Callable[[], Config], link: Link | None = None) -> None:
+        self._config, self._link = config, link
         self._checking = asyncio.Lock()
         self._cache: dict[str, tuple[float, Config, Check]] = {}
 
     async def check(self, name: str | None = None) -> list[Check]:
         config = self._config()
-        targets = await _targets(config, name)
+        targets = await _targets(config, self._link, name)
         async with self._checking:
             return await asyncio.gather(*(self._check(config, *item) for item in targets.items()))
 
@@ -55,12 +41,12 @@ class Updater:
     ) -> Outcome:
         """`announce` is awaited once it is certain that there is something to install."""
         config = self._config()
-        target = (await _targets(config, name))[name]
+        target = (await _targets(config, self._link, name))[name]
         if target.obstacle:
             raise UserError(target.obstacle)
-        async with _alone(config) as installers_lock:
-            shell = Shell(self._run, UPDATE_PATIENCE)
-            (before, unreadable), (latest, unavailable) = await _versions(target, shell)
+        async with _update_lock(config) as installers_lock:
+            runner = CommandRunner(self._link, UPDATE_TIMEOUT)
+            (before, unreadable), (latest, unavailable) = await _versions(target, runner)
             if not before:
                 raise UserError(f"The installed version of {name} is unknown: {unreadable}")
             if unavailable:
@@ -73,19 +59,19 @@ class Updater:
                 return Outcome(name, before, before, changed=False)
             if announce:
                 await announce()
-            await target.install(shell.holding(installers_lock))
-            after, _ = await _attempt(target.installed(shell.renewed(UPDATE_PATIENCE)))
+            await target.install(runner.holding(installers_lock))
+            after, _ = await _attempt(target.installed(runner.renewed(UPDATE_TIMEOUT)))
             async with self._checking:  # A check under way may have read the old version.
                 self._cache.clear()
             return Outcome(name, before, after, changed=after not in (before, None))
 
     async def _check(self, config: Config, name: str, target: Target) -> Check:
         if cached := self._cache.get(name):
-            at, under, check = cached
-            if under is config and time.monotonic() - at < CACHED_FOR:
+            at, cached_config, check = cached
+            if cached_config is config and time.monotonic() - at < CACHED_FOR:
                 return check
-        shell = Shell(self._run, UPDATE_PATIENCE)
-        (installed, unreadable), (latest, unavailable) = await _versions(target, shell)
+        runner = CommandRunner(self._link, UPDATE_TIMEOUT)
+        (installed, unreadable), (latest, unavailable) = await _versions(target, runner)
         problem = unreadable or unavailable or target.obstacle
         check = Check(name, installed, latest, versions.is_newer(latest, installed), problem)
         self._cache[name] = time.monotonic(), config, check
@@ -95,8 +81,8 @@ class Updater:
 _Answer = tuple[str | None, str | None]  #: A version, or why there is none.
 
 
-async def _versions(target: Target, shell: Shell) -> tuple[_Answer, _Answer]:
-    return await asyncio.gather(_attempt(target.installed(shell)), _attempt(target.latest(shell)))
+async def _versions(target: Target, runner: CommandRunner) -> tuple[_Answer, _Answer]:
+    return await asyncio.gather(_attempt(target.installed(runner)), _attempt(target.latest(runner)))
 
 
 async def _attempt(version: Awaitable[str | None]) -> _Answer:
@@ -106,9 +92,9 @@ async def _attempt(version: Awaitable[str | None]) -> _Answer:
         return None, str(error)
 
 
-async def _targets(config: Config, name: str | None) -> dict[str, Target]:
-    targets: dict[str, Target] = {GATEWAY: await asyncio.to_thread(Itself, config)}
-    targets |= await agents.programs(config)
+async def _targets(config: Config, link: Link | None, name: str | None) -> dict[str, Target]:
+    targets: dict[str, Target] = {GATEWAY: await asyncio.to_thread(GatewayPackage, config)}
+    targets |= await agents.programs(config, link)
     if name is None:
         return targets
     if name not in targets:
@@ -117,8 +103,8 @@ async def _targets(config: Config, name: str | None) -> dict[str, Target]:
 
 
 @asynccontextmanager
-async def _alone(config: Config) -> AsyncIterator[Path]:
-    """Gives a second lock, for the installers. They run on if the gateway restarts."""
+async def _update_lock(config: Config) -> AsyncIterator[Path]:
+    """Keeps other updates out. Yields a second lock, for installers, which outlive a restart."""
     installers = config.state_dir / "updates" / "installers.lock"
 
     def acquire() -> int | None:

@@ -1,4 +1,4 @@
-"""systemd and launchd: the files that each needs, and the commands that make it heed them."""
+"""systemd and launchd: the files that each needs, and the commands that make it load them."""
 
 import os
 import plistlib
@@ -18,7 +18,7 @@ from xml.sax.saxutils import escape
 from gateway.config import places
 from gateway.contract.checks import Finding
 
-_PATIENCE = 120.0
+_TIMEOUT = 120.0
 
 Argv = Sequence[str]
 
@@ -80,7 +80,7 @@ class Manager(ABC):
 
     @abstractmethod
     def findings(self) -> list[Finding]:
-        """Whether the gateway will start by itself, and stay. This only asks."""
+        """Whether the gateway will start by itself and keep running. This changes nothing."""
 
     @abstractmethod
     def _usual_folder(self) -> Path: ...
@@ -115,10 +115,13 @@ class Systemd(Manager):
 
     def findings(self) -> list[Finding]:
         found = []
-        if not _answer([*self._CTL, "is-enabled", self.files[0]]):
+        if not _output_or_none([*self._CTL, "is-enabled", self.files[0]]):
             fix = f"Run `systemctl --user enable {self.files[0]}`."
             found.append(Finding("warning", "systemd does not start the gateway by itself.", fix))
-        if _answer(["loginctl", "show-user", str(os.getuid()), "-p", "Linger"]) != "Linger=yes":
+        if (
+            _output_or_none(["loginctl", "show-user", str(os.getuid()), "-p", "Linger"])
+            != "Linger=yes"
+        ):
             text = "Lingering is off: the gateway waits for you to log in, and ends at your logout."
             found.append(Finding("warning", text, "Run `loginctl enable-linger`."))
         return found
@@ -166,7 +169,7 @@ class Launchd(Manager):
         return [Finding("warning", "launchd has not loaded the gateway.", "Run `gateway install`.")]
 
     def _is_loaded(self) -> bool:
-        return _answer(["launchctl", "print", self._JOB]) is not None
+        return _output_or_none(["launchctl", "print", self._JOB]) is not None
 
     def _usual_folder(self) -> Path:
         return Path.home() / "Library" / "LaunchAgents"
@@ -187,10 +190,10 @@ def manager_for(name: str | None = None, folder: Path | None = None) -> Manager:
     return Launchd(folder) if name == Launchd.name else Systemd(folder)
 
 
-def perform(argv: Argv) -> str:
+def run_command(argv: Argv) -> str:
     try:
         done = subprocess.run(
-            argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_PATIENCE
+            argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_TIMEOUT
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         raise DeployError(f"`{' '.join(argv)}` failed: {error}") from None
@@ -200,8 +203,8 @@ def perform(argv: Argv) -> str:
     return done.stdout.strip()
 
 
-def _answer(argv: Argv) -> str | None:
+def _output_or_none(argv: Argv) -> str | None:
     try:
-        return perform(argv)
+        return run_command(argv)
     except DeployError:
         return None

@@ -16,7 +16,7 @@ _SETTING = re.compile(
     r"(?i:(HTTPS?|ALL|NO)_PROXY)|SSL_CERT_(FILE|DIR)|\w+_CA_(CERTS|BUNDLE)|LANG|LC_ALL|TZ"
     r"|XDG_[A-Z]+_HOME|(PIP|UV)_\w*INDEX\w*|GATEWAY_(STATE_DIR|\w+__\w+)"
 )
-#: Their variables describe one login or one process, and would be stale in a service.
+#: Variables with these prefixes describe one login or process, and would be stale in a service.
 _TRANSIENT = ("DBUS", "GATEWAY", "GPG", "SSH", "XDG")
 _SET_BY_THE_SERVICE = ("HOME", "PATH", "USER")
 

@@ -23,7 +23,7 @@ def backup(operator: Operator, target: Path, as_json: bool) -> None:
     TARGET is a new file, or a folder for one.
     """
     from gateway.cli import archive
-    from gateway.cli.scrubbing import without_secrets
+    from gateway.cli.config_redaction import without_secrets
 
     if target.is_dir():
         target /= time.strftime("gateway-backup-%Y%m%d-%H%M%S.tar.gz")
@@ -70,7 +70,7 @@ def restore(operator: Operator, file: Path, force: bool, as_json: bool) -> None:
     if archive.entries(state_dir) and not force:
         raise click.ClickException(f"{state_dir} already holds data. --force moves that aside.")
     with archive.unpacked(file, state_dir) as staged:
-        asyncio.run(stop_everything(state_dir))  # Agents of the data that is being replaced.
+        asyncio.run(stop_everything(state_dir))  # The old data's agents may still run.
         aside = archive.swap(state_dir, staged)
     unset = sorted(referenced(operator.config.source) - reading.variables(path).keys())
     if as_json:

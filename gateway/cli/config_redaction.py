@@ -24,10 +24,10 @@ def without_secrets(config: Config, redact: Callable[[str], str]) -> tuple[str |
         return None, []
     variables: list[str] = []
 
-    def scrub(value: Any, at: tuple[str, ...]) -> Any:
+    def replace_secrets(value: Any, at: tuple[str, ...]) -> Any:
         if isinstance(value, MutableMapping | MutableSequence):
             for key in list(value) if isinstance(value, MutableMapping) else range(len(value)):
-                if (variable := scrub(value[key], (*at, str(key)))) is not None:
+                if (variable := replace_secrets(value[key], (*at, str(key)))) is not None:
                     value[key] = variable
         elif _is_secret(at[-1], str(value), redact):
             variables.append(re.sub(r"\W", "_", "_".join(at).upper(), flags=re.ASCII))
@@ -35,7 +35,7 @@ def without_secrets(config: Config, redact: Callable[[str], str]) -> tuple[str |
         return None
 
     document = _document(config)
-    scrub(document, ())
+    replace_secrets(document, ())
     text = redact(tomlkit.dumps(document))
     # An old token is often kept in a comment, where no name gives it away.
     plain = _COMMENT.sub(lambda comment: _LIKE_A_KEY.sub("(redacted)", comment[0]), text)

@@ -10,15 +10,15 @@ from gateway.contract.channel import Channel
 from gateway.contract.checks import Finding
 from gateway.sessions.launch import plain_launch
 
-_PATIENCE = 45.0
+_CHECK_TIMEOUT = 45.0
 
 
-async def guarded(check: Awaitable[Sequence[Finding]], fix: str) -> list[Finding]:
+async def run_check(check: Awaitable[Sequence[Finding]], fix: str) -> list[Finding]:
     """A check's findings. One that hangs or raises is a finding too, and every fault has a fix."""
     try:
-        findings = await asyncio.wait_for(check, _PATIENCE)
+        findings = await asyncio.wait_for(check, _CHECK_TIMEOUT)
     except TimeoutError:
-        findings = [Finding("error", f"The check took more than {_PATIENCE:g} s.")]
+        findings = [Finding("error", f"The check took more than {_CHECK_TIMEOUT:g} s.")]
     except Exception as error:
         findings = [Finding("error", f"The check failed: {describe(error)}")]
     return [f if f.level == "ok" else Finding(f.level, f.text, f.fix or fix) for f in findings]
@@ -26,20 +26,20 @@ async def guarded(check: Awaitable[Sequence[Finding]], fix: str) -> list[Finding
 
 async def agent_findings(config: Config, name: str) -> list[Finding]:
     backend, launch = plain_launch(config, name)
-    return await guarded(backend.check(launch), f"See to [agents.{name}] in {config.path}.")
+    return await run_check(backend.check(launch), f"See to [agents.{name}] in {config.path}.")
 
 
 async def channel_findings(config: Config, name: str) -> list[Finding]:
     async def check() -> Sequence[Finding]:
-        async with opened(config, name) as channel:
+        async with open_channel(config, name) as channel:
             return await channel.check()
 
     setup = config.channel_types[config.channels[name].type].setup
-    return await guarded(check(), f"Check the network, and the bot's token. {setup}".strip())
+    return await run_check(check(), f"Check the network, and the bot's token. {setup}".strip())
 
 
 @contextlib.asynccontextmanager
-async def opened(config: Config, name: str) -> AsyncIterator[Channel]:
+async def open_channel(config: Config, name: str) -> AsyncIterator[Channel]:
     settings = config.channels[name]
     channel = config.channel_types[settings.type].create(settings)
     try:

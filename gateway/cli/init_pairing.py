@@ -13,43 +13,43 @@ import click
 from gateway.base.markdown import shorten
 from gateway.base.redaction import Redactor
 from gateway.base.tasks import Tasks, describe, keep_running
-from gateway.cli import probing
+from gateway.cli import health_checks
 from gateway.cli.output import printable, say
 from gateway.config.model import Config
 from gateway.contract.channel import Channel, ChannelError
 from gateway.contract.messages import Incoming, Outgoing, Press, Sender
 
-_PATIENCE = 600.0
-_SEND_PATIENCE = 15.0
-_ACKNOWLEDGING_TAKES = 0.5
-_MOST_WAITING = 100
+_PAIRING_TIMEOUT = 600.0
+_SEND_TIMEOUT = 15.0
+_ACKNOWLEDGE_DELAY = 0.5
+_MAX_WAITING = 100
 _WELCOME = "You are paired. Write again once the gateway has been started."
 
 
-def meet(config: Config, name: str) -> Sender | None:
+def pair_first_user(config: Config, name: str) -> Sender | None:
     """The first person whom the operator recognises. None if they stop waiting."""
     say("Now write anything to the bot, in private. Ctrl-C skips this step.", err=True)
     logging.getLogger().addHandler(logging.NullHandler())  # A library's errors may quote the token.
-    listener = Listener(config, name)
+    inlet = PairingInlet(config, name)
     with asyncio.Runner() as runner:
         try:
-            runner.run(listener.open())
+            runner.run(inlet.open())
             while True:
-                message = runner.run(listener.next_stranger())
+                message = runner.run(inlet.next_new_sender())
                 sender, text = message.sender, shorten(message.text, 60)
                 question = f"{sender.name[:60]!r} (id {sender.id}) wrote {text!r}. Is that you?"
                 if click.confirm(printable(question), err=True):
-                    runner.run(listener.welcome(message.chat))
+                    runner.run(inlet.welcome(message.chat))
                     return sender
                 say("Still listening.", err=True)
         except (KeyboardInterrupt, TimeoutError):
             say("\nPairing is skipped.", err=True)
             return None
         finally:
-            runner.run(listener.close())
+            runner.run(inlet.close())
 
 
-class Listener:
+class PairingInlet:
     """An `Inlet` that serves nobody and stores nothing."""
 
     _channel: Channel
@@ -58,14 +58,14 @@ class Listener:
         self._config, self._name = config, name
         self._redact = Redactor()
         self._redact.add(config.secrets)
-        self._first_words: asyncio.Queue[Incoming] = asyncio.Queue(_MOST_WAITING)
-        self._met: set[str] = set()
+        self._first_messages: asyncio.Queue[Incoming] = asyncio.Queue(_MAX_WAITING)
+        self._seen_senders: set[str] = set()
         self._memory: dict[str, Any] = {}
         self._trouble = ""
         self._resources = contextlib.AsyncExitStack()
 
     async def open(self) -> None:
-        opened = probing.opened(self._config, self._name)
+        opened = health_checks.open_channel(self._config, self._name)
         self._channel = channel = await self._resources.enter_async_context(opened)
         tasks = Tasks()
         self._resources.push_async_callback(tasks.close)
@@ -75,16 +75,16 @@ class Listener:
     async def close(self) -> None:
         await self._resources.aclose()
 
-    async def next_stranger(self) -> Incoming:
-        return await asyncio.wait_for(self._first_words.get(), _PATIENCE)
+    async def next_new_sender(self) -> Incoming:
+        return await asyncio.wait_for(self._first_messages.get(), _PAIRING_TIMEOUT)
 
     async def welcome(self, chat: str) -> None:
         started = time.monotonic()
         with contextlib.suppress(ChannelError, TimeoutError):
             message = Outgoing(key=uuid.uuid4().hex, part=self._channel.render(_WELCOME)[0])
-            await asyncio.wait_for(self._channel.send(chat, message), _SEND_PATIENCE)
+            await asyncio.wait_for(self._channel.send(chat, message), _SEND_TIMEOUT)
         # A greeting that the platform still counts as unread would reach the agent later.
-        await asyncio.sleep(started + _ACKNOWLEDGING_TAKES - time.monotonic())
+        await asyncio.sleep(started + _ACKNOWLEDGE_DELAY - time.monotonic())
 
     @property
     def commands(self) -> Mapping[str, str]:
@@ -93,9 +93,13 @@ class Listener:
     async def receive(self, *messages: Incoming) -> None:
         for message in messages:
             for_us = message.private or message.addressed
-            if for_us and message.sender.id not in self._met and not self._first_words.full():
-                self._met.add(message.sender.id)
-                self._first_words.put_nowait(message)
+            if (
+                for_us
+                and message.sender.id not in self._seen_senders
+                and not self._first_messages.full()
+            ):
+                self._seen_senders.add(message.sender.id)
+                self._first_messages.put_nowait(message)
 
     async def press(self, press: Press) -> str:
         return "The gateway is being set up."

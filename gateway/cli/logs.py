@@ -1,10 +1,9 @@
-"""Looking at the config, the plugins and the log. None of this needs a running gateway."""
+"""`gateway logs`."""
 
 import contextlib
 import json
 import os
 import re
-import sys
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -12,8 +11,8 @@ from pathlib import Path
 
 import click
 
-from gateway.cli.operator import NotRunning, Operator
-from gateway.cli.output import json_option, print_json, say, table
+from gateway.cli.operator import Operator
+from gateway.cli.output import say
 from gateway.config import places
 
 _GATEWAY_LINE = re.compile(
@@ -21,68 +20,6 @@ _GATEWAY_LINE = re.compile(
 )
 _HOST_LINE = re.compile(r"(?P<time>\d{4}-\S+ \S+) (?P<logger>\S+) (?P<level>[A-Z]+) (?P<text>.*)")
 _COLOURS = {"WARNING": "yellow", "ERROR": "red", "CRITICAL": "red"}
-
-
-@click.group()
-def config() -> None:
-    """The config file."""
-
-
-@config.command()
-@json_option
-@click.pass_obj
-def check(operator: Operator, as_json: bool) -> None:
-    """Say whether the file is good, and if not, where it is wrong."""
-    from gateway.config.loading import load
-    from gateway.config.problems import ConfigError
-
-    path, problems = operator.source.path, []
-    try:
-        load(operator.source, operator.plugins)
-    except ConfigError as error:
-        problems = str(error).splitlines()
-    if as_json:
-        print_json(
-            {"path": path, "exists": path.exists(), "ok": not problems, "problems": problems}
-        )
-    elif problems:
-        say("\n".join(problems), "red")
-    else:
-        say(f"{path} is good." if path.exists() else f"There is no {path}; the defaults apply.")
-    sys.exit(1 if problems else 0)
-
-
-@click.command()
-@json_option
-@click.pass_obj
-def plugins(operator: Operator, as_json: bool) -> None:
-    """List the installed plugins."""
-    enabled, errors = operator.config.plugins, {}
-    with contextlib.suppress(NotRunning):
-        errors = operator.call("status", {})["plugin_errors"]
-    found = [
-        {
-            "name": name,
-            "distribution": dist.name if (dist := plugin.entry_point.dist) else None,
-            "version": dist.version if dist else None,
-            "enabled": name in enabled,
-            "error": plugin.error or errors.get(name),
-        }
-        for name, plugin in operator.plugins.installed.items()
-    ]
-    if as_json:
-        print_json(found)
-    else:
-        rows = (
-            (
-                p["name"],
-                p["distribution"],
-                p["version"],
-                p["error"] or ("on" if p["enabled"] else "off"),
-            )
-            for p in found
-        )
-        table(("plugin", "from", "version", "state"), rows, "No plugin is installed.")
 
 
 @click.command()

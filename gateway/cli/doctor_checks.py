@@ -17,7 +17,7 @@ import click
 from gateway.base.redaction import Redactor
 from gateway.base.version import version
 from gateway.base.wording import counted, size
-from gateway.cli import probing
+from gateway.cli import health_checks
 from gateway.cli.deploy import env_files, variables
 from gateway.cli.deploy.managers import DeployError, manager_for
 from gateway.cli.operator import NotRunning, Operator
@@ -28,6 +28,7 @@ from gateway.config.problems import ConfigError
 from gateway.contract.checks import Finding
 from gateway.host.identity import build_id
 from gateway.hosts.client import HostClient, HostUnavailable
+from gateway.hosts.workspace import Workspace
 from gateway.plugins.loader import Plugins
 from gateway.store import outbox, pairings, schema
 from gateway.store.database import FILE_NAME
@@ -37,29 +38,31 @@ _DISK_FULL, _DISK_LOW = 50 * 2**20, 2**30
 _RESTORE = "Run `gateway stop`, then `gateway restore --force` with your latest backup."
 
 
-async def examine(operator: Operator) -> dict[str, list[Finding]]:
+async def run_checks(operator: Operator) -> dict[str, list[Finding]]:
     """The findings of each check, by its name."""
     config, on_config = _config(operator)
     if not config:
         return {"config": on_config}
-    operator.config = config  # Which spares a second warning about the file.
+    operator.config = config  # Otherwise it would warn about the file a second time.
     state_dir = operator.state_dir
     filled_in = config.channels.keys() - _with_unset_variables(config)
     checks: dict[str, Awaitable[list[Finding]]] = {
-        "files": _aside(_files, config),
-        "state": _aside(_state, state_dir),
-        "database": _aside(_database, state_dir / FILE_NAME),
-        **{f"agent {name}": probing.agent_findings(config, name) for name in config.agents},
-        **{f"channel {n}": probing.channel_findings(config, n) for n in sorted(filled_in)},
-        "access": _aside(_access, config, state_dir / FILE_NAME),
+        "files": _in_thread(_files, config),
+        "state": _in_thread(_state, state_dir),
+        "database": _in_thread(_database, state_dir / FILE_NAME),
+        **{f"agent {name}": health_checks.agent_findings(config, name) for name in config.agents},
+        **{f"channel {n}": health_checks.channel_findings(config, n) for n in sorted(filled_in)},
+        "access": _in_thread(_access, config, state_dir / FILE_NAME),
         **{
-            f"plugin {name}": _aside(_plugin, operator.plugins, config, name)
+            f"plugin {name}": _in_thread(_plugin, operator.plugins, config, name)
             for name in operator.plugins.installed
         },
-        "host": probing.guarded(_host(state_dir), "Run `gateway stop`, and start the gateway."),
-        "gateway": _aside(_gateway, operator),
-        "outbox": _aside(_outbox, state_dir / FILE_NAME),
-        "service": _aside(_service, config),
+        "host": health_checks.run_check(
+            _host(state_dir), "Run `gateway stop`, and start the gateway."
+        ),
+        "gateway": _in_thread(_gateway, operator),
+        "outbox": _in_thread(_outbox, state_dir / FILE_NAME),
+        "service": _in_thread(_service, config),
     }
     report = dict(zip(checks, await asyncio.gather(*checks.values()), strict=True))
     redact = operator.redact
@@ -69,9 +72,11 @@ async def examine(operator: Operator) -> dict[str, list[Finding]]:
     }
 
 
-def _aside(check: Callable[..., Iterable[Finding]], *arguments: object) -> Awaitable[list[Finding]]:
+def _in_thread(
+    check: Callable[..., Iterable[Finding]], *arguments: object
+) -> Awaitable[list[Finding]]:
     work = asyncio.to_thread(lambda: list(check(*arguments)))
-    return probing.guarded(work, "Remove the cause. `gateway logs` may say more.")
+    return health_checks.run_check(work, "Remove the cause. `gateway logs` may say more.")
 
 
 def _config(operator: Operator) -> tuple[Config | None, list[Finding]]:
@@ -221,15 +226,15 @@ def _gateway(operator: Operator) -> Iterator[Finding]:
 
 
 def _outbox(database: Path) -> Iterator[Finding]:
-    letters = []
+    messages = []
     with contextlib.suppress(sqlite3.Error), contextlib.closing(open_existing(database)) as db:
         db.row_factory = sqlite3.Row
-        letters = [entry for entry in outbox.unsent(db) if entry.error]
+        messages = [entry for entry in outbox.unsent(db) if entry.error]
     fix = "See `gateway outbox`, then use `gateway outbox retry` or `gateway outbox drop`."
     for state, what in (("failed", "given up"), ("pending", "held up")):
-        if stuck := [entry for entry in letters if entry.state == state]:
+        if stuck := [entry for entry in messages if entry.state == state]:
             yield Finding(
-                "warning", f"{counted(len(stuck), 'letter')} {what}: {stuck[0].error}", fix
+                "warning", f"{counted(len(stuck), 'message')} {what}: {stuck[0].error}", fix
             )
 
 
@@ -256,11 +261,23 @@ def _service(config: Config) -> Iterator[Finding]:
     secrets = places.secrets_file(config.path)
     if lacking := variables.to_record(config, ())[secrets].keys() - env_files.read(secrets).keys():
         faults.append(Finding("error", f"Only this shell has {', '.join(sorted(lacking))}.", again))
+    faults += [
+        Finding("warning", f"{program} is not on the PATH that it has.", again)
+        for program in asyncio.run(_programs_missing_from(service.path, config))
+    ]
+    yield from faults or [Finding("ok", f"{manager.name} runs the gateway: {manager.main_file}")]
+
+
+async def _programs_missing_from(path: str, config: Config) -> list[str]:
+    """The agents' programs that this shell finds, and another PATH does not."""
+    missing = []
     for agent in config.agents.values():
         program = agent.command[0] if agent.command else agent.backend
-        if shutil.which(program) and not shutil.which(program, path=service.path):
-            faults.append(Finding("warning", f"{program} is not on the PATH that it has.", again))
-    yield from faults or [Finding("ok", f"{manager.name} runs the gateway: {manager.main_file}")]
+        here = Workspace(agent.workspace, os.environ)
+        there = Workspace(agent.workspace, {**os.environ, "PATH": path})
+        if await here.which(program) and not await there.which(program):
+            missing.append(program)
+    return missing
 
 
 def _mode(path: Path) -> int:

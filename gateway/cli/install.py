@@ -52,11 +52,11 @@ def install(
     from dataclasses import asdict
 
     from gateway.cli.deploy import env_files, variables
-    from gateway.cli.deploy.managers import manager_for, perform
+    from gateway.cli.deploy.managers import manager_for, run_command
     from gateway.cli.running import end_gateway, wait_for_gateway
 
-    with _explained():
-        config, system = _servable(operator), manager_for(manager, folder)
+    with _as_click_errors():
+        config, system = _config_for_service(operator), manager_for(manager, folder)
         if unset := [name for name in extra if name not in os.environ]:
             raise click.BadParameter(f"{unset[0]} is not set in this shell.", param_hint="--env")
         if not force:
@@ -67,7 +67,7 @@ def install(
         findings = []
         if not dry_run:
             for argv in before:
-                perform(argv)
+                run_command(argv)
             for file, new in recorded.items():
                 env_files.store(file, new)
             system.folder.mkdir(parents=True, exist_ok=True)
@@ -76,9 +76,9 @@ def install(
             for private in (config.state_dir, config.state_dir / "logs"):
                 private.mkdir(0o700, parents=True, exist_ok=True)
         if not (dry_run or folder):
-            end_gateway(operator)  # One that was started by hand leaves its agents to the service.
+            end_gateway(operator)  # A gateway started by hand leaves its agents to the service.
             for argv in after:
-                perform(argv)
+                run_command(argv)
             wait_for_gateway(operator)
             findings = system.findings()
     names = {str(file): list(new) for file, new in recorded.items()}
@@ -106,10 +106,10 @@ def uninstall(
 ) -> None:
     """Stop everything and remove the service. The config, secrets and data stay."""
     from gateway.cli.deploy import env_files
-    from gateway.cli.deploy.managers import manager_for, perform
+    from gateway.cli.deploy.managers import manager_for, run_command
     from gateway.cli.running import stop_all
 
-    with _explained():
+    with _as_click_errors():
         system = manager_for(manager, folder)
         _require_ours(system, operator.source.path, "Nothing was removed.")
         files = [file for name in system.files if (file := system.folder / name).exists()]
@@ -119,11 +119,11 @@ def uninstall(
             if live:
                 stop_all(operator)
             for argv in before:
-                perform(argv)
+                run_command(argv)
             for file in files:
                 file.unlink()
             for argv in after:
-                perform(argv)
+                run_command(argv)
     if as_json:
         return print_json({"files": files, "commands": before + after, "dry_run": dry_run})
     _print_commands(before + after, dry_run)
@@ -135,7 +135,7 @@ def uninstall(
 
 
 @contextlib.contextmanager
-def _explained() -> Iterator[None]:
+def _as_click_errors() -> Iterator[None]:
     from gateway.cli.deploy.managers import DeployError
     from gateway.config.problems import ConfigError
 
@@ -145,7 +145,7 @@ def _explained() -> Iterator[None]:
         raise click.ClickException(str(error)) from None
 
 
-def _servable(operator: Operator) -> Config:
+def _config_for_service(operator: Operator) -> Config:
     from gateway.config.loading import load
 
     if operator.source.is_absent:

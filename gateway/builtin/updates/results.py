@@ -1,0 +1,41 @@
+"""What a check and an update come to. Their words are the same in a chat as in a terminal."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    installed: str | None
+    latest: str | None
+    available: bool
+    problem: str | None  #: Why a version is unknown, or why it cannot be updated from here.
+
+    @property
+    def verdict(self) -> str:
+        if self.available:
+            return " ".join(filter(None, [f"{self.latest} is available.", self.problem]))
+        if self.installed and self.latest:
+            return "Up to date."
+        return self.problem or "Only its own updater can tell whether there is a newer one."
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    before: str
+    after: str | None
+    changed: bool
+    restarting: bool = False  #: Set by a gateway that has updated itself.
+
+    @property
+    def summary(self) -> str:
+        name, before = self.name, self.before
+        if not self.after:
+            return f"{name} was at {before}. Its updater has run, and it now reports no version."
+        if not self.changed:
+            return f"{name} stays at {before}: nothing newer was installed."
+        updated = f"Updated {name} from {before} to {self.after}."
+        if self.restarting:
+            return f"{updated} It restarts now, and work in flight carries on."
+        return f"{updated} It is used from its next start."
