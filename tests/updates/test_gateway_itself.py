@@ -124,7 +124,7 @@ async def test_a_checkout_keeps_its_own_work_and_is_put_back_after_a_failure(
     await releases.publish("1.1.0")
     checkout = Checkout(clone, editable=True)
     (release,) = (r for r in await checkout.releases(git) if r.version == Version("1.1.0"))
-    (clone / "gateway" / "app.py").write_text("mine")
+    (clone / "gateway" / "api.py").write_text("mine")
     with pytest.raises(UserError, match="uncommitted"):
         await checkout.for_trial(git, release, gateway.root)
     await releases.run("git", "commit", "--quiet", "-am", "mine", cwd=clone)
