@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from tests.cli.rig import in_process
+from tests.cli.helpers import in_process
 from tests.support.telegram_api import TelegramAPI
 
 

@@ -11,7 +11,7 @@ import pytest
 from gateway.store import snapshot
 from gateway.store.database import Database
 from gateway.testing import Say
-from tests.cli.rig import mode
+from tests.cli.helpers import mode
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 
 from gateway.cli import logs
 from gateway.config import places
-from tests.cli.rig import script
+from tests.cli.helpers import script
 
 NEED_A_GATEWAY = [
     "status",

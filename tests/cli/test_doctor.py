@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from gateway.store.database import Database
-from tests.cli.rig import script, use_telegram
+from tests.cli.helpers import script, use_telegram
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import pytest
 
 from gateway.cli.deploy import env_files
 from gateway.testing import Say, claude_binary, eventually
-from tests.cli.rig import mode
+from tests.cli.helpers import mode
 from tests.support.discord_api import DiscordAPI
 from tests.support.platforms import Telegram
 

@@ -7,7 +7,7 @@ import psutil
 
 from gateway.host.paths import socket_path
 from gateway.testing import Chat, Say, claude_binary, eventually
-from tests.cli.rig import mode, script, use_telegram
+from tests.cli.helpers import mode, script, use_telegram
 from tests.support.platforms import Telegram
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from gateway.cli.deploy import env_files
 from gateway.testing import Say
-from tests.cli.rig import mode, script, use_telegram
+from tests.cli.helpers import mode, script, use_telegram
 from tests.support.platforms import Telegram
 
 MANAGERS = ("systemctl", "loginctl", "launchctl")

@@ -4,23 +4,23 @@ from pathlib import Path
 import pytest
 
 from gateway.hosts.client import HostClient
-from tests.host.bench import Bench
-from tests.host.rig import Rig
+from tests.host.hosts import ScratchHosts
+from tests.host.services import ServiceClient
 
 
 @pytest.fixture
-async def rig(tmp_path: Path) -> AsyncIterator[Rig]:
-    rig = Rig(tmp_path)
-    yield rig
-    await rig.close()
+async def hosts(tmp_path: Path) -> AsyncIterator[ScratchHosts]:
+    hosts = ScratchHosts(tmp_path)
+    yield hosts
+    await hosts.close()
 
 
 @pytest.fixture
-def client(rig: Rig) -> HostClient:
+def client(hosts: ScratchHosts) -> HostClient:
     """A gateway's client, which starts a host with the default limits on first use."""
-    return rig.client(controller=True)
+    return hosts.client(controller=True)
 
 
 @pytest.fixture
-def bench(rig: Rig, client: HostClient) -> Bench:
-    return Bench(client, rig.directory)
+def services(hosts: ScratchHosts, client: HostClient) -> ServiceClient:
+    return ServiceClient(client, hosts.directory)

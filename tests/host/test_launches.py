@@ -10,31 +10,31 @@ import pytest
 from gateway.host import tree
 from gateway.hosts.client import Exit, HostError, LaunchInfo, Output, SpawnFailed, UnknownLaunch
 from gateway.testing import eventually
-from tests.host.rig import ENV, TIMEOUT, alive, drain, lines, python, shell
+from tests.host.hosts import ENV, TIMEOUT, alive, drain, lines, python, shell
 
 MIB = 1 << 20
 
 
-async def test_a_child_gets_exactly_the_given_directory_and_environment(rig, client):
+async def test_a_child_gets_exactly_the_given_directory_and_environment(hosts, client):
     await client.spawn("env", ["/usr/bin/env"], cwd="/", env={"API_KEY": "s3cret-value"})
-    await client.spawn("pwd", ["pwd"], cwd=str(rig.directory), env=ENV)
+    await client.spawn("pwd", ["pwd"], cwd=str(hosts.directory), env=ENV)
 
     names = {line.partition("=")[0] for line in await lines(client, "env", 2)}
     assert names == {"API_KEY", tree.MARKER}
-    assert await lines(client, "pwd", 1) == [str(rig.directory.resolve())]
+    assert await lines(client, "pwd", 1) == [str(hosts.directory.resolve())]
 
 
-async def test_the_environment_and_command_line_never_reach_the_disk(rig, client):
+async def test_the_environment_and_command_line_never_reach_the_disk(hosts, client):
     await client.spawn("a", ["true", "s3cret"], cwd="/", env={**ENV, "API_KEY": "s3cret"})
     await drain(client, "a")
 
-    files = [path for path in rig.state_dir.rglob("*") if path.is_file()]
+    files = [path for path in hosts.state_dir.rglob("*") if path.is_file()]
     assert any(path.name == "record.jsonl" for path in files)
     assert not [path for path in files if b"s3cret" in path.read_bytes()]
 
 
-async def test_a_launch_id_starts_one_process_even_after_its_exit(rig, client):
-    starts = rig.directory / "starts"
+async def test_a_launch_id_starts_one_process_even_after_its_exit(hosts, client):
+    starts = hosts.directory / "starts"
     script = 'echo $$ >> "$1"; read line'
     first, second = await asyncio.gather(*(shell(client, "../a", script, starts) for _ in "12"))
     await client.write("../a", 1, b"\n")
@@ -44,7 +44,7 @@ async def test_a_launch_id_starts_one_process_even_after_its_exit(rig, client):
     assert starts.read_text() == f"{first}\n"
 
 
-async def test_a_failed_spawn_names_its_cause_and_leaves_the_id_free(rig, client):
+async def test_a_failed_spawn_names_its_cause_and_leaves_the_id_free(hosts, client):
     with pytest.raises(SpawnFailed, match="'no-such-program': No such file"):
         await client.spawn("a", ["no-such-program"], cwd="/", env=ENV)
     with pytest.raises(SpawnFailed, match="working directory '/no/such/place'"):
@@ -52,7 +52,7 @@ async def test_a_failed_spawn_names_its_cause_and_leaves_the_id_free(rig, client
     with pytest.raises(SpawnFailed, match="null byte"):
         await client.spawn("a", ["cat", "\0"], cwd="/", env=ENV)
     assert await client.launches() == []
-    assert not any((rig.files / "launches").iterdir())
+    assert not any((hosts.files / "launches").iterdir())
 
     pid = await shell(client, "a", "cat")
     assert await client.launches() == [LaunchInfo("a", pid, alive=True)]
@@ -79,8 +79,8 @@ async def test_input_to_a_closed_or_ended_child_is_harmless(client):
     await client.write("a", 2, b"anyone?\n")
 
 
-async def test_a_child_that_does_not_read_blocks_nobody_and_loses_no_input(rig, client):
-    gate = rig.directory / "gate"
+async def test_a_child_that_does_not_read_blocks_nobody_and_loses_no_input(hosts, client):
+    gate = hosts.directory / "gate"
     os.mkfifo(gate)
     await shell(client, "deaf", 'read go < "$1"; head -n 3 | wc -c', gate)
     await shell(client, "other", "cat")
@@ -127,12 +127,12 @@ async def test_a_16_mib_line_arrives_whole_and_before_the_exit(client):
         await client.read("a", 0)
 
 
-async def test_a_full_spool_holds_the_child_back_until_it_is_trimmed(rig):
-    await rig.host(spool_limit=2 * MIB)
-    client = rig.client()
+async def test_a_full_spool_holds_the_child_back_until_it_is_trimmed(hosts):
+    await hosts.host(spool_limit=2 * MIB)
+    client = hosts.client()
 
     def spooled() -> int:
-        return sum(path.stat().st_size for path in rig.files.glob("launches/*/*.out"))
+        return sum(path.stat().st_size for path in hosts.files.glob("launches/*/*.out"))
 
     pid = await python(client, "a", "for n in range(2000): print(f'{n:4999}')")
     await eventually(lambda: spooled() >= 2 * MIB)
@@ -145,8 +145,8 @@ async def test_a_full_spool_holds_the_child_back_until_it_is_trimmed(rig):
     assert spooled() < 2.2 * MIB
 
 
-async def test_a_full_disk_loses_no_output_and_recovers(rig):
-    host = await rig.host(
+async def test_a_full_disk_loses_no_output_and_recovers(hosts):
+    host = await hosts.host(
         prelude="""
 import resource, signal
 limit = lambda size: resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
@@ -154,9 +154,9 @@ limit(100_000)
 signal.signal(signal.SIGUSR1, lambda *_: limit(resource.RLIM_INFINITY))
 """
     )
-    client = rig.client()
+    client = hosts.client()
     await python(client, "a", "for n in range(1000): print(f'{n:499}')")
-    await eventually(lambda: "holding output" in rig.log)
+    await eventually(lambda: "holding output" in hosts.log)
     assert (await client.read("a", 100_000, wait=TIMEOUT)).data
 
     host.send_signal(signal.SIGUSR1)
@@ -164,7 +164,7 @@ signal.signal(signal.SIGUSR1, lambda *_: limit(resource.RLIM_INFINITY))
     data, exit = await drain(client, "a")
     assert [int(line) for line in data.splitlines()] == list(range(1000))
     assert exit.code == 0
-    assert next(rig.files.glob("launches/*/*.out")).read_bytes() == data
+    assert next(hosts.files.glob("launches/*/*.out")).read_bytes() == data
 
 
 async def test_an_exit_carries_the_code_or_signal_and_the_end_of_stderr(client):
@@ -192,7 +192,7 @@ input()
     assert await client.launches() == [LaunchInfo("a", pid, alive=True)]
 
 
-async def test_forgetting_shows_readers_the_exit_and_then_removes_everything(rig, client):
+async def test_forgetting_shows_readers_the_exit_and_then_removes_everything(hosts, client):
     pid = await shell(client, "a", "cat")
     output, *_ = await asyncio.gather(
         client.read("a", 0, wait=TIMEOUT), client.forget("a"), client.forget("a")
@@ -200,7 +200,7 @@ async def test_forgetting_shows_readers_the_exit_and_then_removes_everything(rig
 
     assert output.exit.cause == "stopped"
     assert not alive(pid)
-    assert not any((rig.files / "launches").iterdir())
+    assert not any((hosts.files / "launches").iterdir())
     assert await client.stop("a") is None
     with pytest.raises(UnknownLaunch):
         await client.read("a", 0)
@@ -208,12 +208,12 @@ async def test_forgetting_shows_readers_the_exit_and_then_removes_everything(rig
         await client.write("a", 1, b"\n")
 
 
-async def test_many_children_need_no_threads_and_no_generous_descriptor_limit(rig):
-    host = await rig.host(
+async def test_many_children_need_no_threads_and_no_generous_descriptor_limit(hosts):
+    host = await hosts.host(
         prelude="import resource as r\n"
         "r.setrlimit(r.RLIMIT_NOFILE, (64, r.getrlimit(r.RLIMIT_NOFILE)[1]))"
     )
-    client = rig.client()
+    client = hosts.client()
     names = [str(number) for number in range(300)]
     children = await asyncio.gather(*(client.spawn(n, ["cat"], cwd="/", env=ENV) for n in names))
     await asyncio.gather(*(client.write(name, 1, f"{name}\n".encode()) for name in names))
@@ -222,4 +222,4 @@ async def test_many_children_need_no_threads_and_no_generous_descriptor_limit(ri
     assert psutil.Process(host.pid).num_threads() <= 5
     await client.shutdown()
     assert not any(map(alive, children))
-    assert "Traceback" not in rig.log
+    assert "Traceback" not in hosts.log

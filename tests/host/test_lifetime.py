@@ -9,7 +9,7 @@ import pytest
 
 from gateway.hosts.client import HostError, HostUnavailable
 from gateway.testing import eventually
-from tests.host.rig import ENV, STUBBORN, TIMEOUT, alive, drain, gone, pids, shell
+from tests.host.hosts import ENV, STUBBORN, TIMEOUT, alive, drain, gone, pids, shell
 
 COUNTDOWN = 1.0
 
@@ -19,46 +19,48 @@ async def outwait_countdown() -> None:
     await asyncio.sleep(COUNTDOWN * 1.5)
 
 
-async def pose_as_gateway(rig):
+async def pose_as_gateway(hosts):
     """Introduce a process as the gateway, over a connection that then drops."""
-    gateway = rig.process("sleep", "600")
-    raw = await rig.dial()
+    gateway = hosts.process("sleep", "600")
+    raw = await hosts.dial()
     await raw.ask("hello", controller=gateway.pid)
     raw.writer.close()
     return gateway
 
 
-async def test_an_unused_host_exits_and_removes_its_socket(rig):
-    host = rig.process(sys.executable, "-m", "gateway.host", str(rig.state_dir), "--idle-exit=0.05")
+async def test_an_unused_host_exits_and_removes_its_socket(hosts):
+    host = hosts.process(
+        sys.executable, "-m", "gateway.host", str(hosts.state_dir), "--idle-exit=0.05"
+    )
     await gone(host.pid)
 
     assert host.wait() == 0
-    assert not rig.socket.exists()
+    assert not hosts.socket.exists()
 
 
-async def test_a_countdown_of_zero_never_ends(rig):
-    host = await rig.host(idle_exit=0, abandon_after=0)
-    async with rig.client(start=False) as client:
+async def test_a_countdown_of_zero_never_ends(hosts):
+    host = await hosts.host(idle_exit=0, abandon_after=0)
+    async with hosts.client(start=False) as client:
         await client.ping()
-    async with rig.client(start=False) as client:
+    async with hosts.client(start=False) as client:
         await shell(client, "a", "read line")
         await client.write("a", 1, b"\n")
         assert (await drain(client, "a"))[1].cause == "exited"
         assert client.info.pid == host.pid
 
 
-async def test_a_connection_holds_the_host_open(rig):
-    host = await rig.host(idle_exit=COUNTDOWN)
-    async with rig.client(start=False) as client:
+async def test_a_connection_holds_the_host_open(hosts):
+    host = await hosts.host(idle_exit=COUNTDOWN)
+    async with hosts.client(start=False) as client:
         await client.ping()
         await outwait_countdown()
         assert alive(host.pid)
     await gone(host.pid)
 
 
-async def test_a_live_agent_holds_the_host_open(rig):
-    host = await rig.host(idle_exit=COUNTDOWN)
-    async with rig.client(start=False) as client:
+async def test_a_live_agent_holds_the_host_open(hosts):
+    host = await hosts.host(idle_exit=COUNTDOWN)
+    async with hosts.client(start=False) as client:
         pid = await client.spawn("a", ["cat"], cwd="/", env=ENV)
     await outwait_countdown()
     assert alive(pid)
@@ -67,21 +69,21 @@ async def test_a_live_agent_holds_the_host_open(rig):
     await gone(host.pid)
 
 
-async def test_a_disconnected_gateway_holds_the_host_open_while_it_lives(rig):
-    host = await rig.host(idle_exit=COUNTDOWN)
-    gateway = await pose_as_gateway(rig)
+async def test_a_disconnected_gateway_holds_the_host_open_while_it_lives(hosts):
+    host = await hosts.host(idle_exit=COUNTDOWN)
+    gateway = await pose_as_gateway(hosts)
     await outwait_countdown()
     assert alive(host.pid)
 
     gateway.kill()
     await gone(host.pid)
-    assert not rig.socket.exists()
+    assert not hosts.socket.exists()
 
 
-async def test_agents_are_stopped_once_the_gateway_has_been_gone_too_long(rig):
-    await rig.host(abandon_after=0.05)
-    gateway = await pose_as_gateway(rig)
-    client = rig.client()
+async def test_agents_are_stopped_once_the_gateway_has_been_gone_too_long(hosts):
+    await hosts.host(abandon_after=0.05)
+    gateway = await pose_as_gateway(hosts)
+    client = hosts.client()
     await shell(client, "a", "cat")
     assert (await client.read("a", 0, wait=0.2)).exit is None
 
@@ -90,15 +92,15 @@ async def test_agents_are_stopped_once_the_gateway_has_been_gone_too_long(rig):
 
 
 @pytest.mark.parametrize("signum", [signal.SIGTERM, signal.SIGINT])
-async def test_a_signal_ends_the_host_and_all_children_despite_open_connections(rig, signum):
-    host = await rig.host()
-    client = rig.client(start=False)
-    started = rig.directory / "started"
+async def test_a_signal_ends_the_host_and_all_children_despite_open_connections(hosts, signum):
+    host = await hosts.host()
+    client = hosts.client(start=False)
+    started = hosts.directory / "started"
     agent = await shell(client, "a", "cat")
     argv = ["sh", "-c", f"echo $$ > '{started}'; exec sleep 600"]
     command = asyncio.create_task(client.run(argv, cwd="/", env=ENV, timeout=600))
     await eventually(lambda: started.exists() and started.read_text())
-    await rig.dial()
+    await hosts.dial()
 
     host.send_signal(signum)
     await gone(host.pid)
@@ -106,17 +108,17 @@ async def test_a_signal_ends_the_host_and_all_children_despite_open_connections(
     assert host.wait() == 0
     assert (await command).code == -signal.SIGTERM
     assert not alive(agent) and not alive(int(started.read_text()))
-    assert not rig.socket.exists()
+    assert not hosts.socket.exists()
 
 
-async def test_shutdown_is_answered_first_refuses_new_work_and_awaits_the_cleanup(rig):
-    host = await rig.host(stop_grace=600)
-    client = rig.client(start=False)
+async def test_shutdown_is_answered_first_refuses_new_work_and_awaits_the_cleanup(hosts):
+    host = await hosts.host(stop_grace=600)
+    client = hosts.client(start=False)
     await shell(client, "a", STUBBORN)
     [pid] = await pids(client, "a")
 
     await asyncio.gather(client.request("shutdown"), client.request("shutdown"))
-    await eventually(lambda: "shutting down" in rig.log)
+    await eventually(lambda: "shutting down" in hosts.log)
 
     for request in (
         shell(client, "b", "cat"),
@@ -128,10 +130,10 @@ async def test_shutdown_is_answered_first_refuses_new_work_and_awaits_the_cleanu
     assert alive(host.pid)
     os.kill(pid, signal.SIGKILL)
     await gone(host.pid)
-    assert rig.log.count("shutting down") == 1
+    assert hosts.log.count("shutting down") == 1
 
 
-async def test_shutdown_tells_readers_and_brings_no_new_host(rig, client):
+async def test_shutdown_tells_readers_and_brings_no_new_host(hosts, client):
     agent = await shell(client, "a", "cat")
     host = client.info.pid
 

@@ -10,7 +10,7 @@ from gateway.host import wire
 from gateway.hosts import client as client_module
 from gateway.hosts.client import HostError, HostUnavailable
 from gateway.testing import eventually
-from tests.host.rig import ENV, TIMEOUT, drain, lines, python, shell
+from tests.host.hosts import ENV, TIMEOUT, drain, lines, python, shell
 
 # Makes the host hang up in place of its first reply to each of these operations.
 DROP_REPLIES = """
@@ -26,11 +26,11 @@ server._answer = drop
 """
 
 
-async def test_a_wrong_token_has_no_effect_and_does_not_keep_the_connection(rig):
-    await rig.host(auth_timeout=1)
-    trusted = await rig.dial()
+async def test_a_wrong_token_has_no_effect_and_does_not_keep_the_connection(hosts):
+    await hosts.host(auth_timeout=1)
+    trusted = await hosts.dial()
     await trusted.ask("ping")
-    stranger, silent = await rig.dial(), await rig.dial()
+    stranger, silent = await hosts.dial(), await hosts.dial()
 
     for token in ("0" * 64, "é", None):
         reply = await stranger.ask("spawn", token=token, launch="a", argv=["cat"], cwd="/", env=ENV)
@@ -42,9 +42,9 @@ async def test_a_wrong_token_has_no_effect_and_does_not_keep_the_connection(rig)
     assert "error" in await trusted.ask("shutdown", token="")
 
 
-async def test_bad_requests_get_errors_and_the_host_carries_on(rig, client):
+async def test_bad_requests_get_errors_and_the_host_carries_on(hosts, client):
     await shell(client, "a", "cat")
-    raw = await rig.dial()
+    raw = await hosts.dial()
 
     for line in (b"nonsense", b"\xff", b"[]", b"[" * 100_000, b'{"size": -1}', b'{"size": "1"}'):
         raw.writer.write(line + b"\n")
@@ -66,9 +66,9 @@ async def test_bad_requests_get_errors_and_the_host_carries_on(rig, client):
     assert refusal.value.code == "unknown_op"
 
 
-async def test_an_oversized_request_costs_its_sender_the_connection(rig, client):
+async def test_an_oversized_request_costs_its_sender_the_connection(hosts, client):
     await shell(client, "a", "cat")
-    long_line, long_body = await rig.dial(), await rig.dial()
+    long_line, long_body = await hosts.dial(), await hosts.dial()
     for raw in (long_line, long_body):
         await raw.ask("ping")
 
@@ -82,21 +82,21 @@ async def test_an_oversized_request_costs_its_sender_the_connection(rig, client)
     assert (await client.launches())[0].alive
 
 
-async def test_a_client_that_reads_nothing_is_dropped_and_an_eager_one_is_not(rig, client):
+async def test_a_client_that_reads_nothing_is_dropped_and_an_eager_one_is_not(hosts, client):
     await python(client, "a", "print('x' * 1_000_000)")
     await drain(client, "a")
-    raw = await rig.dial()
+    raw = await hosts.dial()
     raw.writer.transport.pause_reading()
 
     for _ in range(2500):
         raw.send("read", launch="a", offset=0)
-    await eventually(lambda: "does not read its replies" in rig.log)
+    await eventually(lambda: "does not read its replies" in hosts.log)
     raw.writer.transport.resume_reading()
     await raw.hung_up()
 
     outputs = await asyncio.gather(*(client.read("a", 0) for _ in range(500)))
     assert all(output.data for output in outputs)
-    assert rig.log.count("does not read its replies") == 1
+    assert hosts.log.count("does not read its replies") == 1
 
 
 async def test_requests_to_a_frozen_host_time_out(client, monkeypatch):
@@ -120,10 +120,10 @@ async def test_requests_to_a_frozen_host_time_out(client, monkeypatch):
     assert (await client.ping()).pid == host.pid
 
 
-async def test_after_a_lost_reply_only_repeatable_requests_are_resent(rig):
-    await rig.host(prelude=DROP_REPLIES)
-    client = rig.client(controller=True)
-    starts = rig.directory / "starts"
+async def test_after_a_lost_reply_only_repeatable_requests_are_resent(hosts):
+    await hosts.host(prelude=DROP_REPLIES)
+    client = hosts.client(controller=True)
+    starts = hosts.directory / "starts"
 
     await shell(client, "a", 'echo agent >> "$1"; exec cat', starts)
     await asyncio.gather(client.write("a", 1, b"one\n"), client.write("a", 2, b"two\n"))

@@ -19,7 +19,7 @@ from gateway.hosts.client import (
     stop_everything,
 )
 from gateway.testing import eventually
-from tests.host.rig import (
+from tests.host.hosts import (
     ENV,
     STUBBORN,
     TIMEOUT,
@@ -35,7 +35,7 @@ from tests.host.rig import (
 LOST = Exit(None, None, "", "lost")
 
 
-async def test_an_agent_outlives_a_killed_gateway_and_its_output_arrives_once(rig):
+async def test_an_agent_outlives_a_killed_gateway_and_its_output_arrives_once(hosts):
     gateway = f"""
 import asyncio, os, signal, sys
 from gateway.hosts.client import HostClient
@@ -46,10 +46,10 @@ async def main():
     os.killpg(0, signal.SIGKILL)
 asyncio.run(main())
 """
-    old = rig.process(sys.executable, "-c", gateway, str(rig.state_dir), start_new_session=True)
+    old = hosts.process(sys.executable, "-c", gateway, str(hosts.state_dir), start_new_session=True)
     await gone(old.pid)
 
-    client = rig.client(controller=True, start=False)
+    client = hosts.client(controller=True, start=False)
     await client.write("a", 1, b"one\ntwo\n")
     await client.write("a", 2, b"three\n")
     pid, *echoed = await lines(client, "a", 4)
@@ -57,8 +57,8 @@ asyncio.run(main())
     assert await client.launches() == [LaunchInfo("a", int(pid), alive=True)]
 
 
-async def test_only_the_newest_gateway_controls_agents_but_admitted_work_finishes(rig):
-    old, new = rig.client(controller=True), rig.client(controller=True)
+async def test_only_the_newest_gateway_controls_agents_but_admitted_work_finishes(hosts):
+    old, new = hosts.client(controller=True), hosts.client(controller=True)
     pid = await shell(old, "a", "cat")
     admitted = asyncio.create_task(old.read("a", 0, wait=TIMEOUT))
     await asyncio.sleep(0)
@@ -75,8 +75,8 @@ async def test_only_the_newest_gateway_controls_agents_but_admitted_work_finishe
     assert await old.launches() == [LaunchInfo("a", pid, alive=True)]
 
 
-async def test_a_displaced_gateway_stays_displaced_under_the_next_host(rig):
-    old, new = rig.client(controller=True), rig.client(controller=True)
+async def test_a_displaced_gateway_stays_displaced_under_the_next_host(hosts):
+    old, new = hosts.client(controller=True), hosts.client(controller=True)
     await old.ping()
     await crash_host(new)
 
@@ -85,9 +85,9 @@ async def test_a_displaced_gateway_stays_displaced_under_the_next_host(rig):
     assert alive(await shell(new, "a", "cat"))
 
 
-async def test_the_marker_is_on_disk_before_the_child_starts(rig, client):
+async def test_the_marker_is_on_disk_before_the_child_starts(hosts, client):
     script = f'grep -q "${tree.MARKER}" "$1"/launches/*/record.jsonl'
-    await shell(client, "a", script, rig.files)
+    await shell(client, "a", script, hosts.files)
 
     assert (await drain(client, "a"))[1].code == 0
 
@@ -108,8 +108,8 @@ async def test_the_next_host_ends_survivors_before_it_reports_the_launch_lost(cl
     assert LaunchInfo("a", root, alive=False) in await client.launches()
 
 
-async def test_a_lost_launch_is_neither_started_nor_prompted_again(rig, client):
-    received = rig.directory / "received"
+async def test_a_lost_launch_is_neither_started_nor_prompted_again(hosts, client):
+    received = hosts.directory / "received"
     script = 'echo started >> "$1"; echo ready; exec cat >> "$1"'
     pid = await shell(client, "a", script, received)
     await lines(client, "a", 1)
@@ -121,9 +121,9 @@ async def test_a_lost_launch_is_neither_started_nor_prompted_again(rig, client):
     assert received.read_text() == "started\n"
 
 
-async def test_an_unreadable_record_hides_neither_its_tree_nor_other_launches(rig, client):
+async def test_an_unreadable_record_hides_neither_its_tree_nor_other_launches(hosts, client):
     pid = await client.spawn("spoilt", ["sleep", "600"], cwd="/", env=ENV)
-    [spoilt] = rig.files.glob("launches/*/record.jsonl")
+    [spoilt] = hosts.files.glob("launches/*/record.jsonl")
     await shell(client, "sound", "cat")
     await crash_host(client)
     spoilt.write_bytes(b"\xff{")
@@ -132,11 +132,11 @@ async def test_an_unreadable_record_hides_neither_its_tree_nor_other_launches(ri
     await gone(pid)
 
 
-async def test_a_recorded_pid_that_another_process_now_has_is_left_alone(rig, client):
+async def test_a_recorded_pid_that_another_process_now_has_is_left_alone(hosts, client):
     await shell(client, "a", "cat")
     await crash_host(client)
-    stranger = rig.process("sleep", "600", start_new_session=True)
-    [record] = load_records(rig.state_dir)
+    stranger = hosts.process("sleep", "600", start_new_session=True)
+    [record] = load_records(hosts.state_dir)
     record.note_start(stranger.pid, psutil.Process(stranger.pid).create_time() - 1)
     assert Record.load(record.directory).pid == stranger.pid
 
@@ -144,51 +144,51 @@ async def test_a_recorded_pid_that_another_process_now_has_is_left_alone(rig, cl
     assert alive(stranger.pid)
 
 
-async def test_a_copy_of_the_state_directory_leaves_the_originals_agents_alone(rig, client):
+async def test_a_copy_of_the_state_directory_leaves_the_originals_agents_alone(hosts, client):
     pid = await shell(client, "a", "cat")
-    copy = rig.directory / "copy"
-    shutil.copytree(rig.state_dir, copy, ignore=shutil.ignore_patterns("*.sock"))
+    copy = hosts.directory / "copy"
+    shutil.copytree(hosts.state_dir, copy, ignore=shutil.ignore_patterns("*.sock"))
 
     await stop_everything(copy)
     assert alive(pid)
 
 
-async def test_stopping_everything_ends_the_orphans_of_a_dead_host_and_starts_none(rig, client):
+async def test_stopping_everything_ends_the_orphans_of_a_dead_host_and_starts_none(hosts, client):
     await shell(client, "a", STUBBORN)
     [pid] = await pids(client, "a")
     await crash_host(client)
 
-    await stop_everything(rig.state_dir)
+    await stop_everything(hosts.state_dir)
     assert not alive(pid)
-    assert rig.log.count("serving") == 1
+    assert hosts.log.count("serving") == 1
 
 
-async def test_stopping_everything_needs_no_socket_and_wakes_a_suspended_host(rig, client):
+async def test_stopping_everything_needs_no_socket_and_wakes_a_suspended_host(hosts, client):
     pid = await shell(client, "a", "cat")
     host = psutil.Process(client.info.pid)
-    rig.socket.unlink()
+    hosts.socket.unlink()
     host.suspend()
 
-    await stop_everything(rig.state_dir)
+    await stop_everything(hosts.state_dir)
     assert not alive(host.pid) and not alive(pid)
-    assert "shutting down" in rig.log
+    assert "shutting down" in hosts.log
 
 
-async def test_stopping_everything_kills_a_host_that_will_not_go(rig, monkeypatch):
-    host = await rig.host(stop_grace=600)
-    client = rig.client()
+async def test_stopping_everything_kills_a_host_that_will_not_go(hosts, monkeypatch):
+    host = await hosts.host(stop_grace=600)
+    client = hosts.client()
     await shell(client, "a", STUBBORN)
     [pid] = await pids(client, "a")
     monkeypatch.setattr(supervision, "EXIT_TIMEOUT", 1)
 
-    await stop_everything(rig.state_dir)
+    await stop_everything(hosts.state_dir)
     assert host.wait() == -signal.SIGKILL
     assert not alive(pid)
 
 
-async def test_a_host_of_another_build_serves_until_it_is_replaced(rig):
-    old = await rig.host(prelude="import gateway.host.identity as i; i.build_id = lambda: 'old'")
-    client = rig.client(controller=True)
+async def test_a_host_of_another_build_serves_until_it_is_replaced(hosts):
+    old = await hosts.host(prelude="import gateway.host.identity as i; i.build_id = lambda: 'old'")
+    client = hosts.client(controller=True)
     pid = await shell(client, "a", "echo kept; exec cat")
     await lines(client, "a", 1)
     assert client.info.build == "old"
@@ -202,11 +202,13 @@ async def test_a_host_of_another_build_serves_until_it_is_replaced(rig):
     assert alive(await shell(client, "resumed", "cat"))
 
 
-async def test_a_replacement_that_cannot_start_says_why_and_loses_nothing(rig, client, monkeypatch):
+async def test_a_replacement_that_cannot_start_says_why_and_loses_nothing(
+    hosts, client, monkeypatch
+):
     await shell(client, "a", "echo kept")
     await drain(client, "a")
-    (rig.directory / "psutil.py").write_text("raise ImportError('half an upgrade')")
-    monkeypatch.setenv("PYTHONPATH", str(rig.directory))
+    (hosts.directory / "psutil.py").write_text("raise ImportError('half an upgrade')")
+    monkeypatch.setenv("PYTHONPATH", str(hosts.directory))
 
     with pytest.raises(HostUnavailable, match=r"failed to start.*half an upgrade"):
         await client.replace()
@@ -215,9 +217,9 @@ async def test_a_replacement_that_cannot_start_says_why_and_loses_nothing(rig, c
     assert await lines(client, "a", 1) == ["kept"]
 
 
-async def test_no_replacement_starts_while_the_old_host_lingers(rig, monkeypatch):
-    old = await rig.host(stop_grace=600)
-    client = rig.client(controller=True)
+async def test_no_replacement_starts_while_the_old_host_lingers(hosts, monkeypatch):
+    old = await hosts.host(stop_grace=600)
+    client = hosts.client(controller=True)
     await shell(client, "a", STUBBORN)
     await pids(client, "a")
 
@@ -226,6 +228,6 @@ async def test_no_replacement_starts_while_the_old_host_lingers(rig, monkeypatch
         with pytest.raises(HostUnavailable, match=rf"pid {old.pid}\) is still running"):
             await client.replace()
 
-    await eventually(lambda: "shutting down" in rig.log)
-    assert ownership.live_hosts(rig.state_dir) == [old.pid]
-    assert "already has a host" not in rig.log
+    await eventually(lambda: "shutting down" in hosts.log)
+    assert ownership.live_hosts(hosts.state_dir) == [old.pid]
+    assert "already has a host" not in hosts.log

@@ -9,11 +9,11 @@ import pytest
 from gateway.host.services import text_search
 from gateway.hosts.client import HostError
 from gateway.testing import eventually
-from tests.host.bench import WAITS_FOR_GO
-from tests.host.rig import ENV, drain, shell
+from tests.host.hosts import ENV, drain, shell
+from tests.host.services import WAITS_FOR_GO
 
 SMALL_LOGS = "import gateway.host.services.log as log; log.ROTATE_AT = 1000"
-IMPATIENT = """
+SHORT_SEARCH_TIMEOUT = """
 import gateway.host.services.search_workers as s
 s._PROGRAM = s._PROGRAM.replace("CPU_SECONDS = 2", "CPU_SECONDS = 0.3")
 """
@@ -23,15 +23,15 @@ def numbers(first: int, last: int) -> str:
     return "".join(f"{n}\n" for n in range(first, last + 1))
 
 
-async def test_logs_give_the_tail_the_head_or_matching_lines_without_escape_codes(bench):
-    await bench.finish(r"seq 1500; printf '\033]0;title\007\033[31m10%%\rred\033[0m\n'")
+async def test_logs_give_the_tail_the_head_or_matching_lines_without_escape_codes(services):
+    await services.finish(r"seq 1500; printf '\033]0;title\007\033[31m10%%\rred\033[0m\n'")
 
-    assert await bench.log() == numbers(1402, 1500) + "red\n"
-    assert await bench.log(lines=2, head=True) == "1\n2\n"
-    assert await bench.log(grep=r"^14\d$") == numbers(140, 149)
-    assert (await bench.log(lines=5000)).count("\n") == 1000
+    assert await services.log() == numbers(1402, 1500) + "red\n"
+    assert await services.log(lines=2, head=True) == "1\n2\n"
+    assert await services.log(grep=r"^14\d$") == numbers(140, 149)
+    assert (await services.log(lines=5000)).count("\n") == 1000
     with pytest.raises(HostError, match="pattern is not valid"):
-        await bench.log(grep="[")
+        await services.log(grep="[")
 
 
 def test_an_excerpt_is_at_most_256_kib():
@@ -50,55 +50,55 @@ def test_a_search_looks_back_over_65536_characters():
     assert text_search.Search()(b"!" + b"x" * 65_536, "!", True) == {"match": None}
 
 
-async def test_follow_waits_for_output_past_a_cursor(bench):
-    await bench.start(f"echo old; {WAITS_FOR_GO}; echo new; sleep 600", pty=False)
-    cursor = (await bench.ask("logs", follow=True, cursor=0))["cursor"]
-    quiet = await bench.ask("logs", follow=True, cursor=cursor, timeout=0)
+async def test_follow_waits_for_output_past_a_cursor(services):
+    await services.start(f"echo old; {WAITS_FOR_GO}; echo new; sleep 600", pty=False)
+    cursor = (await services.ask("logs", follow=True, cursor=0))["cursor"]
+    quiet = await services.ask("logs", follow=True, cursor=cursor, timeout=0)
     assert (quiet["text"], quiet["timed_out"], quiet["cursor"]) == ("", True, 4)
 
-    following = asyncio.create_task(bench.ask("logs", follow=True, cursor=cursor))
-    bench.go()
+    following = asyncio.create_task(services.ask("logs", follow=True, cursor=cursor))
+    services.go()
     assert ((await following)["text"], (await following)["cursor"]) == ("new\n", 8)
 
 
-async def test_only_an_unfiltered_read_of_a_terminal_has_the_raw_stream(bench):
-    await bench.finish(r"printf '\033[31mred'")
-    await bench.finish("echo plain", "piped", pty=False)
+async def test_only_an_unfiltered_read_of_a_terminal_has_the_raw_stream(services):
+    await services.finish(r"printf '\033[31mred'")
+    await services.finish("echo plain", "piped", pty=False)
 
-    terminal = (await bench.ask("logs", raw=True))["terminal"]
+    terminal = (await services.ask("logs", raw=True))["terminal"]
     assert base64.b64decode(terminal["output"]) == b"\x1b[31mred"
-    assert "terminal" not in await bench.ask("logs", raw=True, grep="red")
-    assert "terminal" not in await bench.ask("logs", "piped", raw=True)
+    assert "terminal" not in await services.ask("logs", raw=True, grep="red")
+    assert "terminal" not in await services.ask("logs", "piped", raw=True)
 
 
-async def test_a_restart_or_a_fresh_start_rotates_the_log_and_one_earlier_file_is_kept(bench):
+async def test_a_restart_or_a_fresh_start_rotates_the_log_and_one_earlier_file_is_kept(services):
     script = "echo run >> runs; wc -l < runs | tr -d ' '"
-    await bench.finish(script)
-    await bench.ask("restart")
-    await bench.reaches("exited")
-    assert await bench.log() == "1\n2\n"
+    await services.finish(script)
+    await services.ask("restart")
+    await services.reaches("exited")
+    assert await services.log() == "1\n2\n"
 
-    assert (await bench.finish(script))["output_bytes"] == len("3\r\n")
-    assert await bench.log() == "2\n3\n"
+    assert (await services.finish(script))["output_bytes"] == len("3\r\n")
+    assert await services.log() == "2\n3\n"
 
 
 @pytest.mark.parametrize("spec", [{"pty": False}, {"detached": True}])
-async def test_a_full_log_rotates_and_reads_span_both_files(rig, bench, spec):
-    await rig.host(prelude=SMALL_LOGS)
+async def test_a_full_log_rotates_and_reads_span_both_files(hosts, services, spec):
+    await hosts.host(prelude=SMALL_LOGS)
     script = "for n in 1 2 3; do until [ -e $n ]; do sleep 0.02; done; seq ${n}000 ${n}249; done"
-    await bench.start(f"{script}; {WAITS_FOR_GO}; echo end", **spec)
+    await services.start(f"{script}; {WAITS_FOR_GO}; echo end", **spec)
     for n in "123":
-        (bench.folder / n).touch()
-        await bench.prints(f"{n}249")
-        await bench.log()
-    bench.go()
+        (services.folder / n).touch()
+        await services.prints(f"{n}249")
+        await services.log()
+    services.go()
 
-    assert (await bench.reaches("exited"))["output_bytes"] == 3 * 1250 + 4
-    assert await bench.log(lines=1000) == numbers(3000, 3249) + "end\n"
-    await eventually(lambda: len(list(rig.files.glob("services/*/*.log"))) == 2)
+    assert (await services.reaches("exited"))["output_bytes"] == 3 * 1250 + 4
+    assert await services.log(lines=1000) == numbers(3000, 3249) + "end\n"
+    await eventually(lambda: len(list(hosts.files.glob("services/*/*.log"))) == 2)
 
 
-async def test_send_types_text_and_keys_into_a_terminal(bench):
+async def test_send_types_text_and_keys_into_a_terminal(services):
     program = r"""
 import os, tty
 tty.setraw(0)
@@ -109,27 +109,27 @@ for mode in ("", "\x1b[?1h"):
         got += os.read(0, 1)
     print(got)
 """
-    await bench.python(program, ready={"log": "go on"})
-    await bench.ask("send", text="a")
+    await services.python(program, ready={"log": "go on"})
+    await services.ask("send", text="a")
     keys = ["Tab", "Escape", "UP", "ctrl_c", "Enter", "Ctrl-D"]
-    sent = await bench.ask("send", text="b", enter=False, keys=keys)
-    await bench.prints("go on", cursor=sent["cursor"])
-    await bench.ask("send", keys=["up", "ctrl-d"])
-    await bench.reaches("exited")
+    sent = await services.ask("send", text="b", enter=False, keys=keys)
+    await services.prints("go on", cursor=sent["cursor"])
+    await services.ask("send", keys=["up", "ctrl-d"])
+    await services.reaches("exited")
 
-    lines = (await bench.log()).splitlines()
+    lines = (await services.log()).splitlines()
     assert lines[1::2] == [r"b'a\rb\t\x1b\x1b[A\x03\r\x04'", r"b'\x1bOA\x04'"]
 
 
-async def test_ctrl_c_and_ctrl_d_keep_their_meaning_on_pipes_and_terminals(bench):
+async def test_ctrl_c_and_ctrl_d_keep_their_meaning_on_pipes_and_terminals(services):
     for pty in (True, False):
         for key, outcome in (("ctrl-c", "killed by signal 2"), ("ctrl-d", "exited with code 0")):
-            await bench.start("echo up; exec cat", pty=pty, ready={"log": "up"})
-            await bench.ask("send", keys=[key])
-            assert outcome in (await bench.ask("wait"))["reason"]
+            await services.start("echo up; exec cat", pty=pty, ready={"log": "up"})
+            await services.ask("send", keys=[key])
+            assert outcome in (await services.ask("wait"))["reason"]
 
 
-async def test_a_signal_reaches_the_whole_tree(bench):
+async def test_a_signal_reaches_the_whole_tree(services):
     program = """
 import os, signal
 signal.signal(signal.SIGHUP, lambda *_: os.write(1, b"hup\\n"))
@@ -139,13 +139,13 @@ if not os.fork():
 while True:
     signal.pause()
 """
-    await bench.python(program, pty=False, ready={"log": "up"})
-    await bench.ask("send", signal="SIGHUP")
-    await bench.prints("hup\nhup")
+    await services.python(program, pty=False, ready={"log": "up"})
+    await services.ask("send", signal="SIGHUP")
+    await services.prints("hup\nhup")
 
 
-async def test_send_refuses_nothing_to_send_no_stdin_and_an_ended_service(bench):
-    await bench.start("sleep 600", detached=True)
+async def test_send_refuses_nothing_to_send_no_stdin_and_an_ended_service(services):
+    await services.start("sleep 600", detached=True)
     for fields, complaint in [
         ({}, "nothing to send"),
         ({"text": ""}, "nothing to send"),
@@ -154,36 +154,36 @@ async def test_send_refuses_nothing_to_send_no_stdin_and_an_ended_service(bench)
         ({"signal": "STOP"}, "one of INT, TERM"),
     ]:
         with pytest.raises(HostError, match=complaint):
-            await bench.ask("send", **fields)
-    await bench.ask("send", signal="KILL")
-    await bench.reaches("failed")
+            await services.ask("send", **fields)
+    await services.ask("send", signal="KILL")
+    await services.reaches("failed")
     with pytest.raises(HostError, match="its state is failed"):
-        await bench.ask("send", signal="INT")
+        await services.ask("send", signal="INT")
 
 
-async def test_floods_and_unread_input_hold_up_nothing_else(bench, client):
-    await bench.start("yes", "piped", pty=False)
-    await bench.start(r"stty raw -echo; while :; do printf '\033[6n'; done", "asking")
-    await bench.start("sleep 600", "deaf", pty=False)
-    await bench.ask("send", "deaf", text="x" * 900_000)
+async def test_floods_and_unread_input_hold_up_nothing_else(services, client):
+    await services.start("yes", "piped", pty=False)
+    await services.start(r"stty raw -echo; while :; do printf '\033[6n'; done", "asking")
+    await services.start("sleep 600", "deaf", pty=False)
+    await services.ask("send", "deaf", text="x" * 900_000)
     with pytest.raises(HostError, match="at most 1 MiB"):
-        await bench.ask("send", "deaf", text="x" * 900_000)
+        await services.ask("send", "deaf", text="x" * 900_000)
 
     await shell(client, "agent", "echo answer")
     assert (await drain(client, "agent"))[0] == b"answer\n"
-    await bench.prints("y\n", "piped")
+    await services.prints("y\n", "piped")
     for name in ("piped", "asking", "deaf"):
-        assert (await bench.ask("stop", name))["state"] == "exited"
+        assert (await services.ask("stop", name))["state"] == "exited"
 
 
-async def test_a_pathological_pattern_is_cut_off_outside_the_host(rig, bench, client):
-    host = psutil.Process((await rig.host(prelude=IMPATIENT)).pid)
+async def test_a_pathological_pattern_is_cut_off_outside_the_host(hosts, services, client):
+    host = psutil.Process((await hosts.host(prelude=SHORT_SEARCH_TIMEOUT)).pid)
     pattern = "(a+)+$"
-    started = await bench.start(f"echo {'a' * 60}!; exec sleep 600", ready={"log": pattern})
+    started = await services.start(f"echo {'a' * 60}!; exec sleep 600", ready={"log": pattern})
     assert (started["state"], started["unmet"]) == ("starting", ["log"])
     assert "too slow" in started["reason"]
 
-    for request in (bench.ask("wait", pattern=pattern), bench.log(grep=pattern)):
+    for request in (services.ask("wait", pattern=pattern), services.log(grep=pattern)):
         with pytest.raises(HostError, match="too slow"):
             await request
     assert (await client.run(["true"], cwd="/", env=ENV, timeout=30)).code == 0

@@ -9,8 +9,8 @@ import pytest
 
 from gateway.hosts.client import HostError
 from gateway.testing import eventually
-from tests.host.bench import OWNER, WAITS_FOR_GO, Bench
-from tests.host.rig import alive
+from tests.host.hosts import alive
+from tests.host.services import OWNER, WAITS_FOR_GO, ServiceClient
 
 
 def free_port() -> int:
@@ -18,18 +18,18 @@ def free_port() -> int:
         return listener.getsockname()[1]
 
 
-async def test_start_gives_a_running_process_and_describe_gives_the_spec_back(bench, client):
-    started = await bench.start("exec sleep 600", env={"A": "1"}, owner=OWNER)
+async def test_start_gives_a_running_process_and_describe_gives_the_spec_back(services, client):
+    started = await services.start("exec sleep 600", env={"A": "1"}, owner=OWNER)
 
     assert (started["state"], started["timed_out"]) == ("running", False)
     assert alive(started["pid"])
-    described = await bench.ask("describe")
+    described = await services.ask("describe")
     assert described.pop("spec") == {
         "name": "s",
         "program": "sh",
         "args": ["-c", "exec sleep 600"],
         "env": {"A": "1"},
-        "cwd": str(bench.folder),
+        "cwd": str(services.folder),
         "pty": True,
         "ready": None,
         "restart": "no",
@@ -55,64 +55,67 @@ async def test_start_gives_a_running_process_and_describe_gives_the_spec_back(be
         "persist": False,
         "detached": False,
     }
-    await bench.start("sleep 600", "loose", detached=True)
+    await services.start("sleep 600", "loose", detached=True)
     assert (await client.request("ping"))["attached"] == 1
-    await bench.ask("stop")
+    await services.ask("stop")
     assert (await client.request("ping"))["attached"] == 0
 
 
-async def test_a_bad_spec_is_refused_before_anything_starts(bench):
+async def test_a_bad_spec_is_refused_before_anything_starts(services):
     for spec, complaint in [
         *(({"name": name}, "`name`") for name in ("", "-a", "a b", "../a", "a\n", "a" * 49)),
         ({"ready": {"log": "("}}, "pattern is not valid"),
         ({"ready": {"log": "a" * 2001}}, "2,000 characters"),
         ({"ready": {}}, "needs a log pattern, a port or both"),
         *(({"ready": {"port": port}}, "1 to 65535") for port in (0, 65536, "80", True)),
-        ({"cwd": str(bench.folder / "missing")}, "does not exist"),
+        ({"cwd": str(services.folder / "missing")}, "does not exist"),
         ({"env": {"A;B": "1"}}, "`env`"),
         ({"args": ["a\0"]}, "`args`"),
         ({"args": ["a" * 200_000]}, "128 KiB"),
         ({"restart": "sometimes"}, "`restart`"),
     ]:
         with pytest.raises(HostError, match=complaint):
-            await bench.start("touch ran", **spec)
+            await services.start("touch ran", **spec)
 
-    assert await bench.names() == []
-    assert (await bench.start("true", "A0._-" + "a" * 43))["started_at"]
+    assert await services.names() == []
+    assert (await services.start("true", "A0._-" + "a" * 43))["started_at"]
 
 
-async def test_a_live_name_is_refused_and_simultaneous_starts_spawn_one_process(bench):
+async def test_a_live_name_is_refused_and_simultaneous_starts_spawn_one_process(services):
     script, ready = "echo x >> runs; echo up; sleep 600", {"log": "up"}
-    starts = (bench.start(script, ready=ready) for _ in range(2))
+    starts = (services.start(script, ready=ready) for _ in range(2))
     outcomes = await asyncio.gather(*starts, return_exceptions=True)
 
     assert [o.code for o in outcomes if isinstance(o, HostError)] == ["name_taken"]
-    assert (bench.folder / "runs").read_text() == "x\n"
+    assert (services.folder / "runs").read_text() == "x\n"
 
 
-async def test_a_request_that_is_repeated_under_its_key_takes_effect_once(bench):
-    first, again = [await bench.start("cat", pty=False, key="k1") for _ in range(2)]
+async def test_a_request_that_is_repeated_under_its_key_takes_effect_once(services):
+    first, again = [await services.start("cat", pty=False, key="k1") for _ in range(2)]
     assert first["pid"] == again["pid"]
-    first, again = [await bench.ask("restart", key="k2") for _ in range(2)]
+    first, again = [await services.ask("restart", key="k2") for _ in range(2)]
     assert first["pid"] == again["pid"]
     for text, key in (("once", "k3"), ("once", "k3"), ("end", "k4")):
-        await bench.ask("send", text=text, key=key)
-    await bench.prints("end")
-    assert await bench.log() == "once\nend\n"
+        await services.ask("send", text=text, key=key)
+    await services.prints("end")
+    assert await services.log() == "once\nend\n"
 
 
-async def test_a_program_that_cannot_launch_fails_with_the_reason_in_status_and_log(bench):
+async def test_a_program_that_cannot_launch_fails_with_the_reason_in_status_and_log(services):
     for name, spec in {"pipes": {"pty": False}, "file": {"detached": True}, "pty": {}}.items():
-        await bench.start("", name, program="no-such-program", **spec)
-        status = await bench.reaches("failed", name=name)
+        await services.start("", name, program="no-such-program", **spec)
+        status = await services.reaches("failed", name=name)
 
         assert "No such file" in status["reason"] or "not found" in status["reason"]
-        assert "no-such-program" in await bench.log(name)
+        assert "no-such-program" in await services.log(name)
 
 
-async def test_services_belong_to_a_workspace(bench, rig):
-    colleague, stranger = Bench(rig.client(), bench.folder), Bench(rig.client(), bench.folder, "x")
-    await bench.start("cat", "web")
+async def test_services_belong_to_a_workspace(services, hosts):
+    colleague, stranger = (
+        ServiceClient(hosts.client(), services.folder),
+        ServiceClient(hosts.client(), services.folder, "x"),
+    )
+    await services.start("cat", "web")
     await colleague.ask("send", "web", text="hello")
     await colleague.prints("hello", "web")
 
@@ -120,14 +123,14 @@ async def test_services_belong_to_a_workspace(bench, rig):
     with pytest.raises(HostError, match="there are: none"):
         await stranger.ask("logs", "web")
     with pytest.raises(HostError, match="no service 'wbe'; there are: web"):
-        await bench.ask("stop", "wbe")
-    assert (await bench.ask("describe", "web", workspace=None))["workspace"] == "shop"
+        await services.ask("stop", "wbe")
+    assert (await services.ask("describe", "web", workspace=None))["workspace"] == "shop"
     await stranger.start("cat", "web")
     with pytest.raises(HostError, match="in shop and x"):
-        await bench.ask("stop", "web", workspace=None)
+        await services.ask("stop", "web", workspace=None)
 
 
-async def test_a_terminal_has_a_size_and_a_type_and_answers_queries(bench):
+async def test_a_terminal_has_a_size_and_a_type_and_answers_queries(services):
     program = r"""
 import os, time, tty
 tty.setraw(os.open("/dev/tty", os.O_RDWR))
@@ -138,14 +141,16 @@ for query, end in ((b"\x1b[6n", b"R"), (b"\x1b[c", b"c")):
         answers += os.read(0, 1)
 print(*os.get_terminal_size(), os.environ["TERM"], answers)
 """
-    await bench.python(program)
-    await bench.reaches("exited")
-    assert await bench.log() == r"120 40 xterm-256color b'\x1b[1;1R\x1b[?1;2c'" + "\n"
+    await services.python(program)
+    await services.reaches("exited")
+    assert await services.log() == r"120 40 xterm-256color b'\x1b[1;1R\x1b[?1;2c'" + "\n"
 
 
-async def test_a_terminal_service_starts_through_bash_but_not_csh_with_arguments_intact(bench):
-    (bench.folder / ".bash_profile").write_text("export FROM=profile MINE=lost PATH=/extra; cd /\n")
-    (csh := bench.folder / "csh").write_text("#!/bin/sh\nexit 9\n")
+async def test_a_terminal_service_starts_through_bash_but_not_csh_with_arguments_intact(services):
+    (services.folder / ".bash_profile").write_text(
+        "export FROM=profile MINE=lost PATH=/extra; cd /\n"
+    )
+    (csh := services.folder / "csh").write_text("#!/bin/sh\nexit 9\n")
     csh.chmod(0o755)
     words = ["a b", "$HOME", "'\"`;*", "", "line\nbreak"]
     program = (
@@ -153,24 +158,24 @@ async def test_a_terminal_service_starts_through_bash_but_not_csh_with_arguments
         "print(json.dumps([sys.argv[1:], get('FROM'), get('MINE'), os.getcwd(), get('PATH')]))"
     )
     for shell, origin in (("/bin/bash", "profile"), (str(csh), None), ("/missing/zsh", None)):
-        bench.environment |= {"SHELL": shell, "HOME": str(bench.folder)}
+        services.environment |= {"SHELL": shell, "HOME": str(services.folder)}
         spec = {"program": sys.executable, "args": ["-c", program, *words], "env": {"MINE": "'$x"}}
-        await bench.finish("", **spec)
+        await services.finish("", **spec)
 
-        *seen, path = json.loads(await bench.log(lines=1))
-        assert seen == [words, origin, "'$x", str(bench.folder.resolve())]
-        assert path.startswith(bench.environment["PATH"])
+        *seen, path = json.loads(await services.log(lines=1))
+        assert seen == [words, origin, "'$x", str(services.folder.resolve())]
+        assert path.startswith(services.environment["PATH"])
         assert path.endswith(":/extra") == bool(origin)
 
 
-async def test_readiness_needs_every_condition_and_a_timeout_names_what_is_unmet(bench):
+async def test_readiness_needs_every_condition_and_a_timeout_names_what_is_unmet(services):
     port = free_port()
     script = r"printf 'up \033[1mat\033[0m 7\n'; sleep 600"
-    started = await bench.start(script, ready={"log": r"^up at \d$", "port": port}, timeout=0)
+    started = await services.start(script, ready={"log": r"^up at \d$", "port": port}, timeout=0)
     assert (started["state"], started["timed_out"]) == ("starting", True)
 
     async def only_the_port_is_unmet():
-        waited = await bench.ask("wait", until="ready", timeout=0)
+        waited = await services.ask("wait", until="ready", timeout=0)
         assert waited["unmet"] in (["port"], ["log", "port"])
         return waited if waited["unmet"] == ["port"] else None
 
@@ -179,47 +184,49 @@ async def test_readiness_needs_every_condition_and_a_timeout_names_what_is_unmet
     assert (waited["met"], waited["timed_out"]) == (False, True)
 
     with socket.create_server(("127.0.0.1", port)):
-        ready = await bench.ask("wait", until="ready")
+        ready = await services.ask("wait", until="ready")
     assert (ready["state"], ready["met"], ready["unmet"]) == ("ready", True, [])
 
 
-async def test_a_ready_line_is_found_in_the_middle_of_a_burst(bench):
+async def test_a_ready_line_is_found_in_the_middle_of_a_burst(services):
     program = "print('x\\n' * 200_000 + 'listening\\n' + 'y\\n' * 200_000); input()"
-    started = await bench.python(program, pty=False, ready={"log": "listening"})
+    started = await services.python(program, pty=False, ready={"log": "listening"})
     assert started["state"] == "ready"
 
 
-async def test_a_service_that_is_ready_and_exits_at_once_counts_as_having_been_ready(bench):
+async def test_a_service_that_is_ready_and_exits_at_once_counts_as_having_been_ready(services):
     for name, spec in {"pty": {}, "file": {"detached": True}}.items():
-        started = await bench.start("echo done", name, ready={"log": "done"}, **spec)
+        started = await services.start("echo done", name, ready={"log": "done"}, **spec)
         assert started["ready_at"] and not started["timed_out"]
-        await bench.reaches("exited", name=name)
-        assert (await bench.ask("wait", name, until="ready"))["met"]
+        await services.reaches("exited", name=name)
+        assert (await services.ask("wait", name, until="ready"))["met"]
 
 
-async def test_an_exit_before_readiness_ends_the_start_and_any_wait(bench):
-    started = await bench.start("exit 3", ready={"log": "never", "port": free_port()}, timeout=3600)
+async def test_an_exit_before_readiness_ends_the_start_and_any_wait(services):
+    started = await services.start(
+        "exit 3", ready={"log": "never", "port": free_port()}, timeout=3600
+    )
 
     assert (started["state"], started["exit_code"]) == ("failed", 3)
     assert (started["timed_out"], started["ready_at"], started["unmet"]) == (False, None, [])
-    waited = await bench.ask("wait", until="ready", timeout=3600)
+    waited = await services.ask("wait", until="ready", timeout=3600)
     assert (waited["met"], waited["timed_out"]) == (False, False)
 
 
-async def test_wait_is_for_the_exit_or_else_a_pattern_and_belongs_to_one_run(bench):
-    await bench.start(f"printf '%0600d\\n' 0; {WAITS_FOR_GO}; exit 4")
-    assert await bench.prints("0{600}", until="exit") == "0" * 500
-    assert (await bench.ask("wait", timeout=0))["timed_out"]
+async def test_wait_is_for_the_exit_or_else_a_pattern_and_belongs_to_one_run(services):
+    await services.start(f"printf '%0600d\\n' 0; {WAITS_FOR_GO}; exit 4")
+    assert await services.prints("0{600}", until="exit") == "0" * 500
+    assert (await services.ask("wait", timeout=0))["timed_out"]
 
-    waits = [asyncio.create_task(bench.ask("wait", **how)) for how in ({}, {"pattern": "never"})]
-    await bench.ask("describe")
-    await bench.ask("restart")
+    waits = [asyncio.create_task(services.ask("wait", **how)) for how in ({}, {"pattern": "never"})]
+    await services.ask("describe")
+    await services.ask("restart")
     for wait in waits:
         with pytest.raises(HostError, match="restarted during the wait"):
             await wait
 
-    bench.go()
-    ended = await bench.ask("wait")
+    services.go()
+    ended = await services.ask("wait")
     assert (ended["met"], ended["exit_code"]) == (True, 4)
-    missed = await bench.ask("wait", pattern="never", timeout=3600)
+    missed = await services.ask("wait", pattern="never", timeout=3600)
     assert (missed["met"], missed["timed_out"]) == (False, False)

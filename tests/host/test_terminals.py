@@ -6,7 +6,7 @@ import json
 import pytest
 
 from gateway.hosts.client import HostError
-from tests.host.rig import ENV, TIMEOUT, drain
+from tests.host.hosts import ENV, TIMEOUT, drain
 
 
 class Program:
@@ -56,17 +56,17 @@ async def test_a_flood_is_reported_by_its_end_only(program):
     assert len(program.shown) < 200_000
 
 
-async def test_a_shell_that_ignores_term_is_hung_up_on(rig, program, client):
-    await rig.host(stop_grace=600)
+async def test_a_shell_that_ignores_term_is_hung_up_on(hosts, program, client):
+    await hosts.host(stop_grace=600)
     await program.start("trap '' TERM; echo up; exec cat")
     await program.report_with(b"up")
     assert (await client.stop("t")).signal == 1
 
 
-async def test_a_viewer_gets_no_old_queries_and_its_size_goes_with_it(rig, program):
+async def test_a_viewer_gets_no_old_queries_and_its_size_goes_with_it(hosts, program):
     await program.start(r"printf 'a\033[>0qb'; while read line; do stty size; done")
     await program.report_with(b"b")
-    async with rig.client() as viewer:
+    async with hosts.client() as viewer:
         assert (await viewer.watch_terminal(program.pid, 0, TIMEOUT))[0] == b"ab"
         await viewer.request("terminal.resize", pid=program.pid, columns=80, rows=24)
         await viewer.type_into_terminal(program.pid, b"\r")

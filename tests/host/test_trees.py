@@ -12,7 +12,7 @@ import pytest
 from gateway.host import tree
 from gateway.hosts.client import Completed, Exit, HostError, SpawnFailed
 from gateway.testing import eventually
-from tests.host.rig import ENV, STUBBORN, alive, drain, gone, lines, pids, python, shell
+from tests.host.hosts import ENV, STUBBORN, alive, drain, gone, lines, pids, python, shell
 
 # Starts a stubborn process for each way of slipping from view, then waits for a line of input.
 FAMILY = f"""
@@ -46,9 +46,9 @@ async def test_every_child_leads_its_own_session_and_group(client):
     assert (await client.run(argv, cwd="/", env=ENV, timeout=30)).stdout == "True\n"
 
 
-async def test_stopping_ends_descendants_however_they_hide(rig):
-    await rig.host(stop_grace=0.2)
-    client = rig.client()
+async def test_stopping_ends_descendants_however_they_hide(hosts):
+    await hosts.host(stop_grace=0.2)
+    client = hosts.client()
     bystander = await shell(client, "bystander", "cat")
     await python(client, "a", FAMILY)
     family = await pids(client, "a", 4)
@@ -58,14 +58,14 @@ async def test_stopping_ends_descendants_however_they_hide(rig):
     assert alive(bystander)
 
 
-async def test_descendants_that_outlive_the_root_are_ended_before_its_exit_is_shown(rig, client):
+async def test_descendants_that_outlive_the_root_are_ended_before_its_exit_is_shown(hosts, client):
     await python(client, "a", FAMILY.replace("start_new_session=True, env=unmarked", "env={}"))
     family = await pids(client, "a", 4)
     await client.write("a", 1, b"\n")
 
     assert (await drain(client, "a"))[1] == Exit(0, None, "", "exited")
     assert not any(map(alive, family))
-    assert "outlived their root" in rig.log
+    assert "outlived their root" in hosts.log
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows such a process as a zombie")
@@ -81,9 +81,9 @@ ctypes.CDLL(None).pthread_exit(None)
     assert (await client.stop("a")).signal == signal.SIGTERM
 
 
-async def test_the_grace_lets_a_whole_tree_clean_up_and_ends_when_it_has(rig):
-    await rig.host(stop_grace=600)
-    client = rig.client()
+async def test_the_grace_lets_a_whole_tree_clean_up_and_ends_when_it_has(hosts):
+    await hosts.host(stop_grace=600)
+    client = hosts.client()
     program = """
 import os, signal, time
 if os.fork() == 0:
@@ -101,9 +101,9 @@ os.write(1, b"again\\n" if signal.sigpending() else b"saved\\n")
     assert await lines(client, "a", 4) == ["ready", "ready", "saved", "saved"]
 
 
-async def test_a_stubborn_root_is_killed_only_after_the_grace_and_stops_share_one_exit(rig):
-    await rig.host(stop_grace=0.3)
-    client = rig.client()
+async def test_a_stubborn_root_is_killed_only_after_the_grace_and_stops_share_one_exit(hosts):
+    await hosts.host(stop_grace=0.3)
+    client = hosts.client()
     await shell(client, "a", STUBBORN)
     await pids(client, "a")
 
@@ -114,12 +114,12 @@ async def test_a_stubborn_root_is_killed_only_after_the_grace_and_stops_share_on
     assert {*exits, await client.stop("a")} == {Exit(None, signal.SIGKILL, "", "stopped")}
 
 
-async def test_teardown_signals_one_by_one_when_the_group_cannot_be(rig):
-    await rig.host(
+async def test_teardown_signals_one_by_one_when_the_group_cannot_be(hosts):
+    await hosts.host(
         prelude="import os\ndef refuse(*_): raise PermissionError\nos.killpg = refuse",
         stop_grace=600,
     )
-    client = rig.client()
+    client = hosts.client()
     await shell(client, "a", "sleep 600 & echo $!; wait")
     [child] = await pids(client, "a")
 
@@ -127,23 +127,23 @@ async def test_teardown_signals_one_by_one_when_the_group_cannot_be(rig):
     assert not alive(child)
 
 
-async def test_teardown_goes_on_when_processes_cannot_be_listed(rig):
-    await rig.host(prelude="import psutil\ndef fail(): raise OSError\npsutil.pids = fail")
-    client = rig.client()
+async def test_teardown_goes_on_when_processes_cannot_be_listed(hosts):
+    await hosts.host(prelude="import psutil\ndef fail(): raise OSError\npsutil.pids = fail")
+    client = hosts.client()
     await shell(client, "a", "sleep 600 & echo $!; wait")
     [child] = await pids(client, "a")
 
     assert (await client.stop("a")).signal == signal.SIGTERM
     await gone(child)
-    assert "cannot list processes" in rig.log
+    assert "cannot list processes" in hosts.log
 
 
-async def test_a_tree_that_has_exited_is_not_signalled_again(rig):
-    await rig.host(
+async def test_a_tree_that_has_exited_is_not_signalled_again(hosts):
+    await hosts.host(
         prelude="import os, sys\nsys.addaudithook(lambda event, args: "
         "event.startswith('os.kill') and args[1] and os.write(2, b'sent %d\\n' % args[1]))"
     )
-    client = rig.client()
+    client = hosts.client()
     await shell(client, "ended", "true")
     await drain(client, "ended")
     await client.spawn("polite", ["cat"], cwd="/", env=ENV)
@@ -151,14 +151,14 @@ async def test_a_tree_that_has_exited_is_not_signalled_again(rig):
     await client.stop("ended")
     await client.shutdown()
 
-    assert [line for line in rig.log.splitlines() if line.startswith("sent")] == ["sent 15"]
+    assert [line for line in hosts.log.splitlines() if line.startswith("sent")] == ["sent 15"]
 
 
-async def test_a_survivor_of_kill_is_named_and_stays_registered_for_another_try(rig):
-    await rig.host(prelude=SHIELD, stop_grace=0.05)
-    client = rig.client()
+async def test_a_survivor_of_kill_is_named_and_stays_registered_for_another_try(hosts):
+    await hosts.host(prelude=SHIELD, stop_grace=0.05)
+    client = hosts.client()
     pid = await client.spawn("a", ["sleep", "600"], cwd="/", env=ENV)
-    shield = rig.state_dir / str(pid)
+    shield = hosts.state_dir / str(pid)
     shield.touch()
 
     assert await client.stop("a") == Exit(None, None, "", "stopped", survivors=(pid,))
@@ -173,24 +173,24 @@ async def test_a_survivor_of_kill_is_named_and_stays_registered_for_another_try(
     assert not alive(pid)
 
 
-async def test_shutdown_tries_every_tree_reports_all_failures_and_can_be_repeated(rig):
-    host = await rig.host(prelude=SHIELD, stop_grace=0.05)
-    client = rig.client()
+async def test_shutdown_tries_every_tree_reports_all_failures_and_can_be_repeated(hosts):
+    host = await hosts.host(prelude=SHIELD, stop_grace=0.05)
+    client = hosts.client()
     a, b, c = [await client.spawn(name, ["sleep", "600"], cwd="/", env=ENV) for name in "abc"]
     for pid in (a, c):
-        (rig.state_dir / str(pid)).touch()
+        (hosts.state_dir / str(pid)).touch()
 
     host.terminate()
     await gone(host.pid)
 
     assert host.wait() == 1
     assert not alive(b)
-    assert f"after SIGKILL: pid {min(a, c)}, {max(a, c)}" in rig.log
+    assert f"after SIGKILL: pid {min(a, c)}, {max(a, c)}" in hosts.log
     await client.shutdown()
     assert not alive(a) and not alive(c)
 
 
-async def test_a_gateway_that_an_agent_started_is_spared_with_its_children(rig, client):
+async def test_a_gateway_that_an_agent_started_is_spared_with_its_children(hosts, client):
     gateway = """
 import os, subprocess, time
 from gateway.host.tree import leave_tree
@@ -202,7 +202,7 @@ time.sleep(600)
     agent = await shell(client, "a", '"$1" -c "$2" & wait', sys.executable, gateway)
     spared = await pids(client, "a", 2)
     for pid in spared:
-        rig.adopt(pid)
+        hosts.adopt(pid)
     assert psutil.Process(spared[0]).ppid() == agent
 
     assert (await client.stop("a")).survivors == ()
@@ -211,11 +211,11 @@ time.sleep(600)
     assert all(map(alive, spared))
 
 
-async def test_a_host_that_an_agent_started_is_spared(rig, client):
-    inner = rig.directory / "inner"
+async def test_a_host_that_an_agent_started_is_spared(hosts, client):
+    inner = hosts.directory / "inner"
     await shell(client, "a", '"$1" -m gateway.host "$2" & echo $!; wait', sys.executable, inner)
     [pid] = await pids(client, "a")
-    rig.adopt(pid)
+    hosts.adopt(pid)
     await eventually((inner / "host" / "claims" / str(pid)).exists)
 
     await client.stop("a")

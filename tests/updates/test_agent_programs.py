@@ -19,7 +19,7 @@ from gateway.config.checking import check
 from gateway.host.tree import is_alive
 from gateway.plugins.loader import Plugins
 from gateway.testing import claude_binary, eventually
-from tests.cli.rig import script
+from tests.cli.helpers import script
 
 
 class Tools:

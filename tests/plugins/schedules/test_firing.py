@@ -16,7 +16,7 @@ from gateway_schedules.scheduler import Request, Scheduler
 HERE, THERE = Address("test", "1"), Address("test", "2")
 
 
-class World:
+class FakeGateway:
     """The parts of a gateway that the scheduler uses."""
 
     def __init__(self, db):
@@ -55,118 +55,118 @@ class World:
 
 
 @pytest.fixture
-def world():
+def fake():
     with closing(sqlite3.connect(":memory:")) as db:
         db.row_factory = sqlite3.Row
         db.executescript(";".join(register_migrations()))
-        yield World(db)
+        yield FakeGateway(db)
 
 
-async def test_a_one_off_fires_once_on_behalf_of_its_owner(world):
+async def test_a_one_off_fires_once_on_behalf_of_its_owner(fake):
     owner = Sender("1", "one", ("role",))
-    await world.add(at="09:00", owner=owner, prompt="/stop")
-    assert await world.at("01-01T08:59") == []
-    (text,) = await world.at("01-01T09:00")
+    await fake.add(at="09:00", owner=owner, prompt="/stop")
+    assert await fake.at("01-01T08:59") == []
+    (text,) = await fake.at("01-01T09:00")
     assert text.startswith("[Schedule") and text.endswith("\n/stop") and "Late" not in text
-    (prompt,) = world.inbox.values()
+    (prompt,) = fake.inbox.values()
     assert (prompt.to, prompt.on_behalf, prompt.silent_if) == (HERE, owner, None)
-    assert await world.start().fire_due() is None
+    assert await fake.start().fire_due() is None
 
 
-async def test_missed_occurrences_fire_once_marked_late(world):
-    await world.add(cron="0 * * * *")
-    (text,) = await world.at("01-05T12:30")
+async def test_missed_occurrences_fire_once_marked_late(fake):
+    await fake.add(cron="0 * * * *")
+    (text,) = await fake.at("01-05T12:30")
     assert "due Tue 2030-01-01 09:00 UTC" in text
     assert "Late: it is now Sat 2030-01-05 12:30 UTC" in text
-    assert await world.at("01-05T12:59") == []
-    (text,) = await world.at("01-05T13:00")
+    assert await fake.at("01-05T12:59") == []
+    (text,) = await fake.at("01-05T13:00")
     assert "Late" not in text
 
 
 @pytest.mark.parametrize("crash", ["before", "after"])
 @pytest.mark.parametrize("when", [{"at": "09:00"}, {"cron": "0 9 * * *"}], ids=str)
-async def test_a_crash_around_the_queueing_neither_loses_nor_repeats(world, crash, when):
-    await world.add(**when)
-    world.crash = crash
+async def test_a_crash_around_the_queueing_neither_loses_nor_repeats(fake, crash, when):
+    await fake.add(**when)
+    fake.crash = crash
     with pytest.raises(ConnectionAbortedError):
-        await world.at("01-01T09:00")
-    await world.at("01-01T09:01")
-    assert len(world.inbox) == 1
+        await fake.at("01-01T09:00")
+    await fake.at("01-01T09:01")
+    assert len(fake.inbox) == 1
 
 
-async def test_a_clock_set_back_repeats_nothing(world):
-    await world.add(cron="0 * * * *")
-    assert await world.at("01-01T09:00")
+async def test_a_clock_set_back_repeats_nothing(fake):
+    await fake.add(cron="0 * * * *")
+    assert await fake.at("01-01T09:00")
     for time in ("08:30", "09:00", "01:30"):
-        assert await world.at(f"01-01T{time}") == []
-    assert await world.at("01-01T08:00")
-    assert await world.at("01-01T09:00") == []
-    assert await world.at("01-01T10:00")
+        assert await fake.at(f"01-01T{time}") == []
+    assert await fake.at("01-01T08:00")
+    assert await fake.at("01-01T09:00") == []
+    assert await fake.at("01-01T10:00")
 
 
-async def test_a_running_scheduler_notices_sleep_and_a_clock_put_right(world, monkeypatch):
+async def test_a_running_scheduler_notices_sleep_and_a_clock_put_right(fake, monkeypatch):
     async def planned(text):
         wanted = datetime.fromisoformat(f"2030-{text}Z").timestamp()
-        await eventually(lambda: table.every(world.db)[0].next_at == wanted, text)
+        await eventually(lambda: table.every(fake.db)[0].next_at == wanted, text)
 
     monkeypatch.setattr(scheduler, "_CLOCK_CHECK_INTERVAL", 0.01)
-    running = world.start()
+    running = fake.start()
     async with asyncio.TaskGroup() as tasks:
         task = tasks.create_task(running.run())
         await asyncio.sleep(0)
         await running.create(Request(prompt="go", cron="0 9 * * *"), HERE, None, "key")
         await asyncio.sleep(0)
-        world.set_clock("12-01T08:00")
+        fake.set_clock("12-01T08:00")
         await planned("12-01T09:00")
-        world.set_clock("01-01T10:00")
+        fake.set_clock("01-01T10:00")
         await planned("01-02T09:00")
         task.cancel()
-    assert len(world.inbox) == 1
+    assert len(fake.inbox) == 1
 
 
-async def test_occurrences_do_not_pile_up_behind_a_long_turn(world):
-    await world.add(cron="* * * * *")
-    world.state = "asking"
+async def test_occurrences_do_not_pile_up_behind_a_long_turn(fake):
+    await fake.add(cron="* * * * *")
+    fake.state = "asking"
     for minute in range(1, 10):
-        assert await world.at(f"01-01T08:0{minute}") == []
-    world.state = "waiting"
-    assert len(await world.at("01-01T08:10")) == 1
+        assert await fake.at(f"01-01T08:0{minute}") == []
+    fake.state = "waiting"
+    assert len(await fake.at("01-01T08:10")) == 1
 
 
-async def test_a_schedule_that_cannot_fire_spares_the_others(world):
-    broken = await world.add("broken", at="1m")
-    await world.add("sound", at="2m")
-    world.db.execute("UPDATE schedules SET timezone = 'Gone/Zone' WHERE id = ?", (broken.id,))
+async def test_a_schedule_that_cannot_fire_spares_the_others(fake):
+    broken = await fake.add("broken", at="1m")
+    await fake.add("sound", at="2m")
+    fake.db.execute("UPDATE schedules SET timezone = 'Gone/Zone' WHERE id = ?", (broken.id,))
     with pytest.raises(UserError, match=f"schedule {broken.id}: 'Gone/Zone'"):
-        await world.at("01-01T09:00")
-    assert len(world.inbox) == 1
+        await fake.at("01-01T09:00")
+    assert len(fake.inbox) == 1
 
 
-async def test_a_replayed_request_makes_no_second_schedule(world):
-    first = await world.add(at="2030-01-01 09:00")
-    world.set_clock("01-01T10:00")
-    assert await world.add(at="2030-01-01 09:00") == first
-    assert table.every(world.db) == [first]
+async def test_a_replayed_request_makes_no_second_schedule(fake):
+    first = await fake.add(at="2030-01-01 09:00")
+    fake.set_clock("01-01T10:00")
+    assert await fake.add(at="2030-01-01 09:00") == first
+    assert table.every(fake.db) == [first]
 
 
-async def test_a_chat_sees_and_deletes_only_its_own(world):
-    mine, theirs = await world.add(at="1h"), await world.add(at="1h", to=THERE)
-    assert await world.start().listing(HERE) == [mine]
+async def test_a_chat_sees_and_deletes_only_its_own(fake):
+    mine, theirs = await fake.add(at="1h"), await fake.add(at="1h", to=THERE)
+    assert await fake.start().listing(HERE) == [mine]
     with pytest.raises(NotFound):
-        await world.start().delete(theirs.id, HERE)
-    await world.start().delete(mine.id, HERE)
-    assert await world.start().listing(None) == [theirs]
+        await fake.start().delete(theirs.id, HERE)
+    await fake.start().delete(mine.id, HERE)
+    assert await fake.start().listing(None) == [theirs]
 
 
-async def test_there_is_a_limit_for_a_chat_and_for_all(world, monkeypatch):
+async def test_there_is_a_limit_for_a_chat_and_for_all(fake, monkeypatch):
     monkeypatch.setattr(table, "MAX_TOTAL", 51)
     for number in range(50):
-        await world.add(str(number), at="1h")
+        await fake.add(str(number), at="1h")
     with pytest.raises(UserError, match="A chat has at most 50"):
-        await world.add(at="1h")
-    await world.add(at="1h", to=THERE)
+        await fake.add(at="1h")
+    await fake.add(at="1h", to=THERE)
     with pytest.raises(UserError, match="The gateway has at most 51"):
-        await world.add("another", at="1h", to=THERE)
+        await fake.add("another", at="1h", to=THERE)
 
 
 @pytest.mark.parametrize(
@@ -182,7 +182,7 @@ async def test_there_is_a_limit_for_a_chat_and_for_all(world, monkeypatch):
         ({"cron": "0 0 */31 * 1#2"}, "matches no date"),
     ],
 )
-async def test_a_bad_request_is_explained_and_stores_nothing(world, request_, problem):
+async def test_a_bad_request_is_explained_and_stores_nothing(fake, request_, problem):
     with pytest.raises(UserError, match=problem):
-        await world.add(**request_)
-    assert table.every(world.db) == []
+        await fake.add(**request_)
+    assert table.every(fake.db) == []

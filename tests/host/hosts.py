@@ -23,7 +23,7 @@ STUBBORN = "trap '' TERM HUP; echo $$; exec sleep 600"
 """A script that prints its pid once only KILL can end it."""
 
 
-class Rig:
+class ScratchHosts:
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self.state_dir = directory / "state"

@@ -6,7 +6,7 @@ from typing import Any
 
 from gateway.hosts.client import HostClient
 from gateway.testing import eventually
-from tests.host.rig import ENV
+from tests.host.hosts import ENV
 
 Json = dict[str, Any]
 
@@ -16,7 +16,7 @@ WAITS_FOR_GO = "until [ -e go ]; do sleep 0.02; done"
 NO_PAUSES = "import gateway.host.services.policy as p; p.RelaunchDelays.after = lambda *_: 0.01"
 
 
-class Bench:
+class ServiceClient:
     def __init__(self, client: HostClient, folder: Path, workspace: str = "shop") -> None:
         self.client, self.folder, self.workspace = client, folder, workspace
         self.environment = dict(ENV)
