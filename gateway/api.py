@@ -129,7 +129,7 @@ from gateway.contract.views import (
     TaskView,
     TotalUsage,
 )
-from gateway.host.results import Completed
+from gateway.host.results import Completed, ServiceStatus
 from gateway.hosts.workspace import FileInfo, Workspace
 from gateway.kit import jsonrpc, previews
 from gateway.kit.codecs import CodecState, JsonCodec
@@ -138,9 +138,6 @@ from gateway.kit.permissions import PermissionRules, Verdict
 from gateway.kit.platform_calls import http_failure, read_upload, reconnect_backoff
 from gateway.kit.printable import printable
 from gateway.kit.secret_files import SECRET_CONTENT, has_secret_name
-from gateway.contract.views import Address, ChatMoved, SessionView, State, TaskView
-from gateway.host.results import Completed, ServiceStatus
-from gateway.hosts.workspace import FileInfo, Workspace
 from gateway.kit.services import ServiceClient, ServiceLog, ServiceSpec
 from gateway.kit.shell_rules import covers_command
 from gateway.kit.splitting import split_point, split_text, utf16_length
@@ -232,11 +229,11 @@ __all__ = [
     "Screen",
     "SearchHit",
     "Sender",
-    "Session",
     "ServiceClient",
     "ServiceLog",
     "ServiceSpec",
     "ServiceStatus",
+    "Session",
     "SessionChanged",
     "SessionDetails",
     "SessionManager",

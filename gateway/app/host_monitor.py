@@ -72,6 +72,6 @@ class HostMonitor:
                 await self._host.forget(launch.id)
 
     async def _is_replaceable(self) -> bool:
-        if (await self._host.request("ping")).get("attached"):
+        if await self._host.attached_services():
             return False
         return all(session.evictable for session in self._pool.sessions)

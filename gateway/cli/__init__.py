@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from gateway.cli.operator import Operator
-from gateway.cli.output import printable
 from gateway.host.errors import HostError
+from gateway.kit.printable import printable
 
 _BUILT_IN = {
     "agents": "agents:agents",
@@ -68,7 +68,7 @@ class _Root(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly, as `gateway logs | head` needs.
         except (OSError, HostError) as error:
-            raise click.ClickException(printable(error)) from None
+            raise click.ClickException(printable(str(error))) from None
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted({*_BUILT_IN, *self._plugin_commands})

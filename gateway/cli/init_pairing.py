@@ -14,10 +14,11 @@ from gateway.base.markdown import shorten
 from gateway.base.redaction import Redactor
 from gateway.base.tasks import Tasks, describe, keep_running
 from gateway.cli import health_checks
-from gateway.cli.output import printable, say
+from gateway.cli.output import say
 from gateway.config.model import Config
 from gateway.contract.channel import Channel, ChannelError
 from gateway.contract.messages import Incoming, Outgoing, Press, Sender
+from gateway.kit.printable import printable
 
 _PAIRING_TIMEOUT = 600.0
 _SEND_TIMEOUT = 15.0

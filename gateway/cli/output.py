@@ -1,7 +1,6 @@
 """Printing for people and for programs. Whatever came from a chat or an agent stays text."""
 
 import json
-import re
 import time
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gateway.base.wording import span
+from gateway.kit.printable import printable
 
 if TYPE_CHECKING:
     from gateway.contract.checks import Finding
 
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "error": ("✗", "red")}
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -23,12 +22,8 @@ def print_json(data: Any) -> None:
     click.echo(json.dumps(data, indent=2, default=str))
 
 
-def printable(text: object) -> str:
-    return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", "" if text is None else str(text))
-
-
 def say(text: object, colour: str | None = None, *, err: bool = False) -> None:
-    click.secho(printable(text), fg=colour, err=err)
+    click.secho(printable(str(text)), fg=colour, err=err)
 
 
 def print_finding(finding: "Finding", *, err: bool = False) -> None:
@@ -45,7 +40,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str)
 
     grid = Table(*(Column(h, overflow="fold") for h in headings), box=None, pad_edge=False)
     for row in rows:
-        grid.add_row(*(Text(printable(cell)) for cell in row))
+        grid.add_row(*(Text(printable("" if cell is None else str(cell))) for cell in row))
     console = Console()
     if not console.is_terminal:
         console.width = 200

@@ -23,7 +23,7 @@ _UNFINISHED = re.compile(r"\x1b(?:\[[0-?]*[ -/]*|[\]PX^_][^\x07\x1b\n]*\x1b?|[ -
 _LONGEST_SEQUENCE = 512
 # pyte prints pieces of the sequences that it does not know, so it is given only these.
 _KNOWN_TO_PYTE = re.compile(
-    r"\x1b(?:\[(?:[\d;]*m|\d*(?:;\d*)?[Hfr]|\d*[@A-GKLMPXade]|4[hl])|[DEM])"
+    r"\x1b(?:\[(?:[\d;]*m|\d*(?:;\d*)?[Hfr]|\d*[@A-GLMPXade]|[012]?K|4[hl])|[DEM])"
 )
 _MODES = re.compile(r"\x1b\[\?([\d;]{1,40})([hl])")
 _COUNTED = re.compile(r"\x1b\[(\d{0,4})([JSTb])")

@@ -1,19 +1,17 @@
 """`gateway services`."""
 
 import json
-import re
 import shlex
 from pathlib import Path
 from typing import Any
 
 import click
 
-from gateway.api import Operator, ServiceStatus, UserError, attach_terminal
+from gateway.api import Operator, ServiceStatus, UserError, attach_terminal, printable
 from gateway_services.text import screen_text, summary
 
 Json = dict[str, Any]
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _TIMEOUT_MARGIN = 45.0
 
 
@@ -259,4 +257,4 @@ def _print_json(reply: object) -> None:
 
 
 def _say(text: str) -> None:
-    click.echo(_CONTROL.sub("\N{REPLACEMENT CHARACTER}", text))
+    click.echo(printable(text))

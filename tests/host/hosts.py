@@ -69,7 +69,9 @@ class ScratchHosts:
             host = self.process(
                 sys.executable, "-c", program, str(self.state_dir), *flags, stderr=log
             )
-        await eventually(lambda: host.pid in ownership.live_hosts(self.state_dir), "the host's claim")
+        await eventually(
+            lambda: host.pid in ownership.live_hosts(self.state_dir), "the host's claim"
+        )
         return host
 
     async def dial(self) -> "RawClient":

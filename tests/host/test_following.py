@@ -11,7 +11,7 @@ from gateway.hosts import client as client_module
 from gateway.hosts.client import FOLLOW_WINDOW, HostUnavailable, Output, StaleController
 from gateway.hosts.connection import Connection
 from gateway.testing import eventually
-from tests.host.rig import python, shell
+from tests.host.hosts import python, shell
 
 LONG = 600
 #: Injected into a host, which then knows neither `window` nor `cancel`.
@@ -63,7 +63,7 @@ async def test_one_request_brings_every_chunk_and_the_exit(client, sent):
     assert (sent.count("read"), sent.count("cancel")) == (1, 0)
 
 
-async def test_replies_that_pile_up_become_one_output(rig, client):
+async def test_replies_that_pile_up_become_one_output(hosts, client):
     await shell(client, "a", "echo 0; cat")
     async with follow(client) as outputs:
         await anext(outputs)
@@ -74,17 +74,17 @@ async def test_replies_that_pile_up_become_one_output(rig, client):
         assert await anext(outputs) == Output(b"1\n2\n3\n", 8, None)
 
 
-async def test_a_stream_ends_with_its_window_so_that_the_spool_is_trimmed(rig, client):
+async def test_a_stream_ends_with_its_window_so_that_the_spool_is_trimmed(hosts, client):
     await python(client, "a", "for i in range(4000): print(f'{i:0999}')")
     data, sizes = await follow_to_the_exit(client)
 
     assert data == b"".join(b"%0999d\n" % i for i in range(4000))
     assert max(sizes) <= FOLLOW_WINDOW + 2**20
-    assert not list(rig.files.glob(f"launches/*/{0:016}.out"))
+    assert not list(hosts.files.glob(f"launches/*/{0:016}.out"))
 
 
-async def test_a_stream_ends_when_its_child_is_blocked_by_a_small_spool(rig, client):
-    await rig.host(spool_limit=1000)
+async def test_a_stream_ends_when_its_child_is_blocked_by_a_small_spool(hosts, client):
+    await hosts.host(spool_limit=1000)
     await python(client, "a", "print('x' * 200_000)")
     assert (await follow_to_the_exit(client))[0] == b"x" * 200_000 + b"\n"
 
@@ -119,10 +119,10 @@ async def test_a_frozen_host_meets_a_deadline(client, monkeypatch):
         os.kill(host, signal.SIGCONT)
 
 
-async def test_abandoned_streams_leave_nothing_at_either_end(rig, client, sent):
-    await rig.host(prelude=TWO_AT_A_TIME)
+async def test_abandoned_streams_leave_nothing_at_either_end(hosts, client, sent):
+    await hosts.host(prelude=TWO_AT_A_TIME)
     await shell(client, "a", "echo 0; cat")
-    raw = await rig.dial()
+    raw = await hosts.dial()
     for _ in range(3):
         async with follow(client) as outputs:
             assert (await anext(outputs)).data == b"0\n"
@@ -138,26 +138,26 @@ async def test_abandoned_streams_leave_nothing_at_either_end(rig, client, sent):
     assert not client._connection._pending
 
 
-async def test_a_cancelled_request_is_answered_with_an_error(rig, client):
+async def test_a_cancelled_request_is_answered_with_an_error(hosts, client):
     await shell(client, "a", "cat")
-    raw = await rig.dial()
+    raw = await hosts.dial()
     raw.send("read", id=7, launch="a", offset=0, wait=LONG, window=100)
     refusal = await raw.ask("cancel", request=7)
     assert (refusal["id"], refusal["error"]["code"]) == (7, "cancelled")
     assert await raw.reply() == {"id": 1}
 
 
-async def test_a_displaced_gateway_hears_of_it_without_any_output(rig, client):
+async def test_a_displaced_gateway_hears_of_it_without_any_output(hosts, client):
     await shell(client, "a", "echo 0; cat")
     async with follow(client) as outputs:
         await anext(outputs)
-        await rig.client(controller=True).ping()
+        await hosts.client(controller=True).ping()
         with pytest.raises(StaleController):
             await anext(outputs)
 
 
-async def test_a_host_of_the_first_release_answers_once(rig, client, sent):
-    await rig.host(prelude=FIRST_RELEASE)
+async def test_a_host_of_the_first_release_answers_once(hosts, client, sent):
+    await hosts.host(prelude=FIRST_RELEASE)
     await shell(client, "a", "echo 0; read line; echo $line")
     async with follow(client) as outputs:
         assert [output async for output in outputs] == [Output(b"0\n", 2, None)]

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from gateway.api import ServiceClient, ServiceSpec
-from tests.host.rig import ENV
+from tests.host.hosts import ENV
 
 
 @pytest.fixture

@@ -3,22 +3,17 @@
 import asyncio
 import contextlib
 import json
-import shutil
 import sys
 from pathlib import Path
 
 from gateway.testing import claude_binary, eventually
+from tests.support.plugins import install_plugin
 
 
 def equip(gateway):
     """Install `plugin.py`, and put Claude Code at a path that names nothing outside the root."""
-    site = gateway.root / "plugins"
-    about = site / "gateway_sample-1.dist-info"
-    about.mkdir(parents=True)
-    (about / "METADATA").write_text("Metadata-Version: 2.1\nName: gateway-sample\nVersion: 1\n")
-    (about / "entry_points.txt").write_text("[gateway]\nsample = gateway_sample\n")
-    shutil.copy(Path(__file__).with_name("plugin.py"), site / "gateway_sample.py")
-    gateway.env["PYTHONPATH"] = str(site)
+    source = Path(__file__).with_name("plugin.py").read_text()
+    install_plugin(gateway, "sample", source, "gateway_sample")
     gateway.config["channels"]["sample"] = {"allow_users": ["1"]}
     gateway.agent["command"] = [link(gateway, "claude", claude_binary())]
 

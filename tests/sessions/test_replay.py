@@ -13,7 +13,7 @@ from gateway.store.outbox import OutboxMessage
 from gateway.testing import Say, claude_binary
 from gateway_claude.backend import ClaudeBackend
 from tests.sessions.simulation import FIRST, Simulation
-from tests.support.rooms import Errand, bash
+from tests.support.scripts import BackgroundTask, bash
 
 BACKEND = ClaudeBackend()
 
@@ -69,8 +69,8 @@ class Reader:
 
 
 async def test_rebuilding_after_every_line_changes_nothing(model, tmp_path):
-    errand = Errand(model)
-    steps = bash("touch made"), errand.dispatch, Say("sent-off", chunks=4)
+    task = BackgroundTask(model)
+    steps = bash("touch made"), task.dispatch, Say("sent-off", chunks=4)
     model.script("cue-work", *steps)
     settings = AgentSettings(backend="claude", workspace=tmp_path, command=(str(claude_binary()),))
     launch = Launch(agent=settings, env=model.claude_env(tmp_path))
@@ -80,7 +80,7 @@ async def test_rebuilding_after_every_line_changes_nothing(model, tmp_path):
     agent = await asyncio.create_subprocess_exec(*command.argv, cwd=tmp_path, env=env, **pipes)
     forgetful, steady, written = Reader(launch, True), Reader(launch, False), 0
     try:
-        while not (forgetful.told(errand.report) and not forgetful.state.process.busy):
+        while not (forgetful.told(task.report) and not forgetful.state.process.busy):
             agent.stdin.writelines(forgetful.writes[written:])
             written = len(forgetful.writes)
             line = await asyncio.wait_for(agent.stdout.readline(), 60)
@@ -88,7 +88,7 @@ async def test_rebuilding_after_every_line_changes_nothing(model, tmp_path):
             forgetful.read(line)
             steady.read(line)
             if forgetful.told("sent-off"):
-                errand.gate.set()
+                task.gate.set()
     finally:
         agent.kill()
         await agent.communicate()

@@ -28,16 +28,6 @@ def configure(gateway: Installation) -> dict[str, Any]:
     return http
 
 
-def install_plugin(gateway: Installation, name: str, source: str) -> None:
-    site = gateway.root / "plugins"
-    info = site / f"gateway_{name}-1.dist-info"
-    info.mkdir(parents=True)
-    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: gateway-{name}\nVersion: 1\n")
-    (info / "entry_points.txt").write_text(f"[gateway]\n{name} = gateway_{name}\n")
-    (site / f"gateway_{name}.py").write_text(source)
-    gateway.env["PYTHONPATH"] = str(site)
-
-
 @dataclass
 class Answer:
     status: int

@@ -14,7 +14,8 @@ import pytest
 from gateway.testing import Say, eventually
 from gateway.web import auth
 from gateway.web.responses import HttpError
-from tests.web.client import ADMIN_KEY, MESSAGES, free_port, install_plugin
+from tests.support.plugins import install_plugin
+from tests.web.client import ADMIN_KEY, MESSAGES, free_port
 
 STATUS = "/api/v1/status"
 PLUGIN = """

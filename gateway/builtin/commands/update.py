@@ -29,8 +29,7 @@ class UpdateCommand(Extension):
 
 def _listing(checks: list[Check]) -> Reply:
     lines = [
-        f"**{escape(check.name)}** {escape(check.installed or 'unknown')}: "
-        + escape(check.verdict)
+        f"**{escape(check.name)}** {escape(check.installed or 'unknown')}: " + escape(check.verdict)
         for check in checks
     ]
     offers = [

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from gateway.testing.model_api import ModelAPI, claude_binary
-from tests.plugins.claude.rig import Claude
+from tests.plugins.claude.agent import Claude
 
 
 @pytest.fixture

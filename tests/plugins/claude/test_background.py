@@ -23,7 +23,7 @@ from gateway.api import (
     TurnEnded,
 )
 from gateway.testing.model_api import ModelAPI, Say, Stall, Tool
-from tests.plugins.claude.rig import Claude, bash
+from tests.plugins.claude.agent import Claude, bash
 
 WORKFLOW = """\
 export const meta = {name: 'survey', description: 'survey the code'}

@@ -20,7 +20,7 @@ from gateway.api import (
     TurnStarted,
     Write,
 )
-from tests.plugins.claude.rig import BACKEND
+from tests.plugins.claude.agent import BACKEND
 
 FIELDS = "event message content request response tasks task_id state result mode status input"
 TYPES = "stream_event assistant user system command_lifecycle result control_request"

@@ -14,7 +14,7 @@ import gateway_claude
 from gateway.api import Bound, LaunchError
 from gateway.kit import executables
 from gateway.testing.model_api import claude_binary
-from tests.plugins.claude.rig import BACKEND, Claude
+from tests.plugins.claude.agent import BACKEND, Claude
 
 
 def script(path: Path, body: str) -> str:

@@ -19,7 +19,7 @@ from gateway.api import (
 )
 from gateway.testing.model_api import ModelAPI, Say, Tool
 from tests.agents import SETUP_FILES
-from tests.plugins.claude.rig import Claude, bash
+from tests.plugins.claude.agent import Claude, bash
 
 
 def read(path: Path) -> Tool:

@@ -27,7 +27,7 @@ from gateway.api import (
 )
 from gateway.testing.model_api import Fail, ModelAPI, Say, Stall, Tool
 from tests.agents import PIXEL
-from tests.plugins.claude.rig import Claude, bash
+from tests.plugins.claude.agent import Claude, bash
 
 
 async def test_a_turn_with_tools(claude: Claude, model: ModelAPI):

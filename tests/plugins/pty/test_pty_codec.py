@@ -4,7 +4,7 @@ import base64
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from gateway.api import (
@@ -161,6 +161,7 @@ _SEQUENCES = st.from_regex(r"\x1b\[\??([0-9]{0,3};?){0,4}[@-~]", fullmatch=True)
 
 @settings(max_examples=60, deadline=None, database=None)
 @given(st.lists(_SEQUENCES | st.binary(max_size=8) | st.text(max_size=8).map(str.encode)))
+@example([b"\x1b[3K"])
 def test_no_output_breaks_a_screen(pieces):
     screen = Screen(10, 4)
     for piece in pieces:
