@@ -22,8 +22,8 @@ def print_json(data: Any) -> None:
     click.echo(json.dumps(data, indent=2, default=str))
 
 
-def say(text: object, colour: str | None = None, *, err: bool = False) -> None:
-    click.secho(printable(str(text)), fg=colour, err=err)
+def say(text: str, colour: str | None = None, *, err: bool = False) -> None:
+    click.secho(printable(text), fg=colour, err=err)
 
 
 def print_finding(finding: "Finding", *, err: bool = False) -> None:

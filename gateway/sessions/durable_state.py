@@ -60,58 +60,6 @@ class Commit:
     also: Callable[[Connection], object] | None
 
 
-class CommitWriter:
-    """Turns a step's effects into rows. It runs on the store's thread, inside the transaction."""
-
-    def __init__(self, outbox: Outbox, bus: EventBus, redact: Redactor) -> None:
-        self._outbox, self._bus, self._redact = outbox, bus, redact
-
-    def write(self, db: Connection, commit: Commit) -> None:
-        record, state = commit.step.record, commit.step.state
-        if commit.record_changed:
-            sessions.save(db, replace(record, title=self._clean(record.title)))
-        active = bool(state.process or state.messages)
-        used_at = state.used_at or record.created_at
-        sessions.save_state(
-            db, record.id, commit.state, active=active, used_at=used_at, unread=state.unread
-        )
-        sessions.drop_lines(db, record.id, commit.written)
-        sessions.add_lines(db, record.id, commit.lines)
-        for effect in commit.step.effects:
-            self._write_effect(db, commit.step, effect)
-        if commit.also:
-            commit.also(db)
-
-    def _write_effect(self, db: Connection, step: Step, effect: Effect) -> None:
-        record = step.record
-        match effect:
-            case OutboxMessage():
-                if not step.current:
-                    label = f"↪️ *{escape(record.title.strip() or record.id)}*"
-                    effect = replace(effect, text=f"{label}\n\n{effect.text}")
-                self._outbox.add(db, record.address, effect, record.id)
-            case HistoryAdded():
-                text = self._clean(effect.text)
-                history.add(db, record.id, effect.role, text, step.now, effect.author, effect.key)
-            case Taken():
-                inbox.take(db, effect.keys, record.id)
-            case Settled():
-                inbox.settle(db, effect.keys, effect.outcome, self._clean(effect.answer), record.id)
-                db.after_commit.append(partial(self._bus.publish, effect))
-            case TurnFinished():
-                history.add_usage(db, record.id, record.agent, effect.usage, step.now)
-                db.after_commit.append(partial(self._bus.publish, effect))
-            case JournalEntry():
-                journal.add(db, effect.action, record.id, effect.cause)
-            case TaskExpired():
-                pass
-            case _:
-                assert_never(effect)
-
-    def _clean(self, text: str) -> str:
-        return self._redact(serial.well_formed(text))
-
-
 class DurableState:
     """`Session`'s own part. If a step fails or cannot be stored, memory goes back to the store."""
 
@@ -123,12 +71,15 @@ class DurableState:
         self,
         stored: StoredSession,
         db: Database,
-        writer: CommitWriter,
+        outbox: Outbox,
         launcher: Launcher,
+        bus: EventBus,
+        redact: Redactor,
         after_step: Callable[[Step, list[tuple[int, bytes]]], None],
     ) -> None:
         """`after_step` gets each step that has taken effect, and its lines for the agent."""
-        self._db, self._writer, self._launcher, self._after_step = db, writer, launcher, after_step
+        self._db, self._outbox, self._launcher = db, outbox, launcher
+        self._bus, self._redact, self._after_step = bus, redact, after_step
         self.record, self.deleted, self.rollbacks = stored.record, False, 0
         self.policy = launcher.policy(stored.record)
         self._stored = stored.state
@@ -235,7 +186,7 @@ class DurableState:
         )
 
     async def _store(self, commit: Commit) -> None:
-        storing = asyncio.ensure_future(self._db.write(self._writer.write, commit))
+        storing = asyncio.ensure_future(self._db.write(self._write, commit))
         try:
             await asyncio.shield(storing)
         finally:  # Even if our caller is cancelled, memory must end up agreeing with the disk.
@@ -245,6 +196,52 @@ class DurableState:
                 self._roll_back()
             else:
                 self._accept(commit)
+
+    def _write(self, db: Connection, commit: Commit) -> None:
+        """The step's transaction. This runs on the store's thread."""
+        record, state = commit.step.record, commit.step.state
+        if commit.record_changed:
+            sessions.save(db, replace(record, title=self._clean(record.title)))
+        active = bool(state.process or state.messages)
+        used_at = state.used_at or record.created_at
+        sessions.save_state(
+            db, record.id, commit.state, active=active, used_at=used_at, unread=state.unread
+        )
+        sessions.drop_lines(db, record.id, commit.written)
+        sessions.add_lines(db, record.id, commit.lines)
+        for effect in commit.step.effects:
+            self._write_effect(db, commit.step, effect)
+        if commit.also:
+            commit.also(db)
+
+    def _write_effect(self, db: Connection, step: Step, effect: Effect) -> None:
+        record = step.record
+        match effect:
+            case OutboxMessage():
+                if not step.current:
+                    label = f"↪️ *{escape(record.title.strip() or record.id)}*"
+                    effect = replace(effect, text=f"{label}\n\n{effect.text}")
+                self._outbox.add(db, record.address, effect, record.id)
+            case HistoryAdded():
+                text = self._clean(effect.text)
+                history.add(db, record.id, effect.role, text, step.now, effect.author, effect.key)
+            case Taken():
+                inbox.take(db, effect.keys, record.id)
+            case Settled():
+                inbox.settle(db, effect.keys, effect.outcome, self._clean(effect.answer), record.id)
+                db.after_commit.append(partial(self._bus.publish, effect))
+            case TurnFinished():
+                history.add_usage(db, record.id, record.agent, effect.usage, step.now)
+                db.after_commit.append(partial(self._bus.publish, effect))
+            case JournalEntry():
+                journal.add(db, effect.action, record.id, effect.cause)
+            case TaskExpired():
+                pass
+            case _:
+                assert_never(effect)
+
+    def _clean(self, text: str) -> str:
+        return self._redact(serial.well_formed(text))
 
     def _accept(self, commit: Commit) -> None:
         process = self.state.process

@@ -95,28 +95,27 @@ class Launcher:
         """Say where agents that need HTTP find the gateway's tools."""
         self._tools_url = url
 
-    def folder(self, record: SessionRecord) -> Path:
-        return workspace_folder(self._config.current, record)
-
     def workspace(self, record: SessionRecord) -> Workspace:
-        env = self._config.current.environment(record.agent)
-        return Workspace(self.folder(record), env, self._host)
+        config = self._config.current
+        folder = workspace_folder(config, record)
+        return Workspace(folder, config.environment(record.agent), self._host)
 
     def policy(self, record: SessionRecord, config: Config | None = None) -> Policy:
         config = config or self._config.current
-        agent = config.agents.get(record.agent)
+        agent, folder = config.agents.get(record.agent), workspace_folder(config, record)
         if not agent:
-            return Policy(timers=config.sessions, fingerprint="removed")
+            return Policy(timers=config.sessions, workspace=folder, fingerprint="removed")
         capabilities = config.backends[agent.backend].capabilities
         # The fingerprint is stored: spelt otherwise, it would restart every agent at an upgrade.
         fixed = (
             agent.model_dump_json(exclude=_LIVE_KEYS, exclude_defaults=True),
-            str(workspace_folder(config, record)),
+            str(folder),
             sorted(self._extensions.tools),
             self._tools_url if Capability.TOOLS_HTTP in capabilities else None,
         )
         return Policy(
             timers=config.sessions,
+            workspace=folder,
             capabilities=capabilities,
             fingerprint=hashlib.sha256(repr(fixed).encode()).hexdigest()[:16],
             model=agent.model,

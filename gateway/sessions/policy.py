@@ -1,6 +1,7 @@
 """What the config says about one session."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from gateway.config.model import SessionSettings
 from gateway.contract.backend import Capability
@@ -10,6 +11,7 @@ from gateway.contract.settings import Permissions
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Policy:
     timers: SessionSettings
+    workspace: Path
     capabilities: frozenset[Capability] = frozenset()
     fingerprint: str = ""  #: A hash of the agent's settings that only a new process can take.
     model: str | None = None

@@ -31,7 +31,7 @@ from gateway.hosts.workspace import Workspace
 from gateway.outbox.outbox import Outbox
 from gateway.outbox.progress import ProgressMessages
 from gateway.sessions import views
-from gateway.sessions.durable_state import CommitWriter, DurableState, RolledBack
+from gateway.sessions.durable_state import DurableState, RolledBack
 from gateway.sessions.events import Stepped
 from gateway.sessions.launch import Launcher, Spawned
 from gateway.sessions.machine import asks, background, lifecycle, prompts, timers, turns
@@ -70,9 +70,8 @@ class Session:
         self._db, self._outbox, self._progress = db, outbox, progress
         self._launcher, self._bus, self._redact = launcher, bus, redact
         self._current, self._caught_up, self._http_calls = stored.current, False, 0
-        writer = CommitWriter(outbox, bus, redact)
-        self._durable = DurableState(stored, db, writer, launcher, self._after_step)
-        self._view = self._make_view()
+        self._durable = DurableState(stored, db, outbox, launcher, bus, redact, self._after_step)
+        self._view = views.view(self._now(), redact)
         self._process = make_process(self)
         self._process.send(stored.unsent)
 
@@ -109,10 +108,11 @@ class Session:
         return await self._durable.apply(self._now, lambda t: change(t.step, *args, **kwargs))
 
     def _after_step(self, step: Step, lines: list[tuple[int, bytes]]) -> None:
-        before, self._view = self._view, self._make_view()
+        now = self._now()
+        before, self._view = self._view, views.view(now, self._redact)
         self._process.send(lines)
         self._process.ensure_running()
-        self._progress.update(self.id, views.work(self._now()))
+        self._progress.update(self.id, views.work(now))
         self._bus.publish(Stepped(self.id, step.streamed))
         if self._view != before:
             self._bus.publish(SessionChanged(self._view))
@@ -131,9 +131,6 @@ class Session:
             caught_up=self._caught_up,
             serving_http_call=self._http_calls > 0,
         )
-
-    def _make_view(self) -> SessionView:
-        return views.view(self._now(), self._launcher.folder(self.record), self._redact)
 
     # What anybody may see
 

@@ -1,7 +1,6 @@
 """The machine's state as the rest of the gateway may see it."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from gateway.base.redaction import Redactor
@@ -47,7 +46,7 @@ class TurnText:
     last_text: str  #: The latest text that it has finished.
 
 
-def view(step: Step, workspace: Path, redact: Redactor) -> SessionView:
+def view(step: Step, redact: Redactor) -> SessionView:
     record, state = step.record, step.state
     tasks = tuple(
         TaskView(
@@ -65,7 +64,7 @@ def view(step: Step, workspace: Path, redact: Redactor) -> SessionView:
         id=record.id,
         address=record.address,
         agent=record.agent,
-        workspace=workspace,
+        workspace=step.policy.workspace,
         permissions=step.permissions,
         state=phase(state),
         typing=typing(state),

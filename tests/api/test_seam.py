@@ -67,7 +67,8 @@ def use_terminal(gateway):
 async def test_the_gateway_asks_the_host_for_everything(gateway, model, chat, install, use):
     use(gateway)
     backend, program = gateway.agent["backend"], gateway.agent["command"][0]
-    watched = (str(gateway.workspace), str(gateway.home), program)
+    watched = (str(gateway.workspace), f"{gateway.home}/", program)
+    gateway.env["XDG_STATE_HOME"] = str(gateway.root / "xdg")  # Ours, and so not in the home.
     install("watcher", WATCHER.format(watched=watched))
     (gateway.workspace / "menu.txt").write_text("tea\n")
     commit_all(gateway)

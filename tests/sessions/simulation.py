@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import replace
+from pathlib import Path
 
 from gateway.api import Activity, Capability, Prompt, Ready, Sender, TurnEnded, TurnStarted
 from gateway.base import serial
@@ -25,7 +26,9 @@ class Simulation:
         self.now = 1_000_000.0
         self.session = SessionRecord(id="0123456789", channel="test", chat="1", agent="main")
         self.state = SessionState()
-        self.policy = Policy(timers=SessionSettings(), capabilities=frozenset(Capability))
+        self.policy = Policy(
+            timers=SessionSettings(), workspace=Path("/work"), capabilities=frozenset(Capability)
+        )
         self.effects, self.requests = [], []
         self._serial = itertools.count(1)
 
