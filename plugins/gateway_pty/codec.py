@@ -32,7 +32,7 @@ Output = Iterator[AgentEvent | Write]
 _COLUMNS, _ROWS = 120, 40
 _START_TIMEOUT = 10.0
 _LONGEST_WAIT = 300.0
-_STILL_CHANGING = "It is still changing. You get it again once it has settled."
+_STILL_CHANGING = "It is still changing. You get it again once it is still."
 
 
 class Report(TypedDict):
