@@ -3,7 +3,7 @@
 from gateway.base.backoff import backoff
 from gateway.base.markdown import code, code_block, escape, shorten
 from gateway.base.serial import stored
-from gateway.base.wording import counted, span, unknown
+from gateway.base.wording import format_count, format_duration, unknown_name
 from gateway.contract.agent_events import (
     Activity,
     AgentEvent,
@@ -105,7 +105,7 @@ from gateway.contract.messages import (
 )
 from gateway.contract.programs import Program
 from gateway.contract.retrieval import Retrieved
-from gateway.contract.sessions import Origin, Session, SessionManager
+from gateway.contract.sessions import Session, SessionManager, SessionOrigin
 from gateway.contract.settings import (
     AgentSettings,
     ChannelSettings,
@@ -129,7 +129,7 @@ from gateway.contract.views import (
     TaskView,
     TotalUsage,
 )
-from gateway.host.results import Completed, ServiceStatus
+from gateway.host.results import CompletedProcess, ServiceStatus
 from gateway.hosts.workspace import FileInfo, Workspace
 from gateway.kit import jsonrpc, previews
 from gateway.kit.codecs import CodecState, JsonCodec
@@ -137,12 +137,13 @@ from gateway.kit.executables import Executable
 from gateway.kit.permissions import PermissionRules, Verdict
 from gateway.kit.platform_calls import http_failure, read_upload, reconnect_backoff
 from gateway.kit.printable import printable
+from gateway.kit.screen import Screen
 from gateway.kit.secret_files import SECRET_CONTENT, has_secret_name
 from gateway.kit.services import ServiceClient, ServiceLog, ServiceSpec
 from gateway.kit.shell_rules import covers_command
-from gateway.kit.splitting import split_point, split_text, utf16_length
+from gateway.kit.splitting import split_point, utf16_length
 from gateway.kit.tables import reflow_tables
-from gateway.kit.terminal import Screen, attach_terminal, key_name
+from gateway.kit.terminal import attach_terminal, key_name
 
 __all__ = [
     "SECRET_CONTENT",
@@ -170,7 +171,7 @@ __all__ = [
     "CodecState",
     "Command",
     "CommandCall",
-    "Completed",
+    "CompletedProcess",
     "ContextLost",
     "Conversation",
     "Decision",
@@ -203,7 +204,6 @@ __all__ = [
     "Notice",
     "Operation",
     "Operator",
-    "Origin",
     "Outcome",
     "OutcomeUnknown",
     "Outgoing",
@@ -237,6 +237,7 @@ __all__ = [
     "SessionChanged",
     "SessionDetails",
     "SessionManager",
+    "SessionOrigin",
     "SessionSummary",
     "SessionView",
     "SetModel",
@@ -273,9 +274,10 @@ __all__ = [
     "backoff",
     "code",
     "code_block",
-    "counted",
     "covers_command",
     "escape",
+    "format_count",
+    "format_duration",
     "has_secret_name",
     "hookimpl",
     "http_failure",
@@ -288,10 +290,8 @@ __all__ = [
     "reconnect_backoff",
     "reflow_tables",
     "shorten",
-    "span",
     "split_point",
-    "split_text",
     "stored",
-    "unknown",
+    "unknown_name",
     "utf16_length",
 ]

@@ -17,7 +17,7 @@ from gateway.store.database import StoreError
 
 log = logging.getLogger(__name__)
 
-_LARGEST_REQUEST = 4 * 2**20
+_MAX_REQUEST = 4 * 2**20
 _REQUEST_TIMEOUT = 10.0
 
 
@@ -34,7 +34,7 @@ class ControlSocket:
         listener.bind(os.fspath(self._path))
         self._path.chmod(0o600)
         self._server = await asyncio.start_unix_server(
-            self._accept, sock=listener, limit=_LARGEST_REQUEST
+            self._accept, sock=listener, limit=_MAX_REQUEST
         )
 
     async def close(self) -> None:

@@ -31,6 +31,7 @@ from gateway.builtin.operations.outbox import OutboxOperations
 from gateway.builtin.operations.pairing import PairingOperations
 from gateway.builtin.operations.sending import SendOperations
 from gateway.builtin.operations.sessions import SessionOperations
+from gateway.builtin.updates.command import UpdateCommand
 from gateway.builtin.updates.operations import UpdateOperations
 from gateway.channels.running import Channels
 from gateway.config.loading import Source
@@ -44,7 +45,7 @@ from gateway.inbox.attachments import Downloader
 from gateway.inbox.dispatcher import Dispatcher
 from gateway.inbox.inbox import Inbox
 from gateway.inbox.inlet import ChannelInlet
-from gateway.inbox.prompts import PromptBuilder
+from gateway.inbox.prompt_builder import PromptBuilder
 from gateway.inbox.stale import StaleButtons
 from gateway.outbox.files import OutboxFiles
 from gateway.outbox.outbox import Outbox
@@ -194,7 +195,7 @@ class App:
         )
         restart = partial(self.shutdown.request, "restart")
         extensions.add_built_in(
-            *(commands(self._make_api("builtin")) for commands in COMMANDS),
+            *(commands(self._make_api("builtin")) for commands in (*COMMANDS, UpdateCommand)),
             StaleButtons(db, outbox, self._dispatcher.dispatch),
             UpdateOperations(config, db, host, outbox, tasks, redact, restart),
             GatewayOperations(

@@ -20,6 +20,7 @@ from gateway.inbox.inbox import Inbox
 from gateway.outbox.outbox import Outbox
 from gateway.plugins.extensions import Extensions
 from gateway.sessions.manager import SessionManager
+from gateway.sessions.message import PLUGIN_KEY_PREFIX
 from gateway.store.database import Database
 from gateway.store.inbox import InjectedPrompt
 
@@ -62,7 +63,7 @@ class PluginApi:
         return self._extensions.commands
 
     @property
-    def protected(self) -> Sequence[Path]:
+    def own_files(self) -> Sequence[Path]:
         return self._config.current.protected
 
     @property
@@ -145,7 +146,7 @@ class PluginApi:
             raise kind(str(error)) from None
 
     def _key(self, key: str) -> str:
-        return f"plugin:{self._plugin}:{key}"
+        return f"{PLUGIN_KEY_PREFIX}{self._plugin}:{key}"
 
     def _channel(self, to: Address) -> RunningChannel:
         if running := self._channels.get(to.channel):

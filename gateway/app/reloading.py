@@ -22,7 +22,7 @@ from gateway.store.database import retry_until_stored
 log = logging.getLogger(__name__)
 
 _POLL_EVERY = 1.0
-_SAVE_TAKES = 0.2
+_SAVE_DELAY = 0.2
 
 
 class AffectedSession(TypedDict):
@@ -106,7 +106,7 @@ class Reloader:
         while True:
             await asyncio.sleep(_POLL_EVERY)
             if (found := self._fingerprint()) != self._seen:
-                await asyncio.sleep(_SAVE_TAKES)
+                await asyncio.sleep(_SAVE_DELAY)
                 if found == self._fingerprint():
                     await self.reload_quietly()
 

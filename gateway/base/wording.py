@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from gateway.base.markdown import code, escape
 
 
-def span(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """A length of time, in its largest unit or two."""
     minutes, seconds = divmod(max(round(seconds), 0), 60)
     hours, minutes = divmod(minutes, 60)
@@ -26,7 +26,7 @@ def size(count: float) -> str:
     return f"{count / 1024:.0f} KiB" if count >= 1024 else f"{count:.0f} bytes"
 
 
-def counted(count: int, noun: str) -> str:
+def format_count(count: int, noun: str) -> str:
     """A number with its noun, such as "2 messages"."""
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
@@ -37,7 +37,7 @@ def prose(text: str) -> str:
     return "".join(code(piece) if n % 2 else escape(piece) for n, piece in enumerate(pieces))
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
     """Words for a name that is none of the `known`, with the nearest if there is one."""
     known = sorted(known)
     if nearest := difflib.get_close_matches(name, known, n=1, cutoff=0.5):

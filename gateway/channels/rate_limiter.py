@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from gateway.contract.channel import Rate
 
 _MARGIN = 0.2  # The platform sees each call a little later than we make it.
-_LONGEST_WINDOW = 3600
+_MAX_WINDOW = 3600
 
 
 class RateLimiter:
@@ -40,5 +40,5 @@ class RateLimiter:
 
     def prune(self) -> None:
         now = time.monotonic()
-        self._calls = {b: c for b, c in self._calls.items() if c[-1] > now - _LONGEST_WINDOW}
+        self._calls = {b: c for b, c in self._calls.items() if c[-1] > now - _MAX_WINDOW}
         self._paused_until = {c: t for c, t in self._paused_until.items() if t > now}

@@ -119,6 +119,8 @@ class RunningChannel:
 
 
 class Channels:
+    """Starts, replaces and stops channels as the config says."""
+
     def __init__(self, bus: EventBus, redact: Redactor) -> None:
         self._bus, self._redact = bus, redact
         self._running = {API_CHANNEL: RunningChannel(API_CHANNEL, _ApiChannel(), bus, redact)}

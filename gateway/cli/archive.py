@@ -25,7 +25,7 @@ from gateway.store.snapshot import copy_database, open_existing
 
 _FORMAT = 1
 _MANIFEST, _CONFIG, _STATE = "manifest.json", "gateway.toml", "state"
-_LARGEST_TEXT = 2 * 2**20
+_MAX_TEXT = 2 * 2**20
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SIDE_FILES = ("-wal", "-shm", "-journal")
 _PREVIOUS_PREFIX, _TEMP_PREFIX = "before-restore-", ".backup-"
@@ -181,7 +181,7 @@ def _opened(file: Path) -> Iterator[tarfile.TarFile]:
 
 def _text(tar: tarfile.TarFile, name: str) -> str:
     member = tar.getmember(name)
-    if member.size > _LARGEST_TEXT or not (content := tar.extractfile(member)):
+    if member.size > _MAX_TEXT or not (content := tar.extractfile(member)):
         raise ValueError(f"its {name} cannot be read")
     return content.read().decode()
 
@@ -200,7 +200,7 @@ def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, root: Path) -> None:
 
 def _require_usable(database: Path) -> None:
     with contextlib.closing(open_existing(database)) as db:
-        if (verdict := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-            raise ValueError(f"its database is corrupt: {verdict}")
-        if schema.version(db, schema.CORE) > len(schema.core_migrations()):
+        if fault := schema.corruption(db):
+            raise ValueError(f"its database is corrupt: {fault}")
+        if schema.is_from_later_release(db):
             raise click.ClickException("The backup is of a later release. Update first.")

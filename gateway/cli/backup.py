@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from gateway.base import locks
-from gateway.base.wording import counted, size
+from gateway.base.wording import format_count, size
 from gateway.cli.operator import Operator
 from gateway.cli.output import json_option, print_json, say
 
@@ -37,7 +37,7 @@ def backup(operator: Operator, target: Path, as_json: bool) -> None:
         say(f"Left out {name}, which is no ordinary file.", "yellow")
     if removed:
         say(f"In its copy of the config, variables stand for secrets: {', '.join(removed)}.")
-    return say(f"Wrote {target}: {counted(files, 'file')}, {size(written)}.")
+    return say(f"Wrote {target}: {format_count(files, 'file')}, {size(written)}.")
 
 
 @click.command()

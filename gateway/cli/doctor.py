@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 
 import click
 
-from gateway.base.wording import counted
+from gateway.base.wording import format_count
 from gateway.cli.operator import Operator
 from gateway.cli.output import json_option, print_finding, print_json, say
 
@@ -29,6 +29,8 @@ def doctor(operator: Operator, as_json: bool) -> None:
         for check, findings in report.items():
             for finding in findings:
                 print_finding(replace(finding, text=f"{check}: {finding.text}"))
-        errors, warnings = (counted(levels.count(level), level) for level in ("error", "warning"))
+        errors, warnings = (
+            format_count(levels.count(level), level) for level in ("error", "warning")
+        )
         say(f"\n{errors}, {warnings}.")
     sys.exit(1 if "error" in levels else 0)

@@ -16,7 +16,7 @@ import click
 
 from gateway.base.redaction import Redactor
 from gateway.base.version import version
-from gateway.base.wording import counted, size
+from gateway.base.wording import format_count, size
 from gateway.cli import health_checks
 from gateway.cli.deploy import env_files, variables
 from gateway.cli.deploy.managers import DeployError, manager_for
@@ -146,12 +146,12 @@ def _database(file: Path) -> Iterator[Finding]:
         yield Finding("warning", f"Other users can read {file}.", _chmod("600", file))
     try:
         with contextlib.closing(open_existing(file)) as db:
-            if (verdict := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-                raise sqlite3.DatabaseError(verdict)
-            if (found := schema.version(db, schema.CORE)) > len(schema.core_migrations()):
+            if fault := schema.corruption(db):
+                raise sqlite3.DatabaseError(fault)
+            if schema.is_from_later_release(db):
                 yield Finding("error", f"A later release wrote {file}.", "Run `gateway update`.")
                 return
-            if found:
+            if schema.version(db, schema.CORE):
                 schema.check_bindings(db)
     except sqlite3.OperationalError as error:
         fix = "See that this user may use the file, and that no other program holds it."
@@ -234,7 +234,7 @@ def _outbox(database: Path) -> Iterator[Finding]:
     for state, what in (("failed", "given up"), ("pending", "held up")):
         if stuck := [entry for entry in messages if entry.state == state]:
             yield Finding(
-                "warning", f"{counted(len(stuck), 'message')} {what}: {stuck[0].error}", fix
+                "warning", f"{format_count(len(stuck), 'message')} {what}: {stuck[0].error}", fix
             )
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gateway.base.wording import span
+from gateway.base.wording import format_duration
 from gateway.kit.printable import printable
 
 if TYPE_CHECKING:
@@ -48,4 +48,4 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str)
 
 
 def ago(moment: float) -> str:
-    return f"{span(time.time() - moment)} ago"
+    return f"{format_duration(time.time() - moment)} ago"

@@ -12,7 +12,7 @@ from gateway.base.wording import size
 from gateway.cli.operator import Interrupted, NotRunning, Operator
 from gateway.cli.output import json_option, print_json, say
 
-_LONGEST_TEXT = 512 * 1024
+_MAX_TEXT = 512 * 1024
 
 
 @click.command()
@@ -37,9 +37,9 @@ def send(
     """Prompt a chat's agent, or post a notice. A TEXT of - is read from stdin."""
     if notice and wait:
         raise click.UsageError("A notice gets no answer to wait for.")
-    data = sys.stdin.buffer.read(_LONGEST_TEXT + 1) if text == "-" else os.fsencode(text)
-    if len(data) > _LONGEST_TEXT:
-        raise click.ClickException(f"The text is larger than {size(_LONGEST_TEXT)}.")
+    data = sys.stdin.buffer.read(_MAX_TEXT + 1) if text == "-" else os.fsencode(text)
+    if len(data) > _MAX_TEXT:
+        raise click.ClickException(f"The text is larger than {size(_MAX_TEXT)}.")
     text = data.decode(errors="replace")
     result = operator.call("send", {"to": to, "text": text, "notice": notice, "key": key})
     if wait:

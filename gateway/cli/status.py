@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from gateway.base.wording import counted
+from gateway.base.wording import format_count
 from gateway.cli.operator import NotRunning, Operator
 from gateway.cli.output import ago, json_option, print_json, say, table
 
@@ -81,7 +81,9 @@ def _warnings(found: dict[str, Any]) -> list[str]:
         )
     for state, count in found["outbox"].items():
         if count:
-            warnings.append(f"Outbox: {counted(count, 'message')} {state}; see `gateway outbox`.")
+            warnings.append(
+                f"Outbox: {format_count(count, 'message')} {state}; see `gateway outbox`."
+            )
     return warnings
 
 

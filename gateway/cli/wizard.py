@@ -14,7 +14,7 @@ from pydantic import BaseModel, SecretStr
 
 from gateway.base import locks
 from gateway.base.redaction import Redactor
-from gateway.base.wording import unknown
+from gateway.base.wording import unknown_name
 from gateway.cli import config_template, health_checks
 from gateway.cli.deploy import env_files
 from gateway.cli.init import toml_value
@@ -76,7 +76,7 @@ class Wizard:
 
     def choose_agent(self, name: str | None, folder: Path | None, keys: Mapping[str, Any]) -> None:
         if name and name not in self._backends:
-            raise click.UsageError(f"{name}: {unknown('backend', name, self._backends)}")
+            raise click.UsageError(f"{name}: {unknown_name('backend', name, self._backends)}")
         if self._ask and not folder:
             existing = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
             folder = click.prompt(
@@ -138,7 +138,7 @@ class Wizard:
 
     def _channel_type(self, name: str | None) -> str:
         if name and name not in self._kinds:
-            raise click.UsageError(f"{name}: {unknown('channel type', name, self._kinds)}")
+            raise click.UsageError(f"{name}: {unknown_name('channel type', name, self._kinds)}")
         ready = [n for n, kind in self._kinds.items() if self._shell.get(kind.token_variable or "")]
         likely = ready[0] if len(ready) == 1 else None
         if self._ask and not name:

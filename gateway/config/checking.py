@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_settings import SettingsError
 
-from gateway.base.wording import unknown
+from gateway.base.wording import unknown_name
 from gateway.config import reading
 from gateway.config.model import API_CHANNEL, Config, Settings
 from gateway.config.problems import ConfigError, Location, Problem, explain
@@ -64,7 +64,7 @@ class _Checker:
         self._check_distinct_bots(channels)
         for name, key in settings.http.keys.items() if settings.http else ():
             for agent in set(key.agents) - set(agents):
-                self._note(("http", "keys", name, "agents"), unknown("agent", agent, agents))
+                self._note(("http", "keys", name, "agents"), unknown_name("agent", agent, agents))
         return Config(
             path=self._path,
             source=source,
@@ -82,7 +82,7 @@ class _Checker:
     def _core(self) -> Settings:
         known = [*Settings.model_fields, *_SECTIONS]
         for key in self._data.keys() - known:
-            self._note((key,), unknown("key", key, known))
+            self._note((key,), unknown_name("key", key, known))
         values = {key: self._data[key] for key in self._data.keys() & Settings.model_fields}
         try:
             return Settings(**values)
@@ -131,7 +131,7 @@ class _Checker:
         if channel and channel.agent is None and len(agents) > 1:
             self._note((*at, "agent"), f"say which agent it serves: {', '.join(agents)}")
         elif channel and channel.agent is not None and channel.agent not in agents:
-            self._note((*at, "agent"), unknown("agent", channel.agent, agents))
+            self._note((*at, "agent"), unknown_name("agent", channel.agent, agents))
         return channel
 
     def _check_distinct_bots(self, channels: dict[str, ChannelSettings | None]) -> None:
@@ -143,7 +143,7 @@ class _Checker:
 
     def _plugin_settings(self) -> dict[str, PluginSettings]:
         for name in self._plugin_tables.keys() - self._plugins.installed:
-            self._note(("plugins", name), unknown("plugin", name, self._plugins.installed))
+            self._note(("plugins", name), unknown_name("plugin", name, self._plugins.installed))
         found = {
             p.name: self._validate(
                 p.settings, self._plugin_tables.get(p.name, {}), ("plugins", p.name)
@@ -178,7 +178,7 @@ class _Checker:
                 return f"the plugin {name} failed to load: {plugin.error}"
             if plugin not in self._loaded:
                 return f"the plugin {name} is switched off under [plugins.{name}]"
-        return unknown(kind, str(name), known)
+        return unknown_name(kind, str(name), known)
 
     def _absolute(self, path: Path) -> Path:
         return self._path.parent / path

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from gateway.base.wording import unknown
+from gateway.base.wording import unknown_name
 
 Location = tuple[str | int, ...]
 
@@ -39,7 +39,7 @@ def explain(error: ValidationError, model: type[BaseModel], at: Location) -> lis
         where = found["loc"]
         match found["type"]:
             case "extra_forbidden":
-                text = unknown("key", str(where[-1]), _keys_at(model, where[:-1]))
+                text = unknown_name("key", str(where[-1]), _keys_at(model, where[:-1]))
             case "missing":
                 text = "this key is required, and is missing or blank"
             case "tuple_type" | "list_type":

@@ -35,7 +35,7 @@ class Gateway(Protocol):
         """Every chat command, by name."""
 
     @property
-    def protected(self) -> Sequence[Path]:
+    def own_files(self) -> Sequence[Path]:
         """The gateway's own files and folders, which are never sent to a chat."""
 
     @property
@@ -58,7 +58,7 @@ class Gateway(Protocol):
         """The environment for a child process: the gateway's own, less its secrets."""
 
     def workspace(self, agent: str | None, folder: Path) -> Workspace:
-        """A folder on an agent's host, with `environment(agent)`."""
+        """A folder on an agent's host, or with None on the gateway's own. See `environment`."""
 
     async def show_typing(self, to: Address) -> None:
         """Show typing once. Raises `ChannelError`."""

@@ -1,7 +1,7 @@
 """The hooks that a plugin may implement. An implementation names just the arguments it needs.
 
 The `register_*` hooks are called for one plugin at a time, and only return objects. One that raises
-disables its plugin, which `gateway status` then shows, and spares the rest.
+shows in `gateway status`, and spares the other plugins.
 
 The others are called across all enabled plugins, in the order of their names unless `tryfirst` or
 `trylast` says otherwise. They may be async, and may be methods of an `Extension`. A wrapper

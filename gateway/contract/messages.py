@@ -73,7 +73,11 @@ class Press:
 
 @dataclass(frozen=True, slots=True)
 class Button:
-    """A button runs a chat command, as whoever presses it."""
+    """A button runs a chat command, as whoever presses it.
+
+    If `data` ends in " @" and a session's id, the button expires once its chat is on another
+    session. The command does not see that ending.
+    """
 
     label: str
     data: str  #: The command, such as "/stop". At most 64 bytes.

@@ -21,7 +21,7 @@ from gateway.hosts.workspace import Workspace
 
 
 @dataclass(frozen=True, kw_only=True)
-class Origin:
+class SessionOrigin:
     """Why a session is created, and for whom."""
 
     #: The same key never creates a second session. All plugins share these keys, so use
@@ -71,7 +71,10 @@ class Session(Protocol):
         """Drop the held messages of one person or of all, tell the chat, and return how many."""
 
     async def answer(self, token: str, choice: str, by: Sender, *, admin: bool) -> str:
-        """Take a press of an approval's or a question's button. Returns a word for the presser."""
+        """Answer an approval or a question, and return a word for the person.
+
+        The operation `approvals.list` gives each one's token, as `approval`, and its `choices`.
+        """
 
     async def compact(self, instructions: str, by: Sender, *, key: str) -> None:
         """Queue a turn in which the agent summarises its context. `key` is `CommandCall.id`."""
@@ -120,7 +123,7 @@ class SessionManager(Protocol):
     async def start(
         self,
         at: Address,
-        origin: Origin,
+        origin: SessionOrigin,
         *,
         agent: str | None = None,
         workspace: Path | None = None,
@@ -131,13 +134,15 @@ class SessionManager(Protocol):
         that agent's own. The agent's process starts with the first message.
         """
 
-    async def reset(self, session_id: str, origin: Origin) -> Session:
+    async def reset(self, session_id: str, origin: SessionOrigin) -> Session:
         """As `start`, but first end this session's turn and drop its messages."""
 
-    async def fork(self, session_id: str, origin: Origin) -> Session:
+    async def fork(self, session_id: str, origin: SessionOrigin) -> Session:
         """Put the chat on a new session that branches off from this one's conversation."""
 
-    async def adopt(self, session_id: str, conversation: Conversation, origin: Origin) -> Session:
+    async def adopt(
+        self, session_id: str, conversation: Conversation, origin: SessionOrigin
+    ) -> Session:
         """Put the chat on a new session that continues one of this session's `conversations`."""
 
     async def switch(self, session_id: str, to: Address) -> None:

@@ -14,7 +14,7 @@ from gateway.host.errors import displaced
 from gateway.host.requests import Peer, Request
 from gateway.host.tree import is_alive
 
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
+_FIRST_PAUSE, _MAX_PAUSE = 0.05, 5.0
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ class Control:
     def disconnected(self, peer: Peer) -> None:
         if peer is self._peer:
             self._peer = None
-            self._watch_process(backoff(_FIRST_PAUSE, _LONGEST_PAUSE))
+            self._watch_process(backoff(_FIRST_PAUSE, _MAX_PAUSE))
 
     def _advance(self, generation: int) -> None:
         self._generation = generation

@@ -9,7 +9,7 @@ from typing import IO
 from gateway.host.errors import HostError
 
 _CHUNK = 64 << 10
-_LARGEST_PIPE = 1 << 20
+_MAX_PIPE = 1 << 20
 _MAX_UNREAD = 1 << 20
 _THROTTLE_PERIOD = 0.05
 _BYTES_PER_PERIOD = 512 << 10
@@ -38,7 +38,7 @@ class PipeReader:
     def finish(self) -> None:
         """Take what is left and close. A process that left the tree may withhold the EOF."""
         taken = 0
-        while taken < _LARGEST_PIPE and not self._pipe.closed and (size := self._read()):
+        while taken < _MAX_PIPE and not self._pipe.closed and (size := self._read()):
             taken += size
         self._close()
 

@@ -13,7 +13,7 @@ from gateway.host.errors import HostError
 T = TypeVar("T")
 
 MAX_UNREAD = 16 << 20
-_LONGEST_WAIT = 365 * 24 * 3600
+_MAX_WAIT = 365 * 24 * 3600
 
 log = logging.getLogger(__name__)
 
@@ -82,7 +82,7 @@ class Request:
 
     def seconds(self, name: str, default: float | None = None) -> float:
         value = self._get(name, default)
-        if type(value) not in (int, float) or not 0 <= value <= _LONGEST_WAIT:
+        if type(value) not in (int, float) or not 0 <= value <= _MAX_WAIT:
             raise _bad_field(name, "a number of seconds, up to a year")
         return float(value)
 

@@ -57,7 +57,7 @@ class LaunchInfo:
 
 
 @dataclass(frozen=True, slots=True)
-class Completed:
+class CompletedProcess:
     """A finished one-off command. `code` is negative for a signal, and None if unknown."""
 
     code: int | None

@@ -15,7 +15,7 @@ from gateway.host.pipes import TailBuffer
 from gateway.host.terminal import Terminals
 
 _REPORT_EVERY = 2.0
-_LONGEST_REPORT = 32 << 10
+_MAX_REPORT = 32 << 10
 _FLOOD_REPORT = 8 << 10
 # A program takes what arrives all at once for a paste, and Escape before a letter for Alt.
 _KEYSTROKE_GAP = 0.1
@@ -38,7 +38,7 @@ class TerminalAdapter:
         self.terminal = terminals.start(command, marker, self._on_output)
         self._loop = asyncio.get_running_loop()
         self._emit = emit
-        self._output = TailBuffer(_LONGEST_REPORT)
+        self._output = TailBuffer(_MAX_REPORT)
         self._reported = 0
         self._inputs: deque[bytes] = deque()
         self._queued = 0

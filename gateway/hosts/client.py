@@ -12,14 +12,14 @@ from weakref import WeakValueDictionary
 
 from gateway.host import files, wire
 from gateway.host.errors import HostError, SpawnFailed, StaleController, UnknownLaunch
-from gateway.host.results import Completed, Exit, HostInfo, LaunchInfo, Output
+from gateway.host.results import CompletedProcess, Exit, HostInfo, LaunchInfo, Output
 from gateway.host.wire import Frame
 from gateway.hosts.connection import Connection, connect
 from gateway.hosts.errors import ConnectionLost, HostUnavailable
 from gateway.hosts.supervision import end_hosts, end_orphans, wait_until_gone
 
 __all__ = [
-    "Completed",
+    "CompletedProcess",
     "Exit",
     "HostClient",
     "HostError",
@@ -181,12 +181,12 @@ class HostClient:
         env: Mapping[str, str],
         timeout: float,
         stdin: bytes = b"",
-    ) -> Completed:
+    ) -> CompletedProcess:
         """Run a one-off command, and keep the last MiB of each of its outputs."""
         reply, data = await self._run(argv, cwd, env, timeout, stdin)
         split = reply["stdout_size"]
         stdout, stderr = (part.decode(errors="replace") for part in (data[:split], data[split:]))
-        return Completed(reply["code"], stdout, stderr, reply["timed_out"])
+        return CompletedProcess(reply["code"], stdout, stderr, reply["timed_out"])
 
     async def file_request(self, op: str, fields: Mapping[str, Any], body: bytes) -> files.Reply:
         """A host of the first release has no `file.*` operations, and runs them as a script."""

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import IO, Any, Protocol
 
 from gateway.host import files
-from gateway.host.results import MAX_OUTPUT, Completed
+from gateway.host.results import MAX_OUTPUT, CompletedProcess
 
 
 class Link(Protocol):
@@ -31,7 +31,7 @@ class Link(Protocol):
         env: Mapping[str, str],
         timeout: float,
         stdin: bytes = b"",
-    ) -> Completed:
+    ) -> CompletedProcess:
         """Run a command, end all that it started, and keep the last MiB of each output."""
 
 
@@ -51,7 +51,7 @@ class InProcess:
         env: Mapping[str, str],
         timeout: float,
         stdin: bytes = b"",
-    ) -> Completed:
+    ) -> CompletedProcess:
         # Files, unlike pipes, cannot be held open by a stray child.
         with (
             tempfile.TemporaryFile(buffering=0) as source,
@@ -77,7 +77,7 @@ class InProcess:
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)
                 await process.wait()
-            return Completed(process.returncode, _tail(stdout), _tail(stderr), timed_out)
+            return CompletedProcess(process.returncode, _tail(stdout), _tail(stderr), timed_out)
 
 
 def _tail(file: IO[bytes]) -> str:

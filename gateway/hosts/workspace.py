@@ -13,12 +13,12 @@ from typing import Any, Literal, TypeVar
 
 from gateway.host import files
 from gateway.host.errors import HostError
-from gateway.host.results import Completed
+from gateway.host.results import CompletedProcess
 from gateway.hosts.link import InProcess, Link
 
 T = TypeVar("T")
 
-_MOST_MATCHES = 1000
+_MAX_MATCHES = 1000
 #: Follows a module's source, to call one of its functions.
 _CALL = "\nimport json, sys\njson.dump({name}(*json.load(sys.stdin)), sys.stdout)\n"
 
@@ -59,7 +59,7 @@ class Workspace:
 
     async def glob(self, folder: str | Path, pattern: str) -> list[FileInfo]:
         """The newest 1,000 matches of a `pathlib` pattern below a folder, newest first."""
-        reply, _ = await self._request("file.glob", folder, pattern=pattern, limit=_MOST_MATCHES)
+        reply, _ = await self._request("file.glob", folder, pattern=pattern, limit=_MAX_MATCHES)
         return [_file_info(fields) for fields in reply["files"]]
 
     async def read(self, path: str | Path, *, limit: int, offset: int = 0) -> bytes:
@@ -98,7 +98,7 @@ class Workspace:
         cwd: str | Path = ".",
         env: Mapping[str, str] | None = None,
         stdin: bytes = b"",
-    ) -> Completed:
+    ) -> CompletedProcess:
         """Run a command to its end or its timeout. `env` is added to the workspace's own."""
         whole = {**self._env, **(env or {})}
         with _as_os_error():

@@ -19,6 +19,8 @@ _REPEAT_CODE_AFTER = 600
 
 
 class Access:
+    """Knows who is allowed and who is an admin, from the config and from pairings."""
+
     def __init__(self, config: LiveConfig, db: Database, outbox: Outbox) -> None:
         self._config, self._db, self._outbox = config, db, outbox
         self._paired: list[Pairing] = []

@@ -23,7 +23,7 @@ from gateway.plugins.hooks import Hooks
 
 _RETRY_FOR = 120.0
 _DOWNLOAD_TIMEOUT = 120.0
-_LARGEST_IMAGE = 3_700_000  # Models take 5 MB of base64.
+_MAX_IMAGE = 3_700_000  # Models take 5 MB of base64.
 _ALL_IMAGES = 9_000_000  # The host takes a line of 16 MiB.
 _MAGIC = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"WEBP": "webp"}
 
@@ -40,6 +40,8 @@ class Downloads:
 
 
 class Downloader:
+    """Downloads attachments, and has voice notes transcribed."""
+
     def __init__(self, config: LiveConfig, channels: Channels, hooks: Hooks) -> None:
         self._config, self._channels, self._hooks = config, channels, hooks
         #: Where files lie between the platform and the host.
@@ -121,7 +123,7 @@ def _check_size(length: int, limit: int) -> None:
 
 def _add_file(path: Path, data: bytes, result: Downloads) -> None:
     result.lines.append(f"[Attached file: {path}]")
-    fits = len(data) <= _LARGEST_IMAGE and result.image_bytes + len(data) <= _ALL_IMAGES
+    fits = len(data) <= _MAX_IMAGE and result.image_bytes + len(data) <= _ALL_IMAGES
     if fits and (kind := _image_kind(data)):
         result.images.append((str(path), f"image/{kind}"))
         result.image_bytes += len(data)

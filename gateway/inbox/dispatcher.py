@@ -22,7 +22,7 @@ from gateway.contract.messages import Incoming, Press
 from gateway.contract.views import Address
 from gateway.inbox import prompt_text, stale
 from gateway.inbox.access import Access
-from gateway.inbox.prompts import PromptBuilder
+from gateway.inbox.prompt_builder import PromptBuilder
 from gateway.outbox.outbox import Outbox
 from gateway.plugins.extensions import Extensions
 from gateway.sessions.events import Settled
@@ -39,10 +39,12 @@ _FOR_SESSION = re.compile(r"(.*) @([0-9a-f]{10})")
 _ALBUM_WAIT = 2.0
 _PASTE_WAIT = 1.0
 _COMMAND_TIMEOUT = 60.0
-_LONGEST_TOAST = 180
+_MAX_TOAST = 180
 
 
 class Dispatcher:
+    """Works through the stored items, with one worker for each chat that has some."""
+
     def __init__(
         self,
         config: LiveConfig,
@@ -215,7 +217,7 @@ class Dispatcher:
         words = self._redact(reply) if isinstance(reply, str) else ""
         toast = self._toasts.get(item.key)
         if toast and not toast.done():
-            toast.set_result(words if len(words) <= _LONGEST_TOAST else "")
+            toast.set_result(words if len(words) <= _MAX_TOAST else "")
             reply = "" if toast.result() else reply
         if isinstance(reply, str):
             reply = Reply(f"⚠️ {prose(reply)}" if reply and outcome != "done" else escape(reply))

@@ -25,12 +25,14 @@ from gateway.store.outbox import OutboxMessage
 
 log = logging.getLogger(__name__)
 
-LONGEST_PROMPT = 200_000
+MAX_PROMPT = 200_000
 _TOAST_TIMEOUT = 1.5
-_MOST_WAITING = 500
+_MAX_WAITING = 500
 
 
 class Inbox:
+    """Stores messages, presses and prompts, within the limits, and calls the dispatcher."""
+
     def __init__(
         self,
         config: LiveConfig,
@@ -80,8 +82,8 @@ class Inbox:
 
     async def inject(self, key: str, at: Address, prompt: InjectedPrompt) -> None:
         """Store a prompt from a plugin, the operator or the HTTP API."""
-        if not 0 < len(prompt.text.strip()) <= LONGEST_PROMPT:
-            raise UserError(f"A message is 1 to {LONGEST_PROMPT:,} characters.")
+        if not 0 < len(prompt.text.strip()) <= MAX_PROMPT:
+            raise UserError(f"A message is 1 to {MAX_PROMPT:,} characters.")
         await self._db.write(self._add, key, at, prompt)
         await self._db.flush()
 
@@ -128,7 +130,7 @@ class Inbox:
         db.after_commit.append(partial(self._outbox.retry_now, at))
 
     def _refusal(self, db: Connection, at: Address, message: Incoming) -> str | None:
-        if inbox.depth(db, at) > _MOST_WAITING:
+        if inbox.depth(db, at) > _MAX_WAITING:
             return "⚠️ Too many messages are waiting here, so new ones are not being taken."
         # Counted by the time of sending, so that what piled up while we were down is no burst.
         limit = self._config.current.limits.messages_per_minute

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gateway.base.markdown import code, shorten
 from gateway.base.redaction import Redactor
-from gateway.base.wording import span
+from gateway.base.wording import format_duration
 from gateway.contract.extension import Command, CommandCall, Extension, UserError
 from gateway.contract.messages import Button, Incoming
 from gateway.contract.views import Address
@@ -23,7 +23,8 @@ def park(
     inbox.park(db, items)
     ids = f"{items[0].id} {items[-1].id}"
     excerpt = code(shorten(redact(message.text), 200) or "(files)")
-    text = f"This was sent {span(time.time() - message.sent_at)} ago. Run it now?\n{excerpt}"
+    age = format_duration(time.time() - message.sent_at)
+    text = f"This was sent {age} ago. Run it now?\n{excerpt}"
     buttons = ((Button("Run it", f"/late {ids} run"), Button("Discard", f"/late {ids} drop")),)
     outbox.add(db, items[0].at, OutboxMessage(text, buttons, key=f"{items[0].key}:late"))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gateway.contract.backend import Launch, LaunchError
 from gateway.contract.checks import Finding
-from gateway.host.results import Completed
+from gateway.host.results import CompletedProcess
 
 _PROBE_TIMEOUT = 15.0
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
@@ -71,7 +71,7 @@ class Executable:
             return [Finding("error", f"{argv[0]} failed: {error}.", self.install)]
 
     @staticmethod
-    async def probe(launch: Launch, argv: Sequence[str]) -> Completed:
+    async def probe(launch: Launch, argv: Sequence[str]) -> CompletedProcess:
         """Run a command that answers at once, such as `--version`, or raise `TimeoutError`."""
         # It runs where the agent would, but a missing workspace is no fault of the program's.
         folder = await launch.workspace.stat()

@@ -12,7 +12,7 @@ from gateway.config.model import LiveConfig
 from gateway.contract.extension import UserError
 from gateway.hosts.workspace import Workspace
 
-_MOST_FILES = 10
+_MAX_FILES = 10
 
 
 class OutboxFiles:
@@ -22,8 +22,8 @@ class OutboxFiles:
 
     async def copy(self, source: Workspace, files: Sequence[Path], limit: int) -> tuple[str, ...]:
         """Check and copy files of at most `limit` bytes each, or refuse them all."""
-        if len(files) > _MOST_FILES:
-            raise UserError(f"At most {_MOST_FILES} files go in one message.")
+        if len(files) > _MAX_FILES:
+            raise UserError(f"At most {_MAX_FILES} files go in one message.")
         contents = [(file.name, await self._read(source, file, limit)) for file in files]
         return tuple([await self.save(name, data) for name, data in contents])
 

@@ -19,6 +19,8 @@ from gateway.store.outbox import OutboxMessage
 
 
 class Outbox:
+    """Redacts and stores outgoing messages, and wakes their sender."""
+
     def __init__(
         self,
         db: Database,

@@ -45,6 +45,8 @@ class _Shown:
 
 
 class ProgressMessages:
+    """Sends, edits and deletes each session's progress message."""
+
     def __init__(
         self,
         db: Database,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gateway.base.markdown import code, escape, shorten
 from gateway.base.redaction import Redactor
-from gateway.base.wording import counted, span
+from gateway.base.wording import format_count, format_duration
 from gateway.contract.messages import Button, Buttons
 from gateway.contract.views import Address
 
@@ -33,10 +33,10 @@ class Work:
 def headline(work: Work, now: float) -> str:
     if work.asking:
         return "✋ Waiting for your answer"
-    elapsed = span(now - work.since)
+    elapsed = format_duration(now - work.since)
     if not work.busy:
-        return f"⏳ Waiting for {counted(len(work.tasks), 'background task')} · {elapsed}"
-    calls = f" · {counted(work.tools_run, 'tool call')}" if work.tools_run else ""
+        return f"⏳ Waiting for {format_count(len(work.tasks), 'background task')} · {elapsed}"
+    calls = f" · {format_count(work.tools_run, 'tool call')}" if work.tools_run else ""
     return f"⚙️ {work.activity} · {elapsed}{calls}"
 
 

@@ -38,7 +38,7 @@ log = logging.getLogger(__name__)
 _PREVIEW = 1500
 _UPLOAD_TIMEOUT = 300.0
 _SEND_TIMEOUT = 30.0
-_LONGEST_PAUSE = 30.0
+_MAX_PAUSE = 30.0
 _UNREACHABLE_PAUSE = 900.0  # A message from that chat ends the pause early.
 
 
@@ -50,6 +50,8 @@ class DeliveryFailed:
 
 
 class OutboxSender:
+    """Sends stored messages, with one worker for each chat that has some, and retries them."""
+
     def __init__(
         self,
         config: LiveConfig,
@@ -210,7 +212,7 @@ class OutboxSender:
         asked = error.seconds if isinstance(error, RetryLater) else 0
         not_before = asked and time.time() + asked
         await self._update(entry, error=reason, attempts=entry.attempts + 1, not_before=not_before)
-        longest = _UNREACHABLE_PAUSE if isinstance(error, Unreachable) else _LONGEST_PAUSE
+        longest = _UNREACHABLE_PAUSE if isinstance(error, Unreachable) else _MAX_PAUSE
         pause = next(islice(backoff(0.5, longest), entry.attempts, None))
         await self._workers.pause(to, asked or pause)
 
@@ -221,5 +223,5 @@ class OutboxSender:
         await self._update(entry, state="failed", error=reason)
 
     async def _update(self, entry: Entry, **columns: object) -> None:
-        """This must be stored: forgetting that a message went out would send it again."""
+        """Update the row, however long that takes: a send that is forgotten would be repeated."""
         await retry_until_stored(lambda: self._db.write(outbox.update, entry.id, **columns))

@@ -26,6 +26,8 @@ _RECOVERED_AFTER = 5.0
 
 
 class Extensions:
+    """Creates and closes plugins' extensions as the config says, and indexes what they offer."""
+
     def __init__(self, plugins: Plugins, hooks: Hooks, db: Database, bus: EventBus) -> None:
         self._plugins, self._hooks, self._db, self._bus = plugins, hooks, db, bus
         self._built_in: list[Extension] = []

@@ -41,6 +41,8 @@ _HOOKS = (_INSTRUCTIONS, _BEFORE_SPAWN, _TRANSCRIBE)
 
 
 class Hooks:
+    """Calls each hook across the enabled plugins, and records which of them fail."""
+
     def __init__(self) -> None:
         self._manager = _new_manager()
         self._plugins: dict[str, Plugin] = {}  #: By the name under which each is registered.

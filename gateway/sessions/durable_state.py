@@ -41,7 +41,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _UNSTORED_OUTPUT = 2**20
-_LARGEST_IMAGE = 2**22
+_MAX_IMAGE = 2**22
 
 
 class RolledBack(Exception):
@@ -61,7 +61,7 @@ class Commit:
 
 
 class DurableState:
-    """`Session`'s own part. If a step fails or cannot be stored, memory goes back to the store."""
+    """Applies and commits a session's steps. If one fails, the stored state comes back."""
 
     state: SessionState
     stored_offset: int  #: How much of the agent's output the stored state includes.
@@ -157,7 +157,7 @@ class DurableState:
         workspace, images = self._launcher.workspace(self.record), {}
         for path, media_type in media_types.items():
             with suppress(OSError):  # The prompt names the file, so the agent will say it is gone.
-                data = await workspace.read(path, limit=_LARGEST_IMAGE)
+                data = await workspace.read(path, limit=_MAX_IMAGE)
                 images[path] = Image(media_type, base64.b64encode(data).decode())
         return images
 

@@ -1,4 +1,4 @@
-"""What sessions tell the gateway's own observers, after the commit. Nothing depends on these."""
+"""Events for the gateway's own observers, after the commit. The last two are also effects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

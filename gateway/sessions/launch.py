@@ -78,6 +78,8 @@ def session_launch(config: Config, record: SessionRecord) -> tuple[Backend, Laun
 
 
 class Launcher:
+    """Works out how a session's agent is to be started, and has the host start it."""
+
     def __init__(
         self,
         config: LiveConfig,
@@ -123,7 +125,7 @@ class Launcher:
             max_queue=config.limits.queue,
         )
 
-    def launch(self, record: SessionRecord) -> tuple[Backend, Launch]:
+    def launch_for(self, record: SessionRecord) -> tuple[Backend, Launch]:
         """`session_launch`, on the session's host."""
         backend, launch = session_launch(self._config.current, record)
         return backend, replace(launch, link=self._host)
@@ -188,7 +190,7 @@ class Launcher:
         self, record: SessionRecord, grants: Collection[str]
     ) -> tuple[Backend, Launch]:
         """With what plugins add, the session's grants, and the way to the gateway's tools."""
-        backend, launch = self.launch(record)
+        backend, launch = self.launch_for(record)
         added = await self._hooks.instructions(record.agent)
         protected = [path for each in self._extensions.of_plugins() for path in each.protected]
         extended = {

@@ -4,11 +4,11 @@ import logging
 
 log = logging.getLogger(__name__)
 
-LONGEST_LINE = 24 * 2**20
+MAX_LINE = 24 * 2**20
 
 
 class LineSplitter:
-    def __init__(self, offset: int, longest: int = LONGEST_LINE) -> None:
+    def __init__(self, offset: int, longest: int = MAX_LINE) -> None:
         #: Where to read on from after a restart: the end of what needs no second look.
         self.offset = offset
         self.received = offset

@@ -9,11 +9,11 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from gateway.base.markdown import code, shorten
-from gateway.base.wording import unknown
+from gateway.base.wording import unknown_name
 from gateway.config.model import API_CHANNEL, LiveConfig
 from gateway.contract.backend import Capability, Conversation, LaunchError
 from gateway.contract.extension import NotFound, UserError
-from gateway.contract.sessions import Origin
+from gateway.contract.sessions import SessionOrigin
 from gateway.contract.views import Address, SearchHit, SessionSummary
 from gateway.outbox.outbox import Outbox
 from gateway.sessions import launch, views
@@ -27,7 +27,10 @@ _UNLOAD_AFTER = 3600
 
 
 class SessionManager:
-    """`gateway.contract.sessions.SessionManager` documents the members that plugins get."""
+    """Loads sessions, and moves chats between them.
+
+    `gateway.contract.sessions.SessionManager` documents the members that plugins get.
+    """
 
     def __init__(
         self,
@@ -140,16 +143,16 @@ class SessionManager:
     async def start(
         self,
         at: Address,
-        origin: Origin,
+        origin: SessionOrigin,
         *,
         agent: str | None = None,
         workspace: Path | None = None,
     ) -> Session:
         config = self._config.current
         if at.channel != API_CHANNEL and at.channel not in config.channels:
-            raise UserError(f"{at.channel}: {unknown('channel', at.channel, config.channels)}")
+            raise UserError(f"{at.channel}: {unknown_name('channel', at.channel, config.channels)}")
         if agent is not None and agent not in config.agents:
-            raise UserError(f"{agent}: {unknown('agent', agent, config.agents)}")
+            raise UserError(f"{agent}: {unknown_name('agent', agent, config.agents)}")
         record = self._new_record(at, agent)
         if agent is None and (previous := await self.current(at)):
             old = previous.record
@@ -160,14 +163,14 @@ class SessionManager:
             record = replace(record, workspace=None if is_default else str(workspace))
         return await self._create(record, origin)
 
-    async def reset(self, session_id: str, origin: Origin) -> Session:
+    async def reset(self, session_id: str, origin: SessionOrigin) -> Session:
         old = await self.get(session_id)
         if old.record.request == origin.key:
             return old
         await old.reset()
         return await self.start(old.record.address, origin)
 
-    async def fork(self, session_id: str, origin: Origin) -> Session:
+    async def fork(self, session_id: str, origin: SessionOrigin) -> Session:
         parent = await self.get(session_id)
         old = parent.record
         if old.request == origin.key:
@@ -188,7 +191,9 @@ class SessionManager:
         )
         return await self._create(record, origin, "fork")
 
-    async def adopt(self, session_id: str, conversation: Conversation, origin: Origin) -> Session:
+    async def adopt(
+        self, session_id: str, conversation: Conversation, origin: SessionOrigin
+    ) -> Session:
         like = (await self.get(session_id)).record
         try:
             backend, its_launch = launch.session_launch(self._config.current, like)
@@ -220,7 +225,7 @@ class SessionManager:
         return replace(record, model=old.model, permissions=old.permissions)
 
     async def _create(
-        self, record: SessionRecord, origin: Origin, action: str = "create"
+        self, record: SessionRecord, origin: SessionOrigin, action: str = "create"
     ) -> Session:
         async with self._lock:
             if made := await self._db.read(sessions.made_by, origin.key):

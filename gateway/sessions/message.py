@@ -7,12 +7,16 @@ from gateway.base.markdown import shorten
 from gateway.base.serial import stored
 from gateway.contract.messages import Sender
 
+#: How the key of a prompt from a plugin begins.
+PLUGIN_KEY_PREFIX = "plugin:"
+
 
 @stored(
-    "key text words sender private images command queued silent_if stage prompt",
+    "key text words sender private images command queued silent_if stage",
     other_keys="also",
     platform_id="source",
     deferrable="patient",
+    prompt_id="prompt",
 )
 @dataclass(kw_only=True, slots=True)
 class Message:
@@ -30,8 +34,8 @@ class Message:
     queued: bool = False  #: The message waits for the next turn, and never steers.
     silent_if: str | None = None  #: An answer that is not to be posted.
     deferrable: bool = False  #: If the agent cannot start, keep this for the next message.
-    stage: Literal["held", "sent", "started"] = "held"  #: Only the session changes this,
-    prompt: str | None = None  #: and this, the id under which the agent got the message.
+    stage: Literal["held", "sent", "started"] = "held"  #: See `MessageView.stage`.
+    prompt_id: str | None = None  #: The id under which the agent got the message.
 
     @property
     def excerpt(self) -> str:

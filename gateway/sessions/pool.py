@@ -19,6 +19,8 @@ _EXIT_TIMEOUT = 10.0
 
 
 class ProcessPool:
+    """Hands out the `max_live` slots, and owns the tasks that follow the processes."""
+
     def __init__(self, config: LiveConfig) -> None:
         self._config = config
         self._holders: set[Session] = set()

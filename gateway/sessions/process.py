@@ -35,7 +35,7 @@ _SURVIVOR_RETRY = 5.0
 
 
 class AgentProcess:
-    """Each session has one for its whole life, which runs at most one process at a time."""
+    """Starts and follows a session's agent, one process at a time, for the session's whole life."""
 
     def __init__(
         self,
@@ -52,7 +52,7 @@ class AgentProcess:
         self._task: asyncio.Task[None] | None = None
 
     def send(self, lines: Iterable[tuple[int, bytes]]) -> None:
-        """Pass on numbered lines that are already stored. The host drops a number it has seen."""
+        """Queue stored, numbered lines for `_write`. The host drops a number that it has seen."""
         self._input += lines
         if self._input:
             self._has_input.set()
@@ -162,7 +162,7 @@ class AgentProcess:
             return Exit(code=None, signal=None, stderr="", cause="lost", survivors=())
 
     async def _stop_when_asked(self, launch: str, rollbacks: int) -> None:
-        """This also notices a rollback that no further output would reveal."""
+        """Stop the process once the session asks. Also notice a rollback during silence."""
         session = self._session
         await session.until(lambda: session.process_stopping or session.rollbacks != rollbacks)
         session.check_rollbacks(rollbacks)
@@ -204,7 +204,7 @@ class AgentProcess:
                     group.create_task(serve(session.tool_requests[key]))
 
     async def _wait_for_survivors(self, launch: str, survivors: tuple[int, ...]) -> None:
-        """Two trees of processes must never work on one conversation."""
+        """Wait for leftover processes to end: two agents must never work on one conversation."""
         session = self._session
         if survivors:
             await session.post(
@@ -214,7 +214,7 @@ class AgentProcess:
                 key=f"survivors:{launch}",
             )
         while survivors:
-            if await session.until(lambda: session.process_abandoned, _SURVIVOR_RETRY):
+            if await session.until(lambda: session.survivors_ignored, _SURVIVOR_RETRY):
                 return
             exit = await self._host.stop(launch)
             survivors = exit.survivors if exit else ()

@@ -1,4 +1,4 @@
-"""One conversation with an agent. Whatever changes it is a method here, and one stored step."""
+"""One conversation with an agent. Every change to it goes through a method here."""
 
 import math
 import time
@@ -34,7 +34,16 @@ from gateway.sessions import views
 from gateway.sessions.durable_state import DurableState, RolledBack
 from gateway.sessions.events import Stepped
 from gateway.sessions.launch import Launcher, Spawned
-from gateway.sessions.machine import asks, background, lifecycle, prompts, timers, turns
+from gateway.sessions.machine import (
+    administration,
+    asks,
+    background,
+    lifecycle,
+    prompts,
+    settings,
+    timers,
+    turns,
+)
 from gateway.sessions.machine.state import Process, SessionState
 from gateway.sessions.machine.step import Step, TaskExpired
 from gateway.sessions.machine.transition import Transition, reply_to_tool
@@ -47,12 +56,15 @@ from gateway.store.sessions import ListedSession, SessionRecord, StoredSession
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_MOST_PINNED = 50
+_MAX_PINNED = 50
 _EXIT_TIMEOUT = 20.0
 
 
 class Session:
-    """`gateway.contract.sessions.Session` documents the members that plugins get."""
+    """The interface to a session's machine: each input is a method, and one stored step.
+
+    `gateway.contract.sessions.Session` documents the members that plugins get.
+    """
 
     def __init__(
         self,
@@ -71,7 +83,7 @@ class Session:
         self._launcher, self._bus, self._redact = launcher, bus, redact
         self._current, self._caught_up, self._http_calls = stored.current, False, 0
         self._durable = DurableState(stored, db, outbox, launcher, bus, redact, self._after_step)
-        self._view = views.view(self._now(), redact)
+        self._view = views.view(self._new_step(), redact)
         self._process = make_process(self)
         self._process.send(stored.unsent)
 
@@ -83,7 +95,10 @@ class Session:
     async def submit(
         self, message: Message, author: str, title: str = "", *, notice: str = ""
     ) -> None:
-        """Take a message from the inbox. `notice` is posted with it, if it is accepted."""
+        """Take a message from the inbox. `notice` is posted with it, if it is accepted.
+
+        The message is held, and `transition.advance` releases it as soon as the agent may have it.
+        """
 
         def submit(step: Step) -> None:
             prompts.submit(step, message, author, self._redact(title))
@@ -99,16 +114,17 @@ class Session:
             self.check_rollbacks(rollbacks)
             transition.read(lines, offset)
 
-        await self._durable.apply(self._now, read, replayable=True)
+        await self._durable.apply(self._new_step, read, replayable=True)
 
     async def _step(
         self, change: Callable[Concatenate[Step, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Apply one of the machine's inputs, store the result, and then call `_after_step`."""
-        return await self._durable.apply(self._now, lambda t: change(t.step, *args, **kwargs))
+        return await self._durable.apply(self._new_step, lambda t: change(t.step, *args, **kwargs))
 
     def _after_step(self, step: Step, lines: list[tuple[int, bytes]]) -> None:
-        now = self._now()
+        """Pass a step's lines on to the agent, and tell the observers."""
+        now = self._new_step()
         before, self._view = self._view, views.view(now, self._redact)
         self._process.send(lines)
         self._process.ensure_running()
@@ -120,8 +136,8 @@ class Session:
             if isinstance(effect, TaskExpired):
                 self._bus.publish(GraceExpired(self._view, effect.task))
 
-    def _now(self) -> Step:
-        """The present, for a step or for a question to the machine."""
+    def _new_step(self) -> Step:
+        """A `Step` of the present state and time, to change or to ask the machine about."""
         return Step(
             record=self.record,
             state=self._state,
@@ -154,7 +170,7 @@ class Session:
 
     @property
     def details(self) -> SessionDetails:
-        return views.details(self._now())
+        return views.details(self._new_step())
 
     @property
     def workspace(self) -> Workspace:
@@ -162,7 +178,7 @@ class Session:
 
     @property
     def open_asks(self) -> list[views.AskView]:
-        return views.asks(self._now())
+        return views.asks(self._new_step())
 
     @property
     def turn_text(self) -> views.TurnText | None:
@@ -192,7 +208,7 @@ class Session:
 
     def needs_restart_under(self, config: Config) -> bool:
         policy = self._launcher.policy(self.record, config)
-        return lifecycle.outdated(replace(self._now(), policy=policy))
+        return settings.outdated(replace(self._new_step(), policy=policy))
 
     async def until(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
         """Whether `condition` came true in time. It is looked at after each step."""
@@ -206,7 +222,7 @@ class Session:
 
     async def conversations(self) -> Sequence[tuple[Conversation, str | None]]:
         try:
-            backend, launch = self._launcher.launch(self.record)
+            backend, launch = self._launcher.launch_for(self.record)
             found = await call_unblocking(backend.conversations, launch)
         except (LaunchError, OSError) as error:
             raise UserError(str(error)) from None
@@ -262,7 +278,7 @@ class Session:
         )
 
     async def close(self, purpose: str = "close it") -> None:
-        await self._step(lifecycle.close, purpose)
+        await self._step(administration.close, purpose)
         await self._require_exit()
 
     async def set_model(self, model: str | None) -> None:
@@ -288,8 +304,8 @@ class Session:
     async def pin(self, pinned: bool) -> None:
         if not pinned:
             return await self._step(Step.update, pinned_at=None)
-        if not self.record.pinned_at and await self._db.read(sessions.pinned) >= _MOST_PINNED:
-            raise UserError(f"{_MOST_PINNED} sessions are pinned already. Unpin one first.")
+        if not self.record.pinned_at and await self._db.read(sessions.pinned) >= _MAX_PINNED:
+            raise UserError(f"{_MAX_PINNED} sessions are pinned already. Unpin one first.")
         return await self._step(lambda step: step.update(pinned_at=step.now, archived_at=None))
 
     # What the gateway does
@@ -304,7 +320,7 @@ class Session:
 
     async def revoke(self, barred: Callable[[Sender], bool]) -> None:
         """Drop and end the work of people who are no longer allowed."""
-        await self._step(lifecycle.revoke, barred)
+        await self._step(administration.revoke, barred)
 
     async def refresh(self) -> None:
         """Take note of a changed config."""
@@ -318,7 +334,7 @@ class Session:
         """Carry on from where the previous gateway was."""
         if self._state.asks:
             await self._step(asks.withdraw_orphans)
-        self._after_step(self._now(), [])
+        self._after_step(self._new_step(), [])
 
     async def set_current(self, current: bool) -> None:
         if current != self._current:
@@ -331,8 +347,8 @@ class Session:
 
     async def enter_chat(self, to: Address) -> None:
         await self._durable.apply(
-            self._now,
-            lambda transition: lifecycle.move(transition.step, to),
+            self._new_step,
+            lambda transition: administration.move(transition.step, to),
             also=lambda db: sessions.make_current(db, self.id, to),
         )
 
@@ -345,14 +361,14 @@ class Session:
 
     async def archive(self, cause: str) -> None:
         await self._durable.apply(
-            self._now,
-            lambda transition: lifecycle.archive(transition.step, cause),
+            self._new_step,
+            lambda transition: administration.archive(transition.step, cause),
             also=lambda db: sessions.leave_chat(db, self.id),
         )
 
     async def discard_work(self) -> None:
         """Drop every message, and wait for the process to end."""
-        await self._step(lifecycle.discard)
+        await self._step(administration.discard)
         await self._require_exit()
 
     async def erase(self) -> None:
@@ -360,7 +376,7 @@ class Session:
             sessions.delete(db, self.id)
             journal.finish(db, "delete", self.id)
 
-        await self._durable.apply(self._now, lambda _: None, also=erase)
+        await self._durable.apply(self._new_step, lambda _: None, also=erase)
         self._durable.mark_deleted()
 
     async def _require_exit(self) -> None:
@@ -399,24 +415,24 @@ class Session:
         try:
             yield
         finally:
-            self._state.last_output_at = time.time()
             self._http_calls -= 1
-            await self.refresh()
+            if not self._durable.deleted:
+                await self._step(timers.tool_call_ended)
 
     # For `AgentProcess` and `ProcessPool`
 
     @property
     def launch_id(self) -> str | None:
         """The host's name for the agent's process, if there is one."""
-        return self._state.process.launch if self._state.process else None
+        return self._state.process.launch_id if self._state.process else None
 
     @property
     def process_stopping(self) -> bool:
         return bool(self._state.process and self._state.process.stop_reason)
 
     @property
-    def process_abandoned(self) -> bool:
-        return bool(self._state.process and self._state.process.abandoned)
+    def survivors_ignored(self) -> bool:
+        return bool(self._state.process and self._state.process.survivors_ignored)
 
     @property
     def output_offset(self) -> int:
@@ -439,7 +455,7 @@ class Session:
 
     @property
     def next_deadline(self) -> float:
-        return (self._caught_up and timers.next_deadline(self._now())) or math.inf
+        return (self._caught_up and timers.next_deadline(self._new_step())) or math.inf
 
     @property
     def tool_requests(self) -> Mapping[str, McpRequest]:
@@ -447,7 +463,7 @@ class Session:
 
     @property
     def evictable(self) -> bool:
-        return timers.is_evictable(self._now())
+        return timers.is_evictable(self._new_step())
 
     @property
     def quiet_since(self) -> float | None:
@@ -460,7 +476,7 @@ class Session:
     async def process_started(self, spawned: Spawned) -> None:
         launch = spawned.launch
         process = Process(
-            launch=spawned.launch_id,
+            launch_id=spawned.launch_id,
             pid=spawned.pid,
             backend=spawned.backend.name,
             home=spawned.backend.home(launch),
@@ -471,7 +487,7 @@ class Session:
             resumed=launch.resume_id is not None,
             tools_token=launch.tools_token,
         )
-        await self._durable.apply(self._now, lambda t: t.begin(process, spawned.codec))
+        await self._durable.apply(self._new_step, lambda t: t.begin(process, spawned.codec))
         self._caught_up = True
 
     async def process_not_started(self, why: str) -> None:
@@ -505,6 +521,6 @@ class Session:
         await self._step(lifecycle.end, reason)
         await self.until(lambda: not self.launch_id, timeout)
 
-    async def abandon_process(self) -> None:
+    async def ignore_survivors(self) -> None:
         """Stop waiting for processes that cannot be ended."""
-        await self._step(lifecycle.abandon)
+        await self._step(lifecycle.ignore_survivors)

@@ -13,10 +13,9 @@ from gateway.contract.views import (
     TaskView,
 )
 from gateway.outbox.progress_text import Work
-from gateway.sessions.machine import ask_text, background, lifecycle
-from gateway.sessions.machine.state import BackgroundTask, SessionState
+from gateway.sessions.machine import ask_text, background, settings
+from gateway.sessions.machine.state import AWAITED, BackgroundTask, SessionState, phase, typing
 from gateway.sessions.machine.step import Step
-from gateway.sessions.machine.transition import phase, typing
 from gateway.store.sessions import ListedSession
 
 
@@ -70,7 +69,7 @@ def view(step: Step, redact: Redactor) -> SessionView:
         typing=typing(state),
         pid=state.process.pid if state.process else None,
         background=tasks,
-        restart_pending=lifecycle.outdated(step),
+        restart_pending=settings.outdated(step),
         requester=state.requester,
         last_message=state.last_platform_id,
     )
@@ -149,7 +148,7 @@ def work(step: Step) -> Work | None:
         since=state.busy_since or min(task.started_at for task in tasks),
         busy=bool(state.busy_since),
         asking=bool(state.asks),
-        activity="Stopping" if state.stopping else "Working" if state.process else "Starting",
+        activity="Stopping" if state.interruption else "Working" if state.process else "Starting",
         tools_run=turn.tools_run if turn else 0,
         retry=turn.retry if turn else "",
         tools=tuple(
@@ -162,4 +161,4 @@ def work(step: Step) -> Work | None:
 
 
 def _awaited(state: SessionState) -> list[BackgroundTask]:
-    return [task for task in state.tasks_in_grace if task.kind in background.AWAITED]
+    return [task for task in state.tasks_in_grace if task.kind in AWAITED]

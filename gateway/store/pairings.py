@@ -10,7 +10,7 @@ from gateway.contract.messages import Sender
 from gateway.contract.views import Address
 
 CODE_LIFETIME = 3600
-_MOST_WAITING = 50
+_MAX_WAITING = 50
 _ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # Nothing that reads like something else.
 
 
@@ -36,7 +36,7 @@ def request(db: Connection, at: Address, sender: Sender) -> str | None:
     db.execute("DELETE FROM pairings WHERE code IS NOT NULL AND at <= ?", (now - CODE_LIFETIME,))
     query = "SELECT user, code FROM pairings WHERE channel = ? AND code IS NOT NULL"
     waiting: dict[str, str] = dict(map(tuple, db.execute(query, (at.channel,))))
-    if sender.id in waiting or len(waiting) >= _MOST_WAITING:
+    if sender.id in waiting or len(waiting) >= _MAX_WAITING:
         return waiting.get(sender.id)
     code = "".join(secrets.choice(_ALPHABET) for _ in range(8))
     db.execute(

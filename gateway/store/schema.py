@@ -40,6 +40,16 @@ def migrate(db: sqlite3.Connection, owner: str, scripts: Sequence[str]) -> None:
         db.execute("INSERT OR REPLACE INTO schema_versions VALUES (?, ?)", (owner, number))
 
 
+def is_from_later_release(db: sqlite3.Connection) -> bool:
+    return version(db, CORE) > len(core_migrations())
+
+
+def corruption(db: sqlite3.Connection) -> str | None:
+    """The first fault that SQLite finds in the file."""
+    found: str = db.execute("PRAGMA integrity_check(1)").fetchone()[0]
+    return None if found == "ok" else found
+
+
 def check_bindings(db: sqlite3.Connection) -> None:
     """Refuse data in which it is unclear who holds an agent's conversation."""
     shared = db.execute(

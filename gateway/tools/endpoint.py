@@ -15,7 +15,7 @@ from gateway.tools.server import ToolServer
 
 log = logging.getLogger(__name__)
 
-_LARGEST_REQUEST = 4 * 2**20
+_MAX_REQUEST = 4 * 2**20
 
 
 class ToolEndpoint:
@@ -23,7 +23,7 @@ class ToolEndpoint:
 
     def __init__(self, db: Database, sessions: SessionManager, tools: ToolServer) -> None:
         self._db, self._sessions, self._tools = db, sessions, tools
-        app = web.Application(client_max_size=_LARGEST_REQUEST)
+        app = web.Application(client_max_size=_MAX_REQUEST)
         app.router.add_post("/mcp/{session:[0-9a-f]{10}}", self._handle)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
 

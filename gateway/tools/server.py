@@ -38,6 +38,8 @@ _OUTCOME_UNKNOWN = (
 
 
 class ToolServer:
+    """Runs agents' calls to the gateway's tools, once each and after any approval."""
+
     def __init__(
         self,
         config: LiveConfig,

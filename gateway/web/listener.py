@@ -9,7 +9,7 @@ from typing import Any
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from gateway.web.routes import LARGEST_BODY
+from gateway.web.routes import MAX_BODY
 
 _IDLE_CONNECTION = 75.0
 _HEADERS = {
@@ -44,7 +44,7 @@ class Listener:
         #: Whether it is on its way out, so that its callers should wait for nothing more.
         self.retired = False
         self._handling: set[asyncio.Task[Any]] = set()
-        self.app = app = web.Application(client_max_size=LARGEST_BODY)
+        self.app = app = web.Application(client_max_size=MAX_BODY)
         # Reloads change the routes, and aiohttp's own table is frozen once it serves.
         app.router.add_route("*", r"/{path:[\s\S]*}", self._handle)
         app.on_response_prepare.append(_add_headers)

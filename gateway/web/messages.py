@@ -17,11 +17,11 @@ from pydantic import Field, TypeAdapter
 
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
-from gateway.base.wording import unknown
+from gateway.base.wording import unknown_name
 from gateway.config.model import API_CHANNEL, LiveConfig
 from gateway.contract.extension import NotFound, Params
 from gateway.contract.views import Address
-from gateway.inbox.inbox import LONGEST_PROMPT, Inbox
+from gateway.inbox.inbox import MAX_PROMPT, Inbox
 from gateway.sessions.events import Settled, Stepped
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
@@ -46,7 +46,7 @@ Wait = Annotated[
 
 class Post(Params):
     agent: str
-    text: str = Field(min_length=1, max_length=LONGEST_PROMPT)
+    text: str = Field(min_length=1, max_length=MAX_PROMPT)
     chat: str = Field(
         "default",
         pattern=r"^[A-Za-z0-9_.-]{1,64}$",
@@ -146,7 +146,7 @@ class Messages:
         if not caller.admin and agent not in caller.agents:
             raise HttpError(403, f"This key is limited to {', '.join(caller.agents)}.")
         if agent not in agents:
-            raise NotFound(f"{agent[:48]}: {unknown('agent', agent[:48], agents)}")
+            raise NotFound(f"{agent[:48]}: {unknown_name('agent', agent[:48], agents)}")
 
     async def _check_room(self, at: Address) -> None:
         """Refusing before it is stored leaves the Idempotency-Key good for a later attempt."""

@@ -17,7 +17,7 @@ from gateway.web.auth import Caller
 from gateway.web.responses import HttpError
 
 API = "/api/v1"
-LARGEST_BODY = 2**20
+MAX_BODY = 2**20
 _BODY_TIMEOUT = 30.0
 
 
@@ -130,8 +130,8 @@ def _is_list(annotation: object) -> bool:
 
 
 async def _body(request: web.Request) -> dict[str, Any]:
-    too_large = HttpError(413, f"A request's body is at most {LARGEST_BODY:,} bytes.")
-    if (request.content_length or 0) > LARGEST_BODY:
+    too_large = HttpError(413, f"A request's body is at most {MAX_BODY:,} bytes.")
+    if (request.content_length or 0) > MAX_BODY:
         raise too_large
     if request.headers.get("Content-Encoding", "identity") != "identity":
         raise HttpError(415, "A request's body cannot be compressed.")

@@ -26,7 +26,7 @@ from gateway.web.routes import API, Call, Route
 
 log = logging.getLogger(__name__)
 
-_MOST_OPEN_CALLS = 1000
+_MAX_OPEN_CALLS = 1000
 _RETIRING_TIMEOUT = 5.0  # The reload that moves the port may itself have come in through it.
 _CLOSING_TIMEOUT = 0.2
 
@@ -168,8 +168,8 @@ class WebServer:
     @contextmanager
     def _counting(self, call: Call) -> Iterator[None]:
         calls = self._calls[call.caller]
-        if len(calls) >= _MOST_OPEN_CALLS:
-            message = f"This key already has {_MOST_OPEN_CALLS:,} requests open."
+        if len(calls) >= _MAX_OPEN_CALLS:
+            message = f"This key already has {_MAX_OPEN_CALLS:,} requests open."
             raise HttpError(429, message, {"Retry-After": "1"})
         calls.add(call)
         try:

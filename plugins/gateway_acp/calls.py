@@ -18,7 +18,7 @@ from gateway.api import (
 )
 from gateway_acp.wire import Json, Output
 
-_MOST_OPEN = 100
+_MAX_OPEN = 100
 _NAMES = {"execute": "Shell", "other": "Tool", "switch_mode": "Mode"}
 #: The line that opencode_plugin.js puts in front of a command.
 _PREAMBLE = re.compile(r'\Atrue # in (".*")\n')
@@ -55,7 +55,7 @@ class Calls(CodecState):
             yield ToolEnded(call, ok=status == "completed")
         else:
             self.open[call] = OpenCall(kind, summary)
-            self.open = dict([*self.open.items()][-_MOST_OPEN:])
+            self.open = dict([*self.open.items()][-_MAX_OPEN:])
 
 
 def command(call: Json) -> str | None:

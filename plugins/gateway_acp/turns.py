@@ -6,7 +6,7 @@ from gateway.api import CodecState, Notice, Outcome, Said, TextDelta, TurnEnded,
 from gateway_acp.wire import Json, Output
 
 #: A longer message is passed on in parts, so that the snapshot stays small.
-_LONGEST_DRAFT = 200_000
+_MAX_DRAFT = 200_000
 _CUT_SHORT = {
     "max_tokens": "The agent stopped at its limit of tokens.",
     "max_turn_requests": "The agent stopped at its limit of steps for one turn.",
@@ -31,7 +31,7 @@ class Turns(CodecState):
     cost: float | None = None
 
     def stream(self, text: str, message: str | None) -> Output:
-        if message != self.message or len(self.draft) > _LONGEST_DRAFT:
+        if message != self.message or len(self.draft) > _MAX_DRAFT:
             yield from self.end_message()
         self.draft, self.message = self.draft + text, message
         yield TextDelta(text)

@@ -11,7 +11,7 @@ from gateway_browser.view import View
 
 ENDPOINT = "endpoint.json"
 READY = "The browser is ready"
-LONGEST_LINE = 4 * 2**20
+MAX_LINE = 4 * 2**20
 TIMEOUT = 30.0
 
 
@@ -40,7 +40,7 @@ async def send(folder: Path, command: BrowserCommand) -> View:
         async with asyncio.timeout(TIMEOUT + 5):
             endpoint = json.loads(await asyncio.to_thread((folder / ENDPOINT).read_text))
             reader, writer = await asyncio.open_connection(
-                "127.0.0.1", endpoint["port"], limit=LONGEST_LINE
+                "127.0.0.1", endpoint["port"], limit=MAX_LINE
             )
             with contextlib.closing(writer):
                 writer.write(f"{endpoint['token']}\n{request}\n".encode())

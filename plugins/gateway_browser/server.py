@@ -20,7 +20,7 @@ from playwright.async_api import BrowserContext, Error, async_playwright
 
 from gateway.api import UserError
 from gateway_browser import chromium
-from gateway_browser.client import ENDPOINT, LONGEST_LINE, READY, Request
+from gateway_browser.client import ENDPOINT, MAX_LINE, READY, Request
 from gateway_browser.driver import Driver
 from gateway_browser.view import View
 
@@ -39,7 +39,7 @@ class Server:
         self._context.on("close", lambda _: self._ended.set())
         for signum in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(signum, self._stop)
-        listener = await asyncio.start_server(self._serve, "127.0.0.1", 0, limit=LONGEST_LINE)
+        listener = await asyncio.start_server(self._serve, "127.0.0.1", 0, limit=MAX_LINE)
         address = {"port": listener.sockets[0].getsockname()[1], "token": self._token}
         await asyncio.to_thread(endpoint.write_text, json.dumps(address))
         print(READY, flush=True)

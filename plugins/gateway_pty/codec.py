@@ -31,8 +31,8 @@ Output = Iterator[AgentEvent | Write]
 
 _COLUMNS, _ROWS = 120, 40
 _START_TIMEOUT = 10.0
-_LONGEST_WAIT = 300.0
-_STILL_CHANGING = "It is still changing. You get it again once it is still."
+_MAX_WAIT = 300.0
+_STILL_CHANGING = "It is still changing. You get it again once it stops changing."
 
 
 class Report(TypedDict):
@@ -145,7 +145,7 @@ class PtyCodec:
             state.posted = digest
             yield TurnStarted()
             yield self._end_turn(display.message(shown))
-            yield self._set_wait(min(2 * state.wait, _LONGEST_WAIT))
+            yield self._set_wait(min(2 * state.wait, _MAX_WAIT))
 
     def _program_ended(self, shown: str, status: int | None) -> Output:
         state, text = self._state, display.message(shown, display.exit_note(status))

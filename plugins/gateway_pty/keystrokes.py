@@ -6,14 +6,14 @@ from gateway.api import UserError, key_name
 
 Keystroke = dict[str, str]
 
-_MOST_KEYS = 20
+_MAX_KEYS = 20
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def keys_in(words: str) -> list[str]:
     """The keys that some words name. Raises `UserError`."""
-    if not 1 <= len(names := words.split()) <= _MOST_KEYS:
-        raise UserError(f"Name 1 to {_MOST_KEYS} keys, such as: /key down down enter")
+    if not 1 <= len(names := words.split()) <= _MAX_KEYS:
+        raise UserError(f"Name 1 to {_MAX_KEYS} keys, such as: /key down down enter")
     return [key_name(name) for name in names]
 
 

@@ -8,18 +8,18 @@ from gateway.api import Address, Gateway, ServiceClient, ServiceStatus, UserErro
 log = logging.getLogger(__name__)
 
 _LONG_POLL = 3600.0
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
+_FIRST_PAUSE, _MAX_PAUSE = 0.25, 5.0
 
 
 async def relay(gateway: Gateway) -> None:
     """The host keeps a completion until it is acknowledged, and its id keys the prompt."""
-    client, pauses = ServiceClient(gateway), backoff(_FIRST_PAUSE, _LONGEST_PAUSE)
+    client, pauses = ServiceClient(gateway), backoff(_FIRST_PAUSE, _MAX_PAUSE)
     while True:
         try:
             for completion in await client.completions(_LONG_POLL):
                 await _wake_owner(gateway, completion.service, key=completion.id)
                 await client.acknowledge(completion.id)
-            pauses = backoff(_FIRST_PAUSE, _LONGEST_PAUSE)
+            pauses = backoff(_FIRST_PAUSE, _MAX_PAUSE)
         except UserError as error:  # The host is being replaced. If it stays away, status says so.
             log.debug("no completions for now: %s", error)
             await asyncio.sleep(next(pauses))

@@ -6,17 +6,20 @@ import subprocess
 from gateway.testing import Say, Tool
 
 KEY = "-----BEGIN EC PRIVATE KEY-----\n" + "line\n" * 10
-BY_NAME = ["credentials.json", "deep/[x]/.pgpass", ".aws/config", ".env-production"]
-BY_CONTENT = ["server.pem", "notes.md"]
+BY_NAME = ["credentials.json", "deep/[x]/.pgpass", ".aws/config", ".env-production", "a.pem"]
+BY_CONTENT = ["server.crt", "notes.md"]
 SECRET = [*BY_NAME, *BY_CONTENT, "gateway.toml"]
-HARMLESS = ["menu.txt", ".env.example", "certificate.pem"]
+HARMLESS = ["menu.txt", ".env.example", ".envoy.yaml", "id_visa"]
+
+
+def git(gateway, *arguments):
+    command = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", *arguments]
+    subprocess.run(command, cwd=gateway.workspace, env=gateway.env, check=True)
 
 
 def commit_all(gateway):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
     for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Begin"]):
-        command = ["git", *identity, *arguments]
-        subprocess.run(command, cwd=gateway.workspace, env=gateway.env, check=True)
+        git(gateway, *arguments)
 
 
 async def test_both_withhold_the_same_files(gateway, model, chat):
@@ -45,14 +48,16 @@ async def test_both_withhold_the_same_files(gateway, model, chat):
     assert results.count("so it was not sent") + results.count("never sent") == len(SECRET)
 
 
-async def test_diff_withholds_what_is_no_longer_there_or_has_an_unreadable_name(gateway, chat):
+async def test_diff_withholds_what_was_deleted_or_renamed_or_has_an_unreadable_name(gateway, chat):
     work = gateway.workspace
     odd = work / os.fsdecode(b"caf\xe9.env")
     (work / "old.txt").write_text(KEY + "hidden-value\n")
     (work / "menu.txt").write_text("tea\n")
+    (work / "auth.json").write_text("hidden-value\n")
     odd.write_text("old\n")
     commit_all(gateway)
     (work / "old.txt").unlink()
+    git(gateway, "mv", "auth.json", "moved.json")
     (work / "menu.txt").write_text("juice\n")
     odd.write_text("hidden-value\n")
     await gateway.start()

@@ -15,7 +15,7 @@ PLUGIN = """
 
         async def delegate(self, call):
             at = Address("test", "2")
-            origin = Origin(key=call.id, cause="delegated")
+            origin = SessionOrigin(key=call.id, cause="delegated")
             self.child = await self.sessions.start(at, origin, agent=call.text)
             assert await self.sessions.start(at, origin, agent=call.text) is self.child
             await self.gateway.prompt(at, "cue-task", key=call.id, session=self.child.id)

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from gateway.host import tree
-from gateway.hosts.client import Completed, Exit, HostError, SpawnFailed
+from gateway.hosts.client import CompletedProcess, Exit, HostError, SpawnFailed
 from gateway.testing import eventually
 from tests.host.hosts import ENV, STUBBORN, alive, drain, gone, lines, pids, python, shell
 
@@ -227,7 +227,7 @@ async def test_a_command_gets_its_input_and_returns_its_outputs_and_code(client)
     argv = ["sh", "-c", "cat; echo oops >&2; exit 4"]
     result = await client.run(argv, cwd="/", env=ENV, timeout=30, stdin="é".encode() * 100_000)
 
-    assert result == Completed(4, "é" * 100_000, "oops\n", timed_out=False)
+    assert result == CompletedProcess(4, "é" * 100_000, "oops\n", timed_out=False)
     with pytest.raises(SpawnFailed, match="no-such-program"):
         await client.run(["no-such-program"], cwd="/", env=ENV, timeout=30)
 
@@ -248,4 +248,4 @@ async def test_a_command_leaves_nothing_behind_when_it_ends_or_times_out(client)
 
     assert (ended.code, ended.timed_out) == (0, False)
     assert not alive(int(ended.stdout))
-    assert late == Completed(-signal.SIGTERM, "", "", timed_out=True)
+    assert late == CompletedProcess(-signal.SIGTERM, "", "", timed_out=True)

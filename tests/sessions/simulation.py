@@ -9,9 +9,9 @@ from gateway.base import serial
 from gateway.config.model import SessionSettings
 from gateway.host.results import Exit
 from gateway.sessions.machine import lifecycle, prompts, timers
-from gateway.sessions.machine.state import Process, SessionState
+from gateway.sessions.machine.state import Process, SessionState, phase, typing
 from gateway.sessions.machine.step import HistoryAdded, Step
-from gateway.sessions.machine.transition import Transition, handle_event, phase, typing
+from gateway.sessions.machine.transition import Transition, handle_event
 from gateway.sessions.message import Message
 from gateway.sessions.policy import Policy
 from gateway.store.outbox import OutboxMessage
@@ -62,7 +62,7 @@ class Simulation:
     def launch(self, ready=True):
         step = self.peek()
         process = Process(
-            launch=f"launch-{next(self._serial)}",
+            launch_id=f"launch-{next(self._serial)}",
             pid=100,
             backend="agent",
             home="/home",
@@ -95,7 +95,7 @@ class Simulation:
         self.hear(Activity(True), TurnStarted(self.prompts_in_flight))
 
     def end_turn(self, text="answer", outcome="done"):
-        begun = tuple(m.prompt for m in self.state.messages if m.stage == "started")
+        begun = tuple(m.prompt_id for m in self.state.messages if m.stage == "started")
         self.hear(TurnEnded(begun, text, outcome), Activity(False))
 
     def exit(self, cause="exited", code=1, stderr=""):
@@ -116,7 +116,7 @@ class Simulation:
 
     @property
     def prompts_in_flight(self):
-        return tuple(m.prompt for m in self.state.in_flight)
+        return tuple(m.prompt_id for m in self.state.in_flight)
 
     @property
     def prompted(self):

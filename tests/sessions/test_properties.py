@@ -26,7 +26,7 @@ from gateway.sessions.lines import LineSplitter
 from gateway.sessions.machine import asks, prompts, timers
 from tests.sessions.simulation import FIRST, HOUR, SECOND, Simulation
 
-PATIENT = settings(deadline=None, suppress_health_check=list(HealthCheck), derandomize=True)
+LONG_TIMERS = settings(deadline=None, suppress_health_check=list(HealthCheck), derandomize=True)
 KINDS = st.sampled_from(["agent", "workflow", "shell", "monitor", "wakeup"])
 
 
@@ -68,7 +68,7 @@ class AnySession(RuleBasedStateMachine):
     @rule(outcome=st.sampled_from(["done", "interrupted", "failed"]), drop=st.booleans())
     def end_turn(self, outcome, drop):
         if drop:
-            unbegun = (m.prompt for m in self.sim.state.messages if m.stage == "sent")
+            unbegun = (m.prompt_id for m in self.sim.state.messages if m.stage == "sent")
             self.sim.hear(PromptsDropped(tuple(unbegun)))
         self.sim.end_turn("answer", outcome)
 
@@ -163,10 +163,10 @@ class AnySession(RuleBasedStateMachine):
 
 
 TestAnySession = AnySession.TestCase
-TestAnySession.settings = settings(PATIENT, max_examples=150, stateful_step_count=40)
+TestAnySession.settings = settings(LONG_TIMERS, max_examples=150, stateful_step_count=40)
 
 
-@PATIENT
+@LONG_TIMERS
 @given(
     lines=st.lists(st.binary(max_size=30).map(lambda line: line.replace(b"\n", b""))),
     data=st.data(),

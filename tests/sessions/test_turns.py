@@ -27,7 +27,13 @@ from gateway.base.redaction import Redactor
 from gateway.outbox import progress_text
 from gateway.sessions import views
 from gateway.sessions.events import Settled
-from gateway.sessions.machine import asks, lifecycle, prompts, timers, turns
+from gateway.sessions.machine import (
+    administration,
+    asks,
+    prompts,
+    timers,
+    turns,
+)
 from gateway.sessions.machine.step import JournalEntry, Step
 from gateway.sessions.message import Message
 from tests.sessions.simulation import FIRST, HOUR, MINUTE, SECOND, Simulation
@@ -320,9 +326,9 @@ def test_a_revoked_persons_background_work_is_ended(sim):
     sim.begin_turn()
     sim.hear(TasksChanged((Task("a", "agent", "job"),)))
     sim.end_turn()
-    sim.do(lifecycle.revoke, lambda sender: sender == SECOND)
+    sim.do(administration.revoke, lambda sender: sender == SECOND)
     assert sim.stop_reason is None
-    sim.do(lifecycle.revoke, lambda sender: sender == FIRST)
+    sim.do(administration.revoke, lambda sender: sender == FIRST)
     assert sim.stop_reason == "revoked"
 
 

@@ -6,7 +6,6 @@ from gateway.builtin.commands.project import ProjectCommand
 from gateway.builtin.commands.sessions import SessionCommands
 from gateway.builtin.commands.settings import SettingCommands
 from gateway.builtin.commands.turns import TurnCommands
-from gateway.builtin.commands.update import UpdateCommand
 
 #: In the order of /help.
 COMMANDS = (
@@ -16,5 +15,4 @@ COMMANDS = (
     ProjectCommand,
     DiffCommand,
     GeneralCommands,
-    UpdateCommand,
 )

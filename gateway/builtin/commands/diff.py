@@ -22,7 +22,7 @@ from gateway.builtin.commands.git import Git
 
 _SHOWN_INLINE = 3000
 _FILES_NAMED = 30
-_MOST_PATHS = 500  # With more changed files than this, all files are searched for secrets.
+_MAX_PATHS = 500  # With more changed files than this, all files are searched for secrets.
 _HOST_KEEPS = 2**20
 _DIFF = ("diff", "--no-color", "--no-ext-diff", "--no-textconv", "--ignore-submodules=dirty")
 _GREP = ("grep", "-lzE", "--no-color", "--no-full-name", "--no-recurse-submodules")
@@ -36,7 +36,7 @@ class DiffCommand(Extension):
         ]
 
     async def diff(self, call: CommandCall) -> Reply | None:
-        workspace = self._gateway.workspace(None, call.session.workspace)
+        workspace = self._gateway.workspace(call.session.agent, call.session.workspace)
         git = await Git.open(workspace)
         new = _names(await git.output("ls-files", "--others", "--exclude-standard", "-z"))
         base = "HEAD" if await git.knows("HEAD") else "--cached"
@@ -67,7 +67,7 @@ class DiffCommand(Extension):
         changed = _names(await git.output(*_DIFF, *listing))
         if not (changed and (root := await workspace.stat())):
             return changed
-        paths = [_pathspec(n, "glob") for n in changed] if len(changed) <= _MOST_PATHS else ["."]
+        paths = [_pathspec(n, "glob") for n in changed] if len(changed) <= _MAX_PATHS else ["."]
         by_content: set[str] = set()
         for version in ((), (base,)):  # The files as they are, and as they were.
             search = (*_GREP, "-e", SECRET_CONTENT, *version, "--", *paths)
@@ -78,7 +78,7 @@ class DiffCommand(Extension):
             for name in changed
             if name in by_content
             or has_secret_name(PurePath(name))
-            or any(map((root.path / name).is_relative_to, self._gateway.protected))
+            or any(map((root.path / name).is_relative_to, self._gateway.own_files))
         )
 
 

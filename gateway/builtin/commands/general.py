@@ -11,9 +11,9 @@ from gateway.api import (
     Reply,
     UserError,
     code,
-    counted,
     escape,
-    span,
+    format_count,
+    format_duration,
 )
 
 _MISSING = {
@@ -56,7 +56,11 @@ class GeneralCommands(Extension):
     async def status(self, call: CommandCall) -> Reply:
         session = await self._sessions.get(call.session.id)
         view, details = session.view, session.details
-        busy = f" for {span(time.time() - details.busy_since)}" if details.busy_since else ""
+        busy = (
+            f" for {format_duration(time.time() - details.busy_since)}"
+            if details.busy_since
+            else ""
+        )
         lines = [
             f"**{escape(session.summary.title or 'New session')}** {code(view.id)}",
             f"State: {view.state}{busy}",
@@ -65,9 +69,9 @@ class GeneralCommands(Extension):
             f"Workspace: {code(str(view.workspace))}",
         ]
         if view.background:
-            lines.append(f"{counted(len(view.background), 'background task')}: /tasks")
+            lines.append(f"{format_count(len(view.background), 'background task')}: /tasks")
         if details.held:
-            lines.append(f"{counted(len(details.held), 'message')} waiting: /queue")
+            lines.append(f"{format_count(len(details.held), 'message')} waiting: /queue")
         if details.process_permissions and details.process_permissions != view.permissions:
             lines.append(f"The running agent still has {code(details.process_permissions)}.")
         if view.restart_pending:
@@ -83,7 +87,7 @@ class GeneralCommands(Extension):
         used = await session.usage()
         cost = f", ${used.cost_usd:.2f} by the agent's estimate" if used.cost_usd else ""
         return (
-            f"This session: {counted(used.turns, 'turn')}, {used.input_tokens:,} tokens in, "
+            f"This session: {format_count(used.turns, 'turn')}, {used.input_tokens:,} tokens in, "
             f"{used.output_tokens:,} out{cost}."
         )
 
@@ -99,11 +103,11 @@ class GeneralCommands(Extension):
 
     async def _gateway_lines(self) -> list[str]:
         status = await self._gateway.call("status", {})
-        live = counted(sum(bool(view.pid) for view in self._gateway.sessions()), "live agent")
-        lines = ["", f"Gateway: up {span(time.time() - status['started_at'])}, {live}"]
+        live = format_count(sum(bool(view.pid) for view in self._gateway.sessions()), "live agent")
+        lines = ["", f"Gateway: up {format_duration(time.time() - status['started_at'])}, {live}"]
         problems = [f"{c['name']}: {c['problem']}" for c in status["channels"] if c["problem"]]
         problems += [f"{name}: {error}" for name, error in status["plugin_errors"].items()]
         problems += filter(None, [status["config_error"], status["host_error"]])
         if failed := status["outbox"]["failed"]:
-            problems.append(f"{counted(failed, 'message')} undelivered: see gateway outbox")
+            problems.append(f"{format_count(failed, 'message')} undelivered: see gateway outbox")
         return lines + [f"⚠️ {escape(problem)}" for problem in problems]

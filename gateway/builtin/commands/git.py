@@ -3,14 +3,14 @@
 from collections.abc import Container
 from typing import Self
 
-from gateway.api import Completed, UserError, Workspace, shorten
+from gateway.api import CompletedProcess, UserError, Workspace, shorten
 
 _TIMEOUT = 45.0
 _FILTER_COMMANDS = r"^filter\..*\.(clean|smudge|process|required)$"
 
 
 class Git:
-    """Nobody approves these commands, so they run no program that the repository names."""
+    """Runs git with the repository's hooks and filters off: nobody approves these commands."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -40,7 +40,7 @@ class Git:
             raise UserError(f"git {arguments[0]} failed: {shorten(done.stderr.strip(), 300)}")
         return done.stdout
 
-    async def run(self, *arguments: str) -> Completed:
+    async def run(self, *arguments: str) -> CompletedProcess:
         env = {"GIT_CONFIG_COUNT": str(len(self._overrides))}
         for number, (key, value) in enumerate(self._overrides.items()):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}

@@ -9,11 +9,11 @@ from gateway.api import (
     CommandCall,
     Extension,
     Gateway,
-    Origin,
     Reply,
+    SessionOrigin,
     UserError,
     code,
-    unknown,
+    unknown_name,
 )
 from gateway.builtin.commands.buttons import choices
 from gateway.builtin.commands.git import Git
@@ -37,13 +37,13 @@ class ProjectCommand(Extension):
         worktree = words[-1] == "worktree"
         name = " ".join(words[:-1] if worktree else words)
         if name and name not in projects:
-            raise UserError(unknown("project", name, projects).capitalize())
+            raise UserError(unknown_name("project", name, projects).capitalize())
         folder = projects[name] if name else call.session.workspace
         if worktree:
             if folder not in projects.values():
                 raise UserError("This chat has a worktree already.")
             folder = await self._worktree(call, folder)
-        origin = Origin(key=call.id, cause="/project", owner=call.sender.id)
+        origin = SessionOrigin(key=call.id, cause="/project", owner=call.sender.id)
         await self._gateway.session_manager.start(call.session.address, origin, workspace=folder)
         return Reply(f"🆕 New session in {code(str(folder))}. /sessions leads back.")
 
@@ -53,7 +53,7 @@ class ProjectCommand(Extension):
         chat = re.sub(r"[^\w-]", "-", f"{at.channel}-{at.chat}")
         digest = hashlib.sha256(bytes(project)).hexdigest()[:6]
         root = self._gateway.state_dir / "worktrees" / f"{project.name}-{digest}" / chat
-        workspace = self._gateway.workspace(None, project)
+        workspace = self._gateway.workspace(call.session.agent, project)
         git = await Git.open(workspace)
         inside = (await git.output("rev-parse", "--show-prefix")).strip()
         if not await workspace.stat(root / ".git"):

@@ -13,16 +13,16 @@ from gateway.api import (
     Extension,
     Gateway,
     NotFound,
-    Origin,
     Reply,
     Session,
+    SessionOrigin,
     SessionSummary,
     UserError,
     code,
     escape,
+    format_duration,
     in_rows,
     shorten,
-    span,
 )
 
 _LISTED = 15
@@ -119,7 +119,7 @@ class SessionCommands(Extension):
         if not hits:
             return "Nothing in the history holds all of those words."
         lines = [
-            f"{number}. {code(hit.title or 'Untitled')}, {span(time.time() - hit.at)} ago: "
+            f"{number}. {code(hit.title or 'Untitled')}, {_ago(hit.at)}: "
             + escape(" ".join(hit.text.split()))
             for number, hit in enumerate(hits, 1)
         ]
@@ -131,8 +131,8 @@ class SessionCommands(Extension):
             lines += ["", "Begun at the terminal:", ""]
         for conversation in outside[:_FROM_TERMINAL]:
             targets.append(_button_id(conversation))
-            age = span(time.time() - conversation.updated_at)
-            lines.append(f"{len(targets)}. {code(shorten(conversation.title, 60))} · {age} ago")
+            age = _ago(conversation.updated_at)
+            lines.append(f"{len(targets)}. {code(shorten(conversation.title, 60))} · {age}")
         return Reply("\n".join(lines), _resume_buttons(targets)) if lines else "Nothing to resume."
 
     async def _list(self, call: CommandCall, archived: bool) -> tuple[list[str], list[str]]:
@@ -170,11 +170,15 @@ def _line(call: CommandCall, summary: SessionSummary) -> str:
         "current" if summary.id == call.session.id else "",
         f"🔵 unread {summary.unread}" if summary.unread else "",
         "" if summary.state in ("stopped", "idle") else summary.state,
-        f"{span(time.time() - summary.used_at)} ago",
+        _ago(summary.used_at),
         escape(f"{at.channel}:{at.chat}") if at != call.session.address else "",
         code(summary.id),
     ]
     return " · ".join(filter(None, parts))
+
+
+def _ago(moment: float) -> str:
+    return f"{format_duration(time.time() - moment)} ago"
 
 
 def _sees_all(call: CommandCall) -> bool:
@@ -185,9 +189,9 @@ def _scope(call: CommandCall) -> Address | None:
     return None if _sees_all(call) else call.session.address
 
 
-def _origin(call: CommandCall) -> Origin:
+def _origin(call: CommandCall) -> SessionOrigin:
     cause = f"{call.session.address.channel} user {call.sender.id}"
-    return Origin(key=call.id, cause=cause, owner=call.sender.id)
+    return SessionOrigin(key=call.id, cause=cause, owner=call.sender.id)
 
 
 def _title(session: Session) -> str:

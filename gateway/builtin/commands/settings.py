@@ -9,13 +9,13 @@ from gateway.api import (
     CommandCall,
     Extension,
     Gateway,
-    Origin,
     Permissions,
     Reply,
     Session,
+    SessionOrigin,
     UserError,
     code,
-    unknown,
+    unknown_name,
 )
 from gateway.builtin.commands.buttons import choices
 
@@ -54,7 +54,7 @@ class SettingCommands(Extension):
                 f"Permissions: {code(call.session.permissions)}.", choices(call, "mode", _MODES)
             )
         if not (mode := _MODES.get(call.text.lower())):
-            raise UserError(unknown("mode", call.text, _MODES).capitalize())
+            raise UserError(unknown_name("mode", call.text, _MODES).capitalize())
         await session.set_permissions(mode, admin=call.admin)
         return Reply(f"Permissions: {code(mode)}.{_when(session)}")
 
@@ -63,7 +63,7 @@ class SettingCommands(Extension):
         if not call.text:
             return Reply(f"Agent: {code(call.session.agent)}.", choices(call, "agent", agents))
         if call.text not in agents:
-            raise UserError(unknown("agent", call.text, agents).capitalize())
+            raise UserError(unknown_name("agent", call.text, agents).capitalize())
         if call.text == call.session.agent:
             return "This chat is on that agent already."
         usual = agents[self._gateway.agent_of(at.channel)]
@@ -71,7 +71,7 @@ class SettingCommands(Extension):
             raise UserError(
                 "That agent may do more without asking, so only an admin may choose it."
             )
-        origin = Origin(key=call.id, cause="/agent", owner=call.sender.id)
+        origin = SessionOrigin(key=call.id, cause="/agent", owner=call.sender.id)
         await self._sessions.start(at, origin, agent=call.text)
         return Reply(f"🆕 New session with {code(call.text)}. /sessions leads back.")
 

@@ -16,11 +16,11 @@ from gateway.api import (
     ToAgent,
     UserError,
     code,
-    counted,
     escape,
+    format_count,
+    format_duration,
     in_rows,
     shorten,
-    span,
 )
 
 _EXPIRED = "This button has expired."
@@ -56,7 +56,7 @@ class TurnCommands(Extension):
         held = (await self._session(call)).details.held
         if not held:
             return "Nothing is waiting. /queue TEXT holds a message for the next turn."
-        lines = [f"{counted(len(held), 'message')} waiting:"]
+        lines = [f"{format_count(len(held), 'message')} waiting:"]
         lines += [f"- {escape(message.excerpt)}" for message in held]
         return Reply("\n".join(lines), ((Button("Clear", f"/unqueue {call.session.id}"),),))
 
@@ -72,10 +72,10 @@ class TurnCommands(Extension):
             return "There are no background tasks."
         lines, buttons = [], []
         for number, task in enumerate(tasks, 1):
-            left = f"{span(task.grace_ends_at - now)} of grace"
+            left = f"{format_duration(task.grace_ends_at - now)} of grace"
             grace = "no longer awaited" if task.expired else left
             note = f": {escape(shorten(task.note, 80))}" if task.note else ""
-            age = span(now - task.started_at)
+            age = format_duration(now - task.started_at)
             lines.append(
                 f"{number}. {code(task.description)} ({task.kind}, {age} old, {grace}){note}"
             )

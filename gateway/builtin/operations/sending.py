@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from gateway.base.markdown import escape
-from gateway.base.wording import unknown
+from gateway.base.wording import unknown_name
 from gateway.builtin.operations.sessions import OPERATOR
 from gateway.config.model import LiveConfig
 from gateway.contract.extension import Extension, NotFound, Operation, Params, UserError
@@ -71,7 +71,7 @@ class SendOperations(Extension):
             return session.record.address, session.id
         channel, _, chat = to.partition(":")
         if channel not in channels:
-            raise UserError(f"{channel}: {unknown('channel', channel, channels)}")
+            raise UserError(f"{channel}: {unknown_name('channel', channel, channels)}")
         if not chat.replace("-", "").replace("_", "").isalnum():
             raise UserError(f"{chat[:40]!r} is not a chat id.")
         return Address(channel, chat), None

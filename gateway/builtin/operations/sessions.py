@@ -34,11 +34,11 @@ class Listing(Params):
     limit: Count = 100
 
 
-class One(Params):
+class SessionParams(Params):
     session: str
 
 
-class Page(One):
+class Page(SessionParams):
     limit: Count = 100
     before: RowId | None = Field(None, description="Only entries older than the one with this id.")
 
@@ -48,11 +48,11 @@ class Search(Params):
     limit: Count = 20
 
 
-class OneTask(One):
+class TaskParams(SessionParams):
     task: str
 
 
-class Answer(One):
+class Answer(SessionParams):
     approval: str
     choice: str | None = Field(None, description="The `choice` of one of its `choices`.")
     text: str | None = Field(
@@ -72,18 +72,22 @@ class SessionOperations(Extension):
             Operation(
                 "sessions.list", "List sessions", Listing, self.listing, ("GET", "/sessions")
             ),
-            Operation("sessions.get", "One session", One, self.get, ("GET", one)),
+            Operation("sessions.get", "One session", SessionParams, self.get, ("GET", one)),
             Operation(
                 "sessions.history", "Its history", Page, self.page, ("GET", f"{one}/history")
             ),
-            Operation("sessions.stop", "End its turn", One, self.stop, ("POST", f"{one}/stop")),
-            Operation("sessions.delete", "Delete it", One, self.delete, ("DELETE", one)),
+            Operation(
+                "sessions.stop", "End its turn", SessionParams, self.stop, ("POST", f"{one}/stop")
+            ),
+            Operation("sessions.delete", "Delete it", SessionParams, self.delete, ("DELETE", one)),
             Operation(
                 "sessions.search", "Search history", Search, self.search, ("GET", "/history")
             ),
             Operation("sessions.journal", "The journal", Listing, self.journal),
-            Operation("sessions.lend", "Free it for a terminal", One, self.lend),
-            Operation("sessions.release", "Stop waiting for survivors", One, self.release),
+            Operation("sessions.lend", "Free it for a terminal", SessionParams, self.lend),
+            Operation(
+                "sessions.release", "Stop waiting for survivors", SessionParams, self.release
+            ),
             Operation(
                 "approvals.list", "Open requests", NoParams, self.asks, ("GET", "/approvals")
             ),
@@ -98,7 +102,7 @@ class SessionOperations(Extension):
             Operation(
                 "tasks.stop",
                 "Stop a background task",
-                OneTask,
+                TaskParams,
                 self.stop_task,
                 ("POST", f"{one}/tasks/{{task}}/stop"),
             ),
@@ -109,7 +113,7 @@ class SessionOperations(Extension):
         listed = await self._sessions.listing(archived=params.archived, limit=params.limit)
         return [session_json(summary, self._sessions) for summary in listed]
 
-    async def get(self, params: One) -> object:
+    async def get(self, params: SessionParams) -> object:
         session = await self._sessions.get(params.session)
         latest, text = await session.history(1), session.turn_text
         return {
@@ -127,10 +131,10 @@ class SessionOperations(Extension):
         session = await self._sessions.get(params.session)
         return [asdict(entry) for entry in await session.history(params.limit, params.before)]
 
-    async def stop(self, params: One) -> object:
+    async def stop(self, params: SessionParams) -> object:
         return {"stopped": await (await self._sessions.get(params.session)).stop()}
 
-    async def delete(self, params: One) -> object:
+    async def delete(self, params: SessionParams) -> object:
         await self._sessions.delete(params.session, ACTOR.get().name)
         return {"deleted": params.session}
 
@@ -141,15 +145,15 @@ class SessionOperations(Extension):
     async def journal(self, params: Listing) -> object:
         return [asdict(entry) for entry in await self._db.read(journal.latest, params.limit)]
 
-    async def lend(self, params: One) -> object:
+    async def lend(self, params: SessionParams) -> object:
         session = await self._sessions.get(params.session)
         if not session.record.resume_id:
             raise UserError("That session has no conversation yet.")
         await session.close("open it elsewhere")
         return asdict(session.record)
 
-    async def release(self, params: One) -> object:
-        await (await self._sessions.get(params.session)).abandon_process()
+    async def release(self, params: SessionParams) -> object:
+        await (await self._sessions.get(params.session)).ignore_survivors()
         return {"released": params.session}
 
     async def asks(self, _: NoParams) -> object:
@@ -164,7 +168,7 @@ class SessionOperations(Extension):
         views = [session.view for session in self._sessions.active()]
         return [asdict(task) | {"session": view.id} for view in views for task in view.background]
 
-    async def stop_task(self, params: OneTask) -> object:
+    async def stop_task(self, params: TaskParams) -> object:
         session = await self._sessions.get(params.session)
         if all(task.id != params.task for task in session.view.background):
             raise NotFound("That task has already ended.")

@@ -31,7 +31,7 @@ class AgentProgram:
     launch: Launch
 
     @property
-    def obstacle(self) -> str | None:
+    def unavailable_because(self) -> str | None:
         if self.program.update:
             return None
         return f"{self.program.name} has no updater here. Update it the way it was installed."
@@ -77,16 +77,16 @@ class AgentProgram:
 class MissingProgram:
     """A program that its backend cannot find."""
 
-    obstacle: str
+    unavailable_because: str
 
     async def installed(self, runner: CommandRunner) -> str:
-        raise UserError(self.obstacle)
+        raise UserError(self.unavailable_because)
 
     async def latest(self, runner: CommandRunner) -> None:
         return None
 
     async def install(self, runner: CommandRunner) -> None:
-        raise UserError(self.obstacle)
+        raise UserError(self.unavailable_because)
 
 
 async def programs(config: Config, link: Link | None = None) -> dict[str, Target]:

@@ -42,11 +42,11 @@ class Selection(Params):
     name: str | None = Field(None, description="Without it, the gateway and every agent program.")
 
 
-class One(Params):
+class InstallParams(Params):
     name: str = Field(description='"gateway", or the name of an agent program.')
 
 
-class Start(One):
+class Start(InstallParams):
     channel: str
     chat: str
     key: str
@@ -72,7 +72,7 @@ class UpdateOperations(Extension):
             Operation(
                 "updates.install",
                 "Install an update",
-                One,
+                InstallParams,
                 self.install,
                 ("POST", "/updates/{name}"),
             ),
@@ -89,7 +89,7 @@ class UpdateOperations(Extension):
     async def check(self, params: Selection) -> object:
         return [asdict(check) for check in await self._updater.check(params.name)]
 
-    async def install(self, params: One) -> object:
+    async def install(self, params: InstallParams) -> object:
         async def work() -> _Result:
             outcome = await self._update(params.name)
             self._restart_after(outcome)

@@ -46,7 +46,7 @@ class GatewayPackage:
         self._release: Release | None = None
 
     @property
-    def obstacle(self) -> str | None:
+    def unavailable_because(self) -> str | None:
         if not self._origin:
             return _UNKNOWN_ORIGIN
         if not self._has_installer:

@@ -12,7 +12,7 @@ class Target(Protocol):
     """Every failure is raised as a `UserError` that says why."""
 
     @property
-    def obstacle(self) -> str | None:
+    def unavailable_because(self) -> str | None:
         """Why this cannot be updated from here, if that is known without running anything."""
 
     async def installed(self, runner: CommandRunner) -> str: ...

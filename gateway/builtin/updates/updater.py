@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from gateway.base import locks
-from gateway.base.wording import unknown
+from gateway.base.wording import unknown_name
 from gateway.builtin.updates import agents, versions
 from gateway.builtin.updates.results import Check, Outcome
 from gateway.builtin.updates.runner import CommandRunner
@@ -42,8 +42,8 @@ class Updater:
         """`announce` is awaited once it is certain that there is something to install."""
         config = self._config()
         target = (await _targets(config, self._link, name))[name]
-        if target.obstacle:
-            raise UserError(target.obstacle)
+        if target.unavailable_because:
+            raise UserError(target.unavailable_because)
         async with _update_lock(config) as installers_lock:
             runner = CommandRunner(self._link, UPDATE_TIMEOUT)
             (before, unreadable), (latest, unavailable) = await _versions(target, runner)
@@ -72,7 +72,7 @@ class Updater:
                 return check
         runner = CommandRunner(self._link, UPDATE_TIMEOUT)
         (installed, unreadable), (latest, unavailable) = await _versions(target, runner)
-        problem = unreadable or unavailable or target.obstacle
+        problem = unreadable or unavailable or target.unavailable_because
         check = Check(name, installed, latest, versions.is_newer(latest, installed), problem)
         self._cache[name] = time.monotonic(), config, check
         return check
@@ -98,7 +98,7 @@ async def _targets(config: Config, link: Link | None, name: str | None) -> dict[
     if name is None:
         return targets
     if name not in targets:
-        raise UserError(f"{name[:60]!r}: {unknown('program', name[:60], targets)}")
+        raise UserError(f"{name[:60]!r}: {unknown_name('program', name[:60], targets)}")
     return {name: targets[name]}
 
 

@@ -24,8 +24,8 @@ from gateway.host.wire import Frame
 _STOP_GRACE = 5.0
 _SHELL_TIMEOUT = 2.0
 _MAX_LINES = 1000
-_LONGEST_READ = 2 << 20
-_LONGEST_RAW = 256 << 10
+_MAX_READ = 2 << 20
+_MAX_RAW = 256 << 10
 _COMPLETIONS_AT_ONCE = 100
 _SIGNALS = ("INT", "TERM", "HUP", "QUIT", "KILL")
 
@@ -112,11 +112,11 @@ class ServiceOperations:
                 lambda: log.end > seen or service.record.ended, _timeout(request)
             )
         first, end, status = max(cursor, log.start), log.end, service.status
-        start = first if head else max(first, end - _LONGEST_READ)
-        data = await log.read(start, min(end, start + _LONGEST_READ))
+        start = first if head else max(first, end - _MAX_READ)
+        data = await log.read(start, min(end, start + _MAX_READ))
         async with self._search_workers.start() as worker:
             excerpt = await worker.excerpt(data, lines, head, pattern)
-        excerpt["truncated"] |= end - first > _LONGEST_READ
+        excerpt["truncated"] |= end - first > _MAX_READ
         reply: Json = {**excerpt}
         if request.optional("raw", bool) and service.record.spec.in_terminal and not pattern:
             reply["terminal"] = await _raw(service, cursor, end)
@@ -221,7 +221,7 @@ def _check_identity(request: Request, service: Service) -> None:
 
 
 async def _raw(service: Service, cursor: int, end: int) -> Json:
-    data = await service.log.read(max(cursor, service.record.run_origin, end - _LONGEST_RAW), end)
+    data = await service.log.read(max(cursor, service.record.run_origin, end - _MAX_RAW), end)
     terminal = service.run.terminal if service.run else None
     columns, rows = (terminal.columns, terminal.rows) if terminal else (COLUMNS, ROWS)
     return {"output": base64.b64encode(data).decode(), "columns": columns, "rows": rows}

@@ -5,7 +5,7 @@ import signal
 from gateway.base.backoff import backoff
 
 _HEALTHY_RUN = 30.0
-_LONGEST_DELAY = 30.0
+_MAX_DELAY = 30.0
 _SHELL_EXIT_CODES = {126: "the program could not be run", 127: "a program was not found"}
 
 
@@ -18,11 +18,11 @@ class RelaunchDelays:
     """The seconds before each relaunch: growing after quick exits, and 1 after a healthy run."""
 
     def __init__(self) -> None:
-        self._delays = backoff(2.0, _LONGEST_DELAY)
+        self._delays = backoff(2.0, _MAX_DELAY)
 
     def after(self, ran_for: float) -> float:
         if ran_for >= _HEALTHY_RUN:
-            self._delays = backoff(1.0, _LONGEST_DELAY)
+            self._delays = backoff(1.0, _MAX_DELAY)
         return next(self._delays)
 
 

@@ -14,8 +14,8 @@ from typing import Any, TypedDict
 
 CPU_SECONDS = 2
 WINDOW = 65_536
-_LONGEST_MATCH = 500
-_LONGEST_TEXT = 256 << 10
+_MAX_MATCH = 500
+_MAX_TEXT = 256 << 10
 
 _ESCAPE = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])"
@@ -45,7 +45,7 @@ def excerpt(data: bytes, lines: int, head: bool, pattern: str | None) -> Excerpt
     if pattern:
         found = list(filter(re.compile(pattern).search, found))
     chosen = "".join(found[:lines] if head else found[-lines:]).encode()
-    kept = chosen[:_LONGEST_TEXT] if head else chosen[-_LONGEST_TEXT:]
+    kept = chosen[:_MAX_TEXT] if head else chosen[-_MAX_TEXT:]
     truncated = len(found) > lines or len(kept) < len(chosen)
     return {"text": kept.decode(errors="ignore"), "truncated": truncated}
 
@@ -68,7 +68,7 @@ class Search:
         for start in range(0, len(text), stride):
             self._window = (self._window + text[start : start + stride])[-WINDOW:]
             if match := regex.search(self._window):
-                return {"match": match[0][:_LONGEST_MATCH]}
+                return {"match": match[0][:_MAX_MATCH]}
         return {"match": None}
 
 

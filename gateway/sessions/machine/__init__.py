@@ -1,12 +1,13 @@
 """A session's rules: plain data in, effects out, with the clock passed in and no I/O.
 
-Only `Session` uses this package. Each input is a function that takes a `Step`, changes its state,
-and appends effects (for the store) and requests (for the agent). `transition.advance` then does
-whatever has become due. The state and the effects are stored in one transaction.
+Only `Session` uses this package, with its parts `DurableState` and `views`. Each input is a
+function that takes a `Step`, changes its state, and appends effects (for the store) and requests
+(for the agent). `transition.advance` then does whatever has become due, such as releasing a held
+message to the agent. The state and the effects are stored in one transaction.
 
 The session
 -----------
-Its state is never stored: `transition.phase` derives it. The first row that holds wins.
+Its phase is not stored: `state.phase` derives it. The first row that holds wins.
 
     asking    an ask is open
     working   there is a turn, or a message that is not settled
@@ -27,13 +28,18 @@ Its state is never stored: `transition.phase` derives it. The first row that hol
 
 A message
 ---------
-    submit -> held -- release --> sent -- TurnStarted --> started -- TurnEnded --> settled
-               ^ |                 |                         |
-               | |                 | the process exits       | the process crashes: a resume note
-               | |                 v                         v takes the message's place
-               +-|-----------------+-------------------------+
-                 +--> settled, by /stop, a withdrawal or a failed start
-                 +--> deferred, by a failed start if it is deferrable; held again by `submit`
+    from           input                                            to
+    -------------  -----------------------------------------------  ------------------------------
+    the inbox      prompts.submit                                   held
+    held           prompts.release, once the agent may have it      sent
+    sent           TurnStarted                                      started
+    started        TurnEnded                                        settled
+    held           /stop, a withdrawal, or a start that fails       settled
+    held           a start that fails, if it is deferrable          deferred, until the next submit
+    sent           PromptsDropped                                   settled
+    sent           the process crashes or is replaced               held
+    started        the process crashes, and can be resumed          held, as part of a resume note
+    sent, started  any other end of the process, or of the host     settled
 
 The process
 -----------
@@ -44,12 +50,13 @@ The process
 Invariants, after every step
 ----------------------------
 1. A message leaves the state only with a `Settled` effect, or by handing its key to another.
-2. An agent gets no request before `Ready`, and no prompt while it is stopping, while an
-   interruption is pending, or while it has looser permissions than the session now wants.
+2. An agent gets no prompt before `Ready`, while it is stopping, while an interruption is
+   pending, or while it has looser permissions than the session now wants.
 3. With no process there is no turn, ask, task or tool request, and every message is held.
 4. An ask is closed exactly once.
-5. Every wait has a deadline in `timers.next_deadline`, except an agent's wait for a tool of the
-   gateway, which has the tool's own. A grace that runs out stops nothing.
+5. While a process is starting or ready, every wait has a deadline in `timers.next_deadline`,
+   except a call to a tool of the gateway, which has its own. A grace that runs out stops nothing.
 6. `advance` is idempotent, and the same output read again from the stored offset gives the same
-   effects. So a step with no effects need not be stored.
+   effects. So output need not be stored until it leads to an effect, a line for the agent, a
+   change of the record, or one of the events in `transition._NOT_REPLAYABLE`.
 """

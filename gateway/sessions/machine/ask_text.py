@@ -5,7 +5,7 @@ from gateway.contract.agent_events import Question
 from gateway.contract.messages import Button, Buttons, in_rows
 from gateway.sessions.machine.state import Ask
 
-_MOST_OPTIONS = 12
+_MAX_OPTIONS = 12
 
 
 def question(ask: Ask) -> Question | None:
@@ -51,7 +51,7 @@ def buttons(ask: Ask, session: str) -> Buttons:
     if shown := question(ask):
         options = [
             button(f"✓ {option}" if number in ask.picked else option, number)
-            for number, option in enumerate(shown.options[:_MOST_OPTIONS])
+            for number, option in enumerate(shown.options[:_MAX_OPTIONS])
         ]
         width = -(-len(options) // 4) or 1
         rows = in_rows(options, width)

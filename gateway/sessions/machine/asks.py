@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 
 from gateway.base.markdown import escape, shorten
-from gateway.base.wording import span
+from gateway.base.wording import format_duration
 from gateway.contract.agent_events import Asked, AskWithdrawn
 from gateway.contract.agent_requests import Answer, Decision
 from gateway.contract.extension import NotFound, UserError
@@ -136,7 +136,9 @@ def handle_overdue(step: Step) -> None:
     for ask in list(step.state.asks.values()):
         if ask.asked_at + timeout <= step.now:
             _decide(step, ask, "deny", "🚫 Denied: no answer in time", "Nobody answered in time.")
-            step.post(f"Nobody answered within {span(timeout)}, so the request was denied.")
+            step.post(
+                f"Nobody answered within {format_duration(timeout)}, so the request was denied."
+            )
         elif deadline(step, ask) <= step.now:
             ask.reminded = True
             step.post(f"🔔 Still waiting for your answer: {escape(ask.asked.title)}")

@@ -1,26 +1,25 @@
 """Background tasks, each with its own bounded grace."""
 
 from gateway.base.markdown import escape, shorten
-from gateway.base.wording import span
+from gateway.base.wording import format_duration
 from gateway.config.model import SessionSettings
 from gateway.contract.agent_events import TaskKind, TaskProgress, TasksChanged
 from gateway.contract.agent_requests import StopTask
 from gateway.contract.backend import Capability
 from gateway.contract.extension import UserError
-from gateway.sessions.machine.state import BackgroundTask
+from gateway.sessions.machine.state import AWAITED, BackgroundTask
 from gateway.sessions.machine.step import Step, TaskExpired
 
-AWAITED = ("agent", "workflow")  #: The kinds for which the chat shows typing.
-_LONGEST_WAIT = 24 * 3600
+_MAX_WAIT = 24 * 3600
 _WAKEUP_SLACK = 120  # Agents round a wake-up up to a whole minute.
 
 
 def grace_ends(task: BackgroundTask, settings: SessionSettings) -> float:
     match task.kind:
         case "wakeup":
-            return task.started_at + min(task.lasts + _WAKEUP_SLACK, _LONGEST_WAIT)
+            return task.started_at + min(task.lasts + _WAKEUP_SLACK, _MAX_WAIT)
         case "monitor":
-            return task.started_at + min(task.lasts + settings.background_grace, _LONGEST_WAIT)
+            return task.started_at + min(task.lasts + settings.background_grace, _MAX_WAIT)
         case _:
             renewed = task.progress_at + settings.background_grace
             return min(renewed, task.started_at + settings.background_max)
@@ -75,7 +74,7 @@ def expire_overdue(step: Step) -> None:
             if task.kind != "wakeup":
                 step.post(
                     f"⏳ No longer waiting for {named([task])}, begun "
-                    f"{span(step.now - task.started_at)} ago. It has not been stopped, "
+                    f"{format_duration(step.now - task.started_at)} ago. It has not been stopped, "
                     "and a late result will still arrive here.",
                     silent=task.kind not in AWAITED,
                 )

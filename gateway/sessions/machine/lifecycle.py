@@ -1,24 +1,25 @@
 """The agent's process: its start, its binding to a conversation, and every way in which it ends."""
 
 import signal
-from collections.abc import Callable
 from dataclasses import replace
 
 from gateway.base.markdown import code, code_block, escape
 from gateway.base.wording import prose
-from gateway.contract.agent_events import Bound, ContextLost, ModeChanged, Ready
-from gateway.contract.agent_requests import SetModel, SetPermissions
+from gateway.contract.agent_events import Bound, ContextLost, Ready
 from gateway.contract.backend import Capability
-from gateway.contract.extension import UserError
-from gateway.contract.messages import Sender
-from gateway.contract.views import Address
 from gateway.host.results import Exit
-from gateway.sessions.machine import asks, background, prompts, tool_uses, turns
+from gateway.sessions.machine import (
+    asks,
+    background,
+    prompts,
+    tool_uses,
+    turns,
+)
 from gateway.sessions.machine.state import Process, StopReason
 from gateway.sessions.machine.step import HistoryAdded, JournalEntry, Step
 from gateway.sessions.message import Message
 
-_MOST_CRASHES = 3
+_MAX_CRASHES = 3
 _STABLE_AFTER = 60.0
 _RESUME_NOTE = (
     "[gateway] Your process crashed during the last turn, which began with any message above, and "
@@ -94,107 +95,30 @@ def _lose_context(step: Step, reason: str) -> None:
     step.update(backend=None, home=None, resume_id=None, forked_from=None)
 
 
-def mode_changed(step: Step, process: Process, event: ModeChanged) -> None:
-    process.permissions = mode = event.permissions
-    step.update(permissions=None if mode == step.policy.permissions else mode)
-
-
-def follow_defaults(step: Step) -> None:
-    """An edit of the config outranks what a chat chose before it."""
-    state, defaults = step.state, (step.policy.model, step.policy.permissions)
-    if state.defaults and state.defaults[0] != defaults[0]:
-        step.update(model=None)
-    if state.defaults and state.defaults[1] != defaults[1]:
-        step.update(permissions=None)
-    state.defaults = defaults
-
-
-def apply_live_settings(step: Step, process: Process) -> None:
-    if process.model != step.model and step.can(Capability.SET_MODEL):
-        process.model = step.model
-        step.requests.append(SetModel(step.model))
-    if process.permissions != step.permissions and _can_switch_mode(step, process):
-        process.permissions = step.permissions
-        step.requests.append(SetPermissions(step.permissions))
-
-
-def _can_switch_mode(step: Step, process: Process) -> bool:
-    modes = (process.permissions, step.permissions)
-    return step.can(Capability.SET_PERMISSIONS) and "bypass" not in modes
-
-
-def outdated(step: Step) -> bool:
-    """Whether only a new process can have the settings now wanted."""
-    process = step.state.process
-    return process is not None and (
-        process.fingerprint != step.policy.fingerprint
-        or (process.model != step.model and not step.can(Capability.SET_MODEL))
-        or (process.permissions != step.permissions and not _can_switch_mode(step, process))
-    )
-
-
 def end(step: Step, why: StopReason) -> None:
     """Have the process ended. `exited` follows once its whole tree is gone."""
     if process := step.state.process:
         process.stop_reason = process.stop_reason or why
 
 
-def close(step: Step, purpose: str) -> None:
-    """End the process of a session that has nothing outstanding."""
-    state = step.state
-    if state.turn or state.messages or state.asks or state.tasks_in_grace:
-        raise UserError(f"That session is still at work. Let it finish or stop it, then {purpose}.")
-    end(step, "closed")
-
-
-def archive(step: Step, cause: str) -> None:
-    if not step.record.archived_at:
-        close(step, "archive it")
-        step.update(archived_at=step.now, pinned_at=None)
-        step.effects.append(JournalEntry("archive", cause))
-
-
-def discard(step: Step) -> None:
-    """End all work of a session that is about to be deleted."""
-    prompts.stop_all(step)
-    step.update(archived_at=step.now)
-    end(step, "closed")
-
-
-def move(step: Step, to: Address) -> None:
-    """A chat has switched to this session."""
-    step.update(channel=to.channel, chat=to.chat, archived_at=None)
-    step.state.unread, step.state.read_at = None, max(step.state.read_at, step.now)
-
-
-def revoke(step: Step, barred: Callable[[Sender], bool]) -> None:
-    """Drop and end the work of people who are no longer allowed."""
-    state = step.state
-    prompts.withdraw(step, lambda message: bool(message.sender and barred(message.sender)))
-    if any(task.requester and barred(task.requester) for task in state.tasks.values()):
-        end(step, "revoked")
-    elif (state.turn or state.in_flight) and state.requester and barred(state.requester):
-        prompts.stop(step)
-
-
-def abandon(step: Step) -> None:
+def ignore_survivors(step: Step) -> None:
     """Stop waiting for processes that cannot be ended."""
     if process := step.state.process:
-        process.abandoned = True
+        process.survivors_ignored = True
 
 
 def exited(step: Step, exit: Exit) -> None:
     state, process = step.state, step.state.process
     assert process
-    tasks, in_turn, stopping = list(state.tasks.values()), bool(state.turn), state.stopping
+    tasks, in_turn, interruption = list(state.tasks.values()), bool(state.turn), state.interruption
     started = [message for message in state.messages if message.stage == "started"]
     sent = [message for message in state.messages if message.stage == "sent"]
-    state.process, state.tasks, state.tool_requests, state.stopping = None, {}, {}, None
+    state.process, state.tasks, state.tool_requests, state.interruption = None, {}, {}, None
     asks.withdraw_where(step, lambda _: True, "The agent has ended.")
     turns.abandon(step)
     tool_uses.close_overdue(step, float("inf"))
     for message in state.in_flight:  # All output has been read, so "sent" means not begun.
-        message.stage, message.prompt = "held", None
+        message.stage, message.prompt_id = "held", None
 
     reason = process.stop_reason or ("shutdown" if exit.cause == "shutdown" else None)
     lost = f" Background work ended with it: {background.named(tasks)}." if tasks else ""
@@ -205,10 +129,10 @@ def exited(step: Step, exit: Exit) -> None:
     elif reason == "unready" or not (reason or process.ready):
         why = _STOP_REASONS["unready"] if reason else f"it {_died(exit)}"
         _fail_to_start(step, f"{why}.{_stderr(exit)}")
-    elif stopping:
+    elif interruption:
         why = _STOP_REASONS[reason] if reason else f"it {_died(exit)}"
-        step.post(f"{stopping.notice} The agent's process ended too: {why}.{lost}")
-        step.settle(started + sent, "interrupted", stopping.notice)
+        step.post(f"{interruption.notice} The agent's process ended too: {why}.{lost}")
+        step.settle(started + sent, "interrupted", interruption.notice)
     elif reason and (in_turn or (sent and reason == "shutdown")):
         notice = (
             f"The turn was interrupted: {_STOP_REASONS[reason]}.{lost} Send a message to carry on."
@@ -241,7 +165,7 @@ def _crashed(
 ) -> None:
     state = step.state
     state.crashes = 1 if step.now - process.started_at >= _STABLE_AFTER else state.crashes + 1
-    if state.crashes >= _MOST_CRASHES:
+    if state.crashes >= _MAX_CRASHES:
         last_line = exit.stderr.strip().rpartition("\n")[2]
         said = f" Its last words: {code(last_line)}" if last_line else ""
         notice = f"The agent crashed {state.crashes} times in a row, and stays stopped"
@@ -263,7 +187,7 @@ def _resume_note(process: Process, started: list[Message]) -> Message:
     asked = "\n\n".join(m.text.removesuffix(_RESUME_NOTE).strip() for m in started).strip()
     return replace(
         started[0] if started else Message(key="", text=""),
-        key=f"resume:{process.launch}",
+        key=f"resume:{process.launch_id}",
         other_keys=tuple(key for message in started for key in (message.key, *message.other_keys)),
         text=f"{asked}\n\n{_RESUME_NOTE}".strip(),
         command=False,

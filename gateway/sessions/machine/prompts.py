@@ -9,9 +9,9 @@ from gateway.contract.agent_requests import Interrupt, Prompt
 from gateway.contract.backend import Capability
 from gateway.contract.extension import UserError
 from gateway.contract.settings import is_looser
-from gateway.sessions.machine.state import Stopping
+from gateway.sessions.machine.state import Interruption
 from gateway.sessions.machine.step import HistoryAdded, Step, Taken
-from gateway.sessions.message import Message
+from gateway.sessions.message import PLUGIN_KEY_PREFIX, Message
 
 STOPPED = "⏹ Stopped."
 
@@ -20,7 +20,7 @@ def submit(step: Step, message: Message, author: str, title: str = "") -> None:
     """Take a message from the inbox. `release` decides when the agent gets it."""
     state = step.state
     # Nobody is there to send a plugin's prompt again, so such prompts get more room.
-    room = step.policy.max_queue * (5 if message.key.startswith("plugin:") else 1)
+    room = step.policy.max_queue * (5 if message.key.startswith(PLUGIN_KEY_PREFIX) else 1)
     if len(state.held) + len(state.deferred) * message.deferrable >= room:
         raise UserError(
             f"{step.policy.max_queue} messages are already waiting, so this one was not taken. "
@@ -89,17 +89,17 @@ def release(step: Step) -> None:
     state = step.state
     assert state.process
     for message in [] if is_too_loose(step) else state.held:
-        if state.stopping or ((state.turn or state.in_flight) and not _steers(step, message)):
+        if state.interruption or ((state.turn or state.in_flight) and not _steers(step, message)):
             continue
         if not state.turn and not state.in_flight:
             state.last_output_at = step.now
             state.requester = message.sender or state.requester
         # An agent drops an id that it has seen, so each launch gets its own.
-        name = f"{state.process.launch}/{message.key}"
-        message.stage, message.prompt = "sent", str(uuid.uuid5(uuid.NAMESPACE_OID, name))
+        name = f"{state.process.launch_id}/{message.key}"
+        message.stage, message.prompt_id = "sent", str(uuid.uuid5(uuid.NAMESPACE_OID, name))
         state.last_platform_id = message.platform_id or state.last_platform_id
         images = tuple(step.images[path] for path, _ in message.images if path in step.images)
-        prompt = Prompt(message.prompt, message.text, images, message.command, message.words)
+        prompt = Prompt(message.prompt_id, message.text, images, message.command, message.words)
         step.requests.append(prompt)
 
 
@@ -109,7 +109,7 @@ def stop(step: Step, notice: str = STOPPED) -> bool:
     running = bool(state.turn or state.in_flight)
     unsent = [message for message in state.held if not message.queued]
     if running:
-        state.stopping = state.stopping or Stopping(since=step.now, notice=notice)
+        state.interruption = state.interruption or Interruption(since=step.now, notice=notice)
         withdraw(step, lambda message: not message.queued)
     elif unsent := unsent or state.held[:1]:
         step.settle(unsent, "interrupted", notice)
@@ -121,12 +121,12 @@ def stop(step: Step, notice: str = STOPPED) -> bool:
 def interrupt(step: Step) -> None:
     """An interrupt that overtakes its turn would miss it, so it waits for the turn to start."""
     state = step.state
-    if not state.stopping:
+    if not state.interruption:
         return
     if not state.turn and not state.in_flight:
-        state.stopping = None
-    elif state.turn and not state.stopping.sent:
-        state.stopping.sent = True
+        state.interruption = None
+    elif state.turn and not state.interruption.sent:
+        state.interruption.sent = True
         step.requests.append(Interrupt())
 
 
@@ -138,7 +138,7 @@ def withdraw(step: Step, which: Callable[[Message], bool]) -> int:
 
 
 def dropped(step: Step, event: PromptsDropped) -> None:
-    _report_dropped(step, [m for m in step.state.messages if m.prompt in event.prompts])
+    _report_dropped(step, [m for m in step.state.messages if m.prompt_id in event.prompts])
 
 
 def _report_dropped(step: Step, messages: list[Message]) -> None:

@@ -7,33 +7,38 @@ from gateway.base.serial import stored
 from gateway.contract.agent_events import Asked, McpRequest, TaskKind
 from gateway.contract.messages import Sender
 from gateway.contract.settings import Permissions
+from gateway.contract.views import State
 from gateway.sessions.message import Message
 
+#: The kinds of background task for which the chat shows typing and progress.
+AWAITED = ("agent", "workflow")
 #: Why the gateway ends a process. These words are stored; `lifecycle` has each as a sentence.
 StopReason = Literal[
     "idle",
-    "room",
+    "room",  # Evicted, to free a slot.
     "settings",
     "host",
     "closed",
     "revoked",
     "shutdown",
-    "unready",
-    "unheeded",
-    "context",
+    "unready",  # The agent did not start in time.
+    "unheeded",  # The agent ignored an interruption.
+    "context",  # The conversation to resume is gone.
 ]
 
 
 @stored(
-    "launch pid backend home fingerprint model permissions started_at resumed tools_token"
-    " ready busy abandoned offset seq codec",
+    "pid backend home fingerprint model permissions started_at resumed tools_token"
+    " ready busy offset seq codec",
+    launch_id="launch",
     stop_reason="ending",
+    survivors_ignored="abandoned",
 )
 @dataclass(kw_only=True, slots=True)
 class Process:
     """The agent's process, and the settings that it has now."""
 
-    launch: str  #: The host's name for the process.
+    launch_id: str  #: The host's name for the process.
     pid: int
     backend: str
     home: str
@@ -46,7 +51,7 @@ class Process:
     ready: bool = False
     busy: bool = False  #: The agent itself says that it is at work.
     stop_reason: StopReason | None = None  #: Set to have the process ended.
-    abandoned: bool = False  #: The operator says to carry on although part of its tree survives.
+    survivors_ignored: bool = False  #: The operator says not to wait for its leftover processes.
     offset: int = 0  #: How many bytes of the agent's output this state includes.
     seq: int = 0  #: The number of the latest line of input.
     codec: dict[str, Any] = field(default_factory=dict)  #: The codec's snapshot.
@@ -69,8 +74,8 @@ class Turn:
 
 @stored("since notice sent")
 @dataclass(kw_only=True, slots=True)
-class Stopping:
-    """An interruption that the agent has yet to honour."""
+class Interruption:
+    """A request to end the turn, which the agent has yet to honour."""
 
     since: float
     notice: str
@@ -125,8 +130,9 @@ class BackgroundTask:
 
 
 @stored(
-    "process messages deferred turn stopping tools asks tasks grants commands models defaults"
+    "process messages deferred turn tools asks tasks grants commands models defaults"
     " requester private busy_since quiet_since used_at crashes unread read_at",
+    interruption="stopping",
     tool_requests="calls",
     tool_decisions="verdicts",
     last_platform_id="last_source",
@@ -140,7 +146,7 @@ class SessionState:
     #: Messages whose agent failed to start. They are sent along with the next message.
     deferred: list[Message] = field(default_factory=list)
     turn: Turn | None = None
-    stopping: Stopping | None = None
+    interruption: Interruption | None = None
     tools: dict[str, ToolUse] = field(default_factory=dict)
     asks: dict[str, Ask] = field(default_factory=dict)  #: Open asks, by the agent's id for each.
     tasks: dict[str, BackgroundTask] = field(default_factory=dict)
@@ -178,3 +184,22 @@ class SessionState:
     @property
     def tasks_in_grace(self) -> list[BackgroundTask]:
         return [task for task in self.tasks.values() if not task.expired]
+
+
+def phase(state: SessionState) -> State:
+    """What the session is doing, as people and plugins are told."""
+    if state.asks:
+        return "asking"
+    if state.turn or state.messages:
+        return "working"
+    if not state.process:
+        return "stopped"
+    if state.tasks_in_grace:
+        return "waiting"
+    return "idle" if state.idle else "working"
+
+
+def typing(state: SessionState) -> bool:
+    """Whether the chat should show typing."""
+    awaited = any(task.kind in AWAITED for task in state.tasks_in_grace)
+    return not state.asks and bool(state.turn or state.messages or awaited)

@@ -1,7 +1,13 @@
 """Every deadline of a session, and what happens when it passes."""
 
-from gateway.base.wording import span
-from gateway.sessions.machine import asks, background, lifecycle, prompts, tool_uses
+from gateway.base.wording import format_duration
+from gateway.sessions.machine import (
+    asks,
+    background,
+    lifecycle,
+    prompts,
+    tool_uses,
+)
 from gateway.sessions.machine.step import Step
 
 #: An agent is idle for an instant between a task's end and its follow-up turn.
@@ -17,8 +23,8 @@ def _silence_ends(step: Step) -> float | None:
         return state.last_output_at + min(
             _START_TIMEOUT, max(step.policy.timers.silence_timeout, 30)
         )
-    if state.stopping:
-        return state.stopping.since + _STOP_TIMEOUT
+    if state.interruption:
+        return state.interruption.since + _STOP_TIMEOUT
     expected = state.turn or state.in_flight or (process.busy and not state.tasks)
     paused = state.asks or state.tool_requests or step.serving_http_call
     return (
@@ -63,8 +69,8 @@ def next_deadline(step: Step) -> float | None:
 def restart_clocks(step: Step) -> None:
     """The gateway was away or the machine asleep, which is not the agent's silence."""
     step.state.last_output_at = step.now
-    if step.state.stopping:
-        step.state.stopping.since = step.now
+    if step.state.interruption:
+        step.state.interruption.since = step.now
     if step.state.quiet_since and not step.state.idle:
         step.state.quiet_since = step.now
 
@@ -88,10 +94,10 @@ def tick(step: Step) -> None:
     elif passed(_silence_ends(step)):
         if not process.ready:
             lifecycle.end(step, "unready")
-        elif state.stopping:
+        elif state.interruption:
             lifecycle.end(step, "unheeded")
         elif state.turn or state.in_flight:
-            silence = span(step.policy.timers.silence_timeout)
+            silence = format_duration(step.policy.timers.silence_timeout)
             prompts.stop(step, f"⚠️ The agent was silent for {silence}, so its turn was ended.")
         else:
             process.busy = False
@@ -106,3 +112,8 @@ def is_evictable(step: Step) -> bool:
 def evict(step: Step) -> None:
     if is_evictable(step):
         lifecycle.end(step, "room")
+
+
+def tool_call_ended(step: Step) -> None:
+    """The agent was waiting for one of the gateway's tools, so its silence counts from now."""
+    step.state.last_output_at = step.now

@@ -7,7 +7,7 @@ from gateway.sessions.machine.state import ToolUse
 from gateway.sessions.machine.step import HistoryAdded, Step
 
 _CLOSE_DELAY = 1.0  # Seconds in which a cancelled call may still report.
-_MOST_OPEN = 200
+_MAX_OPEN = 200
 _SUMMARY_KEPT = 1000
 
 
@@ -42,7 +42,7 @@ def close_overdue(step: Step, now: float) -> None:
 
 def _find(step: Step, call: str) -> ToolUse:
     tools = step.state.tools
-    if call not in tools and len(tools) >= _MOST_OPEN:
+    if call not in tools and len(tools) >= _MAX_OPEN:
         _close(step, next(iter(tools)), "unknown")
     return tools.setdefault(call, ToolUse())
 

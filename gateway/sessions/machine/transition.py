@@ -8,8 +8,15 @@ from gateway.base.markdown import shorten
 from gateway.contract import agent_events as events
 from gateway.contract.agent_requests import McpReply
 from gateway.contract.backend import Codec, Write
-from gateway.contract.views import State
-from gateway.sessions.machine import asks, background, lifecycle, prompts, tool_uses, turns
+from gateway.sessions.machine import (
+    asks,
+    background,
+    lifecycle,
+    prompts,
+    settings,
+    tool_uses,
+    turns,
+)
 from gateway.sessions.machine.state import Process, SessionState
 from gateway.sessions.machine.step import Step
 
@@ -20,6 +27,8 @@ _NOT_REPLAYABLE = (events.TasksChanged, events.TaskProgress, events.McpRequest, 
 
 
 class Transition:
+    """Runs a `Step` against the codec: decodes output, encodes requests, and advances."""
+
     def __init__(self, step: Step, codec: Codec | None) -> None:
         self.step, self.codec = step, codec
         self.writes: list[tuple[int, bytes]] = []
@@ -86,7 +95,7 @@ def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None
         case events.ContextLost():
             lifecycle.context_lost(step, process, event)
         case events.ModeChanged():
-            lifecycle.mode_changed(step, process, event)
+            settings.mode_changed(step, process, event)
         case events.Activity():
             process.busy = event.busy
         case events.TurnStarted():
@@ -135,11 +144,11 @@ def reply_to_tool(step: Step, reply: McpReply) -> None:
 def advance(step: Step) -> None:
     """Derive what follows from the state as it now is. Doing it twice changes nothing."""
     state, process = step.state, step.state.process
-    lifecycle.follow_defaults(step)
+    settings.follow_defaults(step)
     if process and process.ready and not process.stop_reason and step.caught_up:
-        lifecycle.apply_live_settings(step, process)
+        settings.apply_live_settings(step, process)
         prompts.interrupt(step)
-        replaceable = lifecycle.outdated(step) and not (state.turn or state.in_flight)
+        replaceable = settings.outdated(step) and not (state.turn or state.in_flight)
         if not replaceable or state.tasks_in_grace or state.asks:
             prompts.release(step)
         elif state.idle and _quiet(state):
@@ -164,20 +173,3 @@ def _quiet(state: SessionState) -> bool:
         or state.tool_requests
         or state.tasks_in_grace
     )
-
-
-def phase(state: SessionState) -> State:
-    if state.asks:
-        return "asking"
-    if state.turn or state.messages:
-        return "working"
-    if not state.process:
-        return "stopped"
-    if state.tasks_in_grace:
-        return "waiting"
-    return "idle" if state.idle else "working"
-
-
-def typing(state: SessionState) -> bool:
-    awaited = any(task.kind in background.AWAITED for task in state.tasks_in_grace)
-    return not state.asks and bool(state.turn or state.messages or awaited)

@@ -18,7 +18,7 @@ _POSTS_REMEMBERED = 100
 
 def started(step: Step, event: TurnStarted) -> None:
     state = step.state
-    joining = [m for m in state.messages if m.prompt in event.prompts and m.stage == "sent"]
+    joining = [m for m in state.messages if m.prompt_id in event.prompts and m.stage == "sent"]
     if not state.turn:
         state.turn = Turn(started_at=step.now)
         background.forget_inferred(step)
@@ -72,12 +72,12 @@ def replied(step: Step, call: str, text: str, files: tuple[str, ...]) -> None:
 
 def ended(step: Step, event: TurnEnded) -> None:
     state = step.state
-    answered = [m for m in state.messages if m.stage == "started" or m.prompt in event.prompts]
+    answered = [m for m in state.messages if m.stage == "started" or m.prompt_id in event.prompts]
     turn = state.turn or Turn(started_at=step.now)
     if event.outcome == "done":
         _answer(step, turn, answered, event.text, event.buttons)
-    elif event.outcome == "interrupted" or state.stopping:
-        notice = state.stopping.notice if state.stopping else prompts.STOPPED
+    elif event.outcome == "interrupted" or state.interruption:
+        notice = state.interruption.notice if state.interruption else prompts.STOPPED
         _record_unfinished(step, turn)
         step.post(notice)
         step.settle(answered, "interrupted", notice)
@@ -87,22 +87,22 @@ def ended(step: Step, event: TurnEnded) -> None:
     if answered or event.text or event.usage != Usage():
         seconds = step.now - (state.busy_since or turn.started_at)
         step.effects.append(TurnFinished(event.outcome, seconds, event.usage))
-    close(step)
+    _finish(step)
 
 
 def abandon(step: Step) -> None:
     """The process is gone, and its turn with it."""
     if turn := step.state.turn:
         _record_unfinished(step, turn)
-    close(step)
+    _finish(step)
 
 
-def close(step: Step) -> None:
+def _finish(step: Step) -> None:
     state = step.state
     state.turn = state.busy_since = None
     state.used_at = step.now
-    if state.stopping and state.stopping.sent:
-        state.stopping = None
+    if state.interruption and state.interruption.sent:
+        state.interruption = None
     tool_uses.close_soon(step)
     asks.withdraw_where(step, lambda ask: not ask.asked.background, "The turn is over.")
 

@@ -28,7 +28,10 @@ _SHARED_FOLDER = (
 
 
 class PromptBuilder:
-    """A `UserError` with no text drops the items without a word to the chat."""
+    """Builds a `Message` from items of the inbox, and submits it to their session.
+
+    A refusal is a `UserError`. One with no text drops the items without a word to the chat.
+    """
 
     def __init__(
         self, config: LiveConfig, sessions: SessionManager, downloader: Downloader, outbox: Outbox

@@ -3,7 +3,7 @@
 from gateway.api import Button, Command, CommandCall, Extension, Gateway, Reply, UserError, escape
 from gateway.builtin.updates.results import Check
 
-_MOST_BUTTONS = 5
+_MAX_BUTTONS = 5
 
 
 class UpdateCommand(Extension):
@@ -39,4 +39,4 @@ def _listing(checks: list[Check]) -> Reply:
         if check.available or not check.latest
         if len((data := f"/update {check.name}").encode()) <= 64
     ]
-    return Reply("\n".join(lines), tuple(offers[:_MOST_BUTTONS]))
+    return Reply("\n".join(lines), tuple(offers[:_MAX_BUTTONS]))
