@@ -189,6 +189,17 @@ class HostClient:
         return CompletedProcess(reply["code"], stdout, stderr, reply["timed_out"])
 
     async def file_request(self, op: str, fields: Mapping[str, Any], body: bytes) -> files.Reply:
+        """Each `file.*` operation can be repeated, so it outlasts a replacement of the host."""
+        try:
+            return await self._file_request(op, fields, body)
+        except HostError as error:
+            if not (self._lifecycle_lock.locked() or isinstance(error, ConnectionLost)):
+                raise
+        async with self._lifecycle_lock:  # The replacement holds it until the new host is there.
+            pass
+        return await self._file_request(op, fields, body)
+
+    async def _file_request(self, op: str, fields: Mapping[str, Any], body: bytes) -> files.Reply:
         """A host of the first release has no `file.*` operations, and runs them as a script."""
         try:
             return await self._call(op, fields, REQUEST_TIMEOUT, body)

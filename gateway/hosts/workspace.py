@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from gateway.host import files
-from gateway.host.errors import HostError
+from gateway.host.errors import HostError, SpawnFailed
 from gateway.host.results import CompletedProcess
 from gateway.hosts.link import InProcess, Link
 
@@ -37,7 +37,8 @@ class Workspace:
     """The folder in which an agent works, on whichever host has it.
 
     A relative path starts at `root`. An absolute one, such as the agent's home, is on the same
-    host: this class restricts nothing. Every failure, of the host too, is raised as `OSError`.
+    host: this class restricts nothing. Every failure is an `OSError`, the host's a
+    `ConnectionError`.
     One that a plugin makes for itself, as in a test, works on this process's own machine.
     """
 
@@ -154,4 +155,5 @@ def _as_os_error() -> Iterator[None]:
     try:
         yield
     except HostError as error:
-        raise OSError(str(error)) from error
+        kind = OSError if isinstance(error, SpawnFailed) else ConnectionError
+        raise kind(str(error)) from error

@@ -7,8 +7,8 @@ from pathlib import PurePath
 SECRET_CONTENT = "-----BEGIN [A-Z ]*PRIVATE KEY"
 
 _NAMES = re.compile(
-    r"(.*\.)?env|\.env(?!\.(example|sample|template)$).*|id_(.*sa|ed25519)"
-    r"|.*\.(key|p12|pfx|keystore|kdbx)|\.(netrc|npmrc|pypirc|pgpass|git-credentials)"
+    r"(.*\.)?env|\.env(?!\.(example|sample|template)$)(rc|[._-].*)|id_(rsa|dsa|ecdsa|ed25519)"
+    r"|.*\.(key|pem|p12|pfx|keystore|kdbx)|\.(netrc|npmrc|pypirc|pgpass|git-credentials)"
     r"|\.?credentials(\.json)?|auth\.json",
     re.IGNORECASE | re.DOTALL,
 )

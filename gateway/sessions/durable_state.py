@@ -85,6 +85,7 @@ class DurableState:
         self._stored = stored.state
         self._written = 0
         self._images: dict[str, Image] = {}
+        self._images_for: dict[str, str] = {}  # The paths that were tried, and their types.
         self._changed = asyncio.Condition()
         self._restore()
 
@@ -148,16 +149,21 @@ class DurableState:
                 lifecycle.binding_taken(step, holder.id)
         # Images are kept from step to step: a message can be held through thousands of those.
         wanted = dict(i for m in step.state.held for i in m.images) if step.state.process else {}
-        if self._images.keys() != wanted.keys():
-            self._images = await self._load_images(wanted)
+        if self._images_for != wanted:
+            self._images, self._images_for = await self._load_images(wanted), wanted
         step.images = self._images
         transition.finish()
 
     async def _load_images(self, media_types: dict[str, str]) -> dict[str, Image]:
         workspace, images = self._launcher.workspace(self.record), {}
         for path, media_type in media_types.items():
-            with suppress(OSError):  # The prompt names the file, so the agent will say it is gone.
+            try:
                 data = await workspace.read(path, limit=_MAX_IMAGE)
+            except ConnectionError:
+                raise
+            except OSError:  # The prompt names the file, so the agent will say that it is gone.
+                continue
+            else:
                 images[path] = Image(media_type, base64.b64encode(data).decode())
         return images
 

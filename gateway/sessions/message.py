@@ -40,4 +40,4 @@ class Message:
     @property
     def excerpt(self) -> str:
         """One line by which a person recognises the message."""
-        return shorten(" ".join(self.text.split()), 80)
+        return shorten(" ".join(self.text[:1000].split()), 80)

@@ -474,6 +474,7 @@ class Session:
             raise RolledBack("a step failed, so the output is read again from the stored offset")
 
     async def process_started(self, spawned: Spawned) -> None:
+        self._durable.refresh_policy()  # A reload may have come before its `refresh`.
         launch = spawned.launch
         process = Process(
             launch_id=spawned.launch_id,

@@ -1,6 +1,7 @@
 """/diff and the `reply` tool withhold the same files."""
 
 import os
+import shutil
 import subprocess
 
 from gateway.testing import Say, Tool
@@ -63,3 +64,20 @@ async def test_diff_withholds_what_was_deleted_or_renamed_or_has_an_unreadable_n
     await gateway.start()
     chat.say("/diff")
     assert "hidden-value" not in (await chat.sees("+juice")).text
+
+
+async def test_diff_withholds_a_secret_that_changes_while_it_runs(gateway, chat):
+    work = gateway.workspace
+    for name in ("menu.txt", ".env"):
+        (work / name).write_text("old\n")
+    commit_all(gateway)
+    (work / "menu.txt").write_text("juice\n")
+    # As an agent might, this git edits the file just before the patch is made.
+    edit = 'case "$*" in *--name-*) ;; *" diff "*) echo hidden-value >> .env;; esac'
+    (gateway.home / "git").write_text(f'#!/bin/sh\n{edit}\nexec {shutil.which("git")} "$@"\n')
+    (gateway.home / "git").chmod(0o700)
+    gateway.env["PATH"] = f"{gateway.home}:{gateway.env['PATH']}"
+    await gateway.start()
+    chat.say("/diff")
+    shown = (await chat.sees("+juice")).text
+    assert "hidden-value" not in shown and ".env" in shown

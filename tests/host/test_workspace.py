@@ -1,5 +1,6 @@
 """A workspace behaves alike in this process, on a host, and on a host of the first release."""
 
+import asyncio
 import os
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from gateway.api import Workspace
 from gateway.host import files
 from gateway.hosts.client import HostClient, stop_everything
+from gateway.testing import eventually
 
 
 class FirstReleaseClient(HostClient):
@@ -74,3 +76,26 @@ async def test_programs_are_found_and_run_in_the_workspace(workspace):
     done = await workspace.run([tool], env={"ADDED": "one"}, stdin=b"two", timeout=30)
     assert (done.code, done.stdout) == (3, f"{workspace.root} one two\n")
     assert (await workspace.run(["sleep", "60"], timeout=0.1)).timed_out
+
+
+async def test_a_write_outlasts_the_replacement_of_a_host_of_the_first_release(tmp_path):
+    class Replaced(FirstReleaseClient):
+        replacing = None
+
+        async def _run(self, argv, *arguments):
+            if not self.replacing:  # The first attempt is cut off, however quick the script is.
+                argv = ["sh", "-c", f"touch {tmp_path}/begun; sleep 600"]
+                self.replacing = asyncio.create_task(self.replace_once_begun())
+            return await super()._run(argv, *arguments)
+
+        async def replace_once_begun(self):
+            await eventually((tmp_path / "begun").exists)
+            await self.replace()
+
+    try:
+        async with Replaced(tmp_path / "state") as host:
+            await Workspace(tmp_path, {}, host).write("file", b"whole")
+            await host.replacing
+    finally:
+        await stop_everything(tmp_path / "state")
+    assert (tmp_path / "file").read_bytes() == b"whole"

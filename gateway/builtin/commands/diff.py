@@ -4,6 +4,7 @@ import asyncio
 import re
 import tempfile
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path, PurePath
 
 from gateway.api import (
@@ -40,13 +41,18 @@ class DiffCommand(Extension):
         git = await Git.open(workspace)
         new = _names(await git.output("ls-files", "--others", "--exclude-standard", "-z"))
         base = "HEAD" if await git.knows("HEAD") else "--cached"
-        withheld = await self._secret_changes(git, workspace, base)
-        shown = (base, "--", ".", *(_pathspec(name, "exclude,glob") for name in withheld))
-        patch = self._gateway.redact(await git.output(*_DIFF, *shown))
+        withheld: set[str] = set()
+        while True:  # The check follows the patch, as the agent may change a file at any moment.
+            shown = (base, "--", ".", *(_pathspec(name, "exclude,glob") for name in withheld))
+            patch = self._gateway.redact(await git.output(*_DIFF, *shown))
+            secret = await self._secret_changes(git, workspace, base)
+            if secret <= withheld:
+                break
+            withheld |= secret
         more = f" and {len(new) - _FILES_NAMED} more" if len(new) > _FILES_NAMED else ""
         notes = f"\n\nNot yet tracked: {_listed(new)}{more}" if new else ""
         if withheld:
-            notes += f"\n\nChanged, but not shown in case of secrets: {_listed(withheld)}"
+            notes += f"\n\nChanged, but not shown in case of secrets: {_listed(sorted(withheld))}"
         if not patch:
             return Reply(notes.strip() or "There are no uncommitted changes.")
         if len(patch) <= _SHOWN_INLINE:
@@ -61,25 +67,27 @@ class DiffCommand(Extension):
             await self._gateway.post(call.session.address, reply, key=call.id)
         return None
 
-    async def _secret_changes(self, git: Git, workspace: Workspace, base: str) -> list[str]:
-        """The changed files that the `reply` tool would refuse to send, before or after."""
-        listing = ("--name-only", "-z", "--no-renames", "--relative", base, "--", ".")
-        changed = _names(await git.output(*_DIFF, *listing))
+    async def _secret_changes(self, git: Git, workspace: Workspace, base: str) -> set[str]:
+        """The changed files that the `reply` tool would refuse to send, as they are or were."""
+        listing = ("--name-status", "-z", "--find-renames", "--relative", base, "--", ".")
+        fields = iter(_names(await git.output(*_DIFF, *listing)))
+        changes = [list(islice(fields, 2 if status[0] in "RC" else 1)) for status in fields]
+        changed = [name for names in changes for name in names]
         if not (changed and (root := await workspace.stat())):
-            return changed
+            return set(changed)
         paths = [_pathspec(n, "glob") for n in changed] if len(changed) <= _MAX_PATHS else ["."]
         by_content: set[str] = set()
-        for version in ((), (base,)):  # The files as they are, and as they were.
+        for version in ((), (base,)):
             search = (*_GREP, "-e", SECRET_CONTENT, *version, "--", *paths)
             found = await git.output(*search, good_codes=(0, 1))
             by_content |= {name.removeprefix("HEAD:") for name in _names(found)}
-        return sorted(
-            name
-            for name in changed
-            if name in by_content
-            or has_secret_name(PurePath(name))
-            or any(map((root.path / name).is_relative_to, self._gateway.own_files))
-        )
+
+        def is_secret(name: str) -> bool:
+            own = any(map((root.path / name).is_relative_to, self._gateway.own_files))
+            return own or name in by_content or has_secret_name(PurePath(name))
+
+        # With only one side of a rename left out, git would print the whole of the other.
+        return {name for names in changes if any(map(is_secret, names)) for name in names}
 
 
 def _names(output: str) -> list[str]:
