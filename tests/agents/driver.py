@@ -21,7 +21,7 @@ from gateway.api import (
     TurnStarted,
     Write,
 )
-from gateway.testing import Say
+from gateway.testing import Say, eventually
 
 _EVENT_TIMEOUT = 60
 
@@ -116,18 +116,21 @@ class Driver(Conversation):
 
     async def next(self, kind, where=lambda event: True):
         """The earliest such event that has not been returned before."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_EVENT_TIMEOUT):
-                while True:
-                    for index, event in enumerate(self.events):
-                        if index not in self._returned and isinstance(event, kind) and where(event):
-                            self._returned.add(index)
-                            return event
-                    if self._reader.done():
-                        break
-                    self._heard.clear()
-                    await self._heard.wait()
-        raise AssertionError(f"no such {kind} in:\n" + "\n".join(map(str, self.events)))
+
+        def state():
+            return "the events are:\n" + "\n".join(map(str, self.events))
+
+        def earliest():
+            for index, event in enumerate(self.events):
+                if index not in self._returned and isinstance(event, kind) and where(event):
+                    self._returned.add(index)
+                    return event
+            assert not self._reader.done(), f"the output ended with no such {kind}; {state()}"
+            return None
+
+        return await eventually(
+            earliest, f"such a {kind}", timeout=_EVENT_TIMEOUT, changed=self._heard, state=state
+        )
 
     def say(self, text, **fields):
         """Send a prompt, and return its id."""
