@@ -1,7 +1,7 @@
 """The gateway's rules for files, in the syntax of Claude Code's settings."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gateway.api import Launch, PermissionRules
@@ -10,6 +10,7 @@ from gateway_claude import installation, links
 _LINKS_TIMEOUT = 30.0
 #: Claude Code asks about `.claude` by itself, but must stay free to work in its worktrees there.
 _SETUP_NAMES = [name for name in PermissionRules.SETUP_NAMES if name != ".claude"]
+_EDIT_RULE = re.compile(r"\b(?:Edit|Write)\((.+?)\)(?=[\s,]|$)")
 
 
 async def for_launch(launch: Launch) -> dict[str, list[str]]:
@@ -35,6 +36,13 @@ async def for_launch(launch: Launch) -> dict[str, list[str]]:
         "deny": [f"{tool}({path})" for path in patterns(*protected) for tool in ("Read", "Edit")],
     }
     if launch.agent.permissions != "bypass":
-        setup = (p for name in _SETUP_NAMES for p in patterns(workspace, below=f"/**/{name}"))
+        names = _setup_names_to_ask_about(launch.agent.allowed_tools)
+        setup = (p for name in names for p in patterns(workspace, below=f"/**/{name}"))
         rules["ask"] = [f"Edit({pattern})" for pattern in setup]
     return rules
+
+
+def _setup_names_to_ask_about(allowed_tools: Iterable[str]) -> list[str]:
+    """Those that no entry spells out, since an "ask" rule would override the entry."""
+    paths = [f"/{path}/" for entry in allowed_tools for path in _EDIT_RULE.findall(entry)]
+    return [name for name in _SETUP_NAMES if not any(f"/{name}/" in path for path in paths)]

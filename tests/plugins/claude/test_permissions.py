@@ -156,6 +156,22 @@ async def test_accepting_edits_leaves_out_every_agents_and_gits_setup(claude: Cl
     assert await agent.unasked(edits) == ordinary
 
 
+@pytest.mark.parametrize(
+    "rules, path",
+    [
+        (("Edit(.githooks/**)",), ".githooks/pre-commit"),
+        (("Edit(./opencode.json)",), "opencode.json"),
+        (("Write", "Write(**/.codex/*.toml)"), "sub/.codex/config.toml"),
+        (("Edit(docs/**), Edit(.cursor/**)",), ".cursor/mcp.json"),
+    ],
+)
+async def test_a_rule_that_spells_out_a_setup_name_covers_it(claude: Claude, rules, path):
+    others = ("Edit(**/*.json)", "Edit(my.gemini/**)", "Read(.gemini/**)")
+    agent = await claude.start(allowed_tools=(*rules, *others))
+    edits = {name: write(claude.workspace / name) for name in (path, ".gemini/settings.json")}
+    assert await agent.unasked(edits) == [path]
+
+
 @pytest.mark.parametrize("name", ["a) b", "a (b", "a\\b ", "#!{a,b}*"])
 async def test_an_odd_workspace_name_voids_no_rule(claude: Claude, name: str):
     (workspace := claude.workspace / name).mkdir()
