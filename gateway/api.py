@@ -144,8 +144,10 @@ from gateway.kit.shell_rules import covers_command
 from gateway.kit.splitting import split_point, utf16_length
 from gateway.kit.tables import reflow_tables
 from gateway.kit.terminal import attach_terminal, key_name
+from gateway.kit.permissions import MCP_SERVER
 
 __all__ = [
+    "MCP_SERVER",
     "SECRET_CONTENT",
     "Activity",
     "Address",

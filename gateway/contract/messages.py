@@ -80,7 +80,12 @@ class Button:
     """
 
     label: str
-    data: str  #: The command, such as "/stop". At most 64 bytes.
+    data: str  #: The command, such as "/stop".
+
+    @property
+    def fits(self) -> bool:
+        """Whether `data` is within the 64 bytes that every channel takes. Offer no other button."""
+        return len(self.data.encode()) <= 64
 
 
 #: Rows of buttons.

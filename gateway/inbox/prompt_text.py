@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from gateway.kit.previews import one_line
 from gateway.base.markdown import shorten
 from gateway.contract.messages import Incoming
 
@@ -47,7 +48,7 @@ def compose(parts: Sequence[Incoming], text: str, attached: Sequence[str]) -> st
 
 
 def _name(name: str) -> str:
-    return shorten(" ".join(re.sub(r"[\[\]]", " ", name).split()), 64) or "someone"
+    return one_line(re.sub(r"[\[\]]", " ", name), 64) or "someone"
 
 
 def _quote(text: str) -> str:

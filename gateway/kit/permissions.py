@@ -12,7 +12,7 @@ from gateway.contract.settings import Permissions
 from gateway.kit.codecs import CodecState
 from gateway.kit.shell_rules import covers_command, exact_rule, is_shell_rule
 
-#: The name under which agents know the gateway's own tools.
+#: The name of the MCP server under which agents know the gateway's own tools.
 MCP_SERVER = "gateway"
 
 #: The entries of `allowed_tools` that cover every call of a kind.

@@ -16,9 +16,10 @@ _CONTEXT_LINES = 3
 _DIFF_LINE_LIMIT = 400
 
 
-def one_line(text: str) -> str:
-    """The start of some text as one short line of plain text."""
-    return shorten(" ".join(text[: 4 * _LINE_LIMIT].split()), _LINE_LIMIT)
+def one_line(text: str, limit: int = _LINE_LIMIT) -> str:
+    """The start of some text as one line of plain text, of at most `limit` characters."""
+    # The text may be huge, and what follows `limit` words is cut off anyway.
+    return shorten(" ".join(text.split(maxsplit=limit)), limit)
 
 
 def relative(path: str, workspace: str) -> str:

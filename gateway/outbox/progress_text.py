@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gateway.kit.previews import one_line
 from gateway.base.markdown import code, escape, shorten
 from gateway.base.redaction import Redactor
 from gateway.base.wording import format_count, format_duration
@@ -44,7 +45,7 @@ def body(work: Work, redact: Redactor) -> str:
     """Text is redacted before it is shortened, since half a secret would not be recognised."""
 
     def brief(text: str, limit: int) -> str:
-        return shorten(" ".join(redact(text).split()), limit)
+        return one_line(redact(text), limit)
 
     lines = [f"🔁 {escape(brief(work.retry, 150))}"] if work.retry else []
     for name, summary in work.tools[-2:]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from gateway.api import MCP_SERVER
 from gateway.api import (
     Answer,
     Asked,
@@ -145,10 +146,10 @@ def _judge(call: Json, kind: str, command: str | None, rules: PermissionRules) -
 def _is_ours(call: Json) -> bool:
     """Whether this is a call to one of the gateway's tools, which ask by themselves."""
     match call:
-        case {"_meta": {"gemini-cli": {"mcp": {"server_name": "gateway"}}}}:
+        case {"_meta": {"gemini-cli": {"mcp": {"server_name": server}}}} if server == MCP_SERVER:
             return True
         case {"name": str(name)}:
-            return name.startswith("mcp__gateway__")
+            return name.startswith(f"mcp__{MCP_SERVER}__")
     return False
 
 

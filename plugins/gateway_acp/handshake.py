@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Self
 
+from gateway.api import MCP_SERVER
 from gateway.api import CodecState, ContextLost, Notice, Prompt, Write, jsonrpc, stored
 from gateway_acp import wire
 from gateway_acp.wire import Json, Output
@@ -94,7 +95,7 @@ class Handshake(CodecState):
         if self.tools_url and capabilities.http_tools:
             headers = [{"name": "Authorization", "value": f"Bearer {token}"}]
             servers = [
-                {"type": "http", "name": "gateway", "url": self.tools_url, "headers": headers}
+                {"type": "http", "name": MCP_SERVER, "url": self.tools_url, "headers": headers}
             ]
         elif self.tools_url and not self.resume_id:
             yield Notice("This agent cannot use the gateway's tools, such as sending files.")

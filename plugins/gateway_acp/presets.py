@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gateway.api import MCP_SERVER
 from gateway.api import Executable, Launch, LaunchError, Program
 from gateway_acp.settings import AcpSettings
 
@@ -39,7 +40,7 @@ def _opencode_environment(launch: Launch) -> dict[str, str]:
     rules: dict[str, object] = dict.fromkeys(
         ("bash", "edit", "webfetch", "websearch", "*_*"), "ask"
     )
-    rules["gateway_*"] = "allow"
+    rules[f"{MCP_SERVER}_*"] = "allow"
     # opencode does not pass on a sub-agent's requests for permission, so the turn would hang.
     rules["task"] = "deny"
     if hidden := dict.fromkeys(_protected_patterns(launch), "deny"):

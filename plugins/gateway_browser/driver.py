@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from playwright.async_api import BrowserContext, Dialog, ElementHandle, Error, Frame, Page
 from playwright.async_api import TimeoutError as PageTimeout
 
+from gateway.api import previews
 from gateway.api import UserError, shorten
 from gateway_browser.chromium import HEIGHT, WIDTH
 from gateway_browser.client import BrowserCommand
@@ -177,4 +178,4 @@ async def _fill(element: ElementHandle, text: str) -> None:
 
 def _clean(text: object, limit: int) -> str:
     """One line of whole characters."""
-    return shorten(" ".join(str(text).encode(errors="replace").decode().split()), limit)
+    return previews.one_line(str(text).encode(errors="replace").decode(), limit)

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from gateway.api import MCP_SERVER
 from gateway.api import Answer, Asked, AskWithdrawn, CodecState, Question, stored
 from gateway_claude import tools, wire
 from gateway_claude.wire import Json, Output
@@ -44,7 +45,7 @@ class Asks(CodecState):
         background = bool(request.get("agent_id"))
         call = _fingerprint(tool, arguments)
         # In plan mode Claude Code asks even about the gateway's tools, which have their own rules.
-        ours = tool.startswith(f"mcp__{wire.MCP_SERVER}__")
+        ours = tool.startswith(f"mcp__{MCP_SERVER}__")
         if tool == "AskUserQuestion":
             questions = tuple(map(_question, arguments["questions"]))
             self.pending[ask_id] = OpenQuestion(arguments)

@@ -4,10 +4,11 @@ import asyncio
 import json
 from collections.abc import Iterator
 
+from gateway.api import MCP_SERVER
 from gateway.api import Invocation, Launch
 from gateway_claude import file_rules
 from gateway_claude.installation import CLAUDE
-from gateway_claude.wire import MCP_SERVER, MODES
+from gateway_claude.wire import MODES
 
 _PROTOCOL = (
     "--print",

@@ -9,7 +9,6 @@ from gateway.api import AgentEvent, Permissions, Prompt, Write
 Json = dict[str, Any]
 Output = Iterator[AgentEvent | Write]
 
-MCP_SERVER = "gateway"
 MODES: dict[Permissions, str] = {
     "ask": "default",
     "accept-edits": "acceptEdits",

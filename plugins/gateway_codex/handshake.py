@@ -1,5 +1,6 @@
 """The first lines to a new process. They go out together, so no snapshot holds the token."""
 
+from gateway.api import MCP_SERVER
 from gateway.api import Launch, Write, jsonrpc
 from gateway_codex.wire import Json
 
@@ -49,4 +50,4 @@ def _tools(launch: Launch) -> Json:
         "default_tools_approval_mode": "approve",  # The gateway asks by itself where it has to.
         "tool_timeout_sec": _TOOL_TIMEOUT,
     }
-    return {"mcp_servers.gateway": server}
+    return {f"mcp_servers.{MCP_SERVER}": server}

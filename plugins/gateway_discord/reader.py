@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from gateway.api import previews
 from gateway.api import Incoming, Inlet, Refused, Sender, Unreachable, shorten
 from gateway_discord import inbound
 from gateway_discord.cursors import Cursors, created_at, snowflake
@@ -219,7 +220,7 @@ class Reader:
                 self._rest.call,
                 "POST",
                 "/channels/{channel_id}/messages/{message_id}/threads",
-                json={"name": shorten(" ".join(item.text.split()), 50) or "Conversation"},
+                json={"name": previews.one_line(item.text, 50) or "Conversation"},
                 channel_id=chat.id,
                 message_id=item.id,
             )

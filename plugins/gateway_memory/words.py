@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+from gateway.api import previews
 from gateway.api import shorten
 
 _MAX_TERMS = 32
@@ -78,7 +79,7 @@ def excerpt(text: str, wanted: list[str]) -> str:
     if stems and pieces:
         scores = [sum(stem in folded for stem in stems) for folded in map(_fold, pieces)]
         best = scores.index(max(scores))
-    return shorten(" ".join(" ".join(pieces[best : best + 3]).split()), _EXCERPT_LENGTH)
+    return previews.one_line(" ".join(pieces[best : best + 3]), _EXCERPT_LENGTH)
 
 
 def _fold(text: str) -> str:

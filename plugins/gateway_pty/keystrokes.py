@@ -2,12 +2,12 @@
 
 import re
 
+from gateway.api import printable
 from gateway.api import UserError, key_name
 
 Keystroke = dict[str, str]
 
 _MAX_KEYS = 20
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def keys_in(words: str) -> list[str]:
@@ -29,7 +29,7 @@ def keystrokes(text: str, *, bracketed_paste: bool) -> list[Keystroke]:
                 return [{"text": ""}]
         case ("/type", _, words):
             text = words
-    text = _CONTROL.sub("", text)
+    text = printable(text, "")
     if not text:
         return [{"text": ""}]
     if bracketed_paste and re.search("[\n\t]", text):

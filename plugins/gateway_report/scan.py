@@ -10,6 +10,7 @@ from datetime import date, datetime
 from operator import attrgetter
 from pathlib import Path
 
+from gateway.api import previews
 from gateway.api import shorten
 from gateway_report.formats import Format, Json, Role, Source
 from gateway_report.periods import Period
@@ -22,7 +23,7 @@ MAX_EVENTS = 5000
 EXCERPT_LENGTH = 260
 
 _HEAD_BYTES = 128 * 1024
-_SPACE_OR_CONTROL = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]+")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069]+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,7 +84,7 @@ class Scan:
             tail = stream.read(MAX_BYTES_PER_FILE)
         # The first folder counts, since an agent moves into subfolders as it works.
         places = (file.format.workspace(e) for part in (head, tail) for e in _entries(part))
-        workspace = one_line(next(filter(None, places), "unknown"), 1000)
+        workspace = _safe_line(next(filter(None, places), "unknown"), 1000)
         events = list(_events(file, workspace, tail))
         within = [event for event in events if event.at.date() in self.period]
         reaches_back = bool(events) and events[0].at.date() < self.period.since
@@ -91,9 +92,9 @@ class Scan:
         return within[-MAX_EVENTS_PER_FILE:]
 
 
-def one_line(text: str, limit: int) -> str:
+def _safe_line(text: str, limit: int) -> str:
     """The text on one line, without anything that a terminal would act on."""
-    return shorten(_SPACE_OR_CONTROL.sub(" ", text).strip(), limit)
+    return previews.one_line(_CONTROL.sub(" ", text), limit)
 
 
 def _entries(data: bytes) -> Iterator[Json]:
@@ -112,5 +113,5 @@ def _events(file: _File, workspace: str, data: bytes) -> Iterator[Event]:
         except (KeyError, TypeError, ValueError, OverflowError):
             continue
         role, text = message
-        if text := one_line(text, EXCERPT_LENGTH):
+        if text := _safe_line(text, EXCERPT_LENGTH):
             yield Event(at, file.format.agent, role, text, workspace, file.path)

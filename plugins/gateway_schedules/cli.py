@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gateway.api import previews
 from gateway.api import Operator, printable, shorten
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def delete(operator: Operator, id: str, as_json: bool) -> None:
 def _line(schedule: "ScheduleJson") -> str:
     from gateway_schedules.timing import format_time
 
-    prompt = shorten(" ".join(schedule["prompt"].split()), 60)
+    prompt = previews.one_line(schedule["prompt"], 60)
     cells = (
         schedule["id"],
         f"{schedule['channel']}:{schedule['chat']}",

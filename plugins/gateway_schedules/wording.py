@@ -1,5 +1,6 @@
 """A schedule in words: for the agent that it wakes, and for people."""
 
+from gateway.api import previews
 from gateway.api import code, escape, shorten
 from gateway_schedules import timing
 from gateway_schedules.table import Schedule
@@ -34,5 +35,5 @@ def when(schedule: Schedule) -> str:
 
 def line(schedule: Schedule) -> str:
     """The schedule in one line of Markdown."""
-    excerpt = shorten(" ".join(schedule.prompt.split()), 100)
+    excerpt = previews.one_line(schedule.prompt, 100)
     return f"{code(schedule.id)} {escape(shorten(when(schedule), 160))}: {escape(excerpt)}"

@@ -32,11 +32,11 @@ def _listing(checks: list[Check]) -> Reply:
         f"**{escape(check.name)}** {escape(check.installed or 'unknown')}: " + escape(check.verdict)
         for check in checks
     ]
-    offers = [
-        (Button(f"Update {check.name}", data),)
+    buttons = [
+        Button(f"Update {check.name}", f"/update {check.name}")
         for check in checks
         if check.installed and not check.problem
         if check.available or not check.latest
-        if len((data := f"/update {check.name}").encode()) <= 64
     ]
+    offers = [(button,) for button in buttons if button.fits]
     return Reply("\n".join(lines), tuple(offers[:_MAX_BUTTONS]))
