@@ -17,7 +17,7 @@ from gateway.api import (
     shorten,
 )
 from gateway_services.operations import ServiceOperations
-from gateway_services.params import Logs, Named, Restart, Within
+from gateway_services.params import Logs, ServiceParams, Restart, WorkspaceParams
 from gateway_services.text import summary
 
 _USAGE = "Use /services, /services NAME, or /services logs, restart or stop and a name."
@@ -33,14 +33,16 @@ class ServicesCommand:
 
     async def run(self, call: CommandCall) -> Reply | str:
         operations, workspace = self._operations, str(call.session.workspace)
-        services = await operations.list(Within(workspace=workspace))
+        services = await operations.list(WorkspaceParams(workspace=workspace))
         match call.text.split():
             case [] if not services:
                 return "No services here. Ask the agent to start one."
             case []:
                 return _listing(services)
             case [name]:
-                return _listing([await operations.describe(Named(workspace=workspace, name=name))])
+                return _listing(
+                    [await operations.describe(ServiceParams(workspace=workspace, name=name))]
+                )
             case ["logs", which]:
                 wanted = Logs(workspace=workspace, name=_name(which, services), lines=_LOG_LINES)
                 return _log((await operations.logs(wanted)).log)
@@ -49,7 +51,7 @@ class ServicesCommand:
                 restart = Restart(workspace=workspace, name=name, timeout=_READY_TIMEOUT)
                 return _listing([await operations.restart(restart, key=call.id)])
             case ["stop", which]:
-                named = Named(workspace=workspace, name=_name(which, services))
+                named = ServiceParams(workspace=workspace, name=_name(which, services))
                 return _listing([await operations.stop(named)])
         raise UserError(_USAGE)
 

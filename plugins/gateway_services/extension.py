@@ -8,7 +8,7 @@ from gateway.api import Extension, Gateway, Operation, ServiceStatus
 from gateway_services import completions
 from gateway_services.chat import ServicesCommand
 from gateway_services.operations import ServiceOperations
-from gateway_services.params import Logs, Named, Restart, Send, Start, Wait, Within
+from gateway_services.params import Logs, ServiceParams, Restart, Send, Start, Wait, WorkspaceParams
 from gateway_services.tool import ServiceTool
 
 P = TypeVar("P")
@@ -26,14 +26,14 @@ class Services(Extension):
             Operation(
                 "services.list",
                 "The live services, then the ten that ended last.",
-                Within,
+                WorkspaceParams,
                 self._list,
                 ("GET", "/services"),
             ),
             Operation(
                 "services.describe",
                 "A service's status and spec.",
-                Named,
+                ServiceParams,
                 _as_json(operations.describe),
                 ("GET", one),
             ),
@@ -61,7 +61,7 @@ class Services(Extension):
             Operation(
                 "services.stop",
                 "End a service and all of its processes.",
-                Named,
+                ServiceParams,
                 _as_json(operations.stop),
                 ("POST", f"{one}/stop"),
             ),
@@ -77,7 +77,7 @@ class Services(Extension):
     async def run(self) -> None:
         await completions.relay(self._gateway)
 
-    async def _list(self, params: Within) -> list[dict[str, Any]]:
+    async def _list(self, params: WorkspaceParams) -> list[dict[str, Any]]:
         return [asdict(status) for status in await self._operations.list(params)]
 
     async def _logs(self, params: Logs) -> dict[str, Any]:

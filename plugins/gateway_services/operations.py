@@ -7,7 +7,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gateway.api import Gateway, ServiceClient, ServiceLog, ServiceSpec, ServiceStatus, SessionView
-from gateway_services.params import Logs, Named, Restart, Send, Spec, Start, Wait, Within
+from gateway_services.params import (
+    Logs,
+    ServiceParams,
+    Restart,
+    Send,
+    Spec,
+    Start,
+    Wait,
+    WorkspaceParams,
+)
 from gateway_services.paths import real_path, working_directory
 from gateway_services.screens import Rows, Screens
 
@@ -97,10 +106,10 @@ class ServiceOperations:
             timeout=params.timeout,
         )
 
-    async def list(self, params: Within) -> Sequence[ServiceStatus]:
+    async def list(self, params: WorkspaceParams) -> Sequence[ServiceStatus]:
         return await self._client.list(await self._workspace(params))
 
-    async def describe(self, params: Named) -> ServiceStatus:
+    async def describe(self, params: ServiceParams) -> ServiceStatus:
         status = await self._client.describe(await self._workspace(params), params.name)
         self._note(status, status.spec)
         return status
@@ -148,14 +157,14 @@ class ServiceOperations:
             service_id=service_id,
         )
 
-    async def stop(self, params: Named) -> ServiceStatus:
+    async def stop(self, params: ServiceParams) -> ServiceStatus:
         return await self._client.stop(await self._workspace(params), params.name)
 
     def _note(self, status: ServiceStatus, spec: ServiceSpec) -> None:
         shown = Spec(**{name: getattr(spec, name) for name in Spec.model_fields})
         remember(self.known, (status.workspace, status.name), KnownService(status.id, shown))
 
-    async def _workspace(self, params: Within) -> str | None:
+    async def _workspace(self, params: WorkspaceParams) -> str | None:
         """Other plugins keep their services in workspaces that are not folders."""
         workspace = params.workspace
         if workspace and workspace.startswith("/") and "\0" not in workspace:

@@ -64,31 +64,31 @@ class Input(Params):
     signal: str | None = Field(None, description="INT, TERM, HUP, QUIT or KILL.")
 
 
-class Within(Params):
+class WorkspaceParams(Params):
     workspace: str | None = Field(None, min_length=1, description="By default, any.")
 
 
-class Named(Within):
+class ServiceParams(WorkspaceParams):
     name: str = Field(min_length=1)
 
 
-class Start(Spec, WithTimeout, Named):
+class Start(Spec, WithTimeout, ServiceParams):
     pass
 
 
-class Restart(WithTimeout, Named):
+class Restart(WithTimeout, ServiceParams):
     pass
 
 
-class Logs(LogOptions, Named):
+class Logs(LogOptions, ServiceParams):
     raw: bool = Field(False, description="Also give what its terminal got, escape codes and all.")
 
 
-class Wait(WaitOptions, Named):
+class Wait(WaitOptions, ServiceParams):
     pass
 
 
-class Send(Input, Named):
+class Send(Input, ServiceParams):
     pass
 
 

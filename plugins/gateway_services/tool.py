@@ -7,11 +7,20 @@ from typing import TypeVar
 from gateway.api import Approval, Tool, ToolCall, UserError
 from gateway_services import approvals
 from gateway_services.operations import LogView, ServiceOperations, remember
-from gateway_services.params import Logs, Named, Restart, Send, Start, ToolParams, Wait, Within
+from gateway_services.params import (
+    Logs,
+    ServiceParams,
+    Restart,
+    Send,
+    Start,
+    ToolParams,
+    Wait,
+    WorkspaceParams,
+)
 from gateway_services.paths import working_directory
 from gateway_services.text import screen_text, summary
 
-P = TypeVar("P", bound=Within)
+P = TypeVar("P", bound=WorkspaceParams)
 
 _DESCRIPTION = """\
 Run a long-lived or interactive command as a named service: a dev server, a debugger, a long test \
@@ -38,7 +47,7 @@ class ServiceTool:
         """As `approval`, having looked up which service the name stands for now."""
         if params.op in ("restart", "send") and params.name:
             await self._operations.describe(
-                Named(name=params.name, workspace=str(call.session.workspace))
+                ServiceParams(name=params.name, workspace=str(call.session.workspace))
             )
         return await self.approval(call, params)
 
@@ -72,7 +81,7 @@ class ServiceTool:
         _check(params)
         match params.op:
             case "list":
-                services = await operations.list(narrowed(Within))
+                services = await operations.list(narrowed(WorkspaceParams))
                 return "\n".join(f"{s.name}: {summary(s)}" for s in services) or "No services."
             case "logs":
                 return _log(await operations.logs(narrowed(Logs)))
@@ -81,7 +90,7 @@ class ServiceTool:
             case "restart":
                 reply = await operations.restart(narrowed(Restart), session, key, approved)
             case "describe":
-                reply = await operations.describe(narrowed(Named))
+                reply = await operations.describe(narrowed(ServiceParams))
             case "wait":
                 reply = await operations.wait(narrowed(Wait))
             case "send":
@@ -89,7 +98,7 @@ class ServiceTool:
             case "stop" if session.permissions == "plan":
                 raise UserError("This changes things, so it is refused in plan mode.")
             case "stop":
-                reply = await operations.stop(narrowed(Named))
+                reply = await operations.stop(narrowed(ServiceParams))
         shown = {k: v for k, v in asdict(reply).items() if k not in _HIDDEN_FROM_AGENTS}
         return json.dumps(shown, ensure_ascii=False)
 

@@ -65,11 +65,11 @@ async def busy(gateway):
     (gateway.home / "hold").touch()
     await gateway.start()
     await gateway.call("memory.write", name="note", text="Every Tuesday.")
-    model.script("errand", Say("unreached", gate=asyncio.Event()))
+    model.script("background-task", Say("unreached", gate=asyncio.Event()))
     model.script(
         "cue-task",
         Tool("mcp__gateway__memory_search", {"query": "Tuesday"}),
-        Tool("Agent", {"description": "the audit", "prompt": "errand"}),
+        Tool("Agent", {"description": "the audit", "prompt": "background-task"}),
         Say("sent off"),
     )
     model.script("cue-ask", Tool("Bash", {"command": "touch one"}))

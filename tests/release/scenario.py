@@ -203,11 +203,11 @@ class Scenario:
             chats[name].say(f"cue-{name}")
             await model.wait_for(f"cue-{name}", timeout=120)
 
-        model.script("errand", Say("found-it", gate=self.frozen))
+        model.script("background-task", Say("found-it", gate=self.frozen))
         model.on_notification("found-it", Say("the report"))
-        errand = Tool("Agent", {"description": "the audit", "prompt": "errand"})
+        sub_agent = Tool("Agent", {"description": "the audit", "prompt": "background-task"})
         server = Tool("exec_command", {"cmd": "sleep 600", "yield_time_ms": 250})
-        for name, step in (("approval-claude", errand), ("approval-codex", server)):
+        for name, step in (("approval-claude", sub_agent), ("approval-codex", server)):
             model.script("cue-task", step, Say("task-begun"))
             chats[name].say("cue-task")
             if name == "approval-codex":

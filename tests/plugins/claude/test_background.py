@@ -28,11 +28,11 @@ from tests.plugins.claude.agent import Claude, bash
 WORKFLOW = """\
 export const meta = {name: 'survey', description: 'survey the code'}
 phase('Reading')
-return await agent('errand')
+return await agent('background-task')
 """
 
 
-def dispatch(cue: str = "errand", **arguments: object) -> Tool:
+def dispatch(cue: str = "background-task", **arguments: object) -> Tool:
     return Tool("Agent", {"description": "audit the shop", "prompt": cue, **arguments})
 
 
@@ -45,7 +45,7 @@ async def test_a_background_agent_asks_survives_an_interrupt_and_reports(
 ):
     gate = asyncio.Event()
     model.script("cue", dispatch(), Say("sent off"))
-    model.script("errand", Tool("Bash", {"command": "touch a"}, gate=gate), Say("private"))
+    model.script("background-task", Tool("Bash", {"command": "touch a"}, gate=gate), Say("private"))
     model.script("cue-stuck", Stall())
     model.on_notification("cue", Say("it has reported"))
     agent = await claude.start()
@@ -74,10 +74,10 @@ async def test_a_background_agent_asks_survives_an_interrupt_and_reports(
 async def test_a_foreground_agent_only_keeps_the_turn_alive(claude: Claude, model: ModelAPI):
     gate = asyncio.Event()
     model.script("cue", dispatch(run_in_background=False))
-    model.script("errand", Tool("Bash", {"command": "touch a"}, gate=gate))
+    model.script("background-task", Tool("Bash", {"command": "touch a"}, gate=gate))
     agent = await claude.start()
     agent.say("cue")
-    await model.wait_for("errand")
+    await model.wait_for("background-task")
     await agent.next(ToolStarted)
     before = len(agent.all(Heartbeat))
     gate.set()
@@ -90,8 +90,8 @@ async def test_a_foreground_agent_only_keeps_the_turn_alive(claude: Claude, mode
 async def test_an_agents_own_helper_counts_as_its_progress(claude: Claude, model: ModelAPI):
     gate = asyncio.Event()
     model.script("cue", dispatch(), Say("sent off"))
-    model.script("errand", dispatch("chore"))
-    model.script("chore", Tool("Bash", {"command": "ls -a"}, gate=gate), Stall())
+    model.script("background-task", dispatch("nested-task"))
+    model.script("nested-task", Tool("Bash", {"command": "ls -a"}, gate=gate), Stall())
     agent = await claude.start()
     await agent.turn(text="cue")
     gate.set()
@@ -104,8 +104,8 @@ async def test_an_agents_own_helper_counts_as_its_progress(claude: Claude, model
 async def test_an_agent_waiting_for_its_shell_stays_listed(claude: Claude, model: ModelAPI):
     os.mkfifo(pipe := claude.workspace / "pipe")
     model.script("cue", dispatch(), Say("sent off"))
-    model.script("errand", bash("cat pipe", run_in_background=True), Say("left-running"))
-    model.on_notification("errand", Say("shell-finished"))
+    model.script("background-task", bash("cat pipe", run_in_background=True), Say("left-running"))
+    model.on_notification("background-task", Say("shell-finished"))
     model.on_notification("left-running", Say("halfway"))
     model.on_notification("shell-finished", Say("all over"))
     agent = await claude.start(allowed_tools=("Bash",))
@@ -123,7 +123,9 @@ async def test_an_agent_waiting_for_its_shell_stays_listed(claude: Claude, model
 async def test_a_workflow(claude: Claude, model: ModelAPI):
     gate = asyncio.Event()
     model.script("cue", Tool("Workflow", {"script": WORKFLOW}), Say("launched"))
-    model.script("errand", Tool("Bash", {"command": "touch a"}, gate=gate), Say("surveyed"))
+    model.script(
+        "background-task", Tool("Bash", {"command": "touch a"}, gate=gate), Say("surveyed")
+    )
     agent = await claude.start(allowed_tools=("Workflow",))
     await agent.turn(text="cue")
 
@@ -188,7 +190,7 @@ async def test_wakeups(claude: Claude, model: ModelAPI):
 
 async def test_tasks_lost_in_a_crash_do_not_take_the_next_answer(claude: Claude, model: ModelAPI):
     model.script("cue-send", dispatch(), Say("sent off"))
-    model.script("errand", Stall())
+    model.script("background-task", Stall())
     model.script("cue-after", Say("the answer"))
     agent = await claude.start()
     await agent.turn(text="cue-send")

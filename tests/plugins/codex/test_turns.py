@@ -139,12 +139,12 @@ async def test_stop_ends_this_turns_command_and_spares_an_earlier_one(codex):
 
 async def test_a_sub_agent_is_a_task_whose_words_stay_out_of_the_chat(codex, model):
     go = asyncio.Event()
-    model.script("errand", Say("The sub-agent's words.", gate=go))
+    model.script("background-task", Say("The sub-agent's words.", gate=go))
     async with codex() as agent:
         await agent.turn(
-            Tool("multi_agent_v1.spawn_agent", {"message": "errand"}), Say("Sent off.")
+            Tool("multi_agent_v1.spawn_agent", {"message": "background-task"}), Say("Sent off.")
         )
-        for description in ("Sub-agent", "errand"):
+        for description in ("Sub-agent", "background-task"):
             assert [t.description for t in (await agent.next(TasksChanged)).tasks] == [description]
         go.set()
         assert (await agent.next(TasksChanged)).tasks == ()

@@ -85,9 +85,11 @@ async def test_tasks_restarts_and_the_outbox_are_shown_and_acted_on(
     gateway, model, chat, url, page
 ):
     model.script(
-        "cue-audit", Tool("Agent", {"description": MARKUP, "prompt": "errand"}), Say("Sent off.")
+        "cue-audit",
+        Tool("Agent", {"description": MARKUP, "prompt": "background-task"}),
+        Say("Sent off."),
     )
-    model.script("errand", Stall())
+    model.script("background-task", Stall())
     await gateway.start()
     chat.say("cue-audit")
     with store(gateway) as db:
