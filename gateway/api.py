@@ -145,8 +145,24 @@ from gateway.kit.splitting import split_point, utf16_length
 from gateway.kit.tables import reflow_tables
 from gateway.kit.terminal import attach_terminal, key_name
 from gateway.kit.permissions import MCP_SERVER
+from gateway.kit.services import (
+    Readiness,
+    ServiceCompletion,
+    ServiceDescribed,
+    ServiceSent,
+    ServiceStarted,
+    ServiceWaited,
+    TerminalOutput,
+)
 
 __all__ = [
+    "Readiness",
+    "ServiceCompletion",
+    "ServiceDescribed",
+    "ServiceSent",
+    "ServiceStarted",
+    "ServiceWaited",
+    "TerminalOutput",
     "MCP_SERVER",
     "SECRET_CONTENT",
     "Activity",

@@ -12,7 +12,7 @@ S = TypeVar("S", bound=ServiceStatus)
 
 
 class Readiness(TypedDict, total=False):
-    """What must pass before a service is ready."""
+    """What must pass before a service is ready: `ServiceSpec.ready`."""
 
     log: str | None  #: A regular expression that its output must match.
     port: int | None  #: A TCP port that must take connections.
@@ -48,6 +48,13 @@ class ServiceDescribed(ServiceStatus):
 
     spec: ServiceSpec  #: As it was started, with the defaults filled in.
 
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        """Read the JSON of a status and its `spec`. Keys that it does not know are ignored."""
+        known = data["spec"].keys() & ServiceSpec.__dataclass_fields__
+        spec = ServiceSpec(**{key: data["spec"][key] for key in known})
+        return super().from_json({**data, "spec": spec})
+
 
 @dataclass(frozen=True, kw_only=True)
 class ServiceWaited(ServiceStatus):
@@ -67,11 +74,11 @@ class ServiceSent(ServiceStatus):
 
 @dataclass(frozen=True)
 class TerminalOutput:
-    """The last 256 KiB that a terminal got, escape codes and all, and its size."""
+    """What a service's terminal got, and its size. `Screen` draws it."""
 
-    output: bytes
-    columns: int
-    rows: int
+    output: bytes  #: The last 256 KiB, escape codes and all.
+    columns: int  #: The terminal's width.
+    rows: int  #: The terminal's height.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,8 +89,7 @@ class ServiceLog(ServiceStatus):
     truncated: bool  #: Whether there are more such lines.
     cursor: int  #: The end of the log. Pass it to see only what comes later.
     timed_out: bool  #: Whether `follow` saw no new output in time.
-    #: With `raw`, for a service in a terminal: its `output` in bytes, `columns` and `rows`.
-    terminal: TerminalOutput | None = None
+    terminal: TerminalOutput | None = None  #: Only with `raw`, for a service in a terminal.
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
@@ -97,8 +103,8 @@ class ServiceLog(ServiceStatus):
 class ServiceCompletion:
     """The end of a service that has an owner, and that nobody asked to stop."""
 
-    id: str
-    service: ServiceStatus
+    id: str  #: To pass to `ServiceClient.acknowledge`.
+    service: ServiceStatus  #: As it was when it ended.
 
 
 class ServiceClient:
@@ -176,10 +182,7 @@ class ServiceClient:
 
     async def describe(self, workspace: str | None, name: str) -> ServiceDescribed:
         """Its status, with its `spec`."""
-        reply = await self._gateway.host("service.describe", workspace=workspace, name=name)
-        known = reply["spec"].keys() & ServiceSpec.__dataclass_fields__
-        spec = ServiceSpec(**{key: reply["spec"][key] for key in known})
-        return ServiceDescribed.from_json({**reply["service"], "spec": spec})
+        return await self._call(ServiceDescribed, "describe", workspace=workspace, name=name)
 
     async def logs(
         self,
@@ -222,7 +225,7 @@ class ServiceClient:
         cursor: int | None = None,
         timeout: float = 30,
     ) -> ServiceWaited:
-        """Wait for `until`, or for a `pattern` after `cursor`. Adds `met`, `match`, `timed_out`."""
+        """Wait for `until`, or for output after `cursor` that matches `pattern`."""
         return await self._call(
             ServiceWaited,
             "wait",
@@ -246,7 +249,7 @@ class ServiceClient:
         key: str | None = None,
         service_id: str | None = None,
     ) -> ServiceSent:
-        """Type `text`, Enter and `keys`, then send `signal`. Adds the `cursor` before the input."""
+        """Type `text`, Enter and `keys`, then send `signal`."""
         return await self._call(
             ServiceSent,
             "send",
@@ -261,10 +264,7 @@ class ServiceClient:
         )
 
     async def completions(self, timeout: float) -> Sequence[ServiceCompletion]:
-        """The unacknowledged ends, oldest first, each with an `id` and its `service`.
-
-        It waits up to `timeout` for there to be one.
-        """
+        """The unacknowledged ends, oldest first. It waits up to `timeout` for there to be one."""
         reply = await self._gateway.host("service.completions", timeout=timeout)
         return [
             ServiceCompletion(each["id"], ServiceStatus.from_json(each["service"]))
