@@ -154,8 +154,10 @@ from gateway.kit.services import (
     ServiceWaited,
     TerminalOutput,
 )
+from gateway.kit.screen import ScreenSpan
 
 __all__ = [
+    "ScreenSpan",
     "Readiness",
     "ServiceCompletion",
     "ServiceDescribed",

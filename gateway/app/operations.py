@@ -13,6 +13,7 @@ from gateway.app.reloading import Reloader, ReloadReport
 from gateway.app.shutdown import Shutdown
 from gateway.base.version import version
 from gateway.builtin.operations.session_json import SessionJson, session_json
+from gateway.builtin.operations.status_json import ChannelJson, StatusJson
 from gateway.channels.running import Channels
 from gateway.contract.extension import Extension, NoParams, Operation, Params, UserError
 from gateway.plugins.loader import Plugins
@@ -33,34 +34,6 @@ class Preview(Params):
 
 class Restart(Params):
     key: str | None = Field(None, description="If the last restart had this key, do nothing.")
-
-
-class ChannelJson(TypedDict):
-    name: str
-    healthy: bool
-    problem: str | None
-
-
-class StatusJson(TypedDict):
-    """Keys are only ever added."""
-
-    pid: int
-    host_pid: int | None
-    version: str
-    started_at: float
-    now: float
-    config: str
-    config_error: str | None
-    store_error: str | None
-    host_error: str | None
-    host_replacement_pending: bool
-    plugin_errors: dict[str, str]
-    channels: list[ChannelJson]
-    sessions: list[SessionJson]
-    inbox: int
-    outbox: dict[str, int]
-    http_url: str | None
-    http_error: str | None
 
 
 class GatewayOperations(Extension):

@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 import psutil
@@ -18,6 +18,10 @@ from gateway.cli.operator import Interrupted, NotRunning, Operator
 from gateway.cli.output import json_option, print_json, say
 from gateway.host import tree
 from gateway.hosts.client import HostError, stop_everything
+
+if TYPE_CHECKING:
+    from gateway.app.reloading import ReloadReport
+    from gateway.builtin.operations.status_json import StatusJson
 
 _STOP_TIMEOUT = 25.0
 _RESTART_TIMEOUT = 60.0
@@ -147,7 +151,7 @@ def restart(operator: Operator, as_json: bool) -> None:
         say(f"Restarted as pid {status['pid']}.")
 
 
-def wait_for_gateway(operator: Operator, *, after: float | None = None) -> dict[str, Any]:
+def wait_for_gateway(operator: Operator, *, after: float | None = None) -> "StatusJson":
     """The status of a gateway other than the one that started at `after`."""
     seen = started = time.monotonic()
     while time.monotonic() < started + _RESTART_TIMEOUT:
@@ -156,7 +160,7 @@ def wait_for_gateway(operator: Operator, *, after: float | None = None) -> dict[
         elif after and time.monotonic() > seen + 3:  # A restart never lets go of the lock.
             break
         with contextlib.suppress(NotRunning, Interrupted):
-            status: dict[str, Any] = operator.call("status", {})
+            status: StatusJson = operator.call("status", {})
             if status["started_at"] != after:
                 return status
         time.sleep(0.05)
@@ -178,7 +182,7 @@ def reload(operator: Operator, dry_run: bool, draft: str | None, as_json: bool) 
     if draft and not dry_run:
         raise click.UsageError("--file goes only with --dry-run.")
     if draft:
-        report = operator.call("reload.preview", {"file": draft})
+        report: ReloadReport = operator.call("reload.preview", {"file": draft})
     else:
         report = operator.call("reload", {"dry_run": dry_run}, timeout=90)
     if as_json:

@@ -4,13 +4,16 @@ import contextlib
 import os
 import sys
 import time
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from gateway.base.wording import size
 from gateway.cli.operator import Interrupted, NotRunning, Operator
 from gateway.cli.output import json_option, print_json, say
+
+if TYPE_CHECKING:
+    from gateway.builtin.operations.sending import OutcomeJson, SentJson
 
 _MAX_TEXT = 512 * 1024
 
@@ -41,23 +44,22 @@ def send(
     if len(data) > _MAX_TEXT:
         raise click.ClickException(f"The text is larger than {size(_MAX_TEXT)}.")
     text = data.decode(errors="replace")
-    result = operator.call("send", {"to": to, "text": text, "notice": notice, "key": key})
-    if wait:
-        result |= _await_outcome(operator, result["key"], timeout)
+    sent: SentJson = operator.call("send", {"to": to, "text": text, "notice": notice, "key": key})
+    result = _await_outcome(operator, sent["key"], timeout) if wait else None
     if as_json:
-        print_json(result)
+        print_json({**sent, **(result or {})})
     else:
-        say(result["text"] if wait else f"Queued for {result['channel']}:{result['chat']}.")
-    if wait and result["outcome"] != "done":
+        say(result["text"] if result else f"Queued for {sent['channel']}:{sent['chat']}.")
+    if result and result["outcome"] != "done":
         sys.exit(1)
 
 
-def _await_outcome(operator: Operator, key: str, timeout: float) -> dict[str, Any]:
+def _await_outcome(operator: Operator, key: str, timeout: float) -> "OutcomeJson":
     deadline = time.monotonic() + timeout
     while (left := deadline - time.monotonic()) > 0:
         with contextlib.suppress(NotRunning, Interrupted):  # The answer outlives a restart.
             params = {"key": key, "wait": min(left, 600)}
-            result: dict[str, Any] = operator.call("outcome", params, timeout=630)
+            result: OutcomeJson = operator.call("outcome", params, timeout=630)
             if result["outcome"]:
                 return result
         time.sleep(0.2)

@@ -2,13 +2,17 @@
 
 import asyncio
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from gateway.base.wording import format_count
 from gateway.cli.operator import NotRunning, Operator
 from gateway.cli.output import ago, json_option, print_json, say, table
+
+if TYPE_CHECKING:
+    from gateway.builtin.operations.session_json import SessionJson
+    from gateway.builtin.operations.status_json import StatusJson
 
 
 @click.command()
@@ -17,7 +21,7 @@ from gateway.cli.output import ago, json_option, print_json, say, table
 def status(operator: Operator, as_json: bool) -> None:
     """Show channels, sessions and anything that needs attention."""
     try:
-        found = operator.call("status", {})
+        found: StatusJson = operator.call("status", {})
     except NotRunning:
         host = asyncio.run(_host_pid(operator.state_dir)) if operator.state_dir.exists() else None
         if as_json:
@@ -40,10 +44,11 @@ def status(operator: Operator, as_json: bool) -> None:
     return print_sessions(found["sessions"])
 
 
-def print_sessions(sessions: list[dict[str, Any]]) -> None:
-    def notes(session: dict[str, Any]) -> str:
+def print_sessions(sessions: list["SessionJson"]) -> None:
+    def notes(session: "SessionJson") -> str:
         found = [task["description"] for task in session["background"]]
-        found += [flag.replace("_", " ") for flag in ("restart_pending", "pinned") if session[flag]]
+        found += ["restart pending"] if session["restart_pending"] else []
+        found += ["pinned"] if session["pinned"] else []
         found += [f"unread {session['unread']}"] if session["unread"] else []
         found += [f"{session['queued']} queued"] if session["queued"] else []
         return ", ".join(found)
@@ -66,14 +71,14 @@ def print_sessions(sessions: list[dict[str, Any]]) -> None:
     )
 
 
-def _warnings(found: dict[str, Any]) -> list[str]:
-    labels = {
-        "config_error": "On the last good settings",
-        "store_error": "Store",
-        "host_error": "Host",
-        "http_error": "HTTP",
+def _warnings(found: "StatusJson") -> list[str]:
+    errors = {
+        "On the last good settings": found["config_error"],
+        "Store": found["store_error"],
+        "Host": found["host_error"],
+        "HTTP": found["http_error"],
     }
-    warnings = [f"{label}: {found[key]}" for key, label in labels.items() if found[key]]
+    warnings = [f"{label}: {error}" for label, error in errors.items() if error]
     warnings += [f"Plugin {name}: {error}" for name, error in found["plugin_errors"].items()]
     if found["host_replacement_pending"]:
         warnings.append(

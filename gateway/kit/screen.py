@@ -3,9 +3,9 @@
 import codecs
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, Self, TypedDict
+from typing import TYPE_CHECKING, Any, Required, Self, TypedDict, cast
 
 if TYPE_CHECKING:
     import pyte
@@ -28,12 +28,35 @@ _STYLES = ("bold", "italics", "underscore", "strikethrough", "reverse")
 _MAX_COMBINING_MARKS = 4
 
 
+class ScreenSpan(TypedDict, total=False):
+    """A run of text in one style. Whatever is as the terminal's default has no key."""
+
+    text: Required[str]
+    fg: str  #: The text's colour: a name such as "red" or "brightred", or "#rrggbb".
+    bg: str  #: The background's colour, spelt likewise.
+    bold: bool
+    italics: bool
+    underscore: bool
+    strikethrough: bool
+    reverse: bool  #: Whether the two colours are to be swapped.
+
+
 class _Picture(TypedDict):
     """One of the two screens in a snapshot. The keys are a stored format."""
 
     lines: list[str]
     cursor: list[int]
     margins: list[int] | None
+
+
+class _Snapshot(TypedDict):
+    """The keys are a stored format."""
+
+    pictures: list[_Picture]
+    size: list[int]
+    bracketed_paste: bool
+    unfinished: str  #: In hexadecimal.
+    saved_cursor: list[int]
 
 
 class Screen:
@@ -61,24 +84,26 @@ class Screen:
     @classmethod
     def restore(cls, snapshot: Mapping[str, Any]) -> Self:
         """The screen of which this is a `snapshot`."""
-        screen = cls(*snapshot["size"])
-        for index, picture in enumerate(snapshot["pictures"]):
+        stored = cast(_Snapshot, snapshot)
+        screen = cls(*stored["size"])
+        for index, picture in enumerate(stored["pictures"]):
             _repaint(screen._screens[index], picture)
             screen._shown = index
-        screen.bracketed_paste = snapshot["bracketed_paste"]
-        screen._unfinished = bytes.fromhex(snapshot["unfinished"])
-        screen._saved_cursor = snapshot["saved_cursor"]
+        screen.bracketed_paste = stored["bracketed_paste"]
+        screen._unfinished = bytes.fromhex(stored["unfinished"])
+        screen._saved_cursor = stored["saved_cursor"]
         return screen
 
     def snapshot(self) -> dict[str, Any]:
         """All but the colours, as JSON data."""
-        return {
+        snapshot: _Snapshot = {
             "pictures": [_capture(screen) for screen in self._screens[: self._shown + 1]],
             "size": [self._screen.columns, self._screen.lines],
             "bracketed_paste": self.bracketed_paste,
             "unfinished": self._unfinished.hex(),
             "saved_cursor": self._saved_cursor,
         }
+        return dict(snapshot)
 
     def feed(self, output: bytes) -> None:
         """Draw more output, which may be cut anywhere."""
@@ -102,14 +127,13 @@ class Screen:
         """Each row as plain text."""
         return list(_capture(self._screen)["lines"])
 
-    def spans(self) -> list[list[dict[str, Any]]]:
+    def spans(self) -> list[list[ScreenSpan]]:
         """Each row as runs of `text`, with whichever colours and styles are not the default."""
         rows = []
         for row in _rows(self._screen):
             while row and row[-1] == self._screen.default_char:
                 row.pop()
-            runs = groupby(row, _style)
-            rows.append([{"text": "".join(c.data for c in run), **style} for style, run in runs])
+            rows.append([_span(style, run) for style, run in groupby(row, _style)])
         return rows
 
     def _decode(self, output: bytes) -> str:
@@ -218,7 +242,11 @@ def _move(screen: "pyte.Screen", x: int, y: int) -> None:
     screen.cursor.x, screen.cursor.y = min(x, screen.columns), min(y, screen.lines - 1)
 
 
-def _style(cell: "pyte.screens.Char") -> dict[str, Any]:
+def _span(style: Mapping[str, str | bool], cells: Iterable["pyte.screens.Char"]) -> ScreenSpan:
+    return cast(ScreenSpan, {"text": "".join(cell.data for cell in cells), **style})
+
+
+def _style(cell: "pyte.screens.Char") -> dict[str, str | bool]:
     colours = {side: getattr(cell, side) for side in ("fg", "bg")}
     return {
         **{side: _colour(name) for side, name in colours.items() if name != "default"},

@@ -2,13 +2,14 @@
 
 import asyncio
 from contextlib import ExitStack
-from typing import Any
+from typing import NotRequired, TypedDict
 
 from aiohttp import web
 from pydantic import Field
 
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
+from gateway.builtin.operations.status_json import StatusJson
 from gateway.channels.running import ChannelConnected
 from gateway.contract.extension import Delivered, NotFound, Params, SessionChanged
 from gateway.outbox.sender import DeliveryFailed
@@ -23,6 +24,14 @@ _AT_LEAST_EVERY = 3.0  # Some things change with no event, such as a channel fal
 
 class Follow(Params):
     session: str | None = Field(None, description="Also send `session` events for this one.")
+
+
+class _Snapshots(TypedDict):
+    """The data of each event, by its name. All but the status are passed on unread."""
+
+    status: StatusJson
+    approvals: object
+    session: NotRequired[object]
 
 
 class Events:
@@ -54,18 +63,19 @@ class Events:
             for kind in (SessionChanged, Delivered, DeliveryFailed, ChannelConnected):
                 listening.callback(bus.listen(kind, lambda _: call.woken.set()))
             while True:
-                for event, data in (await self._snapshots(params.session)).items():
-                    compared = data | {"now": None} if event == "status" else data
-                    if event not in sent or sent[event] != compared:
-                        sent[event] = compared
+                snapshots = await self._snapshots(params.session)
+                compared = {**snapshots, "status": {**snapshots["status"], "now": None}}
+                for event, data in snapshots.items():
+                    if event not in sent or sent[event] != compared[event]:
                         await stream.send(event, data)
+                sent = compared
                 await stream.keep_alive()
                 await asyncio.sleep(_AT_MOST_EVERY)
                 await call.pause(_AT_LEAST_EVERY)
         return stream.response
 
-    async def _snapshots(self, session: str | None) -> dict[str, Any]:
-        snapshots = {
+    async def _snapshots(self, session: str | None) -> _Snapshots:
+        snapshots: _Snapshots = {
             "status": await self._perform("status", {}),
             "approvals": await self._perform("approvals.list", {}),
         }

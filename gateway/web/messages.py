@@ -13,7 +13,7 @@ from sqlite3 import Connection
 from typing import Annotated, Any, Literal
 
 from aiohttp import web
-from pydantic import Field, TypeAdapter
+from pydantic import Field, TypeAdapter, WithJsonSchema
 
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
@@ -25,6 +25,7 @@ from gateway.inbox.inbox import MAX_PROMPT, Inbox
 from gateway.sessions.events import Settled, Stepped
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
+from gateway.sessions.views import AskView
 from gateway.store import inbox as inbox_rows
 from gateway.store.database import Database
 from gateway.store.inbox import InjectedPrompt
@@ -41,6 +42,11 @@ _FINAL_STATES: dict[str, MessageState] = {"done": "done", "interrupted": "interr
 Wait = Annotated[
     float,
     Field(ge=0, le=3600, description="Seconds to wait for the answer. A stream ignores this."),
+]
+#: The schema of a response stands inline, where a reference to AskView's would lead nowhere.
+Approvals = Annotated[
+    list[AskView],
+    WithJsonSchema({"type": "array", "items": {"type": "object", "additionalProperties": True}}),
 ]
 
 
@@ -72,7 +78,7 @@ class Message:
     session: str | None = None
     state: MessageState = "queued"
     text: str | None = None
-    approvals: list[dict[str, Any]] = field(default_factory=list)
+    approvals: Approvals = field(default_factory=list)
 
 
 class Messages:
@@ -210,7 +216,7 @@ class Messages:
             if not (session := self._sessions.loaded(result.session or "")):
                 return message
         # The asks of the turn ahead of this message hold it up too.
-        asks = [asdict(ask) for ask in session.open_asks]
+        asks = session.open_asks
         state = "asking" if asks else "queued" if _stage(session, key) == "held" else "working"
         return replace(message, session=session.id, state=state, approvals=asks)
 
@@ -285,7 +291,7 @@ def _stored(db: Connection, key: str) -> tuple[str, str] | None:
     return chat, text
 
 
-def _responses() -> dict[str, Any]:
+def _responses() -> dict[str, object]:
     as_json = {"application/json": {"schema": TypeAdapter(Message).json_schema()}}
     as_events = {EVENT_STREAM: {"schema": {"type": "string"}}}
     return {

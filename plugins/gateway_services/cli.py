@@ -2,15 +2,17 @@
 
 import json
 import shlex
+from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
+from gateway.api import ServiceDescribed, ServiceSent, ServiceStarted, ServiceWaited
 from gateway.api import Operator, ServiceStatus, UserError, attach_terminal, printable
+from gateway_services.log_view import LogView
 from gateway_services.text import screen_text, summary
-
-Json = dict[str, Any]
 
 _TIMEOUT_MARGIN = 45.0
 
@@ -69,8 +71,8 @@ def start(
         "env": dict(variable.split("=", 1) for variable in variables),
         "ready": ready if any(value is not None for value in ready.values()) else None,
     }
-    reply = _call(operator, "start", params)
-    _report(reply, as_json, ok=_came_up(reply, bool(params["ready"])))
+    status = ServiceStarted.from_json(_call(operator, "start", params))
+    _report(status, as_json, ok=_came_up(status, bool(params["ready"])))
 
 
 @services.command("list")
@@ -100,18 +102,18 @@ def list_(operator: Operator, /, as_json: bool, **params: Any) -> None:
 @click.pass_obj
 def describe(operator: Operator, /, as_json: bool, **params: Any) -> None:
     """Show a service's status and spec."""
-    reply = _call(operator, "describe", params)
-    _report(reply, as_json)
+    status = _describe(operator, params)
+    _report(status, as_json)
     if not as_json:
-        spec = reply["spec"]
+        spec = status.spec
         facts = {
-            "command": shlex.join([spec["program"], *spec["args"]]),
-            "cwd": spec["cwd"],
-            "workspace": reply["workspace"],
-            "env": shlex.join(f"{name}={value}" for name, value in spec["env"].items()),
-            "ready": ", ".join(f"{k} {v}" for k, v in (spec["ready"] or {}).items() if v),
-            "restart": spec["restart"],
-            "owner": f"session {reply['owner'].get('session')}" if reply["owner"] else "",
+            "command": shlex.join([spec.program, *spec.args]),
+            "cwd": spec.cwd,
+            "workspace": status.workspace,
+            "env": shlex.join(f"{name}={value}" for name, value in spec.env.items()),
+            "ready": ", ".join(f"{k} {v}" for k, v in (spec.ready or {}).items() if v),
+            "restart": spec.restart,
+            "owner": f"session {status.owner.get('session')}" if status.owner else "",
         }
         for label, fact in facts.items():
             if fact:
@@ -136,16 +138,16 @@ def logs(operator: Operator, /, as_json: bool, **params: Any) -> None:
     if as_json:
         _print_json(_call(operator, "logs", params))
         return
-    reply = _call(operator, "logs", params | {"follow": False})
-    _print_output(reply)
-    while params["follow"] and ServiceStatus.from_json(reply).live:
-        onward = {"lines": 1000, "head": False, "workspace": reply["workspace"]}
-        cursor = None if params["screen"] else reply["cursor"]
-        reply = _call(operator, "logs", params | onward | {"cursor": cursor})
-        if reply["truncated"] and not (params["screen"] or params["raw"]):
+    view = LogView.from_json(_call(operator, "logs", params | {"follow": False}))
+    _print_output(view)
+    while params["follow"] and view.log.live:
+        onward = {"lines": 1000, "head": False, "workspace": view.log.workspace}
+        cursor = None if params["screen"] else view.log.cursor
+        view = LogView.from_json(_call(operator, "logs", params | onward | {"cursor": cursor}))
+        if view.log.truncated and not (params["screen"] or params["raw"]):
             click.echo("[some lines were skipped]", err=True)
-        if not reply["timed_out"]:
-            _print_output(reply)
+        if not view.log.timed_out:
+            _print_output(view)
 
 
 @services.command()
@@ -159,10 +161,10 @@ def logs(operator: Operator, /, as_json: bool, **params: Any) -> None:
 @click.pass_obj
 def wait(operator: Operator, /, as_json: bool, **params: Any) -> None:
     """Wait for a service to end, be ready or print something. Fails if it does not."""
-    reply = _call(operator, "wait", params)
-    _report(reply, as_json, ok=reply["met"])
-    if reply["match"] and not as_json:
-        _say(reply["match"])
+    status = ServiceWaited.from_json(_call(operator, "wait", params))
+    _report(status, as_json, ok=status.met)
+    if status.match and not as_json:
+        _say(status.match)
 
 
 @services.command()
@@ -176,7 +178,7 @@ def wait(operator: Operator, /, as_json: bool, **params: Any) -> None:
 @click.pass_obj
 def send(operator: Operator, /, as_json: bool, **params: Any) -> None:
     """Type into a service, or signal it."""
-    _report(_call(operator, "send", params), as_json)
+    _report(ServiceSent.from_json(_call(operator, "send", params)), as_json)
 
 
 @services.command()
@@ -186,7 +188,7 @@ def send(operator: Operator, /, as_json: bool, **params: Any) -> None:
 @click.pass_obj
 def stop(operator: Operator, /, as_json: bool, **params: Any) -> None:
     """End a service and all of its processes."""
-    _report(_call(operator, "stop", params), as_json)
+    _report(ServiceStatus.from_json(_call(operator, "stop", params)), as_json)
 
 
 @services.command()
@@ -197,10 +199,9 @@ def stop(operator: Operator, /, as_json: bool, **params: Any) -> None:
 @click.pass_obj
 def restart(operator: Operator, /, as_json: bool, **params: Any) -> None:
     """Launch a service afresh, whether or not it has ended."""
-    reply = _call(operator, "restart", params)
-    named = {"name": reply["name"], "workspace": reply["workspace"]}
-    awaited = bool(_call(operator, "describe", named)["spec"]["ready"])
-    _report(reply, as_json, ok=_came_up(reply, awaited))
+    status = ServiceStarted.from_json(_call(operator, "restart", params))
+    spec = _describe(operator, {"name": status.name, "workspace": status.workspace}).spec
+    _report(status, as_json, ok=_came_up(status, bool(spec.ready)))
 
 
 @services.command()
@@ -209,47 +210,50 @@ def restart(operator: Operator, /, as_json: bool, **params: Any) -> None:
 @click.pass_obj
 def attach(operator: Operator, /, **params: Any) -> None:
     """Join a service's terminal. Ctrl-] detaches, and leaves it running."""
-    status = _call(operator, "describe", params)
-    name = status["name"]
-    if status["detached"] or not status["spec"]["pty"]:
+    status = _describe(operator, params)
+    name = status.name
+    if status.detached or not status.spec.pty:
         raise click.ClickException(f"{name} has no terminal. Try `logs --follow`.")
-    if not status["pid"]:
-        raise click.ClickException(f"{name} is not running: its state is {status['state']}.")
+    if not status.pid:
+        raise click.ClickException(f"{name} is not running: its state is {status.state}.")
     click.echo(f"Attaching to {name}. Ctrl-] detaches.", err=True)
     try:
-        running = attach_terminal(operator.state_dir, status["pid"])
+        running = attach_terminal(operator.state_dir, status.pid)
     except UserError as error:
         raise click.ClickException(str(error)) from None
     click.echo(f"Detached from {name}." if running else f"{name} has ended.", err=True)
 
 
-def _call(operator: Operator, op: str, params: Json) -> Json:
+def _call(operator: Operator, op: str, params: Mapping[str, Any]) -> Any:
     timeout = min(3600, max(0, params.get("timeout", 0))) + _TIMEOUT_MARGIN
-    reply: Json = operator.call(f"services.{op}", params, timeout=timeout)
-    return reply
+    return operator.call(f"services.{op}", params, timeout=timeout)
 
 
-def _came_up(reply: Json, awaited: bool) -> bool:
-    if reply["ready_at"]:
+def _describe(operator: Operator, params: Mapping[str, object]) -> ServiceDescribed:
+    return ServiceDescribed.from_json(_call(operator, "describe", params))
+
+
+def _came_up(status: ServiceStatus, awaited: bool) -> bool:
+    if status.ready_at:
         return True
-    return not awaited and reply["state"] in ("running", "exited")
+    return not awaited and status.state in ("running", "exited")
 
 
-def _report(reply: Json, as_json: bool, *, ok: bool = True) -> None:
+def _report(status: ServiceStatus, as_json: bool, *, ok: bool = True) -> None:
     if as_json:
-        _print_json(reply)
+        _print_json(asdict(status))
     else:
-        status = ServiceStatus.from_json(reply)
-        _say(f"{status.name}: {summary(status)}{', timed out' if reply.get('timed_out') else ''}")
+        timed_out = isinstance(status, ServiceStarted | ServiceWaited) and status.timed_out
+        _say(f"{status.name}: {summary(status)}{', timed out' if timed_out else ''}")
     if not ok:
         click.get_current_context().exit(1)
 
 
-def _print_output(reply: Json) -> None:
-    if "rows" in reply:
-        _say(screen_text(reply["rows"]))
+def _print_output(view: LogView) -> None:
+    if view.rows is not None:
+        _say(screen_text(view.rows))
     else:
-        click.echo(reply.get("raw", reply["text"]), nl=False, color=True)
+        click.echo(view.log.text if view.raw is None else view.raw, nl=False, color=True)
 
 
 def _print_json(reply: object) -> None:

@@ -77,17 +77,17 @@ class Services(Extension):
     async def run(self) -> None:
         await completions.relay(self._gateway)
 
-    async def _list(self, params: WorkspaceParams) -> list[dict[str, Any]]:
+    async def _list(self, params: WorkspaceParams) -> list[dict[str, object]]:
         return [asdict(status) for status in await self._operations.list(params)]
 
-    async def _logs(self, params: Logs) -> dict[str, Any]:
+    async def _logs(self, params: Logs) -> dict[str, object]:
         return (await self._operations.logs(params)).to_json()
 
 
 def _as_json(
     operation: Callable[[P], Awaitable[ServiceStatus]],
-) -> Callable[[P], Awaitable[dict[str, Any]]]:
-    async def run(params: P) -> dict[str, Any]:
+) -> Callable[[P], Awaitable[dict[str, object]]]:
+    async def run(params: P) -> dict[str, object]:
         return asdict(await operation(params))
 
     return run

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gateway.api import Gateway, ServiceClient, ServiceLog, ServiceSpec, ServiceStatus, SessionView
+from gateway_services.log_view import LogView
 from gateway_services.params import (
     Logs,
     ServiceParams,
@@ -40,20 +41,6 @@ class KnownService:
 
     id: str
     spec: Spec
-
-
-@dataclass(frozen=True)
-class LogView:
-    """A log, with at most one form of its terminal."""
-
-    log: ServiceLog
-    rows: Rows | None = None
-    raw: str | None = None
-
-    def to_json(self) -> dict[str, Any]:
-        fields = {name: value for name, value in asdict(self.log).items() if name != "terminal"}
-        forms = {"rows": self.rows, "raw": self.raw}
-        return fields | {name: form for name, form in forms.items() if form is not None}
 
 
 class ServiceOperations:

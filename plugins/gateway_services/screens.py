@@ -8,9 +8,10 @@ import sys
 from contextlib import suppress
 from typing import Any, TypedDict
 
+from gateway.api import ScreenSpan
 from gateway.api import Screen, UserError
 
-Rows = list[list[dict[str, Any]]]
+Rows = list[list[ScreenSpan]]
 
 _MAX_IN_PROCESS = 1536  #: Bytes of output.
 _DRAW_TIMEOUT = 20.0

@@ -6,7 +6,8 @@ from typing import TypeVar
 
 from gateway.api import Approval, Tool, ToolCall, UserError
 from gateway_services import approvals
-from gateway_services.operations import LogView, ServiceOperations, remember
+from gateway_services.log_view import LogView
+from gateway_services.operations import ServiceOperations, remember
 from gateway_services.params import (
     Logs,
     ServiceParams,

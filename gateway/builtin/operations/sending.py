@@ -1,7 +1,7 @@
 """Operations with which the operator writes to a chat or its agent, and waits for the answer."""
 
 import uuid
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from pydantic import Field
 
@@ -30,6 +30,18 @@ class Outcome(Params):
     wait: Annotated[float, Field(ge=0, le=3600)] = 0
 
 
+class SentJson(TypedDict):
+    key: str  #: To ask for the outcome with.
+    channel: str
+    chat: str
+
+
+class OutcomeJson(TypedDict):
+    session: str | None
+    outcome: str | None  #: None until the prompt is settled.
+    text: str
+
+
 class SendOperations(Extension):
     def __init__(
         self, config: LiveConfig, sessions: SessionManager, inbox: Inbox, outbox: Outbox
@@ -40,7 +52,7 @@ class SendOperations(Extension):
             Operation("outcome", "What became of a prompt", Outcome, self.outcome),
         ]
 
-    async def send(self, params: Send) -> object:
+    async def send(self, params: Send) -> SentJson:
         at, session = await self._resolve(params.to)
         key = f"operator:{at.channel}:{at.chat}:{params.key or uuid.uuid4().hex}"
         if not params.notice:
@@ -52,7 +64,7 @@ class SendOperations(Extension):
             raise UserError("The notice is empty.")
         return {"key": key, "channel": at.channel, "chat": at.chat}
 
-    async def outcome(self, params: Outcome) -> object:
+    async def outcome(self, params: Outcome) -> OutcomeJson:
         if not (result := await self._inbox.outcome(params.key, params.wait)):
             raise NotFound("No prompt has that key.")
         return {"session": result.session, "outcome": result.outcome, "text": result.answer}

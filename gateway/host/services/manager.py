@@ -11,7 +11,7 @@ from pathlib import Path
 from gateway.host.errors import HostError, SpawnFailed
 from gateway.host.notifier import Notifier
 from gateway.host.paths import private_dir
-from gateway.host.services.record import Completion, Json, Record, load_services, service_dir
+from gateway.host.services.record import Completion, Owner, Record, load_services, service_dir
 from gateway.host.services.run import RunFactory
 from gateway.host.services.service import Service, Stop
 from gateway.host.services.spec import Spec
@@ -66,7 +66,7 @@ class ServiceManager:
         live.sort(key=lambda service: service.record.created_at)
         return live + self._ended(workspace)[:_ENDED_LISTED]
 
-    def create(self, workspace: str, spec: Spec, owner: Json | None) -> Service:
+    def create(self, workspace: str, spec: Spec, owner: Owner | None) -> Service:
         """Make a service that is ready to launch, in place of any ended one of that name."""
         earlier = self.get(workspace, spec.name)
         if earlier and not earlier.record.ended:
@@ -98,11 +98,11 @@ class ServiceManager:
 
     def completions(self) -> list[Completion]:
         pending = (c for service in self._services.values() for c in service.record.completions)
-        return sorted(pending, key=lambda completion: completion["service"]["exited_at"])
+        return sorted(pending, key=lambda completion: completion.service.exited_at or 0)
 
     def acknowledge(self, completion: str) -> None:
         for service in self._services.values():
-            rest = [c for c in service.record.completions if c["id"] != completion]
+            rest = [c for c in service.record.completions if c.id != completion]
             if rest != service.record.completions:
                 service.record.completions = rest
                 service.save()

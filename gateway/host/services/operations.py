@@ -13,7 +13,6 @@ from gateway.host.keys import key_name
 from gateway.host.requests import Operation, Request, shutting_down
 from gateway.host.services import shell
 from gateway.host.services.manager import SHORT_GRACE, ServiceManager
-from gateway.host.services.record import Json
 from gateway.host.services.search_workers import SearchWorkers
 from gateway.host.services.service import Service, Stop
 from gateway.host.services.spec import Spec, check_pattern
@@ -117,7 +116,7 @@ class ServiceOperations:
         async with self._search_workers.start() as worker:
             excerpt = await worker.excerpt(data, lines, head, pattern)
         excerpt["truncated"] |= end - first > _MAX_READ
-        reply: Json = {**excerpt}
+        reply: dict[str, object] = {**excerpt}
         if request.optional("raw", bool) and service.record.spec.in_terminal and not pattern:
             reply["terminal"] = await _raw(service, cursor, end)
         return Frame({**reply, "service": asdict(status), "cursor": end, "timed_out": timed_out})
@@ -182,7 +181,8 @@ class ServiceOperations:
             lambda: manager.closing or manager.completions(), request.seconds("timeout", 0)
         )
         self._check_open()
-        return Frame({"completions": manager.completions()[:_COMPLETIONS_AT_ONCE]})
+        oldest = manager.completions()[:_COMPLETIONS_AT_ONCE]
+        return Frame({"completions": [asdict(completion) for completion in oldest]})
 
     async def _acknowledge(self, request: Request) -> Frame:
         self._manager.acknowledge(request.text("completion"))
@@ -220,7 +220,7 @@ def _check_identity(request: Request, service: Service) -> None:
         raise HostError(message, "replaced")
 
 
-async def _raw(service: Service, cursor: int, end: int) -> Json:
+async def _raw(service: Service, cursor: int, end: int) -> dict[str, str | int]:
     data = await service.log.read(max(cursor, service.record.run_origin, end - _MAX_RAW), end)
     terminal = service.run.terminal if service.run else None
     columns, rows = (terminal.columns, terminal.rows) if terminal else (COLUMNS, ROWS)

@@ -6,29 +6,34 @@ import logging
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, Self, TypedDict
+from typing import Self
 
 import psutil
 
 from gateway.host.errors import HostError
 from gateway.host.paths import host_dir, private_dir, write_private
-from gateway.host.results import ServiceState
+from gateway.host.results import ServiceState, ServiceStatus
 from gateway.host.services.spec import Spec
 from gateway.host.tree import MARKER, is_alive
 
-Json = dict[str, Any]
+#: JSON data of whoever started a service. The host only stores and repeats it.
+Owner = dict[str, object]
 
 _FILE = "service.json"
 
 log = logging.getLogger(__name__)
 
 
-class Completion(TypedDict):
-    """The end of a service that nobody asked for, kept until it is acknowledged."""
+@dataclass(frozen=True, slots=True)
+class Completion:
+    """The end of a service that nobody asked for, kept until it is acknowledged.
+
+    The names of the fields, and of the status's, are the stored format and the host's protocol.
+    """
 
     id: str
-    owner: Json
-    service: Json  #: A `ServiceStatus`, as the release that stored it had it.
+    owner: Owner
+    service: ServiceStatus
 
 
 @dataclass(slots=True)
@@ -42,7 +47,7 @@ class Record:
     spec: Spec
     id: str
     created_at: float
-    owner: Json | None = None
+    owner: Owner | None = None
     state: ServiceState = "exited"
     restarts: int = 0
     #: Where in the log the output began at the last start or restart, and at the last launch.
@@ -69,6 +74,10 @@ class Record:
         stored = json.loads((directory / _FILE).read_bytes())
         known = {f.name: stored[f.name] for f in fields(cls) if f.name in stored}
         known["spec"] = Spec.parse(stored["spec"])
+        known["completions"] = [
+            Completion(each["id"], each["owner"], ServiceStatus.from_json(each["service"]))
+            for each in stored.get("completions", ())
+        ]
         return cls(**known)
 
     @property

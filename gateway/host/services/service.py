@@ -14,7 +14,7 @@ from gateway.host.orphans import ORPHAN_GRACE
 from gateway.host.results import ServiceState, ServiceStatus
 from gateway.host.services import policy, waiting
 from gateway.host.services.log import Log
-from gateway.host.services.record import Record
+from gateway.host.services.record import Completion, Record
 from gateway.host.services.run import Run, RunFactory
 from gateway.host.services.spec import Readiness
 from gateway.host.tree import Tree
@@ -82,9 +82,9 @@ class Service:
         record = self.record
         if record.ended:
             return
-        if completed := [c["service"] for c in record.completions if c["id"] == record.run]:
+        if completed := [c.service for c in record.completions if c.id == record.run]:
             for name in _STATUS_FIELDS:
-                setattr(record, name, completed[0][name])
+                setattr(record, name, getattr(completed[0], name))
             return
         if record.state == "restarting" and record.spec.detached and self._runs.owns(record):
             record.restarts += 1
@@ -194,8 +194,7 @@ class Service:
         if request:
             record.reason = request.reason
         if record.owner is not None and not (request and request.asked_for):
-            status = asdict(self.status)
-            record.completions.append({"id": record.run, "owner": record.owner, "service": status})
+            record.completions.append(Completion(record.run, record.owner, self.status))
         self._enter(record.state)
 
     async def _watch(self, run: Run) -> bool:
