@@ -134,37 +134,29 @@ from gateway.hosts.workspace import FileInfo, Workspace
 from gateway.kit import jsonrpc, previews
 from gateway.kit.codecs import CodecState, JsonCodec
 from gateway.kit.executables import Executable
-from gateway.kit.permissions import PermissionRules, Verdict
+from gateway.kit.permissions import MCP_SERVER, PermissionRules, Verdict
 from gateway.kit.platform_calls import http_failure, read_upload, reconnect_backoff
 from gateway.kit.printable import printable
-from gateway.kit.screen import Screen
+from gateway.kit.screen import Screen, ScreenSpan
 from gateway.kit.secret_files import SECRET_CONTENT, has_secret_name
-from gateway.kit.services import ServiceClient, ServiceLog, ServiceSpec
-from gateway.kit.shell_rules import covers_command
-from gateway.kit.splitting import split_point, utf16_length
-from gateway.kit.tables import reflow_tables
-from gateway.kit.terminal import attach_terminal, key_name
-from gateway.kit.permissions import MCP_SERVER
 from gateway.kit.services import (
     Readiness,
+    ServiceClient,
     ServiceCompletion,
     ServiceDescribed,
+    ServiceLog,
     ServiceSent,
+    ServiceSpec,
     ServiceStarted,
     ServiceWaited,
     TerminalOutput,
 )
-from gateway.kit.screen import ScreenSpan
+from gateway.kit.shell_rules import covers_command
+from gateway.kit.splitting import split_point, utf16_length
+from gateway.kit.tables import reflow_tables
+from gateway.kit.terminal import attach_terminal, key_name
 
 __all__ = [
-    "ScreenSpan",
-    "Readiness",
-    "ServiceCompletion",
-    "ServiceDescribed",
-    "ServiceSent",
-    "ServiceStarted",
-    "ServiceWaited",
-    "TerminalOutput",
     "MCP_SERVER",
     "SECRET_CONTENT",
     "Activity",
@@ -239,6 +231,7 @@ __all__ = [
     "Question",
     "Quote",
     "Rate",
+    "Readiness",
     "Ready",
     "Refused",
     "Reply",
@@ -247,12 +240,18 @@ __all__ = [
     "Retrying",
     "Said",
     "Screen",
+    "ScreenSpan",
     "SearchHit",
     "Sender",
     "ServiceClient",
+    "ServiceCompletion",
+    "ServiceDescribed",
     "ServiceLog",
+    "ServiceSent",
     "ServiceSpec",
+    "ServiceStarted",
     "ServiceStatus",
+    "ServiceWaited",
     "Session",
     "SessionChanged",
     "SessionDetails",
@@ -272,6 +271,7 @@ __all__ = [
     "TaskProgress",
     "TaskView",
     "TasksChanged",
+    "TerminalOutput",
     "TextDelta",
     "Titled",
     "ToAgent",

@@ -3,7 +3,6 @@
 import os
 import time
 from pathlib import Path
-from typing import TypedDict
 
 from pydantic import Field
 
@@ -12,7 +11,7 @@ from gateway.app.http import HttpApi
 from gateway.app.reloading import Reloader, ReloadReport
 from gateway.app.shutdown import Shutdown
 from gateway.base.version import version
-from gateway.builtin.operations.session_json import SessionJson, session_json
+from gateway.builtin.operations.session_json import session_json
 from gateway.builtin.operations.status_json import ChannelJson, StatusJson
 from gateway.channels.running import Channels
 from gateway.contract.extension import Extension, NoParams, Operation, Params, UserError

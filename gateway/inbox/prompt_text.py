@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from gateway.kit.previews import one_line
 from gateway.base.markdown import shorten
 from gateway.contract.messages import Incoming
+from gateway.kit.previews import one_line
 
 _COMMAND = re.compile(r"/([A-Za-z][\w:-]*)(?:\s+(.*))?", re.DOTALL)
 _MAX_QUOTE = 4000

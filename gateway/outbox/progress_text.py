@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from gateway.kit.previews import one_line
-from gateway.base.markdown import code, escape, shorten
+from gateway.base.markdown import code, escape
 from gateway.base.redaction import Redactor
 from gateway.base.wording import format_count, format_duration
 from gateway.contract.messages import Button, Buttons
 from gateway.contract.views import Address
+from gateway.kit.previews import one_line
 
 _DRAFT_SHOWN = 600
 _TASKS_SHOWN = 5

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from gateway.api import MCP_SERVER
 from gateway.api import (
+    MCP_SERVER,
     Answer,
     Asked,
     AskWithdrawn,

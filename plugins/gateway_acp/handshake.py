@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from gateway.api import MCP_SERVER
-from gateway.api import CodecState, ContextLost, Notice, Prompt, Write, jsonrpc, stored
+from gateway.api import MCP_SERVER, CodecState, ContextLost, Notice, Prompt, Write, jsonrpc, stored
 from gateway_acp import wire
 from gateway_acp.wire import Json, Output
 

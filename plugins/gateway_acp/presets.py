@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gateway.api import MCP_SERVER
-from gateway.api import Executable, Launch, LaunchError, Program
+from gateway.api import MCP_SERVER, Executable, Launch, LaunchError, Program
 from gateway_acp.settings import AcpSettings
 
 #: A call to one of the gateway's tools may wait for a person.

@@ -10,8 +10,7 @@ from urllib.parse import urlsplit
 from playwright.async_api import BrowserContext, Dialog, ElementHandle, Error, Frame, Page
 from playwright.async_api import TimeoutError as PageTimeout
 
-from gateway.api import previews
-from gateway.api import UserError, shorten
+from gateway.api import UserError, previews
 from gateway_browser.chromium import HEIGHT, WIDTH
 from gateway_browser.client import BrowserCommand
 from gateway_browser.tabs import Tab

@@ -5,8 +5,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gateway.api import MCP_SERVER
-from gateway.api import Answer, Asked, AskWithdrawn, CodecState, Question, stored
+from gateway.api import MCP_SERVER, Answer, Asked, AskWithdrawn, CodecState, Question, stored
 from gateway_claude import tools, wire
 from gateway_claude.wire import Json, Output
 

@@ -4,8 +4,7 @@ import asyncio
 import json
 from collections.abc import Iterator
 
-from gateway.api import MCP_SERVER
-from gateway.api import Invocation, Launch
+from gateway.api import MCP_SERVER, Invocation, Launch
 from gateway_claude import file_rules
 from gateway_claude.installation import CLAUDE
 from gateway_claude.wire import MODES

@@ -1,7 +1,6 @@
 """The first lines to a new process. They go out together, so no snapshot holds the token."""
 
-from gateway.api import MCP_SERVER
-from gateway.api import Launch, Write, jsonrpc
+from gateway.api import MCP_SERVER, Launch, Write, jsonrpc
 from gateway_codex.wire import Json
 
 #: A call to one of the gateway's tools may wait for a person.

@@ -8,8 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from gateway.api import previews
-from gateway.api import Incoming, Inlet, Refused, Sender, Unreachable, shorten
+from gateway.api import Incoming, Inlet, Refused, Sender, Unreachable, previews
 from gateway_discord import inbound
 from gateway_discord.cursors import Cursors, created_at, snowflake
 from gateway_discord.inbound import BotIdentity, Chat

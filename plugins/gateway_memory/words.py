@@ -4,7 +4,6 @@ import re
 import unicodedata
 
 from gateway.api import previews
-from gateway.api import shorten
 
 _MAX_TERMS = 32
 _EXCERPT_LENGTH = 240

@@ -2,8 +2,7 @@
 
 import re
 
-from gateway.api import printable
-from gateway.api import UserError, key_name
+from gateway.api import UserError, key_name, printable
 
 Keystroke = dict[str, str]
 

@@ -11,7 +11,6 @@ from operator import attrgetter
 from pathlib import Path
 
 from gateway.api import previews
-from gateway.api import shorten
 from gateway_report.formats import Format, Json, Role, Source
 from gateway_report.periods import Period
 

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gateway.api import previews
-from gateway.api import Operator, printable, shorten
+from gateway.api import Operator, previews, printable
 
 if TYPE_CHECKING:
     from gateway_schedules.operations import ScheduleJson

@@ -1,7 +1,6 @@
 """A schedule in words: for the agent that it wakes, and for people."""
 
-from gateway.api import previews
-from gateway.api import code, escape, shorten
+from gateway.api import code, escape, previews, shorten
 from gateway_schedules import timing
 from gateway_schedules.table import Schedule
 

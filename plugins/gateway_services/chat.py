@@ -17,7 +17,7 @@ from gateway.api import (
     shorten,
 )
 from gateway_services.operations import ServiceOperations
-from gateway_services.params import Logs, ServiceParams, Restart, WorkspaceParams
+from gateway_services.params import Logs, Restart, ServiceParams, WorkspaceParams
 from gateway_services.text import summary
 
 _USAGE = "Use /services, /services NAME, or /services logs, restart or stop and a name."

@@ -5,12 +5,21 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-from gateway.api import ServiceDescribed, ServiceSent, ServiceStarted, ServiceWaited
-from gateway.api import Operator, ServiceStatus, UserError, attach_terminal, printable
+from gateway.api import (
+    Operator,
+    ServiceDescribed,
+    ServiceSent,
+    ServiceStarted,
+    ServiceStatus,
+    ServiceWaited,
+    UserError,
+    attach_terminal,
+    printable,
+)
 from gateway_services.log_view import LogView
 from gateway_services.text import screen_text, summary
 

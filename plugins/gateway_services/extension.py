@@ -2,13 +2,13 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from gateway.api import Extension, Gateway, Operation, ServiceStatus
 from gateway_services import completions
 from gateway_services.chat import ServicesCommand
 from gateway_services.operations import ServiceOperations
-from gateway_services.params import Logs, ServiceParams, Restart, Send, Start, Wait, WorkspaceParams
+from gateway_services.params import Logs, Restart, Send, ServiceParams, Start, Wait, WorkspaceParams
 from gateway_services.tool import ServiceTool
 
 P = TypeVar("P")

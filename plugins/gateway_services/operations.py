@@ -2,24 +2,24 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from gateway.api import Gateway, ServiceClient, ServiceLog, ServiceSpec, ServiceStatus, SessionView
+from gateway.api import Gateway, ServiceClient, ServiceSpec, ServiceStatus, SessionView
 from gateway_services.log_view import LogView
 from gateway_services.params import (
     Logs,
-    ServiceParams,
     Restart,
     Send,
+    ServiceParams,
     Spec,
     Start,
     Wait,
     WorkspaceParams,
 )
 from gateway_services.paths import real_path, working_directory
-from gateway_services.screens import Rows, Screens
+from gateway_services.screens import Screens
 
 K = TypeVar("K")
 V = TypeVar("V")

@@ -6,10 +6,9 @@ import json
 import os
 import sys
 from contextlib import suppress
-from typing import Any, TypedDict
+from typing import TypedDict
 
-from gateway.api import ScreenSpan
-from gateway.api import Screen, UserError
+from gateway.api import Screen, ScreenSpan, UserError
 
 Rows = list[list[ScreenSpan]]
 

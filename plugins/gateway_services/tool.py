@@ -10,9 +10,9 @@ from gateway_services.log_view import LogView
 from gateway_services.operations import ServiceOperations, remember
 from gateway_services.params import (
     Logs,
-    ServiceParams,
     Restart,
     Send,
+    ServiceParams,
     Start,
     ToolParams,
     Wait,

@@ -1,14 +1,12 @@
 """Approvals, screens and the relaying of completions, without a gateway."""
 
 import asyncio
-from dataclasses import fields
 from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
 from pydantic import ValidationError
 
-from gateway.api import ServiceStarted
 from gateway.api import Address, ServiceStatus, ToolCall, UserError, Workspace
 from gateway_services import cli, completions
 from gateway_services.operations import KnownService, ServiceOperations
@@ -153,10 +151,11 @@ async def test_an_approval_is_bound_to_the_service_that_it_showed(tmp_path, op):
 
 @pytest.mark.parametrize(("ready", "code"), [(None, 0), ({"log": "up"}, 1)])
 def test_a_restart_fails_if_the_service_ends_before_it_is_ready(ready, code):
-    reply = {field.name: None for field in fields(ServiceStarted)} | {
+    reply = BLANK | {
         "name": "web",
         "workspace": "w",
         "state": "exited",
+        "timed_out": False,
         "spec": {"name": "web", "program": "true", "cwd": "/", "ready": ready},
     }
     operator = SimpleNamespace(call=lambda *_, **__: reply)
