@@ -21,8 +21,8 @@ __all__ = [
     "subject",
 ]
 
-METHOD_NOT_FOUND = -32601
-INVALID_PARAMS = -32602
+METHOD_NOT_FOUND = -32601  #: The error code for a method that is not offered.
+INVALID_PARAMS = -32602  #: The error code for arguments that cannot be used.
 
 
 def request(method: str, about: str = "", /, **params: object) -> Write:
