@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.api import split_point, split_text, utf16_length
+from gateway.api import split_point, utf16_length
+from gateway.kit.splitting import split_text
 
 PIECES = ["a", "word", "😀", "\ud83d", " ", ". ", "\n", "\n\n"]
 
