@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gateway.base.markdown import shorten
 from gateway.base.serial import stored
 from gateway.contract.messages import Sender
+from gateway.kit.previews import one_line
 
 #: How the key of a prompt from a plugin begins.
 PLUGIN_KEY_PREFIX = "plugin:"
@@ -40,4 +40,4 @@ class Message:
     @property
     def excerpt(self) -> str:
         """One line by which a person recognises the message."""
-        return shorten(" ".join(self.text[:1000].split()), 80)
+        return one_line(self.text, limit=80)

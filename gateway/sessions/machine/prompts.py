@@ -3,12 +3,13 @@
 import uuid
 from collections.abc import Callable
 
-from gateway.base.markdown import escape, shorten
+from gateway.base.markdown import escape
 from gateway.contract.agent_events import PromptsDropped
 from gateway.contract.agent_requests import Interrupt, Prompt
 from gateway.contract.backend import Capability
 from gateway.contract.extension import UserError
 from gateway.contract.settings import is_looser
+from gateway.kit.previews import one_line
 from gateway.sessions.machine.state import Interruption
 from gateway.sessions.machine.step import HistoryAdded, Step, Taken
 from gateway.sessions.message import PLUGIN_KEY_PREFIX, Message
@@ -41,7 +42,7 @@ def submit(step: Step, message: Message, author: str, title: str = "") -> None:
         HistoryAdded("user", message.text, author),
     ]
     if not step.record.title:
-        step.update(title=shorten(" ".join((title or message.text).split()), 60) or "Untitled")
+        step.update(title=one_line(title or message.text, limit=60) or "Untitled")
 
 
 def _delay(step: Step, message: Message) -> str | None:
