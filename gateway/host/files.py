@@ -35,6 +35,12 @@ def _stat(fields: Mapping[str, Any], _: bytes) -> Reply:
     return _describe(Path(os.path.realpath(fields["path"]))), b""
 
 
+def _resolve(fields: Mapping[str, Any], _: bytes) -> Reply:
+    return {
+        "paths": [os.path.realpath(Path(fields["path"], path)) for path in fields["paths"]]
+    }, b""
+
+
 def _glob(fields: Mapping[str, Any], _: bytes) -> Reply:
     found = []
     for path in Path(fields["path"]).glob(fields["pattern"]):
@@ -84,6 +90,7 @@ def _open_regular(path: str, flags: int) -> int:
 
 OPERATIONS = {
     "file.stat": _stat,
+    "file.resolve": _resolve,
     "file.glob": _glob,
     "file.read": _read,
     "file.write": _write,

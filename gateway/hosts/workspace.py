@@ -58,6 +58,11 @@ class Workspace:
         except (FileNotFoundError, NotADirectoryError):
             return None
 
+    async def resolve(self, *paths: str | Path) -> list[Path]:
+        """The real path of each, with every link followed, whether or not it exists yet."""
+        reply, _ = await self._request("file.resolve", ".", paths=list(map(str, paths)))
+        return list(map(Path, reply["paths"]))
+
     async def glob(self, folder: str | Path, pattern: str) -> list[FileInfo]:
         """The newest 1,000 matches of a `pathlib` pattern below a folder, newest first."""
         reply, _ = await self._request("file.glob", folder, pattern=pattern, limit=_MAX_MATCHES)

@@ -82,12 +82,6 @@ class Executable:
         return completed
 
     @staticmethod
-    async def real_path(launch: Launch, program: str) -> str:
-        """Where a program's links lead, which shows how it was installed."""
-        found = await launch.workspace.stat(program)
-        return str(found.path) if found else program
-
-    @staticmethod
     def home(launch: Launch, variable: str, default: str) -> Path:
         """The agent's own folder: where a variable says, else `default` in the user's home."""
         if chosen := launch.env.get(variable):

@@ -117,8 +117,8 @@ async def program(launch: Launch) -> Program | None:
     preset, path = preset_of(launch), (await command(launch))[0]
     if not preset or Path(path).name != preset.command[0]:
         return None
-    real_path = await Executable.real_path(launch, path)
-    above, from_npm, _ = real_path.partition(f"/node_modules/{preset.package}/")
+    [real_path] = await launch.workspace.resolve(path)
+    above, from_npm, _ = str(real_path).partition(f"/node_modules/{preset.package}/")
     update = None
     if preset.updater:
         update = [path, *preset.updater]

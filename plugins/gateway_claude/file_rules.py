@@ -1,13 +1,13 @@
 """The gateway's rules for files, in the syntax of Claude Code's settings."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gateway.api import Launch, PermissionRules
-from gateway_claude import installation, links
+from gateway_claude import installation
 
-_LINKS_TIMEOUT = 30.0
 #: Claude Code asks about `.claude` by itself, but must stay free to work in its worktrees there.
 _SETUP_NAMES = [name for name in PermissionRules.SETUP_NAMES if name != ".claude"]
 _EDIT_RULE = re.compile(r"\b(?:Edit|Write)\((.+?)\)(?=[\s,]|$)")
@@ -20,12 +20,12 @@ async def for_launch(launch: Launch) -> dict[str, list[str]]:
     """
     workspace = launch.agent.workspace
     protected = (*launch.protected, installation.config_dir(launch) / ".credentials.json")
-    paths = [str(workspace / path) for path in (workspace, *protected, *launch.readable)]
-    spellings = await launch.workspace.run_function(links.spellings, paths, timeout=_LINKS_TIMEOUT)
+    named = (workspace, *protected, *launch.readable)
+    real = dict(zip(named, await launch.workspace.resolve(*named), strict=True))
 
     def patterns(*paths: Path, below: str = "") -> Iterator[str]:
         """For each path and all that is in it, with and without its symbolic links."""
-        spelt = (spelling for path in paths for spelling in spellings[str(workspace / path)])
+        spelt = (os.path.normpath(p) for path in paths for p in (workspace / path, real[path]))
         for spelling in dict.fromkeys(spelt):
             # The syntax is gitignore's, with a second slash in front of an absolute path.
             literal = re.sub(r"[\\*?\[\]]", r"\\\g<0>", spelling.rstrip("/"))

@@ -55,7 +55,8 @@ async def conversations(launch: Launch) -> list[Conversation]:
 async def program(launch: Launch) -> Program:
     claude, npm = await asyncio.gather(CLAUDE.find(launch), launch.workspace.which("npm"))
     # The copy inside claude-agent-sdk would not update itself, but install a second one.
-    bundled = "/claude_agent_sdk/" in await Executable.real_path(launch, claude[0])
+    [real_path] = await launch.workspace.resolve(claude[0])
+    bundled = "claude_agent_sdk" in real_path.parts
     return Program(
         name="claude",
         version=[*claude, "--version"],

@@ -37,7 +37,8 @@ async def conversations(launch: Launch) -> list[Conversation]:
 
 async def program(launch: Launch) -> Program:
     codex = await CODEX.find(launch)
-    from_npm = f"/node_modules/{_PACKAGE}/" in await Executable.real_path(launch, codex[0])
+    [real_path] = await launch.workspace.resolve(codex[0])
+    from_npm = f"/node_modules/{_PACKAGE}/" in str(real_path)
     return Program(
         name="codex",
         version=[*codex, "--version"],

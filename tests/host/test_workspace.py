@@ -48,6 +48,8 @@ async def test_stat_follows_links_and_glob_puts_the_newest_first(workspace):
     (workspace.root / "link").symlink_to("old.txt")
     found = await workspace.stat("link")
     assert (found.path, found.kind, found.size) == (workspace.root / "old.txt", "file", 4)
+    real = await workspace.resolve("link", workspace.root / "absent")
+    assert real == [workspace.root / "old.txt", workspace.root / "absent"]
     assert (await workspace.stat()).kind == "folder"
     assert await workspace.stat("absent") is None
     assert [file.path.name for file in await workspace.glob(".", "*.txt")] == ["new.txt", "old.txt"]
