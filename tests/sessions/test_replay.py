@@ -26,7 +26,7 @@ class Reader:
         self.session, self.state, self.codec = self.blank.session, SessionState(), None
         self.effects, self.writes = [], []
         process = Process(
-            launch="one",
+            launch_id="one",
             pid=1,
             backend="claude",
             home="",
