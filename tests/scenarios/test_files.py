@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import re
 import subprocess
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from gateway.testing import Say, Tool, eventually
+from tests.support.plugins import install_plugin
 from tests.support.scripts import agent_calls, exchange
 
 PIXEL = base64.b64decode(
@@ -46,6 +48,57 @@ async def test_photos_and_documents_reach_the_agent(gateway, model, chat):
     model.script("cue-read", Tool("Read", {"file_path": str(file)}), Say("read-answer"))
     chat.say("cue-read")
     assert "the contents" in (await model.wait_for("cue-read", 2)).tool_results[0]
+
+
+def fail_reads(gateway, error, times):
+    """Make the first reads of a workspace fail. Returns a function that counts all reads."""
+    reads = gateway.root / "reads"
+    source = f"""
+        import pathlib
+        from gateway.api import Workspace
+
+        real_read, paths = Workspace.read, []
+
+        async def read(self, path, **options):
+            paths.append(path)
+            pathlib.Path("{reads}").write_text(str(len(paths)))
+            if len(paths) <= {times}:
+                raise {error.__name__}("the read failed")
+            return await real_read(self, path, **options)
+
+        Workspace.read = read
+    """
+    install_plugin(gateway, "faulty", source)
+    return lambda: int(reads.read_text())
+
+
+@only_telegram
+async def test_a_photo_that_the_host_fails_to_read_is_not_left_out_in_silence(gateway, model, chat):
+    fail_reads(gateway, ConnectionError, times=1)
+    model.script("cue-photo", Say("photo-answer"))
+    await gateway.start()
+    await exchange(model, chat)
+    chat.send_file("pixel.png", PIXEL, kind="image", caption="cue-photo")
+    await chat.sees("the read failed")
+    chat.send_file("pixel.png", PIXEL, kind="image", caption="cue-photo")
+    await chat.sees("photo-answer")
+    assert [len(images(call)) for call in model.calls_for("cue-photo")] == [1]
+
+
+@only_telegram
+async def test_a_held_photo_that_is_gone_is_looked_for_once(gateway, model, chat):
+    reads, gate = fail_reads(gateway, FileNotFoundError, times=1000), asyncio.Event()
+    model.script("cue-first", Say("first-answer " * 20, chunks=20, gate=gate))
+    model.script("cue-photo", Say("photo-answer"))
+    await gateway.start()
+    chat.say("cue-first")
+    await model.wait_for("cue-first")
+    chat.send_file("pixel.png", PIXEL, kind="image", caption="/queue cue-photo")
+    await gateway.session(queued=1)
+    gate.set()
+    call = await model.wait_for("cue-photo")
+    assert "Attached file" in call.text and not images(call)
+    assert reads() == 1
 
 
 @only_telegram

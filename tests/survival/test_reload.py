@@ -7,6 +7,7 @@ import tomlkit
 
 from gateway.testing import Say, eventually
 from tests.support.platforms import Telegram
+from tests.support.plugins import install_plugin
 from tests.support.scripts import BackgroundTask, exchange, transcript
 from tests.support.telegram_api import TelegramAPI
 
@@ -164,3 +165,43 @@ async def test_another_bot_may_reuse_the_ids_of_the_one_before(gateway, model, t
         telegram.settings |= {"token": api.token, "api_url": api.url}
         gateway.save()
         await exchange(model, Telegram(api).dm())
+
+
+async def test_an_agent_that_starts_during_a_reload_is_not_restarted(gateway, model, chat):
+    closing, may_close = gateway.root / "closing", gateway.root / "may-close"
+    install_plugin(
+        gateway,
+        "slow",
+        f"""
+        import asyncio, pathlib
+        from gateway.api import Extension, hookimpl
+
+        class SlowToClose(Extension):
+            async def run(self):
+                try:
+                    await asyncio.Event().wait()
+                finally:
+                    pathlib.Path("{closing}").touch()
+                    while not pathlib.Path("{may_close}").exists():
+                        await asyncio.sleep(0.02)
+
+        @hookimpl
+        def register_extension():
+            return SlowToClose()
+        """,
+    )
+    await gateway.start()
+    await exchange(model, chat)
+    await gateway.call("sessions.lend", session=(await gateway.session(state="idle"))["id"])
+
+    gateway.agent["instructions"] = "Be brief."
+    gateway.config["plugins"]["slow"] = {"enabled": False}
+    gateway.save()
+    reload = asyncio.create_task(gateway.call("reload"))
+    await eventually(closing.exists, "the reload to reach the plugin")
+    try:
+        assert "Be brief." in str((await exchange(model, chat)).body["system"])
+    finally:
+        may_close.touch()
+        await reload
+    assert gateway.log.count("started claude") == 2
