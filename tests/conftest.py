@@ -3,6 +3,7 @@ import pytest
 pytest.register_assert_rewrite("gateway.testing", "tests.support")
 
 from gateway.testing import Installation, ModelAPI  # noqa: E402
+from tests.support.platforms import PLATFORMS  # noqa: E402
 
 
 @pytest.fixture
@@ -23,3 +24,10 @@ async def gateway(model):
 def chat(gateway):
     """The admin's private chat."""
     return gateway.chat()
+
+
+@pytest.fixture(params=PLATFORMS)
+async def platform(request, gateway):
+    kind = PLATFORMS[request.param]
+    async with kind.server() as api:
+        yield kind(api).install(gateway)

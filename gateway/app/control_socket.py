@@ -9,11 +9,10 @@ from pathlib import Path
 
 from gateway.base.redaction import Redactor
 from gateway.base.tasks import Tasks, describe
-from gateway.contract.extension import UserError
+from gateway.contract.extension import StoreError, UserError
 from gateway.host.paths import socket_path
 from gateway.hosts.client import HostError
 from gateway.plugins.extensions import Extensions
-from gateway.store.database import StoreError
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +28,8 @@ class ControlSocket:
         self._server: asyncio.Server | None = None
 
     async def open(self) -> None:
+        if self._server:
+            return
         self._path.unlink(missing_ok=True)  # We hold the lock, so the last owner is dead.
         listener = socket.socket(socket.AF_UNIX)
         listener.bind(os.fspath(self._path))

@@ -8,19 +8,21 @@ import logging
 import os
 import signal
 import time
-from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 from gateway.app.control_socket import ControlSocket
 from gateway.app.host_monitor import HostMonitor
+from gateway.app.host_watchdog import HostWatchdog
 from gateway.app.housekeeping import Housekeeping
 from gateway.app.http import HttpApi
 from gateway.app.operations import GatewayOperations
 from gateway.app.plugin_api import PluginApi
 from gateway.app.reloading import Reloader
 from gateway.app.shutdown import ExitMode, Shutdown
+from gateway.base.backoff import backoff
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
 from gateway.base.tasks import Tasks
@@ -47,6 +49,7 @@ from gateway.inbox.inbox import Inbox
 from gateway.inbox.inlet import ChannelInlet
 from gateway.inbox.prompt_builder import PromptBuilder
 from gateway.inbox.stale import StaleButtons
+from gateway.inbox.store_warnings import StoreWarnings
 from gateway.outbox.files import OutboxFiles
 from gateway.outbox.outbox import Outbox
 from gateway.outbox.progress import ProgressMessages
@@ -59,7 +62,7 @@ from gateway.sessions.manager import SessionManager
 from gateway.sessions.pool import ProcessPool
 from gateway.sessions.process import AgentProcess
 from gateway.sessions.session import Session
-from gateway.store.database import FILE_NAME, Database
+from gateway.store.database import FILE_NAME, Database, StoreUnavailable, retry_until_stored
 from gateway.tools.server import ToolServer
 
 if TYPE_CHECKING:
@@ -80,10 +83,10 @@ async def serve(
         loop.add_signal_handler(signal.SIGINT, app.shutdown.request, "stop")
         loop.add_signal_handler(signal.SIGTERM, app.shutdown.request, "leave")
         loop.add_signal_handler(signal.SIGHUP, app.reload_soon)
-        await app.start(error)
-        gc.freeze()  # What start-up made lives for good, and scanning it would stall turns.
-        log.info("gateway %s is serving, as pid %d", version(), os.getpid())
-        await app.shutdown.wait()
+        if await app.start(error):
+            gc.freeze()  # What start-up made lives for good, and scanning it would stall turns.
+            log.info("gateway %s is serving, as pid %d", version(), os.getpid())
+            await app.shutdown.wait()
     return app.shutdown.mode
 
 
@@ -93,7 +96,7 @@ async def open_app(
 ) -> AsyncIterator[App]:
     """A gateway that has yet to `start`. Leaving the block ends it as `App.shutdown` says."""
     async with (
-        Database(config.state_dir / FILE_NAME) as db,
+        aclosing(Database(config.state_dir / FILE_NAME)) as db,
         HostClient(config.state_dir, controller=True) as host,
     ):
         app = App(source, LiveConfig(config), plugins, db, host, redact)
@@ -121,7 +124,6 @@ class App:
         self._config, self._db, self._host, self._redact = config, db, host, redact
         self._started_at, self._started = time.time(), asyncio.Event()
         self._tool_endpoint: ToolEndpoint | None = None
-        self._servers = AsyncExitStack()
         self._tasks = tasks = Tasks()
         self._bus = bus = EventBus()
         hooks = Hooks()
@@ -161,17 +163,21 @@ class App:
             config, db, access, sessions, prompts, extensions, outbox, bus, redact
         )
         self._inbox = inbox = Inbox(config, db, access, self._dispatcher, outbox, bus, redact)
+        self._store_warnings = StoreWarnings(db, channels, access, sessions, self._waiting_chats)
         self._make_inlet = partial(
             ChannelInlet,
             inbox=inbox,
             access=access,
             db=db,
+            warnings=self._store_warnings,
             extensions=extensions,
             move_chat=self._move_chat,
         )
 
         # Beside the way of a message
         alerts = AdminAlerts(channels, access, outbox, tasks)
+        self._control = ControlSocket(config.current.state_dir, extensions, redact)
+        self._host_watchdog = HostWatchdog(config, host, sessions)
         self._host_monitor = HostMonitor(host, pool, launcher)
         self._http = HttpApi(self.build_web_server, alerts)
         self._reloader = Reloader(
@@ -204,6 +210,7 @@ class App:
                 channels=channels,
                 sessions=sessions,
                 host=self._host_monitor,
+                watchdog=self._host_watchdog,
                 http=self._http,
                 reloader=self._reloader,
                 shutdown=self.shutdown,
@@ -215,24 +222,55 @@ class App:
             SendOperations(config, sessions, inbox, outbox),
         )
 
-    async def start(self, config_error: ConfigError | None = None) -> None:
+    async def start(self, config_error: ConfigError | None = None) -> bool:
+        """False if the gateway was told to end while it waited for its store."""
         await self._http.apply(self._config.current.http)  # First: a port in use fails at once.
+        if not await self._until_stored(self._recover):
+            return False
+        self._tasks.spawn(self._host_monitor.run(), "host monitor")
+        self._tasks.spawn(self._host_watchdog.run(), "host watchdog")
+        if not await self._until_stored(self._resume_work):
+            return False
+        await self._control.open()
+        self._started.set()
+        await self._reloader.start(config_error)
+        self._tasks.spawn(
+            retry_until_stored(self._sessions.finish_deletions), "interrupted deletions"
+        )
+        self._tasks.spawn(self._reloader.watch(), "config watcher")
+        self._tasks.spawn(self._housekeeping.run(), "housekeeping")
+        return True
+
+    async def _recover(self) -> None:
         await self._access.load()
         await self._apply_config_for_agents()
         await self._sessions.recover()
-        self._tasks.spawn(self._host_monitor.run(), "host monitor")
+
+    async def _resume_work(self) -> None:
         await self._apply_config_for_people()
         await self._progress.start()
         await self._dispatcher.start()
         await self._access.enforce(self._sessions.active())
-        control = ControlSocket(self._config.current.state_dir, self._extensions, self._redact)
-        self._servers.push_async_callback(control.close)
-        await control.open()
-        self._started.set()
-        await self._reloader.start(config_error)
-        self._tasks.spawn(self._sessions.finish_deletions(), "interrupted deletions")
-        self._tasks.spawn(self._reloader.watch(), "config watcher")
-        self._tasks.spawn(self._housekeeping.run(), "housekeeping")
+
+    async def _until_stored(self, stage: Callable[[], Awaitable[None]]) -> bool:
+        """Repeat a stage of the start. Meanwhile people are warned, and the operator is heard."""
+        for pause in backoff(0.5, 10):
+            try:
+                await stage()
+                return True
+            except StoreUnavailable as error:
+                log.error("waiting for the store: %s", error)
+            await self._channels.apply(self._config.current, self._make_inlet)
+            await self._control.open()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.shutdown.wait(), pause)
+                break
+        return False
+
+    def _waiting_chats(self) -> set[Address]:
+        """The chats in which somebody waits for the gateway."""
+        at_work = [s.record.address for s in self._sessions.active() if s.view.state != "idle"]
+        return {*at_work, *self._dispatcher.busy_chats(), *self._sender.busy_chats()}
 
     def reload_soon(self) -> None:
         async def reload() -> None:
@@ -248,7 +286,9 @@ class App:
         await self._channels.stop_receiving()
         await self._http.close()
         await self._dispatcher.close()
-        await self._servers.aclose()
+        await self._control.close()
+        if self._tool_endpoint:
+            await self._tool_endpoint.close()
         if stopping := self.shutdown.mode == "stop":
             log.info("stopping every agent")
             await self._pool.end_all("shutdown")
@@ -257,6 +297,7 @@ class App:
         await self._sender.drain(_DRAIN_TIMEOUT)
         await self._progress.close(_DRAIN_TIMEOUT if stopping else 0)
         await self._sender.close()
+        await self._store_warnings.close()
         await self._channels.close()
 
     async def _apply_config(self) -> None:
@@ -272,9 +313,9 @@ class App:
         if needed and not self._tool_endpoint:
             from gateway.tools.endpoint import ToolEndpoint  # A web server is slow to import.
 
-            self._tool_endpoint = ToolEndpoint(self._db, self._sessions, self._tools)
-            self._servers.push_async_callback(self._tool_endpoint.close)
-            self._launcher.offer_tools_at(await self._tool_endpoint.open())
+            endpoint = ToolEndpoint(self._db, self._sessions, self._tools)
+            self._launcher.offer_tools_at(await endpoint.open())
+            self._tool_endpoint = endpoint
 
     async def _apply_config_for_people(self) -> None:
         await self._channels.apply(self._config.current, self._make_inlet)

@@ -7,6 +7,7 @@ from pathlib import Path
 from pydantic import Field
 
 from gateway.app.host_monitor import HostMonitor
+from gateway.app.host_watchdog import HostWatchdog
 from gateway.app.http import HttpApi
 from gateway.app.reloading import Reloader, ReloadReport
 from gateway.app.shutdown import Shutdown
@@ -44,6 +45,7 @@ class GatewayOperations(Extension):
         channels: Channels,
         sessions: SessionManager,
         host: HostMonitor,
+        watchdog: HostWatchdog,
         http: HttpApi,
         reloader: Reloader,
         shutdown: Shutdown,
@@ -51,7 +53,7 @@ class GatewayOperations(Extension):
     ) -> None:
         self._db, self._plugins, self._channels, self._sessions = db, plugins, channels, sessions
         self._host, self._http, self._reloader, self._shutdown = host, http, reloader, shutdown
-        self._started_at = started_at
+        self._watchdog, self._started_at = watchdog, started_at
         self.operations = [
             Operation("status", "The gateway's state", NoParams, self.status, ("GET", "/status")),
             Operation("reload", "Apply the config file", Reload, self.reload, ("POST", "/reload")),
@@ -81,7 +83,7 @@ class GatewayOperations(Extension):
             "config": str(self._reloader.path),
             "config_error": self._reloader.error,
             "store_error": self._db.problem,
-            "host_error": self._host.problem,
+            "host_error": self._host.problem or self._watchdog.problem,
             "host_replacement_pending": self._host.outdated,
             "plugin_errors": self._plugins.errors(),
             "channels": channels,

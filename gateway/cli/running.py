@@ -47,7 +47,7 @@ def run(operator: Operator, quiet: bool) -> None:
     from gateway.config import last_good, places
     from gateway.config.loading import load_or_fall_back
     from gateway.config.problems import ConfigError
-    from gateway.store.database import StoreError
+    from gateway.contract.extension import StoreError
 
     source, redact = operator.source, Redactor()
     try:

@@ -64,7 +64,11 @@ class Limits:
 
 
 class Inlet(Protocol):
-    """The gateway, as a running channel sees it."""
+    """The gateway, as a running channel sees it.
+
+    Each async method raises `StoreError` while the database fails. Stay connected and offer the
+    same messages again, with any newer ones: the gateway warns their senders, and heeds a /stop.
+    """
 
     @property
     def commands(self) -> Mapping[str, str]:
@@ -92,7 +96,10 @@ class Inlet(Protocol):
         """The JSON data that this channel stored under `key`, or None."""
 
     async def remember(self, key: str, value: Any) -> None:
-        """Store JSON data, such as a cursor."""
+        """Store JSON data, such as a cursor.
+
+        A value that cannot be stored is still recalled, and is stored with the next one.
+        """
 
 
 class Channel(ABC):

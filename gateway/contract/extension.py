@@ -19,6 +19,10 @@ class NotFound(UserError):
     """The request names something that does not exist. Over HTTP this is a 404."""
 
 
+class StoreError(Exception):
+    """The gateway's database could not be read or written. Nothing was changed."""
+
+
 class Params(BaseModel):
     """The arguments of a tool or an operation. Field descriptions are shown to the caller."""
 

@@ -24,9 +24,11 @@ class Access:
     def __init__(self, config: LiveConfig, db: Database, outbox: Outbox) -> None:
         self._config, self._db, self._outbox = config, db, outbox
         self._paired: list[Pairing] = []
+        self.loaded = False  #: Until then, people who are paired would be taken for strangers.
 
     async def load(self) -> None:
         self._paired = [p for p in await self.pairings() if p.code is None]
+        self.loaded = True
 
     def allows(self, channel: str, sender: Sender) -> bool:
         settings = self._config.current.channels.get(channel)

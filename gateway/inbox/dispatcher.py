@@ -17,7 +17,7 @@ from gateway.base.redaction import Redactor
 from gateway.base.tasks import KeyedWorkers, describe
 from gateway.base.wording import prose
 from gateway.config.model import API_CHANNEL, LiveConfig
-from gateway.contract.extension import Command, CommandCall, Reply, ToAgent, UserError
+from gateway.contract.extension import Command, CommandCall, Reply, StoreError, ToAgent, UserError
 from gateway.contract.messages import Incoming, Press
 from gateway.contract.views import Address
 from gateway.inbox import prompt_text, stale
@@ -28,7 +28,7 @@ from gateway.plugins.extensions import Extensions
 from gateway.sessions.events import Settled
 from gateway.sessions.manager import SessionManager
 from gateway.store import inbox
-from gateway.store.database import Connection, Database, StoreError
+from gateway.store.database import Connection, Database
 from gateway.store.inbox import InjectedPrompt, Item
 
 log = logging.getLogger(__name__)
@@ -76,6 +76,9 @@ class Dispatcher:
     def is_urgent(self, message: Incoming) -> bool:
         command, _ = self._command_in(prompt_text.own_words([message]))
         return bool(command and command.urgent and not message.revision)
+
+    def busy_chats(self) -> list[Address]:
+        return [at for at, _ in self._workers.active()]
 
     def cancel_downloads(self, at: Address) -> None:
         self._prompts.cancel_downloads(at)

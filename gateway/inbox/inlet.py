@@ -1,5 +1,6 @@
 """`gateway.api.Inlet`: the gateway, as one running channel sees it."""
 
+import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,9 +11,10 @@ from gateway.contract.views import Address
 from gateway.inbox import prompt_text
 from gateway.inbox.access import Access
 from gateway.inbox.inbox import Inbox
+from gateway.inbox.store_warnings import StoreWarnings
 from gateway.plugins.extensions import Extensions
 from gateway.store import values
-from gateway.store.database import Database
+from gateway.store.database import Connection, Database
 
 
 class ChannelInlet:
@@ -23,12 +25,14 @@ class ChannelInlet:
         inbox: Inbox,
         access: Access,
         db: Database,
+        warnings: StoreWarnings,
         extensions: Extensions,
         move_chat: Callable[[Address, Address], Awaitable[None]],
     ) -> None:
         self._running, self._name = running, running.name
         self._inbox, self._access, self._db = inbox, access, db
-        self._extensions, self._move_chat = extensions, move_chat
+        self._warnings, self._extensions, self._move_chat = warnings, extensions, move_chat
+        self._unstored: dict[str, Any] = {}  # What `remember` has yet to store.
         #: The latest part of an album or a paste that may go on, by chat and sender.
         self._unfinished: dict[tuple[str, str], Incoming] = {}
 
@@ -39,10 +43,12 @@ class ChannelInlet:
     async def receive(self, *messages: Incoming) -> None:
         whole = map(self._addressed_like_first_part, messages)
         if ours := [m for m in whole if m.private or m.addressed or m.threaded]:
-            await self._inbox.receive(self._name, self._running.channel.account, ours)
+            async with self._warnings.receiving(self._name, ours):
+                await self._inbox.receive(self._name, self._running.channel.account, ours)
 
     async def press(self, press: Press) -> str:
-        return await self._inbox.press(self._name, press)
+        async with self._warnings.receiving(self._name, [press]):
+            return await self._inbox.press(self._name, press)
 
     async def moved(self, old: str, new: str) -> None:
         await self._move_chat(Address(self._name, old), Address(self._name, new))
@@ -57,10 +63,20 @@ class ChannelInlet:
         self._running.trouble(reason)
 
     async def recall(self, key: str) -> Any:
+        if key in self._unstored:
+            return self._unstored[key]
         return await self._db.read(values.get, f"channel {self._name}", key)
 
     async def remember(self, key: str, value: Any) -> None:
-        await self._db.write(values.put, f"channel {self._name}", key, value)
+        self._unstored[key] = json.loads(json.dumps(value))  # As it would come from the store.
+        due = dict(self._unstored)
+
+        def store(db: Connection) -> None:
+            for entry in due.items():
+                values.put(db, f"channel {self._name}", *entry)
+
+        await self._db.write(store)
+        self._unstored = {k: v for k, v in self._unstored.items() if k not in due or due[k] != v}
 
     def _addressed_like_first_part(self, message: Incoming) -> Incoming:
         """In a group, only the first part of an album or a split paste mentions the bot."""

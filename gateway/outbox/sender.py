@@ -78,6 +78,9 @@ class OutboxSender:
     def is_busy(self, to: Address) -> bool:
         return to in self._workers
 
+    def busy_chats(self) -> list[Address]:
+        return self._workers.active()
+
     async def wait_until_done(self, to: Address, seconds: float) -> None:
         await self._workers.join(to, seconds)
 

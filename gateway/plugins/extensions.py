@@ -16,7 +16,6 @@ from gateway.contract.gateway import Gateway
 from gateway.contract.settings import PluginSettings
 from gateway.plugins.hooks import Hooks, hooks_of
 from gateway.plugins.loader import Plugin, Plugins
-from gateway.store import schema
 from gateway.store.database import Database
 
 _EVENTS_KEPT = 10_000
@@ -84,7 +83,7 @@ class Extensions:
     async def _create(self, plugin: Plugin, settings: PluginSettings, gateway: Gateway) -> None:
         call = partial(self._plugins.call, plugin)
         if scripts := call("register_migrations"):
-            await self._db.write(schema.migrate, f"plugin {plugin.name}", scripts)
+            await self._db.migrate(f"plugin {plugin.name}", scripts)
         extension = call("register_extension", gateway=gateway, settings=settings)
         if extension is None:
             return

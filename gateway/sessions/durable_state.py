@@ -44,10 +44,6 @@ _UNSTORED_OUTPUT = 2**20
 _MAX_IMAGE = 2**22
 
 
-class RolledBack(Exception):
-    """A step failed, so the agent's output has to be read again from the stored offset."""
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Commit:
     """All that one step stores."""

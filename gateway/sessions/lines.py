@@ -1,10 +1,18 @@
 """Splitting a stream of bytes into lines, wherever the chunks happen to end."""
 
 import logging
+import re
+from collections.abc import Iterator
 
 log = logging.getLogger(__name__)
 
 MAX_LINE = 24 * 2**20
+_BATCH = re.compile(rb"(?:[^\n]*+\n){1,200}+|[^\n]++")
+
+
+def in_batches(data: bytes) -> Iterator[bytes]:
+    """`data` in pieces that each have few enough lines to be decoded without a noticeable pause."""
+    return (match[0] for match in _BATCH.finditer(data))
 
 
 class LineSplitter:

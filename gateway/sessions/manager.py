@@ -56,6 +56,12 @@ class SessionManager:
     def loaded(self, session_id: str) -> Session | None:
         return self._loaded.get(session_id)
 
+    def loaded_in(self, at: Address) -> Session | None:
+        """The session that a chat is on, if it is known without the store."""
+        return next(
+            (s for s in self._loaded.values() if s.current and s.record.address == at), None
+        )
+
     def active(self) -> list[Session]:
         """The sessions that have a process or a message."""
         return [session for session in self._loaded.values() if session.view.state != "stopped"]

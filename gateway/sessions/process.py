@@ -17,8 +17,9 @@ from gateway.contract.agent_requests import McpReply
 from gateway.contract.backend import LaunchError
 from gateway.hosts.client import Exit, HostClient, HostError, Output, UnknownLaunch
 from gateway.sessions.launch import Launcher
-from gateway.sessions.lines import LineSplitter
+from gateway.sessions.lines import LineSplitter, in_batches
 from gateway.sessions.pool import ProcessPool
+from gateway.store.database import StoreUnavailable
 
 if TYPE_CHECKING:
     from gateway.sessions.session import Session
@@ -32,6 +33,13 @@ _LONG_POLL = 600.0
 _FULL_READ = 2**20
 _OVERSLEPT = 5.0  # A timer this late means that the machine was asleep.
 _SURVIVOR_RETRY = 5.0
+_LAST_OUTPUT_TIMEOUT = 10.0  # For reading what an agent that has been stopped has left.
+_READ_ATTEMPTS = 3
+_LOST = Exit(code=None, signal=None, stderr="", cause="lost")
+
+
+class RolledBack(Exception):
+    """A step failed, so the agent's output has to be read again from the stored offset."""
 
 
 class AgentProcess:
@@ -50,6 +58,8 @@ class AgentProcess:
         self._input: deque[tuple[int, bytes]] = deque()  # Bounded by the session's own queue.
         self._has_input = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
+        #: The launch and the stored offset of the latest attempts at output that was unreadable.
+        self._failed_reads: deque[tuple[str, int]] = deque(maxlen=_READ_ATTEMPTS)
 
     def send(self, lines: Iterable[tuple[int, bytes]]) -> None:
         """Queue stored, numbered lines for `_write`. The host drops a number that it has seen."""
@@ -66,6 +76,10 @@ class AgentProcess:
             work = keep_running(self._run, self._log_failure)
             self._task = self._pool.run(work, f"session {session.id}")
         self._pool.recheck()
+
+    async def kill(self, launch: str) -> None:
+        """End the agent's tree without a step. The session learns of it from the exit."""
+        await self._host.stop(launch)
 
     async def _run(self) -> None:
         session = self._session
@@ -95,22 +109,13 @@ class AgentProcess:
             log.info("session %s: started %s as pid %d", session.id, new.backend.name, new.pid)
 
     async def _follow(self, launch: str) -> None:
-        """Carry lines both ways and run the session's timers, until the process has ended."""
-        session, rollbacks = self._session, self._session.rollbacks
-        lines = LineSplitter(session.output_offset)
-        try:
-            async with asyncio.TaskGroup() as group:
-                helpers = [
-                    group.create_task(self._write(launch)),
-                    group.create_task(self._run_timers(launch, lines)),
-                    group.create_task(self._serve_tools()),
-                    group.create_task(self._stop_when_asked(launch, rollbacks)),
-                ]
-                exit = await self._read(launch, lines, rollbacks)
-                for helper in helpers:
-                    helper.cancel()
-        finally:
-            session.output_interrupted()
+        """See a process through to its end."""
+        session = self._session
+        hopeless = self._failed_reads.count((launch, session.stored_offset)) == _READ_ATTEMPTS
+        if hopeless or not (exit := await self._carry_lines(launch)):
+            log.error("session %s: the rest of its agent's output is given up", session.id)
+            await session.output_lost()
+            exit = await self._host.stop(launch) or _LOST
         await self._wait_for_survivors(launch, exit.survivors)
         await session.process_exited(exit)
         log.info("session %s: its agent ended (%s)", session.id, exit.cause)
@@ -118,6 +123,27 @@ class AgentProcess:
             await self._host.forget(launch)
         except HostError as error:  # The gateway's next start clears the launch away.
             log.warning("launch %s stays with the host: %s", launch, error)
+
+    async def _carry_lines(self, launch: str) -> Exit | None:
+        """Carry lines both ways and run the session's timers. None if the output has no end."""
+        session, rollbacks = self._session, self._session.rollbacks
+        lines = LineSplitter(session.output_offset)
+        try:
+            async with asyncio.TaskGroup() as group:
+                reading = group.create_task(self._read(launch, lines, rollbacks))
+                stopping = group.create_task(self._stop_when_asked(launch, rollbacks))
+                helpers = [
+                    group.create_task(self._write(launch)),
+                    group.create_task(self._run_timers(launch, lines)),
+                    group.create_task(self._serve_tools()),
+                ]
+                await asyncio.wait([reading, stopping], return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait([reading], timeout=_LAST_OUTPUT_TIMEOUT)
+                for task in (reading, stopping, *helpers):
+                    task.cancel()
+        finally:
+            session.output_interrupted()
+        return None if reading.cancelled() else reading.result()
 
     async def _write(self, launch: str) -> None:
         while self._input or await wait_for(self._has_input, None):
@@ -140,8 +166,13 @@ class AgentProcess:
         session = self._session
 
         async def take(output: Output) -> Exit | None:
-            if output.data:
-                await session.read_output(lines.feed(output.data), lines.offset, rollbacks)
+            spent = 0.0
+            for batch in in_batches(output.data):
+                if spent:  # An agent that floods gets half of the event loop's time at most.
+                    await asyncio.sleep(spent)
+                began = time.monotonic()
+                await session.read_output(lines.feed(batch), lines.offset, rollbacks)
+                spent = time.monotonic() - began
             return output.exit
 
         try:
@@ -159,7 +190,11 @@ class AgentProcess:
                         if exit := await take(output):
                             return exit
         except UnknownLaunch:
-            return Exit(code=None, signal=None, stderr="", cause="lost", survivors=())
+            return _LOST
+        except Exception as error:
+            if _is_unreadable(error):
+                self._failed_reads.append((launch, session.stored_offset))
+            raise
 
     async def _stop_when_asked(self, launch: str, rollbacks: int) -> None:
         """Stop the process once the session asks. Also notice a rollback during silence."""
@@ -218,3 +253,10 @@ class AgentProcess:
                 return
             exit = await self._host.stop(launch)
             survivors = exit.survivors if exit else ()
+
+
+def _is_unreadable(error: Exception) -> bool:
+    """Whether the fault is in the output, and not in a host or a store that may come back."""
+    if isinstance(error, HostError):
+        return error.code in ("bad_offset", "spool_damaged")
+    return not isinstance(error, StoreUnavailable | RolledBack | ConnectionError)

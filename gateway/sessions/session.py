@@ -31,7 +31,7 @@ from gateway.hosts.workspace import Workspace
 from gateway.outbox.outbox import Outbox
 from gateway.outbox.progress import ProgressMessages
 from gateway.sessions import views
-from gateway.sessions.durable_state import DurableState, RolledBack
+from gateway.sessions.durable_state import DurableState
 from gateway.sessions.events import Stepped
 from gateway.sessions.launch import Launcher, Spawned
 from gateway.sessions.machine import (
@@ -48,7 +48,7 @@ from gateway.sessions.machine.state import Process, SessionState
 from gateway.sessions.machine.step import Step, TaskExpired
 from gateway.sessions.machine.transition import Transition, reply_to_tool
 from gateway.sessions.message import Message
-from gateway.sessions.process import AgentProcess
+from gateway.sessions.process import AgentProcess, RolledBack
 from gateway.store import history, journal, permission_limits, sessions
 from gateway.store.database import Connection, Database
 from gateway.store.sessions import ListedSession, SessionRecord, StoredSession
@@ -243,6 +243,16 @@ class Session:
             return prompts.stop(step)
 
         return await self._step(stop)
+
+    async def kill(self, work_id: str | None = None) -> bool:
+        """`stop`, for when no step can be stored: it ends the agent. Whether there was a turn."""
+        if not (self.is_busy and self.launch_id) or work_id not in (
+            None,
+            views.work_id(self._state),
+        ):
+            return False
+        await self._process.kill(self.launch_id)
+        return True
 
     async def stop_task(self, task_id: str) -> str:
         return await self._step(background.stop, task_id)
@@ -521,6 +531,10 @@ class Session:
     async def end_process(self, reason: Literal["host", "shutdown"], timeout: float) -> None:
         await self._step(lifecycle.end, reason)
         await self.until(lambda: not self.launch_id, timeout)
+
+    async def output_lost(self) -> None:
+        """The rest of the agent's output will never be read."""
+        await self._step(lifecycle.end, "unreadable")
 
     async def ignore_survivors(self) -> None:
         """Stop waiting for processes that cannot be ended."""

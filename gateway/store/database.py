@@ -5,12 +5,13 @@ import contextlib
 import logging
 import os
 import sqlite3
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from typing import Concatenate, Literal, ParamSpec, Self, TypeVar
 
 from gateway.base.backoff import backoff
+from gateway.contract.extension import StoreError
 from gateway.store import schema
 
 log = logging.getLogger(__name__)
@@ -21,10 +22,25 @@ _FLUSH_DELAY = 0.2
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Trouble = Literal["locked", "full", "damaged"]
+
+_TROUBLES: dict[int, Trouble] = {
+    sqlite3.SQLITE_BUSY: "locked",
+    sqlite3.SQLITE_FULL: "full",
+    sqlite3.SQLITE_IOERR: "full",
+    sqlite3.SQLITE_CANTOPEN: "full",
+    sqlite3.SQLITE_READONLY: "full",
+    sqlite3.SQLITE_CORRUPT: "damaged",
+    sqlite3.SQLITE_NOTADB: "damaged",
+}
 
 
-class StoreError(Exception):
-    """The store could not be read or written. Nothing was changed."""
+class StoreUnavailable(StoreError):
+    """The fault is in the file or its disk, and not in what was asked of it."""
+
+    def __init__(self, message: str, trouble: Trouble) -> None:
+        super().__init__(message)
+        self.trouble = trouble  #: "full" stands for any disk that takes no write.
 
 
 class Connection(sqlite3.Connection):
@@ -38,14 +54,18 @@ class Database:
 
     Flushing follows each commit shortly, off the path of a turn. `flush` is for whoever is about
     to tell the outside world that something is safe.
-    """
 
-    _db: Connection
+    The file is opened by `async with`, or else by the first visit at which that succeeds.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        #: Why the latest write failed, until one succeeds.
+        #: Why the store last failed, until a write succeeds.
         self.problem: str | None = None
+        #: Called on the event loop each time that the store turns out to be unavailable.
+        self.on_unavailable: Callable[[StoreUnavailable], None] = lambda error: None
+        self._db: Connection | None = None
+        self._waits_for_locks = True
         self._loop = asyncio.get_running_loop()
         self._thread = ThreadPoolExecutor(1, "store")
         self._flusher = ThreadPoolExecutor(1, "flush")
@@ -53,31 +73,38 @@ class Database:
 
     async def __aenter__(self) -> Self:
         try:
-            await self._run(self._open)
+            await self._run(lambda db: None)
         except BaseException:
-            await self.__aexit__()
+            await self.aclose()
             raise
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        if hasattr(self, "_db"):
-            await self._run(self._db.close)
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        await self._loop.run_in_executor(self._thread, self._close)
         if self._flush_timer:
             self._flush_timer.cancel()
         self._thread.shutdown(wait=False)
         self._flusher.shutdown(wait=False)
 
+    async def migrate(self, owner: str, scripts: Sequence[str]) -> None:
+        await self._run(lambda db: self._migrate(db, owner, scripts))
+
     async def read(
         self, query: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await self._run(lambda: query(self._db, *args, **kwargs))
+        return await self._run(lambda db: query(db, *args, **kwargs))
 
     async def write(
         self, change: Callable[Concatenate[Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Run `change` in one transaction."""
         try:
-            result = await self._run(lambda: self._transact(lambda db: change(db, *args, **kwargs)))
+            result = await self._run(
+                lambda db: self._transact(db, lambda: change(db, *args, **kwargs))
+            )
         except StoreError as error:
             self.problem = str(error)
             raise
@@ -90,35 +117,63 @@ class Database:
         try:
             await self._loop.run_in_executor(self._flusher, self._sync)
         except OSError as error:
-            raise StoreError(f"{self.path}: {error.strerror}") from error
+            raise self._unavailable(error.strerror, "full") from error
 
-    async def _run(self, work: Callable[[], T]) -> T:
+    async def _run(self, work: Callable[[Connection], T]) -> T:
         try:
-            return await self._loop.run_in_executor(self._thread, work)
+            return await self._loop.run_in_executor(self._thread, lambda: work(self._connection()))
         except (sqlite3.Error, schema.SchemaError) as error:
+            # An extended code has its primary code in the lowest byte.
+            code = getattr(error.__cause__ or error, "sqlite_errorcode", 0) & 0xFF
+            if trouble := _TROUBLES.get(code):
+                raise self._unavailable(error, trouble) from error
             raise StoreError(f"{self.path}: {error}") from error
 
-    def _open(self) -> None:
-        self.path.touch(0o600)  # SQLite gives its side files the same mode.
-        for file in self.path.parent.glob(f"{self.path.name}*"):
-            file.chmod(0o600)
-        self._db = db = sqlite3.connect(
-            self.path, timeout=_LOCK_TIMEOUT, isolation_level=None, factory=Connection
-        )
+    def _unavailable(self, reason: object, trouble: Trouble) -> StoreUnavailable:
+        error = StoreUnavailable(f"{self.path}: {reason}", trouble)
+        self.problem = str(error)
+        self.on_unavailable(error)
+        return error
+
+    def _connection(self) -> Connection:
+        if self._db is None:
+            self.path.touch(0o600)  # SQLite gives its side files the same mode.
+            for file in self.path.parent.glob(f"{self.path.name}*"):
+                file.chmod(0o600)
+            db = sqlite3.connect(
+                self.path, timeout=_LOCK_TIMEOUT, isolation_level=None, factory=Connection
+            )
+            try:
+                self._prepare(db)
+            except BaseException:
+                db.close()
+                raise
+            self._db = db
+        return self._db
+
+    def _close(self) -> None:
+        if self._db:
+            self._db.close()
+
+    def _prepare(self, db: Connection) -> None:
         db.row_factory = sqlite3.Row
-        self._transact(lambda db: schema.migrate(db, schema.CORE, schema.core_migrations()))
+        self._migrate(db, schema.CORE, schema.core_migrations())
         schema.check_bindings(db)
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = NORMAL")
         db.execute("PRAGMA foreign_keys = ON")
         db.execute(f"PRAGMA journal_size_limit = {8 * 2**20}")
 
-    def _transact(self, change: Callable[[Connection], T]) -> T:
-        db = self._db
+    def _migrate(self, db: Connection, owner: str, scripts: Sequence[str]) -> None:
+        """Tables that are up to date need no transaction, so a locked database opens."""
+        if schema.version(db, owner) != len(scripts):
+            self._transact(db, lambda: schema.migrate(db, owner, scripts))
+
+    def _transact(self, db: Connection, change: Callable[[], T]) -> T:
         db.after_commit = []
-        db.execute("BEGIN IMMEDIATE")
+        self._begin(db)
         try:
-            result = change(db)
+            result = change()
             db.execute("COMMIT")
         except BaseException:
             db.rollback()
@@ -126,6 +181,18 @@ class Database:
         for callback in db.after_commit:
             self._loop.call_soon_threadsafe(callback)
         return result
+
+    def _begin(self, db: Connection) -> None:
+        """A lock that outlasted one wait gets no more: every read would queue behind them."""
+        try:
+            db.execute("BEGIN IMMEDIATE")
+        except sqlite3.OperationalError:
+            self._waits_for_locks = False
+            db.execute("PRAGMA busy_timeout = 0")
+            raise
+        if not self._waits_for_locks:
+            self._waits_for_locks = True
+            db.execute(f"PRAGMA busy_timeout = {_LOCK_TIMEOUT * 1000:.0f}")
 
     def _flush_in_background(self) -> None:
         self._flush_timer = None

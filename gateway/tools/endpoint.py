@@ -29,10 +29,12 @@ class ToolEndpoint:
 
     async def open(self) -> str:
         """Start listening, and return the URL to which a session's id is appended."""
-        listener = _listen(await self._db.read(values.get, "tools", "port") or 0)
+        stored = await self._db.read(values.get, "tools", "port")
+        listener = _listen(stored or 0)
         port = listener.getsockname()[1]
         try:
-            await self._db.write(values.put, "tools", "port", port)
+            if port != stored:
+                await self._db.write(values.put, "tools", "port", port)
             await self._runner.setup()
             # Last, since a session that a call loads before the URL is known would look outdated.
             await web.SockSite(self._runner, listener).start()

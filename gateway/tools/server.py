@@ -15,14 +15,14 @@ from gateway.base.tasks import describe
 from gateway.base.version import version
 from gateway.config.model import LiveConfig
 from gateway.contract.agent_events import Asked
-from gateway.contract.extension import Approval, Tool, ToolCall, UserError
+from gateway.contract.extension import Approval, StoreError, Tool, ToolCall, UserError
 from gateway.inbox.access import Access
 from gateway.kit import jsonrpc
 from gateway.kit.permissions import MCP_SERVER
 from gateway.plugins.extensions import Extensions
 from gateway.sessions.session import Session
 from gateway.store import tool_calls
-from gateway.store.database import Database, StoreError, retry_until_stored
+from gateway.store.database import Database, retry_until_stored
 from gateway.tools import rules
 
 log = logging.getLogger(__name__)

@@ -13,9 +13,9 @@ from pathlib import Path
 from gateway.base.version import version
 from gateway.config.loading import Source, load_or_fall_back
 from gateway.config.problems import ConfigError
+from gateway.contract.extension import StoreError
 from gateway.plugins.loader import Plugins
-from gateway.store import schema
-from gateway.store.database import Database, StoreError
+from gateway.store.database import Database
 
 
 async def _try(database: Path, config_file: Path | None = None) -> None:
@@ -28,7 +28,7 @@ async def _try(database: Path, config_file: Path | None = None) -> None:
     async with Database(database) as db:
         for name in config.plugins:
             if scripts := plugins.call(plugins.installed[name], "register_migrations"):
-                await db.write(schema.migrate, f"plugin {name}", scripts)
+                await db.migrate(f"plugin {name}", scripts)
 
 
 if __name__ == "__main__":

@@ -13,10 +13,9 @@ from aiohttp import web
 from gateway.base.redaction import Redactor
 from gateway.base.tasks import Tasks, describe
 from gateway.config.model import HttpSettings
-from gateway.contract.extension import NoParams, NotFound, UserError
+from gateway.contract.extension import NoParams, NotFound, StoreError, UserError
 from gateway.hosts.client import HostError
 from gateway.plugins.extensions import Extensions
-from gateway.store.database import StoreError
 from gateway.web import openapi, routes, static
 from gateway.web.auth import Authenticator, Caller, refuse_other_names, unauthorized
 from gateway.web.listener import Listener

@@ -8,7 +8,7 @@ from itertools import islice
 
 import discord
 
-from gateway.api import ChannelError, Inlet, RetryLater, backoff, reconnect_backoff
+from gateway.api import ChannelError, Inlet, RetryLater, StoreError, backoff, reconnect_backoff
 from gateway_discord.internals import Disconnected, Http, WebSocket
 from gateway_discord.rest import WRONG_TOKEN, Json, RestClient, WrongToken, as_channel_errors
 
@@ -86,7 +86,8 @@ class Connection:
             await asyncio.sleep(wait)
         await self._open(http, resume=False)
         try:
-            await self._inlet.remember(_IDENTIFY_TIMES, [*recent, time.time()])
+            with suppress(StoreError):  # The next `recall` has the login all the same.
+                await self._inlet.remember(_IDENTIFY_TIMES, [*recent, time.time()])
         except BaseException:
             await self._close(_CLOSE_FOR_GOOD)
             raise

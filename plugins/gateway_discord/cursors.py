@@ -3,9 +3,10 @@
 The keys "floor", "dms", "threads" and "cursor:<chat>" are stored, and must keep their spelling.
 """
 
+from contextlib import suppress
 from typing import Self
 
-from gateway.api import Inlet, Sender
+from gateway.api import Inlet, Sender, StoreError
 
 _EPOCH = 1_420_070_400
 _MAX_STRANGER_DMS = 200
@@ -48,12 +49,12 @@ class Cursors:
 
     async def advance(self, chat: str, message_id: str) -> None:
         if int(message_id) > await self.position(chat):
-            await self._inlet.remember(f"cursor:{chat}", message_id)
+            await self._remember(f"cursor:{chat}", message_id)
             self._positions[chat] = int(message_id)
 
     async def advance_all(self, floor: int) -> None:
         if floor > self._floor:
-            await self._inlet.remember("floor", str(floor))
+            await self._remember("floor", str(floor))
             self._floor = floor
 
     async def add_dm(self, chat: str, user: str) -> None:
@@ -63,11 +64,16 @@ class Cursors:
             strangers = [c for c, u in self.dms.items() if not self._inlet.allows(Sender(u, ""))]
             for stale in strangers[:-_MAX_STRANGER_DMS]:
                 del self.dms[stale]
-            await self._inlet.remember("dms", list(self.dms.items()))
+            await self._remember("dms", list(self.dms.items()))
 
     async def add_thread(self, chat: str, guild: str) -> None:
         if chat not in self.threads:
             self.threads[chat] = guild
             for stale in list(self.threads)[:-_MAX_THREADS]:
                 del self.threads[stale]
-            await self._inlet.remember("threads", list(self.threads.items()))
+            await self._remember("threads", list(self.threads.items()))
+
+    async def _remember(self, key: str, value: object) -> None:
+        """A failing store must hold up no message here. The inlet stores the value later."""
+        with suppress(StoreError):
+            await self._inlet.remember(key, value)

@@ -5,10 +5,11 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from gateway.api import Incoming, Inlet, Refused, Sender, Unreachable, previews
+from gateway.api import Incoming, Inlet, Refused, Sender, StoreError, Unreachable, previews
 from gateway_discord import inbound
 from gateway_discord.cursors import Cursors, created_at, snowflake
 from gateway_discord.inbound import BotIdentity, Chat
@@ -75,7 +76,8 @@ class Reader:
     async def command(self, state: ReaderState, command: Incoming, guild: str | None) -> None:
         async with self._chat_locks[command.chat]:
             chat = await self._chat(state, command.chat, guild)
-            await self._catch_up(state, chat)
+            with suppress(StoreError):  # The command may be /stop.
+                await self._catch_up(state, chat)
             await self._list_chat(chat, command)
             await with_retries(partial(self._inlet.receive, command))
 

@@ -3,10 +3,11 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
-from gateway.api import Inlet
+from gateway.api import Inlet, StoreError, backoff
 from gateway_discord import inbound
 from gateway_discord.connection import Connection
 from gateway_discord.cursors import Cursors, snowflake
@@ -76,7 +77,7 @@ class _Router:
     async def _start(self, work: Callable[[], Awaitable[None]]) -> None:
         async def run() -> None:
             try:
-                await work()
+                await _until_stored(work)
             finally:
                 self._slots.release()
 
@@ -112,3 +113,12 @@ class _Router:
             await responder.command(self._reader.command(state, command, guild))
         elif data["type"] == BUTTON:
             await responder.press(self._inlet.press(inbound.press(data)))
+
+
+async def _until_stored(work: Callable[[], Awaitable[None]]) -> None:
+    """Outlast a failing store on this connection: Discord rations logins, and /stop must arrive."""
+    pauses = backoff(1, 15)
+    while True:
+        with suppress(StoreError):
+            return await work()
+        await asyncio.sleep(next(pauses))

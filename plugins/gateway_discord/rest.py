@@ -18,6 +18,7 @@ from gateway.api import (
     OutcomeUnknown,
     Refused,
     RetryLater,
+    StoreError,
     Unreachable,
     backoff,
     http_failure,
@@ -88,7 +89,7 @@ async def with_retries(call: Callable[[], Awaitable[T]]) -> T:
         try:
             async with asyncio.timeout(_CALL_TIMEOUT):
                 return await call()
-        except (Refused, Unreachable, WrongToken):
+        except (Refused, Unreachable, WrongToken, StoreError):
             raise
         except Exception as error:
             if (pause := next(pauses, None)) is None:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
 from telegram import CallbackQuery, Update, User
 
@@ -13,6 +14,7 @@ from gateway.api import (
     Inlet,
     Refused,
     RetryLater,
+    StoreError,
     reconnect_backoff,
     shorten,
 )
@@ -28,6 +30,7 @@ _OTHER_POLLER = "Another program is polling with this bot token. Stop it, or giv
 
 _POLL_TIMEOUT = 30
 _CONFLICT_PAUSE = 5.0
+_STORE_PAUSE = 2.0
 _CALL_TIMEOUT = 10
 
 
@@ -74,15 +77,20 @@ class Poller:
                 await asyncio.sleep(pause)
             else:
                 pauses = None
+                try:
+                    await self._store(updates, me)
+                except StoreError as error:  # The next poll brings the same updates, and newer.
+                    self._inlet.trouble(str(error))
+                    await asyncio.sleep(_STORE_PAUSE)
+                    continue
                 self._inlet.heard()
-                await self._store(updates, me)
                 # An old offset is not kept: after a quiet week Telegram numbers updates afresh.
                 offset = updates[-1]["update_id"] + 1 if updates else None
 
     async def _store(self, updates: list[RawUpdate], me: User) -> None:
         """Hand over a batch in order, with each run of messages as one write."""
         messages: list[Incoming] = []
-        presses: list[asyncio.Task[None]] = []
+        presses: list[asyncio.Task[StoreError | None]] = []
 
         async def flush() -> None:
             if messages:
@@ -103,11 +111,13 @@ class Poller:
                 await flush()
                 await self._inlet.moved(*move)
             elif update.callback_query:
-                await flush()
+                with suppress(StoreError):  # The press may be of Stop. The last flush tries again.
+                    await flush()
                 presses.append(self._tasks.create_task(self._press(update.callback_query)))
                 await asyncio.sleep(0)  # The press reaches the gateway ahead of later updates.
         await flush()
-        await asyncio.gather(*presses)
+        for error in filter(None, await asyncio.gather(*presses)):
+            raise error
 
     async def _move_into_general_topic(self, chat: str) -> None:
         """When a group becomes a forum, its conversation carries on in the General topic."""
@@ -120,10 +130,15 @@ class Poller:
         message, edited = update.message or update.edited_message, update.message is None
         return inbound.incoming(message, me, self._inlet.commands, edited) if message else None
 
-    async def _press(self, query: CallbackQuery) -> None:
+    async def _press(self, query: CallbackQuery) -> StoreError | None:
+        """The error is returned, as one that is raised would end every task of the poller."""
         press = inbound.press(query)
-        toast = await self._inlet.press(press) if press else "That button has expired."
+        try:
+            toast = await self._inlet.press(press) if press else "That button has expired."
+        except StoreError as error:
+            return error
         self._tasks.create_task(self._answer(query.id, toast))
+        return None
 
     async def _answer(self, query_id: str, toast: str) -> None:
         try:

@@ -2,15 +2,6 @@
 
 import pytest
 
-from tests.support.platforms import PLATFORMS
-
-
-@pytest.fixture(params=PLATFORMS)
-async def platform(request, gateway):
-    kind = PLATFORMS[request.param]
-    async with kind.server() as api:
-        yield kind(api).install(gateway)
-
 
 @pytest.fixture
 def chat(platform):

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from gateway.api import Address, UserError
+from gateway.api import Address, StoreError, UserError
 from gateway.app import housekeeping
 from gateway.base import serial
 from gateway.store import history, inbox, outbox, schema, sessions
-from gateway.store.database import Database, StoreError
+from gateway.store.database import Database
 from gateway.store.sessions import SessionRecord
 
 HERE = Address("test", "1")

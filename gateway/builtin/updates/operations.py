@@ -24,7 +24,7 @@ from gateway.contract.views import Address
 from gateway.hosts.client import HostClient
 from gateway.outbox.outbox import Outbox
 from gateway.store import values
-from gateway.store.database import Connection, Database
+from gateway.store.database import Connection, Database, retry_until_stored
 from gateway.store.outbox import OutboxMessage
 
 if TYPE_CHECKING:
@@ -78,7 +78,8 @@ class UpdateOperations(Extension):
             ),
             Operation("updates.start", "Install one, and report to a chat", Start, self.start),
         ]
-        tasks.spawn(db.write(self._report_interrupted), "interrupted updates")
+        report = retry_until_stored(lambda: db.write(self._report_interrupted))
+        tasks.spawn(report, "interrupted updates")
 
     @cached_property
     def _updater(self) -> "Updater":

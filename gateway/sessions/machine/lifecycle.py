@@ -37,7 +37,13 @@ _STOP_REASONS: dict[StopReason, str] = {
     "unready": "it did not start in time",
     "unheeded": "it did not react to the interruption",
     "context": "its conversation was gone",
+    "unreadable": "its output could not be read",
+    "killed": "it was told to stop while nothing could be saved",
 }
+#: What the host's word for an exit means, when the session has stored no reason of its own.
+_CAUSES: dict[str, StopReason] = {"shutdown": "shutdown", "stopped": "killed"}
+#: After these, a message that the agent was sent and has not begun is not sent again.
+_FINAL = ("shutdown", "unreadable", "killed")
 
 
 def started(step: Step, process: Process) -> None:
@@ -120,20 +126,20 @@ def exited(step: Step, exit: Exit) -> None:
     for message in state.in_flight:  # All output has been read, so "sent" means not begun.
         message.stage, message.prompt_id = "held", None
 
-    reason = process.stop_reason or ("shutdown" if exit.cause == "shutdown" else None)
+    reason = process.stop_reason or _CAUSES.get(exit.cause)
     lost = f" Background work ended with it: {background.named(tasks)}." if tasks else ""
     if exit.cause == "lost" and not reason:
         _host_lost(step, in_turn, started, sent, lost)
     elif reason == "context":
         return
-    elif reason == "unready" or not (reason or process.ready):
-        why = _STOP_REASONS["unready"] if reason else f"it {_died(exit)}"
+    elif reason == "unready" or (reason in (None, "unreadable") and not process.ready):
+        why = _STOP_REASONS[reason] if reason else f"it {_died(exit)}"
         _fail_to_start(step, f"{why}.{_stderr(exit)}")
     elif interruption:
         why = _STOP_REASONS[reason] if reason else f"it {_died(exit)}"
         step.post(f"{interruption.notice} The agent's process ended too: {why}.{lost}")
         step.settle(started + sent, "interrupted", interruption.notice)
-    elif reason and (in_turn or (sent and reason == "shutdown")):
+    elif reason and (in_turn or (sent and reason in _FINAL)):
         notice = (
             f"The turn was interrupted: {_STOP_REASONS[reason]}.{lost} Send a message to carry on."
         )

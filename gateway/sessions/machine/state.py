@@ -24,6 +24,8 @@ StopReason = Literal[
     "unready",  # The agent did not start in time.
     "unheeded",  # The agent ignored an interruption.
     "context",  # The conversation to resume is gone.
+    "unreadable",  # The agent's output cannot be read.
+    "killed",  # A person said stop while no step could be stored.
 ]
 
 

@@ -1,0 +1,64 @@
+"""A host that does not answer, and output that cannot be read or has no end."""
+
+import os
+import signal
+
+import psutil
+
+from gateway.host.tree import is_alive
+from gateway.testing import eventually
+from tests.support.faults import answer_held, hang_host, reported, spool_files
+from tests.support.scripts import agent_calls, exchange
+
+
+async def test_a_host_that_a_signal_has_stopped_carries_on(gateway, model, chat):
+    gate = await answer_held(gateway, chat)
+    host = (await gateway.call("status"))["host_pid"]
+    os.kill(host, signal.SIGSTOP)
+    gate.set()
+    await chat.sees("the-answer")
+    assert (await gateway.call("status"))["host_pid"] == host and len(agent_calls(model)) == 1
+
+
+async def test_a_frozen_host_is_reported_and_replaced(gateway, model, chat):
+    gateway.config["sessions"]["silence_timeout"] = 12
+    gate = await answer_held(gateway, chat)
+    agent = psutil.Process((await gateway.session(state="working"))["pid"])
+    hang_host(gateway)
+    gate.set()
+    await chat.sees("is not answering")
+    await chat.sees("cut off")
+    assert not is_alive(agent)
+    await exchange(model, chat)
+    await reported(gateway, "host_error", lambda error: error is None)
+
+
+async def test_output_that_cannot_be_read_ends_the_turn_with_an_error(gateway, model, chat):
+    gate = await answer_held(gateway, chat)
+    await gateway.kill()
+    gate.set()
+    (file,) = spool_files(gateway)
+    await eventually(lambda: b'"type":"result"' in file.read_bytes(), "the end of the turn")
+    os.truncate(file, 0)
+
+    await gateway.start()
+    await chat.sees("its output could not be read")
+    await exchange(model, chat)
+    assert len(agent_calls(model)) == 2
+
+
+async def test_a_flood_of_short_lines_holds_up_no_other_chat_and_can_be_ended(gateway, model, chat):
+    noisy = gateway.chat("2")
+    command = ["sh", "-c", "touch flooding; exec yes"]
+    gateway.config["agents"]["noisy"] = gateway.agent | {"command": command}
+    gateway.config["channels"]["test"]["agent"] = "main"
+    await gateway.start()
+    noisy.say("/agent noisy")
+    noisy.say("go")
+    await eventually((gateway.workspace / "flooding").exists, "the flood")
+    await exchange(model, chat)
+
+    noisy.say("/stop")
+    await noisy.sees("Stopped")
+    session = await gateway.session(chat="2")
+    await gateway.call("sessions.delete", session=session["id"])  # It waits for the agent's exit.
