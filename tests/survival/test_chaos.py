@@ -1,6 +1,7 @@
-from tests.chaos import Chaos
+from tests.chaos.run import run
 
 
-async def test_a_short_run_of_chaos_loses_and_repeats_nothing(gateway, telegram):
-    tally = await Chaos(gateway, telegram, chats=4, seed=1).run(kills=15)
-    assert tally.clean and tally.messages >= 4, tally
+async def test_under_every_fault_each_message_ends_in_an_answer_or_a_visible_error(gateway):
+    tally = await run(gateway, kills=15, chats=4, seed=1)
+    assert tally.clean, tally
+    assert tally.answered and tally.errors and len(tally.messages) == 2, tally

@@ -1,0 +1,118 @@
+"""People who ask for one thing after another, and wait for its answer or its error."""
+
+import asyncio
+import itertools
+import re
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from gateway.testing import Say, Tool, eventually
+from tests.support.scripts import bash
+
+RUN_TIMEOUT = 7200  # An answer may take as long as the faults go on.
+#: Warnings after which the answer is still owed.
+DELAYS = re.compile("cannot save anything|is not answering|cannot be reached")
+#: The platforms refuse every message that holds this.
+FORBIDDEN = "forbiddenwords"
+
+
+@dataclass
+class Request:
+    name: str
+    chat: object
+    kind: str
+    texts: list  #: What the chat is owed.
+    sent_at: float = field(default_factory=time.monotonic)
+    error: object = None  #: The message that ended it, if that was no answer.
+
+    def copies(self, text):
+        """The messages that delivered `text`. A progress message that showed it does not count."""
+        return [message for message in self.chat.shown(text) if not message.silent]
+
+    @property
+    def answered(self):
+        return all(map(self.copies, self.texts))
+
+
+class Person:
+    def __init__(self, gateway, platform, chat, rng):
+        self.gateway, self.model = gateway, gateway.model
+        self.platform, self.chat, self.rng = platform, chat, rng
+        self.requests = []
+
+    async def converse(self, over, longest_pause):
+        for number in itertools.count():
+            if over.is_set() and not self.platform.refusals_due:
+                return
+            request = self.script(f"{self.chat.id}n{number}x")
+            self.requests.append(request)
+            earlier = {message.id for message in self.chat.messages}
+            self.chat.say(f"cue-{request.name}")
+            await self.wait_for_end(request, earlier)
+            await asyncio.sleep(self.rng.uniform(0, longest_pause))
+
+    async def wait_for_end(self, request, earlier):
+        def error():
+            warnings = (m for m in self.chat.messages if m.text.startswith("⚠️") and not m.silent)
+            return next(
+                (m for m in warnings if m.id not in earlier and not DELAYS.search(m.text)), None
+            )
+
+        async with asyncio.TaskGroup() as tasks:
+            approving = tasks.create_task(self.approve(request))
+            await self.chat.until(
+                lambda: request.answered or error(), "an end", timeout=RUN_TIMEOUT
+            )
+            approving.cancel()
+        if not request.answered:
+            request.error = error()
+            await eventually(self.is_at_rest, "the session to rest", timeout=RUN_TIMEOUT)
+
+    async def is_at_rest(self):
+        """So that no late word about one request is taken for the end of the next."""
+        with suppress(OSError):
+            sessions = (await self.gateway.call("status"))["sessions"]
+            states = {session["state"] for session in sessions if session["chat"] == self.chat.id}
+            if states <= {"idle", "stopped"}:
+                return True
+        return await asyncio.sleep(0.5)
+
+    async def approve(self, request):
+        """Discord loses a press while the bot is away, and its people then press again."""
+        while True:
+            card = await self.chat.offered("Allow", about=request.name, timeout=RUN_TIMEOUT)
+            # `chat.press` would wait for a toast, which a killed gateway may never send.
+            self.platform.press(self.chat.id, self.chat.user, card, "Allow")
+            await asyncio.sleep(2)
+
+    def script(self, name):
+        kind = self.rng.choice(["plain", "command", "approval", "reply", "background"])
+        if self.platform.refusals_due:
+            self.platform.refusals_due, kind = self.platform.refusals_due - 1, "refused"
+        steps, texts = [], [f"answer-{name}"]
+        if kind in ("command", "approval"):
+            steps = [bash(f"sh {'allowed' if kind == 'command' else 'guarded'}.sh {name}")]
+        elif kind == "reply":
+            steps = [Tool("mcp__gateway__reply", {"text": f"aside-{name}"})]
+            texts.append(f"aside-{name}")
+        elif kind == "background":
+            steps = [Tool("Agent", {"description": "task", "prompt": f"task-{name}"})]
+            # The task ends only after the turn, so that its report is a turn of its own.
+            gate = AfterSecondReply(self.model, f"cue-{name}")
+            self.model.script(f"task-{name}", Say(f"found-{name}", 2, 1.0, gate=gate))
+            self.model.on_notification(f"found-{name}", Say(f"report-{name}"))
+            texts.append(f"report-{name}")
+        answer = f"answer-{name} {FORBIDDEN}" if kind == "refused" else f"answer-{name}"
+        self.model.script(f"cue-{name}", *steps, Say(answer, chunks=3, delay=0.1))
+        return Request(name, self.chat, kind, texts)
+
+
+class AfterSecondReply:
+    """A step's gate, which opens once the model has finished its second reply to a cue."""
+
+    def __init__(self, model, cue):
+        self.model, self.cue = model, cue
+
+    async def wait(self):
+        await (await self.model.wait_for(self.cue, 2, timeout=RUN_TIMEOUT)).done.wait()

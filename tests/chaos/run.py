@@ -1,0 +1,125 @@
+"""One run: a gateway on both platforms, its people and its faults, and the count at the end."""
+
+import asyncio
+import random
+import re
+import sqlite3
+from collections import Counter
+from contextlib import AsyncExitStack, closing
+from dataclasses import dataclass, field
+
+from gateway_telegram.render import REPEAT_MARK
+from tests.chaos.faults import Faults
+from tests.chaos.people import FORBIDDEN, Person
+from tests.support.platforms import PLATFORMS
+from tests.support.scripts import agent_calls
+
+LAST_ANSWERS_TIMEOUT = 180  # For the answers that are still owed after the last fault.
+EXCUSE = 10  # How long before or after a fault of the host an error may be put down to it.
+
+
+@dataclass
+class Tally:
+    faults: dict = field(default_factory=dict)
+    messages: dict = field(default_factory=Counter)  #: By platform.
+    answered: int = 0
+    errors: dict = field(default_factory=Counter)  #: By their first words.
+    tool_calls: int = 0
+    marked_repeats: int = 0
+    stray_progress_messages: int = 0
+    #: With neither an answer nor an error that its sender can see.
+    lost: list = field(default_factory=list)
+    #: Errors although nothing had happened that may cost an answer.
+    needless_errors: list = field(default_factory=list)
+    repeated: list = field(default_factory=list)
+    leftovers: list = field(default_factory=list)
+
+    @property
+    def clean(self):
+        return not (self.lost or self.needless_errors or self.repeated or self.leftovers)
+
+
+async def run(gateway, *, kills, chats, seed):
+    async with AsyncExitStack() as stack:
+        platforms = [k(await stack.enter_async_context(k.server())) for k in PLATFORMS.values()]
+        people = []
+        for number in range(chats):
+            platform = platforms[number % len(platforms)]
+            chat = platform.dm(number // len(platforms))
+            people.append(Person(gateway, platform, chat, random.Random(f"{seed}/{number}")))
+        configure(gateway, platforms, chats)
+        await gateway.start()
+
+        over, faults = asyncio.Event(), Faults(gateway, platforms, random.Random(f"{seed}/faults"))
+        async with asyncio.TaskGroup() as tasks:
+            talks = [tasks.create_task(person.converse(over, chats / 2)) for person in people]
+            await faults.strike(kills)
+            over.set()
+            await asyncio.wait(talks, timeout=LAST_ANSWERS_TIMEOUT)
+            for talk in talks:
+                talk.cancel()
+        # Stopping reports what it cuts off, which would hide a message that was stuck.
+        tally = count(gateway, people, faults)
+        await gateway.stop()
+        tally.leftovers = [" ".join(process.cmdline()) for process in gateway.processes()]
+        return tally
+
+
+def configure(gateway, platforms, chats):
+    gateway.agent["allowed_tools"] = ["Bash(sh allowed.sh:*)"]
+    # The time for which a frozen host is waited for.
+    gateway.config["sessions"] |= {"max_live": chats, "silence_timeout": 12 + chats}
+    gateway.config["channels"] = {}
+    for platform in platforms:
+        gateway.env[variable := f"{platform.name.upper()}_TOKEN"] = platform.api.token
+        gateway.config["channels"][platform.name] = platform.settings | {
+            "token": f"${{{variable}}}"
+        }
+        platform.api.refuse_text(FORBIDDEN)
+        platform.refusals_due = 0
+    for script in ("allowed.sh", "guarded.sh"):
+        (gateway.workspace / script).write_text('echo "$1" >> ran\n')
+
+
+def count(gateway, people, faults):
+    tally, record = Tally(faults=dict(faults.counts)), gateway.workspace / "ran"
+    ran = Counter(record.read_text().split() if record.exists() else ())
+    for person in people:
+        tally.messages[person.platform.name] += len(person.requests)
+        tally.stray_progress_messages += sum(
+            m.silent and "Stop" in m.buttons for m in person.chat.messages
+        )
+        for request in person.requests:
+            count_request(tally, request, faults, ran)
+    tally.repeated += [f"command {name}" for name, times in ran.items() if times > 1]
+    asked = Counter((call.cue, call.position) for call in agent_calls(gateway.model) if call.cue)
+    tally.repeated += [f"request {step}" for step, times in asked.items() if times > 1]
+    with closing(sqlite3.connect(gateway.state_dir / "gateway.db")) as db:
+        unsettled = db.execute("SELECT key FROM inbox WHERE state != 'settled' AND kind != 'press'")
+        tally.lost += [f"inbox row {key}" for (key,) in unsettled]
+    return tally
+
+
+def count_request(tally, request, faults, ran):
+    for text in request.texts:
+        copies = request.copies(text)
+        marked = [copy for copy in copies if REPEAT_MARK in copy.text]
+        tally.marked_repeats += min(len(marked), len(copies) - 1) if copies else 0
+        tally.repeated += [text] * (len(copies) - len(marked) > 1)
+    if request.answered:
+        tally.answered += 1
+        tally.tool_calls += request.kind not in ("plain", "refused")
+        if request.kind in ("command", "approval") and not ran[request.name]:
+            tally.lost.append(f"command {request.name}")
+    elif error := request.error:
+        tally.errors[" ".join(error.text.split()[1:7])] += 1
+        host_failed = any(
+            request.sent_at - EXCUSE <= at <= error.at + EXCUSE for at in faults.costly
+        )
+        if not (
+            request.kind == "refused" or (host_failed and re.search("host|launch", error.text))
+        ):
+            tally.needless_errors.append(f"{request.name}: {error.text}")
+    else:
+        shown = [message.text for message in request.chat.messages[-4:]]
+        tally.lost.append(f"{request.kind} {request.name}, after {shown}")
