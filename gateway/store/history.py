@@ -65,7 +65,8 @@ def search(db: Connection, words: str, at: Address | None, limit: int) -> list[S
 
 def add_usage(db: Connection, session: str, agent: str, usage: Usage, at: float) -> None:
     db.execute(
-        "INSERT INTO usage VALUES (?1, ?2, ?3, 1, ?4, ?5, ?6) ON CONFLICT DO UPDATE SET"
+        "INSERT INTO usage VALUES (?1, ?2, ?3, 1, ?4, ?5, ?6)"
+        " ON CONFLICT (hour, session) DO UPDATE SET"
         " turns = turns + 1, input_tokens = input_tokens + ?4,"
         " output_tokens = output_tokens + ?5, cost_usd = cost_usd + ?6",
         (

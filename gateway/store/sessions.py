@@ -201,7 +201,7 @@ def save_state(
     db: Connection, session_id: str, state: str, *, active: bool, used_at: float, unread: str | None
 ) -> None:
     db.execute(
-        "INSERT INTO session_states VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT DO UPDATE"
+        "INSERT INTO session_states VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (session) DO UPDATE"
         " SET active = ?2, used_at = ?3, unread = ?4, state = ?5",
         (session_id, active, used_at, unread, state),
     )
