@@ -139,6 +139,9 @@ def _state(state_dir: Path) -> Iterator[Finding]:
 
 
 def _database(file: Path) -> Iterator[Finding]:
+    if outdated := schema.outdated_sqlite():
+        yield Finding("error", outdated, schema.NEWER_SQLITE)
+        return
     if not file.exists():
         yield Finding("ok", "There is none yet. The first start makes it.")
         return
@@ -213,7 +216,7 @@ def _gateway(operator: Operator) -> Iterator[Finding]:
         yield Finding("warning", f"Version {version()} is installed.", "Run `gateway restart`.")
     fixes = {
         "config_error": "Correct that, then run `gateway reload`.",
-        "store_error": "Free some disk space, or close the program that holds the database.",
+        "store_error": "If the disk is full or the file locked, see to that. Else: `gateway logs`.",
         "host_error": "See `gateway logs --host`.",
     }
     yield from (Finding("error", status[key], fix) for key, fix in fixes.items() if status[key])

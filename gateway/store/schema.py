@@ -4,11 +4,25 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from packaging.version import Version
+
 CORE = "gateway"
+OLDEST_SQLITE = "3.28"
+NEWER_SQLITE = "Install the gateway with a Python that has a newer one, such as uv's or conda's."
 
 
 class SchemaError(Exception):
     """The stored data cannot be used, and was left as it is."""
+
+
+def outdated_sqlite() -> str | None:
+    """What is wrong, if this Python's SQLite cannot run the gateway's statements."""
+    if Version(sqlite3.sqlite_version) >= Version(OLDEST_SQLITE):
+        return None
+    return (
+        f"This Python has SQLite {sqlite3.sqlite_version}, "
+        f"and the gateway needs {OLDEST_SQLITE} or newer."
+    )
 
 
 def core_migrations() -> list[str]:
@@ -24,6 +38,8 @@ def version(db: sqlite3.Connection, owner: str) -> int:
 
 def migrate(db: sqlite3.Connection, owner: str, scripts: Sequence[str]) -> None:
     """Run the scripts that have not run yet. The caller's transaction makes it all or nothing."""
+    if fault := outdated_sqlite():
+        raise SchemaError(f"{fault} {NEWER_SQLITE}")
     found = version(db, owner)
     if found > len(scripts):
         raise SchemaError(
