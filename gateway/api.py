@@ -135,6 +135,7 @@ from gateway.hosts.workspace import FileInfo, Workspace
 from gateway.kit import jsonrpc, previews
 from gateway.kit.codecs import CodecState, JsonCodec
 from gateway.kit.executables import Executable
+from gateway.kit.network import http_connector
 from gateway.kit.permissions import MCP_SERVER, PermissionRules, Verdict
 from gateway.kit.platform_calls import http_failure, read_upload, reconnect_backoff
 from gateway.kit.printable import printable
@@ -302,6 +303,7 @@ __all__ = [
     "format_duration",
     "has_secret_name",
     "hookimpl",
+    "http_connector",
     "http_failure",
     "in_rows",
     "jsonrpc",
