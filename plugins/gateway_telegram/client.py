@@ -7,7 +7,6 @@ Here only the transport knows the token, and each call in flight has its own con
 import asyncio
 import io
 import json
-import os
 import re
 import warnings
 from collections.abc import Iterator
@@ -29,6 +28,7 @@ from gateway.api import (
     Refused,
     RetryLater,
     Unreachable,
+    http_connector,
     http_failure,
 )
 from gateway_telegram.settings import TelegramSettings
@@ -141,10 +141,8 @@ class Transport(BaseRequest):
 
     def _open(self) -> aiohttp.ClientSession:
         self._session = self._session or aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=http_connector(),
             cookie_jar=aiohttp.DummyCookieJar(),
-            # Reading the environment costs a thread hop a call, so do it only to find a proxy.
-            trust_env=any(name.lower() == "https_proxy" for name in os.environ),
         )
         return self._session
 
