@@ -23,6 +23,8 @@ from discord.gateway import DiscordWebSocket, ReconnectWebSocket
 from discord.http import HTTPClient, Route
 from yarl import URL
 
+from gateway.api import http_connector
+
 Event = tuple[str, dict[str, Any]]  #: Its name, and its data as it is on the wire.
 
 # Otherwise every start warns that voice calls are not supported.
@@ -55,7 +57,7 @@ class _RebasedClient(HTTPClient):
     """A subclass, since `static_login` makes its own request and must go to our base URL too."""
 
     def __init__(self, base_url: str, trace: aiohttp.TraceConfig) -> None:
-        super().__init__(asyncio.get_running_loop(), http_trace=trace)
+        super().__init__(asyncio.get_running_loop(), connector=http_connector(), http_trace=trace)
         self._base_url = base_url.rstrip("/")
 
     async def request(self, route: Route, **options: Any) -> Any:

@@ -27,7 +27,7 @@ SOURCES = sorted(Path(gateway_discord.__file__).parent.glob("*.py"))
 @pytest.mark.parametrize(
     ("function", "parameters"),
     [
-        (HTTPClient, "loop http_trace"),
+        (HTTPClient, "loop connector http_trace"),
         (HTTPClient.request, "route form"),
         (HTTPClient.static_login, "token"),
         (HTTPClient.get_from_cdn, "url"),
