@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+from gateway.base import proxies
 from gateway.config import places
 from gateway.contract.backend import Backend
 from gateway.contract.channel import ChannelType
@@ -114,7 +115,8 @@ class Config:
         """What is never shown: our secrets, and those that agents are given."""
         variables = [*os.environ.items(), *(v for a in self.agents.values() for v in a.env.items())]
         named = {value for name, value in variables if _SECRET_NAME.search(name)}
-        return self.secrets | {v for v in named if len(v) >= 12} | set(_secrets_in(self.agents))
+        given = {*_secrets_in(self.agents), *proxies.logins(variables)}
+        return self.secrets | {v for v in named if len(v) >= 12} | given
 
     def environment(self, agent: str | None) -> dict[str, str]:
         """The environment of a child process: ours, less our secrets, plus the agent's."""
@@ -124,7 +126,8 @@ class Config:
             for name, value in os.environ.items()
             if name not in tokens and not any(secret in value for secret in self.secrets)
         }
-        return inherited | (self.agents[agent].env if agent and agent in self.agents else {})
+        env = inherited | (self.agents[agent].env if agent and agent in self.agents else {})
+        return proxies.exempting_loopback(env) if proxies.names_a_proxy(env) else env
 
     @cached_property
     def protected(self) -> tuple[Path, ...]:

@@ -183,3 +183,16 @@ def test_a_mistake_locks_out_and_promotes_nobody(read, source, broken, users, ad
     source.path.write_text(broken)
     channel = load_or_fall_back(source, Plugins())[0].channels["telegram"]
     assert (channel.allow_users, channel.admins) == (users, admins)
+
+
+def test_children_reach_loopback_past_a_proxy_whose_password_is_never_shown(read):
+    assert "NO_PROXY" not in read(GOOD).environment("main")
+    proxy = "http://someone:s3cret%2Fword@proxy.example:3128"
+    os.environ |= {"https_proxy": proxy, "no_proxy": ".corp"}
+    config = read(GOOD)
+    for agent in ("main", None):
+        env = config.environment(agent)
+        assert env["NO_PROXY"] == env["no_proxy"] == ".corp,localhost,127.0.0.1"
+        assert env["https_proxy"] == proxy
+    (redact := Redactor()).add(config.sensitive)
+    assert redact(f"{proxy} s3cret/word") == "http://(redacted)@proxy.example:3128 (redacted)"
