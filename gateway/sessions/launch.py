@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from gateway.base.proxies import exempting_loopback
 from gateway.base.tasks import call_unblocking, describe
 from gateway.config.model import Config, LiveConfig
 from gateway.contract.backend import Backend, Capability, Codec, Launch, LaunchError, Spawn
@@ -173,6 +174,8 @@ class Launcher:
         codec = backend.codec(launch)
         spawn = Spawn(argv=list(command.argv), env={**launch.env, **command.env})
         await self._hooks.before_spawn(view, launch, spawn)
+        if launch.tools_url:  # A proxy in the agent's own settings would see the token.
+            spawn.env = exempting_loopback(spawn.env)
         cwd = str(launch.agent.workspace)
         pid = await self._host.spawn(
             launch_id, spawn.argv, cwd=cwd, env=spawn.env, terminal=command.terminal
