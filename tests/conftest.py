@@ -1,9 +1,14 @@
+import os
+
 import pytest
 
 pytest.register_assert_rewrite("gateway.testing", "tests.support")
 
 from gateway.testing import Installation, ModelAPI  # noqa: E402
 from tests.support.platforms import PLATFORMS  # noqa: E402
+
+# A channel that runs within a test would reach its stand-in through this machine's proxy.
+os.environ["no_proxy"] = "localhost,127.0.0.1"
 
 
 @pytest.fixture
