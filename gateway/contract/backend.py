@@ -129,6 +129,9 @@ class Backend(ABC):
     admin_commands: ClassVar[frozenset[str]] = frozenset()
     #: Whether a gateway with no config file uses this backend.
     default: ClassVar[bool] = False
+    #: Variables that the agent sets for its own commands, which `gateway install` must not record
+    #: when it is one of those commands. `*` stands for any text.
+    session_variables: ClassVar[frozenset[str]] = frozenset()
 
     @abstractmethod
     def command(self, launch: Launch) -> Invocation | Awaitable[Invocation]:
@@ -159,6 +162,13 @@ class Backend(ABC):
     def program(self, launch: Launch) -> Program | Awaitable[Program | None] | None:
         """How the agent is detected and updated. May raise `LaunchError`."""
         return None
+
+    async def variables(self, launch: Launch) -> Sequence[str]:
+        """What `gateway install` records for the agent, where `*` stands for any text.
+
+        Keys, the usual model providers' variables and those that begin with `name` need no mention.
+        """
+        return ()
 
     async def check(self, launch: Launch) -> Sequence[Finding]:
         """Whether the agent is installed and signed in."""
