@@ -105,7 +105,7 @@ def _with_unset_variables(config: Config) -> set[str]:
 def _files(config: Config) -> Iterator[Finding]:
     redact = Redactor()
     redact.add(config.sensitive)
-    secret = [places.secrets_file(config.path), env_files.service_file(config.path)]
+    secret = [places.secrets_file(config.path), places.service_file(config.path)]
     if config.path.exists() and redact.finds(config.path.read_bytes()):
         secret.append(config.path)
     faults = [

@@ -105,9 +105,9 @@ def uninstall(
     operator: Operator, manager: str | None, folder: Path | None, dry_run: bool, as_json: bool
 ) -> None:
     """Stop everything and remove the service. The config, secrets and data stay."""
-    from gateway.cli.deploy import env_files
     from gateway.cli.deploy.managers import manager_for, run_command
     from gateway.cli.running import stop_all
+    from gateway.config import places
 
     with _as_click_errors():
         system = manager_for(manager, folder)
@@ -129,7 +129,7 @@ def uninstall(
     _print_commands(before + after, dry_run)
     for file in files:
         say(f"{'Would remove' if dry_run else 'Removed'} {file}")
-    if (kept := env_files.service_file(operator.source.path)).exists():
+    if (kept := places.service_file(operator.source.path)).exists():
         say(f"{kept} stays, and applies to every command until you delete it.")
     return None if files else say(f"No service is installed in {system.folder}.")
 

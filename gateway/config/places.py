@@ -26,5 +26,9 @@ def secrets_file(config: Path) -> Path:
     return config.with_name("secrets.env")
 
 
+def service_file(config: Path) -> Path:
+    return config.with_name("service.env")
+
+
 def log_file(state_dir: Path) -> Path:
     return state_dir / "logs" / "gateway.log"

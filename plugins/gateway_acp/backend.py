@@ -38,6 +38,10 @@ class AcpBackend(Backend):
     async def program(self, launch: Launch) -> Program | None:
         return await presets.program(launch)
 
+    async def variables(self, launch: Launch) -> Sequence[str]:
+        preset = presets.preset_of(launch)
+        return [f"{preset.command[0].upper()}_*"] if preset else []
+
     async def check(self, launch: Launch) -> Sequence[Finding]:
         from gateway_acp import checks
 

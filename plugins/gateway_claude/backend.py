@@ -25,6 +25,13 @@ class ClaudeBackend(Backend):
         {"add-dir", "allowed-tools", "config", "hooks", "login", "logout", "mcp", "permissions"}
         | {"plugin", "plugins", "sandbox", "settings", "update-config"}
     )
+    session_variables = frozenset(
+        {"CLAUDE_EFFORT", "CLAUDE_ENV_FILE", "CLAUDE_PID", "CLAUDE_PLUGIN_*", "CLAUDE_PROJECT_DIR"}
+        | {"CLAUDE_AGENT_SDK_VERSION", "CLAUDE_CODE_*SESSION_ID*", "CLAUDE_CODE_SESSION_*"}
+        | {"CLAUDE_CODE_CHILD_*", "CLAUDE_CODE_MESSAGING_*", "CLAUDE_CODE_STARTER_*"}
+        | {"CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_EXECPATH", "CLAUDE_CODE_SSE_PORT"}
+        | {"CLAUDE_CODE_PERSONS_*", "CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS"}
+    )
 
     async def command(self, launch: Launch) -> Invocation:
         return await command_line.headless(launch)

@@ -21,6 +21,10 @@ class CodexBackend(Backend):
     name = "codex"
     settings = CodexSettings
     capabilities = frozenset(Capability) - {Capability.TOOLS_INLINE}
+    session_variables = frozenset(
+        {"CODEX_CI", "CODEX_SESSION_ID", "CODEX_THREAD_ID", "CODEX_VERSION", "CODEX_SANDBOX*"}
+        | {"CODEX_INTERNAL_*", "CODEX_MANAGED_*", "CODEX_NETWORK_*", "CODEX_PERMISSION_PROFILE"}
+    )
 
     async def command(self, launch: Launch) -> Invocation:
         return Invocation([*await installation.CODEX.find(launch), "app-server"])
@@ -56,6 +60,11 @@ class CodexBackend(Backend):
 
     async def program(self, launch: Launch) -> Program:
         return await installation.program(launch)
+
+    async def variables(self, launch: Launch) -> Sequence[str]:
+        from gateway_codex import providers
+
+        return await providers.variables(launch)
 
     async def check(self, launch: Launch) -> Sequence[Finding]:
         from gateway_codex import checks

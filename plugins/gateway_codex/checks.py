@@ -1,14 +1,12 @@
 """Whether Codex is installed and signed in. Nothing here needs the network."""
 
-import tomllib
-
 from gateway.api import Finding, Launch
-from gateway_codex.installation import CODEX, SIGN_IN, home
+from gateway_codex import providers
+from gateway_codex.installation import CODEX, SIGN_IN
 from gateway_codex.settings import ignored_rules
 
 #: The release that the codec is tested against. Earlier ones may lack requests that it makes.
 _TESTED = "0.177.3"
-_CONFIG_LIMIT = 2**22
 
 
 async def check(launch: Launch) -> list[Finding]:
@@ -22,7 +20,7 @@ async def check(launch: Launch) -> list[Finding]:
 
 
 async def _login(launch: Launch, codex: list[str]) -> Finding:
-    name, provider = await _provider(launch)
+    name, provider = await providers.selected(launch)
     if (key := provider.get("env_key")) and not launch.env.get(str(key)):
         text = f"Codex's model provider {name} needs the variable {key}."
         return Finding("error", text, "Set it in the agent's `env`.")
@@ -31,14 +29,3 @@ async def _login(launch: Launch, codex: list[str]) -> Finding:
     if (await CODEX.probe(launch, [*codex, "login", "status"])).code != 0:
         return Finding("error", "Codex is not signed in.", SIGN_IN)
     return Finding("ok", "Codex is signed in.")
-
-
-async def _provider(launch: Launch) -> tuple[str, dict[str, object]]:
-    """The model provider that Codex's own config file selects, and its table."""
-    try:
-        data = await launch.workspace.read(home(launch) / "config.toml", limit=_CONFIG_LIMIT)
-        config = tomllib.loads(data.decode())
-        name = config["model_provider"]
-        return name, dict(config.get("model_providers", {}).get(name, {}))
-    except (OSError, AttributeError, LookupError, TypeError, ValueError):
-        return "openai", {}

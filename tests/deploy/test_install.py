@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from gateway.cli.deploy import env_files
+from gateway.config import places
 from gateway.testing import Say
 from tests.cli.helpers import mode, script, use_telegram
 from tests.support.platforms import Telegram
@@ -71,6 +72,27 @@ async def test_secrets_go_to_private_files_and_nowhere_else(gateway, cli, telegr
     public = result.stdout + "".join(f.read_text() for f in (gateway.root / "units").iterdir())
     assert telegram.token not in public and gateway.env["ANTHROPIC_API_KEY"] not in public
     assert gateway.env["PATH"] in public and not calls()
+
+
+async def test_a_provider_without_a_key_is_kept_and_an_agents_own_session_is_not(gateway, cli):
+    (gateway.home / ".codex").mkdir()
+    (gateway.home / ".codex" / "config.toml").write_text(
+        '[model_providers.relay]\nenv_key = "RELAY"\nenv_http_headers = { X-Team = "TEAM" }\n'
+    )
+    for name, table in {"codex": {}, "acp": {"preset": "opencode"}}.items():
+        gateway.config["agents"][name] = {"backend": name, "workspace": "~", **table}
+    gateway.config["channels"]["telegram"]["agent"] = "main"
+    gateway.save()
+    kept = {"CLAUDE_CODE_USE_BEDROCK", "AWS_PROFILE", "AWS_REGION", "CLOUD_ML_REGION", "TEAM"}
+    kept |= {"ANTHROPIC_BASE_URL", "VERTEX_REGION_CLAUDE_4_1_OPUS", "GOOGLE_CLOUD_PROJECT"}
+    kept |= {"OPENAI_BASE_URL", "CODEX_HOME", "RELAY", "OPENCODE_CONFIG"}
+    stale = {"CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_MESSAGING_TOKEN", "CLAUDE_EFFORT", "CLAUDE_PID"}
+    stale |= {"CLAUDE_CODE_ENTRYPOINT", "CODEX_THREAD_ID", "CODEX_SANDBOX_NETWORK_DISABLED"}
+    del gateway.env["ANTHROPIC_API_KEY"]
+    gateway.env |= dict.fromkeys(kept | stale, str(gateway.home / ".codex"))
+    assert (await cli("install", "--dir", gateway.root / "units")).code == 0
+    recorded = env_files.read(places.service_file(gateway.config_path))
+    assert recorded.keys() & (kept | stale) == kept
 
 
 async def test_a_dry_run_changes_nothing(gateway, cli, telegram, calls):

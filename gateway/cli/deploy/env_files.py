@@ -12,12 +12,9 @@ from pathlib import Path
 from dotenv import dotenv_values
 from dotenv.parser import parse_stream
 
+from gateway.config import places
 from gateway.config.reading import read_text
 from gateway.host.paths import write_private
-
-
-def service_file(config: Path) -> Path:
-    return config.with_name("service.env")
 
 
 def read(file: Path) -> dict[str, str]:
@@ -35,7 +32,7 @@ def store(file: Path, variables: Mapping[str, str]) -> None:
 
 def adopt(config: Path) -> None:
     """Add service.env to this process's environment, where that says nothing else."""
-    for name, value in read(service_file(config)).items():
+    for name, value in read(places.service_file(config)).items():
         os.environ.setdefault(name, value)
 
 

@@ -1,20 +1,28 @@
 """Which of a shell's variables a service would miss."""
 
+import asyncio
+import fnmatch
 import json
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
 
 from gateway.cli.deploy import env_files
 from gateway.config import places
 from gateway.config.model import Config
+from gateway.sessions.launch import plain_launch
 
 SECRET_NAME = re.compile(r"(KEY|KEY_ID|TOKEN|SECRET|PASSWORD|CREDENTIALS)$", re.IGNORECASE)
 _REFERENCE = re.compile(r"(?<!\$)\$\{(\w+)\}")
 _SETTING = re.compile(
     r"(?i:(HTTPS?|ALL|NO)_PROXY)|SSL_CERT_(FILE|DIR)|\w+_CA_(CERTS|BUNDLE)|LANG|LC_ALL|TZ"
     r"|XDG_[A-Z]+_HOME|(PIP|UV)_\w*INDEX\w*|GATEWAY_(STATE_DIR|\w+__\w+)"
+)
+#: With single sign-on or a relay, a provider is chosen by variables of which none is a key.
+_MODEL_PROVIDERS = (
+    *("ANTHROPIC_*", "OPENAI_*", "OLLAMA_*", "AWS_*", "AZURE_*"),
+    *("CLOUD_ML_*", "CLOUDSDK_*", "GCLOUD_*", "GOOGLE_*", "VERTEX_*"),
 )
 #: Variables with these prefixes describe one login or process, and would be stale in a service.
 _TRANSIENT = ("DBUS", "GATEWAY", "GPG", "SSH", "XDG")
@@ -29,13 +37,12 @@ def referenced(source: object) -> set[str]:
 def to_record(config: Config, extra: Collection[str]) -> dict[Path, dict[str, str]]:
     """For each of the two files, the variables that it lacks or has with another value."""
     named = referenced(config.source).difference(_SET_BY_THE_SERVICE)
-    inherited = config.environment(None)
     wanted = {
         places.secrets_file(config.path): named & os.environ.keys(),
-        env_files.service_file(config.path): {
+        places.service_file(config.path): {
             *extra,
             *filter(_SETTING.fullmatch, os.environ),
-            *_of_agents(config, inherited),
+            *_of_agents(config),
         },
     }
     return {
@@ -47,13 +54,26 @@ def to_record(config: Config, extra: Collection[str]) -> dict[Path, dict[str, st
     }
 
 
-def _of_agents(config: Config, inherited: Mapping[str, str]) -> set[str]:
-    """Keys, with their whole family: X_API_KEY without X_BASE_URL would go to the wrong server."""
-    keys = set(filter(SECRET_NAME.search, inherited))
-    families = {_family(name) for name in keys}
-    families |= {agent.backend.upper() for agent in config.agents.values()}
+def _of_agents(config: Config) -> set[str]:
+    """Keys come with their whole family: X_API_KEY without X_URL would go to the wrong server."""
+    stale = [name for backend in config.backends.values() for name in backend.session_variables]
+    names = {name for name in config.environment(None).keys() & os.environ if name.isidentifier()}
+    names -= _matching(names, stale)
+    families = {_family(name) for name in names if SECRET_NAME.search(name)}
+    # Of every backend, since an ACP adapter or a terminal may run the same program.
+    families |= {backend.upper() for backend in config.backends}
     families -= set(_TRANSIENT)
-    return {name for name in inherited if _family(name) in families and name.isidentifier()}
+    wanted = [*_MODEL_PROVIDERS, *asyncio.run(_named_by_backends(config))]
+    return {name for name in names if _family(name) in families} | _matching(names, wanted)
+
+
+async def _named_by_backends(config: Config) -> list[str]:
+    launches = (plain_launch(config, agent) for agent in config.agents)
+    return [name for backend, launch in launches for name in await backend.variables(launch)]
+
+
+def _matching(names: set[str], patterns: Collection[str]) -> set[str]:
+    return {name for pattern in patterns for name in fnmatch.filter(names, pattern)}
 
 
 def _family(name: str) -> str:
