@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_settings import SettingsError
 
 from gateway.base.wording import unknown_name
-from gateway.config import reading
+from gateway.config import origins, reading
 from gateway.config.model import API_CHANNEL, Config, Settings
 from gateway.config.problems import ConfigError, Location, Problem, explain
 from gateway.contract.settings import AgentSettings, ChannelSettings, PluginSettings
@@ -40,7 +40,7 @@ def check(
     problems = [problem for problem in checker.problems if problem.at not in explained]
     problems += [p for p in unset if need_secrets or p.at == ("state_dir",)]
     if problems:
-        raise ConfigError(path, problems, text)
+        raise ConfigError(path, [origins.traced(p, path, source) for p in problems], text)
     return config
 
 
@@ -82,7 +82,7 @@ class _Checker:
     def _core(self) -> Settings:
         known = [*Settings.model_fields, *_SECTIONS]
         for key in self._data.keys() - known:
-            self._note((key,), unknown_name("key", key, known))
+            self.problems.append(Problem((key,), unknown_name("key", key, known), of_value=False))
         values = {key: self._data[key] for key in self._data.keys() & Settings.model_fields}
         try:
             return Settings(**values)

@@ -17,9 +17,20 @@ _ASSIGNMENT = re.compile(r"""\s*([\w\-."' ]+?)\s*=""")
 
 
 @dataclass(frozen=True)
+class Origin:
+    """The line of another file that sets a variable."""
+
+    file: Path
+    line: int
+    variable: str
+
+
+@dataclass(frozen=True)
 class Problem:
     at: Location
     text: str
+    of_value: bool = True  #: False if the key is what is wrong.
+    origin: Origin | None = None
 
 
 class ConfigError(Exception):
@@ -29,6 +40,9 @@ class ConfigError(Exception):
             line = line_of(text, problem.at)
             place = f"{path}, line {line}" if line else str(path)
             key = ".".join(part for part in problem.at if isinstance(part, str))
+            if origin := problem.origin:
+                key = f"{origin.variable} (used for {key} in {place})"
+                place = f"{origin.file}, line {origin.line}"
             lines.append(f"{place}: {key}: {problem.text}" if key else f"{place}: {problem.text}")
         super().__init__("\n".join(lines))
 
@@ -54,7 +68,7 @@ def explain(error: ValidationError, model: type[BaseModel], at: Location) -> lis
                     .removeprefix("Value error, ")
                     .replace("Input should be", "expected")
                 )
-        problems.append(Problem((*at, *where), text))
+        problems.append(Problem((*at, *where), text, found["type"] != "extra_forbidden"))
     return problems
 
 

@@ -61,6 +61,11 @@ def variables(path: Path) -> dict[str, str]:
     return {name: value for name, value in stored.items() if value is not None} | dict(os.environ)
 
 
+def names_in(value: str) -> list[str]:
+    """The NAME of each ${NAME}."""
+    return [name for escaped, name in _VARIABLE.findall(value) if not escaped]
+
+
 def expand(value: Any, at: Location, known: Mapping[str, str], unset: list[Problem]) -> Any:
     """Fill in each ${VARIABLE}, and drop blank values so that their defaults apply."""
 

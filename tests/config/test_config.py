@@ -196,3 +196,34 @@ def test_children_reach_loopback_past_a_proxy_whose_password_is_never_shown(read
         assert env["https_proxy"] == proxy
     (redact := Redactor()).add(config.sensitive)
     assert redact(f"{proxy} s3cret/word") == "http://(redacted)@proxy.example:3128 (redacted)"
+
+
+@pytest.mark.parametrize(
+    ("lines", "blamed"),
+    [
+        ("# The bot\n\nBOT=“1:curly”\n", r"secrets\.env, line 3: BOT.*not a Telegram bot token"),
+        (f"BOT={TOKEN}\r\n\r\nexport BOT=\r\n", r"secrets\.env, line 3: BOT.*blank"),
+        (f'A=1\n\nBOT="{TOKEN}\n', r"secrets\.env, line 3: .*NAME=value"),
+        (f"BOT: {TOKEN}\n", r"secrets\.env, line 1: .*NAME=value"),
+        (f"BOT={TOKEN}\0\n", r"secrets\.env, line 1: BOT"),
+    ],
+)
+def test_a_bad_secret_is_blamed_on_its_own_file_and_line(read, home, lines, blamed):
+    del os.environ["BOT"]
+    (home / "secrets.env").write_text(lines)
+    with pytest.raises(ConfigError, match=blamed) as caught:
+        read(GOOD)
+    assert "curly" not in str(caught.value) and TOKEN not in str(caught.value)
+
+
+def test_a_good_secret_is_not_blamed(read, home):
+    (home / "secrets.env").write_text(f"BOT={TOKEN}\nan unused line\n")
+    os.environ["BOT"] = "wrong"
+    with pytest.raises(ConfigError, match=r"toml, line 6: .*BOT in the environment"):
+        read(GOOD)
+    (home / "service.env").write_text("\nBOT=wrong\n")
+    with pytest.raises(ConfigError, match=r"service\.env, line 2: BOT"):
+        read(GOOD)
+    del os.environ["BOT"]
+    with pytest.raises(ConfigError, match=r"^\S*gateway\.toml, line 8: channels\.telegram\.tokn"):
+        read(GOOD + 'tokn = "${BOT}"')
