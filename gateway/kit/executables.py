@@ -2,15 +2,18 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from gateway.contract.backend import Launch, LaunchError
 from gateway.contract.checks import Finding
 from gateway.host.results import CompletedProcess
+from gateway.hosts.workspace import FileInfo
 
 _PROBE_TIMEOUT = 15.0
+_UPDATE = "Update it, or set the agent's `command` to a newer one."
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
 
 
@@ -23,19 +26,24 @@ class Executable:
 
     command: Sequence[str]  #: What starts it, unless the agent's settings have a `command`.
     install: str  #: What to do if it is missing, in Markdown.
-    #: The path to try if the usual name is not on the PATH. It is called in a worker thread.
+    #: The path to try if the PATH has no usable program of the usual name. It runs in a thread.
     fallback: Callable[[], str | None] | None = None
+    oldest: str | None = None  #: The oldest version that works, such as "2.1.0".
+    #: The files that have passed, so that a start does not wait for `--version` each time.
+    _recent_enough: set[FileInfo] = field(default_factory=set, init=False, compare=False)
 
-    async def find(self, launch: Launch) -> list[str]:
-        """The words that start the agent, the first of them a full path. Raises `LaunchError`."""
+    async def find(self, launch: Launch, *, any_version: bool = False) -> list[str]:
+        """The words that start the agent, the first of them a full path. Raises `LaunchError`.
+
+        A program before `oldest` is passed over, except with `any_version`, as for updating it.
+        """
         name, *arguments = launch.agent.command or self.command
-        found = await launch.workspace.which(name)
-        if not found and self.fallback and name == self.command[0]:
-            path = await asyncio.to_thread(self.fallback)
-            found = path and await launch.workspace.which(path)
-        if not found:
-            raise LaunchError(f"Cannot find the program `{name}`. {self.install}")
-        return [found, *arguments]
+        problem = None
+        async for path in self._candidates(launch):
+            if any_version or not (outdated := await self._outdated(launch, path)):
+                return [path, *arguments]
+            problem = problem or f"{outdated} {_UPDATE}"
+        raise LaunchError(problem or f"Cannot find the program `{name}`. {self.install}")
 
     async def check(
         self,
@@ -51,20 +59,29 @@ class Executable:
         `title` is the agent's name for people. A version before `tested` gets the advice `update`.
         """
         try:
-            argv = await self.find(launch)
+            argv = await self.find(launch, any_version=True)
         except LaunchError:
             name = (launch.agent.command or self.command)[0]
             return [Finding("error", f"Cannot find the program {name}.", self.install)]
         try:
-            said = await self.probe(launch, [*argv, "--version"])
-            if said.code != 0 or not (version := _VERSION.search(said.stdout)):
+            findings = []
+            version = await self._version(launch, argv)
+            if outdated := self._too_old(argv[0], version):
+                first = argv
+                with suppress(LaunchError):
+                    argv = await self.find(launch)
+                if argv == first:
+                    return [Finding("error", outdated, update)]
+                findings.append(Finding("warning", f"{outdated} It is passed over.", update))
+                version = await self._version(launch, argv)
+            if not version:
                 return [Finding("error", f"{argv[0]} did not report a version.", self.install)]
-            text = f"{title} {version[0]} is at {argv[0]}"
-            if _numbers(version[0]) < _numbers(tested):
-                installed = Finding("warning", f"{text}, and is older than {tested}.", update)
+            text = f"{title} {version} is at {argv[0]}"
+            if _numbers(version) < _numbers(tested):
+                findings.append(Finding("warning", f"{text}, and is older than {tested}.", update))
             else:
-                installed = Finding("ok", f"{text}.")
-            return [installed, await login(launch, argv)]
+                findings.append(Finding("ok", f"{text}."))
+            return [*findings, await login(launch, argv)]
         except TimeoutError:
             return [Finding("error", f"{argv[0]} gave no answer in time.", self.install)]
         except OSError as error:
@@ -87,6 +104,39 @@ class Executable:
         if chosen := launch.env.get(variable):
             return launch.agent.workspace / chosen
         return Path(launch.env.get("HOME") or Path.home(), default)
+
+    async def _candidates(self, launch: Launch) -> AsyncIterator[str]:
+        name = (launch.agent.command or self.command)[0]
+        if found := await launch.workspace.which(name):
+            yield found
+        if self.fallback and name == self.command[0]:
+            path = await asyncio.to_thread(self.fallback)
+            if path and (found := await launch.workspace.which(path)):
+                yield found
+
+    async def _outdated(self, launch: Launch, path: str) -> str | None:
+        """A wrapper of another name is not asked, since it may do its work whatever it is given."""
+        if not self.oldest or Path(path).name != self.command[0]:
+            return None
+        if (file := await launch.workspace.stat(path)) in self._recent_enough:
+            return None
+        try:
+            version = await self._version(launch, [path])
+        except OSError:  # Starting it will show what is wrong.
+            return None
+        if not (outdated := self._too_old(path, version)) and file:
+            self._recent_enough.add(file)
+        return outdated
+
+    async def _version(self, launch: Launch, argv: Sequence[str]) -> str | None:
+        said = await self.probe(launch, [*argv, "--version"])
+        found = _VERSION.search(said.stdout)
+        return found[0] if found and said.code == 0 else None
+
+    def _too_old(self, path: str, version: str | None) -> str | None:
+        if version and self.oldest and _numbers(version) < _numbers(self.oldest):
+            return f"`{path}` is version {version}, and the gateway needs {self.oldest} or newer."
+        return None
 
 
 def _numbers(version: str) -> list[int]:

@@ -1,6 +1,5 @@
 """Where Claude Code and its files are, and how it is updated."""
 
-import asyncio
 import importlib.util
 import logging
 from pathlib import Path
@@ -32,6 +31,7 @@ CLAUDE = Executable(
         "or set the agent's `command` to where it is."
     ),
     fallback=_bundled,
+    oldest="2.1.283",  # 2.1.250 rejects --system-prompt-snapshot.
 )
 
 
@@ -53,7 +53,8 @@ async def conversations(launch: Launch) -> list[Conversation]:
 
 
 async def program(launch: Launch) -> Program:
-    claude, npm = await asyncio.gather(CLAUDE.find(launch), launch.workspace.which("npm"))
+    claude = await CLAUDE.find(launch, any_version=True)
+    npm = await launch.workspace.which("npm")
     # The copy inside claude-agent-sdk would not update itself, but install a second one.
     [real_path] = await launch.workspace.resolve(claude[0])
     bundled = "claude_agent_sdk" in real_path.parts

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import uuid
@@ -47,6 +48,38 @@ async def test_where_the_program_is_looked_for(claude: Claude, monkeypatch: pyte
     assert (await argv(command=("./wrap", "--quiet")))[:2] == [wrapper, "--quiet"]
 
 
+async def test_an_old_program_gives_way_to_the_bundled_one_or_is_named(claude: Claude, monkeypatch):
+    claude.env["PATH"] = str(claude.home)
+    old = script(claude.home / "claude", "echo '2.1.250 (Claude Code)'")
+    launch = claude.launch(command=None)
+    assert (await BACKEND.command(launch)).argv[0] == str(claude_binary())
+    passed_over, used, _ = await BACKEND.check(launch)
+    assert passed_over.level == "warning" and old in passed_over.text
+    assert str(claude_binary()) in used.text
+    assert (await BACKEND.program(launch)).update == [old, "update"]
+
+    named = rf"{old}.* 2\.1\.250.* 2\.1\.283 or newer"
+    with pytest.raises(LaunchError, match=named):
+        await BACKEND.command(claude.launch(command=(old,)))
+    monkeypatch.setitem(sys.modules, "claude_agent_sdk", None)
+    with pytest.raises(LaunchError, match=named):
+        await BACKEND.command(launch)
+    [finding] = await BACKEND.check(launch)
+    assert finding.level == "error" and re.search(named, finding.text)
+
+
+async def test_a_program_is_asked_for_its_version_again_only_once_it_has_changed(claude: Claude):
+    asked = claude.home / "asked"
+    launch = claude.launch(command=(script(claude.home / "claude", f"echo 2.1.283 | tee {asked}"),))
+    await BACKEND.command(launch)
+    asked.unlink()
+    await BACKEND.command(launch)
+    assert not asked.exists()
+    script(claude.home / "claude", "echo 2.1.282")
+    with pytest.raises(LaunchError):
+        await BACKEND.command(launch)
+
+
 async def test_the_terminal_command_resumes_under_the_same_rules(claude: Claude):
     launch = claude.launch(resume_id="-abc", protected=(claude.home / "secrets",))
     argv = (await BACKEND.terminal_command(launch)).argv
@@ -80,8 +113,13 @@ async def test_the_check_of_the_real_binary(claude: Claude):
 
 @pytest.mark.parametrize(
     ("body", "levels"),
-    [(None, ["error"]), ("exit 1", ["error"]), ("echo 2.1.9", ["warning", "warning"])],
-    ids=["missing", "broken", "old"],
+    [
+        (None, ["error"]),
+        ("exit 1", ["error"]),
+        ("echo 2.1.9", ["error"]),
+        ("echo 2.1.300", ["warning", "warning"]),
+    ],
+    ids=["missing", "broken", "too old", "old"],
 )
 async def test_the_check_of_a_bad_installation(claude: Claude, body: str | None, levels: list[str]):
     path = claude.home / "program"
