@@ -1,19 +1,24 @@
-"""Whether Claude Code is installed and signed in. Nothing here needs the network."""
+"""Whether Claude Code is installed, signed in and free to work. Nothing here needs the network."""
 
 import json
 import shlex
+from dataclasses import replace
+from typing import Any
 
 from gateway.api import Finding, Launch
+from gateway_claude import policy
 from gateway_claude.installation import CLAUDE, SIGN_IN
 
-#: The release that the codec is tested against. Earlier ones may lack flags that it needs.
+#: The release that the codec is tested against.
 _TESTED = "2.1.358"
+_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
 
 async def check(launch: Launch) -> list[Finding]:
-    return await CLAUDE.check(
+    findings = await CLAUDE.check(
         launch, title="Claude Code", tested=_TESTED, update="Run `claude update`.", login=_login
     )
+    return findings + await policy.check(launch)
 
 
 async def _login(launch: Launch, claude: list[str]) -> Finding:
@@ -29,4 +34,32 @@ async def _login(launch: Launch, claude: list[str]) -> Finding:
     if not signed_in:
         fix = SIGN_IN.replace("`claude ", f"`{typed} ")
         return Finding("error", "Claude Code is not signed in.", fix)
-    return Finding("ok", f"Claude Code is signed in ({status.get('authMethod', 'unknown')}).")
+    if (key := _key_in_use(launch, status)) and await _has_subscription(launch, claude):
+        return Finding(
+            "warning",
+            f"{key} outranks Claude Code's subscription login, and is billed instead.",
+            f"To use the subscription, remove {key} from wherever it is set: the shell, "
+            "service.env, the agent's `env` or Claude Code's settings.",
+        )
+    how = ", ".join(filter(None, [status.get("authMethod", "unknown"), key]))
+    return Finding("ok", f"Claude Code is signed in ({how}).")
+
+
+def _key_in_use(launch: Launch, status: dict[str, Any]) -> str | None:
+    if status.get("apiProvider", "firstParty") != "firstParty":
+        return None
+    if launch.env.get("ANTHROPIC_AUTH_TOKEN"):
+        return "ANTHROPIC_AUTH_TOKEN"
+    source: str | None = status.get("apiKeySource")
+    return source if source in ("ANTHROPIC_API_KEY", "apiKeyHelper") else None
+
+
+async def _has_subscription(launch: Launch, claude: list[str]) -> bool:
+    """With a key in use, `auth status` does not mention the login. It may be in a keychain."""
+    env = {name: value for name, value in launch.env.items() if name not in _KEYS}
+    argv = [*claude, "--setting-sources=", "auth", "status"]
+    said = await CLAUDE.probe(replace(launch, env=env), argv)
+    try:
+        return json.loads(said.stdout)["authMethod"] in ("claude.ai", "oauth_token")
+    except (ValueError, LookupError, TypeError):
+        return False
