@@ -1,6 +1,7 @@
 """`gateway memory`."""
 
 import json
+import os
 import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from gateway.api import Operator, printable
+from gateway_memory.notes import not_utf8
 
 if TYPE_CHECKING:
     from gateway_memory.operations import EntryJson
@@ -75,7 +77,7 @@ def show(operator: Operator, as_json: bool, **params: object) -> None:
 @_writing
 def write(operator: Operator, as_json: bool, text: str, **params: object) -> None:
     """Save a note, replacing any of that name. A TEXT of - is read from stdin."""
-    params["text"] = sys.stdin.buffer.read(2**19).decode(errors="replace") if text == "-" else text
+    params["text"] = _decoded(sys.stdin.buffer.read(2**19) if text == "-" else os.fsencode(text))
     note = operator.call("memory.write", params)
     _print(note, as_json, f"Saved {note['name']} ({note['corpus']}).")
 
@@ -99,6 +101,13 @@ def reindex(operator: Operator, as_json: bool) -> None:
     _print(result, as_json, "\n".join([f"Notes indexed: {result['notes']}.", *failures]))
     if failures:
         sys.exit(1)
+
+
+def _decoded(data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise click.ClickException(f"Nothing was saved: {not_utf8(error)}.") from None
 
 
 def _lines(entries: "list[EntryJson]") -> str:

@@ -16,9 +16,11 @@ async def run(store: Store, call: CommandCall) -> Reply:
     match call.text.split(maxsplit=1):
         case [] | ["list"]:
             entries, total = await store.latest(agent, "all", _MAX_LISTED)
-            if not entries:
+            left_out = await store.left_out(agent, "all")
+            if not (entries or left_out):
                 return Reply("There are no notes yet. Ask the agent to remember something.")
-            return Reply(f"**Notes: {total:,}**, newest first\n{_lines(entries)}\n\n{_USAGE}")
+            listed = f"**Notes: {total:,}**, newest first\n{_lines(entries)}".rstrip()
+            return Reply(f"{listed}{left_out}\n\n{_USAGE}")
         case ["show", label]:
             corpus, name = _split(label)
             note, text = await store.read(agent, "all" if corpus == "personal" else corpus, name)
@@ -40,9 +42,8 @@ async def run(store: Store, call: CommandCall) -> Reply:
 async def _search(store: Store, agent: str, question: str) -> Reply:
     if len(question) > _MAX_QUESTION_LENGTH:
         raise UserError(f"A search takes at most {_MAX_QUESTION_LENGTH:,} characters.")
-    return Reply(
-        _lines(await store.search(agent, "all", question, _MAX_LISTED)) or "No note matches."
-    )
+    found = _lines(await store.search(agent, "all", question, _MAX_LISTED)) or "No note matches."
+    return Reply(found + await store.left_out(agent, "all"))
 
 
 def _split(label: str) -> tuple[Corpus, str]:

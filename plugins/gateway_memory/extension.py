@@ -3,7 +3,7 @@
 import asyncio
 from functools import partial
 
-from gateway.api import Command, Extension, Gateway
+from gateway.api import Command, Extension, Gateway, UserError
 from gateway_memory import command, notes
 from gateway_memory.notes import SHARED
 from gateway_memory.operations import Operations
@@ -36,7 +36,12 @@ class Memory(Extension):
     async def instructions(self, agent: str) -> str:
         sections, budget = [_INSTRUCTIONS], self._store.core_budget
         for owner in reversed(notes.owners(agent, "all")):
-            if text := await self._store.core(owner):
+            try:
+                text = await self._store.core(owner)
+            except UserError as error:
+                sections.append(f"{error}. Tell the user, since that note was meant for you.")
+                continue
+            if text:
                 whose = "The shared" if owner == SHARED else "Your personal"
                 rest = _OVER_BUDGET if len(text) > budget else ""
                 sections.append(f"{whose} note named core:\n{text[:budget]}{rest}")

@@ -1,5 +1,6 @@
 """The files of one owner's notes. No link in the folder is followed, so no path leads out."""
 
+import codecs
 import contextlib
 import errno
 import os
@@ -8,7 +9,7 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from gateway_memory.notes import SUFFIX, is_name
+from gateway_memory.notes import SUFFIX, is_name, not_utf8
 
 _MAX_READ_BYTES = 2**20
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY
@@ -26,10 +27,17 @@ class Folder:
         with os.fdopen(descriptor, "rb") as stream:
             status = os.fstat(descriptor)
             data = stream.read(min(status.st_size, _MAX_READ_BYTES))
-        return data.decode("utf-8-sig", "replace").replace("\0", ""), status
+        whole = len(data) == status.st_size  # If not, it may end within a character.
+        try:
+            text = codecs.getincrementaldecoder("utf-8-sig")().decode(data, final=whole)
+        except UnicodeDecodeError as error:
+            raise OSError(f"{not_utf8(error)}; save the file as UTF-8, or delete it") from None
+        return text.replace("\0", ""), status
 
     def write(self, name: str, text: str) -> None:
-        """Replace a note, all or nothing."""
+        """Replace a note, all or nothing. One that is not text stays: nobody has seen its words."""
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            self.read(name)
         draft = f".{uuid.uuid4().hex}.draft"
         with self._locate(name, create=True) as (parent, file):
             descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=parent)

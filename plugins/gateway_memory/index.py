@@ -12,7 +12,7 @@ from gateway_memory import words
 from gateway_memory.changes import Stamp
 from gateway_memory.notes import Entry, Note
 
-_VERSION = 1  # An index of any other version is thrown away, so it needs no migrations.
+_VERSION = 2  # An index of any other version is thrown away, so it needs no migrations.
 _SCHEMA = f"""
 BEGIN;
 CREATE TABLE notes (

@@ -38,7 +38,11 @@ class Indexer:
         """How many notes there are, and the reason for each file that could not be read."""
         self._discard()
         count = self._query(owners, lambda index: index.count(owners))
-        return count, {note.path: reason for note, reason in self._unreadable.items()}
+        return count, self.unreadable(owners)
+
+    def unreadable(self, owners: Sequence[str]) -> dict[str, str]:
+        """By path, why the latest query could not read a file."""
+        return {note.path: why for note, why in self._unreadable.items() if note.owner in owners}
 
     def close(self) -> None:
         if self._index:

@@ -91,3 +91,8 @@ def check_text(note: Note, text: str, core_budget: int) -> None:
         raise UserError(
             f"{what} holds at most {limit:,} characters, and this has {len(text):,}. {advice}."
         )
+
+
+def not_utf8(error: UnicodeDecodeError) -> str:
+    line = error.object.count(b"\n", 0, error.start) + 1
+    return f"line {line} is not UTF-8 text"

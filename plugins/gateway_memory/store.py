@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from gateway.api import NotFound, UserError
+from gateway.api import NotFound, UserError, code
 from gateway_memory import marks, notes
 from gateway_memory.folder import Folder
 from gateway_memory.notes import CORE, Entry, Note, Scope
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from gateway_memory.indexer import Indexer
 
 T = TypeVar("T")
+
+_MAX_NAMED = 3
 
 
 class Store:
@@ -35,6 +37,15 @@ class Store:
     async def latest(self, agent: str, scope: Scope, limit: int) -> tuple[list[Entry], int]:
         owners = notes.owners(agent, scope)
         return await self._query(lambda indexer: indexer.latest(owners, limit))
+
+    async def left_out(self, agent: str, scope: Scope) -> str:
+        """What to add to the results of a search or a listing, about notes that it cannot read."""
+        owners = notes.owners(agent, scope)
+        unreadable = await self._query(lambda indexer: indexer.unreadable(owners))
+        lines = [f"Left out {code(path)}: {why}." for path, why in unreadable.items()]
+        if more := len(lines[_MAX_NAMED:]):
+            lines[_MAX_NAMED:] = [f"And {more:,} more, which `gateway memory reindex` names."]
+        return "".join(f"\n\n{line}" for line in lines)
 
     async def reindex(self, agents: Sequence[str]) -> tuple[int, dict[str, str]]:
         owners = sorted({owner for agent in agents for owner in notes.owners(agent, "all")})

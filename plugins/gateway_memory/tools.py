@@ -79,14 +79,15 @@ class Tools:
     async def search(self, call: ToolCall, params: SearchParams) -> str:
         agent = call.session.agent
         hits = await self._store.search(agent, params.corpus, params.query, params.limit)
+        left_out = await self._store.left_out(agent, params.corpus)
         if not hits:
-            return "No note matches. Try other words."
+            return f"No note matches. Try other words.{left_out}"
         self._publish(call, "search", [hit.note for hit in hits])
         lines = (
             f"- {hit.note.name} ({hit.note.corpus}{', stale' if hit.stale else ''}): {hit.excerpt}"
             for hit in hits
         )
-        return "\n".join(["Best match first. memory_get gives a whole note.", *lines])
+        return "\n".join(["Best match first. memory_get gives a whole note.", *lines]) + left_out
 
     async def get(self, call: ToolCall, params: GetParams) -> str:
         note, text = await self._store.read(call.session.agent, params.corpus, params.name)

@@ -103,7 +103,9 @@ async def test_a_note_that_cannot_be_read_is_named_and_spares_the_rest(put, stor
     monkeypatch.setattr(Folder, "read", read)  # File modes would not stop root.
     put("main/locked", "kettle")
     put("main/binary", "").write_bytes(b"\xff\0kettle")
-    assert await store.reindex(["main"]) == (1, {"main/locked.md": "Permission denied"})
+    count, unreadable = await store.reindex(["main"])
+    assert count == 0 and unreadable["main/locked.md"] == "Permission denied"
+    assert "not UTF-8" in unreadable["main/binary.md"]
 
 
 @pytest.mark.parametrize(
