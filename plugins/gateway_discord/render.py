@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
-from gateway.api import Part, reflow_tables, split_point, utf16_length
+from gateway.api import Part, escape_stray_emphasis, reflow_tables, split_point, utf16_length
 
 REPEAT_MARK = "-# (possibly a repeat)"
 
@@ -23,7 +23,7 @@ _PROSE = re.compile(
     | (?P<line_break>\\(?=\n))
     | (?P<escape>\\.)
     | (?P<heading>^\#{4,6}(?=[ ]))
-    | (?P<literal>_{2,}|\|{2,}|`{3,})
+    | (?P<literal>\|{2,}|`{3,})
     """,
     re.VERBOSE | re.MULTILINE,
 )
@@ -72,11 +72,11 @@ def _prose(text: str) -> str:
                 return ""
             case "heading":
                 return "###"
-            case "literal":  # Else `__init__` is underlined, and `a || b || c` hides its middle.
+            case "literal":  # Else `a || b || c` hides its middle.
                 return "".join(f"\\{char}" for char in match[0])
         return match[0]
 
-    return _PROSE.sub(adapt, text).strip("\n")
+    return _PROSE.sub(adapt, escape_stray_emphasis(text)).strip("\n")
 
 
 def _pack(blocks: Iterator[_Block]) -> list[str]:

@@ -1,7 +1,7 @@
 """Markdown as plain text plus spans of formatting, which is how Telegram takes it.
 
 Agents write code in their prose, so the dialect errs towards showing what was typed: there is no
-HTML, and `__init__`, `2*3*4` and `handlers[0](event)` stay as they are.
+HTML, and `__init__`, `COUNT(*)` and `handlers[0](event)` stay as they are.
 """
 
 import re
@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 
-from gateway.api import reflow_tables
+from gateway.api import escape_stray_emphasis, reflow_tables
 
 _MAX_NESTING = 40
 _EMPHASIS = {"strong": "bold", "em": "italic", "s": "strikethrough"}
@@ -47,9 +48,16 @@ class _Parser(MarkdownIt):
         return url
 
 
+def _escape_prose(state: StateCore) -> None:
+    for token in state.tokens:
+        if token.type == "inline":
+            token.content = escape_stray_emphasis(token.content)
+
+
 def _parser() -> MarkdownIt:
     parser = _Parser("commonmark", {"html": False, "maxNesting": _MAX_NESTING})
     parser.enable("strikethrough").disable(["autolink", "entity", "image", "reference"])
+    parser.core.ruler.before("inline", "escape_prose", _escape_prose)
     parser.parse("x")  # Rules are compiled on first use, which two threads must not race for.
     return parser
 
@@ -140,9 +148,6 @@ class _Writer:
     def _open(self, token: Token, inside: Token, after_word: bool) -> str:
         """Begin emphasis or a link, and return the text that ends it."""
         if token.type != "link_open":
-            if token.markup == "__" or (after_word and token.markup != "~~"):
-                self._write(token.markup)
-                return token.markup
             self._active.append(Style(_EMPHASIS[token.tag]))
             return ""
         target = str(token.attrs["href"])
