@@ -134,6 +134,7 @@ from gateway.host.results import CompletedProcess, ServiceStatus
 from gateway.hosts.workspace import FileInfo, Workspace
 from gateway.kit import jsonrpc, previews
 from gateway.kit.codecs import CodecState, JsonCodec
+from gateway.kit.emphasis import escape_stray_emphasis
 from gateway.kit.executables import Executable
 from gateway.kit.network import http_connector
 from gateway.kit.permissions import MCP_SERVER, PermissionRules, Verdict
@@ -299,6 +300,7 @@ __all__ = [
     "code_block",
     "covers_command",
     "escape",
+    "escape_stray_emphasis",
     "format_count",
     "format_duration",
     "has_secret_name",
