@@ -3,7 +3,6 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from gateway.base.redaction import Redactor
@@ -42,7 +41,7 @@ class Outbox:
         )
         message = replace(message, text=self._redact(message.text), buttons=buttons)
         outbox.add(db, message.key or uuid.uuid4().hex, to, message, session)
-        db.after_commit.append(partial(self._sender.wake, to))
+        self._sender.added(db, to)
 
     async def post(self, to: Address, message: OutboxMessage) -> None:
         """`add`, in a transaction of its own."""
@@ -55,10 +54,12 @@ class Outbox:
         limit = self._channels.limits(to.channel).upload_bytes
         return await self._files.copy(source, files, limit) if files else ()
 
-    async def message_for(self, to: Address, reply: Reply, key: str) -> OutboxMessage:
+    async def message_for(
+        self, to: Address, reply: Reply, key: str, *, urgent: bool = False
+    ) -> OutboxMessage:
         """A plugin's reply, whose files are on the gateway's own machine."""
         files = await self.copy_files(to, Workspace(Path(), {}), reply.files)
-        return OutboxMessage(reply.text, reply.buttons, files, key=key)
+        return OutboxMessage(reply.text, reply.buttons, files, key=key, urgent=urgent)
 
     def retry_now(self, to: Address) -> None:
         """The chat has written, so a pause for its being unreachable can end."""

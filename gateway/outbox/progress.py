@@ -10,7 +10,6 @@ from itertools import islice
 from gateway.base.backoff import backoff
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
-from gateway.base.tasks import KeyedWorkers
 from gateway.channels.running import Channels, RunningChannel
 from gateway.contract.channel import ChannelError, OutcomeUnknown, Refused, Unreachable
 from gateway.contract.extension import Delivered
@@ -19,6 +18,7 @@ from gateway.contract.views import Address
 from gateway.outbox import progress_text
 from gateway.outbox.progress_text import Work
 from gateway.outbox.sender import OutboxSender
+from gateway.outbox.workers import SendingWorkers
 from gateway.store import values
 from gateway.store.database import Database
 
@@ -57,7 +57,7 @@ class ProgressMessages:
     ) -> None:
         self._db, self._channels, self._sender = db, channels, sender
         self._bus, self._redact = bus, redact
-        self._workers: KeyedWorkers[str] = KeyedWorkers("progress of", self._follow)
+        self._workers: SendingWorkers[str] = SendingWorkers("progress of", self._follow)
         self._wanted: dict[str, Work] = {}
         self._shown: dict[str, _Shown] = {}
         self._started = False
@@ -81,6 +81,7 @@ class ProgressMessages:
             self._workers.wake(session)
 
     async def close(self, grace: float) -> None:
+        """After `grace`, finish the sends that are under way: their ids must be stored."""
         await self._workers.drain(grace)
         await self._workers.close()
 
@@ -105,7 +106,8 @@ class ProgressMessages:
                 await self._workers.pause(session, wait)
                 continue
             try:
-                await self._show(running, session, work)
+                async with self._workers.sending():
+                    await self._show(running, session, work)
             except ChannelError as error:
                 log.info("no progress message in %s/%s: %s", running.name, work.to.chat, error)
                 # A second attempt at a send that may have worked could leave two behind.

@@ -1,15 +1,17 @@
 """Everything that is to be sent to a chat, in order."""
 
+import math
 import time
 from dataclasses import dataclass, replace
 from sqlite3 import Connection, Row
+from typing import Literal
 
 from gateway.base import serial
 from gateway.contract.messages import Buttons
 from gateway.contract.views import Address
 
 
-@serial.stored("text buttons files silent reply_to key", edits="amends")
+@serial.stored("text buttons files silent reply_to key urgent report", edits="amends")
 @dataclass(frozen=True, slots=True)
 class OutboxMessage:
     """Text and files to send; or, with `edits`, new text for an earlier message."""
@@ -21,6 +23,9 @@ class OutboxMessage:
     reply_to: str | None = None
     key: str | None = None  #: A second message under the same key is dropped.
     edits: str | None = None  #: The key of the earlier message.
+    urgent: bool = False  #: It goes ahead of the chat's other messages.
+    #: It tells of a failed delivery: a notice to that chat, or an alert to an admin.
+    report: Literal["notice", "alert"] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +37,8 @@ class Entry:
     at: Address
     message: OutboxMessage
     state: str
-    parts: str | None
-    sent: int
+    parts: str | None  #: The message's pieces, kept while it is half sent.
+    sent: int  #: How many of them have been sent or refused.
     platform_id: str | None  #: The platform's id for the last part of the text.
     attempts: int
     unsure_since: float | None
@@ -42,6 +47,11 @@ class Entry:
     created_at: float
     claimed: bool = False  #: The store already says that an attempt is under way.
     has_next: bool = False  #: `head` saw another pending message of the chat behind this one.
+
+
+_PENDING = "outbox INDEXED BY outbox_pending WHERE state = 'pending' AND channel = ? AND chat = ?"
+# SQLite may lack its JSON functions. Inside a JSON string, this has a backslash before each quote.
+_URGENT = """instr(letter, '"urgent":') > 0"""
 
 
 def _entry(row: Row) -> Entry:
@@ -71,22 +81,33 @@ def add(db: Connection, key: str, at: Address, message: OutboxMessage, session: 
 
 
 def head(db: Connection, at: Address) -> Entry | None:
-    """The chat's oldest pending message."""
-    rows = db.execute(
-        "SELECT * FROM outbox INDEXED BY outbox_pending"
-        " WHERE state = 'pending' AND channel = ? AND chat = ? ORDER BY id LIMIT 2",
-        (at.channel, at.chat),
-    ).fetchall()
+    """The chat's oldest urgent message, or else its oldest pending one."""
+    query = f"SELECT * FROM {_PENDING} ORDER BY {_URGENT} DESC, id LIMIT 2"
+    rows = db.execute(query, (at.channel, at.chat)).fetchall()
     return replace(_entry(rows[0]), has_next=len(rows) > 1) if rows else None
 
 
 def claim(db: Connection, at: Address) -> Entry | None:
-    """`head`, noting the start of an attempt if it is the message's first."""
+    """`head`, noting the start of an attempt if it is the first at its piece."""
     entry = head(db, at)
     if entry and not (entry.attempts or entry.unsure_since):
         update(db, entry.id, unsure_since=time.time())
         return replace(entry, claimed=True)
     return entry
+
+
+def pending(db: Connection, at: Address, before: float = math.inf) -> list[Entry]:
+    query = f"SELECT * FROM {_PENDING} AND created_at < ? ORDER BY id"
+    return [_entry(row) for row in db.execute(query, (at.channel, at.chat, before))]
+
+
+def backlog(db: Connection, at: Address) -> int:
+    return int(db.execute(f"SELECT count(*) FROM {_PENDING}", (at.channel, at.chat)).fetchone()[0])
+
+
+def is_pending(db: Connection, at: Address, message: OutboxMessage) -> bool:
+    query = f"SELECT 1 FROM {_PENDING} AND letter = ?"
+    return bool(db.execute(query, (at.channel, at.chat, serial.dump(message))).fetchone())
 
 
 def by_key(db: Connection, key: str) -> Entry | None:

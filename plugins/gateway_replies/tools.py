@@ -49,8 +49,13 @@ class Replies(Extension):
         if not (params.text.strip() or params.files):
             raise UserError("There is nothing to send: give text, files or both.")
         workspace = self._gateway.workspace(call.session.agent, call.session.workspace)
-        files = [await sendable(workspace, name) for name in params.files]
-        await self._gateway.reply(call, params.text, files)
+        try:
+            files = [await sendable(workspace, name) for name in params.files]
+            await self._gateway.reply(call, params.text, files)
+        except UserError as error:
+            if len(params.files) + bool(params.text.strip()) == 1:
+                raise
+            raise UserError(f"{error} Nothing else was sent either: send the rest again.") from None
         return "Sent."
 
     async def react(self, call: ToolCall, params: ReactParams) -> str:

@@ -49,7 +49,8 @@ async def test_what_cannot_be_delivered_is_listed_and_can_be_retried(gateway, te
     telegram.api.block(int(chat.id))
     gate.set()
     await reported(gateway, "outbox", lambda outbox: outbox["failed"])
-    (message,) = await gateway.call("outbox.list")
+    message, notice = await gateway.call("outbox.list")
+    assert "could not be delivered" in notice["text"]
     assert "blocked" in message["error"] and message["text"] == "the-answer"
 
     telegram.api.block(int(chat.id), False)
