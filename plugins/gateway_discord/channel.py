@@ -20,9 +20,10 @@ from gateway.api import (
     read_upload,
 )
 from gateway_discord import checks, outbound
+from gateway_discord.interactions import RecentCommands
 from gateway_discord.receiver import receive
 from gateway_discord.render import render
-from gateway_discord.rest import ApiRefusal, Json, RestClient
+from gateway_discord.rest import ApiRefusal, Forbidden, Json, RestClient
 from gateway_discord.settings import DiscordSettings
 
 _CHANNEL = "/channels/{channel_id}"
@@ -36,9 +37,10 @@ class DiscordChannel(Channel):
     def __init__(self, settings: DiscordSettings) -> None:
         self._settings = settings
         self._rest = RestClient(settings)
+        self._commands = RecentCommands()
 
     async def run(self, inlet: Inlet) -> None:
-        await receive(self._rest, inlet, self._settings)
+        await receive(self._rest, inlet, self._settings, self._commands)
 
     def render(self, markdown: str) -> Sequence[Part]:
         return render(markdown)
@@ -48,8 +50,22 @@ class DiscordChannel(Channel):
         return Rate("all", 30, 1), Rate(f"chat:{chat}", 5, 5.2)
 
     async def send(self, chat: str, message: Outgoing) -> str:
-        body = outbound.new_message(chat, message)
         file = await read_upload(message.file) if message.file else None
+        try:
+            sent = await self._post(chat, outbound.new_message(chat, message), file)
+        except Unreachable as error:
+            commands = self._commands.of(chat)
+            # A command is no way round Attach Files in a channel that takes the bot's text.
+            if file and isinstance(error, Forbidden) and not any(c.sent for c in commands):
+                raise Refused("Discord: the bot lacks Attach Files in this channel") from None
+            if not commands:
+                raise
+            return await commands[-1].send(outbound.follow_up(message), file)
+        for command in self._commands.of(chat):
+            command.answered()
+        return sent
+
+    async def _post(self, chat: str, body: Json, file: tuple[str, bytes] | None) -> str:
         post = partial(self._rest.call, "POST", _CHANNEL + "/messages", file=file, channel_id=chat)
         try:
             sent = await post(json=body)
@@ -91,6 +107,9 @@ class DiscordChannel(Channel):
         """An archived thread is reopened first, which Discord does by itself only for a send."""
         if not message_id.isdecimal():
             raise Refused(f"{message_id!r} is not the id of a Discord message")
+        for command in self._commands.of(chat):
+            if path == _MESSAGE and message_id in command.sent:
+                return await command.change(method, message_id, body)
         fields |= {"channel_id": chat, "message_id": message_id}
         call = partial(self._rest.call, method, path, json=body, query=None, file=None, **fields)
         try:

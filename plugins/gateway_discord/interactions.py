@@ -3,12 +3,15 @@
 import asyncio
 import logging
 import re
+import time
 from collections.abc import Awaitable, Mapping
+from contextlib import suppress
 from functools import partial
+from typing import Any
 
-from gateway.api import ChannelError, shorten
+from gateway.api import ChannelError, Unreachable, shorten
 from gateway_discord.outbound import NO_PINGS
-from gateway_discord.rest import Json, RestClient, with_retries
+from gateway_discord.rest import ApiRefusal, Json, RestClient, with_retries
 
 log = logging.getLogger(__name__)
 
@@ -19,10 +22,19 @@ _CHAT_INPUT, _STRING = 1, 3
 _EPHEMERAL = 1 << 6
 _CALLBACK = "/interactions/{webhook_id}/{webhook_token}/callback"
 _FOLLOW_UP = "/webhooks/{webhook_id}/{webhook_token}"
+_MESSAGE = _FOLLOW_UP + "/messages/{message_id}"
 _ORIGINAL = _FOLLOW_UP + "/messages/@original"
+_ANSWER_TIMEOUT = 5
+_TOKEN_LIFETIME = 14.5 * 60
+_COMMANDS_KEPT = 20
+_TOKEN_INVALID = (10015, 50027)
 _TOAST_TIMEOUT = 1.5
 _CALL_TIMEOUT = 10
 _NOT_STORED = "The gateway could not take that in. Please try again."
+_CANNOT_WRITE = (
+    "The bot may not write in this channel, so for 15 minutes it answers through your command. "
+    "To put that right, give it View Channel and Send Messages here."
+)
 
 
 class Responder:
@@ -31,20 +43,62 @@ class Responder:
     def __init__(self, rest: RestClient, interaction: Json) -> None:
         self._rest = rest
         self._interaction = interaction
+        self.expires_at = time.monotonic() + _TOKEN_LIFETIME
+        self.sent: set[str] = set()  #: The ids of the messages that `send` has sent.
+        self._answered = asyncio.Event()
+        self._blocked = False  # The answer found the channel closed.
+        self._ready = asyncio.Event()  # Until then, a follow-up would replace "thinking…".
 
-    async def command(self, stored: Awaitable[None]) -> None:
-        """Show "thinking…" until the command is stored. Its answer is an ordinary message."""
-        async with asyncio.TaskGroup() as tasks:
-            deferred = tasks.create_task(self._respond(_DEFER_REPLY, {"flags": _EPHEMERAL}))
-            try:
-                await stored
-            except Exception:
-                log.exception("A slash command was not stored")
-                if await deferred:
-                    await self._follow_up("PATCH", _ORIGINAL, {"content": _NOT_STORED})
+    async def command(self, stored: Awaitable[None], *, expects_answer: bool) -> None:
+        """Show "thinking…" until the command's answer has gone out as an ordinary message."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                deferred = tasks.create_task(self._respond(_DEFER_REPLY, {"flags": _EPHEMERAL}))
+                try:
+                    await stored
+                except Exception:
+                    log.exception("A slash command was not stored")
+                    if await deferred:
+                        await self._follow_up("PATCH", _ORIGINAL, {"content": _NOT_STORED})
+                else:
+                    if await deferred:
+                        await self._end_thinking(_ANSWER_TIMEOUT if expects_answer else 0)
+        finally:
+            self._ready.set()
+
+    async def _end_thinking(self, timeout: float) -> None:
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout):
+                    await self._answered.wait()
+        finally:  # Also when cancelled, as by the command /restart.
+            if self._blocked:
+                await self._follow_up("PATCH", _ORIGINAL, {"content": _CANNOT_WRITE})
             else:
-                if await deferred:
-                    await self._follow_up("DELETE", _ORIGINAL, None)
+                await self._follow_up("DELETE", _ORIGINAL, None)
+
+    def answered(self) -> None:
+        """An ordinary message has reached the command's chat."""
+        self._answered.set()
+
+    async def send(self, body: Json, file: tuple[str, bytes] | None) -> str:
+        """Send a message through the command, which takes no permission in its channel."""
+        self._blocked = True
+        self._answered.set()
+        await self._ready.wait()
+        try:
+            sent = await self._webhook("POST", _FOLLOW_UP, body, file)
+        except ApiRefusal as error:
+            if error.code not in _TOKEN_INVALID:
+                raise
+            self.expires_at = 0
+            raise Unreachable("Discord: the bot may not write in this channel") from None
+        self.sent.add(str(sent["id"]))
+        return str(sent["id"])
+
+    async def change(self, method: str, message_id: str, body: Json | None) -> None:
+        """Edit or delete a message of `sent`."""
+        await self._webhook(method, _MESSAGE, body, message_id=message_id)
 
     async def press(self, pressed: Awaitable[str]) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -56,25 +110,56 @@ class Responder:
                 await self._follow_up("POST", _FOLLOW_UP, _ephemeral(toast.result()))
 
     async def _respond(self, kind: int, data: Json | None = None) -> bool:
+        body = {"type": kind, "data": data} if data else {"type": kind}
+        owner, token = self._interaction["id"], self._interaction["token"]
         try:
             async with asyncio.timeout(_CALL_TIMEOUT):
-                body = {"type": kind, "data": data} if data else {"type": kind}
-                await self._call("POST", _CALLBACK, self._interaction["id"], body)
+                await self._rest.call(
+                    "POST", _CALLBACK, json=body, webhook_id=owner, webhook_token=token
+                )
         except (ChannelError, TimeoutError) as error:
             log.info("An interaction went unacknowledged: %r", error)
             return False
         return True
 
     async def _follow_up(self, method: str, path: str, body: Json | None) -> None:
-        application = self._interaction["application_id"]
         try:
-            await with_retries(partial(self._call, method, path, application, body))
+            await with_retries(partial(self._webhook, method, path, body))
         except (ChannelError, TimeoutError) as error:
             log.info("An interaction was left unfinished: %r", error)
 
-    async def _call(self, method: str, path: str, owner: str, body: Json | None) -> None:
-        token = self._interaction["token"]
-        await self._rest.call(method, path, json=body, webhook_id=owner, webhook_token=token)
+    async def _webhook(
+        self,
+        method: str,
+        path: str,
+        body: Json | None,
+        file: tuple[str, bytes] | None = None,
+        message_id: str = "",
+    ) -> Any:
+        return await self._rest.call(
+            method,
+            path,
+            json=body,
+            file=file,
+            webhook_id=self._interaction["application_id"],
+            webhook_token=self._interaction["token"],
+            message_id=message_id,
+        )
+
+
+class RecentCommands:
+    """The slash commands through which their chats can still be answered."""
+
+    def __init__(self) -> None:
+        self._by_chat: dict[str, list[Responder]] = {}
+
+    def add(self, chat: str, responder: Responder) -> None:
+        self._by_chat = {other: live for other in self._by_chat if (live := self.of(other))}
+        self._by_chat[chat] = [*self.of(chat), responder][-_COMMANDS_KEPT:]
+
+    def of(self, chat: str) -> list[Responder]:
+        """Oldest first."""
+        return [r for r in self._by_chat.get(chat, ()) if r.expires_at > time.monotonic()]
 
 
 async def _toast(pressed: Awaitable[str]) -> str:

@@ -23,15 +23,29 @@ def content(part: Part, buttons: Buttons) -> Json:
 
 def new_message(chat: str, message: Outgoing) -> Json:
     body = content(message.part, message.buttons) | {
-        "flags": _NO_PREVIEWS | (_SILENT if message.silent else 0),
+        "flags": _flags(message),
         "nonce": hashlib.blake2s(f"{chat} {message.key}".encode(), digest_size=12).hexdigest(),
         "enforce_nonce": True,
     }
     if message.unsure_since is not None and time.time() - message.unsure_since > _NONCE_LIFETIME:
-        body["content"] = f"{message.part.text}\n{REPEAT_MARK}".lstrip("\n")
+        body["content"] = _marked(message)
     if message.reply_to and message.reply_to.isdecimal():
         body["message_reference"] = {"message_id": message.reply_to, "fail_if_not_exists": False}
     return body
+
+
+def follow_up(message: Outgoing) -> Json:
+    """The message as the follow-up to an interaction, which has no nonce and replies to nothing."""
+    body = content(message.part, message.buttons) | {"flags": _flags(message)}
+    return body if message.unsure_since is None else body | {"content": _marked(message)}
+
+
+def _flags(message: Outgoing) -> int:
+    return _NO_PREVIEWS | (_SILENT if message.silent else 0)
+
+
+def _marked(message: Outgoing) -> str:
+    return f"{message.part.text}\n{REPEAT_MARK}".lstrip("\n")
 
 
 def components(buttons: Buttons) -> list[Json]:

@@ -35,11 +35,12 @@ WRONG_TOKEN = "Discord rejected the bot token. Use Reset Token on the applicatio
 
 _CALL_TIMEOUT = 30
 _RETRIES = 6
+_MISSING_PERMISSIONS = 50013
 _UNREACHABLE_REASONS = {
     10003: "the channel does not exist",
     50001: "the bot cannot see this channel; give it View Channel there",
     50007: "this person has blocked the bot, or shares no server with it",
-    50013: (
+    _MISSING_PERMISSIONS: (
         "the bot lacks a permission in this channel; it needs Send Messages, Send Messages in "
         "Threads, Create Public Threads, Read Message History, Attach Files and Add Reactions"
     ),
@@ -60,6 +61,10 @@ class ApiRefusal(Refused):
         self.code = code
 
 
+class Forbidden(Unreachable):
+    """The bot may not make this call, though it may be allowed others in the same channel."""
+
+
 @contextmanager
 def as_channel_errors() -> Iterator[None]:
     """Raise the library's errors as `ChannelError`s."""
@@ -68,10 +73,12 @@ def as_channel_errors() -> Iterator[None]:
     except discord.HTTPException as error:
         if error.status == HTTPStatus.UNAUTHORIZED and not error.code:
             raise WrongToken from None
-        if error.code in _UNREACHABLE_REASONS or error.status == HTTPStatus.FORBIDDEN:
-            raise Unreachable(
-                f"Discord: {_UNREACHABLE_REASONS.get(error.code, error.text[:200])}"
-            ) from None
+        if reason := _UNREACHABLE_REASONS.get(error.code):
+            kind = Forbidden if error.code == _MISSING_PERMISSIONS else Unreachable
+            raise kind(f"Discord: {reason}") from None
+        if error.status == HTTPStatus.FORBIDDEN and not error.code:
+            raise Forbidden(f"Discord: {error.text[:200]}") from None
+        # A 403 with any other code is about this one message: moderation, or a limit on uploads.
         raise ApiRefusal(error.text[:300], error.code) from None
     except discord.LoginFailure:
         raise WrongToken from None

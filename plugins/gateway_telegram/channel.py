@@ -45,7 +45,7 @@ T = TypeVar("T")
 #: With previews on, Telegram would fetch any address that an agent writes.
 _NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
 _PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
-_BAD_MARKUP = re.compile(r"entit|url", re.IGNORECASE)
+_BAD_MARKUP = re.compile(r"entit|url|too long", re.IGNORECASE)
 _BAD_PHOTO = re.compile(r"photo|image", re.IGNORECASE)
 
 
@@ -105,7 +105,7 @@ class TelegramChannel(Channel):
                 **options,
             )
 
-        with as_channel_errors():
+        with as_channel_errors(upload=bool(message.file)):
             if message.file:
                 sent = await self._send_file(message.file, mark or None, options)
             else:
@@ -117,7 +117,7 @@ class TelegramChannel(Channel):
         if not data:
             raise Refused(f"{name} is empty, and Telegram takes no empty file")
         if path.suffix.lower() in _PHOTO_SUFFIXES and len(data) <= FileSizeLimit.PHOTOSIZE_UPLOAD:
-            with _ignoring(_BAD_PHOTO):  # The picture is too long and thin, or no picture at all.
+            with _ignoring(_BAD_PHOTO):  # It is long and thin, no picture, or photos are forbidden.
                 return await self._bot.send_photo(
                     photo=data, filename=name, caption=caption, **options
                 )

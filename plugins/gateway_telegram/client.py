@@ -40,8 +40,10 @@ _READ_TIMEOUT = 60.0
 _POLL_TIMEOUT_MARGIN = 10
 _UPDATE_KINDS = ("message", "edited_message", "callback_query")
 _CHAT_CLOSED = re.compile(
-    r"chat not found|rights|topic_closed|chat_restricted|_forbidden|peer_id_invalid", re.IGNORECASE
+    r"chat not found|topic_closed|chat_restricted|chat_write_forbidden|peer_id_invalid",
+    re.IGNORECASE,
 )
+_NO_RIGHT = re.compile(r"rights|_forbidden", re.IGNORECASE)
 
 
 class PollingConflict(ChannelError):
@@ -62,8 +64,8 @@ class _TransportError(TelegramError):
 
 
 @contextmanager
-def as_channel_errors() -> Iterator[None]:
-    """Raise the library's errors as `ChannelError`s."""
+def as_channel_errors(*, upload: bool = False) -> Iterator[None]:
+    """Raise the library's errors as `ChannelError`s. A chat may forbid uploads, and take text."""
     try:
         yield
     except _TransportError as wrapper:
@@ -75,7 +77,8 @@ def as_channel_errors() -> Iterator[None]:
     except telegram.error.Conflict as error:
         raise PollingConflict(error.message) from None
     except (Forbidden, BadRequest) as error:
-        closed = isinstance(error, Forbidden) or _CHAT_CLOSED.search(error.message)
+        closed = not upload if _NO_RIGHT.search(error.message) else isinstance(error, Forbidden)
+        closed = closed or bool(_CHAT_CLOSED.search(error.message))
         raise (Unreachable if closed else Refused)(f"Telegram: {error.message}") from None
     except TelegramError as error:
         raise OutcomeUnknown(f"Telegram: {error.message[:200]}") from None

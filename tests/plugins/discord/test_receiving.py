@@ -99,7 +99,8 @@ async def test_a_slash_command_leaves_nothing_behind(api, channel, inlet):
         await api.wait_for_answer(api.user_command(api.group(), "queue", {"text": "it"}))
         inlet.gate.set()
         command = await inlet.got("/queue it")
-        await eventually(lambda: not api.messages(api.group()))
+        await channel.send(command.chat, outgoing("Held."))
+        await eventually(lambda: [m.text for m in api.messages(api.group())] == ["Held."])
     assert command.addressed and not command.quotable and command.chat == str(api.group())
     assert api.rejected == []
 
