@@ -12,7 +12,7 @@ from gateway_discord import inbound
 from gateway_discord.connection import Connection
 from gateway_discord.cursors import Cursors, snowflake
 from gateway_discord.inbound import BotIdentity, Chat
-from gateway_discord.interactions import BUTTON, COMMAND, Responder, sync_commands
+from gateway_discord.interactions import BUTTON, COMMAND, RecentCommands, Responder, sync_commands
 from gateway_discord.reader import Reader, ReaderState
 from gateway_discord.rest import Json, RestClient
 from gateway_discord.settings import DiscordSettings
@@ -26,12 +26,14 @@ _TYPES_WITHOUT_MESSAGES = (
 )  # Categories, directories, and forums, which hold only threads.
 
 
-async def receive(rest: RestClient, inlet: Inlet, settings: DiscordSettings) -> None:
+async def receive(
+    rest: RestClient, inlet: Inlet, settings: DiscordSettings, commands: RecentCommands
+) -> None:
     """Run until cancelled. What a failure leaves unstored, the next run finds in history."""
     reader = Reader(rest, inlet, settings, await Cursors.load(inlet, time.time()))
     try:
         async with asyncio.TaskGroup() as tasks:
-            router = _Router(rest, inlet, reader, tasks)
+            router = _Router(rest, inlet, reader, tasks, commands)
             await Connection(rest, settings.gateway_url, inlet, router.handle).run()
     except ExceptionGroup as group:
         raise group.exceptions[0] from None
@@ -44,12 +46,18 @@ class _Router:
     _application: str
 
     def __init__(
-        self, rest: RestClient, inlet: Inlet, reader: Reader, tasks: asyncio.TaskGroup
+        self,
+        rest: RestClient,
+        inlet: Inlet,
+        reader: Reader,
+        tasks: asyncio.TaskGroup,
+        commands: RecentCommands,
     ) -> None:
         self._rest = rest
         self._inlet = inlet
         self._reader = reader
         self._tasks = tasks
+        self._commands = commands
         self._slots = asyncio.Semaphore(_MAX_IN_FLIGHT)
         self._menu: Mapping[str, str] | None = None
 
@@ -110,7 +118,10 @@ class _Router:
         responder = Responder(self._rest, data)
         if data["type"] == COMMAND:
             command, guild = inbound.command(data), data.get("guild_id")
-            await responder.command(self._reader.command(state, command, guild))
+            if allowed := self._inlet.allows(command.sender):
+                self._commands.add(command.chat, responder)
+            stored = self._reader.command(state, command, guild)
+            await responder.command(stored, expects_answer=allowed)
         elif data["type"] == BUTTON:
             await responder.press(self._inlet.press(inbound.press(data)))
 
