@@ -27,7 +27,7 @@ from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
 from gateway.base.tasks import Tasks
 from gateway.base.version import version
-from gateway.builtin.alerts import AdminAlerts
+from gateway.builtin.alerts import AdminAlerts, DeliveryAlerts
 from gateway.builtin.commands import COMMANDS
 from gateway.builtin.operations.outbox import OutboxOperations
 from gateway.builtin.operations.pairing import PairingOperations
@@ -176,6 +176,7 @@ class App:
 
         # Beside the way of a message
         alerts = AdminAlerts(channels, access, outbox, tasks)
+        self._delivery_alerts = DeliveryAlerts(db, alerts, bus)
         self._control = ControlSocket(config.current.state_dir, extensions, redact)
         self._host_watchdog = HostWatchdog(config, host, sessions)
         self._host_monitor = HostMonitor(host, pool, launcher)
@@ -239,6 +240,7 @@ class App:
         )
         self._tasks.spawn(self._reloader.watch(), "config watcher")
         self._tasks.spawn(self._housekeeping.run(), "housekeeping")
+        self._tasks.spawn(self._delivery_alerts.run(), "delivery alerts")
         return True
 
     async def _recover(self) -> None:
@@ -295,8 +297,8 @@ class App:
         await self._pool.close()
         await self._extensions.close()
         await self._sender.drain(_DRAIN_TIMEOUT)
-        await self._progress.close(_DRAIN_TIMEOUT if stopping else 0)
-        await self._sender.close()
+        grace = _DRAIN_TIMEOUT if stopping else 0
+        await asyncio.gather(self._progress.close(grace), self._sender.close())
         await self._store_warnings.close()
         await self._channels.close()
 

@@ -12,7 +12,7 @@ from gateway.base.redaction import Redactor
 from gateway.builtin.operations.status_json import StatusJson
 from gateway.channels.running import ChannelConnected
 from gateway.contract.extension import Delivered, NotFound, Params, SessionChanged
-from gateway.outbox.sender import DeliveryFailed
+from gateway.outbox.failures import DeliveryFailed
 from gateway.plugins.extensions import Extensions
 from gateway.sessions.events import Stepped
 from gateway.web.responses import EVENT_STREAM, EventStream

@@ -21,7 +21,7 @@ from gateway.channels.running import Channels
 from gateway.contract.agent_events import Outcome, TaskKind
 from gateway.contract.extension import NoParams
 from gateway.contract.views import State
-from gateway.outbox.sender import DeliveryFailed
+from gateway.outbox.failures import DeliveryFailed
 from gateway.sessions.events import TurnFinished
 from gateway.sessions.manager import SessionManager
 from gateway.store import history, inbox, outbox
