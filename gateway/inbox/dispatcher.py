@@ -212,10 +212,12 @@ class Dispatcher:
             raise UserError(f"/{command.name} did not finish in time.") from None
         if isinstance(result, ToAgent):
             return result
-        await self._settle(items, "done", result or "")
+        await self._settle(items, "done", result or "", urgent=command.urgent)
         return None
 
-    async def _settle(self, items: list[Item], outcome: str, reply: Reply | str) -> None:
+    async def _settle(
+        self, items: list[Item], outcome: str, reply: Reply | str, *, urgent: bool = False
+    ) -> None:
         item, keys = items[0], [item.key for item in items]
         words = self._redact(reply) if isinstance(reply, str) else ""
         toast = self._toasts.get(item.key)
@@ -224,7 +226,7 @@ class Dispatcher:
             reply = "" if toast.result() else reply
         if isinstance(reply, str):
             reply = Reply(f"⚠️ {prose(reply)}" if reply and outcome != "done" else escape(reply))
-        message = await self._outbox.message_for(item.at, reply, f"{item.key}:reply")
+        message = await self._outbox.message_for(item.at, reply, f"{item.key}:reply", urgent=urgent)
 
         def store(db: Connection) -> None:
             inbox.settle_new(db, keys, outcome, words)

@@ -115,7 +115,7 @@ def stop(step: Step, notice: str = STOPPED) -> bool:
     elif unsent := unsent or state.held[:1]:
         step.settle(unsent, "interrupted", notice)
         step.effects.append(HistoryAdded("note", "Interrupted before the agent began."))
-        step.post(notice)
+        step.post(notice, urgent=True)
     return running or bool(unsent)
 
 

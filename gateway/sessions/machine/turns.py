@@ -79,7 +79,7 @@ def ended(step: Step, event: TurnEnded) -> None:
     elif event.outcome == "interrupted" or state.interruption:
         notice = state.interruption.notice if state.interruption else prompts.STOPPED
         _record_unfinished(step, turn)
-        step.post(notice)
+        step.post(notice, urgent=True)
         step.settle(answered, "interrupted", notice)
     else:
         _record_unfinished(step, turn)
