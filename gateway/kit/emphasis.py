@@ -7,7 +7,9 @@ from collections.abc import Iterator
 _PARAGRAPH_BREAK = re.compile(r"(\n[ \t>]*(?:(?=\n)|(?:[-*+]|\d+[.)])(?=[ \t])))")
 _TOKEN = re.compile(
     r"""
-    \\.
+    (?<=\d)\\[.)]
+    | (?P<backslash>\\(?=[!"$%'(),./:;?@^{}]))  # Before no markup, so part of a pattern or a path.
+    | \\.
     | (?P<ticks>`++)(?:.+?(?<!`)(?P=ticks)(?!`))?
     | (?P<url>https?://[^\s<`*]*[^\W_])
     | (?P<run>\*+|_+)
@@ -23,7 +25,8 @@ def escape_stray_emphasis(markdown: str) -> str:
     """Escape each `*` and `_` of some prose that is not plainly emphasis. Code spans are spared.
 
     Agents write `COUNT(*)`, `src/*/tests` and `__init__.py` without backticks, and Markdown would
-    drop their characters. Emphasis is `*`, `_`, `**` or `***` around whole words.
+    drop their characters. Emphasis is `*`, `_`, `**` or `***` around whole words. A backslash
+    that escapes no markup is kept too.
     """
     pieces = _PARAGRAPH_BREAK.split(markdown)
     pieces[::2] = map(_escape_paragraph, pieces[::2])
@@ -35,7 +38,9 @@ def _escape_paragraph(text: str) -> str:
     opened: dict[str, range] = {}  # The latest opening of each marker.
     for token in _TOKEN.finditer(text):
         start, end = token.span()
-        if token["url"]:
+        if token["backslash"]:
+            stray.add(start)
+        elif token["url"]:
             stray.update(match.start() for match in _URL_UNDERSCORE.finditer(text, start, end))
         if not (run := token["run"]):
             continue

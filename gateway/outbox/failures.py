@@ -161,5 +161,7 @@ def _refusal_notice(entry: Entry, pieces: Sequence[Piece]) -> str:
         for piece in refused
         if piece.file
     ]
-    where = f"Whoever runs the gateway finds it with `gateway outbox`, as message {entry.id}."
+    where = (
+        f"Whoever runs the gateway finds it with `gateway outbox --json`, as message {entry.id}."
+    )
     return "\n".join([*lines, "", where])

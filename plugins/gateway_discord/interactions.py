@@ -20,6 +20,7 @@ COMMAND, BUTTON = 2, 3
 _REPLY, _DEFER_REPLY, _DEFER_UPDATE = 4, 5, 6
 _CHAT_INPUT, _STRING = 1, 3
 _EPHEMERAL = 1 << 6
+_SEND_MESSAGES, _SEND_MESSAGES_IN_THREADS = 1 << 11, 1 << 38
 _CALLBACK = "/interactions/{webhook_id}/{webhook_token}/callback"
 _FOLLOW_UP = "/webhooks/{webhook_id}/{webhook_token}"
 _MESSAGE = _FOLLOW_UP + "/messages/{message_id}"
@@ -27,7 +28,7 @@ _ORIGINAL = _FOLLOW_UP + "/messages/@original"
 _ANSWER_TIMEOUT = 5
 _TOKEN_LIFETIME = 14.5 * 60
 _COMMANDS_KEPT = 20
-_TOKEN_INVALID = (10015, 50027)
+_TOKEN_SPENT = (10008, 10015, 50027)  # An unknown message or webhook, and an invalid token.
 _TOAST_TIMEOUT = 1.5
 _CALL_TIMEOUT = 10
 _NOT_STORED = "The gateway could not take that in. Please try again."
@@ -46,7 +47,7 @@ class Responder:
         self.expires_at = time.monotonic() + _TOKEN_LIFETIME
         self.sent: set[str] = set()  #: The ids of the messages that `send` has sent.
         self._answered = asyncio.Event()
-        self._blocked = False  # The answer found the channel closed.
+        self._blocked = False  # The answer has to go through the command.
         self._ready = asyncio.Event()  # Until then, a follow-up would replace "thinking…".
 
     async def command(self, stored: Awaitable[None], *, expects_answer: bool) -> None:
@@ -61,8 +62,10 @@ class Responder:
                     if await deferred:
                         await self._follow_up("PATCH", _ORIGINAL, {"content": _NOT_STORED})
                 else:
+                    self._blocked |= expects_answer and not _may_write(self._interaction)
                     if await deferred:
-                        await self._end_thinking(_ANSWER_TIMEOUT if expects_answer else 0)
+                        waits = expects_answer and not self._blocked
+                        await self._end_thinking(_ANSWER_TIMEOUT if waits else 0)
         finally:
             self._ready.set()
 
@@ -89,7 +92,7 @@ class Responder:
         try:
             sent = await self._webhook("POST", _FOLLOW_UP, body, file)
         except ApiRefusal as error:
-            if error.code not in _TOKEN_INVALID:
+            if error.code not in _TOKEN_SPENT:
                 raise
             self.expires_at = 0
             raise Unreachable("Discord: the bot may not write in this channel") from None
@@ -160,6 +163,15 @@ class RecentCommands:
     def of(self, chat: str) -> list[Responder]:
         """Oldest first."""
         return [r for r in self._by_chat.get(chat, ()) if r.expires_at > time.monotonic()]
+
+
+def _may_write(interaction: Json) -> bool:
+    """By the bot's permissions. A locked thread or a blocked DM shows only when a send fails."""
+    granted = interaction.get("app_permissions")
+    if "guild_id" not in interaction or granted is None:
+        return True
+    in_thread = "thread_metadata" in interaction["channel"]
+    return bool(int(granted) & (_SEND_MESSAGES_IN_THREADS if in_thread else _SEND_MESSAGES))
 
 
 async def _toast(pressed: Awaitable[str]) -> str:

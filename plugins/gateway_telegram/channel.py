@@ -45,7 +45,7 @@ T = TypeVar("T")
 #: With previews on, Telegram would fetch any address that an agent writes.
 _NO_PREVIEW = LinkPreviewOptions(is_disabled=True)
 _PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
-_BAD_MARKUP = re.compile(r"entit|url|too long", re.IGNORECASE)
+_NOT_ABOUT_MARKUP = re.compile(r"not modified|not found|rights", re.IGNORECASE)
 _BAD_PHOTO = re.compile(r"photo|image", re.IGNORECASE)
 
 
@@ -205,7 +205,7 @@ async def _formatted_or_plain(call: Callable[[Part], Awaitable[T]], part: Part) 
     try:
         return await call(part)
     except BadRequest as error:
-        if not (part.markup and _BAD_MARKUP.search(error.message)):
+        if not part.markup or _NOT_ABOUT_MARKUP.search(error.message):
             raise
         log.warning("Telegram refused a message's formatting, so it goes without: %s", error)
     return await call(plain(part))

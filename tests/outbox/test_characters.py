@@ -62,3 +62,9 @@ def test_code_keeps_its_characters_inside_emphasis():
 
 def test_emphasis_does_not_reach_into_the_next_item():
     assert for_discord("- *a\n- b*\n\n*c\n\nd*") == [Part("- \\*a\n- b\\*\n\n\\*c\n\nd\\*")]
+
+
+def test_a_backslash_stays_unless_it_escapes_markup():
+    text = r"\d+\.\d+, \(x\) and \$HOME, but \*this\*"
+    assert for_telegram(text) == [Part(r"\d+\.\d+, \(x\) and \$HOME, but *this*")]
+    assert for_discord(text) == [Part(r"\d+\\.\d+, \\(x\\) and \\$HOME, but \*this\*")]

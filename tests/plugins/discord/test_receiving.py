@@ -105,6 +105,16 @@ async def test_a_slash_command_leaves_nothing_behind(api, channel, inlet):
     assert api.rejected == []
 
 
+async def test_a_command_says_at_once_that_the_bot_may_not_write(api, channel, inlet, monkeypatch):
+    monkeypatch.setattr("tests.support.discord_chats.PERMISSIONS", "0")
+    async with running(channel, inlet):
+        await eventually(lambda: api.commands)
+        api.user_command(api.group(), "stop")
+        await eventually(
+            lambda: [m for m in api.messages(api.group()) if "may not write" in m.text]
+        )
+
+
 async def test_slash_commands_are_registered_only_when_changed(api, channel, inlet):
     for commands in ({"stop": "End"}, {"stop": "End", "No Good": "x"}, {"stop": "End it"}):
         await sync_commands(channel._rest, str(api.bot_id), commands)

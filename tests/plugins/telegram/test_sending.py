@@ -54,6 +54,12 @@ async def test_refused_formatting_still_delivers_the_words(api, channel, chat):
     assert api.messages(api.dm())[0].text == "docs\nhttp://nodot/x"
 
 
+async def test_formatting_is_suspected_whatever_the_refusal_says(api, channel, chat):
+    api.fail_next(api.SEND, 400)
+    await channel.send(chat, outgoing(channel.render("**hi**")[0]))
+    assert [(m.text, m.spans("bold")) for m in api.messages(api.dm())] == [("hi", [])]
+
+
 @pytest.mark.parametrize(
     ("status", "kind"),
     [
