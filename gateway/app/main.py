@@ -137,7 +137,7 @@ class App:
         self._progress = ProgressMessages(db, channels, self._sender, bus, redact)
 
         # Session -> AgentProcess -> Host
-        self._access = access = Access(config, db, outbox)
+        self._access = access = Access(config, db, outbox, channels)
         self._tools = ToolServer(config, db, extensions, access, redact)
         self._launcher = launcher = Launcher(config, host, plugins, extensions, hooks)
         self._pool = pool = ProcessPool(config)
@@ -150,11 +150,12 @@ class App:
             outbox=outbox,
             progress=self._progress,
             launcher=launcher,
+            rights=access,
             make_process=make_process,
             bus=bus,
             redact=redact,
         )
-        self._sessions = sessions = SessionManager(config, db, outbox, make_session)
+        self._sessions = sessions = SessionManager(config, db, outbox, access, make_session)
 
         # Channel -> Inbox -> Session
         downloader = Downloader(config, channels, hooks)
@@ -203,7 +204,7 @@ class App:
         restart = partial(self.shutdown.request, "restart")
         extensions.add_built_in(
             *(commands(self._make_api("builtin")) for commands in (*COMMANDS, UpdateCommand)),
-            StaleButtons(db, outbox, self._dispatcher.dispatch),
+            StaleButtons(db, outbox, sessions, self._dispatcher.dispatch),
             UpdateOperations(config, db, host, outbox, tasks, redact, restart),
             GatewayOperations(
                 db=db,

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
+from gateway.builtin.operations.sessions import ACTOR, OPERATOR
 from gateway.channels.running import Channels, RunningChannel
 from gateway.config.model import LiveConfig
 from gateway.contract.channel import Limits, Refused
@@ -73,6 +74,9 @@ class PluginApi:
     def agent_of(self, channel: str) -> str:
         return self._config.current.agent_of(channel)
 
+    def caller(self) -> Sender | None:
+        return None if (actor := ACTOR.get()) is OPERATOR else actor
+
     def redact(self, text: str) -> str:
         return self._redact(text)
 
@@ -115,6 +119,7 @@ class PluginApi:
         on_behalf: Sender | None = None,
         silent_if: str | None = None,
         steer: bool = False,
+        due: float | None = None,
     ) -> None:
         prompt = InjectedPrompt(
             text=text,
@@ -124,6 +129,7 @@ class PluginApi:
             on_behalf=on_behalf,
             silent_if=silent_if,
             steer=steer,
+            due=due,
         )
         await self._inbox.inject(self._key(key), to, prompt)
 

@@ -19,7 +19,7 @@ import click
 
 from gateway.base.version import version
 from gateway.host.paths import open_private
-from gateway.store import schema
+from gateway.store import restores, schema
 from gateway.store.database import FILE_NAME
 from gateway.store.snapshot import copy_database, open_existing
 
@@ -90,13 +90,15 @@ def config_in(file: Path) -> str | None:
 
 @contextlib.contextmanager
 def unpacked(file: Path, state_dir: Path) -> Iterator[Path]:
-    """A temporary folder with the backup's data, which has been found sound."""
+    """A temporary folder with the backup's data, found sound and marked as restored."""
     with tempfile.TemporaryDirectory(prefix=_TEMP_PREFIX, dir=state_dir) as work:
         with _opened(file) as tar:
             for member in tar:
                 if member.name not in (_MANIFEST, _CONFIG):
                     _extract(tar, member, Path(work))
             _require_usable(Path(work, FILE_NAME))
+            with contextlib.closing(sqlite3.connect(Path(work, FILE_NAME))) as db, db:
+                restores.record(db, time.time())
         yield Path(work)
 
 

@@ -152,6 +152,10 @@ class Channel(ABC):
         """The private chat with this person, where admins get the gateway's alerts."""
         return None
 
+    async def roles(self, chat: str, user: str) -> Sequence[str] | None:
+        """This person's roles in a chat at present, or None if the channel cannot look them up."""
+        return None
+
     async def check(self) -> Sequence[Finding]:
         """Try the token and the bot's permissions, without receiving any message."""
         return ()

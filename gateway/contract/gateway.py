@@ -45,6 +45,9 @@ class Gateway(Protocol):
     def agent_of(self, channel: str) -> str:
         """The agent that a channel's chats get unless somebody chooses another."""
 
+    def caller(self) -> Sender | None:
+        """In an operation, the HTTP key that called it. As `on_behalf`, it ends with that key."""
+
     def redact(self, text: str) -> str:
         """Mask the configured secrets, as is done to the text of every message."""
 
@@ -86,13 +89,16 @@ class Gateway(Protocol):
         on_behalf: Sender | None = None,
         silent_if: str | None = None,
         steer: bool = False,
+        due: float | None = None,
     ) -> None:
         """Durably queue a turn in a chat, once for each key. Keys are remembered for 30 days.
 
         With `session` it goes to that session, unless that was deleted, or reset after `since`;
         with `since`, it also outlasts an agent that fails to start.
-        It is dropped if `on_behalf` is no longer allowed. An answer equal to `silent_if` is not
-        posted. With `steer` it joins a running turn, as a message in the chat would.
+        It runs with the rights that `on_behalf` then has, or is refused in the chat. An answer
+        equal to `silent_if` is not posted. With `steer` it joins a running turn, as a message in
+        the chat would. If it was `due` before the data was restored from a backup, it may have run
+        already, and asks first.
         """
 
     async def transaction(self, work: Callable[[Connection], T]) -> T:

@@ -28,7 +28,9 @@ class SessionOrigin:
     #: `CommandCall.id`, or begin with the plugin's name.
     key: str
     cause: str  #: A few words for `gateway sessions journal`.
-    owner: str | None = None  #: A person's id. In a group, only they or an admin may delete it.
+    #: A person's id. The session gets no agent and no permissions that they may not choose. In a
+    #: group, only they or an admin may delete it.
+    owner: str | None = None
 
 
 class Session(Protocol):
@@ -85,8 +87,13 @@ class Session(Protocol):
     async def set_model(self, model: str | None) -> None:
         """Change the model. None is the configured one."""
 
-    async def set_permissions(self, permissions: Permissions, *, admin: bool) -> None:
-        """Only an admin may loosen them. What an admin sets in a group is the others' limit."""
+    async def set_permissions(
+        self, permissions: Permissions, *, admin: bool, by: Sender | None = None
+    ) -> None:
+        """Only an admin may loosen them. What an admin sets in a group is the others' limit.
+
+        With `by`, looser permissions last only while that person is an admin.
+        """
 
     async def rename(self, title: str) -> None:
         """Give the session a title, which the agent's own titles then leave alone."""
@@ -145,8 +152,11 @@ class SessionManager(Protocol):
     ) -> Session:
         """Put the chat on a new session that continues one of this session's `conversations`."""
 
-    async def switch(self, session_id: str, to: Address) -> None:
-        """Put a chat on an existing session. One in another chat leaves it, unless at work."""
+    async def switch(self, session_id: str, to: Address, *, by: Sender | None = None) -> None:
+        """Put a chat on an existing session. One in another chat leaves it, unless at work.
+
+        With `by`, the session keeps no more than that person may choose.
+        """
 
     async def archive(self, session_id: str, cause: str) -> None:
         """End a session's process and put it away with its history, unless it is at work."""

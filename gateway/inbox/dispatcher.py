@@ -16,7 +16,7 @@ from gateway.base.markdown import escape
 from gateway.base.redaction import Redactor
 from gateway.base.tasks import KeyedWorkers, describe
 from gateway.base.wording import prose
-from gateway.config.model import API_CHANNEL, LiveConfig
+from gateway.config.model import LiveConfig
 from gateway.contract.extension import Command, CommandCall, Reply, StoreError, ToAgent, UserError
 from gateway.contract.messages import Incoming, Press
 from gateway.contract.views import Address
@@ -137,18 +137,17 @@ class Dispatcher:
             await self._settle(items, "failed", f"That went wrong: {describe(error)}")
 
     async def _route(self, items: list[Item]) -> None:
-        config, item, body = self._config.current, items[0], items[0].body
-        sender = body.on_behalf if isinstance(body, InjectedPrompt) else body.sender
-        known = item.at.channel == API_CHANNEL or item.at.channel in config.channels
-        if not known or (sender and not self._access.allows(item.at.channel, sender)):
-            log.warning("dropped %s: its channel is gone or its sender is not allowed", item.key)
-            raise UserError("")
+        staleness = self._access.staleness
+        item = stale.dated(items[0], staleness)
+        body, too_old = await self._access.admit(item), stale.reason(item, staleness)
         if isinstance(body, InjectedPrompt):
             await self._prompts.submit_injected(item, body)
         elif isinstance(body, Press):
+            if too_old:
+                raise UserError("An old press of a button was not acted on. Press it again.")
             await self._route_press(item, body)
-        elif time.time() - body.sent_at > config.limits.stale_after:
-            await self._db.write(stale.park, items, body, self._outbox, self._redact)
+        elif too_old:
+            await self._db.write(stale.park, items, too_old, self._redact(body.text), self._outbox)
         else:
             await self._route_message(items, body)
 

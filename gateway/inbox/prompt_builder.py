@@ -106,7 +106,9 @@ class PromptBuilder:
         message = Message(
             key=item.key,
             text=prompt.text,
-            sender=prompt.on_behalf,
+            # An admin may have moved the session to a channel that does not know this person.
+            sender=prompt.on_behalf if session.record.channel == item.at.channel else None,
+            waiting_since=item.created_at,
             queued=not prompt.steer,
             silent_if=prompt.silent_if,
             deferrable=prompt.since is not None,

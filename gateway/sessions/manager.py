@@ -13,12 +13,14 @@ from gateway.base.wording import unknown_name
 from gateway.config.model import API_CHANNEL, LiveConfig
 from gateway.contract.backend import Capability, Conversation, LaunchError
 from gateway.contract.extension import NotFound, UserError
+from gateway.contract.messages import Sender
 from gateway.contract.sessions import SessionOrigin
 from gateway.contract.views import Address, SearchHit, SessionSummary
 from gateway.outbox.outbox import Outbox
 from gateway.sessions import launch, views
+from gateway.sessions.rights import AGENT_IS_RESTRICTED, RightsSource
 from gateway.sessions.session import Session
-from gateway.store import history, journal, outbox, permission_limits, sessions
+from gateway.store import history, journal, outbox, sessions
 from gateway.store.database import Connection, Database
 from gateway.store.outbox import OutboxMessage
 from gateway.store.sessions import ListedSession, SessionRecord, StoredSession
@@ -37,9 +39,11 @@ class SessionManager:
         config: LiveConfig,
         db: Database,
         outbox: Outbox,
+        rights: RightsSource,
         make_session: Callable[[StoredSession], Session],
     ) -> None:
         self._config, self._db, self._outbox, self._make = config, db, outbox, make_session
+        self._rights = rights
         #: A session stays here while anybody holds it, so there are never two objects for one id.
         self._loaded: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self._used_at: dict[Session, float] = {}  # Keeps recently used sessions loaded.
@@ -121,12 +125,12 @@ class SessionManager:
     async def for_message(
         self, at: Address, owner: str | None, agent: str | None = None
     ) -> Session:
-        """`of_chat`, but a new session if the config has since given the chat another agent."""
+        """`of_chat`, but a new session if the chat's agent is no longer the one for `owner`."""
         config = self._config.current
         session = await self.of_chat(at, owner, agent)
         record, wanted = session.record, agent or config.agent_of(at.channel)
         kept = record.agent == wanted or (record.agent_chosen and record.agent in config.agents)
-        if kept or session.is_busy:
+        if (kept and session.is_open_to(owner)) or session.is_busy:
             return session
         record = replace(self._new_record(at), agent=wanted, owner=owner)
         async with self._lock:
@@ -137,14 +141,17 @@ class SessionManager:
 
     async def open_thread(self, at: Address, parent: Address, owner: str) -> None:
         """Give a thread that has no session one with the settings of the chat it was opened in."""
-        if await self.current(at) or not (model := await self.current(parent)):
+        if await self.current(at):
             return
-        await self._db.write(
-            lambda db: permission_limits.put(db, at, permission_limits.of(db, parent))
-        )
-        record = replace(self._copy_settings(model.record, at), owner=owner)
+        await self._rights.set_limit(at, self._rights.limit_of(parent))
+        if not (model := await self.current(parent)):
+            return
+        inherits = self._may_use_agent(owner, model.record)
+        record = self._copy_settings(model.record, at) if inherits else self._new_record(at)
         async with self._lock:
-            await self._insert(record, "create", "new thread")
+            session = await self._insert(replace(record, owner=owner), "create", "new thread")
+        if not inherits:
+            await _tell_of_usual_agent(session, model.record)
 
     async def start(
         self,
@@ -159,15 +166,22 @@ class SessionManager:
             raise UserError(f"{at.channel}: {unknown_name('channel', at.channel, config.channels)}")
         if agent is not None and agent not in config.agents:
             raise UserError(f"{agent}: {unknown_name('agent', agent, config.agents)}")
-        record = self._new_record(at, agent)
+        record, withheld = self._new_record(at, agent), None
         if agent is None and (previous := await self.current(at)):
             old = previous.record
             if old.agent in config.agents and (old.agent_chosen or old.agent == record.agent):
-                record = _with_agent_of(old, record)
+                # A workspace goes with its agent, so then the whole request is refused.
+                if workspace or self._may_use_agent(origin.owner, old):
+                    record = _with_agent_of(old, record)
+                else:
+                    withheld = old
         if workspace is not None:
             is_default = workspace == config.agents[record.agent].workspace
             record = replace(record, workspace=None if is_default else str(workspace))
-        return await self._create(record, origin)
+        session = await self._create(record, origin)
+        if withheld:
+            await _tell_of_usual_agent(session, withheld)
+        return session
 
     async def reset(self, session_id: str, origin: SessionOrigin) -> Session:
         old = await self.get(session_id)
@@ -230,12 +244,17 @@ class SessionManager:
         record = _with_agent_of(old, self._new_record(at))
         return replace(record, model=old.model, permissions=old.permissions)
 
+    def _may_use_agent(self, user: str | None, record: SessionRecord) -> bool:
+        return self._rights.rights(record).may_use_agent(user)
+
     async def _create(
         self, record: SessionRecord, origin: SessionOrigin, action: str = "create"
     ) -> Session:
         async with self._lock:
             if made := await self._db.read(sessions.made_by, origin.key):
                 return await self.get(made.id)
+            if not self._may_use_agent(origin.owner, record):
+                raise UserError(AGENT_IS_RESTRICTED)
             record = replace(record, request=origin.key, owner=origin.owner)
             return await self._insert(record, action, origin.cause)
 
@@ -248,22 +267,27 @@ class SessionManager:
         await self._db.write(insert)
         session = await self.get(record.id)
         await self._make_current(session, record.address)
+        if record.permissions:  # They were copied, and may be more than its owner may choose.
+            await session.refresh()
         return session
 
     # Moving between chats
 
-    async def switch(self, session_id: str, to: Address) -> None:
+    async def switch(self, session_id: str, to: Address, *, by: Sender | None = None) -> None:
         session = await self.get(session_id)
         left, was_current = session.record.address, session.current
         if left != to and (session.is_busy or session.open_asks):
             raise UserError("That session is at work in another chat. Wait for it to finish.")
-        await self._enter_chat(session, to)
+        stays = left == to and was_current
+        await self._enter_chat(session, to, by.id if by and not stays else None)
         if left != to and was_current:
             notice = "An admin moved this conversation to another chat. A message begins a new one."
             await self._outbox.post(left, OutboxMessage(notice))
 
     async def move_chat(self, old: Address, new: Address) -> None:
         """The platform has given a chat a new id."""
+        if limit := self._rights.limit_of(old):
+            await self._rights.set_limit(new, limit)
         for session_id in await self._db.read(sessions.in_chat, old):
             session = await self.get(session_id)
             if session.current:
@@ -274,13 +298,15 @@ class SessionManager:
 
     async def _look_up(self, at: Address) -> Session | None:
         if at not in self._current and (record := await self._db.read(sessions.current, at)):
+            # People's rights may have changed since the session was last used.
+            await (await self.get(record.id)).refresh()
             self._current[at] = record.id
         return await self.get(self._current[at]) if at in self._current else None
 
-    async def _enter_chat(self, session: Session, to: Address) -> None:
+    async def _enter_chat(self, session: Session, to: Address, user: str | None = None) -> None:
         async with self._lock:
             left = session.record.address
-            await session.enter_chat(to)
+            await session.enter_chat(to, user)
             self._forget_current(left, session)
             await self._make_current(session, to)
 
@@ -292,7 +318,7 @@ class SessionManager:
             await session.set_current(False)
 
     async def _make_current(self, session: Session, at: Address) -> None:
-        if limit := await self._db.read(permission_limits.of, at):
+        if limit := self._rights.limit_of(at):
             await session.limit_permissions(limit)
         self._current[at] = session.id
         for other in [s for s in self._loaded.values() if s.record.address == at]:
@@ -344,6 +370,11 @@ class SessionManager:
     def _unload(self, session: Session) -> None:
         self._used_at.pop(session, None)
         self._forget_current(session.record.address, session)
+
+
+async def _tell_of_usual_agent(session: Session, withheld: SessionRecord) -> None:
+    usual, other = code(session.record.agent), code(withheld.agent)
+    await session.post(f"🔒 The agent here is {usual}: only an admin may choose {other}.")
 
 
 def _with_agent_of(old: SessionRecord, new: SessionRecord) -> SessionRecord:

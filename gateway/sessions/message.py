@@ -12,7 +12,7 @@ PLUGIN_KEY_PREFIX = "plugin:"
 
 
 @stored(
-    "key text words sender private images command queued silent_if stage",
+    "key text words sender private images command queued silent_if stage waiting_since",
     other_keys="also",
     platform_id="source",
     deferrable="patient",
@@ -36,6 +36,7 @@ class Message:
     deferrable: bool = False  #: If the agent cannot start, keep this for the next message.
     stage: Literal["held", "sent", "started"] = "held"  #: See `MessageView.stage`.
     prompt_id: str | None = None  #: The id under which the agent got the message.
+    waiting_since: float | None = None  #: From when its age is counted.
 
     @property
     def excerpt(self) -> str:

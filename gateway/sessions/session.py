@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Concatenate, Literal, ParamSpec, TypeVar
 
@@ -35,12 +36,14 @@ from gateway.sessions.durable_state import DurableState
 from gateway.sessions.events import Stepped
 from gateway.sessions.launch import Launcher, Spawned
 from gateway.sessions.machine import (
+    access,
     administration,
     asks,
     background,
     lifecycle,
     prompts,
     settings,
+    stale,
     timers,
     turns,
 )
@@ -49,7 +52,8 @@ from gateway.sessions.machine.step import Step, TaskExpired
 from gateway.sessions.machine.transition import Transition, reply_to_tool
 from gateway.sessions.message import Message
 from gateway.sessions.process import AgentProcess, RolledBack
-from gateway.store import history, journal, permission_limits, sessions
+from gateway.sessions.rights import RightsSource
+from gateway.store import history, journal, sessions
 from gateway.store.database import Connection, Database
 from gateway.store.sessions import ListedSession, SessionRecord, StoredSession
 
@@ -74,6 +78,7 @@ class Session:
         outbox: Outbox,
         progress: ProgressMessages,
         launcher: Launcher,
+        rights: RightsSource,
         make_process: Callable[["Session"], AgentProcess],
         bus: EventBus,
         redact: Redactor,
@@ -82,6 +87,9 @@ class Session:
         self._db, self._outbox, self._progress = db, outbox, progress
         self._launcher, self._bus, self._redact = launcher, bus, redact
         self._current, self._caught_up, self._http_calls = stored.current, False, 0
+        self._rights = rights
+        #: Since when a turn has been at work, by the clock that stops while the machine sleeps.
+        self._working_since: float | None = None
         self._durable = DurableState(stored, db, outbox, launcher, bus, redact, self._after_step)
         self._view = views.view(self._new_step(), redact)
         self._process = make_process(self)
@@ -101,7 +109,7 @@ class Session:
         """
 
         def submit(step: Step) -> None:
-            prompts.submit(step, message, author, self._redact(title))
+            access.submit(step, message, author, self._redact(title))
             if notice:
                 step.post(notice, silent=True)
 
@@ -114,17 +122,28 @@ class Session:
             self.check_rollbacks(rollbacks)
             transition.read(lines, offset)
 
-        await self._durable.apply(self._new_step, read, replayable=True)
+        await self._durable.apply(self._begin_step, read, replayable=True)
 
     async def _step(
         self, change: Callable[Concatenate[Step, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         """Apply one of the machine's inputs, store the result, and then call `_after_step`."""
-        return await self._durable.apply(self._new_step, lambda t: change(t.step, *args, **kwargs))
+        return await self._durable.apply(
+            self._begin_step, lambda t: change(t.step, *args, **kwargs)
+        )
+
+    def _begin_step(self) -> Step:
+        step = self._new_step()
+        if self._working_since is not None:
+            since, self._working_since = self._working_since, time.monotonic()
+            stale.discount(step, self._working_since - since)
+        return step
 
     def _after_step(self, step: Step, lines: list[tuple[int, bytes]]) -> None:
         """Pass a step's lines on to the agent, and tell the observers."""
         now = self._new_step()
+        working = self._caught_up and self._state.turn and not self._state.asks
+        self._working_since = time.monotonic() if working else None
         before, self._view = self._view, views.view(now, self._redact)
         self._process.send(lines)
         self._process.ensure_running()
@@ -143,6 +162,7 @@ class Session:
             state=self._state,
             policy=self._durable.policy,
             now=time.time(),
+            rights_for=self._rights.rights,
             current=self._current,
             caught_up=self._caught_up,
             serving_http_call=self._http_calls > 0,
@@ -202,6 +222,11 @@ class Session:
     def is_busy(self) -> bool:
         """Whether there is a turn, or a message that is not settled."""
         return bool(self._state.turn or self._state.messages)
+
+    def is_open_to(self, user: str | None) -> bool:
+        """Whether this person may prompt the session's agent, once the chat is on it."""
+        step = self._new_step()
+        return step.rights.is_admin(user) or access.agent_is_shared(step)
 
     def can(self, capability: Capability) -> bool:
         return capability in self._durable.policy.capabilities
@@ -268,16 +293,29 @@ class Session:
         return await self._step(prompts.revise, edit, text)
 
     async def answer(self, token: str, choice: str, by: Sender, *, admin: bool) -> str:
-        return await self._step(asks.pressed, token, choice, by, admin)
+        def answer(step: Step) -> str:
+            take = partial(asks.pressed, step, token, choice, by, admin)
+            return access.answer(step, token, choice, by, admin, take)
+
+        return await self._step(answer)
+
+    async def decide_parked(self, token: str, run: bool, by: Sender, *, admin: bool) -> None:
+        await self._step(access.decide_parked, token, run, by, admin)
 
     async def answer_in_words(self, keys: list[str], text: str, by: Sender, *, admin: bool) -> bool:
         """Take a message as the answer to an open question or plan. Whether there was one."""
         return bool(self._state.asks) and await self._step(asks.typed, keys, text, by, admin)
 
     async def answer_as_operator(
-        self, token: str, choice: str | None, text: str | None, by: Sender
+        self, token: str, choice: str | None, text: str | None, by: Sender, *, admin: bool
     ) -> str:
-        return await self._step(asks.answer_as_operator, token, choice, text, by)
+        """Answer anybody's ask. A limited key may do that too, though it is no `admin`."""
+
+        def answer(step: Step) -> str:
+            take = partial(asks.answer_as_operator, step, token, choice, text, by)
+            return access.answer(step, token, choice, by, admin, take)
+
+        return await self._step(answer)
 
     async def compact(self, instructions: str, by: Sender, *, key: str) -> None:
         if not self.can(Capability.COMPACT):
@@ -294,16 +332,13 @@ class Session:
     async def set_model(self, model: str | None) -> None:
         await self._step(Step.update, model=model)
 
-    async def set_permissions(self, permissions: Permissions, *, admin: bool) -> None:
-        at, default = self.record.address, self._durable.policy.permissions
-        if not admin:
-            limit = await self._db.read(permission_limits.of, at) or default
-            if all(is_looser(permissions, than) for than in (limit, self._view.permissions)):
-                raise UserError("Only an admin may loosen permissions.")
-        elif not self.private:
-            stricter = permissions if is_looser(default, permissions) else None
-            await self._db.write(permission_limits.put, at, stricter)
-        await self._step(Step.update, permissions=None if permissions == default else permissions)
+    async def set_permissions(
+        self, permissions: Permissions, *, admin: bool, by: Sender | None = None
+    ) -> None:
+        if admin and not self.private:
+            stricter = is_looser(self._durable.policy.permissions, permissions)
+            await self._rights.set_limit(self.record.address, permissions if stricter else None)
+        await self._step(access.choose_permissions, permissions, by, admin)
 
     async def rename(self, title: str) -> None:
         title = " ".join(title.split())
@@ -328,12 +363,8 @@ class Session:
         if private != self.private:
             await self._step(prompts.set_private, private)
 
-    async def revoke(self, barred: Callable[[Sender], bool]) -> None:
-        """Drop and end the work of people who are no longer allowed."""
-        await self._step(administration.revoke, barred)
-
     async def refresh(self) -> None:
-        """Take note of a changed config."""
+        """Take note of a changed config, or of changed rights."""
         if not self._durable.deleted:
             self._durable.refresh_policy()
             await self._step(lambda _: None)
@@ -342,9 +373,9 @@ class Session:
 
     async def recover(self) -> None:
         """Carry on from where the previous gateway was."""
+        await self._step(stale.forget_restored_calls)
         if self._state.asks:
             await self._step(asks.withdraw_orphans)
-        self._after_step(self._new_step(), [])
 
     async def set_current(self, current: bool) -> None:
         if current != self._current:
@@ -355,10 +386,10 @@ class Session:
         if is_looser(self._view.permissions, limit):
             await self._step(Step.update, permissions=limit)
 
-    async def enter_chat(self, to: Address) -> None:
+    async def enter_chat(self, to: Address, user: str | None) -> None:
         await self._durable.apply(
             self._new_step,
-            lambda transition: administration.move(transition.step, to),
+            lambda transition: administration.move(transition.step, to, user),
             also=lambda db: sessions.make_current(db, self.id, to),
         )
 

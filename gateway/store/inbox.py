@@ -11,7 +11,7 @@ from gateway.contract.messages import Incoming, Press, Sender
 from gateway.contract.views import Address
 
 
-@serial.stored("text author on_behalf session since silent_if steer")
+@serial.stored("text author on_behalf session since silent_if steer due")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class InjectedPrompt:
     """A prompt from a plugin, the operator or the HTTP API."""
@@ -23,6 +23,7 @@ class InjectedPrompt:
     since: float | None = None  #: The prompt is dropped if the session was reset after this.
     silent_if: str | None = None
     steer: bool = False
+    due: float | None = None  #: If this is before a restore, the prompt may have run already.
 
 
 BATCH = 20
@@ -125,8 +126,8 @@ def parked(db: Connection, at: Address, first: int, last: int) -> list[Item]:
 
 
 def unpark(db: Connection, item: Item, body: Body) -> None:
-    query = "UPDATE inbox SET state = 'new', body = ? WHERE id = ?"
-    db.execute(query, (serial.dump(body), item.id))
+    query = "UPDATE inbox SET state = 'new', body = ?, created_at = ? WHERE id = ?"
+    db.execute(query, (serial.dump(body), time.time(), item.id))
 
 
 def result(db: Connection, key: str) -> Result | None:

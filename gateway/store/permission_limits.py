@@ -7,9 +7,9 @@ from gateway.contract.views import Address
 from gateway.store import values
 
 
-def of(db: Connection, at: Address) -> Permissions | None:
-    limit: Permissions | None = values.get(db, "ceiling", f"{at.channel}:{at.chat}")
-    return limit
+def every(db: Connection) -> dict[Address, Permissions]:
+    limits = values.of(db, "ceiling")
+    return {Address(*chat.split(":", 1)): limit for chat, limit in limits.items()}
 
 
 def put(db: Connection, at: Address, mode: Permissions | None) -> None:

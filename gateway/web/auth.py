@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from gateway.config.model import HttpSettings
+from gateway.contract.messages import Sender
+from gateway.inbox.keys import key_sender
 from gateway.web.responses import HttpError
 
 _ADDRESSES_REMEMBERED = 10_000
@@ -19,6 +21,7 @@ class Caller:
     """Whoever holds one of the keys."""
 
     key_name: str | None  #: None for the admin key.
+    sender: Sender
     agents: tuple[str, ...] = ()  #: The agents that a named key is limited to.
 
     @property
@@ -57,8 +60,9 @@ class Authenticator:
 
     def apply(self, settings: HttpSettings) -> None:
         self._per_minute = settings.requests_per_minute
-        keys = [(settings.admin_key, Caller(None))]
-        keys += [(key.key, Caller(name, key.agents)) for name, key in settings.keys.items()]
+        keys = [(settings.admin_key, Caller(None, key_sender(None, settings.admin_key)))]
+        for name, scoped in settings.keys.items():
+            keys.append((scoped.key, Caller(name, key_sender(name, scoped.key), scoped.agents)))
         # A look-up by digest takes no longer for a guess that is nearly right.
         self._callers = {_digest(key.get_secret_value()): caller for key, caller in keys}
 

@@ -131,7 +131,7 @@ class Messages:
                 raise HttpError(400, "To resume, send the first request's Idempotency-Key too.")
             await self._check_room(at)
             author = f"the key {call.caller.key_name}" if call.caller.key_name else "the operator"
-            prompt = InjectedPrompt(text=params.text, author=author)
+            prompt = InjectedPrompt(text=params.text, author=author, on_behalf=call.caller.sender)
             await call.shielded(self._inbox.inject(key, at, prompt))
             stored = await self._db.read(_stored, key)
         if stored != (at.chat, params.text):

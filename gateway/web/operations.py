@@ -8,7 +8,6 @@ from gateway.builtin.operations.session_json import session_json
 from gateway.builtin.operations.sessions import ACTOR, Listing
 from gateway.config.model import API_CHANNEL
 from gateway.contract.extension import NotFound, Operation
-from gateway.contract.messages import Sender
 from gateway.plugins.extensions import Extensions
 from gateway.sessions.manager import SessionManager
 from gateway.store import sessions
@@ -57,6 +56,7 @@ class Operations:
 
     async def _handle(self, operation: Operation[Any], call: Call, params: Any) -> object:
         caller = call.caller
+        ACTOR.set(caller.sender)
         work = operation.run(params) if caller.admin else self._limited(operation, caller, params)
         return await (work if call.request.method == "GET" else call.shielded(work))
 
@@ -64,7 +64,6 @@ class Operations:
         if operation.name in _ON_ONE_SESSION:
             if not _sees(caller, (await self._sessions.get(params.session)).record):
                 raise NotFound(f"There is no session {params.session}.")
-            ACTOR.set(Sender(f"key:{caller.key_name}", f"the key {caller.key_name}"))
             return await operation.run(params)
         if operation.name in _LISTS_BY_SESSION:
             entries = await operation.run(params)

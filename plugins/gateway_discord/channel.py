@@ -24,6 +24,7 @@ from gateway_discord.interactions import RecentCommands
 from gateway_discord.receiver import receive
 from gateway_discord.render import render
 from gateway_discord.rest import ApiRefusal, Forbidden, Json, RestClient
+from gateway_discord.roles import roles_in
 from gateway_discord.settings import DiscordSettings
 
 _CHANNEL = "/channels/{channel_id}"
@@ -130,6 +131,9 @@ class DiscordChannel(Channel):
     async def direct_chat(self, user: str) -> str:
         opened = await self._rest.call("POST", "/users/@me/channels", json={"recipient_id": user})
         return str(opened["id"])
+
+    async def roles(self, chat: str, user: str) -> Sequence[str]:
+        return await roles_in(self._rest, chat, user) if self._settings.allow_roles else ()
 
     async def check(self) -> Sequence[Finding]:
         return await checks.check(self._rest)

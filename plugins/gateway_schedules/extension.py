@@ -16,7 +16,7 @@ class Schedules(Extension):
         self._gateway = gateway
         self._scheduler = scheduler = Scheduler(gateway, timezone or timing.local_zone())
         self.tools = Tools(scheduler).listed()
-        self.operations = Operations(scheduler).listed()
+        self.operations = Operations(gateway, scheduler).listed()
         self.commands = [
             Command("schedule", "Run a prompt later, or regularly", partial(command.run, scheduler))
         ]

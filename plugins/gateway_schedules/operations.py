@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 
 from pydantic import Field
 
-from gateway.api import Address, Operation, Params, UserError, shorten
+from gateway.api import Address, Gateway, Operation, Params, UserError, shorten
 from gateway_schedules.scheduler import Request, Scheduler
 from gateway_schedules.table import Schedule
 
@@ -42,8 +42,8 @@ class DeleteParams(Params):
 
 
 class Operations:
-    def __init__(self, scheduler: Scheduler) -> None:
-        self._scheduler = scheduler
+    def __init__(self, gateway: Gateway, scheduler: Scheduler) -> None:
+        self._gateway, self._scheduler = gateway, scheduler
 
     def listed(self) -> list[Operation[Any]]:
         every, one = "/schedules", "/schedules/{id}"
@@ -62,8 +62,8 @@ class Operations:
         return list(map(_json, await self._scheduler.listing(chat)))
 
     async def create(self, params: CreateParams) -> ScheduleJson:
-        key = uuid.uuid4().hex
-        return _json(await self._scheduler.create(params, _address(params.to), None, key))
+        owner, key = self._gateway.caller(), uuid.uuid4().hex
+        return _json(await self._scheduler.create(params, _address(params.to), owner, key))
 
     async def delete(self, params: DeleteParams) -> DeletedJson:
         await self._scheduler.delete(params.id, None)

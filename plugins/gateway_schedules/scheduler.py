@@ -139,6 +139,7 @@ class Scheduler:
             key=f"{schedule.id}:{schedule.next_at:.0f}" if schedule.cron else schedule.id,
             on_behalf=schedule.owner,
             silent_if=wording.NOTHING_TO_REPORT if schedule.heartbeat else None,
+            due=None if schedule.cron else schedule.next_at,
         )
         await self._advance(schedule, now)
 

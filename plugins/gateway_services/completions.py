@@ -2,8 +2,19 @@
 
 import asyncio
 import logging
+from collections.abc import Mapping
+from typing import Any
 
-from gateway.api import Address, Gateway, ServiceClient, ServiceStatus, UserError, backoff
+from gateway.api import (
+    Address,
+    Gateway,
+    NotFound,
+    Sender,
+    ServiceClient,
+    ServiceStatus,
+    UserError,
+    backoff,
+)
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +37,33 @@ async def relay(gateway: Gateway) -> None:
 
 
 async def _wake_owner(gateway: Gateway, status: ServiceStatus, key: str) -> None:
-    match status.owner:
+    match owner := status.owner or {}:
         case {"channel": channel, "chat": chat, "session": session, "since": since}:
-            to = Address(channel, chat)
-            await gateway.prompt(to, _notice(status), key=key, session=session, since=since)
-        case owner:
+            await gateway.prompt(
+                Address(channel, chat),
+                _notice(status),
+                key=key,
+                session=session,
+                since=since,
+                on_behalf=await _requester(gateway, owner),
+            )
+        case _:
             log.warning("dropped a completion, as its owner is no session: %r", owner)
+
+
+async def _requester(gateway: Gateway, owner: Mapping[str, Any]) -> Sender | None:
+    """For whom the service was started. An earlier release noted only the session."""
+    if "requester" in owner:
+        person = owner["requester"]
+        return Sender(person["id"], person["name"], tuple(person["roles"])) if person else None
+    try:
+        session = await gateway.session_manager.get(owner["session"])
+    except NotFound:
+        return None
+    if session.view.address.channel != owner["channel"]:
+        return None
+    user = session.summary.owner
+    return session.view.requester or (Sender(user, f"user {user}") if user else None)
 
 
 def _notice(status: ServiceStatus) -> str:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -169,7 +169,7 @@ class ServiceOperations:
         return max(filter(here.is_relative_to, folders), key=len, default=folders[0])
 
 
-def _owner(session: SessionView | None) -> dict[str, str | float] | None:
+def _owner(session: SessionView | None) -> dict[str, object] | None:
     """The host stores this, and `completions` reads it back, perhaps in a later release."""
     if session is None:
         return None
@@ -179,4 +179,5 @@ def _owner(session: SessionView | None) -> dict[str, str | float] | None:
         "channel": session.address.channel,
         "chat": session.address.chat,
         "since": time.time(),
+        "requester": session.requester and asdict(session.requester),
     }

@@ -28,6 +28,9 @@ async def test_a_backup_restores(gateway, model, thaw, tmp_path):
     for view in thaw.notes["views"]:
         assert lost(view["result"], await gateway.call(view["operation"], **view["params"])) == []
     await delivered(gateway, "half-sent", "third")
+    question = await delivered(gateway, "held", "Run it now?")
+    assert not model.calls_for("cue-held")
+    await gateway.call("sample.press", chat="held", text=question["buttons"]["Run it"])
     await delivered(gateway, "held", "answer-held")
 
 

@@ -14,6 +14,7 @@ from gateway.sessions.machine.step import HistoryAdded, Step
 from gateway.sessions.machine.transition import Transition, handle_event
 from gateway.sessions.message import Message
 from gateway.sessions.policy import Policy
+from gateway.sessions.rights import Rights
 from gateway.store.outbox import OutboxMessage
 from gateway.store.sessions import SessionRecord
 
@@ -29,6 +30,7 @@ class Simulation:
         self.policy = Policy(
             timers=SessionSettings(), workspace=Path("/work"), capabilities=frozenset(Capability)
         )
+        self.rights, self.current = Rights(), True
         self.effects, self.requests = [], []
         self._serial = itertools.count(1)
 
@@ -44,7 +46,14 @@ class Simulation:
     # Inputs
 
     def peek(self):
-        return Step(record=self.session, state=self.state, policy=self.policy, now=self.now)
+        return Step(
+            record=self.session,
+            state=self.state,
+            policy=self.policy,
+            now=self.now,
+            rights_for=lambda _: self.rights,
+            current=self.current,
+        )
 
     def do(self, change, *args, **kwargs):
         transition = Transition(step := self.peek(), self)

@@ -28,7 +28,6 @@ from gateway.outbox import progress_text
 from gateway.sessions import views
 from gateway.sessions.events import Settled
 from gateway.sessions.machine import (
-    administration,
     asks,
     prompts,
     timers,
@@ -320,16 +319,6 @@ def test_a_sub_agents_request_goes_to_whoever_started_it(sim):
     sim.begin_turn(sender=SECOND)
     sim.hear(Asked("a", "approval", "Run", background=True))
     assert sim.state.asks["a"].requester == FIRST.id
-
-
-def test_a_revoked_persons_background_work_is_ended(sim):
-    sim.begin_turn()
-    sim.hear(TasksChanged((Task("a", "agent", "job"),)))
-    sim.end_turn()
-    sim.do(administration.revoke, lambda sender: sender == SECOND)
-    assert sim.stop_reason is None
-    sim.do(administration.revoke, lambda sender: sender == FIRST)
-    assert sim.stop_reason == "revoked"
 
 
 def test_an_agent_that_is_looser_than_wanted_gets_no_new_message(sim):

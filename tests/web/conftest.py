@@ -41,6 +41,7 @@ async def serve(gateway, aiohttp_client, monkeypatch):
         server = app.build_web_server(config.http)
         stack.push_async_callback(server.close)
         await app.start()
+        app._config.current = config  # Sessions look up its keys.
         client = await aiohttp_client(Listener("127.0.0.1", 0, server.respond).app)
         stack.push_async_callback(client.close)
         return Api(client.session, client.port)

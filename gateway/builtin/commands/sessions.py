@@ -145,7 +145,7 @@ class SessionCommands(Extension):
         return lines, [summary.id for summary in listed[:_LISTED]]
 
     async def _switch(self, call: CommandCall, session: Session) -> Reply:
-        await self._sessions.switch(session.id, call.session.address)
+        await self._sessions.switch(session.id, call.session.address, by=call.sender)
         history = await session.history(20)
         last = next((entry.text for entry in reversed(history) if entry.role == "assistant"), "")
         recap = f" It last said:\n\n{escape(shorten(last, 400))}" if last else ""

@@ -55,7 +55,7 @@ class SettingCommands(Extension):
             )
         if not (mode := _MODES.get(call.text.lower())):
             raise UserError(unknown_name("mode", call.text, _MODES).capitalize())
-        await session.set_permissions(mode, admin=call.admin)
+        await session.set_permissions(mode, admin=call.admin, by=call.sender)
         return Reply(f"Permissions: {code(mode)}.{_when(session)}")
 
     async def agent(self, call: CommandCall) -> Reply | str:
@@ -66,11 +66,6 @@ class SettingCommands(Extension):
             raise UserError(unknown_name("agent", call.text, agents).capitalize())
         if call.text == call.session.agent:
             return "This chat is on that agent already."
-        usual = agents[self._gateway.agent_of(at.channel)]
-        if not call.admin and agents[call.text].allows_more_than(usual):
-            raise UserError(
-                "That agent may do more without asking, so only an admin may choose it."
-            )
         origin = SessionOrigin(key=call.id, cause="/agent", owner=call.sender.id)
         await self._sessions.start(at, origin, agent=call.text)
         return Reply(f"🆕 New session with {code(call.text)}. /sessions leads back.")

@@ -19,13 +19,14 @@ from gateway.contract.extension import (
     UserError,
 )
 from gateway.contract.messages import Sender
+from gateway.inbox.keys import ADMIN_KEY_ID
 from gateway.sessions.manager import SessionManager
 from gateway.store import history, journal
 from gateway.store.database import Database
 
 Count = Annotated[int, Field(ge=1, le=1000)]
 OPERATOR = Sender("operator", "the operator")
-#: Whom the history names for an operation's effects.
+#: Who calls the operation that is running: an HTTP key, or else the operator.
 ACTOR = ContextVar("actor", default=OPERATOR)
 
 
@@ -161,7 +162,10 @@ class SessionOperations(Extension):
 
     async def answer(self, params: Answer) -> object:
         session, by = await self._sessions.get(params.session), ACTOR.get()
-        verdict = await session.answer_as_operator(params.approval, params.choice, params.text, by)
+        admin = by is OPERATOR or by.id == ADMIN_KEY_ID
+        verdict = await session.answer_as_operator(
+            params.approval, params.choice, params.text, by, admin=admin
+        )
         return {"verdict": verdict}
 
     async def tasks(self, _: NoParams) -> object:

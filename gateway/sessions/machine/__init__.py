@@ -36,6 +36,9 @@ A message
     started        TurnEnded                                        settled
     held           /stop, a withdrawal, or a start that fails       settled
     held           a start that fails, if it is deferrable          deferred, until the next submit
+    held           it has grown stale                               parked
+    parked         access.decide_parked                             held, or settled
+    not yet sent   access.enforce refuses it                        settled
     sent           PromptsDropped                                   settled
     sent           the process crashes or is replaced               held
     started        the process crashes, and can be resumed          held, as part of a resume note
@@ -51,7 +54,7 @@ Invariants, after every step
 ----------------------------
 1. A message leaves the state only with a `Settled` effect, or by handing its key to another.
 2. An agent gets no prompt before `Ready`, while it is stopping, while an interruption is
-   pending, or while it has looser permissions than the session now wants.
+   pending, or while it has looser permissions, or more grants, than the session now wants.
 3. With no process there is no turn, ask, task or tool request, and every message is held.
 4. An ask is closed exactly once.
 5. While a process is starting or ready, every wait has a deadline in `timers.next_deadline`,

@@ -1,11 +1,11 @@
 """What is done to a session as a whole: closing, archiving, moving and deleting it."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 from gateway.contract.extension import UserError
-from gateway.contract.messages import Sender
 from gateway.contract.views import Address
 from gateway.sessions.machine import (
+    access,
     lifecycle,
     prompts,
 )
@@ -34,17 +34,17 @@ def discard(step: Step) -> None:
     lifecycle.end(step, "closed")
 
 
-def move(step: Step, to: Address) -> None:
-    """A chat has switched to this session."""
-    step.update(channel=to.channel, chat=to.chat, archived_at=None)
-    step.state.unread, step.state.read_at = None, max(step.state.read_at, step.now)
-
-
-def revoke(step: Step, barred: Callable[[Sender], bool]) -> None:
-    """Drop and end the work of people who are no longer allowed."""
+def move(step: Step, to: Address, user: str | None) -> None:
+    """A chat has switched to this session, at the word of `user` if a person asked for it."""
     state = step.state
-    prompts.withdraw(step, lambda message: bool(message.sender and barred(message.sender)))
-    if any(task.requester and barred(task.requester) for task in state.tasks.values()):
-        lifecycle.end(step, "revoked")
-    elif (state.turn or state.in_flight) and state.requester and barred(state.requester):
-        prompts.stop(step)
+    if user is not None:
+        moved = replace(step.record, channel=to.channel, chat=to.chat)
+        access.enter(step, user, step.rights_for(moved))
+    if to.channel != step.record.channel:  # People's ids mean nothing on another channel.
+        state.requester = None
+        for task in state.tasks.values():
+            task.requester = None
+        for message in [*state.deferred, *state.parked]:
+            message.sender = None
+    step.update(channel=to.channel, chat=to.chat, archived_at=None)
+    state.unread, state.read_at = None, max(state.read_at, step.now)

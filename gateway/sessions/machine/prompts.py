@@ -10,6 +10,7 @@ from gateway.contract.backend import Capability
 from gateway.contract.extension import UserError
 from gateway.contract.settings import is_looser
 from gateway.kit.previews import one_line
+from gateway.sessions.machine import stale
 from gateway.sessions.machine.state import Interruption
 from gateway.sessions.machine.step import HistoryAdded, Step, Taken
 from gateway.sessions.message import PLUGIN_KEY_PREFIX, Message
@@ -17,8 +18,7 @@ from gateway.sessions.message import PLUGIN_KEY_PREFIX, Message
 STOPPED = "⏹ Stopped."
 
 
-def submit(step: Step, message: Message, author: str, title: str = "") -> None:
-    """Take a message from the inbox. `release` decides when the agent gets it."""
+def require_room(step: Step, message: Message) -> None:
     state = step.state
     # Nobody is there to send a plugin's prompt again, so such prompts get more room.
     room = step.policy.max_queue * (5 if message.key.startswith(PLUGIN_KEY_PREFIX) else 1)
@@ -27,6 +27,13 @@ def submit(step: Step, message: Message, author: str, title: str = "") -> None:
             f"{step.policy.max_queue} messages are already waiting, so this one was not taken. "
             "Send it again later, or see /queue."
         )
+
+
+def submit(step: Step, message: Message, author: str, title: str = "") -> None:
+    """Take a message from the inbox. `release` decides when the agent gets it."""
+    require_room(step, message)
+    state = step.state
+    message.waiting_since = message.waiting_since or step.now
     if message.sender and state.requester and message.sender.id != state.requester.id:
         message.queued = message.queued or bool(state.turn or state.messages)
     if message.private is not None and (delay := _delay(step, message)):
@@ -62,7 +69,9 @@ def _delay(step: Step, message: Message) -> str | None:
 def is_too_loose(step: Step) -> bool:
     """Whether the running agent may do more than is now wanted, and so must get no new work."""
     process = step.state.process
-    return process is not None and is_looser(process.permissions, step.permissions)
+    return process is not None and (
+        process.grants_withdrawn or is_looser(process.permissions, step.permissions)
+    )
 
 
 def set_private(step: Step, private: bool) -> None:
@@ -110,13 +119,18 @@ def stop(step: Step, notice: str = STOPPED) -> bool:
     running = bool(state.turn or state.in_flight)
     unsent = [message for message in state.held if not message.queued]
     if running:
-        state.interruption = state.interruption or Interruption(since=step.now, notice=notice)
+        interrupt_turn(step, notice)
         withdraw(step, lambda message: not message.queued)
     elif unsent := unsent or state.held[:1]:
         step.settle(unsent, "interrupted", notice)
         step.effects.append(HistoryAdded("note", "Interrupted before the agent began."))
         step.post(notice, urgent=True)
     return running or bool(unsent)
+
+
+def interrupt_turn(step: Step, notice: str) -> None:
+    state = step.state
+    state.interruption = state.interruption or Interruption(since=step.now, notice=notice)
 
 
 def interrupt(step: Step) -> None:
@@ -166,5 +180,5 @@ def stop_all(step: Step) -> None:
 def reset(step: Step) -> None:
     """The chat begins afresh, so only this session's background work may still report."""
     stop_all(step)
-    step.settle(step.state.deferred, "interrupted", "Not run.")
-    step.state.deferred = []
+    for message in [*step.state.deferred, *step.state.parked]:
+        stale.drop(step, message, "interrupted", "Not run.")

@@ -3,13 +3,14 @@
 from gateway.contract.agent_events import ModeChanged
 from gateway.contract.agent_requests import SetModel, SetPermissions
 from gateway.contract.backend import Capability
+from gateway.sessions.machine import access
 from gateway.sessions.machine.state import Process
 from gateway.sessions.machine.step import Step
 
 
 def mode_changed(step: Step, process: Process, event: ModeChanged) -> None:
-    process.permissions = mode = event.permissions
-    step.update(permissions=None if mode == step.policy.permissions else mode)
+    process.permissions = event.permissions
+    access.mode_changed(step, event.permissions)
 
 
 def follow_defaults(step: Step) -> None:
@@ -41,6 +42,7 @@ def outdated(step: Step) -> bool:
     process = step.state.process
     return process is not None and (
         process.fingerprint != step.policy.fingerprint
+        or process.grants_withdrawn
         or (process.model != step.model and not step.can(Capability.SET_MODEL))
         or (process.permissions != step.permissions and not _can_switch_mode(step, process))
     )

@@ -31,7 +31,7 @@ StopReason = Literal[
 
 @stored(
     "pid backend home fingerprint model permissions started_at resumed tools_token"
-    " ready busy offset seq codec",
+    " ready busy offset seq codec grants_withdrawn",
     launch_id="launch",
     stop_reason="ending",
     survivors_ignored="abandoned",
@@ -54,6 +54,7 @@ class Process:
     busy: bool = False  #: The agent itself says that it is at work.
     stop_reason: StopReason | None = None  #: Set to have the process ended.
     survivors_ignored: bool = False  #: The operator says not to wait for its leftover processes.
+    grants_withdrawn: bool = False  #: It still has grants that the session has lost.
     offset: int = 0  #: How many bytes of the agent's output this state includes.
     seq: int = 0  #: The number of the latest line of input.
     codec: dict[str, Any] = field(default_factory=dict)  #: The codec's snapshot.
@@ -133,6 +134,7 @@ class BackgroundTask:
 
 @stored(
     "process messages deferred turn tools asks tasks grants commands models defaults"
+    " parked grantors chosen_by answered_by"
     " requester private busy_since quiet_since used_at crashes unread read_at",
     interruption="stopping",
     tool_requests="calls",
@@ -147,6 +149,7 @@ class SessionState:
     messages: list[Message] = field(default_factory=list)  #: The messages not yet settled.
     #: Messages whose agent failed to start. They are sent along with the next message.
     deferred: list[Message] = field(default_factory=list)
+    parked: list[Message] = field(default_factory=list)  #: Too old to run unasked.
     turn: Turn | None = None
     interruption: Interruption | None = None
     tools: dict[str, ToolUse] = field(default_factory=dict)
@@ -157,6 +160,9 @@ class SessionState:
     #: Whether a person allowed each recent call to one of the gateway's tools.
     tool_decisions: dict[str, bool] = field(default_factory=dict)
     grants: list[str] = field(default_factory=list)  #: Rules from "Allow for session".
+    grantors: list[Sender] = field(default_factory=list)  #: Who pressed that.
+    chosen_by: str | None = None  #: On whose word it has its agent and permissions.
+    answered_by: str | None = None  #: Whose answer may yet make the agent loosen its mode.
     commands: tuple[str, ...] = ()  #: The agent's own slash commands.
     models: tuple[str, ...] = ()
     #: The configured model and permissions at the last step. A change to one voids its override.

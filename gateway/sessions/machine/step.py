@@ -1,7 +1,7 @@
 """What an input works on, and the effects that it leaves for the one transaction that follows."""
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ from gateway.sessions.events import Settled, TurnFinished
 from gateway.sessions.machine.state import SessionState
 from gateway.sessions.message import Message
 from gateway.sessions.policy import Policy
+from gateway.sessions.rights import Rights
 from gateway.store.outbox import OutboxMessage
 from gateway.store.sessions import SessionRecord
 
@@ -55,6 +56,7 @@ class Step:
     state: SessionState
     policy: Policy
     now: float
+    rights_for: Callable[[SessionRecord], Rights] = lambda _: Rights()
     current: bool = True  #: The chat is on this session.
     caught_up: bool = True  #: The process's output has been read up to the present.
     serving_http_call: bool = False  #: A tool of the gateway runs, called over HTTP.
@@ -70,6 +72,13 @@ class Step:
     @property
     def permissions(self) -> Permissions:
         return self.record.permissions or self.policy.permissions
+
+    @property
+    def rights(self) -> Rights:
+        return self.rights_for(self.record)
+
+    def set_permissions(self, permissions: Permissions) -> None:
+        self.update(permissions=None if permissions == self.policy.permissions else permissions)
 
     def can(self, capability: Capability) -> bool:
         return capability in self.policy.capabilities

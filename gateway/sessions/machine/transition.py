@@ -9,11 +9,13 @@ from gateway.contract import agent_events as events
 from gateway.contract.agent_requests import McpReply
 from gateway.contract.backend import Codec, Write
 from gateway.sessions.machine import (
+    access,
     asks,
     background,
     lifecycle,
     prompts,
     settings,
+    stale,
     tool_uses,
     turns,
 )
@@ -145,6 +147,8 @@ def advance(step: Step) -> None:
     """Derive what follows from the state as it now is. Doing it twice changes nothing."""
     state, process = step.state, step.state.process
     settings.follow_defaults(step)
+    access.enforce(step)
+    stale.park_overdue(step)
     if process and process.ready and not process.stop_reason and step.caught_up:
         settings.apply_live_settings(step, process)
         prompts.interrupt(step)

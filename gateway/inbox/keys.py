@@ -1,0 +1,32 @@
+"""HTTP keys as senders, so that what a key began ends with it, as a person's work does."""
+
+import hashlib
+
+from pydantic import SecretStr
+
+from gateway.config.model import HttpSettings
+from gateway.contract.messages import Sender
+
+_PREFIX = "key:"
+ADMIN_KEY_ID = f"{_PREFIX}(admin)"
+
+
+def is_key(sender: Sender) -> bool:
+    return sender.id.startswith(_PREFIX)
+
+
+def key_sender(name: str | None, secret: SecretStr) -> Sender:
+    """Its one role changes with the secret, and is too short to confirm a guess of that."""
+    roles = (hashlib.sha256(secret.get_secret_value().strip().encode()).hexdigest()[:5],)
+    if name is None:
+        return Sender(ADMIN_KEY_ID, "the operator", roles)
+    return Sender(f"{_PREFIX}{name}", f"the key {name}", roles)
+
+
+def is_valid(key: Sender, http: HttpSettings | None, agent: str | None) -> bool:
+    """Whether the config still has this key, and with `agent`, for that agent."""
+    if not http:
+        return False
+    if scoped := http.keys.get(name := key.id.removeprefix(_PREFIX)):
+        return key == key_sender(name, scoped.key) and agent in (None, *scoped.agents)
+    return key == key_sender(None, http.admin_key)
