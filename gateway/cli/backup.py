@@ -65,7 +65,7 @@ def restore(operator: Operator, file: Path, force: bool, as_json: bool) -> None:
         write_private(path, config)
         click.echo(f"Wrote {path}.", err=True)
     state_dir = operator.state_dir
-    if locks.acquire(locks.gateway_lock(state_dir)) is None:
+    if operator.gateway_pid or locks.acquire(locks.gateway_lock(state_dir)) is None:
         raise running
     if archive.entries(state_dir) and not force:
         raise click.ClickException(f"{state_dir} already holds data. --force moves that aside.")

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gateway.base import locks
+from gateway.host import registry
 from gateway.host.paths import socket_path
 
 if TYPE_CHECKING:
@@ -31,6 +32,21 @@ class NotRunning(click.ClickException):
 
     def __init__(self, state_dir: Path) -> None:
         super().__init__(f"No gateway is running on {state_dir}. Start one with `gateway run`.")
+
+
+class StateDeleted(click.ClickException):
+    def __init__(self, pid: int, state_dir: Path) -> None:
+        super().__init__(
+            f"A gateway (pid {pid}) is running, but files of its state folder {state_dir} "
+            "were deleted. End it with `gateway stop`, then start it again."
+        )
+
+
+def running_gateway(state_dir: Path) -> int | None:
+    """The pid of a state directory's gateway, even if its lock file has been deleted."""
+    if (pid := locks.holder(locks.gateway_lock(state_dir))) is not None:
+        return pid
+    return next(iter(registry.live_pids(state_dir, "gateway")), None)
 
 
 class Operator:
@@ -80,7 +96,7 @@ class Operator:
 
         # A gateway that is running keeps its folder, whatever the file has come to say.
         earlier = last_good.state_dir(self.source.path)
-        running = earlier and locks.is_held(locks.gateway_lock(earlier))
+        running = earlier and running_gateway(earlier) is not None
         try:
             wanted = self.config.state_dir
         except click.ClickException as failure:
@@ -103,7 +119,7 @@ class Operator:
 
     @property
     def gateway_pid(self) -> int | None:
-        return locks.holder(locks.gateway_lock(self.state_dir))
+        return running_gateway(self.state_dir)
 
     def settings(self, plugin: str) -> PluginSettings:
         if plugin not in self.config.plugins:
@@ -131,13 +147,15 @@ class Operator:
 
     def _connect(self) -> socket.socket:
         deadline = time.monotonic() + _START_TIMEOUT
-        while self.gateway_pid is not None:
+        while (pid := self.gateway_pid) is not None:
             connection = socket.socket(socket.AF_UNIX)
             try:
                 connection.connect(os.fspath(socket_path(self.state_dir, "control")))
                 return connection
             except (FileNotFoundError, ConnectionError):  # The gateway is starting, or ending.
                 connection.close()
+                if not locks.gateway_lock(self.state_dir).exists():
+                    raise StateDeleted(pid, self.state_dir) from None
                 if time.monotonic() > deadline:
                     raise click.ClickException(
                         "The gateway is running but not listening."

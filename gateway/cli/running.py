@@ -14,9 +14,11 @@ import click
 import psutil
 
 from gateway.base import locks
-from gateway.cli.operator import Interrupted, NotRunning, Operator
+from gateway.cli.operator import Interrupted, NotRunning, Operator, StateDeleted, running_gateway
 from gateway.cli.output import json_option, print_json, say
-from gateway.host import tree
+from gateway.host import registry, tree
+from gateway.host.descriptors import raise_descriptor_limit
+from gateway.hosts import supervision
 from gateway.hosts.client import HostError, stop_everything
 
 if TYPE_CHECKING:
@@ -30,6 +32,8 @@ _SILENT = logging.CRITICAL + 1
 #: The next release reads it too.
 _LOCK_VARIABLE = "_GATEWAY_LOCK"
 
+log = logging.getLogger(__name__)
+
 
 @click.command()
 @click.option("-q", "--quiet", is_flag=True, help="Print only why it cannot start.")
@@ -37,6 +41,7 @@ _LOCK_VARIABLE = "_GATEWAY_LOCK"
 def run(operator: Operator, quiet: bool) -> None:
     """Serve in the foreground. Ctrl-C stops everything; SIGTERM leaves agents working."""
     tree.leave_tree()
+    raise_descriptor_limit()
     signal.signal(signal.SIGHUP, lambda *_: None)  # Ignored until the gateway can reload.
     handed_over = os.environ.pop(_LOCK_VARIABLE, "")
     environment = dict(os.environ)  # Without service.env, which a restart reads afresh.
@@ -59,6 +64,8 @@ def run(operator: Operator, quiet: bool) -> None:
         on_terminal = any(config.channel_types[c.type].fallback for c in config.channels.values())
         level = _SILENT if quiet else logging.WARNING if on_terminal else logging.INFO
         with logs.logging_to(places.log_file(config.state_dir), redact, console_level=level):
+            registry.register(config.state_dir, "gateway")
+            _end_what_is_left(config.state_dir)
             ending = asyncio.run(app.serve(source, config, error, operator.plugins, redact))
     except (ConfigError, StoreError, HostError, OSError) as failure:
         raise click.ClickException(redact(str(failure))) from None
@@ -72,9 +79,11 @@ def run(operator: Operator, quiet: bool) -> None:
 
 def _lock_state_dir(state_dir: Path, earlier: Path | None) -> int:
     """Take the state directory's lock, for as long as this process lives."""
-    if earlier and earlier != state_dir and (pid := locks.holder(locks.gateway_lock(earlier))):
+    if earlier and earlier != state_dir and (pid := running_gateway(earlier)):
         raise click.ClickException(f"A gateway (pid {pid}) is serving this config from {earlier}.")
     lock = locks.gateway_lock(state_dir)
+    if not locks.is_held(lock) and (pid := running_gateway(state_dir)):
+        raise StateDeleted(pid, state_dir)
     if (descriptor := locks.acquire(lock)) is None:
         raise click.ClickException(
             f"A gateway (pid {locks.holder(lock)}) is already running on {state_dir}."
@@ -82,6 +91,16 @@ def _lock_state_dir(state_dir: Path, earlier: Path | None) -> int:
     for name in ("attachments", "outbox"):
         (state_dir / name).mkdir(0o700, exist_ok=True)
     return descriptor
+
+
+def _end_what_is_left(state_dir: Path) -> None:
+    """The agents of a deleted state directory would work on unseen, and its services hold ports."""
+    if supervision.was_deleted(state_dir):
+        log.warning("%s was deleted or replaced; ending any processes of the old one", state_dir)
+        try:
+            asyncio.run(stop_everything(state_dir))
+        except HostError as error:
+            log.error("%s", error)
 
 
 @click.command()
@@ -102,8 +121,8 @@ def stop_all(operator: Operator) -> int | None:
     if pid := operator.gateway_pid:
         with contextlib.suppress(psutil.NoSuchProcess):
             gateway = psutil.Process(pid)
-            _wait_or_kill(gateway, _STOP_TIMEOUT if _ask_to_stop(operator) else 0)
-    if operator.state_dir.exists():
+            _wait_or_kill(gateway, _STOP_TIMEOUT if _ask_to_stop(operator, gateway) else 0)
+    if operator.state_dir.exists() or registry.entries(operator.state_dir):
         asyncio.run(stop_everything(operator.state_dir))
     return pid
 
@@ -116,13 +135,15 @@ def end_gateway(operator: Operator) -> None:
             _wait_or_kill(gateway, _STOP_TIMEOUT)
 
 
-def _ask_to_stop(operator: Operator) -> bool:
+def _ask_to_stop(operator: Operator, gateway: psutil.Process) -> bool:
     """Whether the gateway is ending. One that hangs up may be restarting, so is asked again."""
     for _ in range(3):
         try:
             operator.call("stop", {}, timeout=5)
         except Interrupted:
             continue
+        except StateDeleted:
+            gateway.send_signal(signal.SIGINT)
         except click.ClickException as error:
             return isinstance(error, NotRunning)
         break

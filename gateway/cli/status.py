@@ -9,6 +9,7 @@ import click
 from gateway.base.wording import format_count
 from gateway.cli.operator import NotRunning, Operator
 from gateway.cli.output import ago, json_option, print_json, say, table
+from gateway.host import registry
 
 if TYPE_CHECKING:
     from gateway.builtin.operations.session_json import SessionJson
@@ -24,10 +25,13 @@ def status(operator: Operator, as_json: bool) -> None:
         found: StatusJson = operator.call("status", {})
     except NotRunning:
         host = asyncio.run(_host_pid(operator.state_dir)) if operator.state_dir.exists() else None
+        cut_off = next(iter(registry.live_pids(operator.state_dir, "host")), None)
         if as_json:
-            print_json({"pid": None, "host_pid": host, "channels": [], "sessions": []})
+            print_json({"pid": None, "host_pid": host or cut_off, "channels": [], "sessions": []})
         elif host:
             say(f"The host (pid {host}) is still looking after its agents.")
+        elif cut_off:
+            say(f"A host (pid {cut_off}) is running but cannot be reached. `gateway stop` ends it.")
         raise
     if as_json:
         return print_json(found)

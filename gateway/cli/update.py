@@ -4,7 +4,7 @@ import asyncio
 import signal
 import sys
 from collections.abc import Callable, Coroutine
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -50,7 +50,8 @@ def _install(operator: Operator, name: str) -> Outcome:
     if sys.stderr.isatty():
         click.echo("This can take a few minutes.", err=True)
     if operator.gateway_pid is None:
-        return _without_gateway(operator, lambda updater: updater.update(name))
+        outcome = _without_gateway(operator, lambda updater: updater.update(name))
+        return replace(outcome, output=outcome.output and operator.redact(outcome.output))
     started_at = operator.call("status", {})["started_at"]
     outcome = Outcome(**operator.call("updates.install", {"name": name}, timeout=_TIMEOUT))
     if outcome.restarting:

@@ -5,20 +5,17 @@ import asyncio
 import dataclasses
 import logging
 import os
-import resource
 import sys
 from contextlib import suppress
 from pathlib import Path
 
 from gateway.host import ownership, paths
+from gateway.host.descriptors import raise_descriptor_limit
 from gateway.host.endpoint import Endpoint
 from gateway.host.host import Host
 from gateway.host.identity import build_id
 from gateway.host.limits import Limits
 from gateway.host.tree import leave_tree
-
-# Three for each child, and the most that macOS grants.
-_DESCRIPTORS = 10_240
 
 log = logging.getLogger("gateway.host")
 
@@ -31,7 +28,7 @@ def main() -> int:
     )
     leave_tree()
     build_id()  # Now, while the files on disk are still the ones that were imported.
-    _raise_descriptor_limit()
+    raise_descriptor_limit()
     try:
         state_dir = paths.host_dir(state_dir).parent
         if ownership.take_lock(state_dir) is None:
@@ -73,13 +70,6 @@ def _non_negative(text: str) -> float:
         if 0 <= (value := float(text)) < float("inf"):
             return value
     raise argparse.ArgumentTypeError(f"{text!r} is not a non-negative number")
-
-
-def _raise_descriptor_limit() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(_DESCRIPTORS, hard)
-    if 0 <= soft < wanted:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 if __name__ == "__main__":

@@ -9,15 +9,17 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
 
-from gateway.host import files, ownership
+from gateway.host import files, ownership, registry
 from gateway.host.children import Spawner
 from gateway.host.commands import Commands
 from gateway.host.control import Control
+from gateway.host.descendants import DescendantWatcher, load_seen
 from gateway.host.endpoint import Endpoint
 from gateway.host.errors import HostError, survivors_error
 from gateway.host.identity import PROTOCOL, build_id
 from gateway.host.launches import Launches
 from gateway.host.limits import Limits
+from gateway.host.orphans import prune_registry
 from gateway.host.requests import Operation, Request
 from gateway.host.results import HostInfo
 from gateway.host.server import Server
@@ -59,7 +61,8 @@ class Host:
         self._idle_countdown = Countdown(limits.idle_exit, self._exit_idle)
         self._abandon_countdown = Countdown(limits.abandon_after, self._abandoned.set)
 
-        self._scanner = ProcessScanner()
+        self._scanner = ProcessScanner(load_seen(state_dir))
+        self._descendants = DescendantWatcher(state_dir, self._scanner.seen)
         spawner = Spawner(self._scanner)
         terminals = Terminals(spawner)
         runs = RunFactory(state_dir, self._scanner, spawner, terminals)
@@ -92,6 +95,7 @@ class Host:
         # Hundreds of children exiting at once overflow the loop's wake-up socket. That is
         # harmless, as any one SIGCHLD reaps them all, but Python's warning about it is not.
         signal.set_wakeup_fd(signal.set_wakeup_fd(-1), warn_on_full_buffer=False)
+        registry.register(self._state_dir, "host")
         ownership.write_pid_file(self._state_dir)
         await self._launches.recover(self._scanner)
         await self._services.recover()
@@ -101,15 +105,17 @@ class Host:
 
         async with asyncio.TaskGroup() as group:
             tasks = [
-                group.create_task(work())
-                for work in (self._stay_reachable, self._stop_when_abandoned)
+                group.create_task(self._stay_reachable()),
+                group.create_task(self._stop_when_abandoned()),
+                group.create_task(self._descendants.run()),
+                group.create_task(prune_registry(self._scanner)),
             ]
             await self._ending.wait()
             log.info("shutting down")
             remaining = await asyncio.gather(
                 self._launches.close(),
                 self._commands.close(),
-                self._services.close(asked_for=not self._exiting_idle),
+                self._services.close(idle=self._exiting_idle),
             )
             for task in tasks:
                 task.cancel()

@@ -58,7 +58,7 @@ class Launches:
     async def recover(self, scanner: ProcessScanner) -> None:
         """Take over from earlier hosts, and begin to end whatever they left running."""
         records = await asyncio.to_thread(load_records, self._state_dir)
-        orphans = await find_orphans(self._state_dir, records, scanner)
+        orphans = await find_orphans([self._scope], records, scanner)
         for record in records:
             try:
                 launch = Launch(record, self._limits, self._on_change)

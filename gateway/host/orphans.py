@@ -2,9 +2,8 @@
 
 import asyncio
 from collections.abc import Iterable
-from pathlib import Path
 
-from gateway.host import paths
+from gateway.host import registry
 from gateway.host.records import Record
 from gateway.host.tree import ProcessScanner, Tree
 
@@ -12,23 +11,23 @@ ORPHAN_GRACE = 0.5
 
 
 async def find_orphans(
-    state_dir: Path, records: Iterable[Record], scanner: ProcessScanner
+    scopes: Iterable[str], records: Iterable[Record], scanner: ProcessScanner
 ) -> dict[str, Tree]:
     """Return trees by marker. The caller holds the lock, and has started no child yet.
 
-    Every marker begins with the state directory's fingerprint. That finds trees without a
-    readable record, and keeps a copy of the directory away from the original's processes.
+    Every marker begins with a scope: its state directory's fingerprint. That finds trees without
+    a readable record, and keeps a copy of the directory away from the original's processes.
     """
     snapshot = await scanner.snapshot()
-    roots = dict.fromkeys(snapshot.by_marker if snapshot else ())
+    roots = dict.fromkeys([*(snapshot.by_marker if snapshot else ()), *scanner.seen])
     for record in records:
         if record.exit is None or record.exit.survivors:
             roots[record.marker] = record.find_root()
-    scope = paths.fingerprint(state_dir)
+    prefixes = tuple(scopes)
     return {
         marker: Tree(scanner, marker, root)
         for marker, root in roots.items()
-        if marker.startswith(scope)
+        if marker.startswith(prefixes)
     }
 
 
@@ -36,3 +35,11 @@ async def end_trees(trees: Iterable[Tree]) -> list[int]:
     """End orphaned trees side by side, and return the pids that survive."""
     outcomes = await asyncio.gather(*(tree.end(ORPHAN_GRACE) for tree in trees))
     return sorted(pid for survivors in outcomes for pid in survivors)
+
+
+async def prune_registry(scanner: ProcessScanner) -> None:
+    """Delete the entries of dead processes, but for those whose scope still finds a tree."""
+    dead = await asyncio.to_thread(lambda: [e for e in registry.entries() if not e.live])
+    if dead and (snapshot := await scanner.snapshot()):
+        markers = " ".join(snapshot.by_marker)
+        await asyncio.to_thread(registry.delete, [e for e in dead if e.scope not in markers])

@@ -31,7 +31,7 @@ def write_pid_file(state_dir: Path) -> None:
     """
     directory = _pid_files_dir(state_dir)
     for path in directory.iterdir():
-        if not _is_held(path):
+        if not is_held(path):
             path.unlink(missing_ok=True)
     descriptor = open_private(directory / str(os.getpid()), os.O_RDWR | os.O_CREAT)
     fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -39,14 +39,14 @@ def write_pid_file(state_dir: Path) -> None:
 
 def live_hosts(state_dir: Path) -> list[int]:
     files = _pid_files_dir(state_dir).iterdir()
-    return sorted(int(path.name) for path in files if path.name.isdecimal() and _is_held(path))
+    return sorted(int(path.name) for path in files if path.name.isdecimal() and is_held(path))
 
 
 def _pid_files_dir(state_dir: Path) -> Path:
     return private_dir(host_dir(state_dir) / "claims")
 
 
-def _is_held(path: Path) -> bool:
+def is_held(path: Path) -> bool:
     with suppress(FileNotFoundError), path.open("rb") as file:
         return not _try_lock(file.fileno(), fcntl.LOCK_SH)
     return False

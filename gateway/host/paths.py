@@ -26,8 +26,12 @@ def socket_path(state_dir: Path, name: str) -> Path:
     path = host_dir(state_dir) / f"{name.removesuffix('.sock')}.sock"
     if len(os.fsencode(path)) <= MAX_SOCKET_PATH:
         return path
-    short = private_dir(_SHORT_ROOT / f"gateway-{os.getuid()}")
-    return short / f"{fingerprint(state_dir)}-{path.name}"
+    return runtime_dir() / f"{fingerprint(state_dir)}-{path.name}"
+
+
+def runtime_dir() -> Path:
+    """Return this user's directory for what cannot be in a state directory."""
+    return private_dir(_SHORT_ROOT / f"gateway-{os.getuid()}")
 
 
 def fingerprint(state_dir: Path) -> str:

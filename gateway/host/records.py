@@ -14,6 +14,7 @@ import psutil
 
 from gateway.host.paths import host_dir, open_private, private_dir
 from gateway.host.results import Exit
+from gateway.host.tree import find_process
 
 _FILE = "record.jsonl"
 
@@ -71,11 +72,7 @@ class Record:
         self._note({"exit": asdict(exit), "output_size": output_size})
 
     def find_root(self) -> psutil.Process | None:
-        """Return the recorded process, unless it is gone or its pid has passed to another."""
-        with suppress(psutil.Error):
-            if self.pid and (process := psutil.Process(self.pid)).create_time() == self.born:
-                return process
-        return None
+        return find_process(self.pid, self.born)
 
     def delete(self) -> None:
         """Delete the record and the spool beside it. Blocks."""

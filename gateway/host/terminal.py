@@ -4,6 +4,7 @@ import fcntl
 import os
 import re
 import struct
+import sys
 import termios
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,6 +23,10 @@ COLUMNS, ROWS = 120, 40
 _MAX_COLUMNS, _MAX_ROWS = 500, 200
 _REPLAY_BYTES = 128 << 10
 _MAX_ANSWER_BACKLOG = 4096
+#: While a terminal is in canonical mode, the kernel silently drops what a line has beyond this.
+MAX_LINE = 4095 if sys.platform == "linux" else 1023
+#: Enter, Ctrl-C, Ctrl-D and Ctrl-U each end or discard the line.
+_LINE_ENDS = bytes.maketrans(b"\r\x03\x04\x15", b"\n" * 4)
 
 # The host keeps no picture of the screen, so it always reports the cursor at the top left.
 _ANSWERS = {
@@ -53,12 +58,26 @@ class Terminal:
         self._master = os.dup(master)
         self._sink = sink
         self._application_mode = False
+        self._line_length = 0
         self._unfinished = b""
         self._recent = TailBuffer(_REPLAY_BYTES)
         self._changed = Notifier()
 
     def key(self, name: str) -> bytes:
         return key_bytes(name, application_mode=self._application_mode)
+
+    def check_lines(self, data: bytes) -> None:
+        """Refuse input of which the program would get only a part."""
+        if (longest := max(self._line_lengths(data))) > MAX_LINE:
+            message = (
+                f"Nothing was typed: a line of it has {longest:,} bytes, and the terminal passes "
+                f"on at most {MAX_LINE:,} unless the program is reading single keys. "
+                "Send shorter lines, or put the text in a file."
+            )
+            raise HostError(message, "line_too_long")
+
+    def note_typed(self, data: bytes) -> None:
+        self._line_length = self._line_lengths(data)[-1]
 
     def resize(self, columns: int, rows: int) -> None:
         if not self.closed:
@@ -82,6 +101,13 @@ class Terminal:
         os.close(self._master)
         self.closed = True
         self._changed.notify_all()
+
+    def _line_lengths(self, data: bytes) -> list[int]:
+        """How long each line that the kernel collects would be, the unfinished one included."""
+        if self.closed or not _is_canonical(self._master):
+            return [0]
+        first, *rest = map(len, data.translate(_LINE_ENDS).split(b"\n"))
+        return [self._line_length + first, *rest]
 
     def _on_output(self, data: bytes) -> None:
         self._sink(data)
@@ -134,7 +160,10 @@ class Terminals:
         return Frame({"end": end, "closed": terminal.closed}, data)
 
     async def _write(self, request: Request) -> Frame:
-        self._require(request).input.offer(request.body)
+        """A person types here, a few bytes at a time, and gets what any terminal would do."""
+        terminal = self._require(request)
+        terminal.input.offer(request.body)
+        terminal.note_typed(request.body)
         return Frame({})
 
     async def _resize(self, request: Request) -> Frame:
@@ -156,3 +185,9 @@ class Terminals:
 
 def _set_size(descriptor: int, columns: int, rows: int) -> None:
     fcntl.ioctl(descriptor, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
+
+def _is_canonical(descriptor: int) -> bool:
+    with suppress(termios.error):  # The terminal may have no process left.
+        return bool(termios.tcgetattr(descriptor)[3] & termios.ICANON)
+    return False

@@ -43,6 +43,7 @@ class TerminalAdapter:
         self._inputs: deque[bytes] = deque()
         self._queued = 0
         self._typed = 0
+        self._refused = False
         self._quiet_after = 1.0
         self._typed_at = self._active_at = self._reported_at = self._loop.time()
         self._typing: asyncio.TimerHandle | None = None
@@ -84,12 +85,25 @@ class TerminalAdapter:
         if "text" in given or "key" in given:
             self._typed, self._typed_at = self._typed + 1, self._loop.time()
             key = self.terminal.key(key_name(given["key"])) if "key" in given else b""
-            self.terminal.input.write(given.get("text", "").encode(errors="replace") + key)
+            self._type(given.get("text", "").encode(errors="replace") + key)
             self._typing = self._loop.call_later(_KEYSTROKE_GAP, self._type_next)
         if self._timer:  # It may be set for a longer wait than now applies.
             self._timer.cancel()
             self._timer = None
         self._note_activity()
+
+    def _type(self, data: bytes) -> None:
+        after_refusal, self._refused = self._refused, False
+        if after_refusal and data == self.terminal.key("enter"):  # It would enter an empty line.
+            return
+        try:
+            self.terminal.check_lines(data)
+        except HostError as error:
+            self._refused = True
+            self._report(settled=False, refused=str(error))
+        else:
+            self.terminal.input.write(data)
+            self.terminal.note_typed(data)
 
     def _on_output(self, data: bytes) -> None:
         self._output.append(data)

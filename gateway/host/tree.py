@@ -23,11 +23,19 @@ LEFT = "-"
 KILL_GRACE = 1.0
 _LISTINGS = 3
 
+Seen = dict[str, set[psutil.Process]]
+"""By marker, the processes that were once found in each tree."""
+
 log = logging.getLogger(__name__)
 
 
 def new_marker(scope: str) -> str:
     return f"{scope}.{secrets.token_hex(12)}"
+
+
+def detached_scope(scope: str) -> str:
+    """How a detached service's marker begins, so that a sweep of `scope` spares it."""
+    return f"detached.{scope}"
 
 
 def leave_tree() -> None:
@@ -45,17 +53,18 @@ def leave_tree() -> None:
 
 
 class Snapshot:
-    """The live processes of the machine, less the one that is looking. Slow to make."""
+    """The live processes of the machine or among `pids`, less the one that is looking. Slow."""
 
-    def __init__(self) -> None:
+    def __init__(self, pids: set[int] | None = None) -> None:
+        self.processes: set[psutil.Process] = set()
         self.by_marker: dict[str, set[psutil.Process]] = defaultdict(set)
         self.by_session: dict[int, set[psutil.Process]] = defaultdict(set)
         self.by_parent: dict[int, set[psutil.Process]] = defaultdict(set)
-        seen = {0, os.getpid()}
+        listed = {0, os.getpid()}
         # A process can fork and exit between being listed and being read, so list again.
         for _ in range(_LISTINGS):
-            for pid in set(psutil.pids()) - seen:
-                seen.add(pid)
+            for pid in set(psutil.pids() if pids is None else pids) - listed:
+                listed.add(pid)
                 with suppress(psutil.Error, OSError):
                     self._add(psutil.Process(pid))
         left = self.by_marker.pop(LEFT, set())
@@ -86,6 +95,7 @@ class Snapshot:
             if _is_zombie(process):
                 return
             self.by_parent[process.ppid()].add(process)
+        self.processes.add(process)
         self.by_session[os.getsid(process.pid)].add(process)
         if marker := process.environ().get(MARKER):
             self.by_marker[LEFT if marker.startswith(LEFT) else marker].add(process)
@@ -94,7 +104,8 @@ class Snapshot:
 class ProcessScanner:
     """Takes snapshots off the event loop. Trees that are ending together share each one."""
 
-    def __init__(self) -> None:
+    def __init__(self, seen: Seen) -> None:
+        self.seen = seen
         self._lock = asyncio.Lock()
         self._next: asyncio.Task[Snapshot | None] | None = None
 
@@ -115,7 +126,7 @@ class ProcessScanner:
 
 
 class Tree:
-    """A root that leads its own session, its descendants, and whatever carries its marker.
+    """A root and its session, what has its marker or was seen in it, and their descendants.
 
     Members are held as `psutil.Process`, whose identity is pid plus start time. `root` is None
     if that process is known to be gone.
@@ -126,6 +137,8 @@ class Tree:
         self._marker = marker
         self._root = root
         self._members = {root} if root else set()
+        if root:
+            scanner.seen.setdefault(marker, set()).add(root)
 
     async def end(self, grace: float) -> tuple[int, ...]:
         """Send TERM, and KILL after `grace` seconds. Return the pids that survive both."""
@@ -155,6 +168,7 @@ class Tree:
         members = set(filter(is_alive, self._members))
         if snapshot is not None:
             ancestors = members | snapshot.by_marker[self._marker] | self._root_session(snapshot)
+            ancestors |= self._scanner.seen.get(self._marker, set()) & snapshot.processes
             members = (members & {self._root}) | snapshot.descendants(ancestors)
         self._members = members
 
@@ -180,6 +194,14 @@ class Tree:
                     remaining = remaining - grouped
         for member in remaining:
             send(member, signum)
+
+
+def find_process(pid: int, born: float) -> psutil.Process | None:
+    """Return a process, unless it is gone or its pid has passed to another."""
+    with suppress(psutil.Error):
+        if pid and (process := psutil.Process(pid)).create_time() == born:
+            return process
+    return None
 
 
 def is_alive(process: psutil.Process) -> bool:

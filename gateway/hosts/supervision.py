@@ -9,9 +9,10 @@ from pathlib import Path
 
 import psutil
 
-from gateway.host import ownership, paths, tree
+from gateway.host import ownership, paths, registry, tree
+from gateway.host.descendants import load_seen
 from gateway.host.errors import survivors_error
-from gateway.host.orphans import end_trees, find_orphans
+from gateway.host.orphans import end_trees, find_orphans, prune_registry
 from gateway.host.records import load_records
 from gateway.host.services.record import load_services
 from gateway.hosts.errors import HostUnavailable
@@ -75,7 +76,7 @@ async def wait_until_gone(pid: int) -> None:
 async def end_hosts(state_dir: Path) -> None:
     """End every host of a state directory by signal, which needs no socket, token or answer."""
     hosts = []
-    for pid in ownership.live_hosts(state_dir):
+    for pid in {*ownership.live_hosts(state_dir), *registry.live_pids(state_dir, "host")}:
         with suppress(psutil.NoSuchProcess):
             hosts.append(psutil.Process(pid))
     for signum in (signal.SIGTERM, signal.SIGKILL):
@@ -99,17 +100,34 @@ async def end_orphans(state_dir: Path) -> bool:
             raise HostUnavailable(f"another process keeps {state_dir} locked", "still_running")
         await asyncio.sleep(0.02)
     try:
-        records = await asyncio.to_thread(load_records, state_dir)
-        orphans = await find_orphans(state_dir, records, scanner := tree.ProcessScanner())
-        for service in (await asyncio.to_thread(load_services, state_dir)).values():
-            # A detached service's marker begins otherwise. A root may have lost its marker.
-            if not service.ended and service.marker.startswith(paths.fingerprint(state_dir)):
-                orphans[service.marker] = tree.Tree(scanner, service.marker, service.find_root())
-        if survivors := await end_trees(orphans.values()):
+        scanner = tree.ProcessScanner(await asyncio.to_thread(load_seen, state_dir))
+        if survivors := await end_trees(await _orphans(state_dir, scanner)):
             raise survivors_error(survivors)
+        await prune_registry(scanner)
     finally:
         os.close(lock)
     return True
+
+
+async def _orphans(state_dir: Path, scanner: tree.ProcessScanner) -> list[tree.Tree]:
+    """Return every tree, also of a deleted directory, but those that the next host can adopt."""
+    scope = paths.fingerprint(state_dir)
+    scopes = {scope, *(entry.scope for entry in registry.entries(state_dir))}
+    records = await asyncio.to_thread(load_records, state_dir)
+    orphans = await find_orphans([*scopes, *map(tree.detached_scope, scopes)], records, scanner)
+    for service in (await asyncio.to_thread(load_services, state_dir)).values():
+        if service.marker.startswith(tree.detached_scope(scope)):
+            orphans.pop(service.marker, None)
+        elif service.marker.startswith(scope) and not service.ended:
+            # A root may have lost its marker.
+            orphans[service.marker] = tree.Tree(scanner, service.marker, service.find_root())
+    return list(orphans.values())
+
+
+def was_deleted(state_dir: Path) -> bool:
+    """Whether processes may remain of an earlier directory at this path, beyond a host's reach."""
+    earlier = {entry.scope for entry in registry.entries(state_dir)}
+    return bool(earlier - {paths.fingerprint(state_dir)}) and not ownership.live_hosts(state_dir)
 
 
 def log_hint(state_dir: Path) -> str:

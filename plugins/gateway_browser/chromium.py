@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+from importlib import resources
 from pathlib import Path
 
 from playwright.async_api import BrowserContext, Error, Playwright
@@ -12,6 +13,7 @@ from gateway.api import shorten
 
 WIDTH, HEIGHT = 1280, 800
 
+_LISTENERS = resources.files(__package__).joinpath("static/listeners.js").read_text()
 _EMPTY_URL = "data:,"
 _FLAGS = (
     "--disable-background-networking",
@@ -48,7 +50,7 @@ async def launch(
 ) -> BrowserContext:
     """Chromium is driven over a pipe, so it has no debugging port for others to use."""
     await asyncio.to_thread(_prepare, profile)
-    return await playwright.chromium.launch_persistent_context(
+    context = await playwright.chromium.launch_persistent_context(
         profile,
         executable_path=program,
         headless=True,
@@ -58,6 +60,8 @@ async def launch(
         accept_downloads=False,
         timeout=30_000,
     )
+    await context.add_init_script(_LISTENERS)
+    return context
 
 
 def explain(error: Error) -> str:

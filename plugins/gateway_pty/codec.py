@@ -22,6 +22,7 @@ from gateway.api import (
     TurnEnded,
     TurnStarted,
     Write,
+    escape,
     stored,
 )
 from gateway_pty import display
@@ -46,6 +47,7 @@ class Report(TypedDict):
     attached: bool
     settled: bool
     typed: int
+    refused: NotRequired[str]
     ended: NotRequired[bool]
     status: NotRequired[int | None]
 
@@ -113,6 +115,8 @@ class PtyCodec:
         self._screen.resize(report["columns"], report["rows"])
         self._screen.feed(base64.b64decode(report["output"]))
         shown = display.compact(self._screen.lines())
+        if why := report.get("refused"):
+            yield Notice(f"⚠️ {escape(why)}")
         if report.get("ended"):
             yield from self._program_ended(shown, report["status"])
         elif not state.ready:

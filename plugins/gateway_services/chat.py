@@ -52,7 +52,7 @@ class ServicesCommand:
                 return _listing([await operations.restart(restart, key=call.id)])
             case ["stop", which]:
                 named = ServiceParams(workspace=workspace, name=_name(which, services))
-                return _listing([await operations.stop(named)])
+                return _listing([await operations.stop(named, call.session)])
         raise UserError(_USAGE)
 
 

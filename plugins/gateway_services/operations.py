@@ -2,11 +2,22 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from gateway.api import Gateway, ServiceClient, ServiceSpec, ServiceStatus, SessionView
+from gateway.api import (
+    Address,
+    Gateway,
+    Reply,
+    ServiceClient,
+    ServiceSpec,
+    ServiceStatus,
+    SessionView,
+    UserError,
+    code,
+)
 from gateway_services.log_view import LogView
 from gateway_services.params import (
     Logs,
@@ -144,8 +155,19 @@ class ServiceOperations:
             service_id=service_id,
         )
 
-    async def stop(self, params: ServiceParams) -> ServiceStatus:
-        return await self._client.stop(await self._workspace(params), params.name)
+    async def stop(
+        self, params: ServiceParams, session: SessionView | None = None
+    ) -> ServiceStatus:
+        """The owner's chat may be waiting for a result, so it is told if another stops it."""
+        workspace = await self._workspace(params)
+        before = await self._client.describe(workspace, params.name)
+        status = await self._client.stop(workspace, params.name)
+        if before.live and (chat := _chat_of(status)) and not (session and session.address == chat):
+            how = "from another chat" if session else "by the operator"
+            notice = Reply(f"The service {code(status.name)} was stopped {how}.")
+            with suppress(UserError):  # The chat's channel may have left the config.
+                await self._gateway.post(chat, notice, key=f"{status.id}:{status.restarts}:stopped")
+        return status
 
     def _note(self, status: ServiceStatus, spec: ServiceSpec) -> None:
         shown = Spec(**{name: getattr(spec, name) for name in Spec.model_fields})
@@ -181,3 +203,10 @@ def _owner(session: SessionView | None) -> dict[str, object] | None:
         "since": time.time(),
         "requester": session.requester and asdict(session.requester),
     }
+
+
+def _chat_of(status: ServiceStatus) -> Address | None:
+    match status.owner:
+        case {"channel": channel, "chat": chat}:
+            return Address(channel, chat)
+    return None

@@ -99,7 +99,7 @@ class ServiceTool:
             case "stop" if session.permissions == "plan":
                 raise UserError("This changes things, so it is refused in plan mode.")
             case "stop":
-                reply = await operations.stop(narrowed(ServiceParams))
+                reply = await operations.stop(narrowed(ServiceParams), session)
         shown = {k: v for k, v in asdict(reply).items() if k not in _HIDDEN_FROM_AGENTS}
         return json.dumps(shown, ensure_ascii=False)
 

@@ -21,6 +21,11 @@ def outcomes(completions) -> list[tuple[str, str, int | None]]:
     return [tuple(c["service"][k] for k in ("name", "state", "exit_code")) for c in completions]
 
 
+def edit_record(hosts, name, **fields) -> None:
+    path = next(hosts.files.glob(f"services/{name}-*/service.json"))
+    path.write_text(json.dumps(json.loads(path.read_text()) | fields))
+
+
 async def test_stop_kills_a_stubborn_tree_and_ends_in_exited_whatever_the_code(hosts, services):
     await hosts.host(prelude=SHORT_GRACE)
     script = 'trap "exit 7" TERM; sh -c "$1" & wait'
@@ -109,7 +114,7 @@ async def test_list_has_the_live_oldest_first_and_then_the_ten_that_ended_last(s
 async def test_a_detached_service_outlives_hosts_and_is_adopted(hosts, services, client):
     services.environment["CREDENTIAL"] = "hush"
     started = await services.start("echo up; sleep 600", detached=True, ready={"log": "up"})
-    attached = await services.start("sleep 600", "attached", persist=True, owner=OWNER)
+    attached = await services.start("sleep 600", "attached", persist=True)
     assert started["persist"]
 
     await client.replace()
@@ -284,3 +289,43 @@ async def test_what_was_meant_for_an_earlier_service_of_that_name_is_refused(ser
     for op in ("restart", "send"):
         with pytest.raises(HostError, match="now names another service"):
             await services.ask(op, text="hello", service_id=earlier["id"])
+
+
+@pytest.mark.parametrize("how", ["replace", "stop"])
+async def test_a_service_that_ends_with_its_host_is_reported_once(hosts, services, client, how):
+    await services.start("sleep 600", owner=OWNER, restart="always")
+    await services.start("sleep 600", "ownerless")
+    await (client.replace() if how == "replace" else stop_everything(hosts.state_dir))
+
+    [completion] = await services.completions()
+    assert "the gateway was shut down or its host replaced" in completion["service"]["reason"]
+    await services.ask("acknowledge", completion=completion["id"])
+    await client.replace()
+    assert await services.completions() == []
+
+
+async def test_what_a_host_of_the_first_release_has_just_stopped_is_reported_once(
+    hosts, services, client
+):
+    for name in ("recent", "old"):
+        await services.start("sleep 600", name, owner=OWNER)
+        await services.ask("stop", name)
+    await crash_host(client)
+    edit_record(hosts, "recent", reason="the host shut down")
+    edit_record(hosts, "old", reason="the host shut down", exited_at=1.0)
+
+    [completion] = await services.completions()
+    assert completion["service"]["name"] == "recent"
+    await services.ask("acknowledge", completion=completion["id"])
+    await client.replace()
+    assert await services.completions() == []
+
+
+async def test_a_service_from_before_a_reboot_is_reported_as_that(hosts, services, client):
+    await services.start("sleep 600", owner=OWNER)
+    await crash_host(client)
+    await stop_everything(hosts.state_dir)
+    edit_record(hosts, "s", started_at=1.0)
+
+    [completion] = await services.completions(30)
+    assert completion["service"]["reason"] == "the machine was restarted"

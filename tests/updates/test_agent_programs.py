@@ -228,3 +228,13 @@ async def test_a_crash_neither_cuts_an_updater_short_nor_leaves_the_chat_waiting
     await chat.sees("Another update is under way")
     await tools.release()
     await eventually(lambda: "1.1.0" in (tools.root / "version").read_text(), "the update")
+
+
+async def test_an_updater_that_installs_nothing_is_quoted(gateway, tools, chat):
+    tools.set(update="echo 'Managed by *brew*.'; echo 'Run: brew upgrade' >&2")
+    await gateway.start()
+    chat.say("/update claude")
+    assert (await chat.sees("stays at")).text.endswith(
+        "Its updater said:\n```\nManaged by *brew*.\nRun: brew upgrade\n```"
+    )
+    assert "Managed by *brew*.\nRun: brew upgrade" in (await gateway.cli("update", "claude")).stdout

@@ -45,10 +45,10 @@ class AgentProgram:
             return None
         return await self._version(runner, self.program.latest, "", LOOKUP_TIMEOUT)
 
-    async def install(self, runner: CommandRunner) -> None:
+    async def install(self, runner: CommandRunner) -> str:
         assert self.program.update
         await self._remove_npm_leftovers(runner)
-        await runner.output(self.program.update, self.launch.env)
+        return await runner.last_words(self.program.update, self.launch.env)
 
     async def _version(
         self, runner: CommandRunner, argv: Sequence[str], prefix: str, limit: float
@@ -85,7 +85,7 @@ class MissingProgram:
     async def latest(self, runner: CommandRunner) -> None:
         return None
 
-    async def install(self, runner: CommandRunner) -> None:
+    async def install(self, runner: CommandRunner) -> str:
         raise UserError(self.unavailable_because)
 
 

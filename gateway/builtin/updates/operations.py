@@ -115,11 +115,7 @@ class UpdateOperations(Extension):
             await self._outbox.post(to, OutboxMessage(text, silent=True, key=f"{key}:updating"))
 
         outcome = await self._update(name, announce)
-        if isinstance(outcome, str):
-            first, _, rest = outcome.partition("\n")
-            text = f"⚠️ {escape(first)}\n{code_block(rest) if rest else ''}"
-        else:
-            text = escape(outcome.summary)
+        text = _markdown(f"⚠️ {outcome}" if isinstance(outcome, str) else outcome.summary)
         try:
             await self._db.write(self._report, key, to, OutboxMessage(text, key=f"{key}:end"))
         finally:
@@ -137,7 +133,8 @@ class UpdateOperations(Extension):
             log.warning("no update of %r: %s", name[:60], error, exc_info=not expected)
             return self._redact(describe(error))
         log.info("update of %s: from %s to %s", name, outcome.before, outcome.after)
-        return replace(outcome, restarting=name == GATEWAY and outcome.changed)
+        output = outcome.output and self._redact(outcome.output)
+        return replace(outcome, restarting=name == GATEWAY and outcome.changed, output=output)
 
     def _restart_after(self, outcome: _Result) -> None:
         if isinstance(outcome, Outcome) and outcome.restarting:
@@ -151,3 +148,9 @@ class UpdateOperations(Extension):
         text = "⚠️ The gateway ended during the update. /update shows what is installed now."
         for key, to in values.of(db, _UNREPORTED).items():
             self._report(db, key, Address(**to), OutboxMessage(text))
+
+
+def _markdown(report: str) -> str:
+    """Whatever follows the first line is a program's output."""
+    first, _, rest = report.partition("\n")
+    return f"{escape(first)}\n{code_block(rest)}" if rest else escape(first)

@@ -27,9 +27,15 @@ class Outcome:
     after: str | None
     changed: bool
     restarting: bool = False  #: Set by a gateway that has updated itself.
+    output: str | None = None  #: What the updater said, if it ran and brought no new version.
 
     @property
     def summary(self) -> str:
+        """One line, and under it any `output`."""
+        return f"{self._verdict} Its updater said:\n{self.output}" if self.output else self._verdict
+
+    @property
+    def _verdict(self) -> str:
         name, before = self.name, self.before
         if not self.after:
             return f"{name} was at {before}. Its updater has run, and it now reports no version."

@@ -7,10 +7,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gateway.contract.extension import UserError
+from gateway.host.results import CompletedProcess
+from gateway.host.services.text_search import clean
 from gateway.hosts.link import Link
 from gateway.hosts.workspace import Workspace
 
-_MAX_ERROR_LENGTH = 2000
+_MAX_QUOTE = 2000
 #: Takes a lock and becomes the command, which so holds the lock for as long as it lives.
 _LOCK_AND_EXEC = """\
 import fcntl, os, signal, sys
@@ -58,7 +60,20 @@ class CommandRunner:
         label: str | None = None,
         limit: float = float("inf"),
     ) -> str:
-        """What a command prints. A failure is raised with its stderr, or else a plain reason."""
+        """What a command prints on stdout."""
+        return (await self._run(argv, env, label, limit)).stdout
+
+    async def last_words(
+        self, argv: Sequence[str | Path], env: Mapping[str, str], *, label: str | None = None
+    ) -> str:
+        """The end of what a command prints on stdout and stderr, to be quoted."""
+        done = await self._run(argv, env, label, float("inf"))
+        return _quotable(f"{done.stdout.strip()}\n{done.stderr.strip()}")
+
+    async def _run(
+        self, argv: Sequence[str | Path], env: Mapping[str, str], label: str | None, limit: float
+    ) -> CompletedProcess:
+        """A failure is raised with the command's stderr, or else a plain reason."""
         words = [os.fspath(word) for word in argv]
         label = label or Path(words[0]).name
         late = UserError(f"{label} did not finish within {min(limit, self._seconds):g} s.")
@@ -71,6 +86,10 @@ class CommandRunner:
         if done.timed_out:
             raise late
         if done.code != 0:
-            said = (done.stderr.strip() or done.stdout.strip())[-_MAX_ERROR_LENGTH:]
+            said = _quotable(done.stderr) or _quotable(done.stdout)
             raise UserError(f"{label} failed: {said or f'it exited with status {done.code}.'}")
-        return done.stdout
+        return done
+
+
+def _quotable(output: str) -> str:
+    return clean(output[-_MAX_QUOTE:]).strip()

@@ -67,7 +67,7 @@ class GatewayPackage:
         self._release = max(wanted, key=lambda release: release.version)
         return str(self._release.version)
 
-    async def install(self, runner: CommandRunner) -> None:
+    async def install(self, runner: CommandRunner) -> str:
         assert self._origin and self._release
         started = time.monotonic()
         try:
@@ -80,7 +80,7 @@ class GatewayPackage:
         finally:
             await asyncio.to_thread(shutil.rmtree, self._scratch, ignore_errors=True)
         async with self._origin.for_install(Git(runner, self._env), self._release) as arguments:
-            await self._pip_install(runner, Path(sys.executable), arguments)
+            return await self._pip_install(runner, Path(sys.executable), arguments)
 
     async def _run_trial(self, runner: CommandRunner, origin: Origin, release: Release) -> None:
         python = await asyncio.to_thread(self._make_environment)
@@ -92,13 +92,14 @@ class GatewayPackage:
         if (found := said.strip().rpartition("\n")[2]) != str(release.version):
             raise UserError(f"The release {release.version} calls itself {found}.")
 
-    async def _pip_install(self, runner: CommandRunner, python: Path, arguments: list[str]) -> None:
+    async def _pip_install(self, runner: CommandRunner, python: Path, arguments: list[str]) -> str:
         installer: list[str | Path] = (
             [self._uv, "pip", "install", "--python", python]
             if self._uv
             else [python, "-P", "-m", "pip", "install", "--no-input", "--disable-pip-version-check"]
         )
-        await runner.output([*installer, *arguments], self._env, label="uv" if self._uv else "pip")
+        label = "uv" if self._uv else "pip"
+        return await runner.last_words([*installer, *arguments], self._env, label=label)
 
     def _make_environment(self) -> Path:
         """A venv that sees our packages behind its own, so that plugins are tried too."""

@@ -20,5 +20,5 @@ class Target(Protocol):
     async def latest(self, runner: CommandRunner) -> str | None:
         """None if only the updater itself can tell."""
 
-    async def install(self, runner: CommandRunner) -> None:
-        """Install what `latest` has just found."""
+    async def install(self, runner: CommandRunner) -> str:
+        """Install what `latest` has just found, and return the updater's last words."""

@@ -59,11 +59,12 @@ class Updater:
                 return Outcome(name, before, before, changed=False)
             if announce:
                 await announce()
-            await target.install(runner.holding(installers_lock))
+            said = await target.install(runner.holding(installers_lock))
             after, _ = await _attempt(target.installed(runner.renewed(UPDATE_TIMEOUT)))
             async with self._checking:  # A check under way may have read the old version.
                 self._cache.clear()
-            return Outcome(name, before, after, changed=after not in (before, None))
+            changed = after not in (before, None)
+            return Outcome(name, before, after, changed, output=None if changed else said or None)
 
     async def _check(self, config: Config, name: str, target: Target) -> Check:
         if cached := self._cache.get(name):

@@ -13,13 +13,14 @@ from gateway.host.notifier import Notifier
 from gateway.host.paths import private_dir
 from gateway.host.services.record import Completion, Owner, Record, load_services, service_dir
 from gateway.host.services.run import RunFactory
-from gateway.host.services.service import Service, Stop
+from gateway.host.services.service import SHUT_DOWN, Service, Stop
 from gateway.host.services.spec import Spec
 
 SHORT_GRACE = 2.0
 _MAX_LIVE = 200
 _ENDED_LISTED = 10
 _ENDED_KEPT = 200
+_NO_GATEWAY = "stopped, because no gateway was running"
 
 log = logging.getLogger(__name__)
 
@@ -109,16 +110,16 @@ class ServiceManager:
 
     async def stop_transient(self) -> None:
         """Stop the services that were not meant to run without a gateway."""
-        request = Stop("stopped, because no gateway was running", SHORT_GRACE, asked_for=False)
+        request = Stop(_NO_GATEWAY, SHORT_GRACE, asked_for=False)
         transient = [s for s in self._services.values() if not s.record.spec.persistent]
         await asyncio.gather(*(s.stop(request) for s in transient), return_exceptions=True)
 
-    async def close(self, *, asked_for: bool) -> list[int]:
+    async def close(self, *, idle: bool) -> list[int]:
         """Stop all but detached services, and return the pids that may remain."""
         self.closing = True
         self.changed.notify_all()
-        reason = "the host shut down" if asked_for else "stopped, because no gateway was running"
-        request, services = Stop(reason, SHORT_GRACE, asked_for), list(self._services.values())
+        request = Stop(_NO_GATEWAY if idle else SHUT_DOWN, SHORT_GRACE, asked_for=False)
+        services = list(self._services.values())
         endings = (s.release() if s.record.spec.detached else s.stop(request) for s in services)
         outcomes = await asyncio.gather(*endings, return_exceptions=True)
         await self._runs.search_workers.close()

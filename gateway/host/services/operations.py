@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import signal
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -135,13 +136,7 @@ class ServiceOperations:
             return record.ready_at is not None or record.state == "running"
 
         if pattern:
-            origin = max(record.run_origin, request.count("cursor", 0))
-            async with self._search_workers.start() as worker:
-                search = LogSearch(pattern, service.log, origin, worker)
-                if (match := await search.look_back()) is None:
-                    with suppress(TimeoutError):
-                        async with asyncio.timeout(timeout):
-                            match = await search.follow(service.changed, ended)
+            match = await self._search(service, pattern, request.count("cursor", 0), ended, timeout)
             met = match is not None
         elif until == "ready":
             await service.changed.wait_for(lambda: ready() or ended(), timeout)
@@ -152,6 +147,21 @@ class ServiceOperations:
             raise HostError(f"{record.spec.name} was restarted during the wait", "replaced")
         outcome = {"met": met, "match": match, "timed_out": not (met or ended())}
         return Frame({"service": asdict(service.status), **outcome})
+
+    async def _search(
+        self, service: Service, pattern: str, cursor: int, ended: Callable[[], bool], timeout: float
+    ) -> str | None:
+        """Return a match in what the program has printed, or prints within the timeout."""
+        deadline = asyncio.get_running_loop().time() + timeout
+        async with self._search_workers.start() as worker:
+            if not await service.program_began(timeout):
+                return None
+            search = LogSearch(pattern, service.log, max(service.record.run_origin, cursor), worker)
+            if (match := await search.look_back()) is None:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(deadline):
+                        match = await search.follow(service.changed, ended)
+            return match
 
     async def _send(self, request: Request) -> Frame:
         service, key = self._find(request), request.optional("key", str)

@@ -19,7 +19,7 @@ from gateway.host.services.record import Record
 from gateway.host.services.search_workers import SearchWorkers
 from gateway.host.services.spec import Spec
 from gateway.host.terminal import Terminal, Terminals
-from gateway.host.tree import ProcessScanner, Tree, is_alive, new_marker
+from gateway.host.tree import ProcessScanner, Tree, detached_scope, is_alive, new_marker
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +34,10 @@ class Run:
     async def send(self, text: str, keys: Sequence[str]) -> None:
         data = text.encode(errors="replace")
         if self.terminal:
-            self.terminal.input.offer(data + b"".join(map(self.terminal.key, keys)))
+            data += b"".join(map(self.terminal.key, keys))
+            self.terminal.check_lines(data)
+            self.terminal.input.offer(data)
+            self.terminal.note_typed(data)
             return
         if self.stdin is None or self.stdin.closed:
             raise HostError("the service has no stdin", "no_stdin")
@@ -111,5 +114,4 @@ class RunFactory:
         return Run(Root(record.pid or 0, record.born, tree, exited), poll=poll)
 
     def _scope_of(self, spec: Spec) -> str:
-        """The sweep for orphans takes only markers that begin with the fingerprint."""
-        return f"detached.{self._scope}" if spec.detached else self._scope
+        return detached_scope(self._scope) if spec.detached else self._scope

@@ -8,17 +8,23 @@ from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from pathlib import Path
 
+import psutil
+
 from gateway.host.errors import HostError, SpawnFailed
 from gateway.host.notifier import Notifier
 from gateway.host.orphans import ORPHAN_GRACE
 from gateway.host.results import ServiceState, ServiceStatus
-from gateway.host.services import policy, waiting
+from gateway.host.services import policy, shell, waiting
 from gateway.host.services.log import Log
 from gateway.host.services.record import Completion, Record
 from gateway.host.services.run import Run, RunFactory
 from gateway.host.services.spec import Readiness
 from gateway.host.tree import Tree
 
+SHUT_DOWN = "stopped, because the gateway was shut down or its host replaced"
+#: A host of the first release gives this reason instead, and makes no completion.
+_SHUT_DOWN_UNREPORTED = "the host shut down"
+_WORTH_REPORTING_FOR = 3600.0
 _POLL_INTERVAL = 0.1
 _KEYS_KEPT = 32
 _STATUS_FIELDS = (
@@ -33,7 +39,7 @@ log = logging.getLogger(__name__)
 class Stop:
     reason: str
     grace: float
-    #: The owner is told of a stop that nobody asked for.
+    #: The owner gets a completion, unless somebody asked for this one service to stop.
     asked_for: bool = True
 
 
@@ -47,6 +53,8 @@ class Service:
         self.run: Run | None = None
         #: Changes as soon as the current run is to give way to another.
         self.epoch = 0
+        #: Whether the run's output so far is that of a shell's profile, and not the program's.
+        self._in_profile = False
         self._runs = runs
         self._on_change = on_change
         self._stop: asyncio.Future[Stop] = asyncio.get_running_loop().create_future()
@@ -81,6 +89,11 @@ class Service:
         """Carry on from a record that an earlier host left."""
         record = self.record
         if record.ended:
+            recent = time.time() - (record.exited_at or 0) < _WORTH_REPORTING_FOR
+            if recent and record.reason == _SHUT_DOWN_UNREPORTED:
+                record.reason = SHUT_DOWN
+                self._add_completion()
+                self.save()
             return
         if completed := [c.service for c in record.completions if c.id == record.run]:
             for name in _STATUS_FIELDS:
@@ -94,6 +107,8 @@ class Service:
         self.run = self._runs.adopt(record)
         if record.state == "stopping":
             self._stop.set_result(Stop("stopped", ORPHAN_GRACE))
+        elif self.run.root.exited.done() and (record.started_at or 0) < psutil.boot_time():
+            self._stop.set_result(Stop("the machine was restarted", ORPHAN_GRACE, asked_for=False))
         elif not record.spec.detached or record.state == "restarting":
             self._stop.set_result(Stop("the host crashed", ORPHAN_GRACE, asked_for=False))
         elif self.run.root.exited.done():
@@ -115,13 +130,18 @@ class Service:
     async def release(self) -> list[int]:
         """Leave a detached process, or the relaunch that is due, to the next host."""
         if self._stop.done() or self.record.ended or not self._task:
-            return await self.stop(Stop("the host shut down", ORPHAN_GRACE))
+            return await self.stop(Stop(SHUT_DOWN, ORPHAN_GRACE, asked_for=False))
         if self.run and self.run.root.exited.done():  # Its exit code would be lost.
             await self.changed.wait_for(lambda: self.between_runs)
             return await self.release()
         self._task.cancel()
         await asyncio.wait([self._task])
         return []
+
+    async def program_began(self, timeout: float | None = None) -> bool:
+        """Wait until the shell is done with its profile, or has ended. Return whether the first."""
+        await self.changed.wait_for(lambda: not self._in_profile or self.run is None, timeout)
+        return not self._in_profile
 
     def remember_key(self, key: str | None) -> None:
         if key:
@@ -156,10 +176,12 @@ class Service:
         record.exited_at = record.exit_code = record.reason = None
         record.unmet = ready.conditions if ready else []
         self._enter("starting")  # With the marker stored, a crash from here on loses no process.
+        sink: Callable[[bytes], None] = self._append_output
+        self._in_profile = record.spec.in_terminal
+        if self._in_profile:
+            sink = shell.ProfileFilter(sink, self._end_profile)
         try:
-            self.run = self._runs.start(
-                record, record.environment or {}, self.log, self._append_output
-            )
+            self.run = self._runs.start(record, record.environment or {}, self.log, sink)
         except SpawnFailed as error:
             record.reason = str(error)
             self._append_output(f"{error}\n".encode(errors="replace"))
@@ -169,6 +191,10 @@ class Service:
 
     def _append_output(self, data: bytes) -> None:
         self.log.append(data)
+        self.changed.notify_all()
+
+    def _end_profile(self) -> None:
+        self._in_profile, self.record.run_origin = False, self.log.end
         self.changed.notify_all()
 
     async def _supervise(self) -> None:
@@ -193,9 +219,14 @@ class Service:
         record.state = "failed" if failed and not request else "exited"
         if request:
             record.reason = request.reason
-        if record.owner is not None and not (request and request.asked_for):
-            record.completions.append(Completion(record.run, record.owner, self.status))
+        if not (request and request.asked_for):
+            self._add_completion()
         self._enter(record.state)
+
+    def _add_completion(self) -> None:
+        record = self.record
+        if record.owner is not None:
+            record.completions.append(Completion(record.run, record.owner, self.status))
 
     async def _watch(self, run: Run) -> bool:
         """Watch a run until its whole tree is gone. Return whether it failed."""
@@ -239,7 +270,7 @@ class Service:
 
     async def _await_pattern(self, ready: Readiness) -> None:
         record = self.record
-        if not (ready.log and "log" in record.unmet):
+        if not (ready.log and "log" in record.unmet and await self.program_began()):
             return
         try:
             async with self._runs.search_workers.start() as worker:

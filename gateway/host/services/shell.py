@@ -3,14 +3,39 @@
 import os
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from gateway.host.children import Command
 from gateway.host.services.spec import Spec
 
+#: What the shell prints between its profile and the program. Terminals ignore it.
+PROFILE_END = b"\x1b]7777;gateway\x07"
 # The program and its arguments are parameters of the script, so the shell never parses them.
-_SCRIPT = 'eval "$GATEWAY_SETUP"; unset GATEWAY_SETUP; exec "$@"'
+_SCRIPT = r'eval "$GATEWAY_SETUP"; unset GATEWAY_SETUP; printf "\033]7777;gateway\007"; exec "$@"'
+
+
+class ProfileFilter:
+    """Passes a shell's output on to `sink`, and calls `on_end` in place of `PROFILE_END`."""
+
+    def __init__(self, sink: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
+        self._sink, self._on_end = sink, on_end
+        self._held = b""
+        self._ended = False
+
+    def __call__(self, data: bytes) -> None:
+        if not self._ended:
+            profile, end, data = (self._held + data).partition(PROFILE_END)
+            if not end:
+                start = profile.rfind(PROFILE_END[:1])
+                unfinished = start >= 0 and PROFILE_END.startswith(profile[start:])
+                self._held = profile[start:] if unfinished else b""
+                self._sink(profile.removesuffix(self._held))
+                return
+            self._sink(profile)
+            self._ended = True
+            self._on_end()
+        self._sink(data)
 
 
 def direct(spec: Spec, environment: Mapping[str, str]) -> Command:

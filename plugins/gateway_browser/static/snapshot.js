@@ -12,10 +12,11 @@
     "option", "radio", "searchbox", "slider", "spinbutton", "switch", "tab", "textbox", "treeitem",
   ];
   const ACTIONABLE = [
-    "a[href], button, input, select, summary, textarea, [onclick]",
+    "a[href], button, input, select, summary, textarea",
     "[contenteditable]:not([contenteditable=false]), [tabindex]:not([tabindex^='-'])",
     ...WIDGETS.map((role) => `[role=${role}]`),
   ].join();
+  const HANDLERS = ["onclick", "onmousedown", "onmouseup", "onpointerdown", "onpointerup"];
 
   const tidy = (text) => String(text ?? "").replace(/\s+/g, " ").trim();
   const isField = (element) => element.matches("input, select, textarea");
@@ -24,6 +25,19 @@
     const { width, height } = element.getBoundingClientRect();
     return width > 0 && height > 0 && element.checkVisibility({ visibilityProperty: true });
   };
+
+  const listening = window[Symbol.for("gateway.listening")];
+  const hasHandler = (element) =>
+    listening?.has(element) || HANDLERS.some((handler) => element[handler]);
+
+  // Where an ancestor handles the clicks, only the cursor tells. Children inherit it.
+  const looksClickable = (element, parent) =>
+    getComputedStyle(element).cursor === "pointer" &&
+    getComputedStyle(parent).cursor !== "pointer" &&
+    !element.closest("a[href], button, summary");
+
+  const actionable = (element, parent) =>
+    element.matches(ACTIONABLE) || hasHandler(element) || looksClickable(element, parent);
 
   const roleOf = (element) =>
     element.getAttribute("role") ||
@@ -70,7 +84,7 @@
   const walk = (parent) => {
     for (const node of childrenOf(parent)) {
       if (node.nodeType === Node.ELEMENT_NODE) {
-        if (node.matches(ACTIONABLE) && visible(node)) elements.push(node);
+        if (actionable(node, parent) && visible(node)) elements.push(node);
         const folded = node.matches("details:not([open])");
         if (folded) elements.push(...[...node.querySelectorAll(":scope > summary")].filter(visible));
         else if (!isField(node)) walk(node);

@@ -27,6 +27,19 @@ PAGES = {
     "long": "".join(f"<p><button>{n} {'wordy ' * 60}</button>" for n in range(300)),
     "login": "<script>document.cookie = 'user=1; max-age=3600'</script>",
     "whoami": "<script>document.title = document.cookie || 'nobody'</script>",
+    "cards": """<div id=kettle><b>Kettle</b></div><div id=pot>Pot</div><div id=cup>Cup</div>
+        <div style='cursor: pointer' id=tray><b>Tray</b></div><div id=plain>Plain</div>
+        <button><i style='cursor: pointer'>Buy</i></button><div id=unseen hidden>Unseen</div>
+        <iframe srcdoc="<p id=p>Framed</p><script>p.addEventListener('click', Date)</script>">
+        </iframe><script>
+          const choose = (event) => document.title = event.target.textContent;
+          kettle.addEventListener('click', choose);
+          unseen.addEventListener('click', choose);
+          pot.onclick = choose;
+          cup.addEventListener('pointerdown', choose);
+          plain.addEventListener('scroll', choose);
+          addEventListener('click', (event) => event.target.closest('#tray') && choose(event));
+        </script>""",
     "frozen": "<button onclick='for (;;);'>Freeze</button>",
 }
 

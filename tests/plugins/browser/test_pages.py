@@ -63,6 +63,14 @@ async def test_a_snapshot_names_what_can_be_acted_on_and_its_refs_fill_in_a_form
     assert (await do("navigate", url=f"{site.host}/gone")).notes == ["HTTP status: 404"]
 
 
+async def test_what_a_script_makes_clickable_has_a_ref(do, site):
+    await do("navigate", url=f"{site.host}/cards")
+    elements = (await do("snapshot")).snapshot.elements
+    assert [e.name for e in elements] == ["Kettle", "Pot", "Cup", "Tray", "Buy", "Framed"]
+    for element in elements[:3]:
+        assert (await do("click", ref=element.ref)).title == element.name
+
+
 async def test_an_unknown_or_stale_ref_asks_for_a_new_snapshot(do, site):
     async def is_stale(**target):
         with pytest.raises(UserError, match="Take a new snapshot"):

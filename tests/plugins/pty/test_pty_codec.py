@@ -167,3 +167,11 @@ def test_no_output_breaks_a_screen(pieces):
     for piece in pieces:
         screen.feed(piece)
     assert len(screen.spans()) == len(Screen.restore(screen.snapshot()).lines()) == 4
+
+
+def test_a_message_that_the_terminal_refused_is_owned_up_to(line):
+    line.say("x" * 6000)
+    [notice] = line.report(typed=1, settled=False, refused="Nothing was typed: it is too long.")
+    assert "Nothing was typed: it is too long." in notice.text
+    [ended] = line.report()
+    assert ended.prompts == ("p0",)

@@ -201,3 +201,29 @@ while True:
         assert await console.process.wait() == 0
         assert termios.tcgetattr(console.slave) == modes
     assert psutil.pid_exists(started["pid"])
+
+
+async def test_the_owners_chat_hears_once_of_a_service_that_somebody_else_ended(
+    gateway, model, chat
+):
+    other = gateway.chat("2")
+    gateway.agent["allowed_tools"] = ["mcp__gateway__service"]
+    model.script("begin", *map(failing_run, ("tests", "lint", "docs", "own")), Say("Begun."))
+    model.script(WOKEN, Say("No result will come."))
+    await gateway.start()
+    chat.say("begin")
+    await chat.sees("Begun.")
+
+    chat.say("/services stop own")
+    await chat.sees("exited")
+    for _ in range(2):
+        await gateway.call("services.stop", name="lint")
+    other.say("/services stop docs")
+    await chat.sees("`docs` was stopped")
+    await gateway.call("host.replace")
+
+    await chat.sees("No result will come.")
+    assert [m.text for m in chat.messages if "was stopped" in m.text] == [
+        "The service `lint` was stopped by the operator.",
+        "The service `docs` was stopped from another chat.",
+    ]

@@ -1,0 +1,81 @@
+"""Each state directory's gateways and hosts, listed outside it in case it is deleted.
+
+An entry is an empty file, which its process keeps locked for as long as it lives.
+"""
+
+import fcntl
+import hashlib
+import logging
+import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from gateway.host import ownership, paths
+
+Role = Literal["gateway", "host"]
+
+_TEN_YEARS = 10 * 365 * 86_400
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    path: Path
+    role: str
+    pid: int
+    scope: str
+    """The fingerprint that the state directory had. One made anew at its path has another."""
+
+    @property
+    def live(self) -> bool:
+        try:
+            return ownership.is_held(self.path)
+        except OSError:  # Without proof, the pid may be anybody's.
+            return False
+
+
+def register(state_dir: Path, role: Role) -> None:
+    """List this process. It can serve without that, so a failure is only logged."""
+    try:
+        name = f"{_key(state_dir)}.{role}.{os.getpid()}.{paths.fingerprint(state_dir)}"
+        path = _directory() / name
+        fcntl.flock(paths.open_private(path, os.O_RDWR | os.O_CREAT), fcntl.LOCK_EX)
+        far_ahead = time.time() + _TEN_YEARS  # Cleaners of /tmp go by a file's age.
+        os.utime(path, (far_ahead, far_ahead))
+    except OSError as error:
+        log.warning("`gateway stop` cannot find this process without %s: %s", state_dir, error)
+
+
+def entries(state_dir: Path | None = None) -> list[Entry]:
+    """Return the entries, live or not, of one state directory or of all."""
+    found = []
+    with suppress(OSError):
+        for path in _directory().glob(f"{_key(state_dir) if state_dir else '*'}.*"):
+            with suppress(ValueError):
+                _, role, pid, scope = path.name.split(".")
+                found.append(Entry(path, role, int(pid), scope))
+    return found
+
+
+def live_pids(state_dir: Path, role: Role) -> list[int]:
+    return sorted(entry.pid for entry in entries(state_dir) if entry.role == role and entry.live)
+
+
+def delete(dead: Iterable[Entry]) -> None:
+    for entry in dead:
+        with suppress(OSError):
+            if not entry.live:  # It may have been about to be locked.
+                entry.path.unlink()
+
+
+def _key(state_dir: Path) -> str:
+    return hashlib.sha256(os.fsencode(state_dir.expanduser().resolve())).hexdigest()[:16]
+
+
+def _directory() -> Path:
+    return paths.private_dir(paths.runtime_dir() / "processes")

@@ -1,0 +1,88 @@
+"""The processes of an installation are found, and only those, after its files are deleted."""
+
+import resource
+import shutil
+
+import psutil
+import pytest
+
+from gateway.host.tree import is_alive
+from gateway.hosts.client import HostClient, stop_everything
+from gateway.testing import eventually
+from tests.host.hosts import alive, crash_host, shell
+from tests.host.services import ServiceClient
+
+
+@pytest.fixture
+async def children(gateway):
+    """Starts an agent, a service and a detached service, and returns their client and pids."""
+    async with HostClient(gateway.state_dir) as client:
+
+        async def start():
+            services = ServiceClient(client, gateway.workspace)
+            services.environment["SCRATCH_INSTALLATION"] = str(gateway.root)
+            started = [
+                await services.start("sleep 600", "kept", persist=True, restart="always"),
+                await services.start("sleep 600", "detached", detached=True),
+            ]
+            agent = await client.spawn("a", ["sleep", "600"], cwd="/", env=services.environment)
+            return client, [agent, *(service["pid"] for service in started)]
+
+        yield start
+
+
+async def test_a_gateway_without_its_lock_file_is_found_and_is_the_only_one(gateway, cli):
+    gateway.command = ["sh", "-c", 'ulimit -Sn 256; exec "$@"', "sh", *gateway.command]
+    await gateway.start()
+    (gateway.state_dir / "gateway.lock").unlink()
+
+    pid = (await cli("status", "--json")).json()["pid"]
+    if hasattr(psutil.Process, "rlimit"):
+        assert psutil.Process(pid).rlimit(resource.RLIMIT_NOFILE)[0] > 256
+    second = await gateway.cli("run")
+    assert second.code == 1 and f"pid {pid}" in second.stderr
+    assert (await gateway.cli("stop", "--json")).json() == {"stopped": True, "pid": pid}
+    assert not gateway.processes()
+
+
+async def test_without_the_folder_status_says_so_and_stop_ends_all_but_another_installation(
+    gateway, cli, children, tmp_path
+):
+    await gateway.start()
+    _, pids = await children()
+    async with HostClient(tmp_path / "state") as other:
+        try:
+            bystander = await shell(other, "a", "cat")
+            shutil.rmtree(gateway.state_dir)
+
+            status = await cli("status")
+            assert status.code == 1 and "deleted" in status.stderr
+            assert (await gateway.cli("stop")).stdout == "Stopped.\n"
+            assert not gateway.processes() and not any(map(alive, pids))
+            assert alive(bystander)
+        finally:
+            await stop_everything(tmp_path / "state")
+    assert "stopping every agent" in gateway.log
+
+
+@pytest.mark.parametrize("host", ["frozen", "dead"])
+async def test_stop_needs_neither_the_folder_nor_a_working_host(gateway, cli, children, host):
+    gateway.save()
+    client, pids = await children()
+    process = psutil.Process(client.info.pid)
+    process.suspend() if host == "frozen" else await crash_host(client)
+    shutil.rmtree(gateway.state_dir)
+
+    status = await cli("status")
+    assert status.code == 3 and (f"pid {process.pid}" in status.stdout) == (host == "frozen")
+    assert (await gateway.cli("stop")).code == 0
+    assert not is_alive(process) and not any(map(alive, pids))
+
+
+async def test_a_new_gateway_ends_what_belongs_to_the_deleted_folder(gateway, children):
+    client, pids = await children()
+    pids.append(client.info.pid)
+    shutil.rmtree(gateway.state_dir)
+
+    await gateway.start()
+    await eventually(lambda: not any(map(alive, pids)), "the old processes to end")
