@@ -31,8 +31,10 @@ from gateway.contract.agent_events import (
     ToolStarted,
     ToolUpdated,
     TurnEnded,
+    TurnExtended,
     TurnStarted,
     Usage,
+    UsageWarning,
 )
 from gateway.contract.agent_requests import (
     AgentRequest,
@@ -134,6 +136,7 @@ from gateway.host.results import CompletedProcess, ServiceStatus
 from gateway.hosts.workspace import FileInfo, Workspace
 from gateway.kit import jsonrpc, previews
 from gateway.kit.codecs import CodecState, JsonCodec
+from gateway.kit.elicitations import Elicitations
 from gateway.kit.emphasis import escape_stray_emphasis
 from gateway.kit.executables import Executable
 from gateway.kit.network import http_connector
@@ -192,6 +195,7 @@ __all__ = [
     "Decision",
     "Delivered",
     "Duration",
+    "Elicitations",
     "Executable",
     "Extension",
     "FileInfo",
@@ -286,9 +290,11 @@ __all__ = [
     "ToolUpdated",
     "TotalUsage",
     "TurnEnded",
+    "TurnExtended",
     "TurnStarted",
     "Unreachable",
     "Usage",
+    "UsageWarning",
     "UserError",
     "UserPath",
     "Verdict",

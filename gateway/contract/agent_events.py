@@ -57,6 +57,11 @@ class Said:
 
 
 @dataclass(frozen=True, slots=True)
+class TurnExtended:
+    """What was last said was a whole answer, but something such as a hook has the turn go on."""
+
+
+@dataclass(frozen=True, slots=True)
 class ToolStarted:
     """A complete tool call of the main agent."""
 
@@ -164,13 +169,27 @@ class Notice:
 
 
 @dataclass(frozen=True, slots=True)
+class UsageWarning:
+    """A subscription is near a limit, or past it. The chat is told once until the limit resets."""
+
+    limit: str  #: Its name in plain text, such as "weekly limit".
+    used: float | None = None  #: How much of it is used up, from 0 to 1.
+    resets_at: float | None = None  #: In seconds since the epoch.
+    paid: bool = False  #: The limit is reached, and further work costs extra.
+
+
+@dataclass(frozen=True, slots=True)
 class Heartbeat:
     """The turn is alive, with nothing to show for it."""
 
 
 @dataclass(frozen=True, slots=True)
 class ModeChanged:
-    """The agent changed mode by itself, as on entering or leaving plan mode."""
+    """The agent changed mode by itself, as on entering or leaving plan mode.
+
+    Before `Ready`, in a process started with "bypass", it means that the agent may not have that
+    mode. The gateway then replaces the process.
+    """
 
     permissions: Permissions
 
@@ -209,6 +228,8 @@ class TurnEnded:
     outcome: Outcome = "done"
     usage: Usage = Usage()
     buttons: Buttons = ()  #: To go under the answer.
+    #: A failure's `text` has all the advice there is. To others that repeat, the gateway adds some.
+    explained: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -226,6 +247,7 @@ AgentEvent = (
     | TurnStarted
     | TextDelta
     | Said
+    | TurnExtended
     | ToolStarted
     | ToolUpdated
     | ToolEnded
@@ -236,6 +258,7 @@ AgentEvent = (
     | Activity
     | Retrying
     | Notice
+    | UsageWarning
     | Heartbeat
     | ModeChanged
     | Titled

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
@@ -13,6 +14,11 @@ from gateway.contract.agent_events import AgentEvent
 from gateway.contract.backend import Write
 
 log = logging.getLogger(__name__)
+
+#: What a shell or a wrapper writes for a terminal: control sequences, window titles, bells.
+_TERMINAL_CODES = re.compile(
+    rb"(?:\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b]*|[ -/]*[0-~])|[\x00-\x1a\x1c- ])*"
+)
 
 
 class CodecState:
@@ -71,7 +77,12 @@ class JsonCodec(CodecState, ABC):
 
 
 def _parse(line: bytes) -> Any:
-    """The JSON in a line, without the halves of surrogate pairs that JavaScript lets through."""
+    """The JSON in a line, without the halves of surrogate pairs that JavaScript lets through.
+
+    Codes for a terminal end in no line break, so they land in front of the agent's next line.
+    """
+    if codes := _TERMINAL_CODES.match(line):
+        line = line[codes.end() :]
     value = json.loads(line)
     if b"\\ud" in line:
         return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))

@@ -1,4 +1,4 @@
-"""Requests for permission. An agent does not repeat them, so this record is the only one."""
+"""Requests for permission or input. An agent does not repeat them, so only this record has them."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -9,6 +9,7 @@ from gateway.api import (
     Asked,
     AskWithdrawn,
     CodecState,
+    Elicitations,
     ModeChanged,
     Notice,
     PermissionRules,
@@ -52,11 +53,12 @@ class OpenAsk(CodecState):
     plan: bool
 
 
-@stored("pending titles_are_commands")
+@stored("pending titles_are_commands elicitations")
 @dataclass
 class Asks(CodecState):
     pending: dict[str, OpenAsk] = field(default_factory=dict)
     titles_are_commands: bool = False
+    elicitations: Elicitations = field(default_factory=Elicitations)
 
     def ask(
         self, request_id: int | str, params: Json, known_kind: str, rules: PermissionRules
@@ -95,6 +97,7 @@ class Asks(CodecState):
         yield asked
 
     def answer(self, answer: Answer, rules: PermissionRules) -> Output:
+        yield from self.elicitations.answer(answer)
         if (ask := self.pending.pop(answer.id, None)) is None:
             return
         if answer.decision == "deny":
@@ -117,11 +120,13 @@ class Asks(CodecState):
             yield _choose(ask.id, ask.yes[0][1])
 
     def withdraw(self, request_id: object) -> Output:
+        yield from self.elicitations.withdraw(request_id, respond=jsonrpc.respond)
         if self.pending.pop(key := _key(request_id), None):
             yield _choose(request_id, None)
             yield AskWithdrawn(key)
 
     def withdraw_all(self) -> Output:
+        yield from self.elicitations.end_turn()
         for ask in list(self.pending.values()):
             yield from self.withdraw(ask.id)
 

@@ -37,7 +37,8 @@ from gateway_acp.asks import Asks
 from gateway_acp.calls import Calls
 from gateway_acp.controls import Controls
 from gateway_acp.handshake import Capabilities, Handshake
-from gateway_acp.settings import ignored_rules
+from gateway_acp.login import Login
+from gateway_acp.settings import AcpSettings, ignored_rules
 from gateway_acp.turns import Turns
 from gateway_acp.wire import Json, Output
 
@@ -48,7 +49,7 @@ _RESTART_ADVICE = "Once that is put right, /new starts the agent again."
 
 
 @stored(
-    "controls rules turns calls asks session model sign_in",
+    "controls rules turns calls asks session model sign_in login",
     handshake="opening",
     open_error="broken",
 )
@@ -65,11 +66,14 @@ class AcpCodec(JsonCodec):
     sign_in: str = "Sign in to the agent as the user that runs the gateway."
     #: Why this process has no conversation.
     open_error: str = ""
+    login: Login = field(default_factory=Login)
 
     def __post_init__(self) -> None:
         self._start_output: Sequence[AgentEvent | Write] = ()
         #: The latest request of the handshake. It holds the tools' token, so no snapshot has it.
         self._open_request: Write | None = None
+        #: The prompt under way, to repeat after signing in. With its images it is too big to store.
+        self._prompt_request: Write | None = None
 
     @classmethod
     def for_launch(cls, launch: Launch) -> Self:
@@ -82,6 +86,8 @@ class AcpCodec(JsonCodec):
             turns=Turns(cost_before=None if launch.resume_id else 0.0),
             model=agent.model,
         )
+        if isinstance(agent, AcpSettings):
+            codec.login.configured = agent.auth_method
         if preset := presets.preset_of(launch):
             codec.sign_in = preset.sign_in
             codec.handshake.unlisted_commands = list(preset.unlisted_commands)
@@ -125,7 +131,7 @@ class AcpCodec(JsonCodec):
                 assert_never(request)
 
     def _prompt(self, prompt: Prompt) -> Output:
-        self.turns.prompt = prompt.id
+        self.turns.prompt, self.login.tried = prompt.id, False
         yield TurnStarted((prompt.id,))
         name = prompt.text.split()[0].removeprefix("/") if prompt.command else None
         if self.open_error and self._open_request:
@@ -134,7 +140,9 @@ class AcpCodec(JsonCodec):
         if self.open_error:
             yield from self._fail_unopened()
         elif name is not None and not self.handshake.may_have_command(name):
-            yield from self.turns.end("failed", f"This agent has no command /{name}.")
+            yield from self.turns.end(
+                "failed", f"This agent has no command /{name}.", explained=True
+            )
         else:
             if prompt.images and not self.handshake.images:
                 yield Notice("This agent takes no images, so it gets only the file's path.")
@@ -145,7 +153,10 @@ class AcpCodec(JsonCodec):
     def _send_when_ready(self) -> Output:
         if (content := self.turns.unsent) and self.session and not self.controls.unconfirmed:
             self.turns.unsent, prompt = None, self.turns.prompt or ""
-            yield jsonrpc.request("session/prompt", prompt, sessionId=self.session, prompt=content)
+            self._prompt_request = jsonrpc.request(
+                "session/prompt", prompt, sessionId=self.session, prompt=content
+            )
+            yield self._prompt_request
 
     def _choose_mode(self) -> Output:
         return self.controls.choose_mode(self.session, planning=self.rules.permissions == "plan")
@@ -167,6 +178,8 @@ class AcpCodec(JsonCodec):
                     yield from self._permission(request_id, message["params"])
                 except self.MALFORMED:  # An unanswered request would block the agent for good.
                     yield jsonrpc.refuse(request_id, jsonrpc.INVALID_PARAMS, "Invalid params")
+            case {"method": "elicitation/create", "id": request_id, "params": dict(params)}:
+                yield from self._elicitation(request_id, params)
             case {"method": _, "id": request_id}:
                 yield jsonrpc.refuse(request_id, jsonrpc.METHOD_NOT_FOUND, "Method not found")
             case {"id": _}:
@@ -182,15 +195,18 @@ class AcpCodec(JsonCodec):
             kind = self.calls.kind(params["toolCall"]["toolCallId"])
             yield from self.asks.ask(request_id, params, kind, self.rules)
 
+    def _elicitation(self, request_id: int | str, params: Json) -> Output:
+        if self.turns.cancelled:
+            yield jsonrpc.respond(request_id, {"action": "cancel"})
+        else:
+            yield from self.turns.end_message()
+            yield from self.asks.elicitations.ask(request_id, "The agent", params)
+
     def _response(self, method: str, about: str, result: Json, error: Json | None) -> Output:
         if method == "session/prompt" and about == self.turns.prompt:
-            self.calls.open = {}
-            yield from self.asks.withdraw_all()
-            if error:
-                yield from self.turns.end("failed", self._explain(error))
-            else:
-                self.handshake.prompt_answered()
-                yield from self.turns.finish(result)
+            yield from self._prompt_answered(about, result, error)
+        elif method == "authenticate":
+            yield from self._authenticated(about, error)
         elif method in controls.METHODS:
             yield from self.controls.answered(about, error)
             yield from self._send_when_ready()
@@ -200,13 +216,44 @@ class AcpCodec(JsonCodec):
             except self.MALFORMED:
                 yield from self._give_up(f"It does not speak ACP version {wire.VERSION}.")
 
+    def _prompt_answered(self, prompt: str, result: Json, error: Json | None) -> Output:
+        self.calls.open = {}
+        yield from self.asks.withdraw_all()
+        if wire.wants_login(error) and (attempt := self.login.attempt(prompt)):
+            yield attempt
+            return
+        self._prompt_request = None
+        if error:
+            yield from self.turns.end(
+                "failed", self._explain(error), explained=wire.wants_login(error)
+            )
+        else:
+            self.handshake.prompt_answered()
+            yield from self.turns.finish(result)
+
+    def _authenticated(self, about: str, error: Json | None) -> Output:
+        """`about` is the tools' token during the handshake, and after it the prompt's id."""
+        why = self._explain(error | {"code": wire.AUTH_REQUIRED}) if error else ""
+        if not self.session:
+            yield from self._give_up(why) if error else [self.handshake.request(about)]
+        elif self.turns.cancelled:
+            yield from self.turns.end("interrupted")
+        elif self._prompt_request and not error:
+            yield self._prompt_request
+        else:
+            why = why or "The agent had to sign in again. Send your message once more."
+            yield from self.turns.end("failed", why, explained=True)
+
     def _handshake_step(self, method: str, token: str, result: Json, error: Json | None) -> Output:
         resuming = method not in ("initialize", "session/new")
-        if error and resuming and error.get("code") != wire.AUTH_REQUIRED:
+        if wire.wants_login(error) and (attempt := self.login.attempt(token)):
+            yield attempt
+        elif error and resuming and not wire.wants_login(error):
             yield ContextLost(wire.explain(error))
         elif error:
             yield from self._give_up(self._explain(error))
         elif method == "initialize":
+            self.login.read_offer(result)
             for output in self.handshake.open(Capabilities.of(result), token):
                 if isinstance(output, Write):
                     self._open_request = output
@@ -230,11 +277,12 @@ class AcpCodec(JsonCodec):
 
     def _fail_unopened(self) -> Output:
         advice = _RETRY_ADVICE if self._open_request else _RESTART_ADVICE
-        return self.turns.end("failed", f"{self.open_error}\n\n{advice}")
+        return self.turns.end("failed", f"{self.open_error}\n\n{advice}", explained=True)
 
     def _explain(self, error: Json) -> str:
-        advice = f" {self.sign_in}" if error.get("code") == wire.AUTH_REQUIRED else ""
-        return wire.explain(error) + advice
+        if not wire.wants_login(error):
+            return wire.explain(error)
+        return f"{wire.explain(error).rstrip('.')}. {self.sign_in} {self.login.advice()}".strip()
 
     def _ready(self) -> Ready:
         commands = (*(self.handshake.commands or ()), *self.handshake.unlisted_commands)

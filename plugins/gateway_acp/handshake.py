@@ -13,14 +13,15 @@ METHODS = ("session/new", "session/resume", "session/load", "session/fork")
 def initialize(token: str) -> Write:
     """The tools' token is needed when the answer comes, and no snapshot may hold it meanwhile.
 
-    So it travels in the request's id, which the answer repeats.
+    So it travels in the id of each request of the handshake, which the answer repeats.
     """
     return jsonrpc.request(
         "initialize",
         token,
         protocolVersion=wire.VERSION,
         clientInfo={"name": "coding-agent-gateway", "version": "1"},
-        clientCapabilities={},  # The agent has the same files and shell as the gateway.
+        # No files or terminals are offered: the agent has the same ones as the gateway.
+        clientCapabilities={"elicitation": {"form": {}, "url": {}}},
     )
 
 
@@ -60,7 +61,7 @@ class Capabilities:
 
 
 @stored(
-    "workspace resume_id fork tools_url instructions images commands",
+    "workspace resume_id fork tools_url instructions images commands method system_prompt",
     instructions_sent="instructing",
     unlisted_commands="unlisted",
 )
@@ -78,36 +79,40 @@ class Handshake(CodecState):
     #: Names of commands, or None until the agent has listed them.
     commands: list[str] | None = None
     unlisted_commands: list[str] = field(default_factory=list)
+    method: str = "session/new"  #: The one that opens the conversation.
+    system_prompt: str = ""  #: The instructions, for an agent that takes them on opening.
 
     def open(self, capabilities: Capabilities, token: str) -> Output:
         self.images = capabilities.images
         if not self.resume_id:
-            method = "session/new"
+            self.method = "session/new"
         elif self.fork and capabilities.forks:
-            method = "session/fork"
+            self.method = "session/fork"
         elif not self.fork and capabilities.resumes_by:
-            method = capabilities.resumes_by
+            self.method = capabilities.resumes_by
         else:
             yield ContextLost(f"this agent cannot {'fork' if self.fork else 'resume'}")
             return
-        servers = []
-        if self.tools_url and capabilities.http_tools:
-            headers = [{"name": "Authorization", "value": f"Bearer {token}"}]
-            servers = [
-                {"type": "http", "name": MCP_SERVER, "url": self.tools_url, "headers": headers}
-            ]
-        elif self.tools_url and not self.resume_id:
-            yield Notice("This agent cannot use the gateway's tools, such as sending files.")
-        system_prompt = None
-        if self.instructions and capabilities.system_prompt:
-            system_prompt = {"mode": "append", "content": [wire.text(self.instructions)]}
-            self.instructions = ""
-        yield jsonrpc.request(
-            method,
+        if self.tools_url and not capabilities.http_tools:
+            self.tools_url = None
+            if not self.resume_id:
+                yield Notice("This agent cannot use the gateway's tools, such as sending files.")
+        if capabilities.system_prompt:
+            self.system_prompt, self.instructions = self.instructions, ""
+        yield self.request(token)
+
+    def request(self, token: str) -> Write:
+        """The request that opens the conversation."""
+        headers = [{"name": "Authorization", "value": f"Bearer {token}"}]
+        server = {"type": "http", "name": MCP_SERVER, "url": self.tools_url, "headers": headers}
+        system_prompt = {"mode": "append", "content": [wire.text(self.system_prompt)]}
+        return jsonrpc.request(
+            self.method,
+            token,
             sessionId=self.resume_id,
             cwd=self.workspace,
-            mcpServers=servers,
-            systemPrompt=system_prompt,
+            mcpServers=[server] if self.tools_url else [],
+            systemPrompt=system_prompt if self.system_prompt else None,
         )
 
     def may_have_command(self, command: str) -> bool:

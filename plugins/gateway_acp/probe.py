@@ -21,6 +21,7 @@ def first_response(argv: list[str], workspace: str, request: str) -> dict[str, A
     )
     for line in agent.stdout or ():
         with contextlib.suppress(ValueError):  # Some agents print a banner first.
-            if isinstance(message := json.loads(line), dict) and "method" not in message:
-                return message
+            message = json.loads(line[line.index(b"{") :])  # Escape sequences may be in front.
+            if "id" in message and "method" not in message:
+                return dict(message)
     return None

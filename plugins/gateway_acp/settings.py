@@ -10,6 +10,8 @@ from gateway.api import AgentSettings, Launch, PermissionRules
 class AcpSettings(AgentSettings):
     #: Needed only without a `command`, or with one whose program has another name.
     preset: Literal["opencode", "gemini"] | None = None
+    #: The method for `authenticate`. Without one, only a method that names a saved login is used.
+    auth_method: str | None = None
 
     @model_validator(mode="after")
     def _names_a_program(self) -> Self:

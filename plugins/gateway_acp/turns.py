@@ -56,7 +56,14 @@ class Turns(CodecState):
             if reason in _CUT_SHORT:
                 yield Notice(_CUT_SHORT[reason])
 
-    def end(self, outcome: Outcome, text: str = "", usage: Json | None = None) -> Output:
+    def end(
+        self,
+        outcome: Outcome,
+        text: str = "",
+        usage: Json | None = None,
+        *,
+        explained: bool = False,
+    ) -> Output:
         usage = usage if isinstance(usage, dict) else {}
         cost = (
             0.0 if self.cost is None or self.cost_before is None else self.cost - self.cost_before
@@ -70,7 +77,7 @@ class Turns(CodecState):
         self.prompt, self.unsent, self.cost_before = None, None, self.cost
         self.compacting = self.cancelled = False
         yield from self.end_message()
-        yield TurnEnded(prompts, text, outcome, spent)
+        yield TurnEnded(prompts, text, outcome, spent, explained=explained)
 
 
 def _count(tokens: object) -> int:

@@ -20,5 +20,9 @@ def explain(error: Json) -> str:
     return f"{message}: {details}" if details and str(details) not in message else message
 
 
+def wants_login(error: Json | None) -> bool:
+    return error is not None and error.get("code") == AUTH_REQUIRED
+
+
 def text(words: str) -> Json:
     return {"type": "text", "text": words}

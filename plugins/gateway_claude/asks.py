@@ -1,11 +1,20 @@
-"""Approvals, questions and plans: Claude Code's `can_use_tool` requests, and their answers."""
+"""Approvals, questions and plans: what Claude Code asks of a person, and the answers."""
 
 import hashlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from gateway.api import MCP_SERVER, Answer, Asked, AskWithdrawn, CodecState, Question, stored
+from gateway.api import (
+    MCP_SERVER,
+    Answer,
+    Asked,
+    AskWithdrawn,
+    CodecState,
+    Elicitations,
+    Question,
+    stored,
+)
 from gateway_claude import tools, wire
 from gateway_claude.wire import Json, Output
 
@@ -31,13 +40,14 @@ class OpenPlan(CodecState):
     """A plan is answered with a bare yes or no."""
 
 
-@stored("pending allowed")
+@stored("pending allowed elicitations")
 @dataclass
 class Asks(CodecState):
     pending: dict[str, OpenQuestion | OpenApproval | OpenPlan] = field(default_factory=dict)
     #: Fingerprints of calls allowed for the session. Claude Code has no rule for some calls,
     #: such as a command with a substitution in it, and would ask about those every time.
     allowed: list[str] = field(default_factory=list)
+    elicitations: Elicitations = field(default_factory=Elicitations)
 
     def ask(self, ask_id: str, request: Json, *, workspace: str, planning: bool) -> Output:
         tool, arguments = request["tool_name"], request["input"]
@@ -69,7 +79,17 @@ class Asks(CodecState):
                 background=background,
             )
 
+    def elicit(self, request_id: str, request: Json) -> Output:
+        return self.elicitations.ask(
+            request_id,
+            request["mcp_server_name"],
+            request | {"requestedSchema": request.get("requested_schema")},
+            background=bool(request.get("agent_id")),
+            respond=wire.elicitation_response,
+        )
+
     def answer(self, answer: Answer) -> Output:
+        yield from self.elicitations.answer(answer, respond=wire.elicitation_response)
         ask = self.pending.pop(answer.id, None)
         if ask is None:
             return
@@ -85,7 +105,11 @@ class Asks(CodecState):
         else:
             yield wire.response(answer.id, behavior="allow")
 
+    def end_turn(self) -> Output:
+        return self.elicitations.end_turn(respond=wire.elicitation_response)
+
     def withdraw(self, ask_id: str) -> Output:
+        yield from self.elicitations.withdraw(ask_id)
         if self.pending.pop(ask_id, None) is not None:
             yield AskWithdrawn(ask_id)
 

@@ -27,19 +27,24 @@ from gateway.api import (
     TextDelta,
     ToolEnded,
     ToolStarted,
+    TurnExtended,
     Write,
     escape,
     jsonrpc,
     shorten,
     stored,
 )
-from gateway_claude import tools, wire
+from gateway_claude import limits, tools, wire
 from gateway_claude.asks import Asks
 from gateway_claude.tasks import SCHEDULERS, Tasks, progress_note
 from gateway_claude.turns import Turns, errors
 from gateway_claude.wire import MODES, Json, Output
 
 _PERMISSIONS = {mode: permissions for permissions, mode in MODES.items()}
+_NO_BYPASS = (
+    "⚠️ A policy in Claude Code's settings (`disableBypassPermissionsMode`) forbids `bypass`, "
+    "so this session's permissions are `{}`."
+)
 #: A notification has no reply in MCP, but the control request that carries it needs one.
 _MCP_ACK = jsonrpc.result(0, {})
 #: Requests that a person made, and should hear about if they fail.
@@ -129,6 +134,8 @@ class ClaudeCodec(JsonCodec):
                 yield from self._result(message)
             case "tool_progress":
                 yield from self._progress(message.get("agent_id") or message.get("task_id"))
+            case "rate_limit_event":
+                yield from limits.warnings(message["rate_limit_info"])
             case "conversation_reset":
                 self.branching = True
             case "control_request":
@@ -153,6 +160,8 @@ class ClaudeCodec(JsonCodec):
             yield from self._progress(line.get("agent_id"))
         elif line.get("is_api_error_message"):
             self.turns.api_error(line)
+        elif (line.get("hook_feedback") or {}).get("event") == "Stop":
+            yield TurnExtended()
         elif "local_command_source" in line:
             self.turns.printed = shorten("\n".join(block["text"] for block in blocks), 1000)
         elif self.turns.running:
@@ -188,6 +197,7 @@ class ClaudeCodec(JsonCodec):
         match line["subtype"]:
             case "init":  # This line opens every turn.
                 yield from self._bind(line["session_id"])
+                yield from self._check_bypass(line.get("permissionMode"))
                 yield from self.turns.begin(line.get("user_message_uuids") or ())
             case "session_state_changed":
                 busy = line["state"] != "idle"
@@ -203,6 +213,10 @@ class ClaudeCodec(JsonCodec):
                 yield from self._progress(None)
             case "status":
                 yield from self._progress(None)
+            case "hook_response":
+                yield from self.turns.hooks.responded(line)
+            case "informational":
+                yield from self.turns.hooks.informed(line)
             case "api_retry":
                 yield from self.turns.retry(line)
             case "background_tasks_changed":
@@ -213,6 +227,13 @@ class ClaudeCodec(JsonCodec):
                 yield from self._progress(line["task_id"], progress_note(line))
             case "task_notification":
                 self.tasks.ended(line)
+
+    def _check_bypass(self, actual: str | None) -> Output:
+        """Where a policy forbids `bypass`, Claude Code takes another mode without a word."""
+        if actual and actual != self.mode == MODES["bypass"]:
+            self.mode, permissions = actual, _PERMISSIONS.get(actual, "ask")
+            yield Notice(_NO_BYPASS.format(permissions))
+            yield ModeChanged(permissions)
 
     def _bind(self, session_id: str) -> Output:
         if session_id != self.session_id:
@@ -232,6 +253,8 @@ class ClaudeCodec(JsonCodec):
             yield Notice(f"Claude Code could not start: {escape(errors(line))}")
         elif "is_error" in line:
             yield from self.turns.result(line)
+            if not self.turns.running:
+                yield from self.asks.end_turn()
             if self.tasks.wakeups:  # A wake-up may have begun this turn.
                 yield self._initialize()
 
@@ -242,6 +265,8 @@ class ClaudeCodec(JsonCodec):
                 yield from self.asks.ask(
                     request_id, request, workspace=self.workspace, planning=planning
                 )
+            elif request["subtype"] == "elicitation":
+                yield from self.asks.elicit(request_id, request)
             elif request["subtype"] == "mcp_message":
                 message = request["message"]
                 meta = (message.get("params") or {}).get("_meta") or {}
@@ -265,5 +290,6 @@ class ClaudeCodec(JsonCodec):
                 commands = tuple(command["name"] for command in body.get("commands", ()))
                 models = tuple(model["value"] for model in body.get("models", ()))
                 self.ready = True
+                yield from self._check_bypass(body.get("current_permission_mode"))
                 yield Ready(commands, models)
             yield from self.tasks.scheduled(body["work_in_flight"]["session_cron_list"])

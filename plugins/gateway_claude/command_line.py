@@ -15,6 +15,7 @@ _PROTOCOL = (
     "--input-format=stream-json",
     "--output-format=stream-json",
     "--include-partial-messages",
+    "--include-hook-events",  # Nothing else gives the reason of a hook that ends a turn.
     "--permission-prompt-tool=stdio",
     # By default a resumed conversation keeps the instructions that it began with.
     "--system-prompt-snapshot=off",

@@ -12,8 +12,10 @@ from gateway.api import (
     TurnEnded,
     TurnStarted,
     Usage,
+    escape,
     stored,
 )
+from gateway_claude.hooks import Hooks
 from gateway_claude.installation import SIGN_IN
 from gateway_claude.wire import Json, Output
 
@@ -22,11 +24,13 @@ _SIGNED_OUT = (
     "`gateway agents` shows where that program is."
 )
 _LOGIN_ERROR = "authentication_failed"
+_TOO_LONG = "Try /compact, or begin afresh with /new."
+_NO_MODEL = "Choose another with /model."
 _COMMANDS_DONE = {"compact": "Compacted the conversation.", "clear": "Began a new conversation."}
 _INPUT_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 
 
-@stored("queued joined running signed_out printed compacted")
+@stored("queued joined running signed_out printed compacted hooks")
 @dataclass
 class Turns(CodecState):
     """A prompt goes from `queued` to `joined`, and leaves with its turn or by being dropped."""
@@ -40,6 +44,7 @@ class Turns(CodecState):
     printed: str = ""
     #: After a compaction, what earlier commands printed is replayed.
     compacted: bool = False
+    hooks: Hooks = field(default_factory=Hooks)
 
     def begin(self, prompts: Iterable[str] = ()) -> Output:
         """Have a turn running, with those of `prompts` in it that were still queued."""
@@ -75,32 +80,44 @@ class Turns(CodecState):
     def result(self, line: Json) -> Output:
         prompts = line.get("user_message_uuids") or ()
         outcome, text = self._outcome(line)
+        by_hook, refusal = self.hooks.ending(line), self.hooks.refusal
+        advice = self._advice(line) if outcome == "failed" else ""
+        # A Stop hook runs when the answer is complete, so that turn has not failed.
+        if by_hook and not (text and line.get("terminal_reason") == "stop_hook_prevented"):
+            outcome, text = "failed", by_hook
+        elif advice:
+            text = f"{text}\n\n{advice}"
         if self.joined and not (prompts or text or line.get("num_turns") or outcome != "done"):
             return  # This result is for a task's notification. The prompts' own is to come.
         usage = _usage(line)
         yield from self.begin(prompts)
-        yield self._end(text, outcome, usage)
+        yield self._end(text, outcome, usage, explained=bool(by_hook or advice))
+        yield from (Notice(f"⚠️ {escape(why)}") for why in (refusal, by_hook) if why not in text)
 
     def idle(self) -> Output:
         """The agent is idle, so a turn that is still open will get no result."""
         if self.running:
             yield self._end("", "interrupted", Usage())
 
-    def _end(self, text: str, outcome: Outcome, usage: Usage) -> TurnEnded:
+    def _end(self, text: str, outcome: Outcome, usage: Usage, explained: bool = False) -> TurnEnded:
         prompts = tuple(self.joined)
         self.joined, self.running, self.signed_out, self.printed = [], False, False, ""
-        self.compacted = False
-        return TurnEnded(prompts, text, outcome, usage)
+        self.compacted, self.hooks = False, Hooks()
+        return TurnEnded(prompts, text, outcome, usage, explained=explained)
+
+    def _advice(self, line: Json) -> str:
+        if self.signed_out or line.get("api_error_status") == 401:
+            return _SIGNED_OUT
+        if line.get("terminal_reason") in ("prompt_too_long", "blocking_limit"):
+            return _TOO_LONG
+        return _NO_MODEL if line.get("api_error_status") == 404 else ""
 
     def _outcome(self, line: Json) -> tuple[Outcome, str]:
         text = str(line.get("result") or "")
         if str(line.get("terminal_reason")).startswith("aborted"):
             return "interrupted", ""
         if line.get("is_error"):  # The subtype is "success" even when the API has failed.
-            text = text or errors(line)
-            if self.signed_out or line.get("api_error_status") == 401:
-                text = f"{text}\n\n{_SIGNED_OUT}"
-            return "failed", text
+            return "failed", text or errors(line)
         if not text and (command := line.get("local_command")):
             printed = "" if self.compacted else self.printed
             text = printed or _COMMANDS_DONE.get(command, f"Ran /{command}.")

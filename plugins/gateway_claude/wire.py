@@ -52,6 +52,10 @@ def response(request_id: str, **fields: object) -> Write:
     return _line(type="control_response", response=body)
 
 
+def elicitation_response(request_id: str, result: Json) -> Write:
+    return response(request_id, **result)
+
+
 def refusal(request_id: str, error: str) -> Write:
     body = {"subtype": "error", "request_id": request_id, "error": error}
     return _line(type="control_response", response=body)

@@ -7,6 +7,7 @@ from gateway.api import (
     Asked,
     AskWithdrawn,
     CodecState,
+    Elicitations,
     Notice,
     PermissionRules,
     Question,
@@ -49,12 +50,13 @@ class Edit(CodecState):
     diff: str  #: In Markdown.
 
 
-@stored("pending edits")
+@stored("pending edits elicitations")
 @dataclass
 class Asks(CodecState):
     pending: dict[str, OpenApproval | OpenQuestions] = field(default_factory=dict)
     #: The edits under way. A request for approval only names one of these.
     edits: dict[str, Edit] = field(default_factory=dict)
+    elicitations: Elicitations = field(default_factory=Elicitations)
 
     def edit_began(self, item: Json, workspace: str) -> None:
         self.edits[item["id"]] = Edit(items.paths(item), items.diff(item, workspace))
@@ -71,7 +73,7 @@ class Asks(CodecState):
             case "item/tool/requestUserInput":
                 outputs = self._questions(request_id, params)
             case "mcpServer/elicitation/request":
-                outputs = self._elicitation(request_id, params, rules)
+                outputs = self._elicitation(request_id, params, rules, background)
             case _:
                 why = "The gateway does not support this."
                 outputs = iter([jsonrpc.refuse(request_id, jsonrpc.METHOD_NOT_FOUND, why)])
@@ -79,6 +81,7 @@ class Asks(CodecState):
             yield replace(output, background=background) if isinstance(output, Asked) else output
 
     def answer(self, answer: Answer, rules: PermissionRules) -> Output:
+        yield from self.elicitations.answer(answer)
         if (ask := self.pending.pop(answer.id, None)) is None:
             return
         if isinstance(ask, OpenQuestions):
@@ -91,6 +94,7 @@ class Asks(CodecState):
         yield jsonrpc.respond(ask.id, ask.no if answer.decision == "deny" else ask.yes)
 
     def withdraw(self, request_id: int | str) -> Output:
+        yield from self.elicitations.withdraw(request_id)
         if self.pending.pop(key := _key(request_id), None) is not None:
             yield AskWithdrawn(key)
 
@@ -141,7 +145,9 @@ class Asks(CodecState):
         self.pending[key] = OpenQuestions(request_id, [question["id"] for question in asked])
         yield Asked(key, "question", "Question", questions=questions)
 
-    def _elicitation(self, request_id: int | str, params: Json, rules: PermissionRules) -> Output:
+    def _elicitation(
+        self, request_id: int | str, params: Json, rules: PermissionRules, background: bool
+    ) -> Output:
         """Codex asks about a call to an MCP server's tool as if that server were asking."""
         server, meta = params["serverName"], params.get("_meta") or {}
         yes, no = {"action": "accept", "content": {}}, {"action": "decline"}
@@ -152,14 +158,10 @@ class Asks(CodecState):
                 return
             title, detail = f"Use {tool} from {server}", previews.data(meta.get("tool_params"))
             yield self._approval(request_id, title, detail, verdict, yes=yes, no=no)
-        elif params["mode"] == "form" and not params["requestedSchema"].get("properties"):
-            detail = escape(shorten(params["message"], 1500))
-            yield self._approval(request_id, f"{server} asks", detail, yes=yes, no=no)
+        elif meta.get("codex_approval_kind") == "mcp_tool_call" and rules.permissions == "bypass":
+            yield jsonrpc.respond(request_id, yes)  # The request does not name its tool.
         else:
-            yield Notice(
-                f"{code(server)} asked for input that a chat cannot give, and was refused."
-            )
-            yield jsonrpc.respond(request_id, no)
+            yield from self.elicitations.ask(request_id, server, params, background=background)
 
     def _approval(
         self,

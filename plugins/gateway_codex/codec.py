@@ -38,23 +38,27 @@ from gateway.api import (
     previews,
     stored,
 )
-from gateway_codex import handshake, installation, items
+from gateway_codex import handshake, installation, items, limits
 from gateway_codex.asks import Asks
+from gateway_codex.hooks import Hooks
 from gateway_codex.settings import ignored_rules, sandboxed
 from gateway_codex.tasks import Tasks
 from gateway_codex.thread import Thread
-from gateway_codex.turns import Turns, explain
+from gateway_codex.turns import Turns
 from gateway_codex.wire import Json, Output
 
 _PLAN = "plan"
 _RETRY_ADVICE = "Once that is put right, send your message again."
 _RESTART_ADVICE = "Once that is put right, /new starts it again."
+_NO_BYPASS = (
+    "⚠️ A policy in Codex's requirements forbids `bypass`, so this session's permissions are `ask`."
+)
 #: How Codex says that the conversation to resume does not exist.
 _GONE = ("no rollout found", "thread not found", "invalid thread id", "invalid session id")
 
 
 @stored(
-    "thread rules turns tasks asks plan awaiting_plan compacting deferred interrupting",
+    "thread rules turns tasks asks hooks plan awaiting_plan compacting deferred interrupting",
     open_error="broken",
 )
 @dataclass
@@ -64,6 +68,7 @@ class CodexCodec(JsonCodec):
     turns: Turns = field(default_factory=Turns)
     tasks: Tasks = field(default_factory=Tasks)
     asks: Asks = field(default_factory=Asks)
+    hooks: Hooks = field(default_factory=Hooks)
     #: Why this process has no conversation.
     open_error: str = ""
     #: The plan that this turn has proposed.
@@ -88,6 +93,8 @@ class CodexCodec(JsonCodec):
         thread = Thread(
             model=agent.model, instructions=agent.instructions, sandboxed=sandboxed(agent)
         )
+        if agent.permissions == "bypass":
+            thread.awaited.append(handshake.POLICY)
         codec = cls(thread, rules)
         codec._start_output = lines = handshake.lines(launch)
         codec._open_request = lines[-1]
@@ -150,14 +157,14 @@ class CodexCodec(JsonCodec):
             yield jsonrpc.request("thread/compact/start", prompt.id, threadId=self.thread.id)
         elif command:
             why = f"{command} is no command here. Codex's own work only in its terminal UI."
-            yield from self.turns.refused(prompt.id, why)
+            yield from self.turns.refused(prompt.id, why, explained=True)
         else:
             yield self.thread.send(prompt.id, content, self.rules.permissions)
 
     def _refuse_unopened(self, prompt: str) -> Output:
         self.turns.sent[prompt] = None
         advice = _RETRY_ADVICE if self._open_request else _RESTART_ADVICE
-        return self.turns.refused(prompt, f"{self.open_error}\n\n{advice}")
+        return self.turns.refused(prompt, f"{self.open_error}\n\n{advice}", explained=True)
 
     def _interrupt(self) -> Output:
         if self.deferred:
@@ -213,9 +220,15 @@ class CodexCodec(JsonCodec):
             case "config/read" | "model/list":
                 self.thread.read_settings(result)
                 yield from self._ready_if_opened(method)
+            case handshake.POLICY:
+                self.thread.read_policy(result)
+                if self.thread.bypass_forbidden:
+                    yield from (Notice(_NO_BYPASS), ModeChanged("ask"))
+                yield from self._ready_if_opened(method)
+                yield from self._bind()
             case "thread/start" | "thread/resume" | "thread/fork":
-                self.thread.opened(result)
-                yield Bound(self.thread.id, asked_for=method == "thread/fork")
+                self.thread.opened(result, forked=method == "thread/fork")
+                yield from self._bind()
                 self.open_error = ""
                 yield from self._ready_if_opened("thread")
                 yield from self._send_deferred()
@@ -229,6 +242,8 @@ class CodexCodec(JsonCodec):
         match method:
             case "config/read" | "model/list":
                 yield from self._ready_if_opened(method)
+            case handshake.POLICY:
+                yield from self._result(method, about, {})
             case "thread/resume" | "thread/fork" if any(phrase in why for phrase in _GONE):
                 yield ContextLost(why)
             case "thread/start" | "thread/resume" | "thread/fork":
@@ -245,6 +260,12 @@ class CodexCodec(JsonCodec):
                     yield from self._send_deferred()
             case "thread/backgroundTerminals/list" | "thread/backgroundTerminals/terminate":
                 yield Notice(f"Codex would not end a command: {escape(why)}")
+
+    def _bind(self) -> Output:
+        """A process that may not bypass is replaced, and Codex saves no thread without a turn."""
+        thread = self.thread
+        if thread.id and handshake.POLICY not in thread.awaited and not thread.bypass_forbidden:
+            yield Bound(thread.id, asked_for=thread.forked)
 
     def _ready_if_opened(self, answered: str) -> Output:
         self.thread.awaited.remove(answered)
@@ -264,6 +285,8 @@ class CodexCodec(JsonCodec):
             case "mcpServer/startupStatus/updated" if params["status"] == "failed":
                 why = escape(previews.one_line(params.get("error") or ""))
                 yield Notice(f"Codex works without the MCP server {code(params['name'])}. {why}")
+            case "account/rateLimits/updated":
+                yield from limits.warnings(params["rateLimits"])
             case "thread/tokenUsage/updated":
                 current = params["turnId"] == self.turns.running or thread in self.tasks.agents
                 self.turns.count_tokens(thread, params["tokenUsage"], current=current)
@@ -293,6 +316,8 @@ class CodexCodec(JsonCodec):
                 yield TaskProgress(params["itemId"])
             case "error" if params["willRetry"]:
                 yield self.turns.retrying(params["error"])
+            case "hook/completed":
+                yield from self.hooks.completed(params["run"])
             case "model/rerouted":
                 yield Notice(f"Codex moved this turn to the model {code(params['toModel'])}.")
             case "thread/name/updated" if params.get("threadName"):
@@ -312,9 +337,11 @@ class CodexCodec(JsonCodec):
         match item["type"]:
             case "agentMessage" if item["text"].strip():
                 self.turns.answer = item["text"]
+                yield from self.hooks.carried_on()
                 yield Said(item["text"])
             case "plan":
                 self.plan = item["text"]
+                yield from self.hooks.carried_on()
             case "contextCompaction" if self.compacting:
                 self.turns.answer = "Compacted the conversation."
             case _ if items.call(item, self.rules.workspace):
@@ -326,10 +353,16 @@ class CodexCodec(JsonCodec):
         status, plan, self.plan = turn["status"], self.plan, ""
         yield from self.turns.completed()
         yield from self.tasks.turn_ended(self.thread.id, interrupted=status == "interrupted")
-        if status == "interrupted":
+        yield from self.asks.elicitations.end_turn()
+        if status not in ("completed", "interrupted"):
+            yield from self.hooks.carried_on()
+        objection, self.hooks = self.hooks.objection, Hooks()
+        if objection:
+            yield self.turns.end("failed", objection, explained=True)
+        elif status == "interrupted":
             yield self.turns.end("interrupted")
         elif status != "completed":
-            yield self.turns.end("failed", explain(turn.get("error")))
+            yield self.turns.fail(turn.get("error"))
         elif plan:
             self.awaiting_plan = True
             yield Asked(_PLAN, "plan", "Go ahead with this plan?", plan)

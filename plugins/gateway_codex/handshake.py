@@ -3,6 +3,8 @@
 from gateway.api import MCP_SERVER, Launch, Write, jsonrpc
 from gateway_codex.wire import Json
 
+#: The request for an administrator's policy, which may forbid `bypass`.
+POLICY = "configRequirements/read"
 #: A call to one of the gateway's tools may wait for a person.
 _TOOL_TIMEOUT = 7 * 86400
 _UNUSED_NOTIFICATIONS = ["turn/diff/updated", "thread/started", "item/fileChange/outputDelta"]
@@ -15,10 +17,12 @@ def lines(launch: Launch) -> list[Write]:
     capabilities = {"experimentalApi": True, "optOutNotificationMethods": _UNUSED_NOTIFICATIONS}
     folder = str(launch.agent.workspace)
     method = "start" if not launch.resume_id else "fork" if launch.fork else "resume"
+    bypass = launch.agent.permissions == "bypass"
     return [
         jsonrpc.request("initialize", clientInfo=client, capabilities=capabilities),
         jsonrpc.notify("initialized"),
         jsonrpc.request("config/read", cwd=folder),
+        *([jsonrpc.request(POLICY)] if bypass else []),
         jsonrpc.request("model/list"),
         jsonrpc.request(
             f"thread/{method}",

@@ -5,9 +5,17 @@ from dataclasses import dataclass, field
 from gateway.api import CodecState, Permissions, Write, jsonrpc, stored
 from gateway_codex.wire import Json
 
+#: Under the policy "never", Codex would decline MCP servers' questions without a word.
+_ONLY_ELICITATIONS = {
+    "granular": dict.fromkeys(
+        ("sandbox_approval", "rules", "skill_approval", "request_permissions"), False
+    )
+    | {"mcp_elicitations": True}
+}
+
 
 @stored(
-    "id awaited models model effort instructions sandboxed",
+    "id awaited models model effort instructions sandboxed forked approvals_limited bypass_forbidden",
     configured_model="configured",
     recommended_model="recommended",
     last_model="inherited",
@@ -26,6 +34,9 @@ class Thread(CodecState):
     #: The gateway's instructions, or None once Codex has them.
     instructions: str | None = None
     sandboxed: bool = False
+    forked: bool = False
+    approvals_limited: bool = False  #: An administrator lists the approval policies to be used.
+    bypass_forbidden: bool = False
 
     def read_settings(self, result: Json) -> None:
         """Take the answer to `config/read` or to `model/list`."""
@@ -37,13 +48,25 @@ class Thread(CodecState):
             if model.get("isDefault"):
                 self.recommended_model = model["model"]
 
-    def opened(self, result: Json) -> None:
-        self.id, self.last_model = result["thread"]["id"], result["model"]
+    def read_policy(self, result: Json) -> None:
+        """Take the answer to `configRequirements/read`. A list that is absent allows everything."""
+        policy = result.get("requirements") or {}
+        approvals = policy.get("allowedApprovalPolicies")
+        sandboxes = policy.get("allowedSandboxModes")
+        self.approvals_limited = bool(approvals)
+        self.bypass_forbidden = bool(approvals and "never" not in approvals) or bool(
+            sandboxes and "danger-full-access" not in sandboxes
+        )
+
+    def opened(self, result: Json, *, forked: bool) -> None:
+        self.id, self.last_model, self.forked = result["thread"]["id"], result["model"], forked
 
     def send(self, prompt: str, content: list[Json], permissions: Permissions) -> Write:
         """Start a turn, or steer the one that is running. Codex decides which, so nothing races."""
+        approval: str | Json
         if permissions == "bypass":
-            approval, sandbox = "never", "dangerFullAccess"
+            approval = "never" if self.approvals_limited else _ONLY_ELICITATIONS
+            sandbox = "dangerFullAccess"
         elif self.sandboxed:
             approval, sandbox = "on-request", "readOnly"
         else:  # An approved command that a sandbox blocked would be run a second time.

@@ -18,6 +18,11 @@ from gateway_codex.wire import Json, Output
 
 _ATTEMPT = re.compile(r"(\d+)/(\d+)")
 _THREADS_KEPT = 20
+_ADVICE = {
+    "contextWindowExceeded": "Try /compact, or begin afresh with /new.",
+    "modelNotFound": "Choose another with /model.",
+    "usageLimitExceeded": "Wait for the limit to reset, or try another model with /model.",
+}
 
 
 @stored("sent joined open running last answer retries input_tokens output_tokens totals")
@@ -60,10 +65,10 @@ class Turns(CodecState):
             self.sent[prompt] = turn
             yield from self._drop_forgotten()
 
-    def refused(self, prompt: str, why: str) -> Output:
+    def refused(self, prompt: str, why: str, *, explained: bool = False) -> Output:
         if not self.running:
             yield from self.join(prompt)
-            yield self.end("failed", why)
+            yield self.end("failed", why, explained=explained)
         elif prompt in self.sent:
             del self.sent[prompt]
             yield PromptsDropped((prompt,))
@@ -88,12 +93,17 @@ class Turns(CodecState):
         self.last, self.running = self.running, None
         yield from self._drop_forgotten()
 
-    def end(self, outcome: Outcome, text: str = "") -> TurnEnded:
+    def end(self, outcome: Outcome, text: str = "", *, explained: bool = False) -> TurnEnded:
         usage = Usage(self.input_tokens, self.output_tokens)
-        ended = TurnEnded(tuple(self.joined), text, outcome, usage)
+        ended = TurnEnded(tuple(self.joined), text, outcome, usage, explained=explained)
         self.joined, self.open, self.answer = [], False, ""
         self.retries = self.input_tokens = self.output_tokens = 0
         return ended
+
+    def fail(self, error: Json | None) -> TurnEnded:
+        message = str(error["message"]) if error else "Codex gave no reason."
+        advice = _advice(message, str(error.get("codexErrorInfo"))) if error else ""
+        return self.end("failed", f"{message}\n\n{advice}".strip(), explained=bool(advice))
 
     def _drop_forgotten(self) -> Output:
         """Codex forgets a prompt if the turn that it was to steer ends before taking it up."""
@@ -102,13 +112,9 @@ class Turns(CodecState):
             yield PromptsDropped(forgotten)
 
 
-def explain(error: Json | None) -> str:
-    """What went wrong with a turn, and what to do about it."""
-    if not error:
-        return "Codex gave no reason."
-    kind = str(error.get("codexErrorInfo"))
+def _advice(message: str, kind: str) -> str:
     if kind == "unauthorized" or "401" in kind:
-        return f"{error['message']}\n\nCodex's login is missing or has expired. {SIGN_IN}"
-    if kind == "contextWindowExceeded":
-        return f"{error['message']}\n\nTry /compact, or begin afresh with /new."
-    return str(error["message"])
+        return f"Codex's login is missing or has expired. {SIGN_IN}"
+    if message.startswith("Invalid image"):
+        return "Codex sends that picture again with every later message, so begin afresh with /new."
+    return _ADVICE.get(kind, "")

@@ -25,6 +25,8 @@ def text(ask: Ask) -> str:
             for option, detail in zip(shown.options, shown.details, strict=False)
             if detail
         ]
+        if more := shown.options[_MAX_OPTIONS:]:
+            details.append(f"More choices, to be typed: {escape(shorten(', '.join(more), 1500))}")
         return "\n".join([f"❓ {escape(shown.text)}{position}", *details])
     if asked.kind == "plan":
         return "📋 **Go ahead with this plan?**"

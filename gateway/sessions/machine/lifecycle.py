@@ -175,7 +175,8 @@ def _crashed(
         last_line = exit.stderr.strip().rpartition("\n")[2]
         said = f" Its last words: {code(last_line)}" if last_line else ""
         notice = f"The agent crashed {state.crashes} times in a row, and stays stopped"
-        step.fail(state.held, f"{notice} until your next message. It {_died(exit)}.{lost}{said}")
+        notice += " until your next message. If that crashes it too, begin afresh with /new."
+        step.fail(state.held, f"{notice} It {_died(exit)}.{lost}{said}")
     elif not in_turn:
         if lost:
             step.fail([], f"The agent {_died(exit)}.{lost}")

@@ -60,13 +60,16 @@ class Process:
     codec: dict[str, Any] = field(default_factory=dict)  #: The codec's snapshot.
 
 
-@stored("started_at draft steered posted retry tools_run", last_text="said", remark="aside")
+@stored(
+    "started_at draft draft_start steered posted retry tools_run", last_text="said", remark="aside"
+)
 @dataclass(kw_only=True, slots=True)
 class Turn:
     """The agent's work from taking up a prompt to giving its answer."""
 
     started_at: float
     draft: str = ""  #: The end of the text being written.
+    draft_start: str = ""  #: What comes before `draft`.
     last_text: str = ""  #: The latest finished text, until it is clear whether it is the answer.
     remark: str = ""  #: The latest finished text that was not the answer.
     steered: bool = False  #: A message joined the turn, and has had no reply yet.
@@ -135,7 +138,7 @@ class BackgroundTask:
 @stored(
     "process messages deferred turn tools asks tasks grants commands models defaults"
     " parked grantors chosen_by answered_by"
-    " requester private busy_since quiet_since used_at crashes unread read_at",
+    " requester private busy_since quiet_since used_at crashes failures warned unread read_at",
     interruption="stopping",
     tool_requests="calls",
     tool_decisions="verdicts",
@@ -176,6 +179,9 @@ class SessionState:
     idle: bool = False  #: The quiet has lasted long enough that no follow-up turn is coming.
     used_at: float = 0.0
     crashes: int = 0  #: How often in a row the agent has crashed.
+    failures: int = 0  #: How many turns in a row have failed.
+    #: The warnings about usage that the chat has had, and until when each holds.
+    warned: dict[str, float] = field(default_factory=dict)
     unread: str | None = None  #: What came while the chat was on another session.
     read_at: float = 0.0
 

@@ -18,6 +18,7 @@ from gateway.sessions.machine import (
     stale,
     tool_uses,
     turns,
+    usage,
 )
 from gateway.sessions.machine.state import Process, SessionState
 from gateway.sessions.machine.step import Step
@@ -96,6 +97,10 @@ def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None
             lifecycle.bound(step, process, event)
         case events.ContextLost():
             lifecycle.context_lost(step, process, event)
+        case events.ModeChanged() if process.permissions == "bypass" and not process.ready:
+            # The process was set up for bypass. It keeps that name, and so is replaced unused.
+            if step.permissions == "bypass":
+                step.update(permissions=event.permissions)
         case events.ModeChanged():
             settings.mode_changed(step, process, event)
         case events.Activity():
@@ -105,6 +110,8 @@ def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None
             turns.started(step, event)
         case events.Said():
             turns.said(step, event)
+        case events.TurnExtended():
+            turns.record_remark(step, always_post=True)
         case events.Retrying():
             turns.retrying(step, event)
         case events.TurnEnded():
@@ -130,6 +137,8 @@ def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None
             state.tool_requests[event.id] = event
         case events.Notice():
             step.post(event.text)
+        case events.UsageWarning():
+            usage.warned(step, event)
         case events.Titled():
             if not step.record.title_by_user:
                 step.update(title=shorten(event.title, 60))

@@ -4,6 +4,7 @@ import hashlib
 
 from gateway.base.wording import prose
 from gateway.contract.agent_events import Retrying, Said, TextDelta, TurnEnded, TurnStarted, Usage
+from gateway.contract.backend import Capability
 from gateway.contract.messages import Buttons
 from gateway.sessions.events import TurnFinished
 from gateway.sessions.machine import asks, background, prompts, tool_uses
@@ -11,7 +12,8 @@ from gateway.sessions.machine.state import Turn
 from gateway.sessions.machine.step import HistoryAdded, Step
 from gateway.sessions.message import Message
 
-_DRAFT_KEPT = 2000
+_DRAFT_SHOWN = 2000
+_DRAFT_KEPT = 200_000
 _LONG_REMARK = 300  # Shorter remarks between tool calls show only in the progress message.
 _POSTS_REMEMBERED = 100
 
@@ -30,7 +32,9 @@ def started(step: Step, event: TurnStarted) -> None:
 
 def streamed(step: Step, event: TextDelta) -> None:
     if turn := step.state.turn:
-        turn.draft = (turn.draft + event.text)[-_DRAFT_KEPT:]
+        draft, start = turn.draft + event.text, turn.draft_start if turn.draft else ""
+        turn.draft = draft[-_DRAFT_SHOWN:]
+        turn.draft_start = (start + draft[:-_DRAFT_SHOWN])[-_DRAFT_KEPT:]
         turn.retry = ""
         step.streamed += event.text
 
@@ -38,7 +42,7 @@ def streamed(step: Step, event: TextDelta) -> None:
 def said(step: Step, event: Said) -> None:
     if (turn := step.state.turn) and event.text.strip():
         record_remark(step, always_post=True)
-        turn.last_text, turn.draft, turn.retry = event.text, "", ""
+        turn.last_text, turn.draft, turn.draft_start, turn.retry = event.text, "", "", ""
 
 
 def record_remark(step: Step, *, always_post: bool = False) -> None:
@@ -75,15 +79,21 @@ def ended(step: Step, event: TurnEnded) -> None:
     answered = [m for m in state.messages if m.stage == "started" or m.prompt_id in event.prompts]
     turn = state.turn or Turn(started_at=step.now)
     if event.outcome == "done":
+        state.failures = 0
         _answer(step, turn, answered, event.text, event.buttons)
     elif event.outcome == "interrupted" or state.interruption:
         notice = state.interruption.notice if state.interruption else prompts.STOPPED
+        if notice != prompts.STOPPED:  # The gateway gave up on the turn, and not a person.
+            _post_last_words(step, turn)
+            notice += _count_failure(step)
         _record_unfinished(step, turn)
         step.post(notice, urgent=True)
         step.settle(answered, "interrupted", notice)
     else:
+        _post_last_words(step, turn)
         _record_unfinished(step, turn)
-        step.fail(answered, prose(event.text.strip() or "The agent failed, and gave no reason."))
+        error = prose(event.text.strip() or "The agent failed, and gave no reason.")
+        step.fail(answered, error if event.explained else error + _count_failure(step))
     if answered or event.text or event.usage != Usage():
         seconds = step.now - (state.busy_since or turn.started_at)
         step.effects.append(TurnFinished(event.outcome, seconds, event.usage))
@@ -93,6 +103,9 @@ def ended(step: Step, event: TurnEnded) -> None:
 def abandon(step: Step) -> None:
     """The process is gone, and its turn with it."""
     if turn := step.state.turn:
+        if turn.draft:  # Some agents never say that a text is finished before the turn is.
+            said(step, Said(turn.draft_start + turn.draft))
+        _post_last_words(step, turn)
         _record_unfinished(step, turn)
     _finish(step)
 
@@ -126,6 +139,27 @@ def _answer(step: Step, turn: Turn, answered: list[Message], text: str, buttons:
         if not _may_stay_silent(answered):
             step.post("The agent finished without saying anything.")
     step.settle(answered, "done", text)
+
+
+def _post_last_words(step: Step, turn: Turn) -> None:
+    """The turn has failed, but what was last said may have been a whole answer."""
+    text = turn.last_text or turn.remark
+    if text and not _may_stay_silent(step.state.in_flight, text) and _first_post(turn, text):
+        step.post(text)
+        step.mark_unread("answer")
+
+
+def _count_failure(step: Step) -> str:
+    """Returns what to add to the error: from the second failure in a row on, the ways out."""
+    step.state.failures += 1
+    if step.state.failures < 2:
+        return ""
+    compact = " /compact shortens the conversation," if step.can(Capability.COMPACT) else ""
+    return (
+        f"\n\nThat is {step.state.failures} failures in a row. If waiting does not help, /model "
+        f"tries another model,{compact} and /new begins afresh, without whatever in this "
+        "conversation the model may be refusing."
+    )
 
 
 def _may_stay_silent(messages: list[Message], answer: str | None = None) -> bool:

@@ -4,6 +4,8 @@ from acp import schema
 
 _PARAMS = {
     "initialize": schema.InitializeRequest,
+    "authenticate": schema.AuthenticateRequest,
+    "elicitation/create": schema.CreateFormSessionElicitationRequest,
     "session/new": schema.NewSessionRequest,
     "session/load": schema.LoadSessionRequest,
     "session/resume": schema.ResumeSessionRequest,
@@ -24,6 +26,8 @@ def check(message):
         model, data = _PARAMS[message["method"]], message["params"]
     elif "error" in message:
         model, data = schema.Error, message["error"]
+    elif action := message["result"].get("action"):
+        model, data = getattr(schema, f"{action.title()}ElicitationResponse"), message["result"]
     else:
         model, data = schema.RequestPermissionResponse, message["result"]
     parsed = model.model_validate(data)

@@ -26,6 +26,7 @@ from gateway.api import (
 from gateway_acp.backend import AcpBackend
 from gateway_acp.settings import AcpSettings
 from tests.agents.driver import Conversation
+from tests.agents.extras import FORM
 from tests.plugins.acp import schema
 
 OPTIONS = [
@@ -42,11 +43,11 @@ def modes(current):
 
 
 class Agent(Conversation):
-    def __init__(self, abilities=None, *, agent=None, **launch):
+    def __init__(self, abilities=None, *, agent=None, logins=(), **launch):
         table = {"backend": "acp", "workspace": "/work", "command": ["agent"]} | (agent or {})
         super().__init__(AcpBackend(), Launch(agent=AcpSettings(**table), env={}, **launch))
         self.start()
-        self.reply(protocolVersion=1, agentCapabilities=abilities or {})
+        self.reply(protocolVersion=1, agentCapabilities=abilities or {}, authMethods=logins)
 
     def write(self, line):
         super().write(line)
@@ -331,3 +332,72 @@ def test_each_message_tries_again_to_open_a_conversation_that_would_not():
     assert opening in list(codec.encode(Prompt("p2", "Signed in")))
     assert "the-token" not in str(codec.snapshot())
     assert b"Signed in" in answer(opening, result={"sessionId": "s"})[-1].line
+
+
+def test_a_form_is_asked_and_answered_or_cancelled_with_its_turn():
+    agent = Agent().in_turn()
+    assert "elicitation" in agent.written[0]["params"]["clientCapabilities"]
+    request = {"method": "elicitation/create", "params": FORM | {"mode": "form", "sessionId": "s"}}
+    schema.check({"jsonrpc": "2.0", **request})
+    agent.say(id=5, **request)
+    for text in ("4", "No"):
+        agent.send(Answer(agent.all(Asked)[-1].id, "allow", (text,)))
+    assert agent.last["result"] == {"action": "accept", "content": {"berth": 4, "paid": False}}
+
+    [ask] = agent.say(id=6, **request)
+    assert agent.send(Interrupt()) == [AskWithdrawn(ask.id)]
+    assert agent.last["result"] == {"action": "cancel"}
+
+
+def offering(*ids):
+    return [{"id": method, "name": method} for method in ids]
+
+
+@pytest.mark.parametrize(("configured", "used"), [(None, "cached_token"), ("browser", "browser")])
+def test_an_agent_that_wants_it_is_authenticated_and_asked_again(configured, used):
+    agent = Agent(
+        {"mcpCapabilities": {"http": True}, "sessionCapabilities": {"systemPrompt": {}}},
+        logins=offering("browser", "cached_token"),
+        agent={"auth_method": configured, "instructions": "Be brief."},
+        **TOOLS,
+    )
+    opening = agent.last
+    agent.fail(-32000, "Authentication required")
+    assert (agent.last["method"], agent.last["params"]) == ("authenticate", {"methodId": used})
+    agent.reply()
+    assert agent.last == opening and "Bearer the-token" in str(opening)
+    assert Bound("s") in agent.reply(sessionId="s")
+
+
+@pytest.mark.parametrize(
+    ("logins", "configured", "refusals", "advice"),
+    [
+        (offering("oauth", "api-key"), None, 1, "`auth_method` to one that it offers: `oauth`"),
+        ([{"id": "cached_token", "name": "Saved", "type": "terminal"}], None, 1, "Sign in"),
+        (offering("oauth"), "typo", 1, "`typo`, but it offers `oauth`"),
+        (offering("cached_token"), None, 2, "`cached_token` did not sign it in"),
+    ],
+)
+def test_an_agent_that_cannot_be_authenticated_says_what_to_do(
+    logins, configured, refusals, advice
+):
+    agent = Agent(logins=logins, agent={"auth_method": configured})
+    for _ in range(refusals):
+        agent.fail(-32000, "Authentication required")
+    assert advice in agent.send(Prompt("p", "Hello"))[-1].text
+    assert len(agent.written) == 1 + refusals
+
+
+def test_a_prompt_that_needs_authentication_is_repeated_once():
+    agent = Agent(logins=offering("cached_token"))
+    agent.reply(sessionId="s")
+    codec = agent.codec  # The prompt is in no snapshot, so this codec is not rebuilt.
+
+    def answer(request, **response):
+        line = {"id": json.loads(request.line)["id"], **response}
+        return codec.decode(json.dumps(line).encode())[-1]
+
+    refusal = {"code": -32000, "message": "Authentication required"}
+    *_, prompt = codec.encode(Prompt("p", "Hello"))
+    assert answer(answer(prompt, error=refusal), result={}) == prompt
+    assert answer(prompt, error=refusal).outcome == "failed"

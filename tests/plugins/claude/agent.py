@@ -1,5 +1,6 @@
 """The real Claude Code in a home of its own, with an MCP server in place of the gateway's."""
 
+import json
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,6 +69,11 @@ class Claude:
         agent = await self.spawn(**options)
         await agent.next(Ready)
         return agent
+
+    def configure(self, **settings):
+        """Write the user's own settings file."""
+        (self.home / ".claude").mkdir(exist_ok=True)
+        (self.home / ".claude" / "settings.json").write_text(json.dumps(settings))
 
     def results(self, cue):
         """What the model was told of each tool call in a script."""

@@ -1,0 +1,22 @@
+"""How much of a subscription is used up."""
+
+from gateway.api import UsageWarning
+from gateway_claude.wire import Json, Output
+
+_NAMES = {
+    "five_hour": "5-hour limit",
+    "seven_day": "weekly limit",
+    "seven_day_opus": "weekly limit for Opus",
+    "seven_day_sonnet": "weekly limit for Sonnet",
+    "overage": "limit on paid extra usage",
+}
+
+
+def warnings(info: Json) -> Output:
+    """Take a `rate_limit_event`. A limit that stops the agent fails its turn, which says so."""
+    name = _NAMES.get(info.get("rateLimitType") or "", "usage limit")
+    resets_at = float(info.get("resetsAt") or 0) or None
+    if info.get("isUsingOverage"):
+        yield UsageWarning(name, resets_at=resets_at, paid=True)
+    elif info["status"] == "allowed_warning":
+        yield UsageWarning(name, float(info.get("utilization") or 0) or None, resets_at)

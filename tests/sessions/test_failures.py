@@ -1,0 +1,111 @@
+"""What the agent says or suffers reaches the chat."""
+
+import pytest
+
+from gateway.api import (
+    Asked,
+    ModeChanged,
+    Question,
+    Ready,
+    Said,
+    TextDelta,
+    ToolStarted,
+    TurnEnded,
+    TurnExtended,
+    UsageWarning,
+)
+from gateway.sessions.machine import prompts
+from gateway.sessions.machine.step import Step
+from tests.sessions.simulation import HOUR, Simulation
+
+
+def fail(sim):
+    sim.end_turn("the-error", "failed")
+
+
+def fall_silent(sim):
+    sim.wait(sim.policy.timers.silence_timeout + 1)
+    sim.end_turn("", "interrupted")
+
+
+@pytest.mark.parametrize("ending", [fail, fall_silent, Simulation.exit])
+@pytest.mark.parametrize("text", ["the-answer", "a long answer " * 50])
+@pytest.mark.parametrize("later", [[], [TurnExtended()]])
+def test_an_answer_is_posted_once_before_the_failure_that_follows_it(sim, ending, text, later):
+    sim.begin_turn()
+    sim.hear(Said(text), *later)
+    ending(sim)
+    answer, error = sim.told()
+    assert answer == text and error.startswith("⚠️")
+    assert sim.history("assistant") == [text]
+
+
+def test_text_that_was_only_streamed_survives_a_crash_whole(sim):
+    sim.begin_turn()
+    sim.hear(TextDelta("earlier " * 500), Said("earlier"))
+    sim.hear(*(pieces := [TextDelta(f"{n} " * 700) for n in range(4)]))
+    sim.exit()
+    assert sim.told()[:2] == ["earlier", "".join(piece.text for piece in pieces)]
+
+
+def test_a_short_answer_is_posted_although_a_hook_has_the_turn_go_on(sim):
+    sim.begin_turn()
+    sim.hear(Said("42"), TurnExtended(), ToolStarted("call", "Edit"))
+    sim.end_turn("Notes updated.")
+    assert sim.told() == ["42", "Notes updated."]
+
+
+def test_a_person_who_stops_a_turn_gets_no_more_of_it(sim):
+    sim.begin_turn()
+    sim.do(prompts.stop)
+    sim.hear(Said("half a sen"))
+    sim.end_turn("", "interrupted")
+    assert sim.told() == [prompts.STOPPED]
+
+
+def test_failures_in_a_row_name_the_ways_out(sim):
+    for outcome in ("failed", "done", "failed", "failed"):
+        sim.begin_turn()
+        sim.end_turn(outcome, outcome)
+    assert ["/new" in text for text in sim.told("failed")] == [False, False, True]
+    assert all(way in sim.told()[-1] for way in ("/model", "/compact"))
+
+    sim.begin_turn()
+    sim.hear(TurnEnded(sim.prompts_in_flight, "Sign in.", "failed", explained=True))
+    assert sim.told()[-1] == "⚠️ Sign in."
+
+
+def test_a_limit_is_told_once_until_it_resets_whatever_the_process(sim):
+    near = UsageWarning("weekly limit", 0.92, sim.now + 2 * HOUR)
+    for _ in range(2):
+        sim.launch()
+        sim.hear(near, near, UsageWarning("weekly limit", paid=True))
+        sim.exit()
+    first, paid = sim.told()
+    assert "92%" in first and "in 2 h" in first and "paid extra usage" in paid
+
+    sim.wait(3 * HOUR)
+    sim.launch()
+    sim.hear(UsageWarning("weekly limit"))
+    assert len(sim.told()) == 3
+
+
+@pytest.mark.parametrize(("chosen", "result"), [(None, "ask"), ("plan", "plan")])
+def test_a_process_that_may_not_bypass_is_replaced_once_and_unused(sim, chosen, result):
+    sim.configure(permissions="bypass")
+    sim.say()
+    sim.launch(ready=False)
+    sim.do(Step.update, permissions=chosen)
+    sim.hear(ModeChanged("ask"), Ready())
+    sim.wait(1)
+    assert (sim.stop_reason, sim.prompted) == ("settings", [])
+    sim.exit()
+    sim.launch()
+    assert (sim.state.process.permissions, sim.prompted) == (result, ["hello"])
+
+
+def test_choices_that_get_no_button_are_listed(sim):
+    sim.begin_turn()
+    question = Question("Which?", tuple(f"port{n}" for n in range(14)))
+    sim.hear(Asked("q", "question", "Question", questions=(question,)))
+    assert sim.told("port12, port13")
