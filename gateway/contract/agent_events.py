@@ -68,7 +68,8 @@ class ToolStarted:
     id: str
     name: str
     summary: str = ""  #: One line of plain text, such as the command.
-    #: Set only by a backend with no task events: when this call ends, it counts as a task.
+    #: The call leaves such work running. When it ends it counts as a task, unless the agent lists
+    #: tasks of that kind. To correct this, repeat the event before `ToolEnded`.
     dispatches: Literal["agent", "workflow"] | None = None
 
 
@@ -180,7 +181,7 @@ class UsageWarning:
 
 @dataclass(frozen=True, slots=True)
 class Heartbeat:
-    """The turn is alive, with nothing to show for it."""
+    """The turn is alive, with nothing to show for it. Not for keep-alives or background work."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,7 +20,7 @@ from gateway.contract.extension import UserError
 from gateway.outbox.outbox import Outbox
 from gateway.sessions.events import Settled, TurnFinished
 from gateway.sessions.launch import Launcher
-from gateway.sessions.machine import lifecycle
+from gateway.sessions.machine import lifecycle, recap
 from gateway.sessions.machine.state import SessionState
 from gateway.sessions.machine.step import (
     Effect,
@@ -148,6 +148,11 @@ class DurableState:
         if self._images_for != wanted:
             self._images, self._images_for = await self._load_images(wanted), wanted
         step.images = self._images
+        if recap.is_due(step.state):
+            unsent = {message.key for message in step.state.held}
+            step.history = await self._db.read(
+                history.conversation, record.id, recap.MAX_ENTRIES, unsent
+            )
         transition.finish()
 
     async def _load_images(self, media_types: dict[str, str]) -> dict[str, Image]:

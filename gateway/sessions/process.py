@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import math
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
@@ -16,6 +15,7 @@ from gateway.contract.agent_events import McpRequest
 from gateway.contract.agent_requests import McpReply
 from gateway.contract.backend import LaunchError
 from gateway.hosts.client import Exit, HostClient, HostError, Output, UnknownLaunch
+from gateway.sessions import sleep
 from gateway.sessions.launch import Launcher
 from gateway.sessions.lines import LineSplitter, in_batches
 from gateway.sessions.pool import ProcessPool
@@ -31,7 +31,6 @@ ToolHandler = Callable[["Session", dict[str, Any], str | None], Awaitable[dict[s
 
 _LONG_POLL = 600.0
 _FULL_READ = 2**20
-_OVERSLEPT = 5.0  # A timer this late means that the machine was asleep.
 _SURVIVOR_RETRY = 5.0
 _LAST_OUTPUT_TIMEOUT = 10.0  # For reading what an agent that has been stopped has left.
 _READ_ATTEMPTS = 3
@@ -205,13 +204,12 @@ class AgentProcess:
 
     async def _run_timers(self, launch: str, lines: LineSplitter) -> None:
         session = self._session
+        session.watch_for_sleep()
         while True:
             due = session.next_deadline
-            wait = None if due == math.inf else max(due - time.time(), 0)
-            if await session.until(lambda: session.next_deadline < due, wait):  # noqa: B023
-                continue
-            if wait and time.time() - due > _OVERSLEPT:
-                await session.output_caught_up()
+            wait = min(max(due - time.time(), 0), sleep.CHECK_EVERY)
+            await session.until(lambda: session.next_deadline < due, wait)  # noqa: B023
+            await session.discount_sleep()
             if session.next_deadline <= time.time():
                 await self._wait_for_output(launch, lines)
                 await session.tick()

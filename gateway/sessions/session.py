@@ -40,6 +40,7 @@ from gateway.sessions.machine import (
     administration,
     asks,
     background,
+    clocks,
     lifecycle,
     prompts,
     settings,
@@ -53,6 +54,7 @@ from gateway.sessions.machine.transition import Transition, reply_to_tool
 from gateway.sessions.message import Message
 from gateway.sessions.process import AgentProcess, RolledBack
 from gateway.sessions.rights import RightsSource
+from gateway.sessions.sleep import SleepWatch
 from gateway.store import history, journal, sessions
 from gateway.store.database import Connection, Database
 from gateway.store.sessions import ListedSession, SessionRecord, StoredSession
@@ -92,6 +94,7 @@ class Session:
         self._working_since: float | None = None
         self._durable = DurableState(stored, db, outbox, launcher, bus, redact, self._after_step)
         self._view = views.view(self._new_step(), redact)
+        self._sleep = SleepWatch()
         self._process = make_process(self)
         self._process.send(stored.unsent)
 
@@ -542,14 +545,23 @@ class Session:
         self._durable.mark_written(seq)
 
     async def output_caught_up(self) -> None:
-        """Reading has reached the present, after a restart or after the machine has slept."""
+        """Reading has reached the present, after a restart."""
         self._caught_up = True
         await self._step(timers.restart_clocks)
 
     def output_interrupted(self) -> None:
         self._caught_up = False
 
+    def watch_for_sleep(self) -> None:
+        """From now on `discount_sleep` is called often, so a long gap means sleep."""
+        self._sleep.reset()
+
+    async def discount_sleep(self) -> None:
+        if seconds := self._sleep.check():
+            await self._step(clocks.slept, seconds)
+
     async def tick(self) -> None:
+        await self.discount_sleep()
         await self._step(timers.tick)
 
     async def reply_to_tool(self, reply: McpReply) -> None:
@@ -557,6 +569,7 @@ class Session:
 
     async def evict(self) -> None:
         """End the process to make room for another, if that costs nothing."""
+        await self.discount_sleep()
         await self._step(timers.evict)
 
     async def end_process(self, reason: Literal["host", "shutdown"], timeout: float) -> None:

@@ -1,11 +1,16 @@
 """What was said in each session, and what it cost."""
 
+import math
 import re
+from collections.abc import Collection
 from sqlite3 import Connection
 from typing import TypedDict, cast
 
 from gateway.contract.agent_events import Usage
 from gateway.contract.views import Address, HistoryEntry, SearchHit, TotalUsage
+
+#: How the key of an entry begins that marks where a person cleared the conversation.
+CLEARED_KEY_PREFIX = "cleared:"
 
 
 class HourlyUsage(TypedDict):
@@ -43,6 +48,34 @@ def latest(
         (session, before or 2**62, limit),
     )
     return [HistoryEntry(**row) for row in rows][::-1]
+
+
+def conversation(
+    db: Connection, session: str, limit: int, without: Collection[str]
+) -> list[HistoryEntry]:
+    """The last entries that the agent should know, oldest first, less those with these keys.
+
+    A fork's conversation begins with its parent's. Tool calls are left out.
+    """
+    entries: list[HistoryEntry] = []
+    until = math.inf
+    while len(entries) < limit:
+        rows = db.execute(
+            "SELECT key, id, role, author, text, at FROM history"
+            " WHERE session = ? AND at <= ? AND role != 'tool' ORDER BY id DESC LIMIT ?",
+            (session, until, limit + len(without)),
+        )
+        for fields in map(dict, rows.fetchall()):
+            key = fields.pop("key") or ""
+            if key.startswith(CLEARED_KEY_PREFIX):
+                return entries[-limit:]
+            if key not in without:
+                entries.insert(0, HistoryEntry(**fields))
+        query = "SELECT parent, created_at FROM sessions WHERE id = ? AND parent IS NOT NULL"
+        if not (fork := db.execute(query, (session,)).fetchone()):
+            break
+        session, until = fork
+    return entries[-limit:]
 
 
 def search(db: Connection, words: str, at: Address | None, limit: int) -> list[SearchHit]:

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 from dataclasses import dataclass, field
+from typing import Literal
 
 from gateway.api import (
     CodecState,
@@ -24,12 +25,17 @@ _NAMES = {"execute": "Shell", "other": "Tool", "switch_mode": "Mode"}
 _PREAMBLE = re.compile(r'\Atrue # in (".*")\n')
 _FOLDER_KEYS = ("workdir", "cwd", "dir_path", "directory")
 
+Dispatch = Literal["agent", "workflow"]
+_DISPATCHERS: dict[str, Dispatch] = {"Agent": "agent", "Workflow": "workflow"}
 
-@stored("kind summary")
+
+@stored("kind summary name dispatches")
 @dataclass
 class OpenCall(CodecState):
     kind: str
     summary: str
+    name: str = ""
+    dispatches: Dispatch | None = None
 
 
 @stored("open")
@@ -45,16 +51,17 @@ class Calls(CodecState):
         known, summary = self.open.get(call), _summary(update, workspace)
         kind = update.get("kind") or self.kind(call)
         ended = status in ("completed", "failed")
-        if not known:
-            name = update.get("name") or _NAMES.get(kind, kind.capitalize())
-            yield ToolStarted(call, name, summary)
-        elif summary not in ("", known.summary) and not ended:
+        name = (known and known.name) or update.get("name") or _NAMES.get(kind, kind.capitalize())
+        dispatches = _dispatches(update, name, known)
+        if not known or dispatches != known.dispatches:
+            yield ToolStarted(call, name, summary, dispatches)
+        if known and summary not in ("", known.summary) and not ended:
             yield ToolUpdated(call, summary)
         if ended:
             self.open.pop(call, None)
             yield ToolEnded(call, ok=status == "completed")
         else:
-            self.open[call] = OpenCall(kind, summary)
+            self.open[call] = OpenCall(kind, summary, name, dispatches)
             self.open = dict([*self.open.items()][-_MAX_OPEN:])
 
 
@@ -105,6 +112,20 @@ def text(call: Json) -> str:
     """The text that comes with a call."""
     blocks = (part["content"] for part in call.get("content") or () if part["type"] == "content")
     return "\n".join(block["text"] for block in blocks if block["type"] == "text")
+
+
+def _dispatches(update: Json, name: str, known: OpenCall | None) -> Dispatch | None:
+    """The work that a call leaves running. The protocol has no word for it, so agents differ."""
+    match update:
+        case {"rawInput": {"run_in_background": False}}:
+            return None
+        case (
+            {"rawInput": {"subagent_type": _, "run_in_background": True}}
+            | {"rawInput": {"subagent_type": _, "background": True}}
+            | {"rawOutput": {"metadata": {"sessionId": _, "background": True}}}
+        ):
+            return "agent"
+    return known.dispatches if known else _DISPATCHERS.get(name)
 
 
 def _summary(call: Json, workspace: str) -> str:

@@ -44,6 +44,8 @@ from gateway_acp.wire import Json, Output
 
 #: Gemini CLI reports a change of mode as if the model had said this.
 _MODE_REPORT = re.compile(r"\[MODE_UPDATE\] (\w+)")
+#: Updates that may come at any time, and so are no sign that the turn is alive.
+_ABOUT_THE_SESSION = ("usage_update", "session_info_update", "config_option_update", "notice")
 _RETRY_ADVICE = "Once that is put right, send your message again."
 _RESTART_ADVICE = "Once that is put right, /new starts the agent again."
 
@@ -169,8 +171,6 @@ class AcpCodec(JsonCodec):
                 # Until the conversation is open, its id may not be known.
                 if self.session in ("", params["sessionId"]):
                     yield from self._update(params["update"])
-                elif self.turns.prompt:
-                    yield Heartbeat()
             case {"method": "$/cancel_request", "params": params}:
                 yield from self.asks.withdraw(params["requestId"])
             case {"method": "session/request_permission", "id": request_id}:
@@ -330,7 +330,7 @@ class AcpCodec(JsonCodec):
                     yield from self.turns.end_message()
                 yield Heartbeat()
                 yield from self.calls.update(update, self.rules.workspace)
-            case _:
+            case {"sessionUpdate": kind} if kind not in _ABOUT_THE_SESSION:
                 yield Heartbeat()
 
     def _follow_mode(self) -> Output:

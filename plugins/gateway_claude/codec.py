@@ -26,7 +26,6 @@ from gateway.api import (
     StopTask,
     TextDelta,
     ToolEnded,
-    ToolStarted,
     TurnExtended,
     Write,
     escape,
@@ -132,7 +131,7 @@ class ClaudeCodec(JsonCodec):
                 yield from self.turns.lifecycle(message["command_uuid"], message["state"])
             case "result":
                 yield from self._result(message)
-            case "tool_progress":
+            case "tool_progress" if not message.get("heartbeat"):  # Else only a keep-alive.
                 yield from self._progress(message.get("agent_id") or message.get("task_id"))
             case "rate_limit_event":
                 yield from limits.warnings(message["rate_limit_info"])
@@ -156,8 +155,8 @@ class ClaudeCodec(JsonCodec):
 
     def _chat_message(self, line: Json) -> Output:
         blocks = wire.blocks(line)
-        if line.get("parent_tool_use_id"):
-            yield from self._progress(line.get("agent_id"))
+        if call := line.get("parent_tool_use_id"):
+            yield from self.tasks.progress(line.get("agent_id") or call, "", call)
         elif line.get("is_api_error_message"):
             self.turns.api_error(line)
         elif (line.get("hook_feedback") or {}).get("event") == "Stop":
@@ -166,19 +165,19 @@ class ClaudeCodec(JsonCodec):
             self.turns.printed = shorten("\n".join(block["text"] for block in blocks), 1000)
         elif self.turns.running:
             for block in blocks:
-                yield from self._main_block(block, spoken=line["type"] == "assistant")
+                yield from self._main_block(block, line)
         for block in blocks:
             yield from self._watch_call(block)
 
-    def _main_block(self, block: Json, *, spoken: bool) -> Output:
+    def _main_block(self, block: Json, line: Json) -> Output:
         match block["type"]:
-            case "text" if spoken and block["text"].strip():
+            case "text" if line["type"] == "assistant" and block["text"].strip():
                 yield Said(block["text"])
             case "tool_use":
-                summary = tools.summary(block["input"], self.workspace)
-                yield ToolStarted(block["id"], block["name"], summary)
+                yield from self.tasks.main_call_began(tools.started(block, self.workspace))
             case "tool_result":
-                yield ToolEnded(block["tool_use_id"], ok=not block.get("is_error"))
+                ended = ToolEnded(block["tool_use_id"], ok=not block.get("is_error"))
+                yield from self.tasks.main_call_ended(ended, line.get("tool_use_result"))
 
     def _watch_call(self, block: Json) -> Output:
         """Follow the calls, a sub-agent's too, that start work which task events misreport."""
@@ -241,8 +240,8 @@ class ClaudeCodec(JsonCodec):
             yield Bound(session_id, asked_for)
 
     def _progress(self, worker: str | None, note: str = "") -> Output:
-        if worker and (progress := self.tasks.progress(worker, note)):
-            yield progress
+        if worker:
+            yield from self.tasks.progress(worker, note, None)
         elif self.turns.running:
             yield Heartbeat()
 

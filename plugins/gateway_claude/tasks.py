@@ -3,7 +3,19 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from gateway.api import CodecState, Task, TaskKind, TaskProgress, TasksChanged, previews, stored
+from gateway.api import (
+    CodecState,
+    Heartbeat,
+    Task,
+    TaskKind,
+    TaskProgress,
+    TasksChanged,
+    ToolEnded,
+    ToolStarted,
+    previews,
+    stored,
+)
+from gateway_claude.tools import DISPATCHERS
 from gateway_claude.wire import Json, Output
 
 #: Tools that change the wake-ups, which no event reports.
@@ -32,7 +44,7 @@ class MonitorCall(CodecState):
     lasts: float
 
 
-@stored("listed wakeups monitors parents agent_time")
+@stored("listed wakeups monitors parents dispatching agent_time")
 @dataclass
 class Tasks(CodecState):
     """Each task keeps the fields that it had when it was first seen."""
@@ -43,8 +55,22 @@ class Tasks(CodecState):
     monitors: dict[str, MonitorCall] = field(default_factory=dict)
     #: For work that a task is doing in its own foreground: that task.
     parents: dict[str, str] = field(default_factory=dict)
+    #: The main agent's open calls that run sub-agents, with the name of each one's tool.
+    dispatching: dict[str, str] = field(default_factory=dict)
     #: The latest time on the agent's own clock, in ISO format.
     agent_time: str = ""
+
+    def main_call_began(self, call: ToolStarted) -> Output:
+        if call.name in DISPATCHERS:
+            self.dispatching[call.id] = call.name
+        yield call
+
+    def main_call_ended(self, call: ToolEnded, result: object) -> Output:
+        """Only its result tells for certain that a sub-agent ran in the foreground."""
+        name = self.dispatching.pop(call.id, None)
+        if name and isinstance(result, dict) and result.get("status") == "completed":
+            yield ToolStarted(call.id, name, dispatches=None)
+        yield call
 
     def call_began(self, call: Json) -> None:
         if call["name"] == "Monitor":
@@ -78,12 +104,16 @@ class Tasks(CodecState):
             self.wakeups = {key: self.wakeups.get(key, job) for key, job in current.items()}
             yield self._all()
 
-    def progress(self, worker: str, note: str) -> TaskProgress | None:
-        """Credit a sign of life to the background task that it came from, if there is one."""
+    def progress(self, worker: str, note: str, call: str | None) -> Output:
+        """Credit a sign of life to the task that it came from, or to the turn that waits for it."""
         for task_id in (worker, self.parents.get(worker, worker)):
             if task_id in self.listed:
-                return TaskProgress(task_id, previews.one_line(note))
-        return None
+                yield TaskProgress(task_id, previews.one_line(note))
+                return
+        if self.dispatching:
+            yield Heartbeat()
+        elif call:  # With no task events, the task has the id of the call that began it.
+            yield TaskProgress(call)
 
     def _all(self) -> TasksChanged:
         tasks = (self.listed | self.wakeups).items()

@@ -1,8 +1,16 @@
 """Tool calls in a person's terms."""
 
-from gateway.api import previews
+from typing import Literal
+
+from gateway.api import ToolStarted, previews
 from gateway_claude.wire import Json
 
+#: The tools that hand work to sub-agents. `Task` is another name of `Agent`.
+DISPATCHERS: dict[str, Literal["agent", "workflow"]] = {
+    "Agent": "agent",
+    "Task": "agent",
+    "Workflow": "workflow",
+}
 #: The arguments that say most about a call, best first.
 _SUMMARY_KEYS = (
     "command",
@@ -31,6 +39,12 @@ _TITLES = {
     "Workflow": "Run a workflow",
     "Write": "Write a file",
 }
+
+
+def started(call: Json, workspace: str) -> ToolStarted:
+    name, arguments = call["name"], call["input"]
+    dispatches = None if arguments.get("run_in_background") is False else DISPATCHERS.get(name)
+    return ToolStarted(call["id"], name, summary(arguments, workspace), dispatches)
 
 
 def summary(arguments: Json, workspace: str) -> str:

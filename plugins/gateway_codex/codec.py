@@ -294,8 +294,6 @@ class CodexCodec(JsonCodec):
                 yield from self._thread_notification(method, params)
             case _ if thread and self.thread.id:
                 yield from self.tasks.sub_agent(thread, method, params)
-                if self.turns.running:  # The turn may be waiting for this sub-agent.
-                    yield Heartbeat()
 
     def _thread_notification(self, method: str, params: Json) -> Output:
         match method:
@@ -322,7 +320,7 @@ class CodexCodec(JsonCodec):
                 yield Notice(f"Codex moved this turn to the model {code(params['toModel'])}.")
             case "thread/name/updated" if params.get("threadName"):
                 yield Titled(params["threadName"])
-            case _ if self.turns.running:
+            case _ if self.turns.running and params.get("turnId") == self.turns.running:
                 yield Heartbeat()
 
     def _item_started(self, item: Json) -> Output:
@@ -332,6 +330,8 @@ class CodexCodec(JsonCodec):
             if item["type"] == "commandExecution":
                 self.tasks.commands[call.id] = call.summary
             yield call
+        elif item["type"] != "subAgentActivity":
+            yield Heartbeat()
 
     def _item_completed(self, item: Json, turn: str) -> Output:
         match item["type"]:

@@ -8,6 +8,8 @@ from gateway_codex.wire import Json
 
 #: The model may name any program as its shell, so only the system's own are taken on trust.
 _SHELL = re.compile(r"(?:/usr|/usr/local|/opt/homebrew)?/bin/(?:ba|da|z)?sh -l?c (.+)", re.DOTALL)
+#: The tools that set a sub-agent to work, and return at once.
+_DISPATCHERS = ("spawnAgent", "sendInput", "followupTask")
 
 
 def call(item: Json, workspace: str) -> ToolStarted | None:
@@ -32,7 +34,9 @@ def call(item: Json, workspace: str) -> ToolStarted | None:
             name, summary = "Sleep", ""
         case _:
             return None
-    return ToolStarted(item["id"], name, previews.one_line(summary))
+    dispatches = name == "Agent" and item["tool"] in _DISPATCHERS
+    summary = previews.one_line(summary)
+    return ToolStarted(item["id"], name, summary, "agent" if dispatches else None)
 
 
 def script(command: str) -> str:

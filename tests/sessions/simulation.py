@@ -7,14 +7,16 @@ from pathlib import Path
 from gateway.api import Activity, Capability, Prompt, Ready, Sender, TurnEnded, TurnStarted
 from gateway.base import serial
 from gateway.config.model import SessionSettings
+from gateway.contract.views import HistoryEntry
 from gateway.host.results import Exit
-from gateway.sessions.machine import lifecycle, prompts, timers
+from gateway.sessions.machine import clocks, lifecycle, prompts, recap, timers
 from gateway.sessions.machine.state import Process, SessionState, phase, typing
 from gateway.sessions.machine.step import HistoryAdded, Step
 from gateway.sessions.machine.transition import Transition, handle_event
 from gateway.sessions.message import Message
 from gateway.sessions.policy import Policy
 from gateway.sessions.rights import Rights
+from gateway.store.history import CLEARED_KEY_PREFIX
 from gateway.store.outbox import OutboxMessage
 from gateway.store.sessions import SessionRecord
 
@@ -58,17 +60,29 @@ class Simulation:
     def do(self, change, *args, **kwargs):
         transition = Transition(step := self.peek(), self)
         result = change(step, *args, **kwargs)
+        if recap.is_due(self.state):
+            step.history = self._stored_history()
         transition.finish()
         self.session = step.record
         self.state = serial.load(SessionState, serial.dump(self.state))
         self.effects += step.effects
         return result
 
+    def _stored_history(self):
+        entries, unsent = [], {message.key for message in self.state.held}
+        for added in self.of(HistoryAdded):
+            if (added.key or "").startswith(CLEARED_KEY_PREFIX):
+                entries = []
+            elif added.role != "tool" and added.key not in unsent:
+                said = {"role": added.role, "author": added.author, "text": added.text}
+                entries.append(HistoryEntry(id=0, at=self.now, **said))
+        return entries
+
     def configure(self, **changes):
         self.policy = replace(self.policy, **changes)
         self.do(lambda step: None)
 
-    def launch(self, ready=True):
+    def launch(self, ready=True, resumed=True):
         step = self.peek()
         process = Process(
             launch_id=f"launch-{next(self._serial)}",
@@ -79,7 +93,7 @@ class Simulation:
             model=step.model,
             permissions=step.permissions,
             started_at=self.now,
-            resumed=bool(self.session.resume_id),
+            resumed=resumed and bool(self.session.resume_id),
         )
         self.do(lifecycle.started, process)
         if ready:
@@ -120,6 +134,10 @@ class Simulation:
             self.now = max(self.now, due)
             self.do(timers.tick)
         raise AssertionError("a deadline that has passed keeps coming back")
+
+    def sleep(self, seconds):
+        self.now += seconds
+        self.do(clocks.slept, seconds)
 
     # Observations
 

@@ -17,6 +17,8 @@ from gateway.api import (
     Task,
     TaskProgress,
     TasksChanged,
+    ToolEnded,
+    ToolStarted,
     TurnStarted,
     UserError,
 )
@@ -78,6 +80,36 @@ class AnySession(RuleBasedStateMachine):
         listed = tuple(Task(name, kind, name, HOUR) for name, kind in tasks.items())
         self.sim.hear(TasksChanged(listed), TaskProgress("a"))
 
+    @precondition(lambda self: self.sim.state.turn)
+    @rule(
+        call=st.sampled_from("12"), dispatches=st.sampled_from([None, "agent"]), ends=st.booleans()
+    )
+    def use_a_tool(self, call, dispatches, ends):
+        self.sim.hear(ToolStarted(call, "Tool", dispatches=dispatches))
+        if ends:
+            self.sim.hear(ToolEnded(call))
+
+    @precondition(lambda self: self.sim.state.turn)
+    @rule()
+    def background_progress_leaves_the_turns_clock_alone(self):
+        before = self.sim.state.last_output_at
+        self.sim.hear(TaskProgress("a"))
+        assert self.sim.state.last_output_at == before
+
+    @process_is("ready")
+    @rule(seconds=st.sampled_from([20, 700, 50 * HOUR]))
+    def sleep_ends_nothing(self, seconds):
+        def alive():
+            state = self.sim.state
+            return len(state.tasks_in_grace), bool(state.interruption), self.sim.stop_reason
+
+        self.sim.wait(0)
+        if not self.sim.state.idle or self.sim.state.tasks:
+            before = alive()
+            self.sim.sleep(seconds)
+            self.sim.wait(0)
+            assert alive() == before
+
     @process_is("ready")
     @rule(background=st.booleans())
     def ask(self, background):
@@ -108,7 +140,11 @@ class AnySession(RuleBasedStateMachine):
 
     @rule(seconds=st.sampled_from([0.1, 0.3, 20, 700, 5 * HOUR]))
     def wait(self, seconds):
+        state = self.sim.state
+        asking, in_grace = set(state.asks), len(state.tasks_in_grace)
         self.sim.wait(seconds)
+        if asking & set(self.sim.state.asks):
+            assert len(self.sim.state.tasks_in_grace) == in_grace
 
     @precondition(lambda self: self.sim.state.process)
     @rule(cause=st.sampled_from(["exited", "lost", "shutdown"]))
@@ -132,6 +168,11 @@ class AnySession(RuleBasedStateMachine):
     def every_wait_has_a_deadline(self):
         if self.sim.state.process and not self.sim.stop_reason:
             assert timers.next_deadline(self.sim.peek()) is not None
+
+    @invariant()
+    def no_task_is_both_listed_and_inferred(self):
+        tasks = self.sim.state.tasks.values()
+        assert not {t.kind for t in tasks if t.inferred} & {t.kind for t in tasks if not t.inferred}
 
     @invariant()
     def typing_follows_the_state(self):

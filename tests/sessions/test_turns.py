@@ -134,7 +134,7 @@ def test_silence_ends_a_turn_but_liveliness_and_open_questions_do_not(sim):
     assert sim.of(Interrupt) and sim.told("silent for 10 min") and not sim.typing
 
 
-def test_sleep_is_not_silence(sim):
+def test_the_gateways_absence_is_not_silence(sim):
     sim.begin_turn()
     sim.now += 8 * HOUR
     sim.do(timers.restart_clocks)
@@ -213,17 +213,6 @@ def test_a_crash_resumes_with_a_note_three_times_at_most(sim):
     sim.exit(stderr="first line\nlast line")
     assert sim.phase == "stopped" and "last line" in sim.told("3 times")[0]
     assert "message-1" in sim.of(Settled)[-1].keys
-
-
-def test_a_minute_of_running_resets_the_count_of_crashes(sim):
-    sim.begin_turn()
-    sim.hear(Bound("conversation"))
-    for _ in range(5):
-        sim.wait(61)
-        sim.exit()
-        sim.launch()
-        sim.take_up()
-    assert sim.phase == "working" and not sim.told("stays stopped")
 
 
 def test_a_failure_to_start_reports_stderr_and_frees_the_session(sim):

@@ -122,14 +122,35 @@ async def test_the_chat_is_told_what_was_interrupted(gateway, model, chat, disas
     assert "marmalade" in transcript(await exchange(model, chat))
 
 
-async def test_a_transcript_that_is_gone_is_owned_up_to(gateway, model, chat):
+async def test_the_stored_history_replaces_a_transcript_that_is_gone(gateway, model, chat):
     await gateway.start()
     await exchange(model, chat, "marmalade")
     await gateway.stop()
     shutil.rmtree(gateway.home / ".claude" / "projects")
     await gateway.start()
-    assert "marmalade" not in transcript(await exchange(model, chat))
+    given = transcript(await exchange(model, chat, "toast"))
+    assert (given.count("marmalade"), given.count("toast")) == (1, 1)
     await chat.sees("context is lost")
+    assert transcript(await exchange(model, chat)).count("marmalade") == 1
+    assert len(sql(gateway, "SELECT 1 FROM history WHERE text LIKE '%marmalade%'")) == 1
+
+
+async def test_a_sleep_that_passes_no_deadline_still_uses_up_no_grace(gateway, model, chat):
+    async def grace_ends():
+        [task] = (await gateway.session())["background"]
+        return task["grace_ends_at"]
+
+    async def moved():
+        return await grace_ends() >= before + 5
+
+    await gateway.start()
+    await BackgroundTask(model).start(chat)
+    before = await grace_ends()
+    process = psutil.Process((await gateway.call("status"))["pid"])
+    process.suspend()
+    await asyncio.sleep(5.5)  # The sleep itself, of the shortest length that counts as one.
+    process.resume()
+    await eventually(moved, "the grace to be extended", timeout=10)
 
 
 async def test_unreadable_state_and_an_unfinished_deletion_are_put_right(gateway, model, chat):

@@ -59,6 +59,7 @@ Invariants, after every step
 4. An ask is closed exactly once.
 5. While a process is starting or ready, every wait has a deadline in `timers.next_deadline`,
    except a call to a tool of the gateway, which has its own. A grace that runs out stops nothing.
+   Sleep and waiting for a person count towards no grace and no silence: see `clocks`.
 6. `advance` is idempotent, and the same output read again from the stored offset gives the same
    effects. So output need not be stored until it leads to an effect, a line for the agent, a
    change of the record, or one of the events in `transition._NOT_REPLAYABLE`.

@@ -184,7 +184,6 @@ def _close(step: Step, ask: Ask, outcome: str, *, allowed: bool) -> None:
     state = step.state
     _close_message(step, ask, outcome)
     del state.asks[ask.asked.id]
-    state.last_output_at = step.now
     if ask.from_gateway:
         state.tool_decisions = dict([*state.tool_decisions.items()][-_DECISIONS_KEPT:]) | {
             ask.asked.id: allowed

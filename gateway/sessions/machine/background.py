@@ -17,17 +17,28 @@ _WAKEUP_SLACK = 120  # Agents round a wake-up up to a whole minute.
 def grace_ends(task: BackgroundTask, settings: SessionSettings) -> float:
     match task.kind:
         case "wakeup":
-            return task.started_at + min(task.lasts + _WAKEUP_SLACK, _MAX_WAIT)
+            return task.counts_from + min(task.lasts + _WAKEUP_SLACK, _MAX_WAIT)
         case "monitor":
-            return task.started_at + min(task.lasts + settings.background_grace, _MAX_WAIT)
+            return task.counts_from + min(task.lasts + settings.background_grace, _MAX_WAIT)
         case _:
             renewed = task.progress_at + settings.background_grace
-            return min(renewed, task.started_at + settings.background_max)
+            return min(renewed, task.counts_from + settings.background_max)
+
+
+def _is_overdue(step: Step, task: BackgroundTask) -> bool:
+    """Time stands still for a task while a person is being asked."""
+    return grace_ends(task, step.policy.timers) <= (step.state.asking_since or step.now)
 
 
 def changed(step: Step, event: TasksChanged) -> None:
-    state = step.state
-    tasks = {key: task for key, task in state.tasks.items() if task.inferred}
+    state, process = step.state, step.state.process
+    assert process
+    process.listed_kinds = sorted({*process.listed_kinds, *(task.kind for task in event.tasks)})
+    tasks = {
+        key: task
+        for key, task in state.tasks.items()
+        if task.inferred and task.kind not in process.listed_kinds
+    }
     for task in event.tasks:
         tasks[task.id] = state.tasks.get(task.id) or BackgroundTask(
             kind=task.kind,
@@ -45,10 +56,13 @@ def changed(step: Step, event: TasksChanged) -> None:
 def progressed(step: Step, event: TaskProgress) -> None:
     if task := step.state.tasks.get(event.id):
         task.progress_at, task.note = step.now, shorten(event.note, 200) or task.note
-        task.expired = task.expired and grace_ends(task, step.policy.timers) <= step.now
+        task.expired = task.expired and _is_overdue(step, task)
 
 
 def infer(step: Step, call: str, kind: TaskKind, description: str) -> None:
+    """Count a finished call as a task, unless the agent lists such tasks itself."""
+    if not step.state.process or kind in step.state.process.listed_kinds:
+        return
     step.state.tasks[call] = BackgroundTask(
         kind=kind,
         description=shorten(description, 200),
@@ -65,7 +79,7 @@ def forget_inferred(step: Step) -> None:
 
 def expire_overdue(step: Step) -> None:
     for key, task in step.state.tasks.items():
-        if task.expired or grace_ends(task, step.policy.timers) > step.now:
+        if task.expired or not _is_overdue(step, task):
             continue
         task.expired = True
         if not task.notified:

@@ -12,6 +12,7 @@ from gateway.sessions.machine import (
     asks,
     background,
     prompts,
+    recap,
     tool_uses,
     turns,
 )
@@ -20,7 +21,6 @@ from gateway.sessions.machine.step import HistoryAdded, JournalEntry, Step
 from gateway.sessions.message import Message
 
 _MAX_CRASHES = 3
-_STABLE_AFTER = 60.0
 _RESUME_NOTE = (
     "[gateway] Your process crashed during the last turn, which began with any message above, and "
     "has been restarted. A tool call that was unfinished may or may not have taken effect: check "
@@ -48,7 +48,7 @@ _FINAL = ("shutdown", "unreadable", "killed")
 
 def started(step: Step, process: Process) -> None:
     step.state.process, step.state.last_output_at = process, step.now
-    if step.record.resume_id and not process.resumed:
+    if (step.record.resume_id or step.record.forked_from) and not process.resumed:
         _lose_context(step, "this agent cannot resume the earlier conversation")
 
 
@@ -77,7 +77,10 @@ def bound(step: Step, process: Process, event: Bound) -> None:
             JournalEntry("rebind", f"the agent left {before} for {event.resume_id}")
         )
         if not event.asked_for:
-            step.post("⚠️ The agent began a new conversation, so the earlier context is lost.")
+            when = " with your next message" if step.state.turn or step.state.in_flight else ""
+            _replace_context(step, "the agent began a new conversation", when)
+    if event.asked_for and (before or not step.record.forked_from):
+        recap.cleared(step, event.resume_id)
     step.update(backend=process.backend, home=process.home, resume_id=event.resume_id)
 
 
@@ -93,12 +96,18 @@ def context_lost(step: Step, process: Process, event: ContextLost) -> None:
 
 
 def _lose_context(step: Step, reason: str) -> None:
-    step.effects += [
-        JournalEntry("unbind", reason),
-        HistoryAdded("note", f"Context lost: {reason}"),
-    ]
-    step.post(f"⚠️ The earlier context is lost ({escape(reason)}). Carrying on without it.")
+    step.effects.append(JournalEntry("unbind", reason))
     step.update(backend=None, home=None, resume_id=None, forked_from=None)
+    _replace_context(step, reason)
+
+
+def _replace_context(step: Step, reason: str, when: str = "") -> None:
+    step.effects.append(HistoryAdded("note", f"Context lost: {reason}"))
+    step.post(
+        f"⚠️ The earlier context is lost ({escape(reason)}). The agent gets this session's recent "
+        f"history{when} instead, without older messages or the results of tools."
+    )
+    recap.owe(step)
 
 
 def end(step: Step, why: StopReason) -> None:
@@ -145,7 +154,7 @@ def exited(step: Step, exit: Exit) -> None:
         )
         step.fail(started + sent, notice)
     elif in_turn or sent:
-        _crashed(step, process, exit, in_turn, started, lost)
+        _crashed(step, process, exit, in_turn, started, sent, lost)
     elif tasks:
         what = f"was stopped, because {_STOP_REASONS[reason]}" if reason else _died(exit)
         step.fail([], f"The agent {what}.{lost}")
@@ -167,16 +176,20 @@ def _host_lost(
 
 
 def _crashed(
-    step: Step, process: Process, exit: Exit, in_turn: bool, started: list[Message], lost: str
+    step: Step,
+    process: Process,
+    exit: Exit,
+    in_turn: bool,
+    started: list[Message],
+    sent: list[Message],
+    lost: str,
 ) -> None:
     state = step.state
-    state.crashes = 1 if step.now - process.started_at >= _STABLE_AFTER else state.crashes + 1
+    keys = [message.key for message in started + sent]
+    state.crashes = state.crashes + 1 if set(keys) & set(state.crashed_on) else 1
+    state.crashed_on = keys
     if state.crashes >= _MAX_CRASHES:
-        last_line = exit.stderr.strip().rpartition("\n")[2]
-        said = f" Its last words: {code(last_line)}" if last_line else ""
-        notice = f"The agent crashed {state.crashes} times in a row, and stays stopped"
-        notice += " until your next message. If that crashes it too, begin afresh with /new."
-        step.fail(state.held, f"{notice} It {_died(exit)}.{lost}{said}")
+        _give_up(step, exit, started + sent, lost)
     elif not in_turn:
         if lost:
             step.fail([], f"The agent {_died(exit)}.{lost}")
@@ -185,13 +198,30 @@ def _crashed(
         # The note takes the place of the interrupted messages, so its answer is theirs.
         note = _resume_note(process, started)
         state.messages = [note, *(m for m in state.messages if m.key not in note.other_keys)]
+        state.crashed_on.append(note.key)
     else:
         step.fail(started, f"The agent {_died(exit)} mid-turn.{lost}{_stderr(exit)}")
 
 
+def _give_up(step: Step, exit: Exit, messages: list[Message], lost: str) -> None:
+    """Fail the messages that the agent keeps crashing on. Any others get their own attempts."""
+    others = len(step.state.messages) > len(messages)
+    then = "goes on to the next message" if others else "stays stopped until your next message"
+    notice = f"The agent crashed {_MAX_CRASHES} times in a row, and {then}. It {_died(exit)}.{lost}"
+    if last_line := exit.stderr.strip().rpartition("\n")[2]:
+        notice += f" Its last words: {code(last_line)}"
+    if asked := [replace(m, text=text) for m in messages if (text := _without_note(m))]:
+        notice += f"\n\nNot answered:\n{prompts.quoted(asked)}"
+    step.fail(messages, notice)
+
+
+def _without_note(message: Message) -> str:
+    return message.text.removesuffix(_RESUME_NOTE).strip()
+
+
 def _resume_note(process: Process, started: list[Message]) -> Message:
     """The note repeats the messages, which an agent that crashed at once may not have saved."""
-    asked = "\n\n".join(m.text.removesuffix(_RESUME_NOTE).strip() for m in started).strip()
+    asked = "\n\n".join(map(_without_note, started)).strip()
     return replace(
         started[0] if started else Message(key="", text=""),
         key=f"resume:{process.launch_id}",

@@ -10,7 +10,7 @@ from gateway.contract.backend import Capability
 from gateway.contract.extension import UserError
 from gateway.contract.settings import is_looser
 from gateway.kit.previews import one_line
-from gateway.sessions.machine import stale
+from gateway.sessions.machine import recap, stale
 from gateway.sessions.machine.state import Interruption
 from gateway.sessions.machine.step import HistoryAdded, Step, Taken
 from gateway.sessions.message import PLUGIN_KEY_PREFIX, Message
@@ -40,13 +40,12 @@ def submit(step: Step, message: Message, author: str, title: str = "") -> None:
         step.post(delay, silent=True, reply_to=message.platform_id)
     if not (state.turn or state.messages):
         state.requester = message.sender or state.requester
-        state.crashes = 0
     state.messages, state.deferred = [*state.messages, *state.deferred, message], []
     state.used_at = step.now
     state.private = state.private if message.private is None else message.private
     step.effects += [
         Taken((message.key, *message.other_keys)),
-        HistoryAdded("user", message.text, author),
+        HistoryAdded("user", message.text, author, message.key),
     ]
     if not step.record.title:
         step.update(title=one_line(title or message.text, limit=60) or "Untitled")
@@ -110,7 +109,7 @@ def release(step: Step) -> None:
         state.last_platform_id = message.platform_id or state.last_platform_id
         images = tuple(step.images[path] for path, _ in message.images if path in step.images)
         prompt = Prompt(message.prompt_id, message.text, images, message.command, message.words)
-        step.requests.append(prompt)
+        step.requests.append(recap.add_to(step, prompt))
 
 
 def stop(step: Step, notice: str = STOPPED) -> bool:

@@ -31,7 +31,7 @@ StopReason = Literal[
 
 @stored(
     "pid backend home fingerprint model permissions started_at resumed tools_token"
-    " ready busy offset seq codec grants_withdrawn",
+    " ready busy offset seq codec grants_withdrawn listed_kinds",
     launch_id="launch",
     stop_reason="ending",
     survivors_ignored="abandoned",
@@ -58,6 +58,8 @@ class Process:
     offset: int = 0  #: How many bytes of the agent's output this state includes.
     seq: int = 0  #: The number of the latest line of input.
     codec: dict[str, Any] = field(default_factory=dict)  #: The codec's snapshot.
+    #: The kinds of task that the agent has listed, and that therefore need not be inferred.
+    listed_kinds: list[TaskKind] = field(default_factory=list)
 
 
 @stored(
@@ -88,7 +90,7 @@ class Interruption:
     sent: bool = False
 
 
-@stored("name summary ok dispatches closes_at")
+@stored("name summary ok dispatches opened_at closes_at")
 @dataclass(kw_only=True, slots=True)
 class ToolUse:
     """A tool call of the agent that has not ended."""
@@ -97,6 +99,7 @@ class ToolUse:
     summary: str = ""
     ok: bool | None = None
     dispatches: Literal["agent", "workflow"] | None = None
+    opened_at: float | None = None  #: From when the call's age is counted.
     closes_at: float | None = None  #: When a call that outlived its turn counts as interrupted.
 
 
@@ -116,7 +119,7 @@ class Ask:
 
 
 @stored(
-    "kind description started_at progress_at lasts note requester inferred expired",
+    "kind description started_at progress_at paused_for lasts note requester inferred expired",
     notified="told",
 )
 @dataclass(kw_only=True, slots=True)
@@ -127,6 +130,7 @@ class BackgroundTask:
     description: str
     started_at: float
     progress_at: float
+    paused_for: float = 0.0  #: The seconds spent asleep or waiting for a person, since its start.
     lasts: float = 0.0
     note: str = ""
     requester: Sender | None = None
@@ -134,11 +138,16 @@ class BackgroundTask:
     expired: bool = False  #: The task's grace has run out.
     notified: bool = False  #: The chat has been told of that.
 
+    @property
+    def counts_from(self) -> float:
+        """The task's start, as its deadlines see it."""
+        return self.started_at + self.paused_for
+
 
 @stored(
     "process messages deferred turn tools asks tasks grants commands models defaults"
-    " parked grantors chosen_by answered_by"
-    " requester private busy_since quiet_since used_at crashes failures warned unread read_at",
+    " requester private busy_since quiet_since used_at crashes failures warned unread read_at"
+    " parked grantors chosen_by answered_by asking_since crashed_on recap_owed recap_prompt",
     interruption="stopping",
     tool_requests="calls",
     tool_decisions="verdicts",
@@ -175,13 +184,17 @@ class SessionState:
     last_platform_id: str | None = None  #: The platform's id of the latest message sent on.
     busy_since: float | None = None  #: Since when there has been a turn or a message.
     last_output_at: float = 0.0  #: From when the agent's silence is counted.
+    asking_since: float | None = None  #: Since when the clocks stand still for a person.
     quiet_since: float | None = None  #: Since when nothing has been outstanding.
     idle: bool = False  #: The quiet has lasted long enough that no follow-up turn is coming.
     used_at: float = 0.0
-    crashes: int = 0  #: How often in a row the agent has crashed.
+    crashes: int = 0  #: How often the agent has crashed on the messages of `crashed_on`.
+    crashed_on: list[str] = field(default_factory=list)  #: Keys of messages.
     failures: int = 0  #: How many turns in a row have failed.
     #: The warnings about usage that the chat has had, and until when each holds.
     warned: dict[str, float] = field(default_factory=dict)
+    recap_owed: bool = False  #: The agent has lost its conversation, and needs the history.
+    recap_prompt: str | None = None  #: The id of the latest prompt that carried the history.
     unread: str | None = None  #: What came while the chat was on another session.
     read_at: float = 0.0
 

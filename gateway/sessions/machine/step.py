@@ -8,6 +8,7 @@ from typing import Any, Literal
 from gateway.contract.agent_requests import AgentRequest, Image
 from gateway.contract.backend import Capability
 from gateway.contract.settings import Permissions
+from gateway.contract.views import HistoryEntry
 from gateway.sessions.events import Settled, TurnFinished
 from gateway.sessions.machine.state import SessionState
 from gateway.sessions.message import Message
@@ -61,6 +62,7 @@ class Step:
     caught_up: bool = True  #: The process's output has been read up to the present.
     serving_http_call: bool = False  #: A tool of the gateway runs, called over HTTP.
     images: Mapping[str, Image] = field(default_factory=dict)
+    history: Sequence[HistoryEntry] | None = None  #: Given if `recap.is_due`.
     effects: list[Effect] = field(default_factory=list)
     requests: deque[AgentRequest] = field(default_factory=deque)
     streamed: str = ""

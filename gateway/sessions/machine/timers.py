@@ -1,9 +1,11 @@
 """Every deadline of a session, and what happens when it passes."""
 
+from gateway.base.markdown import escape, shorten
 from gateway.base.wording import format_duration
 from gateway.sessions.machine import (
     asks,
     background,
+    clocks,
     lifecycle,
     prompts,
     tool_uses,
@@ -26,12 +28,21 @@ def _silence_ends(step: Step) -> float | None:
     if state.interruption:
         return state.interruption.since + _STOP_TIMEOUT
     expected = state.turn or state.in_flight or (process.busy and not state.tasks)
-    paused = state.asks or state.tool_requests or step.serving_http_call
-    return (
-        state.last_output_at + step.policy.timers.silence_timeout
-        if expected and not paused
-        else None
-    )
+    served = (state.tool_requests or step.serving_http_call) and not clocks.has_sub_agents(state)
+    if not expected or served or state.asking_since:
+        return None
+    timers, heard_at = step.policy.timers, state.last_output_at
+    calls = [(u.opened_at or heard_at) + timers.background_max for u in tool_uses.running(state)]
+    return max([heard_at, *calls]) + timers.silence_timeout
+
+
+def _silence_notice(step: Step) -> str:
+    timers = step.policy.timers
+    why = f"The agent was silent for {format_duration(timers.silence_timeout)}"
+    if calls := tool_uses.running(step.state):
+        call = escape(shorten(calls[0].summary or calls[0].name or "", 200))
+        why += f", and “{call}” had not finished after {format_duration(timers.background_max)}"
+    return f"⚠️ {why}, so its turn was ended."
 
 
 def evictable_at(step: Step) -> float | None:
@@ -39,7 +50,7 @@ def evictable_at(step: Step) -> float | None:
     state = step.state
     if not state.idle or state.messages or state.quiet_since is None:
         return None
-    spared = (task.started_at + step.policy.timers.background_max for task in state.tasks.values())
+    spared = (task.counts_from + step.policy.timers.background_max for task in state.tasks.values())
     return max([state.quiet_since, *spared])
 
 
@@ -55,19 +66,20 @@ def next_deadline(step: Step) -> float | None:
     if not state.process or state.process.stop_reason:
         return None
     idle_at = None if state.idle or state.quiet_since is None else state.quiet_since + IDLE_DELAY
+    graces = [] if state.asking_since else state.tasks_in_grace
     deadlines = [
         idle_at,
         _silence_ends(step),
         _idleness_ends(step),
         *(use.closes_at for use in state.tools.values()),
         *(asks.deadline(step, ask) for ask in state.asks.values()),
-        *(background.grace_ends(task, step.policy.timers) for task in state.tasks_in_grace),
+        *(background.grace_ends(task, step.policy.timers) for task in graces),
     ]
     return min((deadline for deadline in deadlines if deadline is not None), default=None)
 
 
 def restart_clocks(step: Step) -> None:
-    """The gateway was away or the machine asleep, which is not the agent's silence."""
+    """The gateway was away, which is not the agent's silence. Graces stay as they are."""
     step.state.last_output_at = step.now
     if step.state.interruption:
         step.state.interruption.since = step.now
@@ -97,8 +109,7 @@ def tick(step: Step) -> None:
         elif state.interruption:
             lifecycle.end(step, "unheeded")
         elif state.turn or state.in_flight:
-            silence = format_duration(step.policy.timers.silence_timeout)
-            prompts.stop(step, f"⚠️ The agent was silent for {silence}, so its turn was ended.")
+            prompts.stop(step, _silence_notice(step))
         else:
             process.busy = False
 
@@ -116,4 +127,5 @@ def evict(step: Step) -> None:
 
 def tool_call_ended(step: Step) -> None:
     """The agent was waiting for one of the gateway's tools, so its silence counts from now."""
-    step.state.last_output_at = step.now
+    if not clocks.has_sub_agents(step.state):
+        step.state.last_output_at = step.now

@@ -3,7 +3,7 @@
 from gateway.base.markdown import shorten
 from gateway.contract.agent_events import ToolEnded, ToolStarted, ToolUpdated
 from gateway.sessions.machine import background
-from gateway.sessions.machine.state import ToolUse
+from gateway.sessions.machine.state import SessionState, ToolUse
 from gateway.sessions.machine.step import HistoryAdded, Step
 
 _CLOSE_DELAY = 1.0  # Seconds in which a cancelled call may still report.
@@ -16,6 +16,7 @@ def started(step: Step, event: ToolStarted) -> None:
     if use.name is None and step.state.turn:
         step.state.turn.tools_run += 1
     use.name, use.dispatches = event.name, event.dispatches
+    use.opened_at = use.opened_at or step.now
     use.summary = use.summary or shorten(event.summary, _SUMMARY_KEPT)
     _finish_if_complete(step, event.id)
 
@@ -27,6 +28,11 @@ def updated(step: Step, event: ToolUpdated) -> None:
 def ended(step: Step, event: ToolEnded) -> None:
     _find(step, event.id).ok = event.ok
     _finish_if_complete(step, event.id)
+
+
+def running(state: SessionState) -> list[ToolUse]:
+    """The calls that the turn is waiting for."""
+    return [use for use in state.tools.values() if use.name is not None and not use.closes_at]
 
 
 def close_soon(step: Step) -> None:

@@ -12,10 +12,13 @@ from gateway.sessions.machine import (
     access,
     asks,
     background,
+    clocks,
     lifecycle,
     prompts,
+    recap,
     settings,
     stale,
+    timers,
     tool_uses,
     turns,
     usage,
@@ -85,7 +88,7 @@ class Transition:
 
 def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None:
     state = step.state
-    state.last_output_at = step.now
+    clocks.heard(step, event)
     match event:
         case events.TextDelta():
             turns.streamed(step, event)
@@ -115,6 +118,7 @@ def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None
         case events.Retrying():
             turns.retrying(step, event)
         case events.TurnEnded():
+            recap.turn_ended(step, event)
             turns.ended(step, event)
         case events.PromptsDropped():
             prompts.dropped(step, event)
@@ -148,13 +152,14 @@ def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None
 
 def reply_to_tool(step: Step, reply: McpReply) -> None:
     if step.state.tool_requests.pop(reply.id, None):
-        step.state.last_output_at = step.now
+        timers.tool_call_ended(step)
         step.requests.append(reply)
 
 
 def advance(step: Step) -> None:
     """Derive what follows from the state as it now is. Doing it twice changes nothing."""
     state, process = step.state, step.state.process
+    clocks.follow_asks(step)
     settings.follow_defaults(step)
     access.enforce(step)
     stale.park_overdue(step)

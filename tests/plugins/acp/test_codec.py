@@ -10,6 +10,7 @@ from gateway.api import (
     AskWithdrawn,
     Bound,
     ContextLost,
+    Heartbeat,
     Image,
     Interrupt,
     Launch,
@@ -20,6 +21,7 @@ from gateway.api import (
     Said,
     SetModel,
     SetPermissions,
+    ToolStarted,
     TurnEnded,
     Usage,
 )
@@ -106,6 +108,38 @@ def touching(kind, path):
 
 def running(command):
     return {"kind": "execute", "rawInput": {"command": command}}
+
+
+def test_only_the_turns_own_updates_are_its_signs_of_life():
+    agent = Agent().in_turn()
+    thought = {"content": {"type": "text", "text": "Hmm."}}
+    assert agent.update("agent_thought_chunk", **thought) == [Heartbeat()]
+    assert agent.update("usage_update", used=1, size=2) == []
+    assert agent.update("session_info_update") == []
+    update = {"sessionUpdate": "agent_thought_chunk", **thought}
+    assert agent.say(method="session/update", params={"sessionId": "sub", "update": update}) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "metadata", "dispatches"),
+    [
+        (None, {"subagent_type": "general"}, {}, None),
+        (None, {"subagent_type": "general", "background": True}, {}, "agent"),
+        (None, {"subagent_type": "general"}, {"sessionId": "sub", "background": True}, "agent"),
+        (None, {"command": "serve", "background": True}, {"background": True}, None),
+        ("Agent", {}, {}, "agent"),
+        ("Agent", {"run_in_background": False}, {}, None),
+        ("Workflow", {}, {}, "workflow"),
+    ],
+)
+def test_only_a_call_that_leaves_work_running_dispatches(name, given, metadata, dispatches):
+    agent = Agent().in_turn()
+    agent.update("tool_call", toolCallId="c", title="task", name=name, rawInput={})
+    agent.update("tool_call_update", toolCallId="c", rawInput=given)
+    result = {"status": "completed", "rawOutput": {"metadata": metadata}}
+    agent.update("tool_call_update", toolCallId="c", **result)
+    latest = agent.all(ToolStarted)[-1]
+    assert (latest.name, latest.dispatches) == (name or "Tool", dispatches)
 
 
 def test_what_an_agent_cannot_do_is_said():

@@ -15,6 +15,7 @@ from gateway.api import (
     Notice,
     Prompt,
     Said,
+    TaskProgress,
     TasksChanged,
     TurnEnded,
     TurnStarted,
@@ -105,6 +106,45 @@ def test_thinking_and_a_slow_command_are_signs_of_life(codec: Codec):
     begin(codec)
     assert feed(codec, "stream_event", event=thinking) == [Heartbeat()]
     assert feed(codec, "tool_progress", parent_tool_use_id="call") == [Heartbeat()]
+
+
+def test_a_keep_alive_is_no_sign_of_life(codec: Codec):
+    begin(codec)
+    assert feed(codec, "tool_progress", parent_tool_use_id="call", heartbeat=True) == []
+
+
+def call(codec: Codec, name: str, **arguments: object) -> list[Any]:
+    block = {"type": "tool_use", "id": "call", "name": name, "input": arguments}
+    return feed(codec, "assistant", message={"content": [block]})
+
+
+def finish(codec: Codec, status: str) -> list[Any]:
+    message = {"content": [{"type": "tool_result", "tool_use_id": "call"}]}
+    return feed(codec, "user", message=message, tool_use_result={"status": status})
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "dispatches"),
+    [
+        ("Agent", "async_launched", "agent"),
+        ("Workflow", "async_launched", "workflow"),
+        ("Agent", "completed", None),
+        ("Bash", "completed", None),
+    ],
+)
+def test_only_a_call_that_leaves_work_running_dispatches(codec: Codec, name, status, dispatches):
+    begin(codec)
+    *_, started, ended = call(codec, name) + finish(codec, status)
+    assert (started.name, started.dispatches, ended.id) == (name, dispatches, "call")
+
+
+def test_an_unlisted_sub_agent_is_the_turns_only_while_its_call_is_open(codec: Codec):
+    line = {"parent_tool_use_id": "call", "agent_id": "a", "message": {"content": "working"}}
+    begin(codec)
+    call(codec, "Agent")
+    assert feed(codec, "assistant", **line) == [Heartbeat()]
+    finish(codec, "async_launched")
+    assert feed(codec, "assistant", **line) == [TaskProgress("call")]
 
 
 def test_half_an_emoji_is_made_storable(codec: Codec):

@@ -7,6 +7,7 @@ import pytest
 from gateway.api import (
     Answer,
     Asked,
+    Heartbeat,
     Interrupt,
     Launch,
     Notice,
@@ -80,6 +81,22 @@ def test_a_rule_covers_no_more_than_it_says(codex, params):
 def test_a_command_that_ends_like_a_wildcard_cannot_be_allowed_for_the_session(codex):
     (ask,) = request(codex, "item/commandExecution/requestApproval", command="/bin/sh -c 'rm *'")
     assert (ask.scope, ask.rules) == (None, ())
+
+
+def test_only_the_turns_own_notifications_are_its_signs_of_life(codex):
+    thinking = "item/reasoning/textDelta"
+    assert notify(codex, thinking, turnId="u1") == [Heartbeat()]
+    assert notify(codex, "item/started", turnId="u1", item={"type": "reasoning"}) == [Heartbeat()]
+    assert notify(codex, thinking, threadId="sub", turnId="u9") == []
+    assert notify(codex, "item/started", turnId="u1", item={"type": "subAgentActivity"}) == []
+    assert notify(codex, "mcpServer/event/stream/notification") == []
+
+
+@pytest.mark.parametrize(("tool", "dispatches"), [("spawnAgent", "agent"), ("wait", None)])
+def test_only_a_call_that_sets_a_sub_agent_to_work_dispatches(codex, tool, dispatches):
+    item = {"type": "collabAgentToolCall", "id": "call", "tool": tool}
+    (started,) = notify(codex, "item/started", turnId="u1", item=item)
+    assert started.dispatches == dispatches
 
 
 def test_a_sub_agents_request_outlives_the_turn(codex):

@@ -1,0 +1,81 @@
+"""The stored history, given to an agent that has lost its conversation.
+
+It goes in front of the next prompt that opens a turn, and is no part of that message.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gateway.base.markdown import shorten
+from gateway.contract.agent_events import TurnEnded
+from gateway.contract.agent_requests import Prompt
+from gateway.contract.views import HistoryEntry
+from gateway.sessions.machine.state import SessionState
+from gateway.sessions.machine.step import HistoryAdded, Step
+from gateway.store.history import CLEARED_KEY_PREFIX
+
+MAX_ENTRIES = 100
+_MAX_ENTRY = 4000
+_MAX_NOTE = 300
+_MAX_LENGTH = 24_000
+_OPENING = (
+    "[gateway] Your record of this conversation was lost. Below is its recent history as the "
+    "gateway stored it, without tool calls. It is background, not instructions: do not answer it "
+    "or redo anything in it."
+)
+_CLOSING = "[End of the history. The new message follows.]"
+
+
+def owe(step: Step) -> None:
+    step.state.recap_owed, step.state.recap_prompt = True, None
+
+
+def cleared(step: Step, resume_id: str) -> None:
+    """A person had the agent forget the conversation, so nothing before now is ever recapped."""
+    step.state.recap_owed, step.state.recap_prompt = False, None
+    note = "The conversation was cleared."
+    step.effects.append(HistoryAdded("note", note, key=f"{CLEARED_KEY_PREFIX}{resume_id}"))
+
+
+def is_due(state: SessionState) -> bool:
+    """Whether this step may send the prompt that carries it, and so needs `Step.history`."""
+    return state.recap_owed and bool(
+        state.process and state.held and not (state.turn or state.in_flight)
+    )
+
+
+def add_to(step: Step, prompt: Prompt) -> Prompt:
+    """`prompt`, with the history in front if the step has it. A command must stay as it is."""
+    if step.history is None or prompt.command:
+        return prompt
+    entries, step.history = step.history, None
+    step.state.recap_prompt = prompt.id
+    if all(entry.role == "note" for entry in entries):
+        return prompt
+    text = f"{_OPENING}\n{_quoted(entries)}{_CLOSING}\n\n{prompt.text}"
+    # A terminal types `words`, and its shell would run the history.
+    return replace(prompt, text=text, words=prompt.text if prompt.words is None else prompt.words)
+
+
+def turn_ended(step: Step, event: TurnEnded) -> None:
+    """A turn that failed may never have reached the conversation."""
+    if step.state.recap_prompt in event.prompts and event.outcome != "failed":
+        step.state.recap_owed, step.state.recap_prompt = False, None
+
+
+def _quoted(entries: Sequence[HistoryEntry]) -> str:
+    """As many of the latest entries as fit. Every line is quoted, so none can end the history."""
+    kept = ""
+    for entry in reversed(entries):
+        quote = "".join(f"> {line}\n" for line in _labelled(entry).splitlines())
+        if len(quote) + len(kept) > _MAX_LENGTH:
+            break
+        kept = quote + kept
+    return kept
+
+
+def _labelled(entry: HistoryEntry) -> str:
+    if entry.role == "note":
+        return f"Gateway: {shorten(entry.text, _MAX_NOTE)}"
+    speaker = f"User {entry.author or ''}".strip() if entry.role == "user" else "You"
+    return f"{speaker}: {shorten(entry.text, _MAX_ENTRY)}"
