@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 @dataclass(frozen=True, slots=True)
 class Sender:
-    """A person, by the platform's id."""
+    """A person, by the platform's id. An empty id means that the platform hides who it is."""
 
     id: str
     name: str
@@ -35,6 +35,7 @@ class Quote:
 
     author: str
     text: str
+    attachments: tuple[Attachment, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,6 +59,9 @@ class Incoming:
     album: str | None = None  #: Messages that share this become one turn.
     continues: bool = False  #: So near the length limit that the app may have split a paste.
     quotable: bool = True  #: False if `id` names no message that can be replied or reacted to.
+    #: The message that this thread was opened on. It goes with the thread's first prompt.
+    starter: Quote | None = None
+    unreadable: bool = False  #: It holds something that the channel cannot read. The chat is told.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

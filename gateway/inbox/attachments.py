@@ -4,9 +4,10 @@ import asyncio
 import re
 import shutil
 import time
+import unicodedata
 import uuid
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from gateway.base.backoff import backoff
 from gateway.base.markdown import escape
@@ -25,6 +26,10 @@ _RETRY_FOR = 120.0
 _DOWNLOAD_TIMEOUT = 120.0
 _MAX_IMAGE = 3_700_000  # Models take 5 MB of base64.
 _ALL_IMAGES = 9_000_000  # The host takes a line of 16 MiB.
+_MAX_IMAGES = 20  # With more in a request, models refuse large ones.
+_MAX_NAME = 240  # File systems take 255 bytes, and a number may go in front.
+_MAX_SUFFIX = 16
+_JOINERS = "\u200c\u200d"  # Persian and the Indic scripts spell with these.
 _MAGIC = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"WEBP": "webp"}
 
 
@@ -32,7 +37,7 @@ _MAGIC = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"WEBP": "
 class Downloads:
     """What became of a message's files."""
 
-    lines: list[str] = field(default_factory=list)  #: For the prompt.
+    lines: dict[Attachment, str] = field(default_factory=dict)  #: For the prompt.
     images: list[tuple[str, str]] = field(default_factory=list)  #: Paths and media types.
     notices: list[str] = field(default_factory=list)  #: For the chat.
     usable: bool = False  #: At least one file reached the agent.
@@ -62,11 +67,11 @@ class Downloader:
                     if attachment.kind == "voice":
                         await self._add_transcript(attachment, file, result)
                     else:
-                        _add_file(target / file.name, data, result)
+                        _add_file(attachment, target / file.name, data, result)
                     result.usable = True
                 except UserError as error:
                     result.notices.append(f"⚠️ {escape(name)} was left out: {prose(str(error))}")
-                    result.lines.append(f"[The attached file {name} could not be passed on.]")
+                    result.lines[attachment] = f"[The attached file {name} could not be passed on.]"
         finally:
             await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
         return result
@@ -102,7 +107,7 @@ class Downloader:
             raise UserError("no plugin transcribes voice notes here. Please type it instead.")
         if not words.strip():
             raise UserError("no words could be made out in it.")
-        result.lines.append(f"[Voice note, transcribed]\n{words}")
+        result.lines[attachment] = f"[Voice note, transcribed]\n{words}"
         result.notices.append(f"🎙 {escape(words)}")
 
 
@@ -121,17 +126,28 @@ def _check_size(length: int, limit: int) -> None:
         )
 
 
-def _add_file(path: Path, data: bytes, result: Downloads) -> None:
-    result.lines.append(f"[Attached file: {path}]")
+def _add_file(attachment: Attachment, path: Path, data: bytes, result: Downloads) -> None:
+    result.lines[attachment] = f"[Attached file: {path}]"
     fits = len(data) <= _MAX_IMAGE and result.image_bytes + len(data) <= _ALL_IMAGES
-    if fits and (kind := _image_kind(data)):
+    if fits and len(result.images) < _MAX_IMAGES and (kind := _image_kind(data)):
         result.images.append((str(path), f"image/{kind}"))
         result.image_bytes += len(data)
 
 
 def _safe_name(name: str) -> str:
-    name = re.sub(r"[^\w.-]+", "_", name.replace("\\", "/").rpartition("/")[2]).lstrip(".-")
-    return name.encode()[-120:].decode(errors="ignore") or "file"
+    """The name in its own script, less whatever a shell or a path would read as syntax."""
+    name = unicodedata.normalize("NFC", name.replace("\\", "/").rpartition("/")[2])
+    name = re.sub(" +", "_", "".join(c if _is_safe(c) else " " for c in name)).lstrip(".-")
+    suffix = PurePosixPath(name).suffix
+    suffix = suffix if len(suffix) <= _MAX_SUFFIX else ""
+    stem = name.removesuffix(suffix).encode()[: _MAX_NAME - len(suffix.encode())]
+    return stem.decode(errors="ignore") + suffix or "file"
+
+
+def _is_safe(character: str) -> bool:
+    """Letters, marks, numbers and pictographs are."""
+    kind = unicodedata.category(character)
+    return kind[0] in "LMN" or kind == "So" or character in f"._-{_JOINERS}"
 
 
 def _image_kind(data: bytes) -> str | None:

@@ -22,6 +22,7 @@ from gateway.contract.messages import Incoming, Press
 from gateway.contract.views import Address
 from gateway.inbox import prompt_text, stale
 from gateway.inbox.access import Access
+from gateway.inbox.parts import follows, is_forward, wait_after
 from gateway.inbox.prompt_builder import PromptBuilder
 from gateway.outbox.outbox import Outbox
 from gateway.plugins.extensions import Extensions
@@ -35,9 +36,10 @@ log = logging.getLogger(__name__)
 
 _Queue = tuple[Address, bool]  #: A chat, and whether these are its presses.
 
+#: The most messages that may wait in one chat, and so the most parts of one message.
+MAX_WAITING = 500
+
 _FOR_SESSION = re.compile(r"(.*) @([0-9a-f]{10})")
-_ALBUM_WAIT = 2.0
-_PASTE_WAIT = 1.0
 _COMMAND_TIMEOUT = 60.0
 _MAX_TOAST = 180
 
@@ -114,15 +116,48 @@ class Dispatcher:
     async def _work(self, queue: _Queue) -> None:
         await self._started.wait()
         waiting = self._prefetched.pop(queue, None)
-        while waiting := waiting or await self._db.read(inbox.waiting, *queue):
-            items, linger = _belonging_together(waiting)
-            if linger > 0:
+        limit, recalled_for = inbox.BATCH, None
+        while waiting := waiting or await self._db.read(inbox.waiting, *queue, limit):
+            items, linger = self._belonging_together(waiting)
+            if len(items) == limit < MAX_WAITING:
+                limit = MAX_WAITING
+            elif _is_forward(items[0]) and items[0].id != recalled_for:
+                recalled_for = items[0].id
+                await self._recall_comment(items[0])
+            elif linger > 0:
                 await self._workers.pause(queue, linger)
             else:
                 await self._handle(items)
-                if len(items) == len(waiting) < inbox.BATCH:
+                if len(waiting) == 1:
                     return  # An item that has come since has woken this worker again.
             waiting = None
+
+    def _belonging_together(self, waiting: list[Item]) -> tuple[list[Item], float]:
+        """The first item with its other parts, and how long to wait for more."""
+        items = waiting[:1]
+        for item in waiting[1:]:
+            if not self._joins(items[-1], item):
+                return items, 0
+            items.append(item)
+        last = items[-1]
+        wait = wait_after(last.body) if isinstance(last.body, Incoming) else 0
+        return items, min(last.created_at + wait - time.time(), wait)
+
+    def _joins(self, last: Item, item: Item) -> bool:
+        return (
+            isinstance(last.body, Incoming)
+            and isinstance(item.body, Incoming)
+            and follows(last.body, item.body)
+            and not (self.is_urgent(last.body) or self.is_urgent(item.body))
+        )
+
+    async def _recall_comment(self, forward: Item) -> None:
+        """Get back what has gone ahead of this forward, so that the agent gets them as one."""
+        assert isinstance(forward.body, Incoming)
+        at, sender = forward.at, forward.body.sender.id
+        last = await self._db.read(inbox.latest_from, at, sender, forward.id)
+        if last and self._joins(last, forward) and (session := await self._sessions.current(at)):
+            await session.recall(last.key)
 
     async def _handle(self, items: list[Item]) -> None:
         """Whatever happens, the items end up with a session, settled or parked."""
@@ -159,7 +194,9 @@ class Dispatcher:
         command, rest = self._command_in(text)
         if command and first.revision:
             raise UserError("An edited command is not run. Send it as a new message.")
-        if forward := await self._run(items, first, command, rest) if command else ToAgent(text):
+        # A command that answers for itself leaves the forwards beside it to be a turn of their own.
+        own = [item for item in items if not _is_forward(item)]
+        if forward := await self._run(own, first, command, rest) if command else ToAgent(text):
             await self._submit(items, parts, forward)
 
     async def _route_press(self, item: Item, press: Press) -> None:
@@ -236,18 +273,5 @@ class Dispatcher:
         await self._db.write(store)
 
 
-def _belonging_together(waiting: list[Item]) -> tuple[list[Item], float]:
-    """The first item with the rest of its album or paste, and how long to wait for more."""
-    items = waiting[:1]
-    for item in waiting[1:]:
-        last, body = items[-1].body, item.body
-        if not (isinstance(last, Incoming) and isinstance(body, Incoming)):
-            return items, 0
-        if not prompt_text.follows(last, body):
-            return items, 0
-        items.append(item)
-    last = items[-1].body
-    if not isinstance(last, Incoming) or last.revision:
-        return items, 0
-    wait = _ALBUM_WAIT if last.album else _PASTE_WAIT if last.continues else 0
-    return items, min(items[-1].created_at + wait - time.time(), wait)
+def _is_forward(item: Item) -> bool:
+    return isinstance(item.body, Incoming) and is_forward(item.body)

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from gateway.base.events import EventBus
@@ -14,20 +15,25 @@ from gateway.config.model import LiveConfig
 from gateway.contract.extension import UserError
 from gateway.contract.messages import Incoming, Press
 from gateway.contract.views import Address
+from gateway.inbox import parts
 from gateway.inbox.access import Access
-from gateway.inbox.dispatcher import Dispatcher
+from gateway.inbox.dispatcher import MAX_WAITING, Dispatcher
 from gateway.outbox.outbox import Outbox
 from gateway.sessions.events import Settled
 from gateway.store import inbox, sessions
 from gateway.store.database import Connection, Database
-from gateway.store.inbox import InjectedPrompt, Result
+from gateway.store.inbox import InjectedPrompt, Item, Result
 from gateway.store.outbox import OutboxMessage
 
 log = logging.getLogger(__name__)
 
 MAX_PROMPT = 200_000
 _TOAST_TIMEOUT = 1.5
-_MAX_WAITING = 500
+_REPEAT_ANONYMOUS_AFTER = 60
+_ANONYMOUS = (
+    "⚠️ That was sent anonymously, so there is no telling whether its sender may use this bot. "
+    "Send it again under your own name."
+)
 
 
 class Inbox:
@@ -47,6 +53,7 @@ class Inbox:
         self._dispatcher, self._outbox, self._redact = dispatcher, outbox, redact
         #: When each person's latest messages were sent, by channel and person.
         self._recent: dict[tuple[str, str], deque[float]] = {}
+        self._group_parts = parts.GroupParts(MAX_WAITING)
         self._awaited: dict[str, list[asyncio.Event]] = {}
         bus.listen(Settled, self._settled)
 
@@ -55,14 +62,18 @@ class Inbox:
         checked = [(m, self._access.allows(channel, m.sender)) for m in messages]
 
         def store(db: Connection) -> None:
+            chats: dict[Address, None] = {}
             for message, allowed in checked:
-                at = Address(channel, message.chat)
                 if not allowed:
-                    log.info("%s: user %s is not allowed", channel, message.sender.id)
-                    if message.private:
-                        self._access.offer_pairing(db, at, message.sender)
-                elif message.private or message.addressed or sessions.was_prompted(db, at):
-                    self._store(db, at, account, message)
+                    self._turn_away(db, Address(channel, message.chat), message)
+                    continue
+                for part in self._for_the_bot(db, channel, message):
+                    at = Address(channel, part.chat)
+                    if self._store(db, at, account, part):
+                        chats[at] = None
+            for at in chats:
+                self._dispatcher.dispatch(db, at)
+                db.after_commit.append(partial(self._outbox.retry_now, at))
 
         await self._db.write(store)
         await self._db.flush()
@@ -114,24 +125,53 @@ class Inbox:
         self._dispatcher.dispatch(db, at, presses=isinstance(body, Press))
         return is_new
 
-    def _store(self, db: Connection, at: Address, account: str, message: Incoming) -> None:
-        revision = f":{message.revision}" if message.revision else ""
-        key = f"{at.channel}:{account}:{at.chat}:{message.id}{revision}"
+    def _turn_away(self, db: Connection, at: Address, message: Incoming) -> None:
+        log.info("%s: user %s is not allowed", at.channel, message.sender.id or "(anonymous)")
+        if not message.sender.id:
+            key = f"anonymous:{at.channel}:{at.chat}:{int(time.time() // _REPEAT_ANONYMOUS_AFTER)}"
+            self._outbox.add(db, at, OutboxMessage(_ANONYMOUS, key=key))
+        elif message.private:
+            self._access.offer_pairing(db, at, message.sender)
+
+    def _for_the_bot(self, db: Connection, channel: str, message: Incoming) -> list[Incoming]:
+        """Nothing for a group's own talk. Else the message, behind any parts that it claims."""
+        at = Address(channel, message.chat)
+        if message.threaded and sessions.was_prompted(db, at):
+            return [replace(message, starter=None)]
+        if message.private or message.addressed:
+            return self._group_parts.ending_with(channel, message)
+        part = self._group_parts.claim(db, at, message)
+        return [part] if part else []
+
+    def _store(self, db: Connection, at: Address, account: str, message: Incoming) -> bool:
+        """Whether there is something new to dispatch."""
+        key = f"{at.channel}:{account}:{at.chat}:{message.id}"
+        if message.revision:
+            if (before := inbox.latest_version(db, key)) and _content(before) == _content(message):
+                return False
+            key = f"{key}:{message.revision}"
+        last = inbox.latest_from(db, at, message.sender.id) if parts.is_forward(message) else None
         if not inbox.add(db, key, at, message):
-            return
+            return False
         if self._dispatcher.is_urgent(message):
             db.after_commit.append(partial(self._dispatcher.cancel_downloads, at))
-        elif refusal := self._refusal(db, at, message):
+        elif refusal := self._refusal(db, at, message, last):
             inbox.settle(db, [key], "refused", refusal)
             notice_key = f"refusal:{at.channel}:{at.chat}:{int(time.time() // 15)}"
             self._outbox.add(db, at, OutboxMessage(refusal, key=notice_key))
-            return
-        self._dispatcher.dispatch(db, at)
-        db.after_commit.append(partial(self._outbox.retry_now, at))
+            return False
+        return True
 
-    def _refusal(self, db: Connection, at: Address, message: Incoming) -> str | None:
-        if inbox.depth(db, at) > _MAX_WAITING:
+    def _refusal(
+        self, db: Connection, at: Address, message: Incoming, last: Item | None
+    ) -> str | None:
+        """`last` is the message before a forward: the two count as one, if that was taken."""
+        if inbox.depth(db, at) > MAX_WAITING:
             return "⚠️ Too many messages are waiting here, so new ones are not being taken."
+        if last and isinstance(last.body, Incoming) and parts.follows(last.body, message):
+            result = inbox.result(db, last.key)
+            if result and result.outcome != "refused":
+                return None
         # Counted by the time of sending, so that what piled up while we were down is no burst.
         limit = self._config.current.limits.messages_per_minute
         recent = self._recent.setdefault((at.channel, message.sender.id), deque())
@@ -144,3 +184,8 @@ class Inbox:
             )
         recent.append(message.sent_at)
         return None
+
+
+def _content(message: Incoming) -> object:
+    """What a person can change by an edit. A file's `ref` changes by itself."""
+    return message.text, [(file.name, file.size) for file in message.attachments]

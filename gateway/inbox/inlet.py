@@ -2,13 +2,11 @@
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from gateway.channels.running import RunningChannel
 from gateway.contract.messages import Incoming, Press, Sender
 from gateway.contract.views import Address
-from gateway.inbox import prompt_text
 from gateway.inbox.access import Access
 from gateway.inbox.inbox import Inbox
 from gateway.inbox.store_warnings import StoreWarnings
@@ -33,17 +31,15 @@ class ChannelInlet:
         self._inbox, self._access, self._db = inbox, access, db
         self._warnings, self._extensions, self._move_chat = warnings, extensions, move_chat
         self._unstored: dict[str, Any] = {}  # What `remember` has yet to store.
-        #: The latest part of an album or a paste that may go on, by chat and sender.
-        self._unfinished: dict[tuple[str, str], Incoming] = {}
 
     @property
     def commands(self) -> Mapping[str, str]:
         return {n: c.description for n, c in self._extensions.commands.items() if c.description}
 
     async def receive(self, *messages: Incoming) -> None:
-        whole = map(self._addressed_like_first_part, messages)
-        if ours := [m for m in whole if m.private or m.addressed or m.threaded]:
-            async with self._warnings.receiving(self._name, ours):
+        if ours := [m for m in messages if m.private or m.addressed or self.allows(m.sender)]:
+            waiting = [m for m in ours if m.private or m.addressed or m.threaded]
+            async with self._warnings.receiving(self._name, waiting):
                 await self._inbox.receive(self._name, self._running.channel.account, ours)
 
     async def press(self, press: Press) -> str:
@@ -77,13 +73,3 @@ class ChannelInlet:
 
         await self._db.write(store)
         self._unstored = {k: v for k, v in self._unstored.items() if k not in due or due[k] != v}
-
-    def _addressed_like_first_part(self, message: Incoming) -> Incoming:
-        """In a group, only the first part of an album or a split paste mentions the bot."""
-        key = message.chat, message.sender.id
-        if (before := self._unfinished.pop(key, None)) and prompt_text.follows(before, message):
-            message = replace(message, addressed=True)
-        may_go_on = message.album or message.continues
-        if message.addressed and may_go_on and self.allows(message.sender):
-            self._unfinished[key] = message
-        return message

@@ -2,17 +2,18 @@
 
 import asyncio
 import time
-from dataclasses import replace
+from pathlib import Path
 from weakref import WeakSet
 
 from gateway.base.markdown import code
 from gateway.config.model import API_CHANNEL, LiveConfig
 from gateway.contract.backend import Capability
 from gateway.contract.extension import UserError
-from gateway.contract.messages import Incoming
+from gateway.contract.messages import Attachment, Incoming, Quote
 from gateway.contract.views import Address
 from gateway.inbox import prompt_text
 from gateway.inbox.attachments import Downloader, Downloads
+from gateway.inbox.parts import is_forward
 from gateway.outbox.outbox import Outbox
 from gateway.sessions.launch import attachments_folder
 from gateway.sessions.manager import SessionManager
@@ -21,6 +22,17 @@ from gateway.sessions.session import Session
 from gateway.store.inbox import InjectedPrompt, Item
 from gateway.store.outbox import OutboxMessage
 
+#: Longer forwards go in a file, since a prompt that overflows the model ends the conversation.
+_MAX_FORWARDED = 100_000
+_EMPTY = "What would you like? /help shows the commands."
+_UNREADABLE = (
+    "This bot cannot read that kind of message, so the agent did not get it. "
+    "Send it as text, a picture or a file."
+)
+_PARTLY_UNREADABLE = "⚠️ This bot cannot read part of that message. The agent gets the rest."
+_QUOTE_LEFT_OUT = (
+    "The agent's commands take only your own words, so the quoted message is left out."
+)
 _SHARED_FOLDER = (
     "⚠️ Another session is at work in this same folder, so their edits may collide. "
     "`/project worktree` gives this chat a checkout of its own."
@@ -48,40 +60,40 @@ class PromptBuilder:
     async def submit(
         self, items: list[Item], parts: list[Incoming], text: str, *, admin: bool, queued: bool
     ) -> None:
-        """One message of a person, in `parts` if it is an album or a split paste."""
-        first, keys = parts[0], [item.key for item in items]
-        session = await self._sessions.for_message(items[0].at, first.sender.id)
-        command = None if first.revision else prompt_text.split_command(text)
-        plain = not any(part.attachments or part.forwarded_from is not None for part in parts)
+        """One message of a person, in `parts` if it is an album, a split paste or has forwards."""
+        item, first, keys = items[0], parts[0], [item.key for item in items]
+        session = await self._sessions.for_message(item.at, first.sender.id)
+        plain = not any(p.attachments or p.unreadable or is_forward(p) for p in parts)
+        command = prompt_text.split_command(text) if plain and not first.revision else None
         if plain and text and not (queued or command or first.revision):
             for_anybody = admin and bool(first.quote)  # By replying, an admin answers for others.
             if await session.answer_in_words(keys, text, first.sender, admin=for_anybody):
                 return
-
-        files = await self._download(session, items[0], parts)
-        forwarded = any(part.forwarded_from is not None and part.text for part in parts)
-        if not (text.strip() or files.usable or forwarded or (plain and first.quote)):
-            raise UserError(
-                "" if files.notices else "What would you like? /help shows the commands."
-            )
-        if command and plain:
+        # A command takes no quotation, so in a reply only a name that the agent lists is one.
+        if command and (not prompt_text.quotes(parts) or session.has_command(command[0])):
             self._check_agent_command(session, command[0], admin)
+            if first.quote:
+                await self._tell(item, "quote", _QUOTE_LEFT_OUT)
+            prompt, images = text, []
+        else:
+            command = None
+            prompt, images = await self._compose(session, item, parts, text)
+        if any(map(is_forward, parts)):
+            keys.reverse()  # A recalled comment has been sent under its key, which is good once.
         message = Message(
             key=keys[0],
             other_keys=tuple(keys[1:]),
-            text=text if command and plain else prompt_text.compose(parts, text, files.lines),
+            text=prompt,
             words=text,
-            command=bool(command and plain),
+            command=bool(command),
             sender=first.sender,
             platform_id=first.id if first.quotable else None,
             private=first.private,
-            images=tuple(files.images) if session.can(Capability.IMAGES) else (),
+            images=tuple(images) if session.can(Capability.IMAGES) else (),
             queued=queued,
         )
-        if first.revision:
-            unlabelled = prompt_text.compose([replace(first, revision=None)], text, files.lines)
-            if await session.revise(message, unlabelled):
-                return
+        if first.revision and await session.revise(message, prompt_text.unedited(prompt)):
+            return
         warning = self._shared_folder_warning(session)
         await session.submit(message, first.sender.name, text, notice=warning)
         if warning:
@@ -124,11 +136,39 @@ class PromptBuilder:
         )
         return _SHARED_FOLDER if shared else ""
 
-    async def _download(self, session: Session, item: Item, parts: list[Incoming]) -> Downloads:
-        attachments = [attachment for part in parts for attachment in part.attachments]
+    async def _compose(
+        self, session: Session, item: Item, parts: list[Incoming], text: str
+    ) -> tuple[str, list[tuple[str, str]]]:
+        """The prompt and its images: the person's words, and all that they point at."""
+        folder = attachments_folder(self._config.current, session.id) / str(item.id)
+        quotes = prompt_text.quotes(parts)
+        holders: list[Incoming | Quote] = [*parts, *quotes]
+        attachments = dict.fromkeys(file for holder in holders for file in holder.attachments)
+        files = await self._download(session, item, list(attachments), folder)
+        unreadable = any(part.unreadable for part in parts)
+        forwarded_words = any(is_forward(part) and part.text for part in parts)
+        only_points = not (unreadable or any(part.attachments for part in parts))
+        pointed_words = only_points and any(quote.text for quote in quotes)
+        if not (text.strip() or files.usable or forwarded_words or pointed_words):
+            raise UserError("" if files.notices else _UNREADABLE if unreadable else _EMPTY)
+        if unreadable:
+            await self._tell(item, "unreadable", _PARTLY_UNREADABLE)
+        forwarded = prompt_text.forwards(parts, files.lines)
+        if len(forwarded) > _MAX_FORWARDED:
+            path = folder / "forwarded-messages.txt"
+            await session.workspace.write(path, forwarded.encode())
+            forwarded = f"[The forwarded messages, which are not the user's own words: {path}]"
+        return prompt_text.compose(parts, text, files.lines, forwarded), files.images
+
+    async def _tell(self, item: Item, about: str, text: str, *, silent: bool = True) -> None:
+        notice = OutboxMessage(text, silent=silent, key=f"{item.key}:{about}")
+        await self._outbox.post(item.at, notice)
+
+    async def _download(
+        self, session: Session, item: Item, attachments: list[Attachment], folder: Path
+    ) -> Downloads:
         if not attachments:
             return Downloads()
-        folder = attachments_folder(self._config.current, session.id) / str(item.id)
         try:
             async with asyncio.timeout(None) as self._downloading[item.at]:
                 files = await self._downloader.fetch(
@@ -141,9 +181,7 @@ class PromptBuilder:
         if files.images and not session.can(Capability.IMAGES):
             files.notices.append("This agent takes no images, so it gets only the file's path.")
         if files.notices:
-            text = "\n\n".join(files.notices)
-            notice = OutboxMessage(text, silent=files.usable, key=f"{item.key}:files")
-            await self._outbox.post(item.at, notice)
+            await self._tell(item, "files", "\n\n".join(files.notices), silent=files.usable)
         return files
 
     def _check_agent_command(self, session: Session, name: str, admin: bool) -> None:

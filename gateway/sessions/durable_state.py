@@ -26,6 +26,7 @@ from gateway.sessions.machine.step import (
     Effect,
     HistoryAdded,
     JournalEntry,
+    Recalled,
     Step,
     Taken,
     TaskExpired,
@@ -234,6 +235,8 @@ class DurableState:
                 history.add(db, record.id, effect.role, text, step.now, effect.author, effect.key)
             case Taken():
                 inbox.take(db, effect.keys, record.id)
+            case Recalled():
+                inbox.put_back(db, effect.keys)
             case Settled():
                 inbox.settle(db, effect.keys, effect.outcome, self._clean(effect.answer), record.id)
                 db.after_commit.append(partial(self._bus.publish, effect))

@@ -43,6 +43,7 @@ from gateway.sessions.machine import (
     clocks,
     lifecycle,
     prompts,
+    recall,
     settings,
     stale,
     timers,
@@ -294,6 +295,14 @@ class Session:
     async def revise(self, edit: Message, text: str) -> bool:
         """Apply an edit to a message that the agent has not seen yet. Whether there was one."""
         return await self._step(prompts.revise, edit, text)
+
+    async def recall(self, key: str) -> bool:
+        """Put a message back in the inbox, unless the agent has acted on it. Whether it was."""
+        return bool(self._state.messages) and await self._step(recall.recall, key)
+
+    def has_command(self, name: str) -> bool:
+        """Whether the agent has listed this among its own slash commands."""
+        return name in self._state.commands
 
     async def answer(self, token: str, choice: str, by: Sender, *, admin: bool) -> str:
         def answer(step: Step) -> str:

@@ -27,6 +27,8 @@ class InjectedPrompt:
 
 
 BATCH = 20
+#: How many items back, in all chats together, the previous part of a message is looked for.
+_LOOK_BACK = 500
 
 Body = Incoming | Press | InjectedPrompt
 _KINDS: dict[str, type[Body]] = {"message": Incoming, "press": Press, "prompt": InjectedPrompt}
@@ -77,6 +79,31 @@ def waiting(db: Connection, at: Address, presses: bool, limit: int = BATCH) -> l
     return [_item(row) for row in rows]
 
 
+def latest_from(db: Connection, at: Address, sender: str, before: int | None = None) -> Item | None:
+    """A person's latest message, if it is recent, in a chat or in a thread opened from it."""
+    end = before or db.execute("SELECT coalesce(max(id), 0) + 1 FROM inbox").fetchone()[0]
+    rows = db.execute(
+        "SELECT * FROM inbox WHERE id BETWEEN ? AND ? AND channel = ? AND kind = 'message'"
+        " AND instr(body, ?) ORDER BY id DESC",
+        (end - _LOOK_BACK, end - 1, at.channel, json.dumps(sender, ensure_ascii=False)),
+    ).fetchall()
+    for row in rows:
+        body = json.loads(row["body"])
+        if body["sender"]["id"] == sender and at.chat in (row["chat"], body.get("parent")):
+            return _item(row)
+    return None
+
+
+def latest_version(db: Connection, key: str) -> Incoming | None:
+    """A message as it last read. An edit's key is the message's own, a colon, and more."""
+    row = db.execute(
+        "SELECT body FROM inbox WHERE (key = ? OR key BETWEEN ? AND ?) AND body != '{}'"
+        " ORDER BY id DESC LIMIT 1",
+        (key, f"{key}:", f"{key};"),
+    ).fetchone()
+    return serial.load(Incoming, row["body"]) if row else None
+
+
 def waiting_chats(db: Connection) -> list[Address]:
     rows = db.execute("SELECT DISTINCT channel, chat FROM inbox WHERE state = 'new'")
     return [Address(*row) for row in rows]
@@ -91,6 +118,11 @@ def depth(db: Connection, at: Address | None = None) -> int:
 def take(db: Connection, keys: Iterable[str], session: str) -> None:
     query = "UPDATE inbox SET state = 'taken', session = ? WHERE key = ? AND state = 'new'"
     db.executemany(query, [(session, key) for key in keys])
+
+
+def put_back(db: Connection, keys: Iterable[str]) -> None:
+    query = "UPDATE inbox SET state = 'new', session = NULL WHERE key = ? AND state = 'taken'"
+    db.executemany(query, [(key,) for key in keys])
 
 
 def settle(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self, assert_never
 
 from gateway.api import (
@@ -136,12 +136,15 @@ class AcpCodec(JsonCodec):
         self.turns.prompt, self.login.tried = prompt.id, False
         yield TurnStarted((prompt.id,))
         name = prompt.text.split()[0].removeprefix("/") if prompt.command else None
+        unknown = name is not None and not self.handshake.may_have_command(name)
+        if unknown and name != "compact" and prompt.text.split()[1:]:  # It begins a sentence.
+            prompt, unknown = replace(prompt, command=False), False
         if self.open_error and self._open_request:
             self.open_error = ""
             yield self._open_request
         if self.open_error:
             yield from self._fail_unopened()
-        elif name is not None and not self.handshake.may_have_command(name):
+        elif unknown:
             yield from self.turns.end(
                 "failed", f"This agent has no command /{name}.", explained=True
             )

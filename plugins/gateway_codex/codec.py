@@ -155,7 +155,7 @@ class CodexCodec(JsonCodec):
                     "Codex takes no guidance on what to keep, and compacts as it sees fit."
                 )
             yield jsonrpc.request("thread/compact/start", prompt.id, threadId=self.thread.id)
-        elif command:
+        elif command == prompt.text.strip():  # With words after it, it begins a sentence.
             why = f"{command} is no command here. Codex's own work only in its terminal UI."
             yield from self.turns.refused(prompt.id, why, explained=True)
         else:

@@ -1,20 +1,30 @@
 """Discord's messages and interactions, as they come off the wire, in the gateway's terms."""
 
+import logging
 import re
 from collections.abc import Container
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Self
 
-from gateway.api import Attachment, Incoming, Press, Quote, Sender
+import discord
+
+from gateway.api import Incoming, Press, Quote, Sender
+from gateway_discord.content import Content
 from gateway_discord.cursors import created_at
 from gateway_discord.rest import Json
 
+log = logging.getLogger(__name__)
+
+UNAVAILABLE = Quote("someone", "[A message that is deleted, or that the bot cannot read]")
+
 _TEXT_CHANNEL_TYPES = (0, 5)
 _THREAD_TYPES = (10, 11, 12)
-_WRITTEN_TYPES = (0, 19)  # Plain messages and replies. The other types are Discord's announcements.
+_PLAIN, _REPLY = 0, 19
+#: What Discord writes in a person's name, such as a join or a pin. A new type may be their own.
+_ANNOUNCEMENTS = {kind.value for kind in discord.MessageType} - {_PLAIN, _REPLY}
+_MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 _FORWARD = 1
-_IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _MENTION = re.compile(r"<@[!&]?(\d+)>( ?)")
 _COMMAND = re.compile(r"/([\w-]+)(?=\s|$)")
 
@@ -28,12 +38,17 @@ class Chat:
     threaded: bool = False
     holds_threads: bool = False
     newest: int | None = None  #: The id of its last message when we connected, if Discord said.
+    parent: str | None = None  #: The channel that a thread is in.
+    owner: str | None = None  #: Who opened a thread.
 
     @classmethod
     def of(cls, channel: Json, guild: str | None) -> Self:
         kind, known = channel["type"], "last_message_id" in channel
         newest = int(channel["last_message_id"] or 0) if known else None
-        return cls(channel["id"], guild, kind in _THREAD_TYPES, kind in _TEXT_CHANNEL_TYPES, newest)
+        if kind not in _THREAD_TYPES:
+            return cls(channel["id"], guild, False, kind in _TEXT_CHANNEL_TYPES, newest)
+        parent, owner = channel.get("parent_id"), channel.get("owner_id")
+        return cls(channel["id"], guild, True, False, newest, parent, owner)
 
 
 @dataclass(frozen=True)
@@ -46,7 +61,7 @@ class BotIdentity:
 def is_from_person(message: Json) -> bool:
     author = message.get("author")
     automated = not author or author.get("bot") or author.get("system") or message.get("webhook_id")
-    return not automated and message.get("type") in _WRITTEN_TYPES
+    return not automated and message.get("type") not in _ANNOUNCEMENTS
 
 
 def mentions(message: Json, me: BotIdentity) -> bool:
@@ -61,21 +76,18 @@ def edited_at(message: Json) -> float | None:
 
 def incoming(
     message: Json, chat: Chat, me: BotIdentity, commands: Container[str], edited: bool = False
-) -> Incoming | None:
-    """None if it holds nothing to pass on."""
-    forward = (message.get("message_reference") or {}).get("type") == _FORWARD
-    snapshots = message.get("message_snapshots") if forward else None
-    body = snapshots[0]["message"] if snapshots else message
-    text, attachments = _text(body, me), tuple(map(_attachment, body.get("attachments") or ()))
+) -> Incoming:
+    forward = _is_forward(message)
+    # The cards under a person's own words are only previews of their links.
+    body = _read(message, cards=forward or not message.get("content"))
+    text = _with_names(body.text, message, me)
     replied = None if forward else message.get("referenced_message")
     command = None if forward else _COMMAND.match(text)
     addressed = (
         mentions(message, me)
-        or bool(replied and replied["author"]["id"] == me.user)
+        or bool(replied and (replied.get("author") or {}).get("id") == me.user)
         or bool(command and command[1].lower() in commands)
     )
-    if not (text or attachments or addressed):
-        return None
     return Incoming(
         id=message["id"],
         chat=chat.id,
@@ -85,11 +97,27 @@ def incoming(
         private=chat.guild is None,
         addressed=addressed,
         threaded=chat.threaded,
-        attachments=attachments,
-        quote=_quote(replied, me) if replied else None,
+        attachments=tuple(body.files),
+        quote=quote(replied, me) if replied or message["type"] == _REPLY else None,
         forwarded_from="someone" if forward else None,  # Discord does not say who.
         revision=message["edited_timestamp"] if edited else None,
+        unreadable=body.unreadable,
     )
+
+
+def quote(message: Json | None, me: BotIdentity) -> Quote:
+    """The whole of a message that a person points at."""
+    # The first entry of a thread only refers to the message that it was opened on.
+    if message and message.get("type") == discord.MessageType.thread_starter_message.value:
+        message = message.get("referenced_message")
+    if not message or not message.get("author"):
+        return UNAVAILABLE
+    body = _read(message, cards=True)
+    lines = [_with_names(body.text, message, me)]
+    if body.unreadable:
+        lines.append("[Something that the bot cannot read]")
+    author = "someone" if _is_forward(message) else _name(message["author"])
+    return Quote(author, "\n".join(lines).strip(), tuple(body.files))
 
 
 def command(interaction: Json) -> Incoming:
@@ -132,9 +160,36 @@ def _name(user: Json) -> str:
     return str(user.get("global_name") or user["username"])
 
 
-def _text(message: Json, me: BotIdentity) -> str:
-    """The text less mentions of us, with other people named, and words for stickers and polls."""
-    names = {user["id"]: _name(user) for user in message.get("mentions") or ()}
+def _is_forward(message: Json) -> bool:
+    return bool((message.get("message_reference") or {}).get("type") == _FORWARD)
+
+
+def _bodies(message: Json) -> list[Json]:
+    """A forward holds its content in snapshots."""
+    return [
+        message,
+        *(item.get("message") or {} for item in message.get("message_snapshots") or ()),
+    ]
+
+
+def _read(message: Json, *, cards: bool) -> Content:
+    content = Content()
+    for body in _bodies(message):
+        try:
+            content.add_message(body)
+            if cards:
+                content.add_cards(body)
+        except _MALFORMED:
+            log.warning("Message %s is readable only in part", message.get("id"), exc_info=True)
+            content.unreadable = True
+    content.unreadable |= not (content.text or content.files)
+    return content
+
+
+def _with_names(text: str, message: Json, me: BotIdentity) -> str:
+    """The text less mentions of us, and with other people named."""
+    users = (user for body in _bodies(message) for user in body.get("mentions") or ())
+    names = {user["id"]: _name(user) for user in users}
 
     def replace_mention(mention: re.Match[str]) -> str:
         target, space = mention.groups()
@@ -142,28 +197,4 @@ def _text(message: Json, me: BotIdentity) -> str:
             return ""
         return f"@{names[target]}{space}" if target in names else mention[0]
 
-    lines = [_MENTION.sub(replace_mention, message.get("content") or "")]
-    lines += (f"[Sticker: {sticker['name']}]" for sticker in message.get("sticker_items") or ())
-    if poll := message.get("poll"):
-        answers = " / ".join(answer["poll_media"].get("text", "") for answer in poll["answers"])
-        lines.append(f"[Poll: {poll['question'].get('text', '')} ({answers})]")
-    return "\n".join(lines).strip()
-
-
-def _quote(message: Json, me: BotIdentity) -> Quote | None:
-    files = " ".join(f"[{file['filename']}]" for file in message.get("attachments") or ())
-    embeds = message.get("embeds") or ()
-    cards = "\n".join(e[key] for e in embeds for key in ("title", "description") if e.get(key))
-    text = _text(message, me) or cards or files
-    return Quote(_name(message["author"]), text) if text else None
-
-
-def _attachment(file: Json) -> Attachment:
-    media_type = (file.get("content_type") or "application/octet-stream").partition(";")[0]
-    return Attachment(
-        file["url"],
-        file["filename"],
-        "voice" if file.get("waveform") else "image" if media_type in _IMAGES else "file",
-        media_type,
-        file.get("size"),
-    )
+    return _MENTION.sub(replace_mention, text).strip()

@@ -15,6 +15,7 @@ from gateway_discord.cursors import Cursors, created_at, snowflake
 from gateway_discord.inbound import BotIdentity, Chat
 from gateway_discord.rest import ApiRefusal, Json, RestClient, with_retries
 from gateway_discord.settings import DiscordSettings
+from gateway_discord.starters import Starters
 
 log = logging.getLogger(__name__)
 
@@ -54,6 +55,7 @@ class Reader:
         self._inlet = inlet
         self._settings = settings
         self._cursors = cursors
+        self._starters = Starters(rest)
         self._chat_locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._history_lock = asyncio.Lock()
 
@@ -181,8 +183,8 @@ class Reader:
             except (LookupError, TypeError, ValueError):
                 log.exception("Skipped message %s, which cannot be read", message["id"])
                 continue
-            if item is None:
-                continue
+            if item.addressed and item.id != chat.id and self._inlet.allows(item.sender):
+                item = replace(item, starter=await self._starters.of(chat, state.me))
             if self._wants_thread(state, chat, message, item):
                 item = await self._into_thread(state, chat, message, item)
             await self._list_chat(chat, item)

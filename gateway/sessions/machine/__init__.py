@@ -39,6 +39,7 @@ A message
     held           it has grown stale                               parked
     parked         access.decide_parked                             held, or settled
     not yet sent   access.enforce refuses it                        settled
+    any            recall.recall, before the agent has acted        the inbox
     sent           PromptsDropped                                   settled
     sent           the process crashes or is replaced               held
     started        the process crashes, and can be resumed          held, as part of a resume note
@@ -52,7 +53,7 @@ The process
 
 Invariants, after every step
 ----------------------------
-1. A message leaves the state only with a `Settled` effect, or by handing its key to another.
+1. A message leaves the state only by `Settled` or `Recalled`, or by handing its key to another.
 2. An agent gets no prompt before `Ready`, while it is stopping, while an interruption is
    pending, or while it has looser permissions, or more grants, than the session now wants.
 3. With no process there is no turn, ask, task or tool request, and every message is held.

@@ -210,6 +210,8 @@ def _give_up(step: Step, exit: Exit, messages: list[Message], lost: str) -> None
     notice = f"The agent crashed {_MAX_CRASHES} times in a row, and {then}. It {_died(exit)}.{lost}"
     if last_line := exit.stderr.strip().rpartition("\n")[2]:
         notice += f" Its last words: {code(last_line)}"
+    if not others:
+        notice += " If the next message crashes it too, begin afresh with /new."
     if asked := [replace(m, text=text) for m in messages if (text := _without_note(m))]:
         notice += f"\n\nNot answered:\n{prompts.quoted(asked)}"
     step.fail(messages, notice)

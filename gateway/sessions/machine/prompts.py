@@ -80,7 +80,9 @@ def set_private(step: Step, private: bool) -> None:
 def revise(step: Step, edit: Message, text: str) -> bool:
     """Apply an edit to a message that the agent has not seen yet. Whether there was one."""
     for message in step.state.held:
-        if edit.platform_id and message.platform_id == edit.platform_id:
+        # The edit of one part must not replace the text of an album, or a comment's forwards.
+        single = all(key.startswith(f"{message.key}:") for key in message.other_keys)
+        if single and edit.platform_id and message.platform_id == edit.platform_id:
             message.command = False  # The new text has passed no check for commands.
             message.text, message.words = text, edit.words
             message.other_keys += (edit.key,)

@@ -36,6 +36,13 @@ class Taken:
 
 
 @dataclass(frozen=True, slots=True)
+class Recalled:
+    """These items are the inbox's again."""
+
+    keys: Sequence[str]
+
+
+@dataclass(frozen=True, slots=True)
 class JournalEntry:
     action: str
     cause: str
@@ -46,7 +53,16 @@ class TaskExpired:
     task: str
 
 
-Effect = OutboxMessage | HistoryAdded | Taken | Settled | TurnFinished | JournalEntry | TaskExpired
+Effect = (
+    OutboxMessage
+    | HistoryAdded
+    | Taken
+    | Recalled
+    | Settled
+    | TurnFinished
+    | JournalEntry
+    | TaskExpired
+)
 
 
 @dataclass(slots=True, kw_only=True)

@@ -206,6 +206,15 @@ def test_only_commands_that_the_agent_lists_are_sent():
     assert agent.last["params"]["prompt"][0]["text"] == "/init now"
 
 
+def test_a_sentence_that_begins_with_an_unlisted_command_is_a_prompt():
+    agent = Agent()
+    agent.reply(sessionId="s")
+    agent.update("available_commands_update", availableCommands=[])
+    assert agent.send(Prompt("p", "/compact keep it", command=True))[-1].outcome == "failed"
+    agent.send(Prompt("q", "/checkout returns 500", command=True))
+    assert agent.last["params"]["prompt"][0]["text"] == "Message: /checkout returns 500"
+
+
 def test_a_prompt_waits_until_the_agent_has_left_a_mode_that_never_asks():
     agent = Agent().in_turn(**modes("yolo"))
     assert agent.last["params"] == {"sessionId": "s", "modeId": "default"}

@@ -112,6 +112,7 @@ async def test_a_message_during_a_compaction_waits_for_it(codex):
         assert (second.prompts, second.text) == ((later,), "Afterwards.")
         unknown = await agent.turn(text="/review", command=True)
         assert unknown.outcome == "failed" and "/review" in unknown.text
+        assert (await agent.turn(text="/checkout returns 500", command=True)).outcome == "done"
 
 
 async def test_stop_ends_this_turns_command_and_spares_an_earlier_one(codex):

@@ -44,7 +44,7 @@ async def test_unreadable_updates_spare_the_rest(api, channel, inlet):
     api.user_says(api.dm(), "after")
     async with running(channel, inlet):
         await eventually(lambda: not api.pending_updates)
-    assert inlet.texts == ["[Part of this message could not be read]\nlook", "after"]
+    assert [(m.text, m.unreadable) for m in inlet.messages] == [("look", True), ("after", False)]
 
 
 async def test_what_addresses_the_bot_in_a_group(api, channel, inlet):
