@@ -69,12 +69,13 @@ class PromptBuilder:
             for_anybody = admin and bool(first.quote)  # By replying, an admin answers for others.
             if await session.answer_in_words(keys, text, first.sender, admin=for_anybody):
                 return
+        images: list[tuple[str, str]] = []
         # A command takes no quotation, so in a reply only a name that the agent lists is one.
         if command and (not prompt_text.quotes(parts) or session.has_command(command[0])):
             self._check_agent_command(session, command[0], admin)
             if first.quote:
                 await self._tell(item, "quote", _QUOTE_LEFT_OUT)
-            prompt, images = text, []
+            prompt = text
         else:
             command = None
             prompt, images = await self._compose(session, item, parts, text)

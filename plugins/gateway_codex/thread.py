@@ -15,7 +15,8 @@ _ONLY_ELICITATIONS = {
 
 
 @stored(
-    "id awaited models model effort instructions sandboxed forked approvals_limited bypass_forbidden",
+    "id awaited models model effort instructions sandboxed forked approvals_limited"
+    " bypass_forbidden",
     configured_model="configured",
     recommended_model="recommended",
     last_model="inherited",

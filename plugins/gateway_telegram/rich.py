@@ -95,7 +95,8 @@ class RichMessage:
         rows: list[list[str]] = []
         covered: set[tuple[int, int]] = set()
         for y, cells_of_row in enumerate(cells):
-            rows.append(row := [])
+            row: list[str] = []
+            rows.append(row)
             for cell in cells_of_row:
                 while (y, len(row)) in covered:
                     row.append("")
