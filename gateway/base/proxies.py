@@ -12,15 +12,17 @@ _LOOPBACK = ("localhost", "127.0.0.1")
 def variable_for(env: Mapping[str, str], scheme: str, host: str, port: int | None) -> str | None:
     """The variable that names a request's proxy, if it has one. Lower case wins, as in curl.
 
-    HTTP_PROXY is left out for this machine, so that it cannot cut off a local API server.
+    HTTP_PROXY or HTTPS_PROXY alone does not cut off a plain API server on this machine.
     """
     from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
     exempt = _first_set(env, "no_proxy")
     if exempt and proxy_bypass_environment(f"{host}:{port}", {"no": env[exempt].strip()}):
         return None
-    plain = scheme in ("http", "ws") and host not in _LOOPBACK
-    return _first_set(env, "http_proxy" if plain else "https_proxy") or _first_set(env, "all_proxy")
+    variable = _first_set(env, "https_proxy")
+    if scheme in ("http", "ws") and (variable or host not in _LOOPBACK):
+        variable = _first_set(env, "http_proxy")
+    return variable or _first_set(env, "all_proxy")
 
 
 def names_a_proxy(env: Mapping[str, str]) -> bool:

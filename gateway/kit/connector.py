@@ -3,6 +3,8 @@
 import asyncio
 import os
 import ssl
+from contextlib import suppress
+from netrc import NetrcParseError, netrc
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +37,8 @@ class NotConnected(aiohttp.ClientConnectorError):
 class Connector(aiohttp.BaseConnector):
     """Hands each request to the connector for its route.
 
-    The choice is made here since a library such as discord.py creates its own session, and has one
-    proxy for all hosts.
+    aiohttp's `trust_env` knows neither SOCKS nor ALL_PROXY, and discord.py's session cannot be
+    given it. The connector of aiohttp-socks has one proxy for all hosts, so no NO_PROXY.
     """
 
     def __init__(self) -> None:
@@ -82,7 +84,7 @@ class Connector(aiohttp.BaseConnector):
             )
             raise NotConnected(req, text)
         if proxy.scheme in _HTTP:
-            req.proxy = proxy
+            req.proxy = proxy if proxy.user else await asyncio.to_thread(self._with_login, proxy)
         try:
             async with asyncio.timeout(_PROXY_TIMEOUT):
                 return await self._route(None if req.proxy else proxy).connect(req, traces, timeout)
@@ -94,6 +96,13 @@ class Connector(aiohttp.BaseConnector):
                 f"({_cause(error)}). Correct {variable}, or add {req.host} to NO_PROXY."
             )
             raise NotConnected(req, text) from None
+
+    def _with_login(self, proxy: URL) -> URL:
+        """With the login that netrc has for it, as aiohttp's own `trust_env` gives."""
+        with suppress(OSError, UnicodeError, NetrcParseError):
+            if login := netrc(self._env.get("NETRC")).hosts.get(str(proxy.host)):
+                return proxy.with_user(login[0]).with_password(login[2])
+        return proxy
 
     def _route(self, socks: URL | None) -> aiohttp.TCPConnector:
         if socks not in self._routes:

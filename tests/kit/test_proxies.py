@@ -77,8 +77,17 @@ def test_which_variable_applies(values, scheme, chosen):
     assert proxies.variable_for(values, scheme, "api.chat.example", 443) == chosen
 
 
-def test_http_proxy_alone_does_not_cut_off_a_local_server():
-    assert proxies.variable_for({"HTTP_PROXY": "p"}, "http", "localhost", 8081) is None
+@pytest.mark.parametrize("name", ["HTTP_PROXY", "HTTPS_PROXY"])
+def test_one_variable_alone_does_not_cut_off_a_local_server(name):
+    assert proxies.variable_for({name: "p"}, "http", "localhost", 8081) is None
+
+
+async def test_a_proxys_login_may_be_in_netrc(url, certificate, variables, tmp_path):
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password s3cret/word")
+    async with Proxy(url, login="me:s3cret/word") as proxy:
+        files = {"SSL_CERT_FILE": str(certificate), "NETRC": str(tmp_path / "netrc")}
+        variables(HTTPS_PROXY=proxy.address, **files)
+        assert await get(url) == "hello"
 
 
 @pytest.mark.parametrize("scheme", ["http://", "", "socks5://", "socks5h://", "socks://"])
