@@ -9,7 +9,7 @@ import click
 
 from gateway.base import locks
 from gateway.base.wording import format_count, size
-from gateway.cli.operator import Operator
+from gateway.cli.operator import Operator, running_gateway
 from gateway.cli.output import json_option, print_json, say
 
 
@@ -57,9 +57,7 @@ def restore(operator: Operator, file: Path, force: bool, as_json: bool) -> None:
     running = click.ClickException("The gateway is running. End it first, with `gateway stop`.")
     if config is not None and not os.path.lexists(path):
         # A gateway that runs without the file would apply it at once.
-        if locks.is_held(
-            locks.gateway_lock(last_good.state_dir(path) or places.default_state_dir())
-        ):
+        if running_gateway(last_good.state_dir(path) or places.default_state_dir()) is not None:
             raise running
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
         write_private(path, config)

@@ -82,7 +82,7 @@ def _lock_state_dir(state_dir: Path, earlier: Path | None) -> int:
     if earlier and earlier != state_dir and (pid := running_gateway(earlier)):
         raise click.ClickException(f"A gateway (pid {pid}) is serving this config from {earlier}.")
     lock = locks.gateway_lock(state_dir)
-    if not locks.is_held(lock) and (pid := running_gateway(state_dir)):
+    if (pid := running_gateway(state_dir)) and not locks.is_held(lock):
         raise StateDeleted(pid, state_dir)
     if (descriptor := locks.acquire(lock)) is None:
         raise click.ClickException(

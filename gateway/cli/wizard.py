@@ -12,13 +12,13 @@ import click
 import tomlkit
 from pydantic import BaseModel, SecretStr
 
-from gateway.base import locks
 from gateway.base.redaction import Redactor
 from gateway.base.wording import unknown_name
 from gateway.cli import config_template, health_checks
 from gateway.cli.deploy import env_files
 from gateway.cli.init import toml_value
 from gateway.cli.init_pairing import pair_first_user
+from gateway.cli.operator import running_gateway
 from gateway.cli.output import print_finding, say
 from gateway.config import last_good, places
 from gateway.config.checking import check
@@ -102,9 +102,7 @@ class Wizard:
         config = self._config()
         allowed = list(users or config.channels[self._kind.name].allow_users)
         if self._ask and not allowed:
-            if locks.is_held(
-                locks.gateway_lock(last_good.state_dir(self._path) or config.state_dir)
-            ):
+            if running_gateway(last_good.state_dir(self._path) or config.state_dir) is not None:
                 say("A gateway is running, and the bot's messages are left to it.", err=True)
             elif sender := pair_first_user(config, self._kind.name):
                 allowed = [sender.id]

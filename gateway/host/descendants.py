@@ -7,7 +7,7 @@ import asyncio
 import json
 import logging
 import os
-from collections.abc import Set
+from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
 from pathlib import Path
 
@@ -92,8 +92,13 @@ def _newcomers(known: Set[int]) -> tuple[Set[int], Snapshot]:
 
 
 def _write(path: Path, seen: Seen) -> None:
-    stored = {
-        marker: [(member.pid, member.create_time()) for member in members]
-        for marker, members in seen.items()
-    }
+    stored = {marker: list(_identities(members)) for marker, members in seen.items()}
     paths.write_private(path, json.dumps(stored))
+
+
+def _identities(members: Iterable[psutil.Process]) -> Iterator[tuple[int, float]]:
+    for member in members:
+        with suppress(psutil.Error):
+            born = member.create_time()  # On macOS, that of whatever has the pid by now.
+            if member.is_running():
+                yield member.pid, born

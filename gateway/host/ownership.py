@@ -17,7 +17,7 @@ RESTORE_SIGNAL = signal.SIGURG
 
 def take_lock(state_dir: Path) -> int | None:
     """Return a descriptor that keeps other hosts out until closed, or None if one holds it."""
-    descriptor = open_private(host_dir(state_dir) / "lock", os.O_RDWR | os.O_CREAT)
+    descriptor = open_private(_lock_file(state_dir), os.O_RDWR | os.O_CREAT)
     if _try_lock(descriptor, fcntl.LOCK_EX):
         return descriptor
     os.close(descriptor)
@@ -42,14 +42,23 @@ def live_hosts(state_dir: Path) -> list[int]:
     return sorted(int(path.name) for path in files if path.name.isdecimal() and is_held(path))
 
 
-def _pid_files_dir(state_dir: Path) -> Path:
-    return private_dir(host_dir(state_dir) / "claims")
+def is_owned(state_dir: Path) -> bool:
+    """Whether the files that are there now belong to a live host, or to one that is starting."""
+    return is_held(_lock_file(state_dir)) or bool(live_hosts(state_dir))
 
 
 def is_held(path: Path) -> bool:
     with suppress(FileNotFoundError), path.open("rb") as file:
         return not _try_lock(file.fileno(), fcntl.LOCK_SH)
     return False
+
+
+def _lock_file(state_dir: Path) -> Path:
+    return host_dir(state_dir) / "lock"
+
+
+def _pid_files_dir(state_dir: Path) -> Path:
+    return private_dir(host_dir(state_dir) / "claims")
 
 
 def _try_lock(descriptor: int, mode: int) -> bool:

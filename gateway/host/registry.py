@@ -7,6 +7,7 @@ import fcntl
 import hashlib
 import logging
 import os
+import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,6 +19,8 @@ from gateway.host import ownership, paths
 
 Role = Literal["gateway", "host"]
 
+# A scope is matched as a prefix, so a shorter one would find other installations' processes.
+_NAME = re.compile(r"\w+\.(?P<role>\w+)\.(?P<pid>\d+)\.(?P<scope>\w{16})")
 _TEN_YEARS = 10 * 365 * 86_400
 
 log = logging.getLogger(__name__)
@@ -56,9 +59,8 @@ def entries(state_dir: Path | None = None) -> list[Entry]:
     found = []
     with suppress(OSError):
         for path in _directory().glob(f"{_key(state_dir) if state_dir else '*'}.*"):
-            with suppress(ValueError):
-                _, role, pid, scope = path.name.split(".")
-                found.append(Entry(path, role, int(pid), scope))
+            if name := _NAME.fullmatch(path.name):
+                found.append(Entry(path, name["role"], int(name["pid"]), name["scope"]))
     return found
 
 

@@ -125,9 +125,13 @@ async def _orphans(state_dir: Path, scanner: tree.ProcessScanner) -> list[tree.T
 
 
 def was_deleted(state_dir: Path) -> bool:
-    """Whether processes may remain of an earlier directory at this path, beyond a host's reach."""
-    earlier = {entry.scope for entry in registry.entries(state_dir)}
-    return bool(earlier - {paths.fingerprint(state_dir)}) and not ownership.live_hosts(state_dir)
+    """Whether processes may remain, out of a new host's reach, of files that were at this path."""
+    scope = paths.fingerprint(state_dir)
+    suspect = any(
+        entry.scope != scope or (entry.role == "host" and entry.live)
+        for entry in registry.entries(state_dir)
+    )
+    return suspect and not ownership.is_owned(state_dir)
 
 
 def log_hint(state_dir: Path) -> str:

@@ -79,10 +79,11 @@ async def test_stop_needs_neither_the_folder_nor_a_working_host(gateway, cli, ch
     assert not is_alive(process) and not any(map(alive, pids))
 
 
-async def test_a_new_gateway_ends_what_belongs_to_the_deleted_folder(gateway, children):
+@pytest.mark.parametrize("deleted", [".", "host"], ids=["folder", "contents"])
+async def test_a_new_gateway_ends_what_belongs_to_the_deleted_files(gateway, children, deleted):
     client, pids = await children()
     pids.append(client.info.pid)
-    shutil.rmtree(gateway.state_dir)
+    shutil.rmtree(gateway.state_dir / deleted)
 
     await gateway.start()
     await eventually(lambda: not any(map(alive, pids)), "the old processes to end")
