@@ -67,11 +67,11 @@ class HostMonitor:
     async def _end_strays(self) -> None:
         """A crash can leave a process that no session knows. It was never given any work."""
         for launch in await self._host.launches():
-            known = any(session.launch_id == launch.id for session in self._pool.sessions)
+            known = any(session.process.launch_id == launch.id for session in self._pool.sessions)
             if not (known or self._launcher.is_starting(launch.id)):
                 await self._host.forget(launch.id)
 
     async def _is_replaceable(self) -> bool:
         if await self._host.attached_services():
             return False
-        return all(session.evictable for session in self._pool.sessions)
+        return all(session.process.evictable for session in self._pool.sessions)

@@ -62,6 +62,7 @@ from gateway.sessions.manager import SessionManager
 from gateway.sessions.pool import ProcessPool
 from gateway.sessions.process import AgentProcess
 from gateway.sessions.session import Session
+from gateway.sessions.sleep import SleepWatch
 from gateway.store.database import FILE_NAME, Database, StoreUnavailable, retry_until_stored
 from gateway.tools.server import ToolServer
 
@@ -141,6 +142,7 @@ class App:
         self._tools = ToolServer(config, db, extensions, access, redact)
         self._launcher = launcher = Launcher(config, host, plugins, extensions, hooks)
         self._pool = pool = ProcessPool(config)
+        self._sleep = SleepWatch()
         make_process = partial(
             AgentProcess, host=host, launcher=launcher, pool=pool, tools=self._tools.handle
         )
@@ -151,6 +153,7 @@ class App:
             progress=self._progress,
             launcher=launcher,
             rights=access,
+            sleep=self._sleep,
             make_process=make_process,
             bus=bus,
             redact=redact,
@@ -229,6 +232,7 @@ class App:
         await self._http.apply(self._config.current.http)  # First: a port in use fails at once.
         if not await self._until_stored(self._recover):
             return False
+        self._tasks.spawn(self._sleep.run(), "sleep watch")
         self._tasks.spawn(self._host_monitor.run(), "host monitor")
         self._tasks.spawn(self._host_watchdog.run(), "host watchdog")
         if not await self._until_stored(self._resume_work):

@@ -106,7 +106,7 @@ class PluginApi:
         await self._outbox.post(to, await self._outbox.message_for(to, message, self._key(key)))
 
     async def reply(self, call: ToolCall, text: str, files: Sequence[Path] = ()) -> None:
-        await (await self._sessions.get(call.session.id)).reply(call.id, text, files)
+        await (await self._sessions.get(call.session.id)).tools.reply(call.id, text, files)
 
     async def prompt(
         self,

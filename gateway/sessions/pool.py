@@ -66,7 +66,7 @@ class ProcessPool:
 
     async def end_all(self, reason: Literal["host", "shutdown"]) -> None:
         """Whatever goes wrong here, the host's own shutdown still ends the process."""
-        endings = (session.end_process(reason, _EXIT_TIMEOUT) for session in self._holders)
+        endings = (session.process.end(reason, _EXIT_TIMEOUT) for session in self._holders)
         await asyncio.gather(*endings, return_exceptions=True)
 
     async def close(self) -> None:
@@ -92,9 +92,9 @@ class ProcessPool:
                 if lacking <= 0:
                     self._holders.add(session)
                     return True
-                if lacking > sum(holder.process_stopping for holder in self._holders):
+                if lacking > sum(holder.process.stopping for holder in self._holders):
                     if idlest := self._idlest():
-                        await idlest.evict()
+                        await idlest.process.evict()
                         continue
                     if not told and not any(map(_is_about_to_idle, self._holders)):
                         told = True
@@ -107,8 +107,8 @@ class ProcessPool:
             self.recheck()
 
     def _idlest(self) -> Session | None:
-        idle = [s for s in self._holders if s.evictable and not s.process_stopping]
-        return min(idle, key=lambda session: session.quiet_since or 0, default=None)
+        idle = [s for s in self._holders if s.process.evictable and not s.process.stopping]
+        return min(idle, key=lambda session: session.process.quiet_since or 0, default=None)
 
 
 def _is_about_to_idle(session: Session) -> bool:

@@ -15,10 +15,10 @@ from gateway.contract.agent_events import McpRequest
 from gateway.contract.agent_requests import McpReply
 from gateway.contract.backend import LaunchError
 from gateway.hosts.client import Exit, HostClient, HostError, Output, UnknownLaunch
-from gateway.sessions import sleep
 from gateway.sessions.launch import Launcher
 from gateway.sessions.lines import LineSplitter, in_batches
 from gateway.sessions.pool import ProcessPool
+from gateway.sessions.process_state import RolledBack
 from gateway.store.database import StoreUnavailable
 
 if TYPE_CHECKING:
@@ -30,15 +30,12 @@ log = logging.getLogger(__name__)
 ToolHandler = Callable[["Session", dict[str, Any], str | None], Awaitable[dict[str, Any]]]
 
 _LONG_POLL = 600.0
+_LONGEST_WAIT = 5.0  # The event loop's timers stand still while the machine sleeps.
 _FULL_READ = 2**20
 _SURVIVOR_RETRY = 5.0
 _LAST_OUTPUT_TIMEOUT = 10.0  # For reading what an agent that has been stopped has left.
 _READ_ATTEMPTS = 3
 _LOST = Exit(code=None, signal=None, stderr="", cause="lost")
-
-
-class RolledBack(Exception):
-    """A step failed, so the agent's output has to be read again from the stored offset."""
 
 
 class AgentProcess:
@@ -53,7 +50,7 @@ class AgentProcess:
         tools: ToolHandler,
     ) -> None:
         self._session, self._host, self._tools = session, host, tools
-        self._launcher, self._pool = launcher, pool
+        self._state, self._launcher, self._pool = session.process, launcher, pool
         self._input: deque[tuple[int, bytes]] = deque()  # Bounded by the session's own queue.
         self._has_input = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
@@ -68,10 +65,10 @@ class AgentProcess:
 
     def ensure_running(self) -> None:
         """Start the agent if a message needs it, and follow it for as long as it lives."""
-        session = self._session
-        if session.launch_id:
+        session, state = self._session, self._state
+        if state.launch_id:
             self._pool.hold(session)
-        if (session.launch_id or session.has_messages) and (not self._task or self._task.done()):
+        if (state.launch_id or session.has_messages) and (not self._task or self._task.done()):
             work = keep_running(self._run, self._log_failure)
             self._task = self._pool.run(work, f"session {session.id}")
         self._pool.recheck()
@@ -81,11 +78,11 @@ class AgentProcess:
         await self._host.stop(launch)
 
     async def _run(self) -> None:
-        session = self._session
+        session, state = self._session, self._state
         while True:
             await session.until(lambda: True)  # Let a step that is under way finish.
-            if session.launch_id:
-                await self._follow(session.launch_id)
+            if state.launch_id:
+                await self._follow(state.launch_id)
                 continue
             self._input.clear()
             self._pool.release(session)
@@ -98,25 +95,26 @@ class AgentProcess:
         log.error("session %s failed, and will be tried again", self._session.id, exc_info=error)
 
     async def _start(self) -> None:
-        session = self._session
+        session, state = self._session, self._state
         try:
-            async with self._launcher.spawn(session.record, session.view, session.grants) as new:
-                await session.process_started(new)
+            grants = session.tools.grants
+            async with self._launcher.spawn(session.record, session.view, grants) as new:
+                await state.started(new)
         except LaunchError as error:
-            await session.process_not_started(str(error))
+            await state.not_started(str(error))
         else:
             log.info("session %s: started %s as pid %d", session.id, new.backend.name, new.pid)
 
     async def _follow(self, launch: str) -> None:
         """See a process through to its end."""
-        session = self._session
-        hopeless = self._failed_reads.count((launch, session.stored_offset)) == _READ_ATTEMPTS
+        session, state = self._session, self._state
+        hopeless = self._failed_reads.count((launch, state.stored_offset)) == _READ_ATTEMPTS
         if hopeless or not (exit := await self._carry_lines(launch)):
             log.error("session %s: the rest of its agent's output is given up", session.id)
-            await session.output_lost()
+            await state.output_lost()
             exit = await self._host.stop(launch) or _LOST
         await self._wait_for_survivors(launch, exit.survivors)
-        await session.process_exited(exit)
+        await state.exited(exit)
         log.info("session %s: its agent ended (%s)", session.id, exit.cause)
         try:
             await self._host.forget(launch)
@@ -125,8 +123,8 @@ class AgentProcess:
 
     async def _carry_lines(self, launch: str) -> Exit | None:
         """Carry lines both ways and run the session's timers. None if the output has no end."""
-        session, rollbacks = self._session, self._session.rollbacks
-        lines = LineSplitter(session.output_offset)
+        state, rollbacks = self._state, self._state.rollbacks
+        lines = LineSplitter(state.output_offset)
         try:
             async with asyncio.TaskGroup() as group:
                 reading = group.create_task(self._read(launch, lines, rollbacks))
@@ -141,7 +139,7 @@ class AgentProcess:
                 for task in (reading, stopping, *helpers):
                     task.cancel()
         finally:
-            session.output_interrupted()
+            state.output_interrupted()
         return None if reading.cancelled() else reading.result()
 
     async def _write(self, launch: str) -> None:
@@ -159,10 +157,10 @@ class AgentProcess:
                 await asyncio.sleep(0.5)
             else:
                 self._input.popleft()
-                self._session.input_written(seq)
+                self._state.input_written(seq)
 
     async def _read(self, launch: str, lines: LineSplitter, rollbacks: int) -> Exit:
-        session = self._session
+        state = self._state
 
         async def take(output: Output) -> Exit | None:
             spent = 0.0
@@ -170,19 +168,19 @@ class AgentProcess:
                 if spent:  # An agent that floods gets half of the event loop's time at most.
                     await asyncio.sleep(spent)
                 began = time.monotonic()
-                await session.read_output(lines.feed(batch), lines.offset, rollbacks)
+                await state.read_output(lines.feed(batch), lines.offset, rollbacks)
                 spent = time.monotonic() - began
             return output.exit
 
         try:
-            while not session.caught_up:
-                output = await self._host.read(launch, lines.received, trim=session.stored_offset)
+            while not state.caught_up:
+                output = await self._host.read(launch, lines.received, trim=state.stored_offset)
                 if exit := await take(output):
                     return exit
                 if len(output.data) < _FULL_READ:
-                    await session.output_caught_up()
+                    await state.output_caught_up()
             while True:
-                trim = session.stored_offset
+                trim = state.stored_offset
                 outputs = self._host.follow(launch, lines.received, trim=trim, wait=_LONG_POLL)
                 async with aclosing(outputs):
                     async for output in outputs:
@@ -192,27 +190,25 @@ class AgentProcess:
             return _LOST
         except Exception as error:
             if _is_unreadable(error):
-                self._failed_reads.append((launch, session.stored_offset))
+                self._failed_reads.append((launch, state.stored_offset))
             raise
 
     async def _stop_when_asked(self, launch: str, rollbacks: int) -> None:
         """Stop the process once the session asks. Also notice a rollback during silence."""
-        session = self._session
-        await session.until(lambda: session.process_stopping or session.rollbacks != rollbacks)
-        session.check_rollbacks(rollbacks)
+        session, state = self._session, self._state
+        await session.until(lambda: state.stopping or state.rollbacks != rollbacks)
+        state.check_rollbacks(rollbacks)
         await self._host.stop(launch)
 
     async def _run_timers(self, launch: str, lines: LineSplitter) -> None:
-        session = self._session
-        session.watch_for_sleep()
+        session, state = self._session, self._state
         while True:
-            due = session.next_deadline
-            wait = min(max(due - time.time(), 0), sleep.CHECK_EVERY)
-            await session.until(lambda: session.next_deadline < due, wait)  # noqa: B023
-            await session.discount_sleep()
-            if session.next_deadline <= time.time():
+            due = state.next_deadline
+            wait = min(max(due - time.time(), 0), _LONGEST_WAIT)
+            await session.until(lambda: state.next_deadline < due, wait)  # noqa: B023
+            if state.next_deadline <= time.time():
                 await self._wait_for_output(launch, lines)
-                await session.tick()
+                await state.tick()
 
     async def _wait_for_output(self, launch: str, lines: LineSplitter) -> None:
         """Output that is still with the host may be the very sign of life that a timer wants."""
@@ -223,22 +219,22 @@ class AgentProcess:
         await self._session.until(lambda: lines.received >= waiting.end)
 
     async def _serve_tools(self) -> None:
-        session, serving = self._session, set[str]()
+        session, state, serving = self._session, self._state, set[str]()
 
         async def serve(request: McpRequest) -> None:
             reply = await self._tools(session, request.message, request.call_id)
-            await session.reply_to_tool(McpReply(request.id, reply))
+            await state.reply_to_tool(McpReply(request.id, reply))
             serving.discard(request.id)
 
         async with asyncio.TaskGroup() as group:
-            while await session.until(lambda: session.tool_requests.keys() - serving):
-                for key in [key for key in session.tool_requests if key not in serving]:
+            while await session.until(lambda: state.tool_requests.keys() - serving):
+                for key in [key for key in state.tool_requests if key not in serving]:
                     serving.add(key)
-                    group.create_task(serve(session.tool_requests[key]))
+                    group.create_task(serve(state.tool_requests[key]))
 
     async def _wait_for_survivors(self, launch: str, survivors: tuple[int, ...]) -> None:
         """Wait for leftover processes to end: two agents must never work on one conversation."""
-        session = self._session
+        session, state = self._session, self._state
         if survivors:
             await session.post(
                 f"⚠️ Some of the agent's processes cannot be ended (pids {survivors}). This "
@@ -247,7 +243,7 @@ class AgentProcess:
                 key=f"survivors:{launch}",
             )
         while survivors:
-            if await session.until(lambda: session.survivors_ignored, _SURVIVOR_RETRY):
+            if await session.until(lambda: state.survivors_ignored, _SURVIVOR_RETRY):
                 return
             exit = await self._host.stop(launch)
             survivors = exit.survivors if exit else ()

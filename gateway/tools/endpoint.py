@@ -48,7 +48,7 @@ class ToolEndpoint:
 
     async def _handle(self, request: web.Request) -> web.Response:
         session = await self._sessions.find(request.match_info["session"])
-        token = session and session.tools_token
+        token = session and session.tools.token
         offered = request.headers.get("Authorization", "").encode(errors="replace")
         if not (session and token and hmac.compare_digest(offered, f"Bearer {token}".encode())):
             raise web.HTTPUnauthorized(text="This needs the session's own token.")
@@ -58,7 +58,7 @@ class ToolEndpoint:
             message = None
         if not isinstance(message, dict):
             raise web.HTTPBadRequest(text="Expected one JSON-RPC message.")
-        async with session.serving_http_call():
+        async with session.tools.serving_http_call():
             reply = await self._tools.handle(session, message, None)
         return web.json_response(reply) if reply else web.Response(status=202)
 

@@ -125,9 +125,9 @@ class ToolServer:
         key = f"tool:{call_id}"
         _refuse_in_plan_mode(session)
         agent = self._config.current.agents.get(session.record.agent)
-        allowed = (*(agent.allowed_tools if agent else ()), *session.grants)
+        allowed = (*(agent.allowed_tools if agent else ()), *session.tools.grants)
         covered = session.view.permissions == "bypass" or rules.covers(allowed, tool, approval)
-        if covered and not session.has_asked(key):
+        if covered and not session.tools.has_asked(key):
             return
         whole = f"this same {tool} command" if approval.command else f"any use of {tool}"
         asked = Asked(
@@ -138,7 +138,7 @@ class ToolServer:
             scope=approval.scope or whole,
             rules=(rules.session_rule(tool, approval),),
         )
-        if not await session.ask(asked):
+        if not await session.tools.ask(asked):
             raise UserError("The user did not allow this.")
         _refuse_in_plan_mode(session)
 

@@ -154,7 +154,7 @@ class SessionOperations(Extension):
         return asdict(session.record)
 
     async def release(self, params: SessionParams) -> object:
-        await (await self._sessions.get(params.session)).ignore_survivors()
+        await (await self._sessions.get(params.session)).process.ignore_survivors()
         return {"released": params.session}
 
     async def asks(self, _: NoParams) -> object:

@@ -1,6 +1,6 @@
 """A session's rules: plain data in, effects out, with the clock passed in and no I/O.
 
-Only `Session` uses this package, with its parts `DurableState` and `views`. Each input is a
+Only `Session` and its parts use this package: `.importlinter` lists them. Each input is a
 function that takes a `Step`, changes its state, and appends effects (for the store) and requests
 (for the agent). `transition.advance` then does whatever has become due, such as releasing a held
 message to the agent. The state and the effects are stored in one transaction.

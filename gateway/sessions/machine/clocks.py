@@ -57,6 +57,7 @@ def discount(step: Step, seconds: float) -> None:
 def slept(step: Step, seconds: float) -> None:
     """The machine has just been asleep for so long, and the agent with it."""
     state = step.state
+    state.woke_at = step.now
     discount(step, seconds)
     if state.asking_since is not None:  # The ask's end must not discount the same time again.
         state.asking_since = min(state.asking_since + seconds, step.now)

@@ -147,7 +147,8 @@ class BackgroundTask:
 @stored(
     "process messages deferred turn tools asks tasks grants commands models defaults"
     " requester private busy_since quiet_since used_at crashes failures warned unread read_at"
-    " parked grantors chosen_by answered_by asking_since crashed_on recap_owed recap_prompt",
+    " parked grantors chosen_by answered_by asking_since woke_at crashed_on"
+    " recap_owed recap_prompt",
     interruption="stopping",
     tool_requests="calls",
     tool_decisions="verdicts",
@@ -185,6 +186,7 @@ class SessionState:
     busy_since: float | None = None  #: Since when there has been a turn or a message.
     last_output_at: float = 0.0  #: From when the agent's silence is counted.
     asking_since: float | None = None  #: Since when the clocks stand still for a person.
+    woke_at: float = 0.0  #: The machine's sleep until then has been taken off the clocks.
     quiet_since: float | None = None  #: Since when nothing has been outstanding.
     idle: bool = False  #: The quiet has lasted long enough that no follow-up turn is coming.
     used_at: float = 0.0

@@ -1,0 +1,59 @@
+"""What a session does for its agent's calls to the gateway's own tools."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from gateway.contract.agent_events import Asked
+from gateway.outbox.outbox import Outbox
+from gateway.sessions.launch import Launcher
+from gateway.sessions.machine import asks, timers, turns
+from gateway.sessions.stepper import Stepper
+
+
+class ToolCalls:
+    """`Session.tools`: the part of a session that the tool server works with."""
+
+    def __init__(self, steps: Stepper, outbox: Outbox, launcher: Launcher) -> None:
+        self._steps, self._outbox, self._launcher = steps, outbox, launcher
+
+    @property
+    def grants(self) -> tuple[str, ...]:
+        """The rules that people have added with "Allow for session"."""
+        return tuple(self._steps.state.grants)
+
+    @property
+    def token(self) -> str | None:
+        """What the agent must show when it calls over HTTP."""
+        process = self._steps.state.process
+        return process.tools_token if process else None
+
+    def has_asked(self, ask_id: str) -> bool:
+        state = self._steps.state
+        return ask_id in state.asks or ask_id in state.tool_decisions
+
+    async def ask(self, asked: Asked) -> bool:
+        """Have a person approve a call, unless one already has."""
+        steps = self._steps
+        await steps.run(asks.opened, replace(asked, background=not steps.state.turn), True)
+        await steps.durable.until(lambda: asked.id not in steps.state.asks)
+        return steps.state.tool_decisions.get(asked.id, False)
+
+    async def reply(self, call_id: str, text: str, files: Sequence[Path]) -> None:
+        """The agent speaks through a tool."""
+        record = self._steps.durable.record
+        workspace = self._launcher.workspace(record)
+        copies = await self._outbox.copy_files(record.address, workspace, files)
+        await self._steps.run(turns.replied, call_id, text, copies)
+
+    @asynccontextmanager
+    async def serving_http_call(self) -> AsyncIterator[None]:
+        """The agent waits for a tool, which does not count as silence."""
+        self._steps.http_calls += 1
+        try:
+            yield
+        finally:
+            self._steps.http_calls -= 1
+            if not self._steps.durable.deleted:
+                await self._steps.run(timers.tool_call_ended)
