@@ -126,6 +126,8 @@ class Inbox:
         return is_new
 
     def _turn_away(self, db: Connection, at: Address, message: Incoming) -> None:
+        if not (message.private or message.addressed or _needs_no_mention(db, at, message)):
+            return
         log.info("%s: user %s is not allowed", at.channel, message.sender.id or "(anonymous)")
         if not message.sender.id:
             key = f"anonymous:{at.channel}:{at.chat}:{int(time.time() // _REPEAT_ANONYMOUS_AFTER)}"
@@ -136,7 +138,7 @@ class Inbox:
     def _for_the_bot(self, db: Connection, channel: str, message: Incoming) -> list[Incoming]:
         """Nothing for a group's own talk. Else the message, behind any parts that it claims."""
         at = Address(channel, message.chat)
-        if message.threaded and sessions.was_prompted(db, at):
+        if _needs_no_mention(db, at, message):
             return [replace(message, starter=None)]
         if message.private or message.addressed:
             return self._group_parts.ending_with(channel, message)
@@ -184,6 +186,10 @@ class Inbox:
             )
         recent.append(message.sent_at)
         return None
+
+
+def _needs_no_mention(db: Connection, at: Address, message: Incoming) -> bool:
+    return message.threaded and sessions.was_prompted(db, at)
 
 
 def _content(message: Incoming) -> object:

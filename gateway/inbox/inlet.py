@@ -37,9 +37,9 @@ class ChannelInlet:
         return {n: c.description for n, c in self._extensions.commands.items() if c.description}
 
     async def receive(self, *messages: Incoming) -> None:
-        if ours := [m for m in messages if m.private or m.addressed or self.allows(m.sender)]:
-            waiting = [m for m in ours if m.private or m.addressed or m.threaded]
-            async with self._warnings.receiving(self._name, waiting):
+        async with self._warnings.receiving(self._name, list(filter(_may_await_answer, messages))):
+            # An allowed person's other messages may be parts of one that mentions the bot.
+            if ours := [m for m in messages if _may_await_answer(m) or self.allows(m.sender)]:
                 await self._inbox.receive(self._name, self._running.channel.account, ours)
 
     async def press(self, press: Press) -> str:
@@ -73,3 +73,7 @@ class ChannelInlet:
 
         await self._db.write(store)
         self._unstored = {k: v for k, v in self._unstored.items() if k not in due or due[k] != v}
+
+
+def _may_await_answer(message: Incoming) -> bool:
+    return message.private or message.addressed or message.threaded

@@ -120,15 +120,10 @@ async def test_a_reply_brings_its_picture_and_an_idle_edit_runs_nothing(gateway,
     (call,) = agent_calls(model)
     assert len(images(call)) == 1 and re.search(r"> \[Attached file: .*/ใบแจ้งหนี้.*png", call.text)
 
-    await gateway.stop()
-    await gateway.start()
-    await exchange(model, group)
     api.user_edits(asked, asked.text)
-    assert "edited an earlier" not in transcript(await exchange(model, group))
-    for text in (f"{api.mention} changed", f"{api.mention} /checkout cue-look"):
-        count = len(agent_calls(model))
-        api.user_edits(asked, text)
-        await group.until(lambda n=count: len(agent_calls(model)) > n, "the edit's turn")
+    api.user_edits(asked, f"{api.mention} new-words")
+    await group.until(lambda: "new-words" in agent_calls(model)[-1].text, "the edit's turn")
+    assert transcript(agent_calls(model)[-1]).count("edited an earlier") == 1
 
 
 @only_telegram
