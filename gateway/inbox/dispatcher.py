@@ -223,7 +223,13 @@ class Dispatcher:
 
     async def _submit(self, items: list[Item], parts: list[Incoming], forward: ToAgent) -> None:
         admin = parts[0].sender.id in self._access.admins(items[0].at.channel)
-        await self._prompts.submit(items, parts, forward.text, admin=admin, queued=forward.queued)
+        text, queued = forward.text, forward.queued
+        try:
+            await self._prompts.submit(items, parts, text, admin=admin, queued=queued)
+        except OSError as error:  # The session's host failed, or its disk did.
+            log.warning("could not submit %s: %s", items[0].key, error)
+            notice = f"That message did not reach the agent: {describe(error)}. Send it again."
+            await self._settle(items, "failed", notice)
 
     async def _run(
         self, items: list[Item], body: Incoming | Press, command: Command, text: str

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import TypeVar, assert_never
 
 from gateway.base import serial
@@ -161,8 +162,9 @@ class DurableState:
         for path, media_type in media_types.items():
             try:
                 data = await workspace.read(path, limit=_MAX_IMAGE)
-            except ConnectionError:
-                raise
+            except ConnectionError as error:
+                name = Path(path).name
+                raise ConnectionError(f"the picture {name} could not be read ({error})") from error
             except OSError:  # The prompt names the file, so the agent will say that it is gone.
                 continue
             else:

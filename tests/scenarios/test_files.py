@@ -79,7 +79,8 @@ async def test_a_photo_that_the_host_fails_to_read_is_not_left_out_in_silence(ga
     await gateway.start()
     await exchange(model, chat)
     chat.send_file("pixel.png", PIXEL, kind="image", caption="cue-photo")
-    await chat.sees("the read failed")
+    notice = (await chat.sees("the read failed")).text
+    assert re.search(r"did not reach the agent: the picture \S+ could not be read.*again", notice)
     chat.send_file("pixel.png", PIXEL, kind="image", caption="cue-photo")
     await chat.sees("photo-answer")
     assert [len(images(call)) for call in model.calls_for("cue-photo")] == [1]
