@@ -4,17 +4,18 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-_PARAGRAPH_BREAK = re.compile(r"(\n[ \t>]*(?:(?=\n)|(?:[-*+]|\d+[.)])(?=[ \t])))")
+_PARAGRAPH_BREAK = re.compile(r"(\n[ \t>]*(?:(?=\n)|(?:[-*+]|\d+[.)])(?=[ \t])(?! \*[ /])))")
 _TOKEN = re.compile(
     r"""
     (?<=\d)\\[.)]
     | (?P<backslash>\\(?=[!"$%'(),./:;?@^{}]))  # Before no markup, so part of a pattern or a path.
+    | (?P<crontab>^\*(?=[ ]\*[ /]))  # Markdown would take it for a bullet.
     | \\.
     | (?P<ticks>`++)(?:.+?(?<!`)(?P=ticks)(?!`))?
     | (?P<url>https?://[^\s<`*]*[^\W_])
     | (?P<run>\*+|_+)
     """,
-    re.VERBOSE | re.DOTALL,
+    re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
 _URL_UNDERSCORE = re.compile(r"(?<!\\)_")
 _BEFORE_OPENING = "([{\"'*_~>"
@@ -38,7 +39,7 @@ def _escape_paragraph(text: str) -> str:
     opened: dict[str, range] = {}  # The latest opening of each marker.
     for token in _TOKEN.finditer(text):
         start, end = token.span()
-        if token["backslash"]:
+        if token["backslash"] or token["crontab"]:
             stray.add(start)
         elif token["url"]:
             stray.update(match.start() for match in _URL_UNDERSCORE.finditer(text, start, end))

@@ -5,6 +5,7 @@ import unicodedata
 from itertools import takewhile, zip_longest
 
 from gateway.base.markdown import code_block
+from gateway.kit.emphasis import escape_stray_emphasis
 
 _MAX_GRID_WIDTH = 36  # The columns of fixed-width text that a phone shows.
 _DELIMITER_ROW = re.compile(r"^[ \t>|:]*-[ \t|:-]*$", re.MULTILINE)
@@ -90,6 +91,8 @@ def _lists(header: _Row, rows: list[_Row]) -> str:
 
 
 def _strip_markup(cell: str) -> str:
+    if r"\*\*" in escape_stray_emphasis(cell):  # These stars are a glob's or a power's.
+        return cell
     return _CODE_OR_BOLD.sub(lambda match: match[1] or match[2], cell)
 
 

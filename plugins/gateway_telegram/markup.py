@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock, list_block
 from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 
@@ -54,9 +55,15 @@ def _escape_prose(state: StateCore) -> None:
             token.content = escape_stray_emphasis(token.content)
 
 
+def _list_but_no_crontab(state: StateBlock, line: int, end: int, silent: bool) -> bool:
+    is_crontab = state.src.startswith(("* * ", "* */"), state.bMarks[line] + state.tShift[line])
+    return not is_crontab and list_block(state, line, end, silent)
+
+
 def _parser() -> MarkdownIt:
     parser = _Parser("commonmark", {"html": False, "maxNesting": _MAX_NESTING})
     parser.enable("strikethrough").disable(["autolink", "entity", "image", "reference"])
+    parser.block.ruler.at("list", _list_but_no_crontab, {"alt": ["paragraph", "blockquote"]})
     parser.core.ruler.before("inline", "escape_prose", _escape_prose)
     parser.parse("x")  # Rules are compiled on first use, which two threads must not race for.
     return parser

@@ -68,3 +68,18 @@ def test_a_backslash_stays_unless_it_escapes_markup():
     text = r"\d+\.\d+, \(x\) and \$HOME, but \*this\*"
     assert for_telegram(text) == [Part(r"\d+\.\d+, \(x\) and \$HOME, but *this*")]
     assert for_discord(text) == [Part(r"\d+\\.\d+, \\(x\\) and \\$HOME, but \*this\*")]
+
+
+@pytest.mark.parametrize("text", ["src/**/a/**/b", "2**3**4", "**/dist/**", "COUNT(*)"])
+def test_a_table_keeps_the_characters_of_its_cells(text):
+    table = f"| {text} | **b** |\n|---|---|\n| {text} | 1 |"
+    (telegram,), (discord,) = for_telegram(table), for_discord(table)
+    assert telegram.text.count(text) == discord.text.replace("\\", "").count(text) == 2
+
+
+@pytest.mark.parametrize("line", ["* * * * * backup.sh", "* * * * 1-5 backup.sh"])
+def test_a_crontab_line_is_no_list(line):
+    text = f"Add this:\n{line}"
+    assert for_telegram(text) == [Part(text)]
+    assert for_discord(text) == [Part(f"Add this:\n\\{line}")]
+    assert for_telegram(f"```\n{line}\n```")[0].text == line
