@@ -14,25 +14,25 @@ class SendingWorkers(KeyedWorkers[K]):
 
     def __init__(self, name: str, work: Callable[[K], Awaitable[None]]) -> None:
         super().__init__(name, work)
-        self._closing = False
+        self._open = asyncio.Event()
+        self._open.set()
         self._sends = 0
         self._sends_over = asyncio.Event()
 
     @asynccontextmanager
     async def sending(self) -> AsyncIterator[None]:
-        """Around a call and the storing of its result. None begins once `close` is called."""
-        if self._closing:
-            raise asyncio.CancelledError
+        """Around a call and the storing of its result."""
+        await self._open.wait()  # Once `close` is called, a worker waits here to be cancelled.
         self._sends += 1
         try:
             yield
         finally:
             self._sends -= 1
-            if self._closing and not self._sends:
+            if not (self._open.is_set() or self._sends):
                 self._sends_over.set()
 
     async def close(self) -> None:
-        self._closing = True
+        self._open.clear()
         if self._sends:
             await wait_for(self._sends_over, _FINISH_TIMEOUT)
         await super().close()

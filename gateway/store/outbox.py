@@ -50,7 +50,8 @@ class Entry:
 
 
 _PENDING = "outbox INDEXED BY outbox_pending WHERE state = 'pending' AND channel = ? AND chat = ?"
-# SQLite may lack its JSON functions. Inside a JSON string, this has a backslash before each quote.
+# SQLite may lack its JSON functions. This key is stored only when it is true, and no text can
+# imitate it, since JSON escapes the quotes inside a string.
 _URGENT = """instr(letter, '"urgent":') > 0"""
 
 

@@ -108,6 +108,12 @@ async def test_what_is_urgent_waits_for_neither_a_long_message_nor_its_flood_lim
     await delivery.chat.sees("Stopped.")
 
 
+@on_telegram
+async def test_no_words_make_a_message_urgent(delivery):
+    await delivery.deliver("first", '{"urgent":true}', OutboxMessage("Stopped.", urgent=True))
+    assert delivery.texts == ["Stopped.", "first", '{"urgent":true}']
+
+
 async def test_closing_finishes_the_send_under_way_and_begins_no_other(delivery):
     delivery.api.delay_next(delivery.api.SEND, 0.3, after_effect=True)
     await delivery.post("first", "second")
