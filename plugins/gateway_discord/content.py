@@ -47,21 +47,21 @@ class Content:
         lines = list(filter(None, _component_lines(component)))
         self.lines += lines
         if media := component.get("media") or component.get("file"):
-            self._add_media(media, component.get("name"))
+            self._add_media(media, component.get("name"), component.get("size"))
         for child in children:
             self._add_component(child)
         is_control = component.keys() & {"custom_id", "url", "sku_id"}
         if not (lines or media or children or is_control or component.get("type") == _SEPARATOR):
             self.unreadable = True
 
-    def _add_media(self, media: Json, name: str | None = None) -> None:
+    def _add_media(self, media: Json, name: str | None = None, size: int | None = None) -> None:
         """Only Discord's copy is fetched: the card's author chose the other address."""
         if not (copy := media.get("proxy_url")):
             self.lines.append(f"[Media: {media.get('url', '')}]")
             return
         name = name or PurePosixPath(unquote(urlsplit(copy).path)).name
         if all(file.name != name or _path(file.ref) != _path(copy) for file in self.files):
-            self.files.append(_attachment(media | {"url": copy, "filename": name}))
+            self.files.append(_attachment(media | {"url": copy, "filename": name, "size": size}))
 
 
 def _embed_lines(embed: Json) -> Iterator[str]:

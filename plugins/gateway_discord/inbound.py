@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Self
 
@@ -24,6 +24,7 @@ _PLAIN, _REPLY = 0, 19
 #: What Discord writes in a person's name, such as a join or a pin. A new type may be their own.
 _ANNOUNCEMENTS = {kind.value for kind in discord.MessageType} - {_PLAIN, _REPLY}
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
+_ESSENTIAL_KEYS = ("id", "type", "author", "member", "content", "edited_timestamp")
 _FORWARD = 1
 _MENTION = re.compile(r"<@[!&]?(\d+)>( ?)")
 _COMMAND = re.compile(r"/([\w-]+)(?=\s|$)")
@@ -77,6 +78,18 @@ def edited_at(message: Json) -> float | None:
 def incoming(
     message: Json, chat: Chat, me: BotIdentity, commands: Container[str], edited: bool = False
 ) -> Incoming:
+    """A message with a field of some new shape still keeps its sender's own words."""
+    try:
+        return _incoming(message, chat, me, commands, edited)
+    except _MALFORMED:
+        log.warning("Message %s is readable only in part", message["id"], exc_info=True)
+    bare = {key: message[key] for key in _ESSENTIAL_KEYS if key in message}
+    return replace(_incoming(bare, chat, me, commands, edited), unreadable=True)
+
+
+def _incoming(
+    message: Json, chat: Chat, me: BotIdentity, commands: Container[str], edited: bool
+) -> Incoming:
     forward = _is_forward(message)
     # The cards under a person's own words are only previews of their links.
     body = _read(message, cards=forward or not message.get("content"))
@@ -112,11 +125,15 @@ def quote(message: Json | None, me: BotIdentity) -> Quote:
         message = message.get("referenced_message")
     if not message or not message.get("author"):
         return UNAVAILABLE
-    body = _read(message, cards=True)
-    lines = [_with_names(body.text, message, me)]
+    try:
+        body = _read(message, cards=True)
+        lines = [_with_names(body.text, message, me)]
+        author = "someone" if _is_forward(message) else _name(message["author"])
+    except _MALFORMED:
+        log.warning("The quoted message %s cannot be read", message.get("id"), exc_info=True)
+        return UNAVAILABLE
     if body.unreadable:
         lines.append("[Something that the bot cannot read]")
-    author = "someone" if _is_forward(message) else _name(message["author"])
     return Quote(author, "\n".join(lines).strip(), tuple(body.files))
 
 

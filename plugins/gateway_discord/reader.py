@@ -80,6 +80,8 @@ class Reader:
             chat = await self._chat(state, command.chat, guild)
             with suppress(StoreError):  # The command may be /stop.
                 await self._catch_up(state, chat)
+            if " " in command.text:  # Only a command with words can be a prompt.
+                command = await self._with_starter(state, chat, command)
             await self._list_chat(chat, command)
             await with_retries(partial(self._inlet.receive, command))
 
@@ -183,8 +185,7 @@ class Reader:
             except (LookupError, TypeError, ValueError):
                 log.exception("Skipped message %s, which cannot be read", message["id"])
                 continue
-            if item.addressed and item.id != chat.id and self._inlet.allows(item.sender):
-                item = replace(item, starter=await self._starters.of(chat, state.me))
+            item = await self._with_starter(state, chat, item)
             if self._wants_thread(state, chat, message, item):
                 item = await self._into_thread(state, chat, message, item)
             await self._list_chat(chat, item)
@@ -193,6 +194,11 @@ class Reader:
             await with_retries(partial(self._inlet.receive, *batch))
         if not edited:
             await self._cursors.advance(chat.id, messages[-1]["id"])
+
+    async def _with_starter(self, state: ReaderState, chat: Chat, item: Incoming) -> Incoming:
+        if item.addressed and item.id != chat.id and self._inlet.allows(item.sender):
+            return replace(item, starter=await self._starters.of(chat, state.me))
+        return item
 
     async def _list_chat(self, chat: Chat, item: Incoming) -> None:
         """Keep a DM or a thread on the list that `catch_up_listed` reads."""

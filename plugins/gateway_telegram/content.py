@@ -9,7 +9,7 @@ from gateway.api import Attachment, code, code_block
 from gateway_telegram import files
 from gateway_telegram.rich import RichMessage
 
-#: The key with which `inbound.parse` marks a message that it had to leave something out of.
+#: The key with which `inbound.read` marks a message that it had to leave something out of.
 DAMAGED = "damaged"
 
 _CLOSED_KINDS = ("story", "game", "paid_media", "invoice", "giveaway", "giveaway_winners")
@@ -45,9 +45,11 @@ def read(message: Message, me: User) -> Content:
         rich = RichMessage(blocks, me)
         text, mentioned, damaged = rich.text, rich.mentioned, damaged or rich.unreadable
         attachments += tuple(rich.attachments)
-    text = text or _describe(message)
-    unknown = not (text or attachments or mentioned)
-    return Content(text, attachments, mentioned, damaged or unknown)
+    description = _describe(message)
+    # A caption belongs to something, so it does not show that the message has been read.
+    known = attachments or description or (not message.caption and (text or mentioned))
+    text = "\n".join(filter(None, [text, description]))
+    return Content(text, attachments, mentioned, damaged or not known)
 
 
 def read_card(message: Message, me: User) -> Content:

@@ -4,6 +4,7 @@ import logging
 import re
 import zlib
 from collections.abc import Container
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -21,34 +22,35 @@ log = logging.getLogger(__name__)
 #: Telegram's apps cut a long paste at a line break somewhere before 4096.
 _SPLIT_PASTE_LENGTH = 3500
 _COMMAND = re.compile(r"/(\w+)(?:@(\w+))?(?=\s|$)")
-_ESSENTIAL_KEYS = ("message_id", "date", "chat")
+_ESSENTIAL_KEYS = ("message_id", "date", "chat", "from")
 _UNKNOWN_ORIGIN = {"type": "hidden_user", "date": 0, "sender_user_name": "someone"}
 _EDITABLE_FOR = timedelta(hours=48)
 _UNAVAILABLE = "[A message that the bot cannot read]"
 
 
-def parse(raw: RawUpdate) -> Update:
-    """Read an update. A message that the library cannot read still keeps each field that it can."""
+def read(raw: RawUpdate, me: User, commands: Container[str]) -> tuple[Update, Incoming | None]:
+    """An update, and its message. One that cannot be read whole keeps each field that can."""
     kind = "message" if "message" in raw else "edited_message"
+
+    def read_with(fields: dict[str, Any]) -> tuple[Update, Incoming | None]:
+        update = Update.de_json(raw | fields)
+        message = update.message or update.edited_message
+        return update, incoming(message, me, commands, kind != "message") if message else None
+
     try:
-        return Update.de_json(raw)
+        return read_with({})
     except Exception:
-        if not (message := raw.get(kind)):
+        if not (whole := raw.get(kind)):
             raise
         log.warning("Update %s is readable only in part", raw["update_id"], exc_info=True)
-    kept = {key: message[key] for key in _ESSENTIAL_KEYS} | {content.DAMAGED: True}
-    if "forward_origin" in message:
+    kept = {key: whole[key] for key in _ESSENTIAL_KEYS if key in whole} | {content.DAMAGED: True}
+    if "forward_origin" in whole:
         kept["forward_origin"] = _UNKNOWN_ORIGIN
-    kept |= {key: value for key, value in message.items() if _is_readable(kept | {key: value})}
-    return Update.de_json({"update_id": raw["update_id"], kind: kept})
-
-
-def _is_readable(message: dict[str, Any]) -> bool:
-    try:
-        Message.de_json(message)
-    except Exception:
-        return False
-    return True
+    for key, value in whole.items():
+        with suppress(Exception):
+            read_with({kind: kept | {key: value}})
+            kept[key] = value
+    return read_with({kind: kept})
 
 
 def migration(message: Message) -> tuple[str, str] | None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
-from telegram import CallbackQuery, Update, User
+from telegram import CallbackQuery, User
 
 from gateway.api import (
     ChannelError,
@@ -99,8 +99,7 @@ class Poller:
 
         for raw in updates:
             try:
-                update = inbound.parse(raw)
-                message = self._incoming(update, me)
+                update, message = inbound.read(raw, me, self._inlet.commands)
             except Exception:
                 log.exception("Skipped update %s, which cannot be read", raw["update_id"])
                 continue
@@ -125,10 +124,6 @@ class Poller:
         if topic == GENERAL_TOPIC and chat not in self._forums:
             await self._inlet.moved(str(group), chat)
             self._forums.add(chat)
-
-    def _incoming(self, update: Update, me: User) -> Incoming | None:
-        message, edited = update.message or update.edited_message, update.message is None
-        return inbound.incoming(message, me, self._inlet.commands, edited) if message else None
 
     async def _press(self, query: CallbackQuery) -> StoreError | None:
         """The error is returned, as one that is raised would end every task of the poller."""

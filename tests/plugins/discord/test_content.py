@@ -3,6 +3,7 @@
 import pytest
 
 from gateway.api import Quote
+from gateway.testing import eventually
 from gateway_discord import inbound
 from gateway_discord.inbound import BotIdentity, Chat
 from tests.support.chat_inlet import running
@@ -79,6 +80,8 @@ def test_the_preview_of_a_persons_own_link_is_not_their_words():
         (forward_of({}), ""),
         (forward_of({"content": "kept", "components": [{"type": 99}]}), "kept"),
         ({"content": "kept", "poll": {"answers": 1}}, "kept"),
+        ({"content": "kept", "mentions": [{"id": "5"}]}, "kept"),
+        ({"content": "kept", "message_snapshots": ["a new shape"]}, "kept"),
     ],
 )
 def test_what_cannot_be_read_is_marked(fields, text):
@@ -93,6 +96,17 @@ def test_joins_and_pins_are_nobodys_words_and_a_bare_mention_is_readable():
 
 def test_a_reply_to_a_deleted_message_says_so():
     assert "deleted" in read(type=19, content="this", referenced_message=None).quote.text
+
+
+def test_a_quoted_message_of_a_new_shape_costs_only_the_quote():
+    message = read(content="this", referenced_message=wire(author={"id": "9"}))
+    assert (message.text, message.addressed, message.quote) == ("this", True, inbound.UNAVAILABLE)
+
+
+def test_a_cards_file_has_its_size_so_that_a_huge_one_is_not_fetched():
+    component = {"type": 13, "file": PICTURE, "name": "dump.bin", "size": 2**29}
+    (file,) = read(**forward_of({"components": [component]})).attachments
+    assert (file.name, file.size) == ("dump.bin", 2**29)
 
 
 def test_a_file_keeps_the_name_that_discord_moves_to_its_title():
@@ -114,3 +128,11 @@ async def test_a_thread_brings_the_message_that_it_was_opened_on(api, channel, i
         assert "cannot read" in (await inlet.got("unlucky")).starter.text
         api.user_says(group, f"{api.mention} on no message", thread_id=77)
         assert (await inlet.got("on no message")).starter is None
+
+
+async def test_a_slash_command_that_prompts_brings_it_too(api, channel, inlet):
+    async with running(channel, inlet):
+        report = api.user_says(api.group(), "login is broken", user_id=7)
+        await eventually(lambda: api.commands, "the commands to be registered")
+        api.user_command(api.group(), "queue", {"text": "fix it"}, thread_id=report.id)
+        assert (await inlet.got("fix it")).starter == Quote("user7", "login is broken")

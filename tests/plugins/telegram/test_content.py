@@ -20,8 +20,7 @@ def wire(**fields):
 
 
 def read(kind="message", **fields):
-    update = inbound.parse({"update_id": 1, kind: wire(**fields)})
-    return inbound.incoming(update.effective_message, ME, {"stop"}, kind != "message")
+    return inbound.read({"update_id": 1, kind: wire(**fields)}, ME, {"stop"})[1]
 
 
 def rich(*blocks):
@@ -172,3 +171,18 @@ def test_edits_of_files_and_rich_text_count_and_a_very_late_one_is_old():
     assert read("edited_message", edit_date=1001, **rich(paragraph("a"))).revision
     assert read("edited_message", edit_date=10**7, text="deploy").sent_at == 1000
     assert read("edited_message", edit_date=1001, location={"latitude": 1, "longitude": 2}) is None
+
+
+def test_a_caption_does_not_hide_what_it_belongs_to():
+    unknown = read(caption="look", hologram={})
+    assert (unknown.text, unknown.unreadable) == ("look", True)
+    paid = read(caption="look", paid_media={"star_count": 1, "paid_media": []})
+    assert (paid.text, paid.unreadable) == ("look\n[Paid media, which the bot cannot open]", False)
+
+
+@pytest.mark.parametrize(
+    "fields", [{"rich_message": {"blocks": 5}}, {"photo": [PHOTO[0] | {"width": None}]}]
+)
+def test_a_field_of_a_new_shape_costs_only_that_field(fields):
+    message = read(caption="kept", **fields)
+    assert (message.text, message.unreadable) == ("kept", True)
