@@ -18,6 +18,7 @@ DOCUMENTED = {
     "HTTPException",
     "Intents",
     "LoginFailure",
+    "MessageType",
     "Permissions",
     "utils",
 }
