@@ -45,13 +45,15 @@ class Connector(aiohttp.BaseConnector):
         super().__init__()
         self._env = dict(os.environ)
         self._tls: ssl.SSLContext | None = None
+        self._tls_lock = asyncio.Lock()
         #: By SOCKS proxy. The one under None connects directly, or to an HTTP proxy.
         self._routes: dict[URL | None, aiohttp.TCPConnector] = {}
 
     async def connect(
         self, req: aiohttp.ClientRequest, traces: list[Trace], timeout: aiohttp.ClientTimeout
     ) -> Connection:
-        self._tls = self._tls or await asyncio.to_thread(_tls_context)
+        async with self._tls_lock:  # Reading the roots is slow, so a burst of calls does it once.
+            self._tls = self._tls or await asyncio.to_thread(_tls_context)
         if self.closed:
             raise aiohttp.ClientConnectionError("Connector is closed.")
         variable = proxies.variable_for(self._env, req.url.scheme, req.host, req.port)
