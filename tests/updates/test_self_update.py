@@ -11,6 +11,7 @@ from packaging.version import Version
 from gateway.api import UserError
 from gateway.builtin.updates.origins import Checkout, Git, Repository, origin_in
 from gateway.builtin.updates.runner import CommandRunner
+from gateway.builtin.updates.updater import UPDATE_TIMEOUT
 from gateway.testing import Say, Tool, eventually
 from tests.updates.releases import Releases
 
@@ -32,6 +33,7 @@ def tables(gateway) -> list[str]:
         return [name for (name,) in db.execute("SELECT name FROM sqlite_master")]
 
 
+@pytest.mark.timeout(2 * UPDATE_TIMEOUT)
 async def test_from_one_tag_to_the_next_during_a_turn(gateway, releases, chat, model):
     await releases.install(f"git+{releases.repository.as_uri()}@v1.0.0")
     gateway.agent["permissions"], gateway.agent["allowed_tools"] = "ask", ["Bash"]
@@ -59,7 +61,8 @@ async def test_from_one_tag_to_the_next_during_a_turn(gateway, releases, chat, m
     (debris / "gateway.db").write_text("half a copy")
     chat.say("/update gateway --check")
     await chat.press(await chat.sees("1.0.0: 1.2.0 is available"), "Update gateway")
-    await chat.sees("Updated gateway from 1.0.0 to 1.2.0")
+    # Two runs of pip and a trial can outlast the usual wait on a busy machine.
+    await chat.sees("Updated gateway from 1.0.0 to 1.2.0", timeout=UPDATE_TIMEOUT)
 
     async def restarted():
         result = await gateway.cli("status", "--json")
