@@ -27,6 +27,7 @@ _MAX_ANSWER_BACKLOG = 4096
 MAX_LINE = 4095 if sys.platform == "linux" else 1023
 #: Enter, Ctrl-C, Ctrl-D and Ctrl-U each end or discard the line.
 _LINE_ENDS = bytes.maketrans(b"\r\x03\x04\x15", b"\n" * 4)
+_PASTE = re.compile(rb"\x1b\[200~[^\x1b]*\x1b\[201~")
 
 # The host keeps no picture of the screen, so it always reports the cursor at the top left.
 _ANSWERS = {
@@ -71,8 +72,8 @@ class Terminal:
         if (longest := max(self._line_lengths(data))) > MAX_LINE:
             message = (
                 f"Nothing was typed: a line of it has {longest:,} bytes, and the terminal passes "
-                f"on at most {MAX_LINE:,} unless the program is reading single keys. "
-                "Send shorter lines, or put the text in a file."
+                f"on at most {MAX_LINE:,}. Send shorter lines, or put the text in a file. "
+                "A shell at its prompt or an editor takes a longer line that is sent by itself."
             )
             raise HostError(message, "line_too_long")
 
@@ -103,11 +104,14 @@ class Terminal:
         self._changed.notify_all()
 
     def _line_lengths(self, data: bytes) -> list[int]:
-        """How long each line that the kernel collects would be, the unfinished one included."""
-        if self.closed or not _is_canonical(self._master):
+        """How long each line that the kernel may collect would be, the unfinished one included."""
+        if self.closed:
             return [0]
-        first, *rest = map(len, data.translate(_LINE_ENDS).split(b"\n"))
-        return [self._line_length + first, *rest]
+        if _is_canonical(self._master):
+            first, *rest = _lengths(data)
+            return [self._line_length + first, *rest]
+        # The program reads keys now, but at an Enter a shell makes the terminal canonical again.
+        return [0, *_lengths(_PASTE.sub(b"", data))[1:]]
 
     def _on_output(self, data: bytes) -> None:
         self._sink(data)
@@ -185,6 +189,10 @@ class Terminals:
 
 def _set_size(descriptor: int, columns: int, rows: int) -> None:
     fcntl.ioctl(descriptor, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+
+
+def _lengths(data: bytes) -> list[int]:
+    return [len(line) for line in data.translate(_LINE_ENDS).split(b"\n")]
 
 
 def _is_canonical(descriptor: int) -> bool:

@@ -32,14 +32,19 @@ async def test_many_short_lines_arrive_whole(services):
     assert await services.prints(r"length \d+\.") == "length 100000."
 
 
-async def test_a_program_that_reads_keys_gets_a_line_of_any_length(services):
+async def test_a_program_that_reads_keys_gets_a_first_line_or_a_paste_of_any_length(services):
     program = (
-        "import sys, tty; tty.setcbreak(0); print('up'); "
-        "print(f'length {len(sys.stdin.readline())}.')"
+        "import sys, tty; tty.setcbreak(0); print('up')\n"
+        "for line in sys.stdin: print(f'length {len(line)}.')"
     )
     await services.python(program, ready=READY)
+    with pytest.raises(HostError, match=r"20,000 bytes.*by itself"):  # A shell would cut it.
+        await services.ask("send", text="wc -c\n" + "x" * 20_000)
+
     await services.ask("send", text="x" * 100_000 + "\n", enter=False)
     assert await services.prints(r"length \d+\.") == "length 100001."
+    await services.ask("send", text="\x1b[200~\n" + "x" * 6000 + "\n\x1b[201~", enter=False)
+    assert await services.prints(r"length 6001\.")
 
 
 async def test_an_agents_terminal_reports_a_refusal_and_drops_the_enter_after_it(client):
