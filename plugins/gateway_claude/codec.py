@@ -148,9 +148,10 @@ class ClaudeCodec(JsonCodec):
         event = line["event"]
         if event["type"] == "content_block_delta" and self.turns.running:
             delta = event["delta"]
-            if delta["type"] == "text_delta" and not line.get("parent_tool_use_id"):
+            own = not line.get("parent_tool_use_id")
+            if own and delta["type"] == "text_delta":
                 yield TextDelta(delta["text"])
-            else:
+            elif own or self.tasks.dispatching:
                 yield Heartbeat()
 
     def _chat_message(self, line: Json) -> Output:
@@ -253,6 +254,7 @@ class ClaudeCodec(JsonCodec):
         elif "is_error" in line:
             yield from self.turns.result(line)
             if not self.turns.running:
+                self.tasks.dispatching.clear()
                 yield from self.asks.end_turn()
             if self.tasks.wakeups:  # A wake-up may have begun this turn.
                 yield self._initialize()

@@ -15,6 +15,7 @@ from gateway.api import (
     Titled,
     ToolEnded,
     ToolStarted,
+    UsageWarning,
 )
 from gateway.sessions.events import Settled
 from gateway.sessions.machine import asks, timers
@@ -125,7 +126,15 @@ def test_a_pause_stops_a_turns_clock_without_restarting_it(sim, pause):
 
 
 @pytest.mark.parametrize(
-    "event", [TaskProgress("a"), tasks("a", "b"), Titled("title"), Ready(), TextDelta("")]
+    "event",
+    [
+        TaskProgress("a"),
+        tasks("a", "b"),
+        Titled("title"),
+        Ready(),
+        TextDelta(""),
+        UsageWarning("weekly limit"),
+    ],
 )
 def test_what_is_not_the_turns_own_does_not_restart_its_clock(sim, event):
     dispatch(sim, "a")

@@ -16,8 +16,8 @@ def _belongs_to_turn(event: events.AgentEvent) -> bool:
     match event:
         case events.TasksChanged() | events.TaskProgress() | events.Asked(background=True):
             return False
-        case events.McpRequest() | events.AskWithdrawn():  # These may be a sub-agent's.
-            return False
+        case events.McpRequest() | events.AskWithdrawn() | events.UsageWarning():
+            return False  # These may be a sub-agent's.
         case events.Ready() | events.Titled() | events.TextDelta(text=""):
             return False
         case _:

@@ -147,6 +147,23 @@ def test_an_unlisted_sub_agent_is_the_turns_only_while_its_call_is_open(codec: C
     assert feed(codec, "assistant", **line) == [TaskProgress("call")]
 
 
+def test_a_background_agents_stream_is_not_the_turns(codec: Codec):
+    event = {"type": "content_block_delta", "delta": {"type": "text_delta", "text": "working"}}
+    begin(codec)
+    assert feed(codec, "stream_event", event=event, parent_tool_use_id="call") == []
+    call(codec, "Agent")
+    assert feed(codec, "stream_event", event=event, parent_tool_use_id="call") == [Heartbeat()]
+
+
+def test_a_call_that_its_turn_left_open_lends_the_next_no_life(codec: Codec):
+    line = {"parent_tool_use_id": "call", "agent_id": "a", "message": {"content": "working"}}
+    begin(codec)
+    call(codec, "Agent")
+    feed(codec, "result", is_error=True, subtype="error_during_execution")
+    begin(codec)
+    assert feed(codec, "assistant", **line) == [TaskProgress("call")]
+
+
 def test_half_an_emoji_is_made_storable(codec: Codec):
     begin(codec)
     assert feed(codec, "assistant", message={"content": "😀 \ud83d"}) == [Said("😀 ?")]
