@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.api import Activity, Capability, Interrupt, ToolStarted, TurnStarted
+from gateway.api import Activity, Capability, Interrupt, Said, ToolStarted, TurnStarted
 from gateway.sessions.events import Settled
 from gateway.sessions.machine import prompts
 from gateway.sessions.machine.recall import recall
@@ -33,8 +33,28 @@ def test_a_turn_that_has_done_nothing_ends_without_a_word(sim, started):
     sim.say("comment and forwards")
     assert sim.of(Interrupt) and sim.prompted == ["fix this"]
     sim.end_turn("", "interrupted")
-    assert sim.prompted[1:] == ["comment and forwards"] and not any(sim.told())
+    assert sim.prompted[1:] == ["comment and forwards"] and not sim.told()
     assert key not in [key for settled in sim.of(Settled) for key in settled.keys]
+
+
+def test_a_recall_is_no_failure_and_its_half_answer_is_not_posted(sim):
+    sim.launch()
+    for _ in range(2):
+        key = comment(sim)
+        sim.take_up()
+        sim.hear(Said("Fix what?"))
+        assert sim.do(recall, key)
+        sim.end_turn("", "interrupted")
+    assert not sim.told()
+
+
+def test_a_stop_during_a_recall_is_answered(sim):
+    sim.launch()
+    key = comment(sim)
+    sim.take_up()
+    assert sim.do(recall, key) and sim.do(prompts.stop)
+    sim.end_turn("", "interrupted")
+    assert sim.told() == [prompts.STOPPED]
 
 
 @pytest.mark.parametrize("case", ["tool", "steering", "unprompted turn", "shell", "command"])

@@ -10,6 +10,7 @@ from gateway.api import (
     Asked,
     Interrupt,
     ModeChanged,
+    Said,
     SetPermissions,
     Task,
     TasksChanged,
@@ -152,6 +153,14 @@ def test_a_revoked_persons_turn_ends_and_other_peoples_messages_run(sim):
     sim.end_turn(outcome="interrupted")
     assert len(sim.of(Interrupt)) == 1 and sim.prompted[1:] == ["the admin's"]
     assert sim.told("Stopped: this was for someone") and "theirs" in sim.told("Not run")[0]
+
+
+def test_a_revoked_person_gets_no_last_words(sim):
+    sim.begin_turn(sender=SECOND)
+    sim.hear(Said("a private result"))
+    revoke(sim, SECOND)
+    sim.end_turn("", "interrupted")
+    assert sim.told() == ["⏹ Stopped: this was for someone who is no longer allowed."]
 
 
 def test_a_revoked_persons_deferred_prompt_is_dropped(sim):

@@ -146,7 +146,8 @@ def exited(step: Step, exit: Exit) -> None:
         _fail_to_start(step, f"{why}.{_stderr(exit)}")
     elif interruption:
         why = _STOP_REASONS[reason] if reason else f"it {_died(exit)}"
-        step.post(f"{interruption.notice} The agent's process ended too: {why}.{lost}", urgent=True)
+        notice = interruption.notice or "The turn was interrupted."
+        step.post(f"{notice} The agent's process ended too: {why}.{lost}", urgent=True)
         step.settle(started + sent, "interrupted", interruption.notice)
     elif reason and (in_turn or (sent and reason in _FINAL)):
         notice = (

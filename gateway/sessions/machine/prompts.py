@@ -114,13 +114,13 @@ def release(step: Step) -> None:
         step.requests.append(recap.add_to(step, prompt))
 
 
-def stop(step: Step, notice: str = STOPPED) -> bool:
+def stop(step: Step, notice: str = STOPPED, *, gave_up: bool = False) -> bool:
     """End the turn, sparing background work and queued messages. Whether there was one."""
     state = step.state
     running = bool(state.turn or state.in_flight)
     unsent = [message for message in state.held if not message.queued]
     if running:
-        interrupt_turn(step, notice)
+        interrupt_turn(step, notice, gave_up=gave_up)
         withdraw(step, lambda message: not message.queued)
     elif unsent := unsent or state.held[:1]:
         step.settle(unsent, "interrupted", notice)
@@ -129,9 +129,13 @@ def stop(step: Step, notice: str = STOPPED) -> bool:
     return running or bool(unsent)
 
 
-def interrupt_turn(step: Step, notice: str) -> None:
+def interrupt_turn(step: Step, notice: str = "", *, gave_up: bool = False) -> None:
+    """Have the turn ended. If several ask for that, the chat gets the first notice."""
     state = step.state
-    state.interruption = state.interruption or Interruption(since=step.now, notice=notice)
+    if state.interruption:
+        state.interruption.notice = state.interruption.notice or notice
+    else:
+        state.interruption = Interruption(since=step.now, notice=notice, gave_up=gave_up)
 
 
 def interrupt(step: Step) -> None:

@@ -5,7 +5,7 @@ So that no message has to wait, each is submitted at once and recalled if they d
 """
 
 from gateway.contract.backend import Capability
-from gateway.sessions.machine.state import Interruption
+from gateway.sessions.machine import prompts
 from gateway.sessions.machine.step import Recalled, Step
 from gateway.sessions.message import Message
 
@@ -20,7 +20,7 @@ def recall(step: Step, key: str) -> bool:
     if message.stage == "held":
         state.messages.remove(message)
     elif _is_only_being_read(step, message):
-        state.interruption = Interruption(since=step.now, notice="")
+        prompts.interrupt_turn(step)
         # The end of the turn settles this message, and must leave the inbox's items alone.
         message.key, message.other_keys = f"recalled:{message.key}", ()
     else:

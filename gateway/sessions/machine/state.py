@@ -80,14 +80,15 @@ class Turn:
     tools_run: int = 0
 
 
-@stored("since notice sent")
+@stored("since notice sent gave_up")
 @dataclass(kw_only=True, slots=True)
 class Interruption:
     """A request to end the turn, which the agent has yet to honour."""
 
     since: float
-    notice: str
+    notice: str  #: For the chat, once the turn has ended. Empty if nobody need know.
     sent: bool = False
+    gave_up: bool = False  #: The turn has stalled, and so counts as a failure.
 
 
 @stored("name summary ok dispatches opened_at closes_at")

@@ -109,7 +109,7 @@ def tick(step: Step) -> None:
         elif state.interruption:
             lifecycle.end(step, "unheeded")
         elif state.turn or state.in_flight:
-            prompts.stop(step, _silence_notice(step))
+            prompts.stop(step, _silence_notice(step), gave_up=True)
         else:
             process.busy = False
 

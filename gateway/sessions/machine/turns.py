@@ -83,11 +83,12 @@ def ended(step: Step, event: TurnEnded) -> None:
         _answer(step, turn, answered, event.text, event.buttons)
     elif event.outcome == "interrupted" or state.interruption:
         notice = state.interruption.notice if state.interruption else prompts.STOPPED
-        if notice != prompts.STOPPED:  # The gateway gave up on the turn, and not a person.
+        if state.interruption and state.interruption.gave_up:
             _post_last_words(step, turn)
             notice += _count_failure(step)
         _record_unfinished(step, turn)
-        step.post(notice, urgent=True)
+        if notice:
+            step.post(notice, urgent=True)
         step.settle(answered, "interrupted", notice)
     else:
         _post_last_words(step, turn)
