@@ -21,7 +21,7 @@ from gateway.contract.extension import UserError
 from gateway.outbox.outbox import Outbox
 from gateway.sessions.events import Settled, TurnFinished
 from gateway.sessions.launch import Launcher
-from gateway.sessions.machine import lifecycle, recap
+from gateway.sessions.machine import lifecycle, lost_context
 from gateway.sessions.machine.state import SessionState
 from gateway.sessions.machine.step import (
     Effect,
@@ -150,10 +150,10 @@ class DurableState:
         if self._images_for != wanted:
             self._images, self._images_for = await self._load_images(wanted), wanted
         step.images = self._images
-        if recap.is_due(step.state):
-            unsent = {message.key for message in step.state.held}
+        if lost_context.history_is_due(step.state):
+            unsent = lost_context.left_out(step.state)
             step.history = await self._db.read(
-                history.conversation, record.id, recap.MAX_ENTRIES, unsent
+                history.conversation, record.id, lost_context.MAX_ENTRIES, unsent
             )
         transition.finish()
 

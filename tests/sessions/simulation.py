@@ -9,7 +9,7 @@ from gateway.base import serial
 from gateway.config.model import SessionSettings
 from gateway.contract.views import HistoryEntry
 from gateway.host.results import Exit
-from gateway.sessions.machine import clocks, lifecycle, prompts, recap, timers
+from gateway.sessions.machine import clocks, lifecycle, lost_context, prompts, timers
 from gateway.sessions.machine.state import Process, SessionState, phase, typing
 from gateway.sessions.machine.step import HistoryAdded, Step
 from gateway.sessions.machine.transition import Transition, handle_event
@@ -60,7 +60,7 @@ class Simulation:
     def do(self, change, *args, **kwargs):
         transition = Transition(step := self.peek(), self)
         result = change(step, *args, **kwargs)
-        if recap.is_due(self.state):
+        if lost_context.history_is_due(self.state):
             step.history = self._stored_history()
         transition.finish()
         self.session = step.record
@@ -69,7 +69,7 @@ class Simulation:
         return result
 
     def _stored_history(self):
-        entries, unsent = [], {message.key for message in self.state.held}
+        entries, unsent = [], lost_context.left_out(self.state)
         for added in self.of(HistoryAdded):
             if (added.key or "").startswith(CLEARED_KEY_PREFIX):
                 entries = []

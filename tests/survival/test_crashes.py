@@ -128,8 +128,8 @@ async def test_the_stored_history_replaces_a_transcript_that_is_gone(gateway, mo
     await gateway.stop()
     shutil.rmtree(gateway.home / ".claude" / "projects")
     await gateway.start()
-    given = transcript(await exchange(model, chat, "toast"))
-    assert (given.count("marmalade"), given.count("toast")) == (1, 1)
+    given = transcript(await exchange(model, chat, "crumpet"))
+    assert (given.count("marmalade"), given.count("crumpet")) == (1, 1)
     await chat.sees("context is lost")
     assert transcript(await exchange(model, chat)).count("marmalade") == 1
     assert len(sql(gateway, "SELECT 1 FROM history WHERE text LIKE '%marmalade%'")) == 1

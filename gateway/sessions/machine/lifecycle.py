@@ -3,7 +3,7 @@
 import signal
 from dataclasses import replace
 
-from gateway.base.markdown import code, code_block, escape
+from gateway.base.markdown import code, code_block
 from gateway.base.wording import prose
 from gateway.contract.agent_events import Bound, ContextLost, Ready
 from gateway.contract.backend import Capability
@@ -11,13 +11,13 @@ from gateway.host.results import Exit
 from gateway.sessions.machine import (
     asks,
     background,
+    lost_context,
     prompts,
-    recap,
     tool_uses,
     turns,
 )
 from gateway.sessions.machine.state import Process, StopReason
-from gateway.sessions.machine.step import HistoryAdded, JournalEntry, Step
+from gateway.sessions.machine.step import JournalEntry, Step
 from gateway.sessions.message import Message
 
 _MAX_CRASHES = 3
@@ -49,7 +49,7 @@ _FINAL = ("shutdown", "unreadable", "killed")
 def started(step: Step, process: Process) -> None:
     step.state.process, step.state.last_output_at = process, step.now
     if (step.record.resume_id or step.record.forked_from) and not process.resumed:
-        _lose_context(step, "this agent cannot resume the earlier conversation")
+        _unbind(step, "this agent cannot resume the earlier conversation")
 
 
 def not_started(step: Step, why: str) -> None:
@@ -78,36 +78,27 @@ def bound(step: Step, process: Process, event: Bound) -> None:
         )
         if not event.asked_for:
             when = " with your next message" if step.state.turn or step.state.in_flight else ""
-            _replace_context(step, "the agent began a new conversation", when)
+            lost_context.report(step, "the agent began a new conversation", when)
     if event.asked_for and (before or not step.record.forked_from):
-        recap.cleared(step, event.resume_id)
+        lost_context.cleared(step, event.resume_id)
     step.update(backend=process.backend, home=process.home, resume_id=event.resume_id)
 
 
 def binding_taken(step: Step, holder: str) -> None:
-    _lose_context(step, f"the agent moved to a conversation that session {holder} holds")
+    _unbind(step, f"the agent moved to a conversation that session {holder} holds")
     end(step, "closed")
 
 
 def context_lost(step: Step, process: Process, event: ContextLost) -> None:
     if process.resumed:
-        _lose_context(step, event.reason)
+        _unbind(step, event.reason)
         process.stop_reason = "context"
 
 
-def _lose_context(step: Step, reason: str) -> None:
+def _unbind(step: Step, reason: str) -> None:
     step.effects.append(JournalEntry("unbind", reason))
     step.update(backend=None, home=None, resume_id=None, forked_from=None)
-    _replace_context(step, reason)
-
-
-def _replace_context(step: Step, reason: str, when: str = "") -> None:
-    step.effects.append(HistoryAdded("note", f"Context lost: {reason}"))
-    step.post(
-        f"⚠️ The earlier context is lost ({escape(reason)}). The agent gets this session's recent "
-        f"history{when} instead, without older messages or the results of tools."
-    )
-    recap.owe(step)
+    lost_context.report(step, reason)
 
 
 def end(step: Step, why: StopReason) -> None:

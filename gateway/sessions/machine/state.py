@@ -149,7 +149,7 @@ class BackgroundTask:
     "process messages deferred turn tools asks tasks grants commands models defaults"
     " requester private busy_since quiet_since used_at crashes failures warned unread read_at"
     " parked grantors chosen_by answered_by asking_since woke_at crashed_on"
-    " recap_owed recap_prompt",
+    " history_owed history_prompt",
     interruption="stopping",
     tool_requests="calls",
     tool_decisions="verdicts",
@@ -196,8 +196,8 @@ class SessionState:
     failures: int = 0  #: How many turns in a row have failed.
     #: The warnings about usage that the chat has had, and until when each holds.
     warned: dict[str, float] = field(default_factory=dict)
-    recap_owed: bool = False  #: The agent has lost its conversation, and needs the history.
-    recap_prompt: str | None = None  #: The id of the latest prompt that carried the history.
+    history_owed: bool = False  #: The agent has lost its conversation, and needs the history.
+    history_prompt: str | None = None  #: The id of the latest prompt that carried the history.
     unread: str | None = None  #: What came while the chat was on another session.
     read_at: float = 0.0
 

@@ -78,7 +78,7 @@ class Step:
     caught_up: bool = True  #: The process's output has been read up to the present.
     serving_http_call: bool = False  #: A tool of the gateway runs, called over HTTP.
     images: Mapping[str, Image] = field(default_factory=dict)
-    history: Sequence[HistoryEntry] | None = None  #: Given if `recap.is_due`.
+    history: Sequence[HistoryEntry] | None = None  #: Given if `lost_context.history_is_due`.
     effects: list[Effect] = field(default_factory=list)
     requests: deque[AgentRequest] = field(default_factory=deque)
     streamed: str = ""

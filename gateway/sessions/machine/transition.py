@@ -14,8 +14,8 @@ from gateway.sessions.machine import (
     background,
     clocks,
     lifecycle,
+    lost_context,
     prompts,
-    recap,
     settings,
     stale,
     timers,
@@ -118,7 +118,7 @@ def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None
         case events.Retrying():
             turns.retrying(step, event)
         case events.TurnEnded():
-            recap.turn_ended(step, event)
+            lost_context.turn_ended(step, event)
             turns.ended(step, event)
         case events.PromptsDropped():
             prompts.dropped(step, event)

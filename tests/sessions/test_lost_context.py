@@ -6,11 +6,14 @@ from dataclasses import replace
 import pytest
 
 from gateway.api import Bound, ContextLost, Prompt
-from gateway.sessions.machine import lifecycle, recap
+from gateway.sessions.machine import lifecycle, lost_context
 from gateway.sessions.machine.step import Step
+from gateway.sessions.rights import Rights
+from gateway.sessions.staleness import Staleness
 from gateway.store import history, sessions
 from gateway.store.database import Database
 from gateway.store.sessions import SessionRecord
+from tests.sessions.simulation import HOUR
 
 
 @pytest.fixture
@@ -102,6 +105,16 @@ def test_a_conversation_that_a_person_cleared_stays_cleared(sim):
     assert "afresh" in sim.prompted[2] and "marmalade" not in sim.prompted[2]
 
 
+def test_a_message_that_waits_for_a_press_is_not_in_the_history(sim):
+    sim.rights = Rights(staleness=Staleness(after=HOUR))
+    transcript_is_gone(sim)
+    sim.say("deploy")
+    sim.now += 2 * HOUR
+    sim.begin_turn("next")
+    assert sim.told("Run it now?")
+    assert "marmalade" in sim.prompted[-1] and "deploy" not in sim.prompted[-1]
+
+
 def test_the_history_is_bounded_and_all_of_it_is_quoted(sim):
     for number in range(30):
         sim.begin_turn(f"question {number}")
@@ -130,5 +143,5 @@ async def test_a_fork_has_its_parents_history_from_its_clearing_to_the_fork(tmp_
             await db.write(sessions.save, record)
         for row in rows:
             await db.write(history.add, *row)
-        found = await db.read(history.conversation, "fork", recap.MAX_ENTRIES, {"key"})
+        found = await db.read(history.conversation, "fork", lost_context.MAX_ENTRIES, {"key"})
     assert [entry.text for entry in found] == ["inherited", "own"]

@@ -6,7 +6,7 @@ It goes in front of the next prompt that opens a turn, and is no part of that me
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gateway.base.markdown import shorten
+from gateway.base.markdown import escape, shorten
 from gateway.contract.agent_events import TurnEnded
 from gateway.contract.agent_requests import Prompt
 from gateway.contract.views import HistoryEntry
@@ -26,30 +26,42 @@ _OPENING = (
 _CLOSING = "[End of the history. The new message follows.]"
 
 
-def owe(step: Step) -> None:
-    step.state.recap_owed, step.state.recap_prompt = True, None
+def report(step: Step, reason: str, when: str = "") -> None:
+    """Tell the chat of the loss. From now on the agent is owed the history."""
+    step.effects.append(HistoryAdded("note", f"Context lost: {reason}"))
+    step.post(
+        f"⚠️ The earlier context is lost ({escape(reason)}). The agent gets this session's recent "
+        f"history{when} instead, without older messages or the results of tools."
+    )
+    step.state.history_owed, step.state.history_prompt = True, None
 
 
 def cleared(step: Step, resume_id: str) -> None:
-    """A person had the agent forget the conversation, so nothing before now is ever recapped."""
-    step.state.recap_owed, step.state.recap_prompt = False, None
+    """A person had the agent forget the conversation, so nothing before now is ever given back."""
+    step.state.history_owed, step.state.history_prompt = False, None
     note = "The conversation was cleared."
     step.effects.append(HistoryAdded("note", note, key=f"{CLEARED_KEY_PREFIX}{resume_id}"))
 
 
-def is_due(state: SessionState) -> bool:
+def history_is_due(state: SessionState) -> bool:
     """Whether this step may send the prompt that carries it, and so needs `Step.history`."""
-    return state.recap_owed and bool(
+    return state.history_owed and bool(
         state.process and state.held and not (state.turn or state.in_flight)
     )
 
 
-def add_to(step: Step, prompt: Prompt) -> Prompt:
+def left_out(state: SessionState) -> set[str]:
+    """The keys of the messages that are in the stored history, but have yet to run."""
+    waiting = [*state.held, *state.deferred, *state.parked]
+    return {key for message in waiting for key in (message.key, *message.other_keys)}
+
+
+def add_history(step: Step, prompt: Prompt) -> Prompt:
     """`prompt`, with the history in front if the step has it. A command must stay as it is."""
     if step.history is None or prompt.command:
         return prompt
     entries, step.history = step.history, None
-    step.state.recap_prompt = prompt.id
+    step.state.history_prompt = prompt.id
     if all(entry.role == "note" for entry in entries):
         return prompt
     text = f"{_OPENING}\n{_quoted(entries)}{_CLOSING}\n\n{prompt.text}"
@@ -59,8 +71,8 @@ def add_to(step: Step, prompt: Prompt) -> Prompt:
 
 def turn_ended(step: Step, event: TurnEnded) -> None:
     """A turn that failed may never have reached the conversation."""
-    if step.state.recap_prompt in event.prompts and event.outcome != "failed":
-        step.state.recap_owed, step.state.recap_prompt = False, None
+    if step.state.history_prompt in event.prompts and event.outcome != "failed":
+        step.state.history_owed, step.state.history_prompt = False, None
 
 
 def _quoted(entries: Sequence[HistoryEntry]) -> str:
