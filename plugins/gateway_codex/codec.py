@@ -48,11 +48,17 @@ from gateway_codex.turns import Turns
 from gateway_codex.wire import Json, Output
 
 _PLAN = "plan"
-_RETRY_ADVICE = "Once that is put right, send your message again."
+_RETRY_ADVICE = "Once that is put right, send your message again. Or begin afresh with /new."
 _RESTART_ADVICE = "Once that is put right, /new starts it again."
 _NO_BYPASS = (
     "⚠️ A policy in Codex's requirements forbids `bypass`, so this session's permissions are `ask`."
 )
+_POLICY_ADVICE = (
+    "An administrator limits how Codex may run. Most such policies allow `sandbox = true` in the "
+    "agent's config, under which commands may read any file without asking."
+)
+#: How Codex says that its requirements exclude a setting.
+_BANNED = "is not in the allowed set"
 #: How Codex says that the conversation to resume does not exist.
 _GONE = ("no rollout found", "thread not found", "invalid thread id", "invalid session id")
 
@@ -156,15 +162,17 @@ class CodexCodec(JsonCodec):
                 )
             yield jsonrpc.request("thread/compact/start", prompt.id, threadId=self.thread.id)
         elif command == prompt.text.strip():  # With words after it, it begins a sentence.
-            why = f"{command} is no command here. Codex's own work only in its terminal UI."
-            yield from self.turns.refused(prompt.id, why, explained=True)
+            why = f"{command} is no command here."
+            yield from self.turns.refused(
+                prompt.id, why, "Codex's own work only in its terminal UI."
+            )
         else:
             yield self.thread.send(prompt.id, content, self.rules.permissions)
 
     def _refuse_unopened(self, prompt: str) -> Output:
         self.turns.sent[prompt] = None
         advice = _RETRY_ADVICE if self._open_request else _RESTART_ADVICE
-        return self.turns.refused(prompt, f"{self.open_error}\n\n{advice}", explained=True)
+        return self.turns.refused(prompt, self.open_error, advice)
 
     def _interrupt(self) -> Output:
         if self.deferred:
@@ -255,7 +263,7 @@ class CodexCodec(JsonCodec):
             case "turn/start" | "thread/compact/start":
                 if self.turns.running:
                     yield Notice(f"Codex would not take a message: {escape(why)}")
-                yield from self.turns.refused(about, why)
+                yield from self.turns.refused(about, why, _POLICY_ADVICE if _BANNED in why else "")
                 if not self.turns.running:
                     yield from self._send_deferred()
             case "thread/backgroundTerminals/list" | "thread/backgroundTerminals/terminate":
@@ -357,6 +365,8 @@ class CodexCodec(JsonCodec):
         if status not in ("completed", "interrupted"):
             yield from self.hooks.carried_on()
         objection, self.hooks = self.hooks.objection, Hooks()
+        if plan and (objection or status != "completed"):
+            yield Said(plan)
         if objection:
             yield self.turns.end("failed", objection, explained=True)
         elif status == "interrupted":

@@ -1,5 +1,7 @@
 """Which prompts belong to which turn, and how each turn ended."""
 
+import contextlib
+import json
 import re
 from dataclasses import dataclass, field
 
@@ -65,10 +67,10 @@ class Turns(CodecState):
             self.sent[prompt] = turn
             yield from self._drop_forgotten()
 
-    def refused(self, prompt: str, why: str, *, explained: bool = False) -> Output:
+    def refused(self, prompt: str, why: str, advice: str = "") -> Output:
         if not self.running:
             yield from self.join(prompt)
-            yield self.end("failed", why, explained=explained)
+            yield self._failure(why, advice)
         elif prompt in self.sent:
             del self.sent[prompt]
             yield PromptsDropped((prompt,))
@@ -101,15 +103,28 @@ class Turns(CodecState):
         return ended
 
     def fail(self, error: Json | None) -> TurnEnded:
-        message = str(error["message"]) if error else "Codex gave no reason."
-        advice = _advice(message, str(error.get("codexErrorInfo"))) if error else ""
-        return self.end("failed", f"{message}\n\n{advice}".strip(), explained=bool(advice))
+        if not error:
+            return self._failure("Codex gave no reason.", "")
+        message = _in_words(str(error["message"]))
+        return self._failure(message, _advice(message, str(error.get("codexErrorInfo"))))
+
+    def _failure(self, why: str, advice: str) -> TurnEnded:
+        return self.end("failed", f"{why}\n\n{advice}".strip(), explained=bool(advice))
 
     def _drop_forgotten(self) -> Output:
         """Codex forgets a prompt if the turn that it was to steer ends before taking it up."""
         if forgotten := tuple(p for p, turn in self.sent.items() if turn and turn == self.last):
             self.sent = {p: turn for p, turn in self.sent.items() if p not in forgotten}
             yield PromptsDropped(forgotten)
+
+
+def _in_words(message: str) -> str:
+    """For a request that the API refuses, Codex passes on the body of the response."""
+    with contextlib.suppress(ValueError):
+        match json.loads(message):
+            case {"error": {"message": str(words)}} | {"detail": str(words)} if words:
+                return words
+    return message
 
 
 def _advice(message: str, kind: str) -> str:

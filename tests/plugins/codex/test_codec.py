@@ -14,6 +14,7 @@ from gateway.api import (
     Prompt,
     PromptsDropped,
     Ready,
+    Said,
     TurnEnded,
 )
 from gateway_codex.backend import CodexBackend
@@ -97,6 +98,12 @@ def test_only_a_call_that_sets_a_sub_agent_to_work_dispatches(codex, tool, dispa
     item = {"type": "collabAgentToolCall", "id": "call", "tool": tool}
     (started,) = notify(codex, "item/started", turnId="u1", item=item)
     assert started.dispatches == dispatches
+
+
+def test_a_finished_plan_is_said_if_its_turn_then_fails(codex):
+    notify(codex, "item/completed", turnId="u1", item={"type": "plan", "text": "the-plan"})
+    said, ended = notify(codex, "turn/completed", turn={"id": "u1", "status": "failed"})
+    assert (said, ended.outcome) == (Said("the-plan"), "failed")
 
 
 def test_a_sub_agents_request_outlives_the_turn(codex):

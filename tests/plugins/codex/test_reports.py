@@ -82,10 +82,11 @@ async def test_a_servers_form_is_asked_and_the_answers_reach_it(codex, gateway, 
     assert "accept 4 True" in model.calls_for(cue)[-1].tool_results[0]
 
 
-async def test_a_picture_that_the_model_refuses_names_the_way_out(codex):
-    refusal = Fail(400, "The image data you provided does not represent a valid image.")
+async def test_a_refusal_by_the_model_is_put_in_words_and_names_any_way_out(codex):
+    no_image = Fail(400, "The image data you provided does not represent a valid image.")
     async with codex() as agent:
-        assert "/new" in (await agent.turn(refusal, images=(Image("image/png", PIXEL),))).text
+        assert (await agent.turn(Fail(400, "Not today."))).text == "Not today."
+        assert "/new" in (await agent.turn(no_image, images=(Image("image/png", PIXEL),))).text
 
 
 def opened(**policy):
@@ -108,6 +109,27 @@ def opened(**policy):
 def test_bypass_that_a_policy_forbids_is_reported_before_the_first_prompt(policy):
     notice, *rest = opened(**policy).events
     assert "forbids `bypass`" in notice.text and rest == [ModeChanged("ask"), Ready(("compact",))]
+
+
+def refusal(request, why):
+    return json.dumps({"id": request, "error": {"message": why}}).encode()
+
+
+def test_a_policy_that_refuses_every_turn_names_the_way_out():
+    codex = opened()
+    codex.send(Prompt("p", "Hello"))
+    why = "`sandbox_mode`: `DangerFullAccess` is not in the allowed set [ReadOnly]"
+    ended = codex.hear(refusal("turn/start p", why))[-1]
+    assert why in ended.text and "`sandbox = true`" in ended.text and ended.explained
+
+
+def test_a_conversation_that_will_not_open_names_the_way_out():
+    settings = CodexSettings(backend="codex", workspace="/work")
+    codec = CodexBackend().codec(Launch(agent=settings, env={}, resume_id="t"))
+    for request in ("config/read ", "model/list ", "thread/resume "):
+        codec.decode(refusal(request, "damaged"))
+    list(codec.encode(Prompt("p", "Hello")))
+    assert "/new" in codec.decode(refusal("thread/resume ", "damaged"))[-1].text
 
 
 def test_bypass_keeps_to_the_approval_policies_that_are_listed():
