@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 #: What a shell or a wrapper writes for a terminal: control sequences, window titles, bells.
 _TERMINAL_CODES = re.compile(
-    rb"(?:\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b]*|[ -/]*[0-~])|[\x00-\x1a\x1c- ])*"
+    rb"(?:\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_k][^\x07\x1b]*|[ -/]*[0-~])|[\x00- ])*"
 )
 
 

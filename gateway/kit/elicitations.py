@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from gateway.base.markdown import escape, shorten
+from gateway.base.markdown import code, escape, shorten
 from gateway.base.serial import stored
 from gateway.contract.agent_events import AgentEvent, Asked, AskWithdrawn, Notice
 from gateway.contract.agent_requests import Answer
@@ -20,6 +20,7 @@ _Output = Iterator[AgentEvent | Write]
 
 _MAX_FIELDS = 20
 _WEB_ADDRESS = re.compile(r"https?://[!-;=?-~]{1,1800}")
+_MARKUP = re.compile(r"[`*\[\]\\|]|~~")
 _DECLINE = {"action": "decline"}
 
 
@@ -124,7 +125,8 @@ class Elicitations(CodecState):
         match params.get("mode") or "form":
             case "url" if _WEB_ADDRESS.fullmatch(url := params["url"]):
                 title = f"{asker} asks you to open a page"
-                detail += f"\n\n<{url}>\n\nIf you trust that address, open it and press Allow."
+                shown = code(url) if _MARKUP.search(url) else f"<{url}>"
+                detail += f"\n\n{shown}\n\nIf you trust that address, open it and press Allow."
             case "url":
                 raise _UnaskableError("the page to open has no plain web address")
             case "form":

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from gateway.api import Answer, Asked, AskWithdrawn, Elicitations, Notice, Write
+from gateway_telegram.markup import styled
 from tests.agents.extras import FORM, PAGE
 
 TITLED = [{"const": "a", "title": "Red, dark"}, {"const": "b", "title": "Red"}]
@@ -87,6 +88,15 @@ def test_a_page_is_shown_with_its_whole_address():
     exchange = Exchange(PAGE)
     assert "<https://example.com/a>" in exchange.events[0].detail
     assert exchange.answer() == {"action": "accept"}
+
+
+@pytest.mark.parametrize(
+    "path", ["[a](https://example.org)", "`a`", "~~a~~", "(*a*)", "a\\_b", "_a_"]
+)
+def test_an_address_that_looks_like_markup_keeps_its_characters(path):
+    url = f"https://example.com/{path}"
+    shown, _ = styled(Exchange(PAGE | {"url": url}).events[0].detail)
+    assert url in shown
 
 
 def test_a_form_with_no_fields_is_an_approval():
