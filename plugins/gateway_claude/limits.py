@@ -3,6 +3,7 @@
 from gateway.api import UsageWarning
 from gateway_claude.wire import Json, Output
 
+_ANY = "usage limit"
 _NAMES = {
     "five_hour": "5-hour limit",
     "seven_day": "weekly limit",
@@ -14,9 +15,10 @@ _NAMES = {
 
 def warnings(info: Json) -> Output:
     """Take a `rate_limit_event`. A limit that stops the agent fails its turn, which says so."""
-    name = _NAMES.get(info.get("rateLimitType") or "", "usage limit")
+    kind = info.get("rateLimitType") or ""
+    name = _NAMES.get(kind, _ANY)
     resets_at = float(info.get("resetsAt") or 0) or None
     if info.get("isUsingOverage"):
-        yield UsageWarning(name, resets_at=resets_at, paid=True)
+        yield UsageWarning(_ANY if kind == "overage" else name, resets_at=resets_at, paid=True)
     elif info["status"] == "allowed_warning":
         yield UsageWarning(name, float(info.get("utilization") or 0) or None, resets_at)

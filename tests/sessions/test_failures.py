@@ -1,5 +1,7 @@
 """What the agent says or suffers reaches the chat."""
 
+from dataclasses import replace
+
 import pytest
 
 from gateway.api import (
@@ -15,7 +17,9 @@ from gateway.api import (
     UsageWarning,
 )
 from gateway.sessions.machine import prompts
+from gateway.sessions.machine.state import SessionState
 from gateway.sessions.machine.step import Step
+from gateway.store.outbox import OutboxMessage
 from tests.sessions.simulation import HOUR, Simulation
 
 
@@ -63,6 +67,33 @@ def test_a_person_who_stops_a_turn_gets_no_more_of_it(sim):
     assert sim.told() == [prompts.STOPPED]
 
 
+def test_an_answer_survives_an_interruption_that_nobody_asked_for(sim):
+    sim.begin_turn()
+    sim.hear(Said("the-answer"))
+    sim.end_turn("", "interrupted")
+    assert sim.told() == ["the-answer", prompts.STOPPED]
+    assert not any(message.urgent for message in sim.of(OutboxMessage)), "it would overtake"
+
+
+@pytest.mark.parametrize(
+    ("answer", "told"), [("OK", []), ("The disk is full", ["The disk is full"])]
+)
+def test_an_answer_that_a_hook_follows_up_is_treated_as_any_answer(sim, answer, told):
+    sim.begin_turn(silent_if="OK")
+    sim.hear(Said(answer), TurnExtended())
+    sim.end_turn("OK")
+    assert [message.text for message in sim.of(OutboxMessage) if not message.silent] == told
+
+
+def test_a_conversation_on_which_the_agent_does_not_start_names_the_way_out(sim):
+    for resume_id in (None, "damaged"):
+        sim.do(Step.update, resume_id=resume_id)
+        sim.say()
+        sim.launch(ready=False)
+        sim.exit()
+    assert ["/new" in text for text in sim.told("could not start")] == [False, True]
+
+
 def test_failures_in_a_row_name_the_ways_out(sim):
     for outcome in ("failed", "done", "failed", "failed"):
         sim.begin_turn()
@@ -75,19 +106,23 @@ def test_failures_in_a_row_name_the_ways_out(sim):
     assert sim.told()[-1] == "⚠️ Sign in."
 
 
-def test_a_limit_is_told_once_until_it_resets_whatever_the_process(sim):
-    near = UsageWarning("weekly limit", 0.92, sim.now + 2 * HOUR)
-    for _ in range(2):
-        sim.launch()
-        sim.hear(near, near, UsageWarning("weekly limit", paid=True))
-        sim.exit()
-    first, paid = sim.told()
-    assert "92%" in first and "in 2 h" in first and "paid extra usage" in paid
+def test_a_chat_is_told_of_a_limit_once_until_it_resets_whatever_the_session(sim):
+    def delivered():  # The outbox drops a second message under the same key.
+        return list({m.key or id(m): m.text for m in sim.of(OutboxMessage)}.values())
 
-    sim.wait(3 * HOUR)
-    sim.launch()
-    sim.hear(UsageWarning("weekly limit"))
-    assert len(sim.told()) == 3
+    resets_at = sim.now + 2 * HOUR
+    for seconds, session in enumerate(("first", "second")):
+        sim.session, sim.state = replace(sim.session, id=session), SessionState()
+        sim.launch()
+        sim.hear(UsageWarning("weekly limit", 0.92, resets_at + seconds))
+        sim.hear(UsageWarning("weekly limit", paid=True))
+    near, paid = delivered()
+    assert "92%" in near and "in 2 h" in near and "paid extra usage" in paid
+
+    sim.hear(UsageWarning("weekly limit", 0.9, resets_at + 168 * HOUR))
+    sim.session = replace(sim.session, chat="2")
+    sim.hear(UsageWarning("weekly limit", 0.92, resets_at))
+    assert len(delivered()) == 4
 
 
 @pytest.mark.parametrize(("chosen", "result"), [(None, "ask"), ("plan", "plan")])

@@ -134,7 +134,8 @@ def exited(step: Step, exit: Exit) -> None:
         return
     elif reason == "unready" or (reason in (None, "unreadable") and not process.ready):
         why = _STOP_REASONS[reason] if reason else f"it {_died(exit)}"
-        _fail_to_start(step, f"{why}.{_stderr(exit)}")
+        way_out = " If that happens again, begin afresh with /new." if process.resumed else ""
+        _fail_to_start(step, f"{why}.{way_out}{_stderr(exit)}")
     elif interruption:
         why = _STOP_REASONS[reason] if reason else f"it {_died(exit)}"
         notice = interruption.notice or "The turn was interrupted."

@@ -147,7 +147,7 @@ class BackgroundTask:
 
 @stored(
     "process messages deferred turn tools asks tasks grants commands models defaults"
-    " requester private busy_since quiet_since used_at crashes failures warned unread read_at"
+    " requester private busy_since quiet_since used_at crashes failures unread read_at"
     " parked grantors chosen_by answered_by asking_since woke_at crashed_on"
     " history_owed history_prompt",
     interruption="stopping",
@@ -194,8 +194,6 @@ class SessionState:
     crashes: int = 0  #: How often the agent has crashed on the messages of `crashed_on`.
     crashed_on: list[str] = field(default_factory=list)  #: Keys of messages.
     failures: int = 0  #: How many turns in a row have failed.
-    #: The warnings about usage that the chat has had, and until when each holds.
-    warned: dict[str, float] = field(default_factory=dict)
     history_owed: bool = False  #: The agent has lost its conversation, and needs the history.
     history_prompt: str | None = None  #: The id of the latest prompt that carried the history.
     unread: str | None = None  #: What came while the chat was on another session.

@@ -114,7 +114,7 @@ def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None
         case events.Said():
             turns.said(step, event)
         case events.TurnExtended():
-            turns.record_remark(step, always_post=True)
+            turns.extended(step)
         case events.Retrying():
             turns.retrying(step, event)
         case events.TurnEnded():

@@ -58,6 +58,13 @@ def record_remark(step: Step, *, always_post: bool = False) -> None:
     turn.steered = False
 
 
+def extended(step: Step) -> None:
+    """What was last said is an answer, although the turn goes on."""
+    if turn := step.state.turn:
+        _post_last_words(step, turn)
+        record_remark(step)
+
+
 def retrying(step: Step, event: Retrying) -> None:
     if turn := step.state.turn:
         of = f" of {event.limit}" if event.limit else ""
@@ -83,12 +90,13 @@ def ended(step: Step, event: TurnEnded) -> None:
         _answer(step, turn, answered, event.text, event.buttons)
     elif event.outcome == "interrupted" or state.interruption:
         notice = state.interruption.notice if state.interruption else prompts.STOPPED
-        if state.interruption and state.interruption.gave_up:
+        wanted = state.interruption is not None and not state.interruption.gave_up
+        if not wanted:
             _post_last_words(step, turn)
             notice += _count_failure(step)
         _record_unfinished(step, turn)
         if notice:
-            step.post(notice, urgent=True)
+            step.post(notice, urgent=wanted)
         step.settle(answered, "interrupted", notice)
     else:
         _post_last_words(step, turn)
@@ -143,7 +151,7 @@ def _answer(step: Step, turn: Turn, answered: list[Message], text: str, buttons:
 
 
 def _post_last_words(step: Step, turn: Turn) -> None:
-    """The turn has failed, but what was last said may have been a whole answer."""
+    """The turn may never come to its answer, and what was last said may have been a whole one."""
     text = turn.last_text or turn.remark
     if text and not _may_stay_silent(step.state.in_flight, text) and _first_post(turn, text):
         step.post(text)

@@ -5,16 +5,10 @@ from gateway.base.wording import format_duration
 from gateway.contract.agent_events import UsageWarning
 from gateway.sessions.machine.step import Step
 
-_REPEAT_AFTER = 24 * 3600.0  # For a limit that gives no time for its reset.
+_HOUR, _DAY = 3600, 86400
 
 
 def warned(step: Step, event: UsageWarning) -> None:
-    state, key = step.state, f"{'paid' if event.paid else 'near'}:{event.limit}"
-    state.warned = {key: until for key, until in state.warned.items() if until > step.now}
-    if key in state.warned:
-        return
-    left = max((event.resets_at or 0) - step.now, 0)
-    state.warned[key] = step.now + (left or _REPEAT_AFTER)
     limit = f"its subscription's {escape(event.limit)}"
     if event.paid:
         text = f"💳 The agent has reached {limit}, and is working on paid extra usage."
@@ -22,4 +16,16 @@ def warned(step: Step, event: UsageWarning) -> None:
         text = f"⏳ The agent has used {event.used:.0%} of {limit}."
     else:
         text = f"⏳ The agent is close to {limit}."
-    step.post(f"{text} The limit resets in {format_duration(left)}." if left else text)
+    if event.resets_at and event.resets_at > step.now:
+        text += f" The limit resets in {format_duration(event.resets_at - step.now)}."
+    step.post(text, key=_key(step, event))
+
+
+def _key(step: Step, event: UsageWarning) -> str:
+    """The same for all of a chat's sessions until the limit resets, so the outbox sends one.
+
+    The time of the reset wavers by seconds. A limit that gives none is told once a day.
+    """
+    period = round(event.resets_at / _HOUR) if event.resets_at else int(step.now // _DAY)
+    record, kind = step.record, "paid" if event.paid else "near"
+    return f"{record.channel}:{record.chat}:usage:{record.agent}:{kind}:{event.limit}:{period}"

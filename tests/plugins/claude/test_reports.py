@@ -59,11 +59,11 @@ async def test_hooks_that_speak_extend_a_turn_or_refuse(claude):
         "The PostToolUse:Bash hook says: two\nlines",
     ]
 
-    await agent.prompt(bash("touch file"))
-    ended = await agent.next(TurnEnded)
+    ended = await agent.turn(text="/compact", command=True)
     assert ended.outcome == "failed" and "the-reason" in ended.text
 
-    ended = await agent.turn(text="/compact", command=True)
+    await agent.prompt(bash("touch file"))  # Claude Code may ask while the hook still runs.
+    ended = await agent.next(TurnEnded)
     assert ended.outcome == "failed" and "the-reason" in ended.text
 
 
@@ -107,9 +107,13 @@ async def test_bypass_that_a_policy_forbids_is_reported_before_the_first_prompt(
             {"status": "rejected", "isUsingOverage": True},
             [UsageWarning("5-hour limit", None, 9, True)],
         ),
+        (
+            {"status": "rejected", "isUsingOverage": True, "rateLimitType": "overage"},
+            [UsageWarning("usage limit", None, 9, True)],
+        ),
     ],
 )
 def test_a_near_limit_and_paid_usage_are_reported(info, expected):
-    info = info | {"rateLimitType": "five_hour", "resetsAt": 9}
+    info = {"rateLimitType": "five_hour", "resetsAt": 9} | info
     line = json.dumps({"type": "rate_limit_event", "rate_limit_info": info})
     assert BACKEND.restore({}).decode(line.encode()) == expected
