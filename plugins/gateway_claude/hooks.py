@@ -22,14 +22,13 @@ class Hooks(CodecState):
     stopped: str = ""  #: The words for a hook that demanded the turn's end.
     #: The same for the latest hook that blocked something, which ends the turn only in some cases.
     blocked: str = ""
-    refusal: str = ""  #: The same for a hook that refused a prompt or a compaction.
+    refusal: str = ""  #: The same for a hook that refused a prompt.
 
     def responded(self, line: Json) -> Output:
         """Take a hook's raw output. Claude Code itself passes on only some of it."""
         said, name = _object(line.get("stdout") or ""), line["hook_name"]
         stops = said.get("continue") is False
         blocks = said.get("decision") == "block" or line.get("exit_code") == _BLOCKING_EXIT
-        why_blocked = said.get("reason") or line.get("stderr")
         if line["hook_event"] == "UserPromptSubmit" and (stops or blocks):
             return  # `informed` gets all of it.
         if message := said.get("systemMessage"):
@@ -40,10 +39,8 @@ class Hooks(CodecState):
                 self.stopped = _words(ended, said.get("stopReason"))
             case {"hookSpecificOutput": {"decision": {"interrupt": True} as decision}}:
                 self.stopped = _words(ended, decision.get("message"))
-            case _ if blocks and line["hook_event"] == "PreCompact":
-                self.refusal = _words(f"The {name} hook blocked the compaction", why_blocked)
             case _ if blocks:
-                self.blocked = _words(ended, why_blocked)
+                self.blocked = _words(ended, said.get("reason") or line.get("stderr"))
 
     def informed(self, line: Json) -> Output:
         """Take a line that Claude Code would show at the terminal."""

@@ -59,8 +59,7 @@ async def test_hooks_that_speak_extend_a_turn_or_refuse(claude):
         "The PostToolUse:Bash hook says: two\nlines",
     ]
 
-    ended = await agent.turn(text="/compact", command=True)
-    assert ended.outcome == "failed" and "the-reason" in ended.text
+    assert "the-reason" in (await agent.turn(text="/compact", command=True)).text
 
     await agent.prompt(bash("touch file"))  # Claude Code may ask while the hook still runs.
     ended = await agent.next(TurnEnded)
