@@ -96,7 +96,8 @@ class PromptBuilder:
         if first.revision and await session.revise(message, prompt_text.unedited(prompt)):
             return
         warning = self._shared_folder_warning(session)
-        await session.submit(message, first.sender.name, text, notice=warning)
+        title = text or first.text  # Without a comment, the first forward's words.
+        await session.submit(message, first.sender.name, title, notice=warning)
         if warning:
             self._warned_of_shared_folder.add(session)
 

@@ -41,4 +41,4 @@ class Message:
     @property
     def excerpt(self) -> str:
         """One line by which a person recognises the message."""
-        return one_line(self.text, limit=80)
+        return one_line(self.words or self.text, limit=80)

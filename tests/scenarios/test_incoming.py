@@ -81,6 +81,8 @@ async def test_a_command_spares_the_forwards_behind_it_and_long_ones_go_in_a_fil
     path = Path(re.search(r"own words: (.*)\]", agent_calls(model)[0].text)[1])
     assert (await asyncio.to_thread(path.read_text)).count("> report-") == 30
     assert chat.shown("no background tasks")
+    chat.say("/sessions")
+    await chat.sees("report-0")
 
 
 @only_discord

@@ -3,11 +3,13 @@
 import pytest
 
 from gateway.api import Activity, Capability, Interrupt, Said, ToolStarted, TurnStarted
+from gateway.sessions import views
 from gateway.sessions.events import Settled
 from gateway.sessions.machine import prompts
 from gateway.sessions.machine.recall import recall
 from gateway.sessions.machine.step import Recalled
 from gateway.sessions.message import Message
+from gateway.store.outbox import OutboxMessage
 from tests.sessions.simulation import FIRST
 
 
@@ -78,3 +80,14 @@ def test_editing_a_held_comment_keeps_its_forwards(sim):
     sim.say("comment and forwards", platform_id="7", other_keys=("forward",))
     edit = Message(key="edit", text="edited", sender=FIRST, platform_id="7")
     assert not sim.do(prompts.revise, edit, "edited")
+
+
+def test_a_waiting_comment_is_announced_once_and_listed_by_its_own_words(sim):
+    sim.begin_turn()
+    key = comment(sim, queued=True, private=True)
+    assert sim.do(recall, key)
+    whole = {"words": "fix this", "other_keys": (key,), "queued": True, "private": True}
+    sim.say("[Forwarded] a report\nfix this", **whole)
+    first, second = (m.key for m in sim.of(OutboxMessage) if "Queued" in m.text)
+    assert first and first == second
+    assert [held.excerpt for held in sim.do(views.details).held] == ["fix this"]

@@ -37,7 +37,9 @@ def submit(step: Step, message: Message, author: str, title: str = "") -> None:
     if message.sender and state.requester and message.sender.id != state.requester.id:
         message.queued = message.queued or bool(state.turn or state.messages)
     if message.private is not None and (delay := _delay(step, message)):
-        step.post(delay, silent=True, reply_to=message.platform_id)
+        # A recalled comment comes again with its key last, and the chat is told only once.
+        key = f"{(message.key, *message.other_keys)[-1]}:delay"
+        step.post(delay, silent=True, reply_to=message.platform_id, key=key)
     if not (state.turn or state.messages):
         state.requester = message.sender or state.requester
     state.messages, state.deferred = [*state.messages, *state.deferred, message], []
