@@ -37,7 +37,8 @@ class ChannelInlet:
         return {n: c.description for n, c in self._extensions.commands.items() if c.description}
 
     async def receive(self, *messages: Incoming) -> None:
-        async with self._warnings.receiving(self._name, list(filter(_may_await_answer, messages))):
+        waiting = [m for m in messages if _may_await_answer(m)]
+        async with self._warnings.receiving(self._name, waiting):  # This also loads who is paired.
             # An allowed person's other messages may be parts of one that mentions the bot.
             if ours := [m for m in messages if _may_await_answer(m) or self.allows(m.sender)]:
                 await self._inbox.receive(self._name, self._running.channel.account, ours)
