@@ -45,4 +45,5 @@ def logging_to(file: Path, redact: Redactor, *, console_level: int) -> Iterator[
     finally:
         with contextlib.suppress(queue.Full):
             listener.stop()
-        disk.close()
+        with contextlib.suppress(OSError):  # A full disk must not keep a restart from going on.
+            disk.close()

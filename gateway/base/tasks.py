@@ -6,6 +6,7 @@ import inspect
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from functools import partial
 from typing import Any, Generic, TypeVar, cast
 
 from gateway.base.backoff import backoff
@@ -17,11 +18,21 @@ A = TypeVar("A")
 T = TypeVar("T")
 
 
+class ExpectedError(Exception):
+    """Its message says all that there is to know, so it is logged without a traceback."""
+
+
 def describe(error: BaseException) -> str:
     """An error in one line, for people."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return str(error) or type(error).__name__
+
+
+def log_retry(what: str, error: Exception) -> None:
+    _, unexpected = ExceptionGroup("", [error]).split(ExpectedError)
+    traceback = error if unexpected else None
+    log.error("%s failed, and will be tried again: %s", what, describe(error), exc_info=traceback)
 
 
 async def wait_for(event: asyncio.Event, seconds: float | None) -> bool:
@@ -137,9 +148,7 @@ class KeyedWorkers(Tasks, Generic[K]):
         await wait_for(self._woken[key], seconds)
 
     async def _serve(self, key: K) -> None:
-        def failed(error: Exception) -> None:
-            log.error("%s %s failed, and will be tried again", self._name, key, exc_info=error)
-
+        failed = partial(log_retry, f"{self._name} {key}")
         try:
             while self._woken[key].is_set():
                 self._woken[key].clear()

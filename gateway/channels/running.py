@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
-from gateway.base.tasks import Tasks, describe, keep_running
+from gateway.base.tasks import Tasks, describe, keep_running, log_retry
 from gateway.channels.rate_limiter import RateLimiter
 from gateway.config.model import API_CHANNEL, Config
 from gateway.contract.channel import (
@@ -173,7 +173,7 @@ def needs_reconnect(old: ChannelSettings, new: ChannelSettings) -> bool:
 async def _receive(running: RunningChannel, inlet: Inlet) -> None:
     def failed(error: Exception) -> None:
         if not isinstance(error, ChannelError):
-            log.error("channel %s stopped", running.name, exc_info=error)
+            log_retry(f"channel {running.name}", error)
         running.trouble(describe(error))
 
     await keep_running(lambda: running.channel.run(inlet), failed)

@@ -8,9 +8,10 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import aclosing
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from gateway.base.tasks import keep_running, wait_for
+from gateway.base.tasks import keep_running, log_retry, wait_for
 from gateway.contract.agent_events import McpRequest
 from gateway.contract.agent_requests import McpReply
 from gateway.contract.backend import LaunchError
@@ -69,8 +70,8 @@ class AgentProcess:
         if state.launch_id:
             self._pool.hold(session)
         if (state.launch_id or session.has_messages) and (not self._task or self._task.done()):
-            work = keep_running(self._run, self._log_failure)
-            self._task = self._pool.run(work, f"session {session.id}")
+            name = f"session {session.id}"
+            self._task = self._pool.run(keep_running(self._run, partial(log_retry, name)), name)
         self._pool.recheck()
 
     async def kill(self, launch: str) -> None:
@@ -90,9 +91,6 @@ class AgentProcess:
                 return
             if await self._pool.acquire(session):
                 await self._start()
-
-    def _log_failure(self, error: Exception) -> None:
-        log.error("session %s failed, and will be tried again", self._session.id, exc_info=error)
 
     async def _start(self) -> None:
         session, state = self._session, self._state

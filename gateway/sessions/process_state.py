@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
+from gateway.base.tasks import ExpectedError
 from gateway.contract.agent_events import McpRequest
 from gateway.contract.agent_requests import McpReply
 from gateway.host.results import Exit
@@ -15,7 +16,7 @@ from gateway.sessions.machine.transition import Transition, reply_to_tool
 from gateway.sessions.stepper import Stepper
 
 
-class RolledBack(Exception):
+class RolledBack(ExpectedError):
     """A step failed, so the agent's output has to be read again from the stored offset."""
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Concatenate, Literal, ParamSpec, Self, TypeVar
 
 from gateway.base.backoff import backoff
+from gateway.base.tasks import ExpectedError
 from gateway.contract.extension import StoreError
 from gateway.store import schema
 
@@ -35,7 +36,7 @@ _TROUBLES: dict[int, Trouble] = {
 }
 
 
-class StoreUnavailable(StoreError):
+class StoreUnavailable(StoreError, ExpectedError):
     """The fault is in the file or its disk, and not in what was asked of it."""
 
     def __init__(self, message: str, trouble: Trouble) -> None:

@@ -22,12 +22,12 @@ def locked_database(gateway, pid=None):
 
 @contextmanager
 def full_disk(gateway, pid):
-    """No file takes another byte from this process."""
+    """No file grows through this process. As on a real disk, a pid can still be overwritten."""
     if sys.platform != "linux":
         pytest.skip("only Linux changes the limits of a running process")
     process = psutil.Process(pid)
     before = process.rlimit(resource.RLIMIT_FSIZE)
-    process.rlimit(resource.RLIMIT_FSIZE, (0, before[1]))
+    process.rlimit(resource.RLIMIT_FSIZE, (12, before[1]))
     try:
         yield
     finally:

@@ -74,6 +74,7 @@ async def test_those_who_wait_or_write_are_warned_and_answered_later(
         0,
     ]
     assert len([message for message in waiting.shown("the-answer") if not message.silent]) == 1
+    assert "Traceback" not in gateway.log
     assert sum(call.method == "identify" for call in platform.api.calls) <= 1
 
 
@@ -111,6 +112,18 @@ async def test_a_restart_during_a_lock_keeps_the_agent_and_the_plugins(gateway, 
     assert await gateway.call("schedules.list") == []  # A plugin that has tables.
     gate.set()
     await chat.sees("the-answer")
+    assert len(agent_calls(model)) == 1
+
+
+async def test_a_restart_on_a_full_disk_keeps_the_gateway_and_the_answer(gateway, model, telegram):
+    gate = await answer_held(gateway, chat := telegram.dm())
+    with full_disk(gateway, await pid_of(gateway)):
+        gate.set()
+        await chat.sees(WARNING)  # So the log, too, has something that it cannot write.
+        await gateway.call("restart")
+        chat.say("/status")
+        await chat.until(lambda: len(chat.shown(WARNING)) == 2, "the next gateway's warning")
+    await chat.until(lambda: any(not m.silent for m in chat.shown("the-answer")), "the answer")
     assert len(agent_calls(model)) == 1
 
 
