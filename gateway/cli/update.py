@@ -65,9 +65,16 @@ def _without_gateway(operator: Operator, work: Callable[["Updater"], Coroutine[A
     from gateway.contract.extension import UserError
 
     config = operator.config
-    # SIGTERM acts like Ctrl-C, so that no updater is left running without the lock.
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+
+    async def run() -> T:
+        task = asyncio.create_task(work(Updater(lambda: config)))
+        # SIGTERM acts like Ctrl-C, so that no updater is left running without the lock.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+        return await task
+
     try:
-        return asyncio.run(work(Updater(lambda: config)))
+        return asyncio.run(run())
+    except asyncio.CancelledError:
+        raise click.Abort from None
     except UserError as error:
         raise click.ClickException(operator.redact(str(error))) from None

@@ -183,6 +183,8 @@ async def test_debris_is_cleared_and_nothing_else(tools):
 async def test_one_update_at_a_time_also_with_no_gateway(gateway, tools):
     tools.hold_updates()
     gateway.save()
+    # A script's background job starts with Ctrl-C ignored.
+    gateway.command = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *gateway.command]
     first = asyncio.create_task(gateway.cli("update", "claude"))
     process = await tools.updating()
     with pytest.raises(UserError, match="under way"):
