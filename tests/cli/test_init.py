@@ -42,6 +42,8 @@ class Terminal:
             env=gateway.env | {"SCRATCH_INSTALLATION": str(gateway.root)},
             cwd=gateway.workspace,
             start_new_session=True,
+            # If the tests run as a background job, their children would ignore Ctrl-C.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         )
         self._tty = tty
 

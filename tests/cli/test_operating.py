@@ -129,7 +129,7 @@ async def test_a_conversation_has_one_writer_at_a_time(gateway, chat, model):
     opened, leave = gateway.root / "opened", gateway.root / "leave"
     os.mkfifo(leave)
     wrapper = f"""
-        case "$*" in *stream-json*) exec {claude_binary()} "$@";; esac
+        case "$*" in *stream-json*|--version) exec {claude_binary()} "$@";; esac
         echo $PPID "$@" > {opened}.new; mv {opened}.new {opened}; read code < {leave}; exit $code
     """
     gateway.agent["command"] = [str(script(gateway.root / "claude", wrapper))]

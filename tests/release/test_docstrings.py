@@ -7,6 +7,7 @@ import textwrap
 import typing
 from functools import cached_property
 
+import aiohttp
 import pytest
 
 from gateway import api, testing
@@ -15,6 +16,8 @@ pytestmark = pytest.mark.parametrize("package", [api, testing], ids=["api", "tes
 
 #: These are passed only to constructors that the gateway itself calls.
 PRIVATE_TYPES = {"Link", "ChatPlatform"}
+#: Too slow to import for an annotation's sake.
+IMPORTED_LATE = {"aiohttp": aiohttp}
 
 
 def is_ours(thing):
@@ -92,7 +95,8 @@ def annotations(value):
     if not (inspect.isclass(value) or inspect.isfunction(value)):
         yield value
         return
-    yield from (hint for name, hint in typing.get_type_hints(value).items() if name[0] != "_")
+    hints = typing.get_type_hints(value, localns=IMPORTED_LATE)
+    yield from (hint for name, hint in hints.items() if name[0] != "_")
     if inspect.isclass(value):
         for _, function in methods(value):
             yield from annotations(function)

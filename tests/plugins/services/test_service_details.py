@@ -91,7 +91,7 @@ async def test_a_screen_has_its_rows_and_colours_however_long_the_output(padding
 
 
 async def test_a_completion_is_acknowledged_only_once_it_has_been_accepted():
-    owner = {"channel": "c", "chat": "1", "session": "s", "since": 5.0}
+    owner = {"channel": "c", "chat": "1", "session": "s", "since": 5.0, "requester": None}
     status = {"name": "web", "state": "failed", "exit_code": 2, "reason": "exited with code 2"}
     status = BLANK | status | {"owner": owner}
     steps, acknowledged = [], asyncio.Event()
@@ -112,7 +112,7 @@ async def test_a_completion_is_acknowledged_only_once_it_has_been_accepted():
     await asyncio.wait_for(acknowledged.wait(), 30)
     relay.cancel()
 
-    attempt = (Address("c", "1"), {"key": "c1", "session": "s", "since": 5.0})
+    attempt = (Address("c", "1"), {"key": "c1", "session": "s", "since": 5.0, "on_behalf": None})
     assert steps == [attempt, attempt, {"completion": "c1"}]
 
 
@@ -139,7 +139,9 @@ async def test_an_approval_is_bound_to_the_service_that_it_showed(tmp_path, op):
         SimpleNamespace(host=host, workspace=local, environment=lambda agent: {})
     )
     operations.known[str(tmp_path), "web"] = KnownService("shown", Spec(program="cat"))
-    session = SimpleNamespace(id="s", agent="a", workspace=tmp_path, address=Address("c", "1"))
+    session = SimpleNamespace(
+        id="s", agent="a", workspace=tmp_path, address=Address("c", "1"), requester=None
+    )
     tool, call, params = (
         ServiceTool(operations),
         ToolCall("c", session),
