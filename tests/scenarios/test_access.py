@@ -89,7 +89,9 @@ async def test_too_many_messages_are_refused_with_one_notice(gateway, platform, 
         chat.say("/tasks")
     await chat.sees("more than 2 messages in a minute")
     chat.say("/stop")
-    await chat.sees("No turn is running")
+    await chat.sees("No turn is running")  # This goes ahead of the other answers.
+    await gateway.call("send", text="the last", notice=True)
+    await chat.sees("the last")
     assert len(chat.shown("no background tasks")) == 2
 
 
