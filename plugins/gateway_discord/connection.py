@@ -77,7 +77,9 @@ class Connection:
         if self._socket.can_resume and downtime < _RESUMABLE_FOR:
             await self._open(http, resume=True)
             return
-        recent = [at for at in await self._inlet.recall(_IDENTIFY_TIMES) or () if _age(at) < 3600]
+        recent: list[float] = []
+        with suppress(StoreError):  # From the first login on, `recall` needs no store.
+            recent = [t for t in await self._inlet.recall(_IDENTIFY_TIMES) or () if _age(t) < 3600]
         if (wait := identify_delay(recent)) > 0:
             self._inlet.trouble(
                 f"Connected {len(recent)} times within an hour. Waiting {wait:.0f} s, "

@@ -3,8 +3,8 @@
 The keys "floor", "dms", "threads" and "cursor:<chat>" are stored, and must keep their spelling.
 """
 
+import asyncio
 from contextlib import suppress
-from typing import Self
 
 from gateway.api import Inlet, Sender, StoreError
 
@@ -26,23 +26,28 @@ def created_at(snowflake: str) -> float:
 class Cursors:
     """The cursors, and the chats that Discord does not name on connecting: DMs and old threads."""
 
-    def __init__(
-        self, inlet: Inlet, floor: int, dms: dict[str, str], threads: dict[str, str]
-    ) -> None:
+    def __init__(self, inlet: Inlet, now: float) -> None:
         self._inlet = inlet
-        self._floor = floor  #: The least cursor of any chat: nothing older is unread.
+        self._floor = snowflake(now)  #: The least cursor of any chat: nothing older is unread.
         self._positions: dict[str, int] = {}
-        self.dms = dms  #: The user's id, by the DM's id.
-        self.threads = threads  #: The server's id, by the thread's id.
+        self._loaded, self._loading = False, asyncio.Lock()
+        self.dms: dict[str, str] = {}  #: The user's id, by the DM's id.
+        self.threads: dict[str, str] = {}  #: The server's id, by the thread's id.
 
-    @classmethod
-    async def load(cls, inlet: Inlet, now: float) -> Self:
-        if (floor := await inlet.recall("floor")) is None:
-            await inlet.remember("floor", floor := str(snowflake(now)))
-        dms, threads = await inlet.recall("dms"), await inlet.recall("threads")
-        return cls(inlet, int(floor), dict(dms or ()), dict(threads or ()))
+    async def load(self) -> None:
+        """Not done on creation, since the bot must connect even while the store is unreadable."""
+        async with self._loading:
+            if self._loaded:
+                return
+            if (floor := await self._inlet.recall("floor")) is None:
+                await self._remember("floor", floor := str(self._floor))
+            self._floor = int(floor)
+            self.dms = dict(await self._inlet.recall("dms") or ())
+            self.threads = dict(await self._inlet.recall("threads") or ())
+            self._loaded = True
 
     async def position(self, chat: str) -> int:
+        await self.load()
         if chat not in self._positions:
             self._positions[chat] = int(await self._inlet.recall(f"cursor:{chat}") or 0)
         return max(self._positions[chat], self._floor)
@@ -53,12 +58,14 @@ class Cursors:
             self._positions[chat] = int(message_id)
 
     async def advance_all(self, floor: int) -> None:
+        await self.load()
         if floor > self._floor:
             await self._remember("floor", str(floor))
             self._floor = floor
 
     async def add_dm(self, chat: str, user: str) -> None:
         """Strangers' DMs are kept too, as they may be paired before they write again."""
+        await self.load()
         if chat not in self.dms:
             self.dms[chat] = user
             strangers = [c for c, u in self.dms.items() if not self._inlet.allows(Sender(u, ""))]
@@ -67,6 +74,7 @@ class Cursors:
             await self._remember("dms", list(self.dms.items()))
 
     async def add_thread(self, chat: str, guild: str) -> None:
+        await self.load()
         if chat not in self.threads:
             self.threads[chat] = guild
             for stale in list(self.threads)[:-_MAX_THREADS]:

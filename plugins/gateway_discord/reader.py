@@ -66,6 +66,14 @@ class Reader:
                 await self._skip(state, message)
                 return
             chat = await self._chat(state, chat_id, message.get("guild_id"))
+            try:
+                await self._cursors.position(chat_id)
+            except StoreError:  # History cannot be read yet, but the sender is to be warned.
+                commands = self._inlet.commands
+                await self._inlet.receive(
+                    inbound.incoming(message, chat, state.me, commands, edited)
+                )
+                raise
             await self._catch_up(state, chat)
             if edited or message["id"] not in state.from_history:
                 try:
@@ -87,6 +95,7 @@ class Reader:
 
     async def catch_up_listed(self, state: ReaderState) -> None:
         """Read the DMs of everybody who is allowed, and threads that may have been archived."""
+        await self._cursors.load()
         known = set(self._cursors.dms.values())
         for user in {*self._settings.allow_users, *(self._settings.admins or ())} - known:
             call = partial(self._rest.call, "POST", "/users/@me/channels")

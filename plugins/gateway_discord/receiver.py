@@ -30,7 +30,10 @@ async def receive(
     rest: RestClient, inlet: Inlet, settings: DiscordSettings, commands: RecentCommands
 ) -> None:
     """Run until cancelled. What a failure leaves unstored, the next run finds in history."""
-    reader = Reader(rest, inlet, settings, await Cursors.load(inlet, time.time()))
+    cursors = Cursors(inlet, time.time())
+    with suppress(StoreError):  # A first start notes its time, whether or not Discord answers.
+        await cursors.load()
+    reader = Reader(rest, inlet, settings, cursors)
     try:
         async with asyncio.TaskGroup() as tasks:
             router = _Router(rest, inlet, reader, tasks, commands)

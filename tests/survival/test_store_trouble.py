@@ -127,13 +127,16 @@ async def test_a_restart_on_a_full_disk_keeps_the_gateway_and_the_answer(gateway
     assert len(agent_calls(model)) == 1
 
 
-async def test_a_database_that_does_not_open_is_waited_for(gateway, model, telegram):
-    chat, file = telegram.dm(), gateway.state_dir / "gateway.db"
+async def test_a_database_that_does_not_open_is_waited_for(gateway, model, platform):
+    admin, chat, file = platform.dm(), platform.dm(1), gateway.state_dir / "gateway.db"
     model.script("cue-late", Say("late-answer"))
     gateway.state_dir.mkdir()
     file.write_bytes(b"no database" * 500)
-    chat.say("cue-late")
     await gateway.start(wait=False)
+    await admin.sees(WARNING)
+    calls = platform.api.calls
+    await eventually(lambda: {"identify", "getUpdates"} & {c.method for c in calls}, "the channel")
+    chat.say("cue-late")
     assert "damaged" in (await chat.sees(WARNING)).text
     assert "not a database" in (await gateway.cli("status")).stderr
 
