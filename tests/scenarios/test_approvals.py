@@ -92,6 +92,9 @@ async def test_a_sub_agent_asks_between_turns(gateway, model, chat):
     chat.say("cue-go")
     await chat.sees("dispatched")
     gate.set()
-    await chat.press(await chat.offered("Allow", about="sub-agent"), "Allow")
+    card = await chat.offered("Allow", about="sub-agent")
+    chat.say("/tasks")
+    assert "grace paused" in (await chat.sees("(agent, ")).text
+    await chat.press(card, "Allow")
     await chat.sees("follow-up")
     assert (gateway.workspace / "tidied").exists()

@@ -73,6 +73,8 @@ class TurnCommands(Extension):
         lines, buttons = [], []
         for number, task in enumerate(tasks, 1):
             left = f"{format_duration(task.grace_ends_at - now)} of grace"
+            if session.view.state == "asking":
+                left = "grace paused"
             grace = "no longer awaited" if task.expired else left
             note = f": {escape(shorten(task.note, 80))}" if task.note else ""
             age = format_duration(now - task.started_at)
