@@ -32,7 +32,7 @@ def contents(archive) -> dict[str, bytes]:
 async def test_a_backup_made_during_a_turn_brings_back_a_lost_machine(gateway, cli, chat, model):
     model.script("remember the walrus", Say("noted"))
     model.script("slow", Say("never", gate=asyncio.Event()))
-    model.script("again", Say("back"))
+    model.script("again", Say("returned"))
     await gateway.start()
     chat.say("remember the walrus")
     await chat.sees("noted")
@@ -53,14 +53,11 @@ async def test_a_backup_made_during_a_turn_brings_back_a_lost_machine(gateway, c
     shutil.rmtree(gateway.config_path.parent)
     assert (await gateway.cli("restore", str(archive), "--json")).json()["previous"] is None
     assert note.read_text() == "a note" and mode(gateway.state_dir / "gateway.db") == 0o600
-    earlier = len(chat.messages)
     await gateway.start(save=False)
-    await chat.until(
-        lambda: any("was cut off" in m.text for m in chat.messages[earlier:]), "a notice"
-    )
+    await chat.offered("Run it", about="slow")  # Its turn had done nothing that is stored.
     await gateway.session(id=session["id"], state="stopped")
     chat.say("again")
-    await chat.sees("back")
+    await chat.sees("returned")
     assert "walrus" in str(model.calls_for("again")[0].body)
     assert len(model.calls_for("slow")) == 1
 

@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from gateway.api import Address, Incoming, Press, Sender
-from gateway.store import inbox
+from gateway.store import inbox, outbox
 from gateway.testing import Say, Tool
 from tests.support.scripts import agent_calls
 
@@ -111,14 +111,16 @@ async def test_a_schedule_stops_with_its_owners_role(gateway, model, platform):
 
 @only_telegram
 async def test_a_message_behind_a_long_turn_runs_unasked(gateway, model, platform, chat):
-    gateway.config["limits"] = {"stale_after": 4}
     model.script("cue-long", Say("over", gate=(gate := asyncio.Event())))
     model.script("cue-next", Say("next-answer"))
     await gateway.start()
     chat.say("cue-long")
     await model.wait_for("cue-long")
     await reply_to(chat, "/queue cue-next", "Queued")
-    await asyncio.sleep(4)  # The age itself is what is tested.
+    gateway.config["limits"] = {"stale_after": 2}
+    gateway.save()
+    await gateway.call("reload")
+    await asyncio.sleep(2)  # The age itself is what is tested.
     gate.set()
     await chat.sees("next-answer")
 
@@ -143,11 +145,13 @@ async def test_after_a_restore_what_was_queued_asks_first(gateway, model, platfo
         db.execute("UPDATE schedules SET next_at = planned_at")
         for number, body in enumerate(waiting):
             inbox.add(db, f"waiting-{number}", at, body)
+        outbox.add(db, "unsent", at, outbox.OutboxMessage("waiting-answer"), None)
     backup = str(gateway.root / "backup.tar.gz")
     assert (await gateway.cli("backup", backup)).code == 0
     assert (await gateway.cli("restore", "--force", backup)).code == 0
 
     await gateway.start()
+    await chat.sees("waiting-answer")
     await chat.sees("Press it again")
     cards = [await chat.offered("Run it", about=text) for text in ("/tasks", "cue-held")]
     for text in ("cue-injected", "cue-once"):
