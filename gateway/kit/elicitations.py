@@ -53,7 +53,7 @@ class _Elicitation(CodecState):
         return [f for f in fields if f.askable]
 
 
-@stored("pending")
+@stored("", _pending="pending")
 @dataclass
 class Elicitations(CodecState):
     """The part of a codec's state that asks MCP's elicitations and collects their answers.
@@ -62,7 +62,7 @@ class Elicitations(CodecState):
     """
 
     #: The open requests, by the id of the `Asked` that each waits for.
-    pending: dict[str, _Elicitation] = field(default_factory=dict)
+    _pending: dict[str, _Elicitation] = field(default_factory=dict)
 
     def ask(
         self,
@@ -85,7 +85,7 @@ class Elicitations(CodecState):
 
     def answer(self, answer: Answer, *, respond: _Respond = jsonrpc.respond) -> _Output:
         """Ask on, or answer the server. An answer to some other ask is ignored."""
-        if (elicitation := self.pending.pop(answer.id, None)) is None:
+        if (elicitation := self._pending.pop(answer.id, None)) is None:
             return
         if answer.decision == "deny":
             yield respond(elicitation.request, _DECLINE)
@@ -107,16 +107,16 @@ class Elicitations(CodecState):
 
     def withdraw(self, request_id: object, *, respond: _Respond | None = None) -> _Output:
         """A request is no longer wanted. Give `respond` if the agent still awaits an answer."""
-        for key, elicitation in list(self.pending.items()):
+        for key, elicitation in list(self._pending.items()):
             if elicitation.request == request_id:
-                del self.pending[key]
+                del self._pending[key]
                 yield AskWithdrawn(key)
                 if respond:
                     yield respond(request_id, {"action": "cancel"})
 
     def end_turn(self, *, respond: _Respond = jsonrpc.respond) -> _Output:
         """Cancel the requests whose asks expire with the turn, so that no server waits on."""
-        for elicitation in list(self.pending.values()):
+        for elicitation in list(self._pending.values()):
             if not elicitation.background:
                 yield from self.withdraw(elicitation.request, respond=respond)
 
@@ -153,5 +153,5 @@ class Elicitations(CodecState):
     def _register(self, elicitation: _Elicitation) -> str:
         elicitation.asked += 1
         key = f"elicitation:{elicitation.request}:{elicitation.asked}"
-        self.pending[key] = elicitation
+        self._pending[key] = elicitation
         return key

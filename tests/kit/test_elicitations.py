@@ -121,7 +121,7 @@ def test_what_cannot_be_asked_is_declined_aloud(params):
     exchange = Exchange(params)
     [notice] = exchange.events
     assert isinstance(notice, Notice) and "declined, because" in notice.text
-    assert exchange.result == {"action": "decline"} and not exchange.state.pending
+    assert exchange.result == {"action": "decline"} and exchange.state == Elicitations()
 
 
 @pytest.mark.parametrize(

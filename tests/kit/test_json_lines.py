@@ -1,8 +1,12 @@
+from dataclasses import dataclass
+
 import pytest
 
-from gateway.api import JsonCodec, Said
+from gateway.api import JsonCodec, Said, stored
 
 
+@stored("")
+@dataclass
 class Echo(JsonCodec):
     def receive(self, message):
         return [Said(message["text"])]
