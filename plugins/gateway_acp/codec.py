@@ -133,7 +133,8 @@ class AcpCodec(JsonCodec):
                 assert_never(request)
 
     def _prompt(self, prompt: Prompt) -> Output:
-        self.turns.prompt, self.login.tried = prompt.id, False
+        self.turns.prompt = prompt.id
+        self.login.next_message()
         yield TurnStarted((prompt.id,))
         name = prompt.text.split()[0].removeprefix("/") if prompt.command else None
         unknown = name is not None and not self.handshake.may_have_command(name)

@@ -11,12 +11,13 @@ from gateway_acp.wire import Json
 _SAVED_LOGIN = re.compile(r"(cached|saved|stored|existing)[-_.]?(token|login|credentials?)", re.I)
 
 
-@stored("configured offered tried")
+@stored("configured offered tried prompted")
 @dataclass
 class Login(CodecState):
     configured: str | None = None
     offered: list[str] = field(default_factory=list)
     tried: bool = False  #: Each message gets one attempt, so a refusal cannot start a loop.
+    prompted: bool = False  #: This process has had a message.
 
     @property
     def method(self) -> str | None:
@@ -30,6 +31,10 @@ class Login(CodecState):
             case [*methods]:
                 usable = (m for m in methods if isinstance(m, dict) and m.get("type") != "terminal")
                 self.offered = [str(method["id"]) for method in usable if "id" in method]
+
+    def next_message(self) -> None:
+        """An attempt during the handshake counts as the first message's."""
+        self.tried, self.prompted = self.tried and not self.prompted, True
 
     def attempt(self, about: str) -> Write | None:
         """The request that signs in, unless there is no method or it has been tried."""

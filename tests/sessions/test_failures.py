@@ -139,6 +139,16 @@ def test_a_process_that_may_not_bypass_is_replaced_once_and_unused(sim, chosen, 
     assert (sim.state.process.permissions, sim.prompted) == (result, ["hello"])
 
 
+def test_a_question_during_the_start_waits_for_its_answer(sim):
+    sim.say()
+    sim.launch(ready=False)
+    sim.hear(Asked("login", "approval", "Open a page"))
+    sim.wait(sim.policy.timers.approval_timeout - 1)
+    assert sim.stop_reason is None
+    sim.wait(HOUR)
+    assert sim.stop_reason == "unready"
+
+
 def test_choices_that_get_no_button_are_listed(sim):
     sim.begin_turn()
     question = Question("Which?", tuple(f"port{n}" for n in range(14)))

@@ -22,6 +22,8 @@ def _silence_ends(step: Step) -> float | None:
     state, process = step.state, step.state.process
     assert process
     if not process.ready:
+        if state.asking_since:  # An agent may need a person to sign it in.
+            return None
         return state.last_output_at + min(
             _START_TIMEOUT, max(step.policy.timers.silence_timeout, 30)
         )

@@ -431,6 +431,24 @@ def test_an_agent_that_cannot_be_authenticated_says_what_to_do(
     assert len(agent.written) == 1 + refusals
 
 
+def test_a_login_that_failed_at_the_start_is_tried_again_only_for_the_second_message():
+    table = {"backend": "acp", "workspace": "/work", "command": ["agent"], "auth_method": "web"}
+    codec = AcpBackend().codec(Launch(agent=AcpSettings(**table), env={}))
+    refusal = {"code": -32000, "message": "Authentication required"}
+
+    def answer(request, **response):
+        line = {"id": json.loads(request.line)["id"], **response}
+        return codec.decode(json.dumps(line).encode())[-1]
+
+    opening = answer(*codec.start(), result={"protocolVersion": 1, "authMethods": offering("web")})
+    login = answer(opening, error=refusal)
+    answer(login, error=refusal)
+    list(codec.encode(Prompt("first", "Hello")))
+    assert answer(opening, error=refusal).outcome == "failed"
+    list(codec.encode(Prompt("second", "Hello")))
+    assert answer(opening, error=refusal) == login
+
+
 def test_a_prompt_that_needs_authentication_is_repeated_once():
     agent = Agent(logins=offering("cached_token"))
     agent.reply(sessionId="s")
