@@ -4,7 +4,6 @@ import asyncio
 import logging
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 
 from telegram import CallbackQuery, User
 
@@ -91,6 +90,7 @@ class Poller:
         """Hand over a batch in order, with each run of messages as one write."""
         messages: list[Incoming] = []
         presses: list[asyncio.Task[StoreError | None]] = []
+        failure: StoreError | None = None
 
         async def flush() -> None:
             if messages:
@@ -103,20 +103,23 @@ class Poller:
             except Exception:
                 log.exception("Skipped update %s, which cannot be read", raw["update_id"])
                 continue
-            if message:
-                await self._move_into_general_topic(message.chat)
-                messages.append(message)
-            elif update.message and (move := inbound.migration(update.message)):
-                await flush()
-                await self._inlet.moved(*move)
-            elif update.callback_query:
-                with suppress(StoreError):  # The press may be of Stop. The last flush tries again.
+            try:
+                if message:
+                    messages.append(message)
+                    await self._move_into_general_topic(message.chat)
+                elif update.message and (move := inbound.migration(update.message)):
                     await flush()
+                    await self._inlet.moved(*move)
+                elif update.callback_query:
+                    await flush()
+            except StoreError as error:  # A /stop or a press of Stop may be yet to come.
+                failure = error
+            if update.callback_query:
                 presses.append(self._tasks.create_task(self._press(update.callback_query)))
                 await asyncio.sleep(0)  # The press reaches the gateway ahead of later updates.
         await flush()
-        for error in filter(None, await asyncio.gather(*presses)):
-            raise error
+        for unstored in filter(None, [failure, *await asyncio.gather(*presses)]):
+            raise unstored
 
     async def _move_into_general_topic(self, chat: str) -> None:
         """When a group becomes a forum, its conversation carries on in the General topic."""

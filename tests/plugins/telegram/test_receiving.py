@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from gateway.api import Button, ChannelError, Moved, Quote, Refused, Sender
+from gateway.api import Button, ChannelError, Moved, Quote, Refused, Sender, StoreError
 from gateway.testing import eventually
 from tests.support.chat_inlet import RecordingInlet, outgoing, running
 
@@ -28,6 +28,23 @@ async def test_an_update_is_confirmed_only_once_stored(api, channel, inlet):
     async with running(channel, inlet):
         await eventually(lambda: not api.pending_updates)
     assert inlet.texts == ["precious"]
+
+
+@pytest.mark.parametrize("move", ["forum", "supergroup"])
+async def test_a_move_that_cannot_be_stored_holds_back_no_stop(api, channel, inlet, move):
+    async def moved(old, new):
+        raise StoreError("locked")
+
+    inlet.moved = moved
+    async with running(channel, inlet):
+        if move == "forum":
+            api.user_says(api.group(), "chatter", thread_id=1)
+        else:
+            api.migrate(api.add_chat(-5).id)
+        api.user_says(api.dm(), "/stop")
+        await inlet.got("/stop")
+        await eventually(lambda: inlet.troubles == ["locked"], "the trouble", changed=inlet.changed)
+    assert len(api.pending_updates) > 1
 
 
 async def test_an_earlier_programs_filter_is_replaced(api, channel, inlet):
