@@ -79,6 +79,11 @@ class Dispatcher:
         command, _ = self._command_in(prompt_text.own_words([message]))
         return bool(command and command.urgent and not message.revision)
 
+    def has_prompt_waiting(self, db: Connection, at: Address) -> bool:
+        """Whether a person's message that is no command of the gateway has yet to be handled."""
+        waiting = _messages(inbox.waiting(db, at, presses=False))
+        return any(not self._command_in(prompt_text.own_words([m]))[0] for m in waiting)
+
     def busy_chats(self) -> list[Address]:
         return [at for at, _ in self._workers.active()]
 
@@ -182,12 +187,13 @@ class Dispatcher:
                 raise UserError("An old press of a button was not acted on. Press it again.")
             await self._route_press(item, body)
         elif too_old:
-            await self._db.write(stale.park, items, too_old, self._redact(body.text), self._outbox)
+            text = self._redact(prompt_text.own_words(_messages(items)) or body.text)
+            await self._db.write(stale.park, items, too_old, text, self._outbox)
         else:
             await self._route_message(items, body)
 
     async def _route_message(self, items: list[Item], first: Incoming) -> None:
-        at, parts = items[0].at, [item.body for item in items if isinstance(item.body, Incoming)]
+        at, parts = items[0].at, _messages(items)
         if first.parent:
             await self._sessions.open_thread(at, Address(at.channel, first.parent), first.sender.id)
         text = prompt_text.own_words(parts)
@@ -277,6 +283,10 @@ class Dispatcher:
             db.after_commit.append(partial(self._bus.publish, Settled(keys, outcome, words)))
 
         await self._db.write(store)
+
+
+def _messages(items: list[Item]) -> list[Incoming]:
+    return [item.body for item in items if isinstance(item.body, Incoming)]
 
 
 def _is_forward(item: Item) -> bool:

@@ -126,7 +126,7 @@ class Inbox:
         return is_new
 
     def _turn_away(self, db: Connection, at: Address, message: Incoming) -> None:
-        if not (message.private or message.addressed or _needs_no_mention(db, at, message)):
+        if not (message.private or message.addressed or self._needs_no_mention(db, at, message)):
             return
         log.info("%s: user %s is not allowed", at.channel, message.sender.id or "(anonymous)")
         if not message.sender.id:
@@ -138,12 +138,18 @@ class Inbox:
     def _for_the_bot(self, db: Connection, channel: str, message: Incoming) -> list[Incoming]:
         """Nothing for a group's own talk. Else the message, behind any parts that it claims."""
         at = Address(channel, message.chat)
-        if _needs_no_mention(db, at, message):
+        if self._needs_no_mention(db, at, message):
             return [replace(message, starter=None)]
         if message.private or message.addressed:
             return self._group_parts.ending_with(channel, message)
         part = self._group_parts.claim(db, at, message)
         return [part] if part else []
+
+    def _needs_no_mention(self, db: Connection, at: Address, message: Incoming) -> bool:
+        """A thread's first prompt counts from its arrival: it may take long to reach a session."""
+        return message.threaded and (
+            sessions.was_prompted(db, at) or self._dispatcher.has_prompt_waiting(db, at)
+        )
 
     def _store(self, db: Connection, at: Address, account: str, message: Incoming) -> bool:
         """Whether there is something new to dispatch."""
@@ -186,10 +192,6 @@ class Inbox:
             )
         recent.append(message.sent_at)
         return None
-
-
-def _needs_no_mention(db: Connection, at: Address, message: Incoming) -> bool:
-    return message.threaded and sessions.was_prompted(db, at)
 
 
 def _content(message: Incoming) -> object:

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -109,6 +110,34 @@ async def test_a_threads_first_prompt_has_the_message_it_was_opened_on(gateway, 
     first, second = await exchange(model, thread), await exchange(model, thread)
     assert "opened on a message of user7" in first.text and "> /new is broken" in first.text
     assert len(images(first)) == 1 and transcript(second).count("is broken") == 1
+
+
+async def test_a_thread_needs_no_mention_behind_a_first_prompt_that_still_waits(
+    gateway, model, platform
+):
+    api = platform.api
+    asked, other = (platform.group(thread=api.user_says(api.group(), t).id) for t in "ab")
+    model.script("cue-more", Say("more-answer"))
+    await gateway.start()
+    await gateway.kill()
+    other.say("/status")
+    other.say("chatter", mention=False)
+    asked.say("first-words")
+    asked.say("cue-more", mention=False)
+    await gateway.start()
+    await asked.sees("more-answer")
+    await other.sees("State:")
+    assert not any("chatter" in transcript(call) for call in model.calls)
+
+
+@only_telegram
+async def test_old_forwards_are_asked_about_by_their_comment(gateway, platform, chat):
+    sent = {"date": int(time.time()) - 7200}
+    origin = {"type": "hidden_user", "date": 1, "sender_user_name": "Someone"}
+    platform.api.user_sends_raw(int(chat.id), text="the-report", forward_origin=origin, **sent)
+    platform.api.user_sends_raw(int(chat.id), text="the-comment", **sent)
+    await gateway.start()
+    assert "the-comment" in (await chat.offered("Run it")).text
 
 
 async def test_a_reply_brings_its_picture_and_an_idle_edit_runs_nothing(gateway, model, platform):
