@@ -66,8 +66,9 @@ class Person:
             )
             approving.cancel()
         if not request.answered:
-            request.error = error()
+            ending = error()
             await eventually(self.is_at_rest, "the session to rest", timeout=RUN_TIMEOUT)
+            request.error = ending  # Only now: an error that leaves the session stuck is no end.
 
     async def is_at_rest(self):
         """So that no late word about one request is taken for the end of the next."""

@@ -116,9 +116,8 @@ def count_request(tally, request, faults, ran):
         host_failed = any(
             request.sent_at - EXCUSE <= at <= error.at + EXCUSE for at in faults.costly
         )
-        if not (
-            request.kind == "refused" or (host_failed and re.search("host|launch", error.text))
-        ):
+        refused = request.kind == "refused" and "refused a message" in error.text
+        if not (refused or (host_failed and re.search("host|launch", error.text))):
             tally.needless_errors.append(f"{request.name}: {error.text}")
     else:
         shown = [message.text for message in request.chat.messages[-4:]]
