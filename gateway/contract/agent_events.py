@@ -79,6 +79,9 @@ class ToolUpdated:
 
     id: str
     summary: str
+    #: The call runs on while the agent carries on, and the agent waits for it at most so many
+    #: seconds at a time. From now on it excuses only that much of the turn's silence.
+    max_wait: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

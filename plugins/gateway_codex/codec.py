@@ -298,6 +298,9 @@ class CodexCodec(JsonCodec):
             case "thread/tokenUsage/updated":
                 current = params["turnId"] == self.turns.running or thread in self.tasks.agents
                 self.turns.count_tokens(thread, params["tokenUsage"], current=current)
+                # Codex counts a reply's tokens only once all of its tool calls have returned.
+                if params["turnId"] == self.turns.running:
+                    yield from self.tasks.calls_returned(self.thread.longest_poll)
             case _ if thread and thread == self.thread.id:
                 yield from self._thread_notification(method, params)
             case _ if thread and self.thread.id:
@@ -320,6 +323,8 @@ class CodexCodec(JsonCodec):
                 yield TextDelta(params["delta"])
             case "item/commandExecution/outputDelta" if params["itemId"] in self.tasks.shells:
                 yield TaskProgress(params["itemId"])
+            case "item/commandExecution/outputDelta" if params["itemId"] in self.tasks.left_running:
+                pass  # A server that logs away must not hide a stalled turn.
             case "error" if params["willRetry"]:
                 yield self.turns.retrying(params["error"])
             case "hook/completed":

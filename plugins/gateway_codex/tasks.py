@@ -7,6 +7,7 @@ from gateway.api import (
     Task,
     TaskProgress,
     TasksChanged,
+    ToolUpdated,
     Write,
     jsonrpc,
     previews,
@@ -23,15 +24,24 @@ class SubAgent(CodecState):
     description: str = ""  #: What it was asked to do.
 
 
-@stored("commands shells agents")
+@stored("commands left_running shells agents")
 @dataclass
 class Tasks(CodecState):
     #: The current turn's running commands, by item.
     commands: dict[str, str] = field(default_factory=dict)
+    #: The items of the current turn's commands that the model has gone on without.
+    left_running: list[str] = field(default_factory=list)
     #: The running commands of earlier turns, by item.
     shells: dict[str, str] = field(default_factory=dict)
     #: Sub-agents at work, by thread.
     agents: dict[str, SubAgent] = field(default_factory=dict)
+
+    def calls_returned(self, longest_poll: float) -> Output:
+        """The model is called again, so it no longer waits for a command that has not ended."""
+        for item, command in self.commands.items():
+            if item not in self.left_running:
+                yield ToolUpdated(item, command, max_wait=longest_poll)
+        self.left_running = list(self.commands)
 
     def command_ended(self, item: str) -> Output:
         self.commands.pop(item, None)
@@ -40,7 +50,7 @@ class Tasks(CodecState):
 
     def turn_ended(self, thread: str, *, interrupted: bool) -> Output:
         """Codex leaves a turn's commands running, even if the turn was interrupted."""
-        running, self.commands = self.commands, {}
+        running, self.commands, self.left_running = self.commands, {}, []
         if running and interrupted:
             yield _find_processes(thread, *running)
         elif running:

@@ -16,7 +16,7 @@ _ONLY_ELICITATIONS = {
 
 @stored(
     "id awaited models model effort instructions sandboxed forked approvals_limited"
-    " bypass_forbidden",
+    " bypass_forbidden longest_poll",
     configured_model="configured",
     recommended_model="recommended",
     last_model="inherited",
@@ -38,12 +38,16 @@ class Thread(CodecState):
     forked: bool = False
     approvals_limited: bool = False  #: An administrator lists the approval policies to be used.
     bypass_forbidden: bool = False
+    #: For how many seconds at a time the model can wait for a command that it has left running.
+    longest_poll: float = 300.0
 
     def read_settings(self, result: Json) -> None:
         """Take the answer to `config/read` or to `model/list`."""
         if config := result.get("config"):
             self.configured_model = config.get("model")
             self.effort = config.get("model_reasoning_effort")
+            if milliseconds := config.get("background_terminal_max_timeout"):
+                self.longest_poll = milliseconds / 1000
         for model in result.get("data", ()):
             self.models.append(model["model"])
             if model.get("isDefault"):

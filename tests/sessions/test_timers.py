@@ -15,6 +15,7 @@ from gateway.api import (
     Titled,
     ToolEnded,
     ToolStarted,
+    ToolUpdated,
     UsageWarning,
 )
 from gateway.sessions.events import Settled
@@ -184,6 +185,18 @@ def test_a_tool_call_that_never_ends_is_given_up_and_named(sim, pause):
     happens_in(sim, 3 * HOUR + 10 * MINUTE, lambda: sim.of(Interrupt))
     sim.end_turn("", "interrupted")
     assert sim.told("“make test” had not finished after 4 h")
+
+
+def test_a_call_that_is_left_running_hides_no_stalled_turn(sim):
+    sim.begin_turn()
+    sim.hear(ToolStarted("1", "Shell", "make test"))
+    sim.hear(ToolUpdated("1", "make test", max_wait=5 * MINUTE))
+    for _ in range(20):
+        sim.wait(14 * MINUTE)
+        sim.hear(Heartbeat())
+    happens_in(sim, 15 * MINUTE, lambda: sim.of(Interrupt))
+    sim.end_turn("", "interrupted")
+    assert sim.told("silent for 10 min, so")
 
 
 def test_a_lively_tool_call_is_never_cut(sim):

@@ -91,7 +91,7 @@ class Interruption:
     gave_up: bool = False  #: The turn has stalled, and so counts as a failure.
 
 
-@stored("name summary ok dispatches opened_at closes_at")
+@stored("name summary ok dispatches opened_at closes_at max_wait")
 @dataclass(kw_only=True, slots=True)
 class ToolUse:
     """A tool call of the agent that has not ended."""
@@ -102,6 +102,7 @@ class ToolUse:
     dispatches: Literal["agent", "workflow"] | None = None
     opened_at: float | None = None  #: From when the call's age is counted.
     closes_at: float | None = None  #: When a call that outlived its turn counts as interrupted.
+    max_wait: float | None = None  #: See `ToolUpdated.max_wait`.
 
 
 @stored("asked token asked_at requester reminded answers picked", from_gateway="ours")

@@ -10,6 +10,7 @@ from gateway.sessions.machine import (
     prompts,
     tool_uses,
 )
+from gateway.sessions.machine.state import ToolUse
 from gateway.sessions.machine.step import Step
 
 #: An agent is idle for an instant between a task's end and its follow-up turn.
@@ -33,15 +34,22 @@ def _silence_ends(step: Step) -> float | None:
     served = (state.tool_requests or step.serving_http_call) and not clocks.has_sub_agents(state)
     if not expected or served or state.asking_since:
         return None
-    timers, heard_at = step.policy.timers, state.last_output_at
-    calls = [(u.opened_at or heard_at) + timers.background_max for u in tool_uses.running(state)]
-    return max([heard_at, *calls]) + timers.silence_timeout
+    calls = (_excuses_until(step, use) for use in tool_uses.running(state))
+    return max([state.last_output_at, *calls]) + step.policy.timers.silence_timeout
+
+
+def _excuses_until(step: Step, use: ToolUse) -> float:
+    """Until when an open call explains the turn's silence."""
+    heard_at = step.state.last_output_at
+    if use.max_wait is not None:
+        return heard_at + use.max_wait
+    return (use.opened_at or heard_at) + step.policy.timers.background_max
 
 
 def _silence_notice(step: Step) -> str:
     timers = step.policy.timers
     why = f"The agent was silent for {format_duration(timers.silence_timeout)}"
-    if calls := tool_uses.running(step.state):
+    if calls := [use for use in tool_uses.running(step.state) if use.max_wait is None]:
         call = escape(shorten(calls[0].summary or calls[0].name or "", 200))
         why += f", and “{call}” had not finished after {format_duration(timers.background_max)}"
     return f"⚠️ {why}, so its turn was ended."

@@ -22,7 +22,10 @@ def started(step: Step, event: ToolStarted) -> None:
 
 
 def updated(step: Step, event: ToolUpdated) -> None:
-    _find(step, event.id).summary = shorten(event.summary, _SUMMARY_KEPT)
+    use = _find(step, event.id)
+    use.summary = shorten(event.summary, _SUMMARY_KEPT)
+    if event.max_wait is not None:
+        use.max_wait = event.max_wait
 
 
 def ended(step: Step, event: ToolEnded) -> None:
@@ -31,7 +34,7 @@ def ended(step: Step, event: ToolEnded) -> None:
 
 
 def running(state: SessionState) -> list[ToolUse]:
-    """The calls that the turn is waiting for."""
+    """The calls that the turn may be waiting for."""
     return [use for use in state.tools.values() if use.name is not None and not use.closes_at]
 
 

@@ -21,6 +21,7 @@ from gateway.api import (
     TextDelta,
     ToolEnded,
     ToolStarted,
+    ToolUpdated,
     TurnEnded,
     Usage,
 )
@@ -136,6 +137,20 @@ async def test_stop_ends_this_turns_command_and_spares_an_earlier_one(codex):
         agent.send(StopTask(task.id))
         assert (await agent.next(TasksChanged)).tasks == ()
         assert not agent.all(Notice)
+
+
+async def test_a_command_that_is_left_running_is_no_sign_of_its_turn(codex, gateway):
+    config = gateway.home / ".codex" / "config.toml"
+    config.write_text(f"background_terminal_max_timeout = 60000\n{config.read_text()}")
+    chatty = "until [ -e go ]; do sleep 0.05; done; echo more; sleep 0.2"
+    async with codex(agent=BYPASS) as agent:
+        left = Tool("exec_command", {"cmd": chatty, "yield_time_ms": 250, "login": False})
+        await agent.prompt(codex_shell("sleep 0.3"), left, Stall())
+        updated = await agent.next(ToolUpdated)
+        assert (updated.summary, updated.max_wait) == (chatty, 60)
+        (gateway.workspace / "go").touch()
+        ended = await agent.next(ToolEnded, lambda call: call.id == updated.id)
+        assert agent.events[-2:] == [updated, ended]
 
 
 async def test_a_sub_agent_is_a_task_whose_words_stay_out_of_the_chat(codex, model):
