@@ -42,6 +42,7 @@ class Answer:
     decision: Decision
     answers: tuple[str, ...] = ()  #: One for each question.
     reason: str = ""  #: Told to the agent on "deny".
+    expired: bool = False  #: The "deny" is nobody's choice: no answer came in time.
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,6 +22,7 @@ _MAX_FIELDS = 20
 _WEB_ADDRESS = re.compile(r"https?://[!-;=?-~]{1,1800}")
 _MARKUP = re.compile(r"[`*\[\]\\|]|~~")
 _DECLINE = {"action": "decline"}
+_CANCEL = {"action": "cancel"}  #: In MCP, the person has made no choice.
 
 
 class _UnaskableError(ValueError):
@@ -88,7 +89,7 @@ class Elicitations(CodecState):
         if (elicitation := self._pending.pop(answer.id, None)) is None:
             return
         if answer.decision == "deny":
-            yield respond(elicitation.request, _DECLINE)
+            yield respond(elicitation.request, _CANCEL if answer.expired else _DECLINE)
             return
         fields, answers, complaint = elicitation.fields(), elicitation.answers, ""
         if fields:
@@ -112,7 +113,7 @@ class Elicitations(CodecState):
                 del self._pending[key]
                 yield AskWithdrawn(key)
                 if respond:
-                    yield respond(request_id, {"action": "cancel"})
+                    yield respond(request_id, _CANCEL)
 
     def end_turn(self, *, respond: _Respond = jsonrpc.respond) -> _Output:
         """Cancel the requests whose asks expire with the turn, so that no server waits on."""

@@ -84,6 +84,12 @@ def test_a_form_can_be_declined_halfway():
     assert exchange.answer(decision="deny") == {"action": "decline"}
 
 
+def test_a_form_that_nobody_answers_is_cancelled():
+    exchange = Exchange(FORM)
+    exchange.take(exchange.state.answer(Answer(exchange.events[-1].id, "deny", expired=True)))
+    assert exchange.result == {"action": "cancel"}
+
+
 def test_a_page_is_shown_with_its_whole_address():
     exchange = Exchange(PAGE)
     assert "<https://example.com/a>" in exchange.events[0].detail

@@ -157,7 +157,7 @@ def test_an_unanswered_request_gets_one_reminder_and_is_denied_after_a_day(sim):
     sim.wait(24 * HOUR - 1)
     assert len(sim.told("Still waiting")) == 1 and not sim.of(Answer)
     sim.wait(2)
-    assert [answer.decision for answer in sim.of(Answer)] == ["deny"]
+    assert [(answer.decision, answer.expired) for answer in sim.of(Answer)] == [("deny", True)]
 
 
 def test_a_sub_agents_request_outlives_the_turn(sim):

@@ -71,7 +71,8 @@ def pressed(step: Step, token: str, choice: str, by: Sender, admin: bool) -> str
     decision, outcome = _DECISIONS[choice]
     if decision == "allow-session":
         step.state.grants += [rule for rule in ask.asked.rules if rule not in step.state.grants]
-    _decide(step, ask, decision, f"{outcome} by {escape(by.name)}", "The user declined.")
+    answer = Answer(ask.asked.id, decision, reason="The user declined.")
+    _decide(step, ask, answer, f"{outcome} by {escape(by.name)}")
     return outcome[2:]
 
 
@@ -82,7 +83,8 @@ def typed(step: Step, keys: list[str], text: str, by: Sender, admin: bool) -> bo
             if ask_text.question(ask):
                 _answer_question(step, ask, text, by)
             else:
-                _decide(step, ask, "deny", f"✏️ {escape(by.name)} asked for changes", text)
+                answer = Answer(ask.asked.id, "deny", reason=text)
+                _decide(step, ask, answer, f"✏️ {escape(by.name)} asked for changes")
                 step.effects.append(HistoryAdded("user", text, by.name))
             step.effects.append(Settled(keys, "done", ""))
             return True
@@ -135,7 +137,8 @@ def handle_overdue(step: Step) -> None:
     timeout = step.policy.timers.approval_timeout
     for ask in list(step.state.asks.values()):
         if ask.asked_at + timeout <= step.now:
-            _decide(step, ask, "deny", "🚫 Denied: no answer in time", "Nobody answered in time.")
+            answer = Answer(ask.asked.id, "deny", reason="Nobody answered in time.", expired=True)
+            _decide(step, ask, answer, "🚫 Denied: no answer in time")
             step.post(
                 f"Nobody answered within {format_duration(timeout)}, so the request was denied."
             )
@@ -174,10 +177,10 @@ def _answer_question(step: Step, ask: Ask, answer: str, by: Sender) -> None:
         _show(step, ask)
 
 
-def _decide(step: Step, ask: Ask, decision: Decision, outcome: str, reason: str) -> None:
+def _decide(step: Step, ask: Ask, answer: Answer, outcome: str) -> None:
     if not ask.from_gateway:
-        step.requests.append(Answer(ask.asked.id, decision, reason=reason))
-    _close(step, ask, outcome, allowed=decision != "deny")
+        step.requests.append(answer)
+    _close(step, ask, outcome, allowed=answer.decision != "deny")
 
 
 def _close(step: Step, ask: Ask, outcome: str, *, allowed: bool) -> None:
