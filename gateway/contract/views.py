@@ -30,7 +30,7 @@ class TaskView:
     description: str
     note: str
     started_at: float
-    grace_ends_at: float
+    grace_ends_at: float  #: Time spent "asking" is added once the last ask is closed.
     expired: bool
 
 

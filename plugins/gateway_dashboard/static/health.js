@@ -17,7 +17,12 @@ export function showHealth(status) {
   fill($("alerts"), troubles(status), ([part, text]) => h("p.alert", h("b", `${part}: `), text));
 
   const tasks = status.sessions.flatMap((session) =>
-    session.background.map((task) => ({ ...task, session: session.id, from: titleOf(session) })),
+    session.background.map((task) => ({
+      ...task,
+      session: session.id,
+      from: titleOf(session),
+      paused: session.state === "asking" && !task.expired,
+    })),
   );
   fill($("tasks"), tasks, taskRow);
   fill($("restarts"), restarts(status), ([title, why]) => h("li", h("b.clip", title), h("span.quiet", why)));
@@ -66,7 +71,7 @@ function taskRow(task) {
       h("div.grow", h("b", task.description), h("div.quiet.clip", task.note || task.from)),
       task.kind !== "wakeup" && button("Stop", stop),
     ),
-    ticking(h("div.meter", h("span")), (meter) => {
+    !task.paused && ticking(h("div.meter", h("span")), (meter) => {
       meter.firstChild.style.width = `${(100 * left()) / (task.grace_ends_at - task.started_at)}%`;
       meter.toggleAttribute("data-low", left() < NEARLY_OVER);
     }),
@@ -74,7 +79,8 @@ function taskRow(task) {
       "div.line.quiet",
       h("span.grow", `${task.kind} · `, since(task.started_at)),
       ticking(h("span.number.grace"), (grace) => {
-        grace.textContent = left() ? `${countdown(left())} of grace left` : "grace is over";
+        if (task.paused) grace.textContent = "grace paused";
+        else grace.textContent = left() ? `${countdown(left())} of grace left` : "grace is over";
       }),
     ),
   );

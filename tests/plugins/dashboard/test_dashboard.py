@@ -89,7 +89,8 @@ async def test_tasks_restarts_and_the_outbox_are_shown_and_acted_on(
         Tool("Agent", {"description": MARKUP, "prompt": "background-task"}),
         Say("Sent off."),
     )
-    model.script("background-task", Stall())
+    asking = asyncio.Event()
+    model.script("background-task", Tool("Bash", {"command": "touch x"}, gate=asking), Stall())
     await gateway.start()
     chat.say("cue-audit")
     with store(gateway) as db:
@@ -100,6 +101,11 @@ async def test_tasks_restarts_and_the_outbox_are_shown_and_acted_on(
     grace = page.locator("#tasks .grace")
     await expect(grace).to_contain_text("of grace left")
     await expect(grace).not_to_have_text(await grace.inner_text())
+    asking.set()
+    await expect(grace).to_have_text("grace paused")
+    await expect(page.locator("#tasks .meter")).to_have_count(0)
+    await chat.press(await chat.offered("Deny"), "Deny")
+    await expect(grace).to_contain_text("of grace left")
 
     await gateway.session(state="waiting")
     gateway.agent["instructions"] = "Be brief."
