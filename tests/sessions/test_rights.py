@@ -83,6 +83,13 @@ def test_a_prompt_for_a_session_that_the_chat_has_left_counts_as_resuming_it(sim
     assert sim.prompted == ["first"] and sim.peek().permissions == "ask"
 
 
+def test_a_prompt_that_may_not_resume_its_session_is_named(sim):
+    change_rights(sim, agent_is_restricted=True)
+    sim.current = False
+    with pytest.raises(UserError, match=r"“nightly has ended” was not run.*only an admin"):
+        sim.do(access.submit, Message(key="k", text="nightly has ended", sender=SECOND), "services")
+
+
 def test_a_demoted_admin_loses_what_they_loosened(sim):
     sim.session = replace(sim.session, owner="another admin")
     change_rights(sim, admins=(FIRST.id, "another admin"))

@@ -56,7 +56,11 @@ def decide_parked(step: Step, token: str, run: bool, by: Sender, admin: bool) ->
 def _enter_with(step: Step, message: Message) -> None:
     """A message for a session that its chat is not on is a way into that session."""
     if message.sender and not step.current and not step.rights.bars(message.sender):
-        enter(step, message.sender.id, step.rights)
+        try:
+            enter(step, message.sender.id, step.rights)
+        except UserError as why:
+            what = f"“{message.excerpt}” was not run in {message.sender.name}'s earlier session."
+            raise UserError(f"{what} {why}") from None
 
 
 def enter(step: Step, user: str, rights: Rights) -> None:
