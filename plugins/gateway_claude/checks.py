@@ -1,6 +1,7 @@
 """Whether Claude Code is installed, signed in and free to work. Nothing here needs the network."""
 
 import json
+import re
 import shlex
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,7 @@ from gateway_claude.installation import CLAUDE, SIGN_IN
 #: The release that the codec is tested against.
 _TESTED = "2.1.358"
 _KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+_OBJECT = re.compile(r'\{\s*".*\}', re.DOTALL)
 
 
 async def check(launch: Launch) -> list[Finding]:
@@ -26,7 +28,7 @@ async def _login(launch: Launch, claude: list[str]) -> Finding:
     on_path = await launch.workspace.which("claude") == claude[0]
     typed = "claude" if on_path else shlex.join(claude)
     try:
-        status = json.loads(said.stdout)
+        status = _parse(said.stdout)
         signed_in = status["loggedIn"]
     except (ValueError, LookupError, TypeError):
         fix = f"Run `{typed} auth status`."
@@ -60,6 +62,12 @@ async def _has_subscription(launch: Launch, claude: list[str]) -> bool:
     argv = [*claude, "--setting-sources=", "auth", "status"]
     said = await CLAUDE.probe(replace(launch, env=env), argv)
     try:
-        return json.loads(said.stdout)["authMethod"] in ("claude.ai", "oauth_token")
+        return _parse(said.stdout)["authMethod"] in ("claude.ai", "oauth_token")
     except (ValueError, LookupError, TypeError):
         return False
+
+
+def _parse(output: str) -> Any:
+    """A wrapper may print a greeting, or codes for a terminal, around the JSON."""
+    found = _OBJECT.search(output)
+    return json.loads(found[0] if found else output)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.testing.model_api import DUMMY_KEY
+from gateway.testing.model_api import DUMMY_KEY, claude_binary
 from gateway_claude import policy
 from tests.plugins.claude.agent import BACKEND, Claude
 
@@ -62,3 +62,16 @@ async def test_the_backends_check_includes_policies(claude: Claude):
     put(claude.home / ".claude" / "settings.json", NO_BYPASS)
     *_, last = await BACKEND.check(claude.launch(permissions="bypass"))
     assert "disableBypassPermissionsMode" in last.text
+
+
+async def test_the_login_is_read_behind_a_wrappers_escape_sequences(claude: Claude):
+    login = {"accessToken": DUMMY_KEY, "scopes": ["user:inference"], "subscriptionType": "max"}
+    put(claude.home / ".claude" / ".credentials.json", {"claudeAiOauth": login})
+    claude.env["HTTPS_PROXY"] = claude.env["ANTHROPIC_BASE_URL"]
+    wrapper = claude.home / "wrapper"
+    wrapper.write_text(
+        f"#!/bin/sh\nprintf '\\033]0;{{title}}\\007'\n'{claude_binary()}' \"$@\"\nprintf '\\033[0m'"
+    )
+    wrapper.chmod(0o755)
+    _, found = await BACKEND.check(claude.launch(command=(str(wrapper),)))
+    assert "ANTHROPIC_API_KEY outranks" in found.text
