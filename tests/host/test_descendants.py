@@ -1,13 +1,17 @@
 """A process that was once seen in a tree is ended with it, however it has hidden since."""
 
+import asyncio
 import json
 import os
 import signal
+import subprocess
 import sys
 
 import psutil
 import pytest
 
+from gateway.host import descendants
+from gateway.host.tree import ProcessScanner, Tree
 from gateway.hosts.client import stop_everything
 from gateway.testing import eventually
 from tests.host.hosts import alive, crash_host, gone, pids, python, shell
@@ -113,3 +117,35 @@ time.sleep(600)
     await client.stop("a")
     await gone(agent)
     assert alive(host) and alive(its_agent)
+
+
+class Predecessor(psutil.Process):
+    """An ended process, whose pid another has by now."""
+
+    __eq__, __ne__, __hash__ = object.__eq__, object.__ne__, object.__hash__
+
+    def is_running(self):
+        return False
+
+
+async def test_a_reused_pid_brings_no_stranger_into_a_tree_where_environments_are_hidden(
+    hosts, monkeypatch
+):
+    def hidden(process):
+        raise psutil.AccessDenied(process.pid)
+
+    monkeypatch.setattr(psutil.Process, "environ", hidden)
+    monkeypatch.setattr(descendants, "_INTERVAL", 0.02)
+    stranger = hosts.process("sh", "-c", "sleep 600 & echo $!; wait", stdout=subprocess.PIPE)
+    hosts.adopt(its_child := int(stranger.stdout.readline()))
+    member = hosts.process("sleep", "600")
+    known = {"marker": {Predecessor(stranger.pid), psutil.Process(member.pid)}}
+
+    watching = asyncio.create_task(descendants.DescendantWatcher(hosts.state_dir, known).run())
+    try:
+        await seen(hosts, member.pid)
+    finally:
+        watching.cancel()
+    assert descendants.load_seen(hosts.state_dir) == {"marker": {psutil.Process(member.pid)}}
+    await Tree(ProcessScanner(known), "marker", None).end(1)
+    assert alive(stranger.pid) and alive(its_child) and not alive(member.pid)
