@@ -122,8 +122,9 @@ def stop_all(operator: Operator) -> int | None:
         with contextlib.suppress(psutil.NoSuchProcess):
             gateway = psutil.Process(pid)
             _wait_or_kill(gateway, _STOP_TIMEOUT if _ask_to_stop(operator, gateway) else 0)
-    if operator.state_dir.exists() or registry.entries(operator.state_dir):
-        asyncio.run(stop_everything(operator.state_dir))
+    state_dir = operator.state_dir
+    if state_dir.exists() or registry.entries(state_dir) or supervision.find_hosts(state_dir):
+        asyncio.run(stop_everything(state_dir))
     return pid
 
 

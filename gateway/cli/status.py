@@ -9,7 +9,6 @@ import click
 from gateway.base.wording import format_count
 from gateway.cli.operator import NotRunning, Operator
 from gateway.cli.output import ago, json_option, print_json, say, table
-from gateway.host import registry
 
 if TYPE_CHECKING:
     from gateway.builtin.operations.session_json import SessionJson
@@ -24,8 +23,10 @@ def status(operator: Operator, as_json: bool) -> None:
     try:
         found: StatusJson = operator.call("status", {})
     except NotRunning:
+        from gateway.hosts.supervision import find_hosts
+
         host = asyncio.run(_host_pid(operator.state_dir)) if operator.state_dir.exists() else None
-        cut_off = next(iter(registry.live_pids(operator.state_dir, "host")), None)
+        cut_off = next(iter(find_hosts(operator.state_dir)), None)
         if as_json:
             print_json({"pid": None, "host_pid": host or cut_off, "channels": [], "sessions": []})
         elif host:

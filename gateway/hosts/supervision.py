@@ -19,6 +19,7 @@ from gateway.hosts.errors import HostUnavailable
 
 EXIT_TIMEOUT = 10.0
 _MAX_LOG = 1 << 20
+_HOST_ARGUMENTS = ("-m", "gateway.host", "--detach")
 _PACKAGE_ROOT = Path(__file__).parents[2]
 # What an interpreter needs to start. Tokens are not passed on.
 _INHERITED = (
@@ -42,7 +43,7 @@ async def start_host(state_dir: Path) -> bool:
     log = _open_log(state_dir)
     try:
         launcher = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "gateway.host", "--detach", paths.host_dir(state_dir).parent),
+            *(sys.executable, *_HOST_ARGUMENTS, paths.host_dir(state_dir).parent),
             cwd=_PACKAGE_ROOT,
             env={**env, tree.MARKER: tree.LEFT},
             stdin=asyncio.subprocess.DEVNULL,
@@ -73,10 +74,31 @@ async def wait_until_gone(pid: int) -> None:
             raise HostUnavailable(message, "still_running")
 
 
+def find_hosts(state_dir: Path) -> list[int]:
+    """Return the pids of a state directory's hosts, without the help of its files. Blocks."""
+    found = set(registry.live_pids(state_dir, "host"))
+    # A host of the first release is not in the registry, and outlives an upgrade.
+    arguments = [*_HOST_ARGUMENTS, str(state_dir.expanduser().resolve())]
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            if (process := psutil.Process(pid)).cmdline()[1:] == arguments and _is_our_host(
+                process
+            ):
+                found.add(pid)
+    return sorted(found)
+
+
+def _is_our_host(process: psutil.Process) -> bool:
+    """A session's leader is only the launcher. In a container, the path is another directory."""
+    if process.uids().real != os.getuid() or os.getsid(process.pid) == process.pid:
+        return False
+    return sys.platform != "linux" or Path(f"/proc/{process.pid}/root").samefile("/")
+
+
 async def end_hosts(state_dir: Path) -> None:
     """End every host of a state directory by signal, which needs no socket, token or answer."""
     hosts = []
-    for pid in {*ownership.live_hosts(state_dir), *registry.live_pids(state_dir, "host")}:
+    for pid in {*ownership.live_hosts(state_dir), *await asyncio.to_thread(find_hosts, state_dir)}:
         with suppress(psutil.NoSuchProcess):
             hosts.append(psutil.Process(pid))
     for signum in (signal.SIGTERM, signal.SIGKILL):
@@ -127,11 +149,8 @@ async def _orphans(state_dir: Path, scanner: tree.ProcessScanner) -> list[tree.T
 def was_deleted(state_dir: Path) -> bool:
     """Whether processes may remain, out of a new host's reach, of files that were at this path."""
     scope = paths.fingerprint(state_dir)
-    suspect = any(
-        entry.scope != scope or (entry.role == "host" and entry.live)
-        for entry in registry.entries(state_dir)
-    )
-    return suspect and not ownership.is_owned(state_dir)
+    replaced = any(entry.scope != scope for entry in registry.entries(state_dir))
+    return bool(replaced or find_hosts(state_dir)) and not ownership.is_owned(state_dir)
 
 
 def log_hint(state_dir: Path) -> str:

@@ -6,6 +6,7 @@ import shutil
 import psutil
 import pytest
 
+from gateway.host import registry
 from gateway.host.tree import is_alive
 from gateway.hosts.client import HostClient, stop_everything
 from gateway.testing import eventually
@@ -87,3 +88,24 @@ async def test_a_new_gateway_ends_what_belongs_to_the_deleted_files(gateway, chi
 
     await gateway.start()
     await eventually(lambda: not any(map(alive, pids)), "the old processes to end")
+
+
+@pytest.mark.parametrize("command", ["stop", "run"])
+async def test_a_host_of_the_first_release_is_found_though_it_is_not_listed(
+    gateway, cli, children, command
+):
+    gateway.save()
+    client, (agent, service, detached) = await children()
+    host = client.info.pid
+    psutil.Process(detached).kill()
+    for entry in registry.entries(gateway.state_dir):
+        entry.path.unlink()
+    shutil.rmtree(gateway.state_dir)
+
+    try:
+        assert f"pid {host}" in (await cli("status")).stdout
+        await (gateway.cli("stop") if command == "stop" else gateway.start())
+        assert not any(map(alive, [host, agent, service]))
+    finally:
+        if alive(host):
+            psutil.Process(host).terminate()
