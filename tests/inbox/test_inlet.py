@@ -29,7 +29,11 @@ def start_inlet(db, notices):
     channels = {AT.channel: ChannelSettings(type="chat", allow_users=[ALLOWED.id])}
     config = LiveConfig(SimpleNamespace(channels=channels, limits=LimitSettings()))
     outbox = SimpleNamespace(add=lambda db, to, m: notices.append(m.text), retry_now=id)
-    dispatcher = SimpleNamespace(dispatch=lambda db, at: None, is_urgent=lambda m: False)
+    dispatcher = SimpleNamespace(
+        dispatch=lambda db, at: None,
+        is_urgent=lambda message: False,
+        has_prompt_waiting=lambda db, at: False,
+    )
     access = Access(config, db, outbox, None)
     return ChannelInlet(
         SimpleNamespace(name=AT.channel, channel=SimpleNamespace(account="")),
