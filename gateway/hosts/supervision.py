@@ -81,9 +81,8 @@ def find_hosts(state_dir: Path) -> list[int]:
     arguments = [*_HOST_ARGUMENTS, str(state_dir.expanduser().resolve())]
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
-            if (process := psutil.Process(pid)).cmdline()[1:] == arguments and _is_our_host(
-                process
-            ):
+            process = psutil.Process(pid)
+            if process.cmdline()[1:] == arguments and _is_our_host(process):
                 found.add(pid)
     return sorted(found)
 

@@ -31,7 +31,7 @@ CLAUDE = Executable(
         "or set the agent's `command` to where it is."
     ),
     fallback=_bundled,
-    oldest="2.1.283",  # 2.1.250 rejects --system-prompt-snapshot.
+    oldest="2.1.283",  # The oldest seen to work. 2.1.250 rejects --system-prompt-snapshot.
 )
 
 
