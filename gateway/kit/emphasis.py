@@ -13,6 +13,7 @@ _TOKEN = re.compile(
     | \\.
     | (?P<ticks>`++)(?:.+?(?<!`)(?P=ticks)(?!`))?
     | (?P<url>https?://[^\s<`*]*[^\W_])
+    | (?P<glob>(?<=[a-zA-Z\d])_\*[._](?=[a-zA-Z\d]))  # As in test_*.py.
     | (?P<run>\*+|_+)
     """,
     re.VERBOSE | re.DOTALL | re.MULTILINE,
@@ -41,6 +42,8 @@ def _escape_paragraph(text: str) -> str:
         start, end = token.span()
         if token["backslash"] or token["crontab"]:
             stray.add(start)
+        elif token["glob"]:
+            stray.update(i for i in range(start, end) if text[i] != ".")
         elif token["url"]:
             stray.update(match.start() for match in _URL_UNDERSCORE.finditer(text, start, end))
         if not (run := token["run"]):

@@ -17,6 +17,7 @@ LITERAL = [
     "2*3*4, 2**3**4, 2 ** 3 ** 4 and (a+b)*(c+d)*(e+f)",
     "f(*args, **kwargs) and g(*args, **kwargs)",
     'allow "*" or "*", /* why */ and a.*b.*',
+    "*_test.go and test_*.py, or log_*_old and log_*.txt",
     "/tmp/_a_/b and größe*höhe*tiefe",
 ]
 
