@@ -1,7 +1,11 @@
-"""An MCP server whose tool `ask` elicits its own arguments, and returns the client's answer."""
+"""An MCP server whose tool `ask` elicits its own arguments, and returns the client's answer.
+
+Its tool `read` returns the text of the file `path`, and so is quiet for as long as a pipe is.
+"""
 
 import json
 import sys
+from pathlib import Path
 
 
 def send(**message):
@@ -15,7 +19,10 @@ for request in map(json.loads, sys.stdin):
             about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "port", "version": "1"}}
             send(id=number, result={"protocolVersion": version, **about})
         case {"method": "tools/list", "id": number}:
-            send(id=number, result={"tools": [{"name": "ask", "inputSchema": {"type": "object"}}]})
+            tools = [{"name": name, "inputSchema": {"type": "object"}} for name in ("ask", "read")]
+            send(id=number, result={"tools": tools})
+        case {"method": "tools/call", "id": call, "params": {"arguments": {"path": path}}}:
+            send(id=call, result={"content": [{"type": "text", "text": Path(path).read_text()}]})
         case {"method": "tools/call", "id": call, "params": {"arguments": arguments}}:
             send(id="question", method="elicitation/create", params=arguments)
         case {"id": "question", "result": result}:
