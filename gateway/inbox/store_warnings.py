@@ -32,6 +32,7 @@ _TROUBLES: dict[Trouble, tuple[str, str]] = {
 }
 _KILLED = "⏹ Stopped. Nothing can be saved just now, so the agent's background work ended too."
 _NOT_KILLED = "⚠️ The agent could not be stopped: run `gateway stop` on its machine."
+_NOT_FOUND = "Nothing was stopped. If an agent is at work, `gateway stop` on its machine ends it."
 
 _WARN_AFTER = 3.0  # Shorter trouble passes unnoticed, since whatever failed is tried again.
 _OVER_AFTER = 45.0  # Longer than any pause between those attempts.
@@ -125,8 +126,11 @@ class StoreWarnings:
         """A Stop `button` names a session and its work."""
         session_id, work_id = button if len(button) == 2 else (None, None)
         session = self._sessions.loaded(session_id) if session_id else self._sessions.loaded_in(at)
+        if not session:  # It may be in the part of the store that cannot be read.
+            self._warned[at] = time.monotonic()
+            return await self._send(at, f"{self._warning(at)}\n\n{_NOT_FOUND}")
         try:
-            killed = session and session.record.address == at and await session.kill(work_id)
+            killed = session.record.address == at and await session.kill(work_id)
         except HostError:
             return await self._send(at, _NOT_KILLED)
         return await self._send(at, _KILLED) if killed else self._warn(at)

@@ -103,6 +103,17 @@ async def test_stop_gets_through_a_full_disk_and_the_turn_is_not_resumed(
     assert len(agent_calls(model)) == 2
 
 
+async def test_a_stop_that_cannot_find_its_session_names_a_way_that_works(gateway, telegram):
+    command = await endless_command(gateway, chat := telegram.dm())
+    await gateway.kill(signal.SIGTERM)
+    damage(gateway, "sessions")
+    await gateway.start(wait=False)
+    chat.say("/stop")
+    assert "damaged" in (await chat.sees("gateway stop")).text
+    await gateway.cli("stop")
+    assert not is_alive(command)
+
+
 async def test_a_restart_during_a_lock_keeps_the_agent_and_the_plugins(gateway, model, chat):
     gate = await answer_held(gateway, chat)
     await gateway.kill(signal.SIGTERM)
