@@ -36,7 +36,7 @@ def opencode(gateway):
 async def test_a_quiet_mcp_tool_outlasts_a_turn_that_stalled_later(gateway, model, chat, set_up):
     def open_once_read():
         with suppress(OSError):
-            return open(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "w")
+            return os.fdopen(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "w")
 
     os.mkfifo(pipe := gateway.root / "pipe")
     other = gateway.chat("2")
