@@ -9,6 +9,7 @@ import pytest
 
 from gateway.host.paths import socket_path
 from gateway.host.tree import is_alive
+from gateway.store import values
 from gateway.testing import Say, eventually
 from tests.support.faults import answer_held, full_disk, locked_database, reported
 from tests.support.scripts import agent_calls, bash, exchange
@@ -112,6 +113,29 @@ async def test_a_stop_that_cannot_find_its_session_names_a_way_that_works(gatewa
     assert "damaged" in (await chat.sees("gateway stop")).text
     await gateway.cli("stop")
     assert not is_alive(command)
+
+
+@pytest.mark.parametrize("platform", ["discord"], indirect=True)
+async def test_discord_logins_on_a_full_disk_are_counted(gateway, model, platform):
+    chat, api = platform.dm(), platform.api
+
+    def logins():
+        return sum(call.method == "identify" for call in api.calls)
+
+    async def log_in_again():
+        before = logins()
+        api.gateway.invalidate_session()
+        await eventually(lambda: logins() > before and api.connected, "a login")
+
+    await gateway.start()
+    await exchange(model, chat)
+    with full_disk(gateway, await pid_of(gateway)):
+        await log_in_again()
+        await log_in_again()
+    await log_in_again()
+    await exchange(model, chat)
+    with closing(sqlite3.connect(gateway.state_dir / "gateway.db")) as db:
+        assert len(values.get(db, "channel discord", "sessions")) == logins() == 4
 
 
 async def test_a_restart_during_a_lock_keeps_the_agent_and_the_plugins(gateway, model, chat):
