@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from gateway.api import ChannelError, Unreachable, shorten
+from gateway.api import ChannelError, StoreError, Unreachable, shorten
 from gateway_discord.outbound import NO_PINGS
 from gateway_discord.rest import ApiRefusal, Json, RestClient, with_retries
 
@@ -32,6 +32,7 @@ _TOKEN_SPENT = (10008, 10015, 50027)  # An unknown message or webhook, and an in
 _TOAST_TIMEOUT = 1.5
 _CALL_TIMEOUT = 10
 _NOT_STORED = "The gateway could not take that in. Please try again."
+_CANNOT_STORE = "Nothing can be saved just now. Unless this was to stop the agent, try again later."
 _CANNOT_WRITE = (
     "The bot may not write in this channel, so for 15 minutes it answers through your command. "
     "To put that right, give it View Channel and Send Messages here."
@@ -57,10 +58,10 @@ class Responder:
                 deferred = tasks.create_task(self._respond(_DEFER_REPLY, {"flags": _EPHEMERAL}))
                 try:
                     await stored
-                except Exception:
-                    log.exception("A slash command was not stored")
+                except Exception as error:
+                    notice = _report_failure(error)
                     if await deferred:
-                        await self._follow_up("PATCH", _ORIGINAL, {"content": _NOT_STORED})
+                        await self._follow_up("PATCH", _ORIGINAL, {"content": notice})
                 else:
                     self._blocked |= expects_answer and not _may_write(self._interaction)
                     if await deferred:
@@ -177,9 +178,17 @@ def _may_write(interaction: Json) -> bool:
 async def _toast(pressed: Awaitable[str]) -> str:
     try:
         return await pressed
-    except Exception:
-        log.exception("A button press was not stored")
-        return _NOT_STORED
+    except Exception as error:
+        return _report_failure(error)
+
+
+def _report_failure(error: Exception) -> str:
+    """Log why an interaction was not stored, and return what to tell its sender."""
+    if isinstance(error, StoreError):  # The gateway still heeds a request to stop.
+        log.warning("An interaction was not stored: %s", error)
+        return _CANNOT_STORE
+    log.error("An interaction was not stored", exc_info=error)
+    return _NOT_STORED
 
 
 def _ephemeral(text: str) -> Json:
