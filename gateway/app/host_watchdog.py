@@ -1,4 +1,4 @@
-"""Noticing a host that does not answer, telling those who wait, and getting rid of it."""
+"""Telling those who wait of a host that cannot work, and getting rid of one that is frozen."""
 
 import asyncio
 import logging
@@ -14,6 +14,7 @@ from gateway.contract.extension import StoreError, UserError
 from gateway.host import ownership
 from gateway.hosts.client import HostClient, HostUnavailable
 from gateway.sessions.manager import SessionManager
+from gateway.sessions.session import Session
 
 log = logging.getLogger(__name__)
 
@@ -29,54 +30,72 @@ class HostWatchdog:
     def __init__(self, config: LiveConfig, host: HostClient, sessions: SessionManager) -> None:
         self._config, self._host, self._sessions = config, host, sessions
         self.problem: str | None = None
+        self._warned: set[tuple[str, str]] = set()  # Which session was told of what.
 
     async def run(self) -> None:
         await keep_running(self._watch, lambda error: log.error("watchdog: %s", describe(error)))
 
     async def _watch(self) -> None:
         silences: Counter[int] = Counter()  # Missed pings in a row, by the host's pid.
-        warned: set[str] = set()
         failures, state_dir = 0, self._config.current.state_dir
         while True:
-            error, _ = await asyncio.gather(self._ping(), asyncio.sleep(_PING_EVERY))
-            if not error:
-                silences, warned, failures, self.problem = Counter(), set(), 0, None
+            reply, _ = await asyncio.gather(self._ping(), asyncio.sleep(_PING_EVERY))
+            if not reply:
+                silences, failures, self.problem = Counter(), 0, None
+                self._warned.clear()
                 continue
             failures += 1
-            frozen = ownership.live_hosts(state_dir) if error.code == "timeout" else []
+            lasting = failures * _PING_EVERY >= _WARN_AFTER
+            if not isinstance(reply, HostUnavailable):
+                silences.clear()
+                if lasting:
+                    await self._report_spool_errors(reply)
+                continue
+            frozen = ownership.live_hosts(state_dir) if reply.code == "timeout" else []
             silences.update(frozen)
             for pid in frozen:
                 _wake_or_kill(pid, kill=silences[pid] * _PING_EVERY >= self._patience)
-            if failures * _PING_EVERY >= _WARN_AFTER:
-                self.problem = str(error)
-                await self._warn(warned, frozen=bool(frozen))
+            if lasting:
+                await self._report_unavailable(reply, frozen=bool(frozen))
 
-    async def _ping(self) -> HostUnavailable | None:
+    async def _ping(self) -> HostUnavailable | dict[str, str]:
+        """Return what is wrong: the whole host, or the spools of some launches, or none of them."""
         try:
             async with asyncio.timeout(_PING_EVERY):  # This also covers connecting.
-                await self._host.ping()
+                return await self._host.spool_errors()
         except TimeoutError:
             return HostUnavailable("the host does not answer", "timeout")
         except HostUnavailable as error:
             return error
-        return None
 
     @property
     def _patience(self) -> float:
         silence_timeout = self._config.current.sessions.silence_timeout
         return min(_KILL_AFTER, max(silence_timeout, _WARN_AFTER + _PING_EVERY))
 
-    async def _warn(self, warned: set[str], *, frozen: bool) -> None:
-        notice = "⚠️ The host process, which runs the agents, " + (
+    async def _report_unavailable(self, error: HostUnavailable, *, frozen: bool) -> None:
+        self.problem = str(error)
+        trouble = (
             f"is not answering. After {format_duration(self._patience)} of that it is replaced."
             if frozen
             else "cannot be reached. Work here waits for it; `gateway status` says why."
         )
         for session in self._sessions.active():
-            if session.id not in warned and session.view.state != "idle":
-                with suppress(StoreError, UserError):  # The next round tries again.
-                    await session.post(notice)
-                    warned.add(session.id)
+            await self._warn(session, trouble)
+
+    async def _report_spool_errors(self, errors: dict[str, str]) -> None:
+        self.problem = f"the host cannot save output: {', '.join(sorted(set(errors.values())))}"
+        for session in self._sessions.active():
+            if error := errors.get(session.process.launch_id or ""):
+                trouble = f"cannot save the agent's output: {error}. Work here waits for its disk."
+                await self._warn(session, trouble)
+
+    async def _warn(self, session: Session, trouble: str) -> None:
+        if (session.id, trouble) not in self._warned and session.view.state != "idle":
+            # The next round tries again. A store that keeps failing sends a warning of its own.
+            with suppress(StoreError, UserError):
+                await session.post(f"⚠️ The host process, which runs the agents, {trouble}")
+                self._warned.add((session.id, trouble))
 
 
 def _wake_or_kill(pid: int, *, kill: bool) -> None:

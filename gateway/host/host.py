@@ -162,7 +162,8 @@ class Host:
 
     async def _ping(self, request: Request) -> Frame:
         attached = sum(not spec.detached for spec in self._services.live)
-        return Frame({**asdict(self._info), "attached": attached})
+        errors = self._launches.spool_errors
+        return Frame({**asdict(self._info), "attached": attached, "spool_errors": errors})
 
     async def _shutdown(self, request: Request) -> Frame:
         self._ending.set()

@@ -52,6 +52,11 @@ class Launch:
         """Whether the spool has stopped taking the child's output."""
         return not self._spool.flowing
 
+    @property
+    def spool_error(self) -> str | None:
+        """Why the child, if it is alive, has to wait for the disk."""
+        return None if self.exit else self._spool.error
+
     def attach(self, child: Child) -> None:
         self.record.note_start(child.pid, child.born)
         self._tree = child.tree

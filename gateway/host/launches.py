@@ -55,6 +55,10 @@ class Launches:
     def busy(self) -> bool:
         return any(launch.exit is None for launch in self._launches.values())
 
+    @property
+    def spool_errors(self) -> dict[str, str]:
+        return {name: e for name, launch in self._launches.items() if (e := launch.spool_error)}
+
     async def recover(self, scanner: ProcessScanner) -> None:
         """Take over from earlier hosts, and begin to end whatever they left running."""
         records = await asyncio.to_thread(load_records, self._state_dir)

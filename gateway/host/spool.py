@@ -37,6 +37,7 @@ class Spool:
         self._held = bytearray()
         self._retry: asyncio.TimerHandle | None = None
         self.flowing = True
+        self.error: str | None = None  #: Why the disk refuses what is held.
 
     @property
     def end(self) -> int:
@@ -84,9 +85,10 @@ class Spool:
         except OSError as error:
             if self._retry is None:
                 log.warning("holding output until %s can be written: %s", self._directory, error)
+            self.error = error.strerror
             self._retry = asyncio.get_running_loop().call_later(_RETRY_INTERVAL, self._store)
         else:
-            self._retry = None
+            self._retry = self.error = None
         self._regulate()
 
     def _write_some(self) -> None:

@@ -99,6 +99,10 @@ class HostClient:
         """How many live services would end with the host, as they are not detached."""
         return int((await self._call("ping", {}, REQUEST_TIMEOUT)).header["attached"])
 
+    async def spool_errors(self) -> dict[str, str]:
+        """By launch, why its output cannot be written. A host of the first release does not say."""
+        return dict((await self._call("ping", {}, PING_TIMEOUT)).header.get("spool_errors", {}))
+
     async def spawn(
         self,
         launch: str,

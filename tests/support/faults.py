@@ -47,9 +47,9 @@ def hang_host(gateway):
             pipe.replace(file)
 
 
-async def answer_held(gateway, chat):
+async def answer_held(gateway, chat, **options):
     gate = asyncio.Event()
-    gateway.model.script("cue-work", Say("the-answer", gate=gate))
+    gateway.model.script("cue-work", Say("the-answer", gate=gate, **options))
     await gateway.start()
     chat.say("cue-work")
     await chat.offered("Stop")

@@ -1,5 +1,6 @@
 """A host that does not answer, and output that cannot be read or has no end."""
 
+import asyncio
 import os
 import signal
 
@@ -7,7 +8,7 @@ import psutil
 
 from gateway.host.tree import is_alive
 from gateway.testing import eventually
-from tests.support.faults import answer_held, hang_host, reported, spool_files
+from tests.support.faults import answer_held, full_disk, hang_host, reported, spool_files
 from tests.support.scripts import agent_calls, exchange
 
 
@@ -45,6 +46,19 @@ async def test_output_that_cannot_be_read_ends_the_turn_with_an_error(gateway, m
     await chat.sees("its output could not be read")
     await exchange(model, chat)
     assert len(agent_calls(model)) == 2
+
+
+async def test_output_that_cannot_be_written_is_reported_and_waited_for(gateway, model, chat):
+    rest = asyncio.Event()
+    gate = await answer_held(gateway, chat, chunks=2, hold=rest)
+    with full_disk(gateway, (await gateway.call("status"))["host_pid"]):
+        gate.set()
+        assert "File too large" in (await chat.sees("cannot save the agent's output")).text
+        await reported(gateway, "host_error")
+        rest.set()
+    await chat.sees("the-answer")
+    await reported(gateway, "host_error", lambda error: error is None)
+    assert len(agent_calls(model)) == 1
 
 
 async def test_a_flood_of_short_lines_holds_up_no_other_chat_and_can_be_ended(gateway, model, chat):

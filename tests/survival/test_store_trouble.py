@@ -195,3 +195,25 @@ async def test_damage_that_a_stored_message_meets_later_is_reported(gateway, cha
     await gateway.start()
     chat.say("hello")
     assert "damaged" in (await chat.sees(WARNING)).text
+
+
+async def test_a_disk_that_is_also_full_for_the_host_is_reported_unasked(gateway, model, chat):
+    gate = await answer_held(gateway, chat)
+    status = await gateway.call("status")
+    with full_disk(gateway, status["pid"]), full_disk(gateway, status["host_pid"]):
+        gate.set()
+        await chat.sees(WARNING)
+    await chat.sees("the-answer")
+    assert len(agent_calls(model)) == 1
+
+
+@pytest.mark.parametrize("platform", ["discord"], indirect=True)
+async def test_a_slash_stop_on_a_full_disk_is_not_called_a_failure(gateway, platform):
+    chat = platform.dm()
+    command = await endless_command(gateway, chat)
+    await eventually(lambda: platform.api.commands.get(None), "the slash commands")
+    with full_disk(gateway, await pid_of(gateway)):
+        platform.api.user_command(int(chat.id), "stop")
+        await chat.sees("Stopped.")
+        await chat.sees("Unless this was to stop the agent")
+    assert not is_alive(command) and "Traceback" not in gateway.log
