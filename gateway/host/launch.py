@@ -21,6 +21,7 @@ from gateway.host.tree import Tree
 
 MAX_INPUT_BACKLOG = 16 << 20
 _STDERR_CHARS = 8000
+_INHERITED_EXIT_TIMEOUT = 4.0
 _LOST = Exit(code=None, signal=None, stderr="", cause="lost")
 
 log = logging.getLogger(__name__)
@@ -94,6 +95,8 @@ class Launch:
         # After a power cut, a spool can be shorter than what was once read from it.
         if offset > self._spool.end and self._stdin is not None:
             raise HostError(f"the output ends at {self._spool.end}, before {offset}", "bad_offset")
+        if self._stdin is None:  # An inherited launch must not pass for one that is merely quiet.
+            seconds = max(seconds, _INHERITED_EXIT_TIMEOUT)
         self._spool.trim(min(trim, offset))
         await self._changed.wait_for(lambda: offset < self._spool.end or self.exit, seconds)
 

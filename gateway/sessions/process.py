@@ -15,7 +15,7 @@ from gateway.base.tasks import keep_running, log_retry, wait_for
 from gateway.contract.agent_events import McpRequest
 from gateway.contract.agent_requests import McpReply
 from gateway.contract.backend import LaunchError
-from gateway.hosts.client import Exit, HostClient, HostError, Output, UnknownLaunch
+from gateway.hosts.client import Exit, HostClient, HostError, HostUnavailable, Output, UnknownLaunch
 from gateway.sessions.launch import Launcher
 from gateway.sessions.lines import LineSplitter, in_batches
 from gateway.sessions.pool import ProcessPool
@@ -212,9 +212,12 @@ class AgentProcess:
         """Output that is still with the host may be the very sign of life that a timer wants."""
         try:
             waiting = await self._host.read(launch, lines.received)
+        except HostUnavailable:  # Whether there is such output is unknown, so no timer may act.
+            raise
         except HostError:  # `_read` got further meanwhile, or is about to meet the same error.
             return
-        await self._session.until(lambda: lines.received >= waiting.end)
+        # After an exit no timer is due: `_read` is about to end them all.
+        await self._session.until(lambda: lines.received >= waiting.end and not waiting.exit)
 
     async def _serve_tools(self) -> None:
         session, state, serving = self._session, self._state, set[str]()

@@ -12,7 +12,7 @@ from tests.support.scripts import bash
 
 RUN_TIMEOUT = 7200  # An answer may take as long as the faults go on.
 #: Warnings after which the answer is still owed.
-DELAYS = re.compile("cannot save anything|is not answering|cannot be reached")
+DELAYS = re.compile("cannot save|is not answering|cannot be reached")
 #: The platforms refuse every message that holds this.
 FORBIDDEN = "forbiddenwords"
 

@@ -166,3 +166,30 @@ def test_an_agent_that_dies_clears_its_tasks_and_typing(sim):
     sim.exit()
     assert (sim.phase, sim.typing, sim.state.tasks) == ("stopped", False, {})
     assert sim.told("job a")
+
+
+@pytest.mark.parametrize("cause", ["lost", "exited", "shutdown"])
+@pytest.mark.parametrize("during_a_turn", [False, True])
+def test_an_exit_between_a_tasks_end_and_its_report_is_told(sim, cause, during_a_turn):
+    dispatch(sim, "a")
+    if during_a_turn:
+        sim.begin_turn()
+    sim.hear(tasks())
+    if during_a_turn:
+        sim.end_turn()
+    sim.exit(cause)
+    (notice,) = sim.told("job a")
+    assert notice.startswith("⚠️") and "may not have been reported" in notice
+
+
+@pytest.mark.parametrize("reported", [False, True])
+def test_an_exit_after_the_report_or_the_time_for_it_is_no_news(sim, reported):
+    dispatch(sim, "a")
+    sim.hear(tasks())
+    if reported:
+        sim.hear(TurnStarted())
+        sim.end_turn("the report")
+    else:
+        sim.wait(1)
+    sim.exit("lost")
+    assert not sim.told("⚠️")

@@ -9,7 +9,7 @@ import psutil
 from gateway.host.tree import is_alive
 from gateway.testing import eventually
 from tests.support.faults import answer_held, full_disk, hang_host, reported, spool_files
-from tests.support.scripts import agent_calls, exchange
+from tests.support.scripts import BackgroundTask, agent_calls, exchange
 
 
 async def test_a_host_that_a_signal_has_stopped_carries_on(gateway, model, chat):
@@ -32,6 +32,33 @@ async def test_a_frozen_host_is_reported_and_replaced(gateway, model, chat):
     assert not is_alive(agent)
     await exchange(model, chat)
     await reported(gateway, "host_error", lambda error: error is None)
+
+
+async def test_no_deadline_passes_while_the_host_hides_the_agents_output(gateway, model, chat):
+    task = BackgroundTask(model)
+    await gateway.start()
+    await task.start(chat)
+    hang_host(gateway)
+    task.gate.set()
+    await chat.sees("is not answering")
+    gateway.config["sessions"]["background_grace"] = 1
+    gateway.save()
+    assert "the audit" in (await chat.sees("cut off", timeout=120)).text
+    assert not chat.shown("No longer waiting")
+
+
+async def test_a_host_that_dies_before_a_finished_task_is_reported_is_told_of(gateway, model, chat):
+    # The filter holds back all that follows the task's end.
+    script = """"$0" "$@" | { sed -u '/background_tasks_changed","tasks":\\[]/q'; sleep 600; }"""
+    gateway.agent["command"] = ["sh", "-c", script, *gateway.agent["command"]]
+    task = BackgroundTask(model)
+    await gateway.start()
+    await task.start(chat)
+    await gateway.session(state="waiting")
+    task.gate.set()
+    await gateway.session(state="working")
+    os.kill((await gateway.call("status"))["host_pid"], signal.SIGKILL)
+    assert "the audit" in (await chat.sees("cut off")).text
 
 
 async def test_output_that_cannot_be_read_ends_the_turn_with_an_error(gateway, model, chat):

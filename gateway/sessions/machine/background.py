@@ -11,6 +11,7 @@ from gateway.sessions.machine.state import AWAITED, BackgroundTask
 from gateway.sessions.machine.step import Step, TaskExpired
 
 _MAX_WAIT = 24 * 3600
+_UNREPORTED_KEPT = 10
 _WAKEUP_SLACK = 120  # Agents round a wake-up up to a whole minute.
 
 
@@ -50,7 +51,10 @@ def changed(step: Step, event: TasksChanged) -> None:
         )
     if tasks.keys() != state.tasks.keys():
         state.quiet_since, state.idle = None, False
-    state.tasks = tasks
+    ended = [task for key, task in state.tasks.items() if key not in tasks and not task.inferred]
+    # Other kinds of task that end during a turn are usually that turn's own commands.
+    owed = [task for task in ended if task.kind in AWAITED or not state.turn]
+    state.tasks, state.unreported = tasks, [*state.unreported, *owed][-_UNREPORTED_KEPT:]
 
 
 def progressed(step: Step, event: TaskProgress) -> None:
@@ -102,6 +106,17 @@ def stop(step: Step, key: str) -> str:
         raise UserError("This task cannot be stopped from here. Ask the agent to end it.")
     step.requests.append(StopTask(key))
     return task.description
+
+
+def lose_all(step: Step) -> str:
+    """The process is gone. Returns what to add to the notice about that, which may be nothing."""
+    state, lost = step.state, ""
+    if state.tasks:
+        lost += f" Background work ended with it: {named(list(state.tasks.values()))}."
+    if state.unreported:
+        lost += f" The result of {named(state.unreported)} may not have been reported."
+    state.tasks, state.unreported = {}, []
+    return lost
 
 
 def named(tasks: list[BackgroundTask]) -> str:

@@ -116,10 +116,10 @@ def ignore_survivors(step: Step) -> None:
 def exited(step: Step, exit: Exit) -> None:
     state, process = step.state, step.state.process
     assert process
-    tasks, in_turn, interruption = list(state.tasks.values()), bool(state.turn), state.interruption
+    lost, in_turn, interruption = background.lose_all(step), bool(state.turn), state.interruption
     started = [message for message in state.messages if message.stage == "started"]
     sent = [message for message in state.messages if message.stage == "sent"]
-    state.process, state.tasks, state.tool_requests, state.interruption = None, {}, {}, None
+    state.process, state.tool_requests, state.interruption = None, {}, None
     asks.withdraw_where(step, lambda _: True, "The agent has ended.")
     turns.abandon(step)
     tool_uses.close_overdue(step, float("inf"))
@@ -127,7 +127,6 @@ def exited(step: Step, exit: Exit) -> None:
         message.stage, message.prompt_id = "held", None
 
     reason = process.stop_reason or _CAUSES.get(exit.cause)
-    lost = f" Background work ended with it: {background.named(tasks)}." if tasks else ""
     if exit.cause == "lost" and not reason:
         _host_lost(step, in_turn, started, sent, lost)
     elif reason == "context":
@@ -148,7 +147,7 @@ def exited(step: Step, exit: Exit) -> None:
         step.fail(started + sent, notice)
     elif in_turn or sent:
         _crashed(step, process, exit, in_turn, started, sent, lost)
-    elif tasks:
+    elif lost:
         what = f"was stopped, because {_STOP_REASONS[reason]}" if reason else _died(exit)
         step.fail([], f"The agent {what}.{lost}")
 

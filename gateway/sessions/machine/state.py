@@ -150,7 +150,7 @@ class BackgroundTask:
     "process messages deferred turn tools asks tasks grants commands models defaults"
     " requester private busy_since quiet_since used_at crashes failures unread read_at"
     " parked grantors chosen_by answered_by asking_since woke_at crashed_on"
-    " history_owed history_prompt",
+    " history_owed history_prompt unreported",
     interruption="stopping",
     tool_requests="calls",
     tool_decisions="verdicts",
@@ -170,6 +170,8 @@ class SessionState:
     tools: dict[str, ToolUse] = field(default_factory=dict)
     asks: dict[str, Ask] = field(default_factory=dict)  #: Open asks, by the agent's id for each.
     tasks: dict[str, BackgroundTask] = field(default_factory=dict)
+    #: Tasks that have ended, until a turn begins to report them or the session becomes idle.
+    unreported: list[BackgroundTask] = field(default_factory=list)
     #: The agent's requests to the gateway's tools that await a reply.
     tool_requests: dict[str, McpRequest] = field(default_factory=dict)
     #: Whether a person allowed each recent call to one of the gateway's tools.

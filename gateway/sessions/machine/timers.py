@@ -110,7 +110,7 @@ def tick(step: Step) -> None:
     asks.handle_overdue(step)
     background.expire_overdue(step)
     if state.quiet_since is not None and passed(state.quiet_since + IDLE_DELAY):
-        state.idle = True
+        state.idle, state.unreported = True, []
     if passed(_idleness_ends(step)):
         lifecycle.end(step, "idle")
     elif passed(_silence_ends(step)):

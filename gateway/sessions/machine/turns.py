@@ -22,7 +22,7 @@ def started(step: Step, event: TurnStarted) -> None:
     state = step.state
     joining = [m for m in state.messages if m.prompt_id in event.prompts and m.stage == "sent"]
     if not state.turn:
-        state.turn = Turn(started_at=step.now)
+        state.turn, state.unreported = Turn(started_at=step.now), []
         background.forget_inferred(step)
     elif joining and state.turn.tools_run:
         state.turn.steered = True
