@@ -115,6 +115,10 @@ class Asked:
     background: bool = False  #: A sub-agent asks, so the request outlives the turn.
     #: `scope` as entries of `allowed_tools`. Once allowed, the session's later launches get them.
     rules: tuple[str, ...] = ()
+    agent: str = ""  #: Which sub-agent asks, in plain text, such as its description.
+    #: All of a request whose `detail` was shortened, as plain text of at most 200,000 characters.
+    full_detail: str = ""
+    offers_edits: bool = False  #: For a plan: the codec honours `Answer.accept_edits`.
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,6 +43,9 @@ class Answer:
     answers: tuple[str, ...] = ()  #: One for each question.
     reason: str = ""  #: Told to the agent on "deny".
     expired: bool = False  #: The "deny" is nobody's choice: no answer came in time.
+    #: With "allow", for a plan that `offers_edits`: go on in "accept-edits", and say so with
+    #: `ModeChanged`.
+    accept_edits: bool = False
 
 
 @dataclass(frozen=True, slots=True)

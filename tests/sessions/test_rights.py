@@ -7,6 +7,7 @@ import pytest
 
 from gateway.api import (
     Address,
+    Answer,
     Asked,
     Interrupt,
     ModeChanged,
@@ -129,6 +130,22 @@ def test_only_an_admin_ends_plan_mode_where_that_is_the_limit(sim):
         press(sim, plan, "allow", SECOND)
     press(sim, plan, "allow", FIRST)
     sim.hear(ModeChanged("ask"))
+    assert sim.peek().permissions == "ask"
+
+
+def test_a_plan_is_approved_with_its_edits_by_whoever_may_choose_that_mode(sim):
+    plan = Asked("p", "plan", "Go ahead?", offers_edits=True)
+    sim.begin_turn(sender=SECOND)
+    sim.hear(ModeChanged("plan"))
+    with pytest.raises(UserError, match="not one of this request's choices"):
+        press(sim, Asked("q", "plan", "Go ahead?"), "allow-edits", FIRST)
+    with pytest.raises(UserError, match="Only an admin may let this session accept edits"):
+        press(sim, plan, "allow-edits", SECOND)
+    press(sim, plan, "allow-edits", FIRST)
+    assert [(a.decision, a.accept_edits) for a in sim.of(Answer)] == [("allow", True)]
+    sim.hear(ModeChanged("accept-edits"))
+    assert sim.peek().permissions == "accept-edits"
+    change_rights(sim, admins=())
     assert sim.peek().permissions == "ask"
 
 

@@ -91,11 +91,13 @@ def answer(
     step: Step, token: str, choice: str | None, by: Sender, admin: bool, take: Callable[[], str]
 ) -> str:
     """Around `take`, which answers an ask. Approving a plan ends plan mode, and grants last."""
-    state, user = step.state, _user(step, by, admin)
+    state, rights, user = step.state, step.rights, _user(step, by, admin)
     kind = next((ask.asked.kind for ask in state.asks.values() if ask.token == token), None)
-    ends_planning = kind == "plan" and choice == "allow"
-    if ends_planning and step.permissions == "plan" and not step.rights.may_choose(user, "ask"):
+    ends_planning = kind == "plan" and choice in ("allow", "allow-edits")
+    if ends_planning and step.permissions == "plan" and not rights.may_choose(user, "ask"):
         raise UserError("This chat is limited to plan mode, so only an admin may approve a plan.")
+    if ends_planning and choice == "allow-edits" and not rights.may_choose(user, "accept-edits"):
+        raise UserError("Only an admin may let this session accept edits. Press Approve instead.")
     verdict = take()
     if ends_planning or choice == "allow-session":
         state.answered_by = user

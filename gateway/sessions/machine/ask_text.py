@@ -60,6 +60,8 @@ def buttons(ask: Ask, session: str) -> Buttons:
         done = (button("Done", "done"),) if shown.several else ()
         return (*rows, (*done, button("Skip", "deny")))
     if ask.asked.kind == "plan":
-        return ((button("Approve", "allow"), button("Keep planning", "deny")),)
+        plain = (button("Approve", "allow"), button("Keep planning", "deny"))
+        with_edits = (button("Approve and accept edits", "allow-edits"),)
+        return (plain, with_edits) if ask.asked.offers_edits else (plain,)
     for_session = (button("Allow for session", "allow-session"),) if ask.asked.scope else ()
     return ((button("Allow", "allow"), *for_session, button("Deny", "deny")),)

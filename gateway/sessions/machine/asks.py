@@ -18,6 +18,7 @@ _DECISIONS_KEPT = 50
 _DECISIONS: dict[str, tuple[Decision, str]] = {
     "allow": ("allow", "✅ Allowed"),
     "allow-session": ("allow-session", "✅ Allowed for this session"),
+    "allow-edits": ("allow", "✅ Approved with its edits"),
     "deny": ("deny", "🚫 Denied"),
 }
 
@@ -66,12 +67,15 @@ def pressed(step: Step, token: str, choice: str, by: Sender, admin: bool) -> str
         _answer_question(step, ask, ", ".join(question.options[i] for i in ask.picked), by)
         return "Answered"
     offered = {"deny"} if question else {"deny", "allow", ask.asked.scope and "allow-session"}
+    if ask.asked.offers_edits:
+        offered.add("allow-edits")
     if choice not in offered:
         raise UserError("That is not one of this request's choices.")
     decision, outcome = _DECISIONS[choice]
     if decision == "allow-session":
         step.state.grants += [rule for rule in ask.asked.rules if rule not in step.state.grants]
-    answer = Answer(ask.asked.id, decision, reason="The user declined.")
+    edits = choice == "allow-edits"
+    answer = Answer(ask.asked.id, decision, reason="The user declined.", accept_edits=edits)
     _decide(step, ask, answer, f"{outcome} by {escape(by.name)}")
     return outcome[2:]
 
