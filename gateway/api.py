@@ -139,6 +139,7 @@ from gateway.kit.codecs import CodecState, JsonCodec
 from gateway.kit.elicitations import Elicitations
 from gateway.kit.emphasis import escape_stray_emphasis
 from gateway.kit.executables import Executable
+from gateway.kit.git import Git
 from gateway.kit.network import http_connector
 from gateway.kit.permissions import MCP_SERVER, PermissionRules, Verdict
 from gateway.kit.platform_calls import http_failure, read_upload, reconnect_backoff
@@ -201,6 +202,7 @@ __all__ = [
     "FileInfo",
     "Finding",
     "Gateway",
+    "Git",
     "GraceExpired",
     "Heartbeat",
     "HistoryEntry",

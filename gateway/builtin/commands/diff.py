@@ -13,13 +13,13 @@ from gateway.api import (
     CommandCall,
     Extension,
     Gateway,
+    Git,
     Reply,
     Workspace,
     code,
     code_block,
     has_secret_name,
 )
-from gateway.builtin.commands.git import Git
 
 _SHOWN_INLINE = 3000
 _FILES_NAMED = 30

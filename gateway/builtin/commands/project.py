@@ -9,6 +9,7 @@ from gateway.api import (
     CommandCall,
     Extension,
     Gateway,
+    Git,
     Reply,
     SessionOrigin,
     UserError,
@@ -16,7 +17,6 @@ from gateway.api import (
     unknown_name,
 )
 from gateway.builtin.commands.buttons import choices
-from gateway.builtin.commands.git import Git
 
 
 class ProjectCommand(Extension):

@@ -3,7 +3,10 @@
 from collections.abc import Container
 from typing import Self
 
-from gateway.api import CompletedProcess, UserError, Workspace, shorten
+from gateway.base.markdown import shorten
+from gateway.contract.extension import UserError
+from gateway.host.results import CompletedProcess
+from gateway.hosts.workspace import Workspace
 
 _TIMEOUT = 45.0
 _FILTER_COMMANDS = r"^filter\..*\.(clean|smudge|process|required)$"
