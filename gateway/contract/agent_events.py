@@ -187,6 +187,33 @@ class UsageWarning:
 
 
 @dataclass(frozen=True, slots=True)
+class Quota:
+    """One limit of a subscription, and how much of it is used up."""
+
+    limit: str  #: Its name in plain text, such as "weekly limit".
+    used: float  #: From 0 to 1.
+    resets_at: float | None = None  #: In seconds since the epoch.
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AgentStatus:
+    """What the agent says of itself. A field that is None leaves what was reported before."""
+
+    model: str | None = None  #: The model that really runs, and not an alias such as "default".
+    effort: str | None = None  #: How hard that model thinks. Empty if it has no such setting.
+    context_tokens: int | None = None  #: How many tokens the conversation takes up now.
+    context_window: int | None = None  #: How many it may take up.
+    quotas: tuple[Quota, ...] | None = None
+
+    @property
+    def context_used(self) -> float | None:
+        """How full the context is, from 0 to 1, if that is known."""
+        if not (self.context_tokens and self.context_window):
+            return None
+        return min(self.context_tokens / self.context_window, 1.0)
+
+
+@dataclass(frozen=True, slots=True)
 class Heartbeat:
     """The turn is alive, with nothing to show for it. Not for keep-alives or background work."""
 
@@ -267,6 +294,7 @@ AgentEvent = (
     | Retrying
     | Notice
     | UsageWarning
+    | AgentStatus
     | Heartbeat
     | ModeChanged
     | Titled

@@ -18,7 +18,7 @@ def _belongs_to_turn(event: events.AgentEvent) -> bool:
             return False
         case events.McpRequest() | events.AskWithdrawn() | events.UsageWarning():
             return False  # These may be a sub-agent's.
-        case events.Ready() | events.Titled() | events.TextDelta(text=""):
+        case events.Ready() | events.Titled() | events.AgentStatus() | events.TextDelta(text=""):
             return False
         case _:
             return True

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gateway.base.serial import stored
-from gateway.contract.agent_events import Asked, McpRequest, TaskKind
+from gateway.contract.agent_events import AgentStatus, Asked, McpRequest, TaskKind
 from gateway.contract.messages import Sender
 from gateway.contract.settings import Permissions
 from gateway.contract.views import State
@@ -150,7 +150,7 @@ class BackgroundTask:
     "process messages deferred turn tools asks tasks grants commands models defaults"
     " requester private busy_since quiet_since used_at crashes failures unread read_at"
     " parked grantors chosen_by answered_by asking_since woke_at crashed_on"
-    " history_owed history_prompt unreported",
+    " history_owed history_prompt unreported status",
     interruption="stopping",
     tool_requests="calls",
     tool_decisions="verdicts",
@@ -201,6 +201,12 @@ class SessionState:
     history_prompt: str | None = None  #: The id of the latest prompt that carried the history.
     unread: str | None = None  #: What came while the chat was on another session.
     read_at: float = 0.0
+    status: AgentStatus = field(default_factory=AgentStatus)  #: What it has reported of itself.
+
+    @property
+    def context_used(self) -> float | None:
+        """How full the agent's context is, from 0 to 1, if it has said."""
+        return self.status.context_used
 
     @property
     def in_flight(self) -> list[Message]:

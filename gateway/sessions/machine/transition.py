@@ -18,6 +18,7 @@ from gateway.sessions.machine import (
     prompts,
     settings,
     stale,
+    status,
     timers,
     tool_uses,
     turns,
@@ -143,6 +144,8 @@ def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None
             step.post(event.text)
         case events.UsageWarning():
             usage.warned(step, event)
+        case events.AgentStatus():
+            status.reported(step, event)
         case events.Titled():
             if not step.record.title_by_user:
                 step.update(title=shorten(event.title, 60))
