@@ -121,6 +121,7 @@ from gateway.contract.settings import (
     Table,
     UserPath,
 )
+from gateway.contract.turns import TurnRecord, TurnStep
 from gateway.contract.views import (
     Address,
     ChatMoved,
@@ -297,7 +298,9 @@ __all__ = [
     "TotalUsage",
     "TurnEnded",
     "TurnExtended",
+    "TurnRecord",
     "TurnStarted",
+    "TurnStep",
     "Unreachable",
     "Usage",
     "UsageWarning",

@@ -25,6 +25,8 @@ _EXPIRING = {
     "inbox": "state IN ('settled', 'parked')",
     "outbox": "state != 'pending'",
     "tool_calls": "1",
+    "turns": "1",
+    "turn_steps": "1",
 }
 
 

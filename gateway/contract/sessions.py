@@ -8,6 +8,7 @@ from typing import Protocol
 from gateway.contract.backend import Conversation
 from gateway.contract.messages import Sender
 from gateway.contract.settings import Permissions
+from gateway.contract.turns import TurnRecord, TurnStep
 from gateway.contract.views import (
     Address,
     HistoryEntry,
@@ -104,6 +105,18 @@ class Session(Protocol):
     async def history(self, limit: int, before: int | None = None) -> Sequence[HistoryEntry]:
         """The latest entries, or the latest before the entry with that id, oldest first."""
 
+    async def turns(self, limit: int) -> Sequence[TurnRecord]:
+        """The latest turns, newest first. This waits briefly for a checkpoint that is under way."""
+
+    async def turn(self, turn_id: int) -> TurnRecord:
+        """One of `turns`. Raises `NotFound`."""
+
+    async def steps(self, turn_id: int) -> Sequence[TurnStep]:
+        """A turn's remarks and tool calls, oldest first: the last 2,000."""
+
+    async def add_context(self, text: str, *, key: str) -> None:
+        """Have the agent told this with its next message, once for each key. It starts no turn."""
+
     async def usage(self) -> TotalUsage:
         """What all of the session's turns used."""
 
@@ -126,6 +139,9 @@ class SessionManager(Protocol):
         self, words: str, at: Address | None = None, *, limit: int = 20
     ) -> Sequence[SearchHit]:
         """The newest entries of the history that hold every word, in one chat or in all."""
+
+    async def turns_during(self, turn: TurnRecord) -> Sequence[TurnRecord]:
+        """Other sessions' turns that worked on the same files at the same time as this one."""
 
     async def start(
         self,

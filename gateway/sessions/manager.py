@@ -15,12 +15,13 @@ from gateway.contract.backend import Capability, Conversation, LaunchError
 from gateway.contract.extension import NotFound, UserError
 from gateway.contract.messages import Sender
 from gateway.contract.sessions import SessionOrigin
+from gateway.contract.turns import TurnRecord
 from gateway.contract.views import Address, SearchHit, SessionSummary
 from gateway.outbox.outbox import Outbox
 from gateway.sessions import launch, views
 from gateway.sessions.rights import AGENT_IS_RESTRICTED, RightsSource
 from gateway.sessions.session import Session
-from gateway.store import history, journal, outbox, sessions
+from gateway.store import history, journal, outbox, sessions, turns
 from gateway.store.database import Connection, Database
 from gateway.store.outbox import OutboxMessage
 from gateway.store.sessions import ListedSession, SessionRecord, StoredSession
@@ -111,6 +112,9 @@ class SessionManager:
         self, words: str, at: Address | None = None, *, limit: int = 20
     ) -> Sequence[SearchHit]:
         return await self._db.read(history.search, words, at, limit)
+
+    async def turns_during(self, turn: TurnRecord) -> Sequence[TurnRecord]:
+        return await self._db.read(turns.during, turn)
 
     # Creating
 

@@ -9,9 +9,10 @@ from gateway.base.redaction import Redactor
 from gateway.base.tasks import call_unblocking
 from gateway.config.model import Config
 from gateway.contract.backend import Capability, Conversation, LaunchError
-from gateway.contract.extension import GraceExpired, SessionChanged, UserError
+from gateway.contract.extension import GraceExpired, NotFound, SessionChanged, UserError
 from gateway.contract.messages import Sender
 from gateway.contract.settings import Permissions, is_looser
+from gateway.contract.turns import TurnRecord, TurnStep
 from gateway.contract.views import (
     Address,
     HistoryEntry,
@@ -29,6 +30,7 @@ from gateway.sessions.events import Stepped
 from gateway.sessions.launch import Launcher
 from gateway.sessions.machine import (
     access,
+    added_context,
     administration,
     asks,
     background,
@@ -46,7 +48,7 @@ from gateway.sessions.rights import RightsSource
 from gateway.sessions.sleep import SleepWatch
 from gateway.sessions.stepper import Stepper
 from gateway.sessions.tool_calls import ToolCalls
-from gateway.store import history, journal, sessions
+from gateway.store import history, journal, sessions, turns
 from gateway.store.database import Connection, Database
 from gateway.store.sessions import ListedSession, SessionRecord, StoredSession
 
@@ -196,6 +198,17 @@ class Session:
     async def history(self, limit: int, before: int | None = None) -> Sequence[HistoryEntry]:
         return await self._db.read(history.latest, self.id, limit, before)
 
+    async def turns(self, limit: int) -> Sequence[TurnRecord]:
+        return await self._db.read(turns.latest, self.id, limit)
+
+    async def turn(self, turn_id: int) -> TurnRecord:
+        if 0 < turn_id < 2**63 and (record := await self._db.read(turns.get, self.id, turn_id)):
+            return record
+        raise NotFound("That turn is no longer kept.")
+
+    async def steps(self, turn_id: int) -> Sequence[TurnStep]:
+        return await self._db.read(turns.steps, self.id, turn_id)
+
     async def usage(self) -> TotalUsage:
         return await self._db.read(history.usage_of, self.id)
 
@@ -284,6 +297,9 @@ class Session:
         await self.submit(
             Message(key=key, text=text, sender=by, command=True, queued=True), by.name
         )
+
+    async def add_context(self, text: str, *, key: str) -> None:
+        await self._steps.run(added_context.add, text, key)
 
     async def close(self, purpose: str = "close it") -> None:
         await self._steps.run(administration.close, purpose)

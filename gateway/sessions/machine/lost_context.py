@@ -4,12 +4,12 @@ It goes in front of the next prompt that opens a turn, and is no part of that me
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from gateway.base.markdown import escape, shorten
 from gateway.contract.agent_events import TurnEnded
 from gateway.contract.agent_requests import Prompt
 from gateway.contract.views import HistoryEntry
+from gateway.sessions.machine.added_context import prefixed
 from gateway.sessions.machine.state import SessionState
 from gateway.sessions.machine.step import HistoryAdded, Step
 from gateway.store.history import CLEARED_KEY_PREFIX
@@ -64,9 +64,7 @@ def add_history(step: Step, prompt: Prompt) -> Prompt:
     step.state.history_prompt = prompt.id
     if all(entry.role == "note" for entry in entries):
         return prompt
-    text = f"{_OPENING}\n{_quoted(entries)}{_CLOSING}\n\n{prompt.text}"
-    # A terminal types `words`, and its shell would run the history.
-    return replace(prompt, text=text, words=prompt.text if prompt.words is None else prompt.words)
+    return prefixed(prompt, f"{_OPENING}\n{_quoted(entries)}{_CLOSING}")
 
 
 def turn_ended(step: Step, event: TurnEnded) -> None:

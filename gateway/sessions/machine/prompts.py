@@ -10,7 +10,7 @@ from gateway.contract.backend import Capability
 from gateway.contract.extension import UserError
 from gateway.contract.settings import is_looser
 from gateway.kit.previews import one_line
-from gateway.sessions.machine import lost_context, stale
+from gateway.sessions.machine import added_context, lost_context, stale
 from gateway.sessions.machine.state import Interruption
 from gateway.sessions.machine.step import HistoryAdded, Step, Taken
 from gateway.sessions.message import PLUGIN_KEY_PREFIX, Message
@@ -113,7 +113,7 @@ def release(step: Step) -> None:
         state.last_platform_id = message.platform_id or state.last_platform_id
         images = tuple(step.images[path] for path, _ in message.images if path in step.images)
         prompt = Prompt(message.prompt_id, message.text, images, message.command, message.words)
-        step.requests.append(lost_context.add_history(step, prompt))
+        step.requests.append(lost_context.add_history(step, added_context.prepend(step, prompt)))
 
 
 def stop(step: Step, notice: str = STOPPED, *, gave_up: bool = False) -> bool:

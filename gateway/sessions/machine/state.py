@@ -146,11 +146,23 @@ class BackgroundTask:
         return self.started_at + self.paused_for
 
 
+@stored("key text prompt_id told")
+@dataclass(kw_only=True, slots=True)
+class AddedContext:
+    """Something that happened between turns, of which the agent is to be told."""
+
+    key: str
+    text: str
+    prompt_id: str | None = None  #: The latest prompt that carried it.
+    told: bool = False
+
+
 @stored(
     "process messages deferred turn tools asks tasks grants commands models defaults"
     " requester private busy_since quiet_since used_at crashes failures unread read_at"
     " parked grantors chosen_by answered_by asking_since woke_at crashed_on"
-    " history_owed history_prompt unreported status",
+    " history_owed history_prompt unreported status"
+    " added_context",
     interruption="stopping",
     tool_requests="calls",
     tool_decisions="verdicts",
@@ -201,6 +213,7 @@ class SessionState:
     history_prompt: str | None = None  #: The id of the latest prompt that carried the history.
     unread: str | None = None  #: What came while the chat was on another session.
     read_at: float = 0.0
+    added_context: list[AddedContext] = field(default_factory=list)
     status: AgentStatus = field(default_factory=AgentStatus)  #: What it has reported of itself.
 
     @property

@@ -10,6 +10,7 @@ from gateway.contract.agent_requests import McpReply
 from gateway.contract.backend import Codec, Write
 from gateway.sessions.machine import (
     access,
+    added_context,
     asks,
     background,
     clocks,
@@ -120,6 +121,7 @@ def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None
             turns.retrying(step, event)
         case events.TurnEnded():
             lost_context.turn_ended(step, event)
+            added_context.turn_ended(step, event)
             turns.ended(step, event)
         case events.PromptsDropped():
             prompts.dropped(step, event)
