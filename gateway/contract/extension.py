@@ -87,12 +87,21 @@ class CommandCall:
 
 
 @dataclass(frozen=True)
+class MemoryFile:
+    """A file for a `Reply` that is on no disk, such as one that a command has generated."""
+
+    name: str  #: With no folder.
+    #: In text, configured secrets are masked as in a message. Bytes that hold one are refused.
+    content: str | bytes
+
+
+@dataclass(frozen=True)
 class Reply:
     """A message for a chat, with its buttons and files."""
 
     text: str  #: Markdown.
     buttons: Buttons = ()
-    files: tuple[Path, ...] = ()
+    files: tuple[Path | MemoryFile, ...] = ()  #: A path is on the gateway's own machine.
 
 
 @dataclass(frozen=True)

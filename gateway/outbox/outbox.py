@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gateway.base.redaction import Redactor
 from gateway.channels.running import Channels
-from gateway.contract.extension import Reply
+from gateway.contract.extension import MemoryFile, Reply
 from gateway.contract.views import Address
 from gateway.hosts.workspace import Workspace
 from gateway.outbox.files import OutboxFiles
@@ -48,7 +48,7 @@ class Outbox:
         await self._db.write(self.add, to, message)
 
     async def copy_files(
-        self, to: Address, source: Workspace, files: Sequence[Path]
+        self, to: Address, source: Workspace, files: Sequence[Path | MemoryFile]
     ) -> tuple[str, ...]:
         """Copies for `OutboxMessage.files`. Raises `UserError` if the chat may not have them."""
         limit = self._channels.limits(to.channel).upload_bytes
