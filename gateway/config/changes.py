@@ -49,6 +49,8 @@ def widenings(old: Config, new: Config) -> list[str]:
         known = {was_agent.workspace, *was_agent.projects.values()}
         for folder in {agent.workspace, *agent.projects.values()} - known:
             found.append(f"agents.{name} may now work in {folder}")
+        for root in set(agent.project_roots) - set(was_agent.project_roots):
+            found.append(f"agents.{name} now offers the repositories in {root}")
     if new.http and not old.http:
         found.append(f"the HTTP API now listens on {new.http.host}:{new.http.port}")
     elif new.http and old.http:

@@ -112,9 +112,9 @@ class _Checker:
             ),
         )
         workspace = self._folder(agent.workspace, (*at, "workspace"))
-        return agent.model_copy(
-            update={"workspace": workspace, "projects": projects, "command": command}
-        )
+        roots = tuple(self._folder(root, (*at, "project_roots")) for root in agent.project_roots)
+        folders = {"workspace": workspace, "projects": projects, "project_roots": roots}
+        return agent.model_copy(update={**folders, "command": command})
 
     def _channel(
         self, name: str, table: dict[str, Any], agents: list[str]

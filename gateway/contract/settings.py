@@ -75,6 +75,7 @@ class AgentSettings(Table):
     permissions: Permissions = "ask"
     allowed_tools: tuple[str, ...] = ()
     env: dict[str, str] = Field(default_factory=dict)
+    project_roots: tuple[UserPath, ...] = ()
 
     def allows_more_than(self, other: "AgentSettings") -> bool:
         """Whether this agent may do anything unasked about which `other` has to ask."""

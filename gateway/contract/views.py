@@ -50,6 +50,8 @@ class SessionView:
     restart_pending: bool
     requester: Sender | None  #: Whose message it is working on, or last worked on.
     last_message: str | None  #: The platform's id of the latest message that prompted it.
+    #: The key in the agent's `projects`, or else the name of the project's folder.
+    project: str = ""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -67,6 +69,7 @@ class SessionSummary:
     archived: bool
     unread: str | None  #: What came while the chat was on another session, such as "answer".
     used_at: float
+    project: str = ""  #: As in `SessionView`.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

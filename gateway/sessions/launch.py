@@ -22,13 +22,14 @@ from gateway.hosts.workspace import Workspace
 from gateway.plugins.extensions import Extensions
 from gateway.plugins.hooks import Hooks
 from gateway.plugins.loader import Plugins
+from gateway.projects.naming import Project, project_of
 from gateway.sessions.policy import Policy
 from gateway.store.sessions import SessionRecord
 
 log = logging.getLogger(__name__)
 
 #: The keys of an agent's table whose change needs no new process, or is looked at separately.
-_LIVE_KEYS = {"model", "permissions", "projects", "workspace"}
+_LIVE_KEYS = {"model", "permissions", "project_roots", "projects", "workspace"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +48,10 @@ def workspace_folder(config: Config, record: SessionRecord) -> Path:
     if record.workspace or record.agent not in config.agents:
         return Path(record.workspace or config.state_dir / "no-workspace")
     return config.agents[record.agent].workspace
+
+
+def session_project(config: Config, record: SessionRecord) -> Project:
+    return project_of(config, record.agent, workspace_folder(config, record))
 
 
 def attachments_folder(config: Config, session: str) -> Path:
@@ -106,8 +111,15 @@ class Launcher:
     def policy(self, record: SessionRecord, config: Config | None = None) -> Policy:
         config = config or self._config.current
         agent, folder = config.agents.get(record.agent), workspace_folder(config, record)
+        project = project_of(config, record.agent, folder)
+        policy = Policy(
+            timers=config.sessions,
+            workspace=folder,
+            project=project.name,
+            project_folder=project.folder,
+        )
         if not agent:
-            return Policy(timers=config.sessions, workspace=folder, fingerprint="removed")
+            return replace(policy, fingerprint="removed")
         capabilities = config.backends[agent.backend].capabilities
         # The fingerprint is stored: spelt otherwise, it would restart every agent at an upgrade.
         fixed = (
@@ -116,9 +128,8 @@ class Launcher:
             sorted(self._extensions.tools),
             self._tools_url if Capability.TOOLS_HTTP in capabilities else None,
         )
-        return Policy(
-            timers=config.sessions,
-            workspace=folder,
+        return replace(
+            policy,
             capabilities=capabilities,
             fingerprint=hashlib.sha256(repr(fixed).encode()).hexdigest()[:16],
             model=agent.model,

@@ -105,8 +105,10 @@ class SessionManager:
         return [self.summary(entry) for entry in listed]
 
     def summary(self, listed: ListedSession) -> SessionSummary:
-        session = self._loaded.get(listed.record.id)
-        return session.summary if session else views.summary(listed)
+        if session := self._loaded.get(listed.record.id):
+            return session.summary
+        project = launch.session_project(self._config.current, listed.record)
+        return views.summary(listed, project.name)
 
     async def search(
         self, words: str, at: Address | None = None, *, limit: int = 20

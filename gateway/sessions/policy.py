@@ -12,6 +12,8 @@ from gateway.contract.settings import Permissions
 class Policy:
     timers: SessionSettings
     workspace: Path
+    project: str  #: The project's name.
+    project_folder: Path  #: The project's main folder, also if `workspace` is a worktree of it.
     capabilities: frozenset[Capability] = frozenset()
     fingerprint: str = ""  #: A hash of the agent's settings that only a new process can take.
     model: str | None = None

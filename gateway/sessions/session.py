@@ -142,7 +142,7 @@ class Session:
     def summary(self) -> SessionSummary:
         used_at = self._state.used_at or self.record.created_at
         listed = ListedSession(self.record, self._steps.current, self._state.unread, used_at)
-        return views.summary(listed, self._view.state)
+        return views.summary(listed, self._view.project, self._view.state)
 
     @property
     def details(self) -> SessionDetails:

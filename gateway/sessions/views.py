@@ -72,10 +72,11 @@ def view(step: Step, redact: Redactor) -> SessionView:
         restart_pending=settings.outdated(step),
         requester=state.requester,
         last_message=state.last_platform_id,
+        project=step.policy.project,
     )
 
 
-def summary(listed: ListedSession, state: State = "stopped") -> SessionSummary:
+def summary(listed: ListedSession, project: str, state: State = "stopped") -> SessionSummary:
     record = listed.record
     return SessionSummary(
         id=record.id,
@@ -89,6 +90,7 @@ def summary(listed: ListedSession, state: State = "stopped") -> SessionSummary:
         archived=record.archived_at is not None,
         unread=listed.unread,
         used_at=listed.used_at,
+        project=project,
     )
 
 

@@ -30,7 +30,11 @@ class Simulation:
         self.session = SessionRecord(id="0123456789", channel="test", chat="1", agent="main")
         self.state = SessionState()
         self.policy = Policy(
-            timers=SessionSettings(), workspace=Path("/work"), capabilities=frozenset(Capability)
+            timers=SessionSettings(),
+            workspace=Path("/work"),
+            project="shop",
+            project_folder=Path("/work"),
+            capabilities=frozenset(Capability),
         )
         self.rights, self.current = Rights(), True
         self.effects, self.requests = [], []

@@ -1,0 +1,1 @@
+"""The folders in which an agent works: its projects, and their worktrees."""

@@ -1,0 +1,56 @@
+"""Which project a folder belongs to. Paths and the config tell, so nothing here reads a disk."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from gateway.config.model import Config
+from gateway.contract.settings import AgentSettings
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    name: str
+    folder: Path  #: The main folder, and never one of its worktrees.
+    found: bool = False  #: It lies below one of `project_roots`, and the config does not name it.
+
+
+def configured(agent: AgentSettings) -> list[Project]:
+    """The default workspace, and then `projects`. A key there names the workspace too."""
+    named = [Project(name, folder) for name, folder in agent.projects.items()]
+    usual = next((p for p in named if p.folder == agent.workspace), None)
+    return [usual or _by_folder(agent.workspace), *(p for p in named if p is not usual)]
+
+
+def project_of(config: Config, agent: str, folder: Path) -> Project:
+    """The project of a session's folder. One that the config does not lead to stands for itself."""
+    settings = config.agents.get(agent)
+    known, roots = (configured(settings), settings.project_roots) if settings else ([], ())
+    if project := next((p for p in known if p.folder == folder), None):
+        return project
+    if worktree := worktree_of(config.state_dir, folder):
+        name = worktree.parent.name.rpartition("-")[0]
+        for project in (*known, *(Project(name, root / name, found=True) for root in roots)):
+            if worktrees_folder(config.state_dir, project.folder) == worktree.parent:
+                return project
+        return Project(name, folder)
+    if folder.parent in roots:
+        return Project(folder.name, folder, found=True)
+    return _by_folder(folder)
+
+
+def worktrees_folder(state_dir: Path, project: Path) -> Path:
+    """Where a project's worktrees are. Stored sessions have this path, so it never changes."""
+    digest = hashlib.sha256(bytes(project)).hexdigest()[:6]
+    return state_dir / "worktrees" / f"{project.name}-{digest}"
+
+
+def worktree_of(state_dir: Path, folder: Path) -> Path | None:
+    """The top of the gateway's worktree that holds a folder, if one does."""
+    top = state_dir / "worktrees"
+    parts = folder.relative_to(top).parts if folder.is_relative_to(top) else ()
+    return top.joinpath(*parts[:2]) if len(parts) >= 2 else None
+
+
+def _by_folder(folder: Path) -> Project:
+    return Project(folder.name or str(folder), folder)
