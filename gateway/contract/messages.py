@@ -36,6 +36,9 @@ class Quote:
     author: str
     text: str
     attachments: tuple[Attachment, ...] = ()
+    #: Its id, if it is in the same chat. For the bot's own, this is what `Channel.send` returned,
+    #: and it leads a reply to the session that wrote the message.
+    id: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -153,6 +153,7 @@ class OutboxSender:
 
         def record(db: Connection) -> None:
             self._advance(db, entry, pieces, **({"message": platform_id} if piece.buttons else {}))
+            outbox.add_piece(db, entry, platform_id)
             if lost_buttons:
                 self._failures.buttons_refused(db, entry)
 

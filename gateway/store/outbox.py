@@ -35,6 +35,7 @@ class Entry:
     id: int
     key: str
     at: Address
+    session: str | None  #: The session that wrote it, which may have been deleted since.
     message: OutboxMessage
     state: str
     parts: str | None  #: The message's pieces, kept while it is half sent.
@@ -60,6 +61,7 @@ def _entry(row: Row) -> Entry:
         id=row["id"],
         key=row["key"],
         at=Address(row["channel"], row["chat"]),
+        session=row["session"],
         message=serial.load(OutboxMessage, row["letter"]),
         state=row["state"],
         parts=row["parts"],
@@ -113,6 +115,24 @@ def is_pending(db: Connection, at: Address, message: OutboxMessage) -> bool:
 
 def by_key(db: Connection, key: str) -> Entry | None:
     row = db.execute("SELECT * FROM outbox WHERE key = ?", (key,)).fetchone()
+    return _entry(row) if row else None
+
+
+def add_piece(db: Connection, entry: Entry, platform_id: str) -> None:
+    """Note the platform's id for a part or a file of a message, unless that has been dropped."""
+    db.execute(
+        "INSERT OR REPLACE INTO outbox_pieces SELECT ?, ?, ?, id FROM outbox WHERE id = ?",
+        (entry.at.channel, entry.at.chat, platform_id, entry.id),
+    )
+
+
+def by_platform_id(db: Connection, at: Address, platform_id: str) -> Entry | None:
+    """The message of which the chat shows a part or a file under this id."""
+    row = db.execute(
+        "SELECT * FROM outbox WHERE id ="
+        " (SELECT entry FROM outbox_pieces WHERE channel = ? AND chat = ? AND platform_id = ?)",
+        (at.channel, at.chat, platform_id),
+    ).fetchone()
     return _entry(row) if row else None
 
 

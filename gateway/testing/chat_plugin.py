@@ -48,6 +48,7 @@ class MessageEvent(_Event):
     text: str
     addressed: bool
     quote: str | None  #: The text of the bot's message that this one replies to.
+    quote_id: str | None
     file: UserFile | None
 
 
@@ -165,6 +166,7 @@ class SocketChannel(Channel):
 
 
 def _incoming(event: MessageEvent) -> Incoming:
+    replied = event["quote_id"]
     return Incoming(
         id=event["id"],
         chat=event["chat"],
@@ -173,7 +175,7 @@ def _incoming(event: MessageEvent) -> Incoming:
         text=event["text"],
         sent_at=time.time(),
         addressed=event["addressed"],
-        quote=Quote("the bot", event["quote"]) if event["quote"] else None,
+        quote=Quote("the bot", event["quote"] or "", id=replied) if replied else None,
         attachments=(Attachment(**event["file"]),) if event["file"] else (),
     )
 

@@ -39,6 +39,7 @@ class SocketPlatform(ChatPlatform):
             text=message.text,
             addressed=message.mention or message.reply_to is not None,
             quote=message.reply_to.text if message.reply_to else None,
+            quote_id=message.reply_to.id if message.reply_to else None,
             file=None,
         )
         if message.file:

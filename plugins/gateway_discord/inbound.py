@@ -111,11 +111,17 @@ def _incoming(
         addressed=addressed,
         threaded=chat.threaded,
         attachments=tuple(body.files),
-        quote=quote(replied, me) if replied or message["type"] == _REPLY else None,
+        quote=_replied_to(message, me) if replied or message["type"] == _REPLY else None,
         forwarded_from="someone" if forward else None,  # Discord does not say who.
         revision=message["edited_timestamp"] if edited else None,
         unreadable=body.unreadable,
     )
+
+
+def _replied_to(reply: Json, me: BotIdentity) -> Quote:
+    """The reference has the id even where Discord leaves the message itself out."""
+    replied, reference = reply.get("referenced_message"), reply.get("message_reference") or {}
+    return replace(quote(replied, me), id=reference.get("message_id"))
 
 
 def quote(message: Json | None, me: BotIdentity) -> Quote:

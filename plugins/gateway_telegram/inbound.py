@@ -171,7 +171,8 @@ def _quote(message: Message, me: User) -> Quote | None:
     else:
         return None
     text = message.quote.text if message.quote else body.text
-    return Quote(author, text or ("" if body.attachments else _UNAVAILABLE), body.attachments)
+    text = text or ("" if body.attachments else _UNAVAILABLE)
+    return Quote(author, text, body.attachments, str(replied.id) if replied else None)
 
 
 def _origin(origin: telegram.MessageOrigin) -> str:

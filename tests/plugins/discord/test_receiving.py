@@ -48,7 +48,7 @@ async def test_what_addresses_the_bot_in_a_channel(api, channel, inlet):
         ("a reply", True),
     ]
     assert {(m.chat, m.private) for m in inlet.messages} == {(str(group), False)}
-    assert reply.quote == Quote(api.username, "an answer")
+    assert reply.quote == Quote(api.username, "an answer", id=answer)
 
 
 async def test_edits_in_a_thread(api, channel, inlet):

@@ -121,8 +121,9 @@ def test_a_quoted_or_forwarded_card_is_whole():
 def test_a_reply_to_another_chat_or_to_an_unknown_kind():
     quote = read(text="this", external_reply={"origin": ORIGIN, "photo": PHOTO}).quote
     assert (quote.author, [file.ref for file in quote.attachments]) == ("Author", ["p"])
+    assert quote.id is None
     quote = read(text="this", reply_to_message=wire(hologram={})).quote
-    assert quote == Quote("Writer", "[A message that the bot cannot read]")
+    assert quote == Quote("Writer", "[A message that the bot cannot read]", id="2")
 
 
 @pytest.mark.parametrize("fields", [{}, {"hologram": {"a": 1}}, {"hologram": 1, "effect_id": "1"}])

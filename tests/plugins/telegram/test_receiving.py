@@ -91,7 +91,7 @@ async def test_what_addresses_the_bot_in_a_group(api, channel, inlet):
         ("a reply", True),
     ]
     assert (reply.chat, reply.threaded, reply.private) == (str(group), False, False)
-    assert reply.quote == Quote("Gateway_Test_Bot", "an answer")
+    assert reply.quote == Quote("Gateway_Test_Bot", "an answer", id=answer)
 
 
 @pytest.mark.parametrize(("topic", "thread_id"), [(7, 7), (1, None)])
