@@ -139,6 +139,7 @@ from gateway.contract.views import (
 from gateway.host.results import CompletedProcess, ServiceStatus
 from gateway.hosts.workspace import FileInfo, Workspace
 from gateway.kit import jsonrpc, previews
+from gateway.kit.checkpoints import Checkpoints, FileChange
 from gateway.kit.codecs import CodecState, JsonCodec
 from gateway.kit.elicitations import Elicitations
 from gateway.kit.emphasis import escape_stray_emphasis
@@ -191,6 +192,7 @@ __all__ = [
     "ChannelSettings",
     "ChannelType",
     "ChatMoved",
+    "Checkpoints",
     "Codec",
     "CodecState",
     "Command",
@@ -204,6 +206,7 @@ __all__ = [
     "Elicitations",
     "Executable",
     "Extension",
+    "FileChange",
     "FileInfo",
     "Finding",
     "Gateway",
