@@ -276,3 +276,16 @@ def test_only_the_message_that_crashes_its_agent_is_given_up(sim):
     assert "the poison" in notice and "stays stopped" not in notice and "gateway" not in notice
     sim.end_turn()
     assert sim.of(Settled)[-1] == Settled([harmless], "done", "answer")
+
+
+@pytest.mark.parametrize("cause", ["idle", "settings"])
+def test_the_end_of_a_resting_agent_is_no_use_of_its_session(sim, cause):
+    sim.begin_turn()
+    sim.wait(MINUTE)
+    sim.end_turn()
+    used_at = sim.now
+    sim.wait(sim.policy.timers.idle_timeout + 1 if cause == "idle" else MINUTE)
+    sim.configure(fingerprint="reloaded")
+    assert sim.stop_reason == cause
+    sim.exit("stopped")
+    assert sim.state.used_at == used_at

@@ -106,6 +106,7 @@ def ended(step: Step, event: TurnEnded) -> None:
     if answered or event.text or event.usage != Usage():
         seconds = step.now - (state.busy_since or turn.started_at)
         step.effects.append(TurnFinished(event.outcome, seconds, event.usage))
+    state.used_at = step.now
     _finish(step)
 
 
@@ -116,13 +117,13 @@ def abandon(step: Step) -> None:
             said(step, Said(turn.draft_start + turn.draft))
         _post_last_words(step, turn)
         _record_unfinished(step, turn)
+        step.state.used_at = step.now
     _finish(step)
 
 
 def _finish(step: Step) -> None:
     state = step.state
     state.turn = state.busy_since = None
-    state.used_at = step.now
     if state.interruption and state.interruption.sent:
         state.interruption = None
     tool_uses.close_soon(step)

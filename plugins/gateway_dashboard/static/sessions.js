@@ -6,7 +6,8 @@ import { compact, date, dollars, since, titleOf } from "./format.js";
 import { prose } from "./prose.js";
 
 const PAGE = 100;
-const ORDER = ["asking", "working", "waiting", "idle", "stopped"];
+// Whether a session at rest has a process says nothing of its use.
+const RANK = { asking: 0, working: 1, waiting: 2, idle: 3, stopped: 3 };
 
 export function showSessions(sessions, chosen, choose) {
   const row = (session) =>
@@ -25,7 +26,7 @@ export function showSessions(sessions, chosen, choose) {
 }
 
 export const ranked = (sessions) =>
-  [...sessions].sort((a, b) => ORDER.indexOf(a.state) - ORDER.indexOf(b.state) || b.used_at - a.used_at);
+  [...sessions].sort((a, b) => RANK[a.state] - RANK[b.state] || b.used_at - a.used_at);
 
 export class Transcript {
   #id;
