@@ -33,6 +33,7 @@ from gateway.builtin.operations.outbox import OutboxOperations
 from gateway.builtin.operations.pairing import PairingOperations
 from gateway.builtin.operations.sending import SendOperations
 from gateway.builtin.operations.sessions import SessionOperations
+from gateway.builtin.takeover import TakeoverButton
 from gateway.builtin.updates.command import UpdateCommand
 from gateway.builtin.updates.operations import UpdateOperations
 from gateway.channels.running import Channels
@@ -208,6 +209,7 @@ class App:
         extensions.add_built_in(
             *(commands(self._make_api("builtin")) for commands in (*COMMANDS, UpdateCommand)),
             StaleButtons(db, outbox, sessions, self._dispatcher.dispatch),
+            TakeoverButton(config, sessions),
             UpdateOperations(config, db, host, outbox, tasks, redact, restart),
             GatewayOperations(
                 db=db,

@@ -1,14 +1,17 @@
 """`gateway sessions`."""
 
-import fcntl
 import time
+from typing import TYPE_CHECKING, cast
 
 import click
 
-from gateway.base import locks
 from gateway.cli.operator import Operator
 from gateway.cli.output import ago, json_option, print_json, say, table
 from gateway.cli.status import print_sessions
+from gateway.kit.printable import printable
+
+if TYPE_CHECKING:
+    from gateway.builtin.operations.session_json import SessionJson
 
 
 @click.group(invoke_without_command=True)
@@ -18,7 +21,7 @@ from gateway.cli.status import print_sessions
 def sessions(context: click.Context, archived: bool, as_json: bool) -> None:
     """List sessions, or work with one."""
     if not context.invoked_subcommand:
-        listed = context.obj.call("sessions.list", {"archived": archived, "limit": 1000})
+        listed = _listed(context.obj, archived=archived)
         (print_json if as_json else print_sessions)(listed)
 
 
@@ -89,38 +92,43 @@ _add_simple_command(
 
 
 @sessions.command("open")
-@click.argument("session")
+@click.argument("session", required=False)
 @click.pass_obj
-def open_(operator: Operator, session: str) -> None:
-    """Continue a session in the agent's own terminal UI. Its chat waits until you leave."""
-    import asyncio
-    import signal
-    import subprocess
+def open_(operator: Operator, session: str | None) -> None:
+    """Continue a session in the agent's own terminal UI.
 
-    from gateway.base.tasks import call_unblocking
-    from gateway.contract.backend import LaunchError
-    from gateway.sessions.launch import session_launch
-    from gateway.store.sessions import SessionRecord
+    SESSION is an id or its beginning, and by default the session that was used last. Its chat
+    waits until you leave, or takes it over.
+    """
+    from gateway.cli.terminal import open_session
 
-    operator.call("sessions.get", {"session": session})
-    if (lock := locks.acquire(locks.terminal_lock(operator.state_dir, session))) is None:
-        raise click.ClickException("That session is open in another terminal.")
-    stored = SessionRecord(**operator.call("sessions.lend", {"session": session}))
-    try:
-        backend, launch = session_launch(operator.config, stored)
-        command = (
-            asyncio.run(call_unblocking(backend.terminal_command, launch))
-            if launch.resume_id
-            else None
+    chosen = _latest(operator) if session is None else _named(operator, session)
+    say(f"Opening {chosen['id']}: {chosen['title'] or 'Untitled'}", err=True)
+    raise SystemExit(open_session(operator, chosen["id"]))
+
+
+def _listed(operator: Operator, *, archived: bool) -> list["SessionJson"]:
+    return list(operator.call("sessions.list", {"archived": archived, "limit": 1000}))
+
+
+def _latest(operator: Operator) -> "SessionJson":
+    if used := [session for session in _listed(operator, archived=False) if session["title"]]:
+        return max(used, key=lambda session: session["used_at"])
+    raise click.ClickException("No session has a conversation yet.")
+
+
+def _named(operator: Operator, beginning: str) -> "SessionJson":
+    from gateway.store.sessions import is_id
+
+    if is_id(beginning):  # It may be too old to be listed.
+        return cast("SessionJson", operator.call("sessions.get", {"session": beginning}))
+    listed = _listed(operator, archived=False) + _listed(operator, archived=True)
+    found = [s for s in listed if beginning and s["title"] and s["id"].startswith(beginning)]
+    if not found:
+        raise click.ClickException(
+            f"No session begins with {beginning[:40]!r}. `gateway sessions` lists them."
         )
-        if not command:
-            raise LaunchError("This conversation cannot be opened in a terminal from here.")
-        # Ctrl-C is for the agent. A handler, unlike SIG_IGN, is not inherited.
-        signal.signal(signal.SIGINT, lambda *_: None)
-        env = {**launch.env, **command.env}
-        # The agent shares the lock, so that the chat still waits if this process is killed.
-        code = subprocess.call(command.argv, cwd=launch.agent.workspace, env=env, pass_fds=[lock])
-    except (LaunchError, OSError) as error:
-        raise click.ClickException(str(error)) from None
-    fcntl.flock(lock, fcntl.LOCK_UN)  # The agent's leftover processes lose it too.
-    raise SystemExit(code if code >= 0 else 128 - code)
+    if len(found) > 1:
+        lines = "".join(f"\n  {s['id']}  {printable(s['title'])}" for s in found[:10])
+        raise click.ClickException(f"{len(found)} sessions begin with {beginning!r}:{lines}")
+    return found[0]

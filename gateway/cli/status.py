@@ -50,6 +50,8 @@ def status(operator: Operator, as_json: bool) -> None:
 
 
 def print_sessions(sessions: list["SessionJson"]) -> None:
+    """A chat command alone makes a session with no title, which is left out."""
+
     def notes(session: "SessionJson") -> str:
         found = [task["description"] for task in session["background"]]
         found += ["restart pending"] if session["restart_pending"] else []
@@ -59,21 +61,29 @@ def print_sessions(sessions: list["SessionJson"]) -> None:
         return ", ".join(found)
 
     table(
-        ("session", "chat", "agent", "state", "pid", "title", ""),
+        ("session", "title", "folder", "used", "chat", "agent", "state", "pid", ""),
         (
             (
                 s["id"],
+                s["title"],
+                _folder(s.get("workspace", "")),  # The running gateway may be an earlier release.
+                ago(s["used_at"]),
                 f"{s['channel']}:{s['chat']}",
                 s["agent"],
                 s["state"],
                 s["pid"],
-                s["title"],
                 notes(s),
             )
             for s in sessions
+            if s["title"] or s["pinned"]
         ),
         "No sessions.",
     )
+
+
+def _folder(path: str) -> str:
+    folder, home = Path(path), Path.home()
+    return str("~" / folder.relative_to(home)) if folder.is_relative_to(home) else path
 
 
 def _warnings(found: "StatusJson") -> list[str]:

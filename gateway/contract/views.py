@@ -70,6 +70,7 @@ class SessionSummary:
     unread: str | None  #: What came while the chat was on another session, such as "answer".
     used_at: float
     project: str = ""  #: As in `SessionView`.
+    workspace: Path = Path()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -9,6 +9,7 @@ import tty
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from gateway.hosts.client import HostClient, HostError
 
@@ -96,6 +97,11 @@ def _raw_mode() -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(OSError, termios.error):  # The window may have been closed.
-            _display(_RESTORE)
-            termios.tcsetattr(_KEYBOARD, termios.TCSADRAIN, before)
+        reset_terminal(before)
+
+
+def reset_terminal(modes: list[Any]) -> None:
+    """Go back to `modes` after a full-screen program. Keys that were meant for it are dropped."""
+    with suppress(OSError, termios.error):  # The window may have been closed.
+        _display(_RESTORE)
+        termios.tcsetattr(_KEYBOARD, termios.TCSAFLUSH, modes)

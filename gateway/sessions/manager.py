@@ -108,7 +108,8 @@ class SessionManager:
         if session := self._loaded.get(listed.record.id):
             return session.summary
         project = launch.session_project(self._config.current, listed.record)
-        return views.summary(listed, project.name)
+        folder = launch.workspace_folder(self._config.current, listed.record)
+        return views.summary(listed, project.name, folder)
 
     async def search(
         self, words: str, at: Address | None = None, *, limit: int = 20

@@ -6,9 +6,9 @@ import asyncio
 from collections.abc import Coroutine
 from typing import TYPE_CHECKING, Any, Literal
 
-from gateway.base import locks
 from gateway.base.tasks import Tasks, wait_for
 from gateway.config.model import LiveConfig
+from gateway.sessions.terminal import OpenTerminal
 
 if TYPE_CHECKING:
     from gateway.sessions.session import Session
@@ -74,13 +74,14 @@ class ProcessPool:
         await self._tasks.close()
 
     async def _wait_for_terminal(self, session: Session) -> None:
-        lock = locks.terminal_lock(self._config.current.state_dir, session.id)
-        if locks.is_held(lock):
-            await session.post(
-                "This conversation is open in a terminal. Your message waits until it is closed."
-            )
-            while session.has_messages and locks.is_held(lock):  # noqa: ASYNC110
+        """Two agents must never work on one conversation."""
+        state_dir = self._config.current.state_dir
+        while session.has_messages and (terminal := OpenTerminal.of(state_dir, session.id)):
+            place = await asyncio.to_thread(terminal.place)
+            await session.process.waits_for_terminal(terminal.pid, place)
+            while session.has_messages and terminal.is_open:  # noqa: ASYNC110
                 await asyncio.sleep(_TERMINAL_POLL)
+        await session.process.wait_for_terminal_ended()
 
     async def _wait_for_slot(self, session: Session) -> bool:
         self._waiting[session] = woken = asyncio.Event()
@@ -108,7 +109,7 @@ class ProcessPool:
 
     def _idlest(self) -> Session | None:
         idle = [s for s in self._holders if s.process.evictable and not s.process.stopping]
-        return min(idle, key=lambda session: session.process.quiet_since or 0, default=None)
+        return min(idle, key=lambda session: session.summary.used_at, default=None)
 
 
 def _is_about_to_idle(session: Session) -> bool:

@@ -10,7 +10,7 @@ from gateway.contract.agent_events import McpRequest
 from gateway.contract.agent_requests import McpReply
 from gateway.host.results import Exit
 from gateway.sessions.launch import Spawned
-from gateway.sessions.machine import lifecycle, timers
+from gateway.sessions.machine import lifecycle, terminal_wait, timers
 from gateway.sessions.machine.state import Process
 from gateway.sessions.machine.transition import Transition, reply_to_tool
 from gateway.sessions.stepper import Stepper
@@ -44,6 +44,13 @@ class ProcessState:
     @property
     def survivors_ignored(self) -> bool:
         return bool(self._process and self._process.survivors_ignored)
+
+    async def waits_for_terminal(self, pid: int, place: str) -> None:
+        await self._steps.run(terminal_wait.begin, pid, place)
+
+    async def wait_for_terminal_ended(self) -> None:
+        if self._steps.state.terminal_card:
+            await self._steps.run(terminal_wait.end)
 
     async def started(self, spawned: Spawned) -> None:
         self._durable.refresh_policy()  # A reload may have come before its `refresh`.
@@ -146,10 +153,6 @@ class ProcessState:
     def evictable(self) -> bool:
         """Whether ending the process now would cost nothing."""
         return not self._steps.has_slept and timers.is_evictable(self._steps.peek())
-
-    @property
-    def quiet_since(self) -> float | None:
-        return self._steps.state.quiet_since
 
     async def tick(self) -> None:
         await self._steps.run(timers.tick)

@@ -142,7 +142,7 @@ class Session:
     def summary(self) -> SessionSummary:
         used_at = self._state.used_at or self.record.created_at
         listed = ListedSession(self.record, self._steps.current, self._state.unread, used_at)
-        return views.summary(listed, self._view.project, self._view.state)
+        return views.summary(listed, self._view.project, self._view.workspace, self._view.state)
 
     @property
     def details(self) -> SessionDetails:
@@ -301,8 +301,13 @@ class Session:
     async def add_context(self, text: str, *, key: str) -> None:
         await self._steps.run(added_context.add, text, key)
 
-    async def close(self, purpose: str = "close it") -> None:
-        await self._steps.run(administration.close, purpose)
+    async def close(self) -> None:
+        await self._steps.run(administration.close, "close it")
+        await self._require_exit()
+
+    async def lend(self) -> None:
+        """`close`, so that a terminal can have the conversation."""
+        await self._steps.run(administration.lend)
         await self._require_exit()
 
     async def set_model(self, model: str | None) -> None:

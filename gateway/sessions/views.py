@@ -1,6 +1,7 @@
 """The machine's state as the rest of the gateway may see it."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from gateway.base.redaction import Redactor
@@ -76,7 +77,9 @@ def view(step: Step, redact: Redactor) -> SessionView:
     )
 
 
-def summary(listed: ListedSession, project: str, state: State = "stopped") -> SessionSummary:
+def summary(
+    listed: ListedSession, project: str, workspace: Path, state: State = "stopped"
+) -> SessionSummary:
     record = listed.record
     return SessionSummary(
         id=record.id,
@@ -91,6 +94,7 @@ def summary(listed: ListedSession, project: str, state: State = "stopped") -> Se
         unread=listed.unread,
         used_at=listed.used_at,
         project=project,
+        workspace=workspace,
     )
 
 
@@ -133,6 +137,8 @@ def work_id(state: SessionState) -> str | None:
     """Names the stretch of work that one progress message covers; None if there is no work."""
     if state.messages and all(message.silent_if for message in state.messages):
         return None  # A scheduled check shows nothing unless it has something to report.
+    if state.terminal_card:
+        return None  # Nothing is starting, and that notice says why.
     if state.busy_since:
         return f"{int(state.busy_since * 1000):x}"
     return f"after-{int(state.used_at * 1000):x}" if _awaited(state) else None

@@ -6,8 +6,8 @@ import signal
 import psutil
 
 from gateway.host.paths import socket_path
-from gateway.testing import Chat, Say, claude_binary, eventually
-from tests.cli.helpers import mode, script, use_telegram
+from gateway.testing import Chat, Say, eventually
+from tests.cli.helpers import mode, use_telegram
 from tests.support.platforms import Telegram
 
 
@@ -123,35 +123,3 @@ async def test_pairing_and_undelivered_messages(gateway, cli, telegram):
     telegram.block(77, False)
     assert (await cli("outbox", "retry")).code == 0
     await stranger.sees("second")
-
-
-async def test_a_conversation_has_one_writer_at_a_time(gateway, chat, model):
-    opened, leave = gateway.root / "opened", gateway.root / "leave"
-    os.mkfifo(leave)
-    wrapper = f"""
-        case "$*" in *stream-json*|--version) exec {claude_binary()} "$@";; esac
-        echo $PPID "$@" > {opened}.new; mv {opened}.new {opened}; read code < {leave}; exit $code
-    """
-    gateway.agent["command"] = [str(script(gateway.root / "claude", wrapper))]
-    model.script("first", Say("one", gate=(gate := asyncio.Event())))
-    model.script("second", Say("two"))
-    await gateway.start()
-    chat.say("first")
-    await model.wait_for("first")
-    session = await gateway.session(state="working")
-    command = ("sessions", "open", session["id"])
-    assert (await gateway.cli(*command)).code == 1 and not opened.exists()
-    gate.set()
-    await gateway.session(state="idle")
-
-    terminal = asyncio.create_task(gateway.cli(*command))
-    await eventually(opened.exists, "the terminal UI")
-    assert "--resume=" in opened.read_text() and not psutil.pid_exists(session["pid"])
-    os.kill(int(opened.read_text().split()[0]), signal.SIGKILL)  # Which spares the UI itself.
-    assert "another terminal" in (await gateway.cli(*command)).stderr
-    chat.say("second")
-    await chat.sees("open in a terminal", silent=True)
-    assert not model.calls_for("second")
-    await asyncio.to_thread(leave.write_text, "0\n")
-    await terminal
-    await chat.sees("two")

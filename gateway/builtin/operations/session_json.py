@@ -34,6 +34,7 @@ class SessionJson(TypedDict):
     archived: bool
     unread: str | None
     used_at: float
+    workspace: str
 
 
 def session_json(summary: SessionSummary, sessions: SessionManager) -> SessionJson:
@@ -55,4 +56,5 @@ def session_json(summary: SessionSummary, sessions: SessionManager) -> SessionJs
         "archived": summary.archived,
         "unread": summary.unread,
         "used_at": summary.used_at,
+        "workspace": str(summary.workspace),
     }

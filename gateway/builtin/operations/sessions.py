@@ -16,7 +16,6 @@ from gateway.contract.extension import (
     Operation,
     Params,
     RowId,
-    UserError,
 )
 from gateway.contract.messages import Sender
 from gateway.inbox.keys import ADMIN_KEY_ID
@@ -119,7 +118,6 @@ class SessionOperations(Extension):
         latest, text = await session.history(1), session.turn_text
         return {
             **session_json(session.summary, self._sessions),
-            "workspace": str(session.view.workspace),
             "permissions": session.view.permissions,
             "model": session.details.model,
             "parent": session.record.parent,
@@ -148,9 +146,7 @@ class SessionOperations(Extension):
 
     async def lend(self, params: SessionParams) -> object:
         session = await self._sessions.get(params.session)
-        if not session.record.resume_id:
-            raise UserError("That session has no conversation yet.")
-        await session.close("open it elsewhere")
+        await session.lend()
         return asdict(session.record)
 
     async def release(self, params: SessionParams) -> object:

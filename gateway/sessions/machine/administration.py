@@ -20,6 +20,14 @@ def close(step: Step, purpose: str) -> None:
     lifecycle.end(step, "closed")
 
 
+def lend(step: Step) -> None:
+    """Free the conversation for a terminal."""
+    if not step.record.resume_id:
+        raise UserError("That session has no conversation yet.")
+    close(step, "open it elsewhere")
+    step.state.used_at = step.now
+
+
 def archive(step: Step, cause: str) -> None:
     if not step.record.archived_at:
         close(step, "archive it")

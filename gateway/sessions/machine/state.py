@@ -160,6 +160,7 @@ class AddedContext:
 @stored(
     "process messages deferred turn tools asks tasks grants commands models defaults"
     " requester private busy_since quiet_since used_at crashes failures unread read_at"
+    " terminal_card"
     " parked grantors chosen_by answered_by asking_since woke_at crashed_on"
     " history_owed history_prompt unreported status"
     " added_context",
@@ -205,7 +206,7 @@ class SessionState:
     woke_at: float = 0.0  #: The machine's sleep until then has been taken off the clocks.
     quiet_since: float | None = None  #: Since when nothing has been outstanding.
     idle: bool = False  #: The quiet has lasted long enough that no follow-up turn is coming.
-    used_at: float = 0.0
+    used_at: float = 0.0  #: When a message last came, a turn ended, or a terminal opened it.
     crashes: int = 0  #: How often the agent has crashed on the messages of `crashed_on`.
     crashed_on: list[str] = field(default_factory=list)  #: Keys of messages.
     failures: int = 0  #: How many turns in a row have failed.
@@ -213,6 +214,8 @@ class SessionState:
     history_prompt: str | None = None  #: The id of the latest prompt that carried the history.
     unread: str | None = None  #: What came while the chat was on another session.
     read_at: float = 0.0
+    #: While the messages wait for a terminal, the key of the notice that says so.
+    terminal_card: str | None = None
     added_context: list[AddedContext] = field(default_factory=list)
     status: AgentStatus = field(default_factory=AgentStatus)  #: What it has reported of itself.
 
@@ -252,4 +255,5 @@ def phase(state: SessionState) -> State:
 def typing(state: SessionState) -> bool:
     """Whether the chat should show typing."""
     awaited = any(task.kind in AWAITED for task in state.tasks_in_grace)
-    return not state.asks and bool(state.turn or state.messages or awaited)
+    waits_for_person = state.asks or state.terminal_card
+    return not waits_for_person and bool(state.turn or state.messages or awaited)

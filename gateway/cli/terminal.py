@@ -1,0 +1,77 @@
+"""Running a session's agent in the operator's terminal, until it ends or a chat takes over."""
+
+import asyncio
+import fcntl
+import os
+import signal
+import subprocess
+import termios
+from contextlib import suppress
+
+import click
+import psutil
+
+from gateway.base import locks
+from gateway.base.tasks import call_unblocking
+from gateway.cli.operator import Operator
+from gateway.cli.output import say
+from gateway.contract.backend import LaunchError
+from gateway.hosts.attach import reset_terminal
+from gateway.sessions.launch import session_launch
+from gateway.sessions.terminal import OpenTerminal
+from gateway.store.sessions import SessionRecord
+
+_POLL = 0.2
+
+
+def open_session(operator: Operator, session: str) -> int:
+    """Returns the code to exit with."""
+    terminal = OpenTerminal(locks.terminal_lock(operator.state_dir, session), os.getpid())
+    if (lock := locks.acquire(terminal.lock)) is None:
+        raise click.ClickException("That session is open in another terminal.")
+    terminal.forget_requests()
+    modes = termios.tcgetattr(0) if os.isatty(0) and os.isatty(1) else None
+    record = SessionRecord(**operator.call("sessions.lend", {"session": session}))
+    try:
+        agent = _start(operator, record, terminal, lock)
+    except (LaunchError, OSError) as error:
+        raise click.ClickException(str(error)) from None
+    taken_by = _wait(agent, terminal)
+    terminal.forget_requests()
+    fcntl.flock(lock, fcntl.LOCK_UN)  # The agent's leftover processes lose it too.
+    if taken_by is None:
+        return agent.returncode if agent.returncode >= 0 else 128 - agent.returncode
+    if modes:
+        reset_terminal(modes)
+    with suppress(OSError):  # The window may have been closed.
+        say(f"{taken_by} took this conversation over in its chat, so the agent here was ended.")
+        say(f"To get it back: gateway sessions open {session}")
+    return 0
+
+
+def _start(
+    operator: Operator, record: SessionRecord, terminal: OpenTerminal, lock: int
+) -> subprocess.Popen[bytes]:
+    backend, launch = session_launch(operator.config, record)
+    command = launch.resume_id and asyncio.run(call_unblocking(backend.terminal_command, launch))
+    if not command:
+        raise LaunchError("This conversation cannot be opened in a terminal from here.")
+    # Ctrl-C is for the agent. A handler, unlike SIG_IGN, is not inherited.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    env = {**launch.env, **command.env, **terminal.environment}
+    # The agent shares the lock, so that the chat still waits if this process is killed.
+    return subprocess.Popen(command.argv, cwd=launch.agent.workspace, env=env, pass_fds=[lock])
+
+
+def _wait(agent: subprocess.Popen[bytes], terminal: OpenTerminal) -> str | None:
+    """Wait for the agent's end, and return who took over, if anybody did."""
+    root = psutil.Process(agent.pid)
+    for signum in (signal.SIGHUP, signal.SIGTERM):
+        signal.signal(signum, lambda number, _: agent.send_signal(number))
+    while (taken_by := terminal.taken_by) is None:
+        with suppress(subprocess.TimeoutExpired):
+            agent.wait(_POLL)
+            return terminal.taken_by
+    asyncio.run(terminal.end_agent(root))
+    agent.wait()
+    return taken_by
