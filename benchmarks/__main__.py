@@ -5,12 +5,13 @@ import os
 import platform
 import sys
 
-from benchmarks import crowd, history, stand_ins, turns
+from benchmarks import checkpoints, crowd, history, stand_ins, turns
 
 PARTS = {
     "turns": turns.measure,
     "crowd": crowd.measure,
     "history": history.measure,
+    "checkpoints": checkpoints.measure,
     "stand-ins": stand_ins.measure,
 }
 

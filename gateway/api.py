@@ -139,7 +139,7 @@ from gateway.contract.views import (
 from gateway.host.results import CompletedProcess, ServiceStatus
 from gateway.hosts.workspace import FileInfo, Workspace
 from gateway.kit import jsonrpc, previews
-from gateway.kit.checkpoints import Checkpoints, FileChange
+from gateway.kit.checkpoints import Checkpoints, FileChange, FileRestore
 from gateway.kit.codecs import CodecState, JsonCodec
 from gateway.kit.elicitations import Elicitations
 from gateway.kit.emphasis import escape_stray_emphasis
@@ -208,6 +208,7 @@ __all__ = [
     "Extension",
     "FileChange",
     "FileInfo",
+    "FileRestore",
     "Finding",
     "Gateway",
     "Git",

@@ -7,7 +7,10 @@ from typing import Literal
 from gateway.base.serial import stored
 
 
-@stored("id session workspace started_at ended_at before after problem caveats files edited_since")
+@stored(
+    "id session workspace started_at ended_at before after problem caveats files edited_since"
+    " requester"
+)
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TurnRecord:
     """A turn that called tools, or whose background work changed files. It is kept for 30 days."""
@@ -26,6 +29,7 @@ class TurnRecord:
     files: int = 0  #: How many files differ between the checkpoints.
     #: Those of them that were written after the turn had ended, but before `after` was taken.
     edited_since: tuple[str, ...] = ()
+    requester: str | None = None  #: The id of the person who asked for the turn.
 
 
 @stored("text tool outcome exit_code output")

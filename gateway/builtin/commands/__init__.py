@@ -6,6 +6,7 @@ from gateway.builtin.commands.project import ProjectCommand
 from gateway.builtin.commands.sessions import SessionCommands
 from gateway.builtin.commands.settings import SettingCommands
 from gateway.builtin.commands.turns import TurnCommands
+from gateway.builtin.commands.undo import UndoCommand
 
 #: In the order of /help.
 COMMANDS = (
@@ -14,5 +15,6 @@ COMMANDS = (
     SettingCommands,
     ProjectCommand,
     DiffCommand,
+    UndoCommand,
     GeneralCommands,
 )

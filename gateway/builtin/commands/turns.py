@@ -10,9 +10,7 @@ from gateway.api import (
     CommandCall,
     Extension,
     Gateway,
-    NotFound,
     Reply,
-    Session,
     ToAgent,
     UserError,
     code,
@@ -22,8 +20,8 @@ from gateway.api import (
     in_rows,
     shorten,
 )
+from gateway.builtin.commands.buttons import EXPIRED, session_of
 
-_EXPIRED = "This button has expired."
 _SESSION_ID = re.compile(r"[0-9a-f]{10}")
 _TASKS_SHOWN = 20
 
@@ -44,7 +42,7 @@ class TurnCommands(Extension):
     async def stop(self, call: CommandCall) -> str | None:
         session_id, _, work_id = call.text.partition(" ")
         pressed = _SESSION_ID.fullmatch(session_id)
-        session = await self._session(call, session_id if pressed else "")
+        session = await session_of(self._sessions, call, session_id if pressed else "")
         if await session.stop(work_id if pressed else None):
             return None
         tasks = " /tasks shows the background work." if session.view.background else ""
@@ -53,7 +51,7 @@ class TurnCommands(Extension):
     async def queue(self, call: CommandCall) -> Reply | ToAgent | str:
         if call.text:
             return ToAgent(call.text, queued=True)
-        held = (await self._session(call)).details.held
+        held = (await session_of(self._sessions, call)).details.held
         if not held:
             return "Nothing is waiting. /queue TEXT holds a message for the next turn."
         lines = [f"{format_count(len(held), 'message')} waiting:"]
@@ -61,12 +59,14 @@ class TurnCommands(Extension):
         return Reply("\n".join(lines), ((Button("Clear", f"/unqueue {call.session.id}"),),))
 
     async def unqueue(self, call: CommandCall) -> str | None:
-        session = await self._session(call, call.text)
+        session = await session_of(self._sessions, call, call.text)
         dropped = await session.withdraw(None if call.admin else call.sender.id)
         return None if dropped else "Nothing of yours is waiting."
 
     async def tasks(self, call: CommandCall) -> Reply | str:
-        session = await self._session(call, call.text if _SESSION_ID.fullmatch(call.text) else "")
+        session = await session_of(
+            self._sessions, call, call.text if _SESSION_ID.fullmatch(call.text) else ""
+        )
         tasks, now = session.view.background[:_TASKS_SHOWN], time.time()
         if not tasks:
             return "There are no background tasks."
@@ -88,25 +88,15 @@ class TurnCommands(Extension):
 
     async def stop_task(self, call: CommandCall) -> str:
         session_id, _, suffix = call.text.partition(" ")
-        session = await self._session(call, session_id)
+        session = await session_of(self._sessions, call, session_id)
         task = next((task.id for task in session.view.background if task.id[-40:] == suffix), "")
         return f"Stopping {await session.stop_task(task)}"
 
     async def compact(self, call: CommandCall) -> None:
-        await (await self._session(call)).compact(call.text, call.sender, key=call.id)
+        await (await session_of(self._sessions, call)).compact(call.text, call.sender, key=call.id)
 
     async def answer(self, call: CommandCall) -> str:
         if len(words := call.text.split()) != 3:
-            raise UserError(_EXPIRED)
-        session = await self._session(call, words[0])
+            raise UserError(EXPIRED)
+        session = await session_of(self._sessions, call, words[0])
         return await session.answer(words[1], words[2], call.sender, admin=call.admin)
-
-    async def _session(self, call: CommandCall, named: str = "") -> Session:
-        """The session that a button names, which must be of this chat; or else the current one."""
-        try:
-            session = await self._sessions.get(named or call.session.id)
-        except NotFound:
-            raise UserError(_EXPIRED) from None
-        if session.view.address != call.session.address:
-            raise UserError(_EXPIRED)
-        return session

@@ -1,17 +1,17 @@
 """Checkpoints of a workspace's files. The modules of this package do the work, on its host."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Literal, TypeVar, cast
+from typing import TypeVar
 
 from gateway.contract.extension import UserError
 from gateway.hosts.workspace import Workspace
 from gateway.kit.checkpoints import restoring, taking
+from gateway.kit.checkpoints.restoring import Kind, Status
 from gateway.kit.git import Git
 
 T = TypeVar("T")
-Kind = Literal["added", "changed", "removed"]
 
 _TIMEOUT = 60.0
 
@@ -24,6 +24,18 @@ class FileChange:
     kind: Kind  #: A renamed file is one that was removed and one that was added.
     added: int  #: Lines.
     removed: int  #: Lines.
+
+
+@dataclass(frozen=True, slots=True)
+class FileRestore:
+    """What `Checkpoints.restore` did with a file."""
+
+    path: str  #: As in `FileChange`.
+    kind: Kind  #: The change to take back, so a file that was "added" is deleted.
+    #: "restored", or in a dry run "ready"; "same" if there was nothing to do. Otherwise the file is
+    #: left alone: it was "edited" since, it is "blocked" by a file, folder or link that has to
+    #: stay, its content has "expired" from the checkpoints, or the file system "failed".
+    status: Status
 
 
 class Checkpoints:
@@ -47,10 +59,19 @@ class Checkpoints:
         if before == after:
             return []
         found = await self._call(restoring.changes, await self._locate(), *_ids(before, after))
-        return [
-            FileChange(_readable(name), cast(Kind, kind), added, removed)
-            for name, kind, added, removed in found
-        ]
+        return [FileChange(*fields) for fields in found]
+
+    async def restore(
+        self, before: str, after: str, *, only: Iterable[str] | None = None, dry_run: bool = False
+    ) -> list[FileRestore]:
+        """Make each of the `changes`, or `only` those paths, as it was `before`.
+
+        A file is touched only if it still is as it was `after`, and never through a link. So a
+        second call does no harm, and one with the two ids swapped takes the first back.
+        """
+        place, paths = await self._locate(), None if only is None else list(only)
+        found = await self._call(restoring.restore, place, *_ids(before, after), paths, dry_run)
+        return [FileRestore(*fields) for fields in found]
 
     async def git(self) -> Git:
         """Git in the workspace, for which each checkpoint's id names a commit.
@@ -86,7 +107,3 @@ def _ids(*checkpoints: str) -> tuple[str, ...]:
     if not all(re.fullmatch("[0-9a-f]{40,64}", checkpoint) for checkpoint in checkpoints):
         raise UserError("That is not the id of a checkpoint.")
     return checkpoints
-
-
-def _readable(name: str) -> str:
-    return name.encode(errors="surrogateescape").decode(errors="replace")

@@ -122,6 +122,10 @@ class _Store:
             if "not a git repository" in git.warnings or "in a work tree" in git.warnings:
                 return None
             raise
+        if prefix:  # A folder that its repository ignores is no part of it.
+            with suppress(GitFailed):
+                _Git(["check-ignore", "."], root, dict(os.environ)).output()
+                return None
         return cls(top, prefix, git_dir, os.path.realpath(os.path.join(root, objects)), hashes)
 
     @contextmanager

@@ -1,0 +1,49 @@
+"""What /undo keeps between a preview and the press of its button, and after it."""
+
+import json
+import time
+from dataclasses import dataclass
+from sqlite3 import Connection
+from typing import Literal
+
+from gateway.api import Gateway
+
+_KEPT_FOR = 30 * 86400
+
+
+@dataclass(frozen=True)
+class Undo:
+    token: str
+    session: str
+    turn: int
+    redo: bool  #: It takes an undo of that turn back.
+    stage: Literal["previewed", "begun", "done"]
+    paths: list[str]  #: The files that reached this stage.
+
+
+class UndoRecords:
+    def __init__(self, gateway: Gateway) -> None:
+        self._transaction = gateway.transaction
+
+    async def save(self, undo: Undo) -> None:
+        now, paths = time.time(), json.dumps(undo.paths)
+        row = (undo.token, undo.session, undo.turn, undo.redo, undo.stage, paths, now)
+
+        def write(db: Connection) -> None:
+            db.execute("DELETE FROM undos WHERE changed_at < ?", (now - _KEPT_FOR,))
+            db.execute("INSERT OR REPLACE INTO undos VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+
+        await self._transaction(write)
+
+    async def get(self, token: str) -> Undo | None:
+        query = "SELECT session, turn, redo, stage, paths FROM undos WHERE token = ?"
+        if not (row := await self._transaction(lambda db: db.execute(query, (token,)).fetchone())):
+            return None
+        session, turn, redo, stage, paths = row
+        return Undo(token, session, turn, bool(redo), stage, json.loads(paths))
+
+    async def undone_turns(self, session: str) -> set[int]:
+        """The turns that were undone, and not redone since."""
+        query = "SELECT turn, redo FROM undos WHERE session = ? AND stage = 'done' ORDER BY rowid"
+        rows = await self._transaction(lambda db: db.execute(query, (session,)).fetchall())
+        return {turn for turn, redo in dict(rows).items() if not redo}
