@@ -11,7 +11,7 @@ _HEADER = (
 )
 _NOTES = {
     "workspace": "the folder that the agent works in",
-    "permissions": "ask, accept-edits, plan or bypass",
+    "permissions": "ask, accept-edits, plan, bypass, or auto with Claude Code",
     "allow_users": "the first is the admin; `gateway pair` lets in more",
 }
 _EXAMPLES = {

@@ -101,6 +101,9 @@ class _Checker:
         agent = self._validate(backend.settings if backend else AgentSettings, table, at)
         if not agent:
             return None
+        if backend and agent.permissions == "auto" and not backend.auto_mode:
+            why = f"the backend {backend.name} has no auto mode. The nearest is accept-edits"
+            self._note((*at, "permissions"), why)
         projects = {
             project: self._folder(folder, (*at, "projects", project))
             for project, folder in agent.projects.items()

@@ -132,6 +132,9 @@ class Backend(ABC):
     #: Variables that the agent sets for its own commands, which `gateway install` must not record
     #: when it is one of those commands. `*` stands for any text.
     session_variables: ClassVar[frozenset[str]] = frozenset()
+    #: Whether it takes the permissions "auto", in which a check of the agent's own stands in for
+    #: most approvals.
+    auto_mode: ClassVar[bool] = False
 
     @abstractmethod
     def command(self, launch: Launch) -> Invocation | Awaitable[Invocation]:

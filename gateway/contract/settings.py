@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-#: How much an agent may do without asking.
-Permissions = Literal["ask", "accept-edits", "plan", "bypass"]
+#: How much an agent may do without asking. Only a backend with `auto_mode` is ever given "auto".
+Permissions = Literal["ask", "accept-edits", "plan", "auto", "bypass"]
 
-_STRICTEST_FIRST: tuple[Permissions, ...] = ("plan", "ask", "accept-edits", "bypass")
+_STRICTEST_FIRST: tuple[Permissions, ...] = ("plan", "ask", "accept-edits", "auto", "bypass")
 _CENTURY = 100 * 365 * 86400
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"\s*(-?\d+(?:\.\d+)?)\s*(ms|[smhd]?)\s*")
@@ -17,6 +17,11 @@ _DURATION = re.compile(r"\s*(-?\d+(?:\.\d+)?)\s*(ms|[smhd]?)\s*")
 
 def is_looser(mode: Permissions, than: Permissions) -> bool:
     return _STRICTEST_FIRST.index(mode) > _STRICTEST_FIRST.index(than)
+
+
+def within_reach(mode: Permissions, auto_mode: bool) -> Permissions:
+    """A chat's limit may be "auto" under any backend. One that lacks it gets the next stricter."""
+    return "accept-edits" if mode == "auto" and not auto_mode else mode
 
 
 def _seconds(value: object) -> float:

@@ -94,6 +94,7 @@ class SessionDetails:
     process_permissions: Permissions | None  #: These lag behind while a restart is pending.
     busy_since: float | None  #: Since when there has been a turn or a message.
     messages: tuple[MessageView, ...]
+    auto_mode: bool = False  #: The agent takes the permissions "auto".
 
     @property
     def held(self) -> tuple[MessageView, ...]:

@@ -1,14 +1,16 @@
 """What an agent may do without asking, for a backend that answers its agent's requests itself."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import ClassVar, Literal, Self
 
 from gateway.base.serial import stored
+from gateway.contract.agent_events import ModeChanged
+from gateway.contract.agent_requests import Answer
 from gateway.contract.backend import Launch
-from gateway.contract.settings import Permissions
+from gateway.contract.settings import Permissions, is_looser
 from gateway.kit.codecs import CodecState
 from gateway.kit.shell_rules import covers_command, exact_rule, is_shell_rule
 
@@ -103,6 +105,13 @@ class PermissionRules(CodecState):
         if covered or self.permissions == "bypass":
             return Verdict("allow")
         return Verdict("ask", f"every use of {tool}", (mcp_rule(server, tool),))
+
+    def approve_plan(self, answer: Answer) -> Iterator[ModeChanged]:
+        """Go on in the mode that the approval of a plan asks for, unless this one is looser."""
+        wanted: Permissions = "accept-edits" if answer.accept_edits else "ask"
+        if is_looser(wanted, self.permissions):
+            self.permissions = wanted
+            yield ModeChanged(wanted)
 
     def is_workspace(self, folder: str) -> bool:
         """Whether a folder is the workspace itself, and not one below or outside it."""

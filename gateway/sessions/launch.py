@@ -16,6 +16,7 @@ from gateway.base.tasks import call_unblocking, describe
 from gateway.config.model import Config, LiveConfig
 from gateway.contract.backend import Backend, Capability, Codec, Launch, LaunchError, Spawn
 from gateway.contract.extension import UserError
+from gateway.contract.settings import within_reach
 from gateway.contract.views import SessionView
 from gateway.hosts.client import HostClient, HostError
 from gateway.hosts.workspace import Workspace
@@ -70,10 +71,11 @@ def plain_launch(config: Config, name: str) -> tuple[Backend, Launch]:
 def session_launch(config: Config, record: SessionRecord) -> tuple[Backend, Launch]:
     """An agent with a session's own choices, resuming its conversation if it can."""
     backend, launch = plain_launch(config, record.agent)
+    permissions = record.permissions or launch.agent.permissions
     chosen = {
         "workspace": workspace_folder(config, record),
         "model": record.model or launch.agent.model,
-        "permissions": record.permissions or launch.agent.permissions,
+        "permissions": within_reach(permissions, backend.auto_mode),
     }
     launch = replace(launch, agent=launch.agent.model_copy(update=chosen))
     same_agent = (record.backend, record.home) == (backend.name, backend.home(launch))
@@ -134,6 +136,7 @@ class Launcher:
             fingerprint=hashlib.sha256(repr(fixed).encode()).hexdigest()[:16],
             model=agent.model,
             permissions=agent.permissions,
+            auto_mode=config.backends[agent.backend].auto_mode,
             max_queue=config.limits.queue,
         )
 

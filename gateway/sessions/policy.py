@@ -18,4 +18,5 @@ class Policy:
     fingerprint: str = ""  #: A hash of the agent's settings that only a new process can take.
     model: str | None = None
     permissions: Permissions = "ask"
+    auto_mode: bool = False  #: The backend takes the permissions "auto".
     max_queue: int = 20

@@ -316,6 +316,8 @@ class Session:
     async def set_permissions(
         self, permissions: Permissions, *, admin: bool, by: Sender | None = None
     ) -> None:
+        if permissions == "auto" and not self._durable.policy.auto_mode:
+            raise UserError("This agent has no auto mode. The nearest is accept-edits.")
         if admin and not self.private:
             stricter = is_looser(self._durable.policy.permissions, permissions)
             await self._rights.set_limit(self.record.address, permissions if stricter else None)

@@ -102,6 +102,7 @@ def details(step: Step) -> SessionDetails:
     state = step.state
     return SessionDetails(
         capabilities=step.policy.capabilities,
+        auto_mode=step.policy.auto_mode,
         model=step.model,
         models=state.models,
         process_permissions=state.process.permissions if state.process else None,

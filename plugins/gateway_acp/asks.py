@@ -10,7 +10,6 @@ from gateway.api import (
     AskWithdrawn,
     CodecState,
     Elicitations,
-    ModeChanged,
     Notice,
     PermissionRules,
     Question,
@@ -88,7 +87,8 @@ class Asks(CodecState):
             text = "\n".join(filter(None, [call.get("title"), command, calls.text(call)]))
             asked = Asked(key, "question", title, questions=(Question(text or title, names),))
         elif kind == "switch_mode" and rules.permissions == "plan":
-            asked = Asked(key, "plan", "Go ahead with this plan?", calls.text(call) or detail)
+            plan = calls.text(call) or detail
+            asked = Asked(key, "plan", "Go ahead with this plan?", plan, offers_edits=True)
         else:
             asked = Asked(key, "approval", title, detail, scope=verdict.scope, rules=verdict.rules)
         allowing = [[option["name"], option["optionId"]] for option in yes]
@@ -114,9 +114,8 @@ class Asks(CodecState):
         else:
             if answer.decision == "allow-session":
                 rules.allowed += ask.rules
-            if ask.plan and rules.permissions == "plan":
-                rules.permissions = "ask"
-                yield ModeChanged("ask")
+            if ask.plan:
+                yield from rules.approve_plan(answer)
             yield _choose(ask.id, ask.yes[0][1])
 
     def withdraw(self, request_id: object) -> Output:

@@ -19,6 +19,7 @@ from gateway_claude import tools, wire
 from gateway_claude.wire import Json, Output
 
 _DENIED = "The user declined this."
+_ACCEPT_EDITS = {"type": "setMode", "mode": wire.MODES["accept-edits"], "destination": "session"}
 
 
 @stored("input")
@@ -37,7 +38,7 @@ class OpenApproval(CodecState):
 @stored("")
 @dataclass
 class OpenPlan(CodecState):
-    """A plan is answered with a bare yes or no."""
+    """Nothing of a plan is needed to answer it."""
 
 
 @stored("pending allowed elicitations")
@@ -62,7 +63,8 @@ class Asks(CodecState):
         elif tool == "ExitPlanMode":
             plan = arguments.get("plan") or "The agent wrote no plan."
             self.pending[ask_id] = OpenPlan()
-            yield Asked(ask_id, "plan", "Go ahead with this plan?", plan, background=background)
+            title = "Go ahead with this plan?"
+            yield Asked(ask_id, "plan", title, plan, background=background, offers_edits=True)
         elif ours or (call in self.allowed and not planning):
             yield wire.response(ask_id, behavior="allow")
         else:
@@ -102,6 +104,8 @@ class Asks(CodecState):
         elif answer.decision == "allow-session" and isinstance(ask, OpenApproval):
             self.allowed.append(ask.call)
             yield wire.response(answer.id, behavior="allow", updatedPermissions=ask.grants)
+        elif answer.accept_edits and isinstance(ask, OpenPlan):
+            yield wire.response(answer.id, behavior="allow", updatedPermissions=[_ACCEPT_EDITS])
         else:
             yield wire.response(answer.id, behavior="allow")
 

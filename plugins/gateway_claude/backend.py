@@ -20,6 +20,7 @@ from gateway_claude.codec import ClaudeCodec
 class ClaudeBackend(Backend):
     name = "claude"
     default = True
+    auto_mode = True
     capabilities = frozenset(Capability) - {Capability.TOOLS_HTTP}
     admin_commands = frozenset(
         {"add-dir", "allowed-tools", "config", "hooks", "login", "logout", "mcp", "permissions"}

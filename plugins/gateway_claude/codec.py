@@ -33,7 +33,7 @@ from gateway.api import (
     shorten,
     stored,
 )
-from gateway_claude import limits, tools, wire
+from gateway_claude import auto_mode, limits, tools, wire
 from gateway_claude.asks import Asks
 from gateway_claude.tasks import SCHEDULERS, Tasks, progress_note
 from gateway_claude.turns import Turns, errors
@@ -55,7 +55,10 @@ _REFUSABLE = {
 }
 
 
-@stored("workspace mode session_id branching ready requests_sent scheduling turns tasks asks")
+@stored(
+    "workspace mode session_id branching ready requests_sent scheduling turns tasks asks"
+    " auto_request"
+)
 @dataclass
 class ClaudeCodec(JsonCodec):
     workspace: str = ""
@@ -70,6 +73,8 @@ class ClaudeCodec(JsonCodec):
     turns: Turns = field(default_factory=Turns)
     tasks: Tasks = field(default_factory=Tasks)
     asks: Asks = field(default_factory=Asks)
+    #: The number of the latest request for a mode, if that mode is "auto".
+    auto_request: int | None = None
 
     @classmethod
     def for_launch(cls, launch: Launch) -> Self:
@@ -103,7 +108,9 @@ class ClaudeCodec(JsonCodec):
             case SetModel():
                 return [self._request("set_model", model=request.model or "default")]
             case SetPermissions():
-                return [self._request("set_permission_mode", mode=MODES[request.permissions])]
+                line = self._request("set_permission_mode", mode=MODES[request.permissions])
+                self.auto_request = self.requests_sent if request.permissions == "auto" else None
+                return [line]
             case _:
                 assert_never(request)
 
@@ -197,7 +204,7 @@ class ClaudeCodec(JsonCodec):
         match line["subtype"]:
             case "init":  # This line opens every turn.
                 yield from self._bind(line["session_id"])
-                yield from self._check_bypass(line.get("permissionMode"))
+                yield from self._check_mode(line.get("permissionMode"))
                 yield from self.turns.begin(line.get("user_message_uuids") or ())
             case "session_state_changed":
                 busy = line["state"] != "idle"
@@ -205,9 +212,13 @@ class ClaudeCodec(JsonCodec):
                     yield from self.turns.idle()
                 yield Activity(busy)
             case "status" if mode := line.get("permissionMode"):
+                if self.mode == MODES["auto"] and mode != MODES["plan"]:
+                    yield from self._check_mode(mode)
                 changed, self.mode = mode != self.mode, mode
                 if changed and mode in _PERMISSIONS:
                     yield ModeChanged(_PERMISSIONS[mode])
+            case "permission_denied":
+                yield from auto_mode.refusals(line)
             case "compact_boundary":
                 self.turns.compacted = self.turns.running
                 yield from self._progress(None)
@@ -228,11 +239,13 @@ class ClaudeCodec(JsonCodec):
             case "task_notification":
                 self.tasks.ended(line)
 
-    def _check_bypass(self, actual: str | None) -> Output:
-        """Where a policy forbids `bypass`, Claude Code takes another mode without a word."""
-        if actual and actual != self.mode == MODES["bypass"]:
+    def _check_mode(self, actual: str | None) -> Output:
+        """Where it may not have `bypass` or `auto`, Claude Code takes another without a word."""
+        wanted = _PERMISSIONS.get(self.mode)
+        if actual and actual != self.mode and wanted in ("bypass", "auto"):
             self.mode, permissions = actual, _PERMISSIONS.get(actual, "ask")
-            yield Notice(_NO_BYPASS.format(permissions))
+            bypass = wanted == "bypass"
+            yield Notice(_NO_BYPASS.format(permissions)) if bypass else auto_mode.lost(permissions)
             yield ModeChanged(permissions)
 
     def _bind(self, session_id: str) -> Output:
@@ -278,12 +291,14 @@ class ClaudeCodec(JsonCodec):
             yield wire.refusal(request_id, "The gateway could not read this request.")
 
     def _control_response(self, response: Json) -> Output:
-        subtype = response["request_id"].partition(":")[0]
+        subtype, _, number = response["request_id"].partition(":")
         body = response.get("response") or {}
         if response["subtype"] == "error":
             action = _REFUSABLE.get(subtype) if self.ready else "start"
             if action:
                 yield Notice(f"Claude Code would not {action}: {escape(response['error'])}")
+            if number == str(self.auto_request):
+                yield ModeChanged(_PERMISSIONS.get(self.mode, "ask"))
         elif subtype == "set_permission_mode":
             self.mode = body["mode"]  # The status line that echoes the mode is then no change.
         elif subtype == "initialize":
@@ -291,6 +306,6 @@ class ClaudeCodec(JsonCodec):
                 commands = tuple(command["name"] for command in body.get("commands", ()))
                 models = tuple(model["value"] for model in body.get("models", ()))
                 self.ready = True
-                yield from self._check_bypass(body.get("current_permission_mode"))
+                yield from self._check_mode(body.get("current_permission_mode"))
                 yield Ready(commands, models)
             yield from self.tasks.scheduled(body["work_in_flight"]["session_cron_list"])

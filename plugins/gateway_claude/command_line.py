@@ -48,7 +48,8 @@ async def interactive(launch: Launch) -> Invocation:
 def _session(launch: Launch, rules: dict[str, list[str]]) -> Iterator[str]:
     agent = launch.agent
     yield f"--permission-mode={MODES[agent.permissions]}"
-    yield f"--settings={json.dumps({'permissions': rules})}"
+    # By default the check of "auto" replaces approvals in "plan" too, which anybody may choose.
+    yield f"--settings={json.dumps({'permissions': rules, 'useAutoModeDuringPlan': False})}"
     # The operator's rules stay out of --settings, where a mistake could void the deny rules.
     yield from (f"--allowedTools={rule}" for rule in agent.allowed_tools)
     if agent.model:

@@ -15,6 +15,7 @@ from gateway.api import (
     escape,
     stored,
 )
+from gateway_claude import auto_mode
 from gateway_claude.hooks import Hooks
 from gateway_claude.installation import SIGN_IN
 from gateway_claude.wire import Json, Output
@@ -91,6 +92,9 @@ class Turns(CodecState):
             return  # This result is for a task's notification. The prompts' own is to come.
         usage = _usage(line)
         yield from self.begin(prompts)
+        explained = any(told.startswith("Auto mode") for told in self.hooks.told)
+        if auto_mode.left_calls_unchecked(line) and not explained:
+            yield Notice(auto_mode.UNCHECKED)
         yield self._end(text, outcome, usage, explained=bool(by_hook or advice))
         yield from (Notice(f"⚠️ {escape(why)}") for why in (refusal, by_hook) if why not in text)
 
@@ -116,7 +120,8 @@ class Turns(CodecState):
         text = str(line.get("result") or "")
         if str(line.get("terminal_reason")).startswith("aborted"):
             return "interrupted", ""
-        if line.get("is_error"):  # The subtype is "success" even when the API has failed.
+        # The subtype is "success" even when the API has failed.
+        if line.get("is_error") and not auto_mode.left_calls_unchecked(line):
             return "failed", text or errors(line)
         if not text and (command := line.get("local_command")):
             printed = "" if self.compacted else self.printed

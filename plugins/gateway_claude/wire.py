@@ -13,6 +13,7 @@ MODES: dict[Permissions, str] = {
     "ask": "default",
     "accept-edits": "acceptEdits",
     "plan": "plan",
+    "auto": "auto",
     "bypass": "bypassPermissions",
 }
 

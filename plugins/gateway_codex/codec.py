@@ -194,9 +194,7 @@ class CodexCodec(JsonCodec):
             text = f"The plan is not approved. Revise it only if this asks you to: {answer.reason}"
         else:
             text = "The plan is approved. Implement it."
-            if self.rules.permissions == "plan":
-                self.rules.permissions = "ask"
-                yield ModeChanged("ask")
+            yield from self.rules.approve_plan(answer)
         yield self.thread.send(_PLAN, [{"type": "text", "text": text}], self.rules.permissions)
 
     def _withdraw_plan(self) -> Output:
@@ -380,7 +378,7 @@ class CodexCodec(JsonCodec):
             yield self.turns.fail(turn.get("error"))
         elif plan:
             self.awaiting_plan = True
-            yield Asked(_PLAN, "plan", "Go ahead with this plan?", plan)
+            yield Asked(_PLAN, "plan", "Go ahead with this plan?", plan, offers_edits=True)
         else:
             yield self.turns.end("done", self.turns.answer)
         yield from self._send_deferred()

@@ -69,6 +69,7 @@ def test_a_file_as_people_really_save_it(read, text, home):
         ("allow_users", "alow_users", 'line 7: channels.telegram.alow_users: .* "allow_users"'),
         ("[agents.main]", "[agent.main]", 'line 1: agent: unknown key; did you mean "agents"'),
         ('"claude"', '"clade"', 'line 2: agents.main.backend: .* "claude"'),
+        ('"claude"', '"codex"\npermissions = "auto"', "line 3: .*codex has no auto mode"),
         ("~/shop", "~/shoop", "line 3: agents.main.workspace: there is no folder"),
         ("${BOT}", "${NOT_SET}", "line 6: channels.telegram.token: NOT_SET is set neither"),
         ('"${BOT}"', '""', "channels.telegram.token: this key is required"),

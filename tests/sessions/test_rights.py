@@ -149,6 +149,30 @@ def test_a_plan_is_approved_with_its_edits_by_whoever_may_choose_that_mode(sim):
     assert sim.peek().permissions == "ask"
 
 
+def test_a_private_chat_is_offered_no_edits_that_its_person_may_not_accept(sim):
+    sim.state.private = True
+    sim.begin_turn(sender=SECOND)
+    sim.hear(Asked("p", "plan", "Go ahead?", offers_edits=True))
+    assert not sim.state.asks["p"].asked.offers_edits
+
+
+def test_auto_mode_is_for_admins_and_reaches_only_a_backend_that_has_it(sim):
+    sim.configure(auto_mode=True, permissions="accept-edits")
+    change_rights(sim, limit="accept-edits")
+    sim.begin_turn()
+    with pytest.raises(UserError, match="Only an admin"):
+        choose(sim, "auto", SECOND)
+    choose(sim, "auto")
+    sim.configure(auto_mode=False, fingerprint="another backend")
+    assert sim.of(SetPermissions) == [SetPermissions("auto"), SetPermissions("accept-edits")]
+
+    sim.end_turn()
+    sim.exit()
+    sim.begin_turn()
+    sim.configure(auto_mode=True, fingerprint="the first backend")
+    assert sim.peek().permissions == "auto" and len(sim.of(SetPermissions)) == 2
+
+
 @pytest.mark.parametrize(("by", "expected"), [(FIRST, "accept-edits"), (SECOND, "ask")])
 def test_a_grant_loosens_the_mode_only_for_an_admin(sim, by, expected):
     grant(sim, by)

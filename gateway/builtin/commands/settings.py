@@ -49,12 +49,13 @@ class SettingCommands(Extension):
         session = await self._sessions.get(call.session.id)
         if Capability.APPROVALS not in session.details.capabilities:
             raise UserError("This agent does not ask through the gateway, so it has no modes here.")
+        offered = [mode for mode in _MODES if mode != "auto" or session.details.auto_mode]
         if not call.text:
             return Reply(
-                f"Permissions: {code(call.session.permissions)}.", choices(call, "mode", _MODES)
+                f"Permissions: {code(call.session.permissions)}.", choices(call, "mode", offered)
             )
         if not (mode := _MODES.get(call.text.lower())):
-            raise UserError(unknown_name("mode", call.text, _MODES).capitalize())
+            raise UserError(unknown_name("mode", call.text, offered).capitalize())
         await session.set_permissions(mode, admin=call.admin, by=call.sender)
         return Reply(f"Permissions: {code(mode)}.{_when(session)}")
 

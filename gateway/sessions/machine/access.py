@@ -5,8 +5,10 @@ people may choose now. So a way into a session needs no check of its own: it onl
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from gateway.base.markdown import code
+from gateway.contract.agent_events import Asked
 from gateway.contract.extension import UserError
 from gateway.contract.messages import Sender
 from gateway.contract.settings import Permissions, is_looser
@@ -104,6 +106,14 @@ def answer(
     if choice == "allow-session" and user != OPERATOR_ID:
         state.grantors = [*(other for other in state.grantors if other.id != by.id), by]
     return verdict
+
+
+def within_rights(step: Step, asked: Asked) -> Asked:
+    """In a private chat, an ask offers no mode that its one reader may not choose."""
+    person = step.state.requester
+    if step.state.private and person and not step.rights.may_choose(person.id, "accept-edits"):
+        return replace(asked, offers_edits=False)
+    return asked
 
 
 def mode_changed(step: Step, permissions: Permissions) -> None:

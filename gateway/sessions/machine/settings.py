@@ -33,6 +33,8 @@ def apply_live_settings(step: Step, process: Process) -> None:
 
 
 def _can_switch_mode(step: Step, process: Process) -> bool:
+    if step.permissions == "auto" and process.fingerprint != step.policy.fingerprint:
+        return False  # The process may be of an earlier backend, which does not know the mode.
     modes = (process.permissions, step.permissions)
     return step.can(Capability.SET_PERMISSIONS) and "bypass" not in modes
 

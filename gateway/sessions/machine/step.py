@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from gateway.contract.agent_requests import AgentRequest, Image
 from gateway.contract.backend import Capability
-from gateway.contract.settings import Permissions
+from gateway.contract.settings import Permissions, within_reach
 from gateway.contract.views import HistoryEntry
 from gateway.sessions.events import Settled, TurnFinished
 from gateway.sessions.machine.state import SessionState
@@ -89,7 +89,8 @@ class Step:
 
     @property
     def permissions(self) -> Permissions:
-        return self.record.permissions or self.policy.permissions
+        chosen = self.record.permissions or self.policy.permissions
+        return within_reach(chosen, self.policy.auto_mode)
 
     @property
     def rights(self) -> Rights:

@@ -133,7 +133,7 @@ def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None
         case events.ToolEnded():
             tool_uses.ended(step, event)
         case events.Asked():
-            asks.opened(step, event)
+            asks.opened(step, access.within_rights(step, event))
         case events.AskWithdrawn():
             asks.withdrawn(step, event)
         case events.TasksChanged():

@@ -248,6 +248,11 @@ def test_the_agent_may_enter_plan_mode_but_only_a_person_lets_it_leave():
     ask = agent.ask(kind="switch_mode", content=plan)
     assert (ask.kind, ask.detail) == ("plan", "1. Edit.")
     assert agent.send(Answer(ask.id, "allow")) == [ModeChanged("ask")] and agent.chosen == "yes"
+    agent.send(SetPermissions("plan"))
+    ask = agent.ask(kind="switch_mode", content=plan)
+    with_edits = Answer(ask.id, "allow", accept_edits=ask.offers_edits)
+    assert agent.send(with_edits) == [ModeChanged("accept-edits")]
+    assert agent.ask(**touching("edit", "/work/a")) == "yes"
 
 
 @pytest.mark.parametrize(

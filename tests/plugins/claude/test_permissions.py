@@ -127,6 +127,35 @@ async def test_a_plan_and_the_modes(claude: Claude, model: ModelAPI):
     assert "would not change the permissions" in (await agent.next(Notice)).text
 
 
+async def test_plan_mode_asks_and_does_not_leave_it_to_the_check_of_auto_mode(claude: Claude):
+    agent = await claude.start(permissions="auto")
+    agent.send(SetPermissions("plan"))
+    await agent.asked(bash("python3 -c 1"), "deny")
+    agent.send(SetPermissions("auto"))
+    await agent.turn(Say("Done."))
+    assert not agent.all(Notice | ModeChanged)
+
+    # Only Anthropic's servers give a verdict, or have Claude Code leave the mode.
+    denied = {"subtype": "permission_denied", "decision_reason_type": "classifier"}
+    denied |= {"tool_name": "Bash", "decision_reason": "Pushes to main"}
+    left = {"subtype": "status", "permissionMode": "default"}
+    for line in (denied, left):
+        agent.hear(json.dumps({"type": "system", **line}).encode())
+    refused, lost, changed = agent.all(Notice | ModeChanged)
+    assert refused.text.endswith("refused a call of `Bash`: Pushes to main")
+    assert "not in `auto`" in lost.text and changed == ModeChanged("ask")
+
+
+async def test_auto_mode_that_a_policy_forbids_is_reported(claude: Claude):
+    claude.configure(permissions={"disableAutoMode": "disable"})
+    agent = await claude.start(permissions="auto")
+    assert "not in `auto`" in (await agent.next(Notice)).text
+    assert await agent.next(ModeChanged) == ModeChanged("ask")
+    agent.send(SetPermissions("auto"))
+    assert "disabled by settings" in (await agent.next(Notice)).text
+    assert await agent.next(ModeChanged) == ModeChanged("ask")
+
+
 async def test_protected_files_are_denied_even_to_allowed_tools(claude: Claude, model: ModelAPI):
     folder, config = claude.workspace / "state (old), [1]*", claude.home / "config.toml"
     secrets = [folder / "deep" / "db", config, claude.home / ".claude" / ".credentials.json"]

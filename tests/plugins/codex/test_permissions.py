@@ -97,6 +97,14 @@ async def test_plan_mode_asks_its_questions_and_ends_with_an_approved_plan(codex
         assert (ended.prompts, ended.text) == ((cue,), "Implemented.")
         assert agent.all(ModeChanged) == [ModeChanged("ask")]
 
+        agent.send(SetPermissions("plan"))
+        model.script("The plan is approved", adding("planned"), Say("Added."))
+        await agent.prompt(PLAN)
+        plan = await agent.next(Asked)
+        agent.send(Answer(plan.id, "allow", accept_edits=plan.offers_edits))
+        assert (await agent.next(TurnEnded | Asked)).text == "Added."
+        assert agent.all(ModeChanged)[-1] == ModeChanged("accept-edits")
+
 
 async def test_with_the_sandbox_only_leaving_it_is_asked_about(codex, gateway):
     leaving = {"sandbox_permissions": "require_escalated", "justification": "To *write*."}
