@@ -151,6 +151,7 @@ from gateway.kit.platform_calls import http_failure, read_upload, reconnect_back
 from gateway.kit.printable import printable
 from gateway.kit.screen import Screen, ScreenSpan
 from gateway.kit.secret_files import SECRET_CONTENT, has_secret_name
+from gateway.kit.sendable import sendable
 from gateway.kit.services import (
     Readiness,
     ServiceClient,
@@ -336,6 +337,7 @@ __all__ = [
     "read_upload",
     "reconnect_backoff",
     "reflow_tables",
+    "sendable",
     "shorten",
     "split_point",
     "stored",

@@ -24,6 +24,7 @@ _BATCH = 500
 _EXPIRING = {
     "inbox": "state IN ('settled', 'parked')",
     "outbox": "state != 'pending'",
+    "shell_commands": "1",
     "tool_calls": "1",
     "turns": "1",
     "turn_steps": "1",

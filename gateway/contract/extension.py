@@ -102,6 +102,7 @@ class Reply:
     text: str  #: Markdown.
     buttons: Buttons = ()
     files: tuple[Path | MemoryFile, ...] = ()  #: A path is on the gateway's own machine.
+    silent: bool = False  #: It does not ring.
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from gateway.base.wording import size
 from gateway.config.model import LiveConfig
 from gateway.contract.extension import MemoryFile, UserError
 from gateway.hosts.workspace import Workspace
+from gateway.kit.sendable import refuse_own_file
 
 _MAX_FILES = 10
 
@@ -64,9 +65,7 @@ class OutboxFiles:
             found = await source.stat(file)
             if not found or found.kind != "file":
                 raise UserError(f"There is no file {file}.")
-            if any(map(found.path.is_relative_to, self._config.current.protected)):
-                reason = "is one of the gateway's own files, which are never sent"
-                raise UserError(f"{file.name} {reason}.")
+            refuse_own_file(found.path, self._config.current.protected)
             return await source.read(found.path, limit=limit)
         except OSError as error:
             raise UserError(f"{file.name} cannot be read: {error.strerror or error}.") from None

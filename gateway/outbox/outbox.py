@@ -59,7 +59,7 @@ class Outbox:
     ) -> OutboxMessage:
         """A plugin's reply, whose files are on the gateway's own machine."""
         files = await self.copy_files(to, Workspace(Path(), {}), reply.files)
-        return OutboxMessage(reply.text, reply.buttons, files, key=key, urgent=urgent)
+        return OutboxMessage(reply.text, reply.buttons, files, reply.silent, key=key, urgent=urgent)
 
     def retry_now(self, to: Address) -> None:
         """The chat has written, so a pause for its being unreachable can end."""

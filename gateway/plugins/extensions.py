@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from gateway.base.events import EventBus
 from gateway.base.serial import explain
-from gateway.base.tasks import Tasks, keep_running, wait_for
+from gateway.base.tasks import Tasks, keep_running, log_retry, wait_for
 from gateway.contract.extension import Command, Extension, Operation, Tool, UserError
 from gateway.contract.gateway import Gateway
 from gateway.contract.settings import PluginSettings
@@ -30,6 +30,8 @@ class Extensions:
     def __init__(self, plugins: Plugins, hooks: Hooks, db: Database, bus: EventBus) -> None:
         self._plugins, self._hooks, self._db, self._bus = plugins, hooks, db, bus
         self._built_in: list[Extension] = []
+        self._unstarted: list[Extension] = []
+        self._tasks = Tasks()
         self._running: dict[str, _RunningExtension] = {}
         self.tools: dict[str, Tool[Any]] = {}
         self.commands: dict[str, Command] = {}
@@ -37,6 +39,7 @@ class Extensions:
 
     def add_built_in(self, *extensions: Extension) -> None:
         self._built_in += extensions
+        self._unstarted += extensions
         self._index()
 
     def of_plugins(self) -> list[Extension]:
@@ -73,12 +76,17 @@ class Extensions:
         self._hooks.use((self._plugins.installed[name], extensions.get(name)) for name in wanted)
 
     def start(self) -> None:
+        while self._unstarted:
+            built_in = self._unstarted.pop()
+            name = type(built_in).__name__
+            self._tasks.spawn(keep_running(built_in.run, partial(log_retry, name)), name)
         for running in self._running.values():
             running.start(self._bus)
 
     async def close(self) -> None:
         await asyncio.gather(*(running.close() for running in self._running.values()))
         self._running.clear()
+        await self._tasks.close()
 
     async def _create(self, plugin: Plugin, settings: PluginSettings, gateway: Gateway) -> None:
         call = partial(self._plugins.call, plugin)

@@ -2,8 +2,16 @@
 
 from pydantic import Field
 
-from gateway.api import ChannelError, Extension, Gateway, Params, Tool, ToolCall, UserError
-from gateway_replies.files import sendable
+from gateway.api import (
+    ChannelError,
+    Extension,
+    Gateway,
+    Params,
+    Tool,
+    ToolCall,
+    UserError,
+    sendable,
+)
 
 
 class ReplyParams(Params):
@@ -49,8 +57,9 @@ class Replies(Extension):
         if not (params.text.strip() or params.files):
             raise UserError("There is nothing to send: give text, files or both.")
         workspace = self._gateway.workspace(call.session.agent, call.session.workspace)
+        own_files = self._gateway.own_files
         try:
-            files = [await sendable(workspace, name) for name in params.files]
+            files = [await sendable(workspace, name, own_files) for name in params.files]
             await self._gateway.reply(call, params.text, files)
         except UserError as error:
             if len(params.files) + bool(params.text.strip()) == 1:

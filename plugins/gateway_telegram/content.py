@@ -1,5 +1,6 @@
 """What a Telegram message holds, as text and files."""
 
+import re
 from typing import NamedTuple
 
 from telegram import ExternalReplyInfo, Message, MessageEntity, User
@@ -12,6 +13,14 @@ from gateway_telegram.rich import RichMessage
 #: The key with which `inbound.read` marks a message that it had to leave something out of.
 DAMAGED = "damaged"
 
+#: The characters that Telegram's apps take out of a typed text, and send as formatting.
+_TYPED_MARKS: dict[str, str] = {
+    MessageEntity.BOLD: "**",
+    MessageEntity.ITALIC: "__",
+    MessageEntity.STRIKETHROUGH: "~~",
+    MessageEntity.SPOILER: "||",
+}
+_COMMAND = re.compile(r"\s*/[\w@]+\s")
 _CLOSED_KINDS = ("story", "game", "paid_media", "invoice", "giveaway", "giveaway_winners")
 _CONTENT_KINDS = {*MessageAttachmentType, *_CLOSED_KINDS, "text", "checklist"}
 _DETAILS = {
@@ -75,7 +84,11 @@ def _text(message: Message, me: User) -> tuple[str, bool]:
     text, done, mentioned = "", 0, False
     for entity in sorted(message.entities or message.caption_entities, key=lambda e: e.offset):
         end = entity.offset + entity.length
-        markdown = _as_markdown(entity, between(entity.offset, end), me)
+        inside, mark = between(entity.offset, end), _TYPED_MARKS.get(entity.type)
+        markdown = _as_markdown(entity, inside, me)
+        # A command's argument needs its marks: `__init__.py` is not `init.py`.
+        if mark and _COMMAND.match(text + between(done, entity.offset)):
+            markdown = f"{mark}{inside}{mark}"
         if markdown is None or entity.offset < done:
             continue
         text, done = text + between(done, entity.offset), end

@@ -1,10 +1,12 @@
 """The built-in chat commands. Like a plugin, they import only `gateway.api`."""
 
 from gateway.builtin.commands.diff import DiffCommand
+from gateway.builtin.commands.file import FileCommand
 from gateway.builtin.commands.general import GeneralCommands
 from gateway.builtin.commands.project import ProjectCommand
 from gateway.builtin.commands.sessions import SessionCommands
 from gateway.builtin.commands.settings import SettingCommands
+from gateway.builtin.commands.shell import ShellCommand
 from gateway.builtin.commands.turns import TurnCommands
 from gateway.builtin.commands.undo import UndoCommand
 
@@ -16,5 +18,7 @@ COMMANDS = (
     ProjectCommand,
     DiffCommand,
     UndoCommand,
+    FileCommand,
+    ShellCommand,
     GeneralCommands,
 )

@@ -28,7 +28,7 @@ _TASKS_SHOWN = 20
 
 class TurnCommands(Extension):
     def __init__(self, gateway: Gateway) -> None:
-        self._sessions = gateway.session_manager
+        self._gateway, self._sessions = gateway, gateway.session_manager
         self.commands = [
             Command("stop", "End the turn; background tasks go on", self.stop, urgent=True),
             Command("queue", "Hold a message for the next turn, or list those held", self.queue),
@@ -44,6 +44,8 @@ class TurnCommands(Extension):
         pressed = _SESSION_ID.fullmatch(session_id)
         session = await session_of(self._sessions, call, session_id if pressed else "")
         if await session.stop(work_id if pressed else None):
+            return None
+        if call.admin and not call.text and not await self._gateway.commands["stopsh"].run(call):
             return None
         tasks = " /tasks shows the background work." if session.view.background else ""
         return f"No turn is running.{tasks}"

@@ -187,3 +187,17 @@ def test_a_caption_does_not_hide_what_it_belongs_to():
 def test_a_field_of_a_new_shape_costs_only_that_field(fields):
     message = read(caption="kept", **fields)
     assert (message.text, message.unreadable) == ("kept", True)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "span", "typed_as"),
+    [
+        ("/file a/init.py", "italic", (8, 4), "/file a/__init__.py"),
+        ("/sh a  b  c", "spoiler", (6, 3), "/sh a || b || c"),
+        ("/sh ls", "bold", (0, 6), "/sh ls"),
+        ("see init.py", "italic", (4, 4), "see init.py"),
+    ],
+)
+def test_a_commands_argument_gets_back_the_marks_that_became_formatting(text, kind, span, typed_as):
+    entity = {"type": kind, "offset": span[0], "length": span[1]}
+    assert read(text=text, entities=[entity]).text == typed_as
