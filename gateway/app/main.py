@@ -144,6 +144,7 @@ class App:
         self._launcher = launcher = Launcher(config, host, plugins, extensions, hooks)
         self._pool = pool = ProcessPool(config)
         self._sleep = SleepWatch()
+        self._checkpoint_tasks = Tasks()
         make_process = partial(
             AgentProcess, host=host, launcher=launcher, pool=pool, tools=self._tools.handle
         )
@@ -156,6 +157,7 @@ class App:
             rights=access,
             sleep=self._sleep,
             make_process=make_process,
+            checkpoint_tasks=self._checkpoint_tasks,
             bus=bus,
             redact=redact,
         )
@@ -301,7 +303,9 @@ class App:
         if stopping := self.shutdown.mode == "stop":
             log.info("stopping every agent")
             await self._pool.end_all("shutdown")
+        await self._checkpoint_tasks.drain(_DRAIN_TIMEOUT)
         await self._pool.close()
+        await self._checkpoint_tasks.close()
         await self._extensions.close()
         await self._sender.drain(_DRAIN_TIMEOUT)
         grace = _DRAIN_TIMEOUT if stopping else 0

@@ -90,6 +90,29 @@ class ToolEnded:
 
     id: str
     ok: bool = True
+    exit_code: int | None = None  #: Of a command, if the agent gives it.
+    output: str = ""  #: What a command printed, or why a call failed. Only its end is kept.
+
+
+@dataclass(frozen=True, slots=True)
+class Thinking:
+    """The model is reasoning. That lasts until its next words or its next tool call."""
+
+
+@dataclass(frozen=True, slots=True)
+class Todo:
+    """An item of the agent's task list."""
+
+    text: str
+    done: bool = False
+    active: bool = False  #: The agent is working on it.
+
+
+@dataclass(frozen=True, slots=True)
+class TodosChanged:
+    """The agent's whole task list, which the progress message shows until the turn ends."""
+
+    todos: tuple[Todo, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -286,6 +309,8 @@ AgentEvent = (
     | ToolStarted
     | ToolUpdated
     | ToolEnded
+    | Thinking
+    | TodosChanged
     | Asked
     | AskWithdrawn
     | TasksChanged

@@ -48,6 +48,8 @@ class Launch:
     tools_token: str | None = None
     #: How `workspace` reaches its host. The gateway sets it; None is this process's own machine.
     link: Link | None = field(default=None, repr=False, compare=False)
+    #: A shell command that returns once the turn's checkpoint is taken. See `Backend.holds_tools`.
+    before_tool: str | None = None
 
     @property
     def workspace(self) -> Workspace:
@@ -147,6 +149,13 @@ class Backend(ABC):
     @abstractmethod
     def restore(self, snapshot: dict[str, Any]) -> Codec:
         """The codec for a running process. Snapshots of earlier releases must still load."""
+
+    def holds_tools(self, launch: Launch) -> bool:
+        """Whether the agent changes files only after an answer to a request, or `before_tool`.
+
+        Then the turn's checkpoint is taken while the model thinks. Otherwise the prompt waits.
+        """
+        return False
 
     def home(self, launch: Launch) -> str:
         """Where the agent keeps its conversations. A resume id means something only there."""

@@ -103,7 +103,9 @@ class Launch:
     def read(self, offset: int, limit: int) -> Output:
         data = self._spool.read(offset, limit)
         end = offset + len(data)
-        return Output(data, end, self.exit if end >= self._spool.end else None)
+        return Output(
+            data, end, self.exit if end >= self._spool.end else None, self._spool.written_at
+        )
 
     async def stop(self, cause: Cause) -> Exit:
         """End the tree, or join the teardown under way, or try its survivors again."""

@@ -126,7 +126,8 @@ class Launches:
             await launch.wait_for_output(offset, trim, wait)
             output = launch.read(offset, request.peer.room)
             offset, exit = output.end, output.exit
-            reply = Frame({"end": offset, "exit": exit and asdict(exit)}, output.data)
+            header = {"end": offset, "exit": exit and asdict(exit), "written_at": output.written_at}
+            reply = Frame(header, output.data)
             expects_more = wait and output.data and not exit and offset < window_end
             # A blocked child prints no more until the next request brings a newer `trim`.
             if not expects_more or launch.blocked or request.peer.congested:

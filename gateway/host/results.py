@@ -47,6 +47,7 @@ class Output:
     data: bytes
     end: int
     exit: Exit | None
+    written_at: float | None = None  #: When the child last wrote, if this host knows.
 
 
 @dataclass(frozen=True, slots=True)

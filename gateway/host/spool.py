@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import time
 from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import suppress
@@ -38,6 +39,7 @@ class Spool:
         self._retry: asyncio.TimerHandle | None = None
         self.flowing = True
         self.error: str | None = None  #: Why the disk refuses what is held.
+        self.written_at: float | None = None
 
     @property
     def end(self) -> int:
@@ -45,6 +47,7 @@ class Spool:
 
     def append(self, data: bytes) -> None:
         self._held += data
+        self.written_at = time.time()
         if self._retry is None:
             self._store()
 

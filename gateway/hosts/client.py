@@ -330,7 +330,8 @@ def _reply_timeout(own_timeout: float | None) -> float:
 
 
 def _output_in(reply: Frame) -> Output:
-    return Output(reply.body, reply.header["end"], _exit_in(reply.header))
+    header = reply.header
+    return Output(reply.body, header["end"], _exit_in(header), header.get("written_at"))
 
 
 def _exit_in(reply: Mapping[str, Any]) -> Exit | None:

@@ -18,3 +18,9 @@ _FOLDERS = {".ssh", ".aws", ".gnupg", ".git", ".kube", ".docker"}
 def has_secret_name(path: PurePath) -> bool:
     """Whether a path, relative to the workspace, is one at which secrets are commonly kept."""
     return bool(_NAMES.fullmatch(path.name) or _FOLDERS.intersection(path.parts))
+
+
+def may_print_secrets(command: str, output: str) -> bool:
+    """Whether a command names such a file, or its output holds a private key."""
+    named = (PurePath(word) for word in re.findall(r"[\w./~-]+", command))
+    return any(map(has_secret_name, named)) or "PRIVATE KEY-----" in output

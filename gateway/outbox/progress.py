@@ -1,15 +1,21 @@
-"""The live progress message: silent, disposable, and always giving way to answers."""
+"""The live progress message: silent, disposable, and always giving way to answers.
+
+When its work is over it is deleted, unless the outbox takes it over to make it the turn's receipt.
+"""
 
 import asyncio
 import logging
 import time
 import uuid
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 
 from gateway.base.backoff import backoff
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
+from gateway.base.tasks import wait_for
 from gateway.channels.running import Channels, RunningChannel
 from gateway.contract.channel import ChannelError, OutcomeUnknown, Refused, Unreachable
 from gateway.contract.extension import Delivered
@@ -20,7 +26,7 @@ from gateway.outbox.progress_text import Work
 from gateway.outbox.sender import OutboxSender
 from gateway.outbox.workers import SendingWorkers
 from gateway.store import values
-from gateway.store.database import Database
+from gateway.store.database import Connection, Database
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +35,7 @@ _FIRST_DELAY = 0.5  # A quick answer needs no progress message.
 _STREAM_GAP = 1.6
 _CHANGE_GAP = 3.3  # Long enough to leave the first streamed words a place in any flood limit.
 _DELETE_ATTEMPTS = 8
+_CALL_AWAITED = 5.0
 
 
 @dataclass
@@ -60,16 +67,38 @@ class ProgressMessages:
         self._workers: SendingWorkers[str] = SendingWorkers("progress of", self._follow)
         self._wanted: dict[str, Work] = {}
         self._shown: dict[str, _Shown] = {}
+        self._receipts_due: dict[str, Collection[str]] = {}
+        self._calls: dict[str, asyncio.Event] = {}  # Each is set when its call has returned.
         self._started = False
 
-    def update(self, session: str, work: Work | None) -> None:
-        """Have the session's chat show this work, or no progress message."""
+    def update(self, session: str, work: Work | None, receipts_due: Collection[str]) -> None:
+        """Have the session's chat show this work, or no progress message.
+
+        A message about one of the stretches of work in `receipts_due` stays until `hand_over`.
+        """
+        self._receipts_due.pop(session, None)
+        if receipts_due:
+            self._receipts_due[session] = receipts_due
         if work:
             self._wanted[session] = work
         else:
             self._wanted.pop(session, None)
         if self._started and (session in self._workers or self._work(session)):
             self._workers.wake(session)
+
+    async def message_id(self, session: str, work_id: str | None) -> str | None:
+        """The platform's id of the message about some finished work, once it is left in peace."""
+        if (call := self._calls.get(session)) and not await wait_for(call, _CALL_AWAITED):
+            return None
+        match await self._db.read(values.get, _OWNER, session):
+            case [_, _, str(platform_id), shown] if shown == work_id:
+                return platform_id
+        return None
+
+    def hand_over(self, db: Connection, session: str) -> None:
+        """Part of a transaction: the session's message is no longer a progress message."""
+        values.put(db, _OWNER, session, None)
+        db.after_commit.append(lambda: self._shown.pop(session, None))
 
     async def start(self) -> None:
         """Take over the messages that the previous gateway left."""
@@ -91,10 +120,23 @@ class ProgressMessages:
 
     async def _follow(self, session: str) -> None:
         while (work := self._work(session)) or session in self._shown:
-            if session in self._shown and not (work and work.id == self._shown[session].work_id):
-                await self._remove(session)
-            elif work:
+            shown = self._shown.get(session)
+            if work and (not shown or shown.work_id == work.id):
                 await self._keep_up_to_date(session, work.id)
+            elif shown and shown.work_id in self._receipts_due.get(session, ()):
+                await self._workers.pause(session, 60)
+            else:
+                with self._calling(session):
+                    await self._remove(session)
+
+    @contextmanager
+    def _calling(self, session: str) -> Iterator[None]:
+        """A call that is under way could overwrite the receipt, or delete it."""
+        self._calls[session] = asyncio.Event()
+        try:
+            yield
+        finally:
+            self._calls.pop(session).set()
 
     async def _keep_up_to_date(self, session: str, work_id: str) -> None:
         not_before, pauses = time.monotonic() + _FIRST_DELAY, backoff(2, 120)
@@ -107,7 +149,8 @@ class ProgressMessages:
                 continue
             try:
                 async with self._workers.sending():
-                    await self._show(running, session, work)
+                    with self._calling(session):
+                        await self._show(running, session, work)
             except ChannelError as error:
                 log.info("no progress message in %s/%s: %s", running.name, work.to.chat, error)
                 # A second attempt at a send that may have worked could leave two behind.

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from gateway.base.markdown import code, escape
 from gateway.base.redaction import Redactor
 from gateway.base.wording import format_count, format_duration
+from gateway.contract.agent_events import Todo
 from gateway.contract.messages import Button, Buttons
 from gateway.contract.views import Address
 from gateway.kit.previews import one_line
 
 _DRAFT_SHOWN = 600
 _TASKS_SHOWN = 5
+_TODOS_SHOWN = 7
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -22,13 +24,14 @@ class Work:
     since: float
     busy: bool  #: There is a turn or a message. Otherwise only background tasks are awaited.
     asking: bool
-    activity: str  #: "Starting", "Working" or "Stopping".
+    activity: str  #: "Starting", "Working", "Thinking" or "Stopping".
     tools_run: int
     retry: str
     tools: tuple[tuple[str, str], ...]  #: The name and summary of each open tool call.
     tasks: tuple[tuple[str, str], ...]  #: The description and note of each awaited task.
     text: str  #: The agent's latest words.
     streaming: bool  #: The agent is still writing them.
+    todos: tuple[Todo, ...]
 
 
 def headline(work: Work, now: float) -> str:
@@ -37,8 +40,8 @@ def headline(work: Work, now: float) -> str:
     elapsed = format_duration(now - work.since)
     if not work.busy:
         return f"⏳ Waiting for {format_count(len(work.tasks), 'background task')} · {elapsed}"
-    calls = f" · {format_count(work.tools_run, 'tool call')}" if work.tools_run else ""
-    return f"⚙️ {work.activity} · {elapsed}{calls}"
+    steps = f" · {format_count(work.tools_run, 'step')}" if work.tools_run else ""
+    return f"{'💭' if work.activity == 'Thinking' else '⚙️'} {work.activity} · {elapsed}{steps}"
 
 
 def body(work: Work, redact: Redactor) -> str:
@@ -48,6 +51,7 @@ def body(work: Work, redact: Redactor) -> str:
         return one_line(redact(text), limit)
 
     lines = [f"🔁 {escape(brief(work.retry, 150))}"] if work.retry else []
+    lines += [escape(brief(line, 60)) for line in _task_list(work.todos)]
     for name, summary in work.tools[-2:]:
         detail = f" {code(brief(summary, 100))}" if summary.strip() else ""
         lines.append(f"🔧 {escape(brief(name, 50))}{detail}")
@@ -60,6 +64,17 @@ def body(work: Work, redact: Redactor) -> str:
         tail = text if len(text) <= _DRAFT_SHOWN else f"…{text[-_DRAFT_SHOWN:]}"
         lines += ["", escape("\n".join(line.strip() for line in tail.splitlines()))]
     return "\n".join(lines)
+
+
+def _task_list(todos: tuple[Todo, ...]) -> list[str]:
+    """Of a long list, the items from the last that is done."""
+    first_open = next((n for n, todo in enumerate(todos) if not todo.done), len(todos))
+    start = max(min(first_open - 1, len(todos) - _TODOS_SHOWN), 0)
+    lines = [f"✓ {start} more"] if start else []
+    for todo in todos[start : start + _TODOS_SHOWN]:
+        lines.append(f"{'✓' if todo.done else '▸' if todo.active else '○'} {todo.text}")
+    later = len(todos) - start - _TODOS_SHOWN
+    return [*lines, f"○ {later} more"] if later > 0 else lines
 
 
 def buttons(work: Work, session: str) -> Buttons:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -201,6 +202,10 @@ class OutboxSender:
         await running.limiter.acquire(chat, running.channel.rates(chat))
         try:
             async with running.calling(chat, timeout) as channel:
+                if replaced := entry.message.replaces:
+                    with suppress(Refused):
+                        await channel.edit(chat, replaced, outgoing.part, outgoing.buttons)
+                        return replaced
                 return await channel.send(chat, outgoing)
         except OutcomeUnknown as error:
             # A proxy or a slow line can break off one upload every time, and let all else through.

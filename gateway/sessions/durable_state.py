@@ -18,6 +18,7 @@ from gateway.base.redaction import Redactor
 from gateway.contract.agent_requests import Image
 from gateway.contract.backend import Codec
 from gateway.contract.extension import UserError
+from gateway.contract.turns import TurnRecord
 from gateway.outbox.outbox import Outbox
 from gateway.sessions.events import Settled, TurnFinished
 from gateway.sessions.launch import Launcher
@@ -29,11 +30,12 @@ from gateway.sessions.machine.step import (
     JournalEntry,
     Recalled,
     Step,
+    StepAdded,
     Taken,
     TaskExpired,
 )
 from gateway.sessions.machine.transition import Transition
-from gateway.store import history, inbox, journal, sessions
+from gateway.store import history, inbox, journal, sessions, turns
 from gateway.store.database import Connection, Database
 from gateway.store.outbox import OutboxMessage
 from gateway.store.sessions import StoredSession
@@ -43,6 +45,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _UNSTORED_OUTPUT = 2**20
+_OUTPUT_STORED = 2000
 _MAX_IMAGE = 2**22
 
 
@@ -212,7 +215,7 @@ class DurableState:
         record, state = commit.step.record, commit.step.state
         if commit.record_changed:
             sessions.save(db, replace(record, title=self._clean(record.title)))
-        active = bool(state.process or state.messages)
+        active = bool(state.process or state.messages or state.ended_turns)
         used_at = state.used_at or record.created_at
         sessions.save_state(
             db, record.id, commit.state, active=active, used_at=used_at, unread=state.unread
@@ -235,6 +238,12 @@ class DurableState:
             case HistoryAdded():
                 text = self._clean(effect.text)
                 history.add(db, record.id, effect.role, text, step.now, effect.author, effect.key)
+            case StepAdded(turn, added):
+                output = self._clean(added.output).rstrip()[-_OUTPUT_STORED:]
+                added = replace(added, text=self._clean(added.text), output=output)
+                turns.add_step(db, record.id, turn, added, step.now)
+            case TurnRecord():
+                turns.save(db, effect)
             case Taken():
                 inbox.take(db, effect.keys, record.id)
             case Recalled():

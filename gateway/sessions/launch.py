@@ -24,6 +24,7 @@ from gateway.plugins.extensions import Extensions
 from gateway.plugins.hooks import Hooks
 from gateway.plugins.loader import Plugins
 from gateway.projects.naming import Project, project_of
+from gateway.sessions import tool_gate
 from gateway.sessions.policy import Policy
 from gateway.store.sessions import SessionRecord
 
@@ -43,6 +44,7 @@ class Spawned:
     launch: Launch
     fingerprint: str
     codec: Codec
+    terminal: bool
 
 
 def workspace_folder(config: Config, record: SessionRecord) -> Path:
@@ -109,6 +111,10 @@ class Launcher:
         config = self._config.current
         folder = workspace_folder(config, record)
         return Workspace(folder, config.environment(record.agent), self._host)
+
+    def gate(self, record: SessionRecord) -> Path:
+        """The file of the session's `tool_gate`, in a folder that goes when the session does."""
+        return attachments_folder(self._config.current, record.id) / ".checkpoint"
 
     def policy(self, record: SessionRecord, config: Config | None = None) -> Policy:
         config = config or self._config.current
@@ -201,6 +207,7 @@ class Launcher:
             launch=launch,
             fingerprint=fingerprint,
             codec=codec,
+            terminal=command.terminal,
         )
 
     async def _full_launch(
@@ -219,6 +226,7 @@ class Launcher:
             agent=launch.agent.model_copy(update=extended),
             protected=(*launch.protected, *protected),
             readable=(attachments_folder(self._config.current, record.id),),
+            before_tool=tool_gate.command(self.gate(record)),
         )
         if self._tools_url and Capability.TOOLS_HTTP in backend.capabilities:
             url = f"{self._tools_url}/{record.id}"

@@ -144,6 +144,7 @@ class AgentProcess:
         while self._input or await wait_for(self._has_input, None):
             if not self._input:
                 continue
+            await self._session.checkpoints.before_input()
             seq, line = self._input[0]
             try:
                 await self._host.write(launch, seq, line)
@@ -166,7 +167,9 @@ class AgentProcess:
                 if spent:  # An agent that floods gets half of the event loop's time at most.
                     await asyncio.sleep(spent)
                 began = time.monotonic()
-                await state.read_output(lines.feed(batch), lines.offset, rollbacks)
+                await state.read_output(
+                    lines.feed(batch), lines.offset, rollbacks, output.written_at
+                )
                 spent = time.monotonic() - began
             return output.exit
 

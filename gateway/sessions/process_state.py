@@ -66,6 +66,8 @@ class ProcessState:
             started_at=time.time(),
             resumed=launch.resume_id is not None,
             tools_token=launch.tools_token,
+            holds_tools=spawned.backend.holds_tools(launch),
+            terminal=spawned.terminal,
         )
         await self._durable.apply(self._steps.begin, lambda t: t.begin(process, spawned.codec))
         self._steps.caught_up = True
@@ -116,11 +118,14 @@ class ProcessState:
     def input_written(self, seq: int) -> None:
         self._durable.mark_written(seq)
 
-    async def read_output(self, lines: Sequence[bytes], offset: int, rollbacks: int) -> None:
+    async def read_output(
+        self, lines: Sequence[bytes], offset: int, rollbacks: int, written_at: float | None
+    ) -> None:
         """Take the agent's output up to `offset`, unless there has been a rollback meanwhile."""
 
         def read(transition: Transition) -> None:
             self.check_rollbacks(rollbacks)
+            transition.step.output_at = None if self.caught_up else written_at
             transition.read(lines, offset)
 
         await self._durable.apply(self._steps.begin, read, replayable=True)

@@ -6,7 +6,7 @@ from functools import partial
 
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
-from gateway.base.tasks import call_unblocking
+from gateway.base.tasks import Tasks, call_unblocking
 from gateway.config.model import Config
 from gateway.contract.backend import Capability, Conversation, LaunchError
 from gateway.contract.extension import GraceExpired, NotFound, SessionChanged, UserError
@@ -25,6 +25,7 @@ from gateway.hosts.workspace import Workspace
 from gateway.outbox.outbox import Outbox
 from gateway.outbox.progress import ProgressMessages
 from gateway.sessions import views
+from gateway.sessions.checkpointer import Checkpointer
 from gateway.sessions.durable_state import DurableState
 from gateway.sessions.events import Stepped
 from gateway.sessions.launch import Launcher
@@ -40,6 +41,7 @@ from gateway.sessions.machine import (
     stale,
 )
 from gateway.sessions.machine.state import SessionState
+from gateway.sessions.machine.state import work_id as work_id_of
 from gateway.sessions.machine.step import Step, TaskExpired
 from gateway.sessions.message import Message
 from gateway.sessions.process import AgentProcess
@@ -74,6 +76,7 @@ class Session:
         rights: RightsSource,
         sleep: SleepWatch,
         make_process: Callable[["Session"], AgentProcess],
+        checkpoint_tasks: Tasks,
         bus: EventBus,
         redact: Redactor,
     ) -> None:
@@ -85,6 +88,7 @@ class Session:
         self._steps = Stepper(self._durable, rights, sleep, current=stored.current)
         self.process = ProcessState(self._steps)
         self.tools = ToolCalls(self._steps, outbox, launcher)
+        self.checkpoints = Checkpointer(self._steps, launcher, progress, checkpoint_tasks)
         self._view = views.view(self._steps.peek(), redact)
         self._agent = make_process(self)
         self._agent.send(stored.unsent)
@@ -116,7 +120,8 @@ class Session:
         before, self._view = self._view, views.view(now, self._redact)
         self._agent.send(lines)
         self._agent.ensure_running()
-        self._progress.update(self.id, views.work(now))
+        self.checkpoints.ensure_running()
+        self._progress.update(self.id, views.work(now), views.receipts_due(now.state))
         self._bus.publish(Stepped(self.id, step.streamed))
         if self._view != before:
             self._bus.publish(SessionChanged(self._view))
@@ -199,9 +204,11 @@ class Session:
         return await self._db.read(history.latest, self.id, limit, before)
 
     async def turns(self, limit: int) -> Sequence[TurnRecord]:
+        await self.checkpoints.wait_for_records()
         return await self._db.read(turns.latest, self.id, limit)
 
     async def turn(self, turn_id: int) -> TurnRecord:
+        await self.checkpoints.wait_for_records()
         if 0 < turn_id < 2**63 and (record := await self._db.read(turns.get, self.id, turn_id)):
             return record
         raise NotFound("That turn is no longer kept.")
@@ -230,7 +237,7 @@ class Session:
 
     async def stop(self, work_id: str | None = None) -> bool:
         def stop(step: Step) -> bool:
-            if work_id is not None and views.work_id(step.state) != work_id:
+            if work_id is not None and work_id_of(step.state) != work_id:
                 raise UserError("That turn is already over.")
             return prompts.stop(step)
 
@@ -239,7 +246,7 @@ class Session:
     async def kill(self, work_id: str | None = None) -> bool:
         """`stop`, for when no step can be stored: it ends the agent. Whether there was a turn."""
         launch = self.process.launch_id
-        if not (launch and self.is_busy and work_id in (None, views.work_id(self._state))):
+        if not (launch and self.is_busy and work_id in (None, work_id_of(self._state))):
             return False
         await self._agent.kill(launch)
         return True

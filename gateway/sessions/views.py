@@ -15,7 +15,7 @@ from gateway.contract.views import (
 )
 from gateway.outbox.progress_text import Work
 from gateway.sessions.machine import ask_text, background, settings
-from gateway.sessions.machine.state import AWAITED, BackgroundTask, SessionState, phase, typing
+from gateway.sessions.machine.state import SessionState, phase, typing, work_id
 from gateway.sessions.machine.step import Step
 from gateway.store.sessions import ListedSession
 
@@ -134,30 +134,19 @@ def asks(step: Step) -> list[AskView]:
     ]
 
 
-def work_id(state: SessionState) -> str | None:
-    """Names the stretch of work that one progress message covers; None if there is no work."""
-    if state.messages and all(message.silent_if for message in state.messages):
-        return None  # A scheduled check shows nothing unless it has something to report.
-    if state.terminal_card:
-        return None  # Nothing is starting, and that notice says why.
-    if state.busy_since:
-        return f"{int(state.busy_since * 1000):x}"
-    return f"after-{int(state.used_at * 1000):x}" if _awaited(state) else None
-
-
 def work(step: Step) -> Work | None:
     """What the chat's progress message is to show, if anything."""
     state, turn = step.state, step.state.turn
     if not (step.current and (name := work_id(state))):
         return None
-    tasks = _awaited(state)
+    tasks = state.awaited_tasks
     return Work(
         id=name,
         to=step.record.address,
         since=state.busy_since or min(task.started_at for task in tasks),
         busy=bool(state.busy_since),
         asking=bool(state.asks),
-        activity="Stopping" if state.interruption else "Working" if state.process else "Starting",
+        activity=_activity(state),
         tools_run=turn.tools_run if turn else 0,
         retry=turn.retry if turn else "",
         tools=tuple(
@@ -166,8 +155,18 @@ def work(step: Step) -> Work | None:
         tasks=tuple((task.description, task.note) for task in tasks),
         text=(turn.draft or turn.last_text or turn.remark).strip() if turn else "",
         streaming=bool(turn and turn.draft),
+        todos=turn.todos if turn else (),
     )
 
 
-def _awaited(state: SessionState) -> list[BackgroundTask]:
-    return [task for task in state.tasks_in_grace if task.kind in AWAITED]
+def receipts_due(state: SessionState) -> set[str]:
+    """The stretches of work that are over, and whose progress messages are to become receipts."""
+    return {log.work_id for log in state.ended_turns if log.work_id and log.awaits_receipt}
+
+
+def _activity(state: SessionState) -> str:
+    if state.interruption:
+        return "Stopping"
+    if not state.process:
+        return "Starting"
+    return "Thinking" if state.turn and state.turn.thinking else "Working"

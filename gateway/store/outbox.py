@@ -11,7 +11,7 @@ from gateway.contract.messages import Buttons
 from gateway.contract.views import Address
 
 
-@serial.stored("text buttons files silent reply_to key urgent report", edits="amends")
+@serial.stored("text buttons files silent reply_to key urgent report replaces", edits="amends")
 @dataclass(frozen=True, slots=True)
 class OutboxMessage:
     """Text and files to send; or, with `edits`, new text for an earlier message."""
@@ -26,6 +26,8 @@ class OutboxMessage:
     urgent: bool = False  #: It goes ahead of the chat's other messages.
     #: It tells of a failed delivery: a notice to that chat, or an alert to an admin.
     report: Literal["notice", "alert"] | None = None
+    #: The platform's id of a message that is to turn into this one. If it cannot, this is sent.
+    replaces: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

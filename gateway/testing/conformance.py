@@ -23,7 +23,7 @@ from typing import Any, ClassVar
 import psutil
 import pytest
 
-from gateway.api import Backend, Capability
+from gateway.api import Backend, Capability, Workspace
 from gateway.testing.chat import Chat
 from gateway.testing.installation import Installation
 from gateway.testing.model_api import ModelAPI, Say, Step, Tool
@@ -32,6 +32,7 @@ from gateway.testing.waiting import TIMEOUT, eventually
 _QUICK_JOB = "echo ran >> runs\n"
 #: The dots keep a terminal's screen changing, as a still screen would end the turn.
 _SLOW_JOB = f"until [ -e go ]; do printf .; sleep 0.1; done\n{_QUICK_JOB}"
+_EDITING_JOB = "echo new > changed; rm removed; echo new > added; echo the-output; exit 3\n"
 
 
 class Conformance:
@@ -41,6 +42,8 @@ class Conformance:
 
     #: The backend under test. Its plugin must be installed.
     backend: ClassVar[type[Backend]]
+    #: Whether its `ToolEnded` has a command's exit code and output, which is then tested too.
+    reports_output: ClassVar[bool] = False
 
     # What a subclass says about its agent
 
@@ -174,6 +177,39 @@ class Conformance:
             await chat.sees("last-answer")
             assert (_count(chat, "news-meanwhile"), _count(chat, "news-after")) == (inline, 1)
             assert "Sent." in gateway.model.calls_for(cue)[-1].tool_results[0]
+
+    async def test_a_turn_leaves_a_receipt_and_can_be_undone(self) -> None:
+        """The receipt leads to the steps and the diff. An undo is told to the agent."""
+        if type(self).prompt_to_run is not Conformance.prompt_to_run:
+            pytest.skip("an agent with no model behind it reports no tool calls")
+        async with self._running() as (gateway, chat):
+            files = {name: gateway.workspace / name for name in ("added", "changed", "removed")}
+            await Workspace(gateway.workspace, gateway.env).run(["git", "init"], timeout=TIMEOUT)
+            files["changed"].write_text("old\n")
+            files["removed"].write_text("old\n")
+            await self._begin_job(gateway, chat, _EDITING_JOB)
+            await chat.sees("job-answer")
+            receipt = await chat.offered("Undo")
+            assert receipt.silent
+            assert "1 step" in receipt.text
+            assert "3 files +2 \N{MINUS SIGN}2" in receipt.text
+
+            await chat.press(receipt, "Steps")
+            steps = (await chat.sees("**1 step**")).text
+            assert "sh job.sh" in steps
+            if self.reports_output:
+                assert "exit 3" in steps
+                assert "the-output" in steps
+            await chat.press(receipt, "Diff")
+            assert "+new" in (await chat.sees("-old")).text
+            await chat.press(receipt, "Undo")
+            await chat.press(await chat.offered("Restore"), "Restore")
+            await chat.offered("Redo")
+            now = {name: file.read_text() for name, file in files.items() if file.exists()}
+            assert now == {"changed": "old\n", "removed": "old\n"}
+            cue = await self._converse(gateway, chat, "later-answer")
+            assert "[gateway]" in (await gateway.model.wait_for(cue)).text
+            assert len([m for m in chat.messages if "Steps" in m.buttons]) == 1
 
     @contextlib.asynccontextmanager
     async def _running(self, *any_of: Capability) -> AsyncIterator[tuple[Installation, Chat]]:

@@ -35,6 +35,10 @@ class AcpBackend(Backend):
 
         return AcpCodec.restore(snapshot)
 
+    def holds_tools(self, launch: Launch) -> bool:
+        """The protocol leaves it to each agent what it asks about."""
+        return presets.preset_of(launch) is not None
+
     async def program(self, launch: Launch) -> Program | None:
         return await presets.program(launch)
 

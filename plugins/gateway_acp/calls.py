@@ -8,6 +8,8 @@ from typing import Literal
 
 from gateway.api import (
     CodecState,
+    Todo,
+    TodosChanged,
     ToolEnded,
     ToolStarted,
     ToolUpdated,
@@ -59,10 +61,20 @@ class Calls(CodecState):
             yield ToolUpdated(call, summary)
         if ended:
             self.open.pop(call, None)
-            yield ToolEnded(call, ok=status == "completed")
+            yield _ended(update, kind)
         else:
             self.open[call] = OpenCall(kind, summary, name, dispatches)
             self.open = dict([*self.open.items()][-_MAX_OPEN:])
+
+
+def todos(entries: list[Json]) -> TodosChanged:
+    return TodosChanged(
+        tuple(
+            Todo(entry["content"], done=status == "completed", active=status == "in_progress")
+            for entry in entries
+            if (status := entry["status"]) != "cancelled"
+        )
+    )
 
 
 def command(call: Json) -> str | None:
@@ -112,6 +124,16 @@ def text(call: Json) -> str:
     """The text that comes with a call."""
     blocks = (part["content"] for part in call.get("content") or () if part["type"] == "content")
     return "\n".join(block["text"] for block in blocks if block["type"] == "text")
+
+
+def _ended(update: Json, kind: str) -> ToolEnded:
+    """The protocol has no field for an exit code, so agents differ."""
+    ok = update["status"] == "completed"
+    output = text(update) if kind == "execute" or not ok else ""
+    match update.get("rawOutput"):
+        case {"metadata": {"exit": int(status)}} | {"exit_code": int(status)}:
+            return ToolEnded(update["toolCallId"], ok, status, output)
+    return ToolEnded(update["toolCallId"], ok, output=output)
 
 
 def _dispatches(update: Json, name: str, known: OpenCall | None) -> Dispatch | None:

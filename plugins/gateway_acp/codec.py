@@ -24,6 +24,7 @@ from gateway.api import (
     SetModel,
     SetPermissions,
     StopTask,
+    Thinking,
     Titled,
     TurnStarted,
     Write,
@@ -32,7 +33,7 @@ from gateway.api import (
     jsonrpc,
     stored,
 )
-from gateway_acp import controls, handshake, presets, wire
+from gateway_acp import calls, controls, handshake, presets, wire
 from gateway_acp.asks import Asks
 from gateway_acp.calls import Calls
 from gateway_acp.controls import Controls
@@ -334,6 +335,13 @@ class AcpCodec(JsonCodec):
                     yield from self.turns.end_message()
                 yield Heartbeat()
                 yield from self.calls.update(update, self.rules.workspace)
+                match update:  # opencode sends no plan, and has its list in the result of a call.
+                    case {"rawOutput": {"metadata": {"todos": list(entries)}}}:
+                        yield calls.todos(entries)
+            case {"sessionUpdate": "plan", "entries": entries}:
+                yield calls.todos(entries)
+            case {"sessionUpdate": "agent_thought_chunk"}:
+                yield Thinking()
             case {"sessionUpdate": kind} if kind not in _ABOUT_THE_SESSION:
                 yield Heartbeat()
 

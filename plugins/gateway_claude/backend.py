@@ -43,6 +43,9 @@ class ClaudeBackend(Backend):
     def restore(self, snapshot: dict[str, Any]) -> Codec:
         return ClaudeCodec.restore(snapshot)
 
+    def holds_tools(self, launch: Launch) -> bool:
+        return True
+
     def home(self, launch: Launch) -> str:
         return str(installation.config_dir(launch))
 

@@ -25,7 +25,7 @@ from gateway.api import (
     SetPermissions,
     StopTask,
     TextDelta,
-    ToolEnded,
+    Thinking,
     TurnExtended,
     Write,
     escape,
@@ -36,6 +36,7 @@ from gateway.api import (
 from gateway_claude import auto_mode, limits, tools, wire
 from gateway_claude.asks import Asks
 from gateway_claude.tasks import SCHEDULERS, Tasks, progress_note
+from gateway_claude.todos import Todos
 from gateway_claude.turns import Turns, errors
 from gateway_claude.wire import MODES, Json, Output
 
@@ -57,7 +58,7 @@ _REFUSABLE = {
 
 @stored(
     "workspace mode session_id branching ready requests_sent scheduling turns tasks asks"
-    " auto_request"
+    " auto_request todos"
 )
 @dataclass
 class ClaudeCodec(JsonCodec):
@@ -75,6 +76,7 @@ class ClaudeCodec(JsonCodec):
     asks: Asks = field(default_factory=Asks)
     #: The number of the latest request for a mode, if that mode is "auto".
     auto_request: int | None = None
+    todos: Todos = field(default_factory=Todos)
 
     @classmethod
     def for_launch(cls, launch: Launch) -> Self:
@@ -153,6 +155,10 @@ class ClaudeCodec(JsonCodec):
 
     def _stream_event(self, line: Json) -> Output:
         event = line["event"]
+        # Thinking may stream no words at all, so its start is the only sign of it.
+        thinks = (event.get("content_block") or {}).get("type") in ("thinking", "redacted_thinking")
+        if thinks and self.turns.running and not line.get("parent_tool_use_id"):
+            yield Thinking()
         if event["type"] == "content_block_delta" and self.turns.running:
             delta = event["delta"]
             own = not line.get("parent_tool_use_id")
@@ -184,8 +190,9 @@ class ClaudeCodec(JsonCodec):
             case "tool_use":
                 yield from self.tasks.main_call_began(tools.started(block, self.workspace))
             case "tool_result":
-                ended = ToolEnded(block["tool_use_id"], ok=not block.get("is_error"))
-                yield from self.tasks.main_call_ended(ended, line.get("tool_use_result"))
+                result = line.get("tool_use_result")
+                yield from self.tasks.main_call_ended(tools.ended(block, result), result)
+                yield from self.todos.call_ended(result)
 
     def _watch_call(self, block: Json) -> Output:
         """Follow the calls, a sub-agent's too, that start work which task events misreport."""

@@ -49,7 +49,11 @@ def _session(launch: Launch, rules: dict[str, list[str]]) -> Iterator[str]:
     agent = launch.agent
     yield f"--permission-mode={MODES[agent.permissions]}"
     # By default the check of "auto" replaces approvals in "plan" too, which anybody may choose.
-    yield f"--settings={json.dumps({'permissions': rules, 'useAutoModeDuringPlan': False})}"
+    settings: dict[str, object] = {"permissions": rules, "useAutoModeDuringPlan": False}
+    if launch.before_tool:  # Unlike a hook that calls back, a command needs no running gateway.
+        hook = {"type": "command", "command": launch.before_tool}
+        settings["hooks"] = {"PreToolUse": [{"hooks": [hook]}]}
+    yield f"--settings={json.dumps(settings)}"
     # The operator's rules stay out of --settings, where a mistake could void the deny rules.
     yield from (f"--allowedTools={rule}" for rule in agent.allowed_tools)
     if agent.model:

@@ -1,8 +1,9 @@
 """Tool calls in a person's terms."""
 
+import re
 from typing import Literal
 
-from gateway.api import ToolStarted, previews
+from gateway.api import ToolEnded, ToolStarted, previews
 from gateway_claude.wire import Json
 
 #: The tools that hand work to sub-agents. `Task` is another name of `Agent`.
@@ -28,6 +29,7 @@ _SUMMARY_KEYS = (
     "prompt",
     "text",
 )
+_EXIT_CODE = re.compile(r"Exit code (\d+)\n?")
 _TITLES = {
     "Bash": "Run a command",
     "Edit": "Edit a file",
@@ -45,6 +47,25 @@ def started(call: Json, workspace: str) -> ToolStarted:
     name, arguments = call["name"], call["input"]
     dispatches = None if arguments.get("run_in_background") is False else DISPATCHERS.get(name)
     return ToolStarted(call["id"], name, summary(arguments, workspace), dispatches)
+
+
+def ended(block: Json, result: object) -> ToolEnded:
+    """`result` is the tool's own account, which only a call that worked has."""
+    call, content = block["tool_use_id"], block.get("content") or ""
+    if block.get("is_error"):
+        parts = [{"text": content}] if isinstance(content, str) else content
+        text = "\n".join(part.get("text", "") for part in parts)
+        if exited := _EXIT_CODE.match(text):
+            return ToolEnded(call, False, int(exited[1]), text[exited.end() :])
+        return ToolEnded(call, False, output=re.sub("</?tool_use_error>", "", text))
+    match result:
+        case {"stdout": str(out), "stderr": str(err), **rest} if not rest.get("isImage"):
+            # Claude Code hides a code that it takes for no error, such as that of an empty search.
+            meaning = str(rest.get("returnCodeInterpretation") or "")
+            known = not (meaning or rest.get("backgroundTaskId") or rest.get("interrupted"))
+            output = "\n".join(filter(None, (out, err, meaning)))
+            return ToolEnded(call, exit_code=0 if known else None, output=output)
+    return ToolEnded(call)
 
 
 def summary(arguments: Json, workspace: str) -> str:

@@ -39,6 +39,9 @@ class CodexBackend(Backend):
 
         return CodexCodec.restore(snapshot)
 
+    def holds_tools(self, launch: Launch) -> bool:
+        return launch.agent.permissions != "bypass"
+
     def home(self, launch: Launch) -> str:
         return str(installation.home(launch))
 

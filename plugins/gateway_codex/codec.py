@@ -29,8 +29,8 @@ from gateway.api import (
     StopTask,
     TaskProgress,
     TextDelta,
+    Thinking,
     Titled,
-    ToolEnded,
     Write,
     code,
     escape,
@@ -325,6 +325,8 @@ class CodexCodec(JsonCodec):
                 pass  # A server that logs away must not hide a stalled turn.
             case "error" if params["willRetry"]:
                 yield self.turns.retrying(params["error"])
+            case "turn/plan/updated":
+                yield items.todos(params["plan"])
             case "hook/completed":
                 yield from self.hooks.completed(params["run"])
             case "model/rerouted":
@@ -341,6 +343,8 @@ class CodexCodec(JsonCodec):
             if item["type"] == "commandExecution":
                 self.tasks.commands[call.id] = call.summary
             yield call
+        elif item["type"] == "reasoning":
+            yield Thinking()
         elif item["type"] != "subAgentActivity":
             yield Heartbeat()
 
@@ -358,7 +362,7 @@ class CodexCodec(JsonCodec):
             case _ if items.call(item, self.rules.workspace):
                 yield from self.tasks.command_ended(item["id"])
                 if turn == self.turns.running:
-                    yield ToolEnded(item["id"], ok=item.get("status") not in ("failed", "declined"))
+                    yield items.ended(item)
 
     def _turn_completed(self, turn: Json) -> Output:
         status, plan, self.plan = turn["status"], self.plan, ""

@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from gateway.api import ToolStarted, previews
+from gateway.api import Todo, TodosChanged, ToolEnded, ToolStarted, previews
 from gateway_codex.wire import Json
 
 #: The model may name any program as its shell, so only the system's own are taken on trust.
@@ -37,6 +37,25 @@ def call(item: Json, workspace: str) -> ToolStarted | None:
     dispatches = name == "Agent" and item["tool"] in _DISPATCHERS
     summary = previews.one_line(summary)
     return ToolStarted(item["id"], name, summary, "agent" if dispatches else None)
+
+
+def ended(item: Json) -> ToolEnded:
+    output = item.get("aggregatedOutput") or (item.get("error") or {}).get("message") or ""
+    ok = item.get("status") not in ("failed", "declined")
+    return ToolEnded(item["id"], ok, item.get("exitCode"), output)
+
+
+def todos(plan: list[Json]) -> TodosChanged:
+    return TodosChanged(
+        tuple(
+            Todo(
+                item["step"],
+                done=item["status"] == "completed",
+                active=item["status"] == "inProgress",
+            )
+            for item in plan
+        )
+    )
 
 
 def script(command: str) -> str:

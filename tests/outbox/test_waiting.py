@@ -130,8 +130,17 @@ async def test_closing_finishes_a_progress_message(delivery):
     await progress.start()
     d.api.delay_next(d.api.SEND, 0.3, after_effect=True)
     quiet = {"tools_run": 0, "retry": "", "tools": (), "tasks": (), "text": "", "streaming": False}
-    work = Work(id="w", to=d.to, since=time.time(), busy=True, asking=False, activity="On", **quiet)
-    progress.update("session", work)
+    work = Work(
+        id="w",
+        to=d.to,
+        since=time.time(),
+        busy=True,
+        asking=False,
+        activity="On",
+        todos=(),
+        **quiet,
+    )
+    progress.update("session", work, ())
     shown = await d.chat.offered("Stop")
     await asyncio.gather(progress.close(0), d.sender.close())
     assert shown.id in await d.db.read(values.get, "progress", "session")

@@ -7,6 +7,7 @@ from gateway.builtin.commands.project import ProjectCommand
 from gateway.builtin.commands.sessions import SessionCommands
 from gateway.builtin.commands.settings import SettingCommands
 from gateway.builtin.commands.shell import ShellCommand
+from gateway.builtin.commands.steps import StepsCommand
 from gateway.builtin.commands.turns import TurnCommands
 from gateway.builtin.commands.undo import UndoCommand
 
@@ -16,6 +17,7 @@ COMMANDS = (
     TurnCommands,
     SettingCommands,
     ProjectCommand,
+    StepsCommand,
     DiffCommand,
     UndoCommand,
     FileCommand,

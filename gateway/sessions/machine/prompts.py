@@ -10,7 +10,7 @@ from gateway.contract.backend import Capability
 from gateway.contract.extension import UserError
 from gateway.contract.settings import is_looser
 from gateway.kit.previews import one_line
-from gateway.sessions.machine import added_context, lost_context, stale
+from gateway.sessions.machine import added_context, lost_context, stale, turn_log
 from gateway.sessions.machine.state import Interruption
 from gateway.sessions.machine.step import HistoryAdded, Step, Taken
 from gateway.sessions.message import PLUGIN_KEY_PREFIX, Message
@@ -107,6 +107,7 @@ def release(step: Step) -> None:
         if not state.turn and not state.in_flight:
             state.last_output_at = step.now
             state.requester = message.sender or state.requester
+            turn_log.prompted(step)
         # An agent drops an id that it has seen, so each launch gets its own.
         name = f"{state.process.launch_id}/{message.key}"
         message.stage, message.prompt_id = "sent", str(uuid.uuid5(uuid.NAMESPACE_OID, name))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gateway.base.serial import stored
-from gateway.contract.agent_events import AgentStatus, Asked, McpRequest, TaskKind
+from gateway.contract.agent_events import AgentStatus, Asked, McpRequest, TaskKind, Todo
 from gateway.contract.messages import Sender
 from gateway.contract.settings import Permissions
 from gateway.contract.views import State
@@ -31,7 +31,7 @@ StopReason = Literal[
 
 @stored(
     "pid backend home fingerprint model permissions started_at resumed tools_token"
-    " ready busy offset seq codec grants_withdrawn listed_kinds",
+    " ready busy offset seq codec grants_withdrawn listed_kinds holds_tools terminal",
     launch_id="launch",
     stop_reason="ending",
     survivors_ignored="abandoned",
@@ -60,10 +60,50 @@ class Process:
     codec: dict[str, Any] = field(default_factory=dict)  #: The codec's snapshot.
     #: The kinds of task that the agent has listed, and that therefore need not be inferred.
     listed_kinds: list[TaskKind] = field(default_factory=list)
+    holds_tools: bool = False  #: See `Backend.holds_tools`.
+    terminal: bool = False  #: See `Invocation.terminal`.
+
+
+@stored("number asked_at taken id problem late spans_background")
+@dataclass(kw_only=True, slots=True)
+class Checkpoint:
+    """The state of the workspace's files at one end of a turn, from when it is asked for."""
+
+    number: int
+    asked_at: float
+    taken: bool = False
+    id: str | None = None  #: None outside a repository, or with a `problem`.
+    problem: str = ""
+    late: bool = False  #: Files may have changed between the moment that it stands for and itself.
+    spans_background: bool = False  #: It ended the turn before, whose background work went on.
+
+
+@stored("id before after requester steps failed quiet ended_at work_id context_used posted")
+@dataclass(kw_only=True, slots=True)
+class TurnLog:
+    """What a turn's record and receipt are made from."""
+
+    id: int
+    before: Checkpoint
+    after: Checkpoint | None = None
+    requester: str | None = None
+    steps: int = 0
+    failed: int = 0
+    quiet: bool = False  #: It gets a receipt only if files changed.
+    ended_at: float | None = None
+    work_id: str | None = None  #: Names the progress message that becomes the receipt.
+    context_used: float | None = None
+    posted: bool = False  #: The receipt is in the outbox, so far without the files.
+
+    @property
+    def awaits_receipt(self) -> bool:
+        return not (self.posted or self.quiet)
 
 
 @stored(
-    "started_at draft draft_start steered posted retry tools_run", last_text="said", remark="aside"
+    "started_at draft draft_start steered posted retry tools_run log thinking todos",
+    last_text="said",
+    remark="aside",
 )
 @dataclass(kw_only=True, slots=True)
 class Turn:
@@ -78,6 +118,9 @@ class Turn:
     posted: list[str] = field(default_factory=list)  #: Digests of the texts that the chat has.
     retry: str = ""  #: Why the agent is retrying its model.
     tools_run: int = 0
+    log: TurnLog | None = None
+    thinking: bool = False
+    todos: tuple[Todo, ...] = ()
 
 
 @stored("since notice sent gave_up")
@@ -91,7 +134,7 @@ class Interruption:
     gave_up: bool = False  #: The turn has stalled, and so counts as a failure.
 
 
-@stored("name summary ok dispatches opened_at closes_at max_wait")
+@stored("name summary ok dispatches opened_at closes_at max_wait turn exit_code output")
 @dataclass(kw_only=True, slots=True)
 class ToolUse:
     """A tool call of the agent that has not ended."""
@@ -103,6 +146,9 @@ class ToolUse:
     opened_at: float | None = None  #: From when the call's age is counted.
     closes_at: float | None = None  #: When a call that outlived its turn counts as interrupted.
     max_wait: float | None = None  #: See `ToolUpdated.max_wait`.
+    turn: int | None = None  #: The id of the turn whose step it is.
+    exit_code: int | None = None
+    output: str = ""
 
 
 @stored("asked token asked_at requester reminded answers picked", from_gateway="ours")
@@ -163,7 +209,7 @@ class AddedContext:
     " terminal_card"
     " parked grantors chosen_by answered_by asking_since woke_at crashed_on"
     " history_owed history_prompt unreported status"
-    " added_context",
+    " turns_begun checkpoints_asked next_checkpoint ended_turns added_context",
     interruption="stopping",
     tool_requests="calls",
     tool_decisions="verdicts",
@@ -217,6 +263,10 @@ class SessionState:
     #: While the messages wait for a terminal, the key of the notice that says so.
     terminal_card: str | None = None
     added_context: list[AddedContext] = field(default_factory=list)
+    turns_begun: int = 0
+    checkpoints_asked: int = 0
+    next_checkpoint: Checkpoint | None = None  #: The one before the turn that is about to begin.
+    ended_turns: list[TurnLog] = field(default_factory=list)  #: Until each one's record is final.
     status: AgentStatus = field(default_factory=AgentStatus)  #: What it has reported of itself.
 
     @property
@@ -238,6 +288,10 @@ class SessionState:
     def tasks_in_grace(self) -> list[BackgroundTask]:
         return [task for task in self.tasks.values() if not task.expired]
 
+    @property
+    def awaited_tasks(self) -> list[BackgroundTask]:
+        return [task for task in self.tasks_in_grace if task.kind in AWAITED]
+
 
 def phase(state: SessionState) -> State:
     """What the session is doing, as people and plugins are told."""
@@ -254,6 +308,16 @@ def phase(state: SessionState) -> State:
 
 def typing(state: SessionState) -> bool:
     """Whether the chat should show typing."""
-    awaited = any(task.kind in AWAITED for task in state.tasks_in_grace)
     waits_for_person = state.asks or state.terminal_card
-    return not waits_for_person and bool(state.turn or state.messages or awaited)
+    return not waits_for_person and bool(state.turn or state.messages or state.awaited_tasks)
+
+
+def work_id(state: SessionState) -> str | None:
+    """Names the stretch of work that one progress message covers; None if there is no work."""
+    if state.messages and all(message.silent_if for message in state.messages):
+        return None  # A scheduled check shows nothing unless it has something to report.
+    if state.terminal_card:
+        return None  # Nothing is starting, and that notice says why.
+    if state.busy_since:
+        return f"{int(state.busy_since * 1000):x}"
+    return f"after-{int(state.used_at * 1000):x}" if state.awaited_tasks else None

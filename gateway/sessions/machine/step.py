@@ -8,6 +8,7 @@ from typing import Any, Literal
 from gateway.contract.agent_requests import AgentRequest, Image
 from gateway.contract.backend import Capability
 from gateway.contract.settings import Permissions, within_reach
+from gateway.contract.turns import TurnRecord, TurnStep
 from gateway.contract.views import HistoryEntry
 from gateway.sessions.events import Settled, TurnFinished
 from gateway.sessions.machine.state import SessionState
@@ -26,6 +27,14 @@ class HistoryAdded:
     text: str
     author: str | None = None
     key: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class StepAdded:
+    """A remark or a finished tool call of the turn with this id."""
+
+    turn: int
+    step: TurnStep
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +65,8 @@ class TaskExpired:
 Effect = (
     OutboxMessage
     | HistoryAdded
+    | StepAdded
+    | TurnRecord
     | Taken
     | Recalled
     | Settled
@@ -76,6 +87,7 @@ class Step:
     rights_for: Callable[[SessionRecord], Rights] = lambda _: Rights()
     current: bool = True  #: The chat is on this session.
     caught_up: bool = True  #: The process's output has been read up to the present.
+    output_at: float | None = None  #: When the agent last wrote, if that output is being read late.
     serving_http_call: bool = False  #: A tool of the gateway runs, called over HTTP.
     images: Mapping[str, Image] = field(default_factory=dict)
     history: Sequence[HistoryEntry] | None = None  #: Given if `lost_context.history_is_due`.

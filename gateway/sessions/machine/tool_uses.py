@@ -2,19 +2,24 @@
 
 from gateway.base.markdown import shorten
 from gateway.contract.agent_events import ToolEnded, ToolStarted, ToolUpdated
-from gateway.sessions.machine import background
+from gateway.contract.turns import TurnStep
+from gateway.kit.secret_files import may_print_secrets
+from gateway.sessions.machine import background, turn_log
 from gateway.sessions.machine.state import SessionState, ToolUse
 from gateway.sessions.machine.step import HistoryAdded, Step
 
 _CLOSE_DELAY = 1.0  # Seconds in which a cancelled call may still report.
 _MAX_OPEN = 200
 _SUMMARY_KEPT = 1000
+_OUTPUT_KEPT = 8000  # The store keeps less, once it has masked the secrets in this much.
+_WITHHELD = "[not kept, in case of secrets]"
 
 
 def started(step: Step, event: ToolStarted) -> None:
     use = _find(step, event.id)
-    if use.name is None and step.state.turn:
-        step.state.turn.tools_run += 1
+    if use.name is None and (turn := step.state.turn):
+        turn.tools_run, turn.thinking = turn.tools_run + 1, False
+        use.turn = turn_log.call_started(step, turn)
     use.name, use.dispatches = event.name, event.dispatches
     use.opened_at = use.opened_at or step.now
     use.summary = use.summary or shorten(event.summary, _SUMMARY_KEPT)
@@ -29,7 +34,8 @@ def updated(step: Step, event: ToolUpdated) -> None:
 
 
 def ended(step: Step, event: ToolEnded) -> None:
-    _find(step, event.id).ok = event.ok
+    use = _find(step, event.id)
+    use.ok, use.exit_code, use.output = event.ok, event.exit_code, event.output[-_OUTPUT_KEPT:]
     _finish_if_complete(step, event.id)
 
 
@@ -68,3 +74,18 @@ def _close(step: Step, call: str, status: str) -> None:
     use = step.state.tools.pop(call)
     if use.name is not None:
         step.effects.append(HistoryAdded("tool", f"{use.summary} [{status}]".strip(), use.name))
+        if use.turn:
+            turn_log.call_ended(step, use.turn, _as_step(use))
+
+
+def _as_step(use: ToolUse) -> TurnStep:
+    failed = not use.ok or bool(use.exit_code)
+    return TurnStep(
+        text=use.summary,
+        tool=use.name,
+        outcome="unfinished" if use.ok is None else "failed" if failed else "ok",
+        exit_code=use.exit_code,
+        output=_WITHHELD
+        if use.output and may_print_secrets(use.summary, use.output)
+        else use.output,
+    )

@@ -94,6 +94,10 @@ def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None
     match event:
         case events.TextDelta():
             turns.streamed(step, event)
+        case events.Thinking():
+            turns.thinking(step)
+        case events.TodosChanged():
+            turns.todos_changed(step, event)
         case events.Heartbeat():
             pass
         case events.Ready():
@@ -180,6 +184,8 @@ def advance(step: Step) -> None:
         state.quiet_since, state.idle = None, False
     elif state.quiet_since is None:
         state.quiet_since = step.now
+    if state.idle or not process:
+        state.next_checkpoint = None
     state.busy_since = (state.busy_since or step.now) if state.turn or state.messages else None
 
 

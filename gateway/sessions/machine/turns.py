@@ -1,28 +1,40 @@
 """A turn, from its start to the answer in the chat."""
 
 import hashlib
+from dataclasses import replace
 
 from gateway.base.wording import prose
-from gateway.contract.agent_events import Retrying, Said, TextDelta, TurnEnded, TurnStarted, Usage
+from gateway.contract.agent_events import (
+    Retrying,
+    Said,
+    TextDelta,
+    TodosChanged,
+    TurnEnded,
+    TurnStarted,
+    Usage,
+)
 from gateway.contract.backend import Capability
 from gateway.contract.messages import Buttons
+from gateway.kit.previews import one_line
 from gateway.sessions.events import TurnFinished
-from gateway.sessions.machine import asks, background, prompts, tool_uses
+from gateway.sessions.machine import asks, background, prompts, tool_uses, turn_log
 from gateway.sessions.machine.state import Turn
 from gateway.sessions.machine.step import HistoryAdded, Step
 from gateway.sessions.message import Message
 
 _DRAFT_SHOWN = 2000
 _DRAFT_KEPT = 200_000
-_LONG_REMARK = 300  # Shorter remarks between tool calls show only in the progress message.
+_LONG_REMARK = 300  # Shorter remarks between tool calls show in the progress message and /steps.
 _POSTS_REMEMBERED = 100
+_TODOS_KEPT = 50
 
 
 def started(step: Step, event: TurnStarted) -> None:
     state = step.state
     joining = [m for m in state.messages if m.prompt_id in event.prompts and m.stage == "sent"]
     if not state.turn:
-        state.turn, state.unreported = Turn(started_at=step.now), []
+        log = turn_log.started(step, quiet=_may_stay_silent(state.in_flight))
+        state.turn, state.unreported = Turn(started_at=step.now, log=log), []
         background.forget_inferred(step)
     elif joining and state.turn.tools_run:
         state.turn.steered = True
@@ -35,14 +47,26 @@ def streamed(step: Step, event: TextDelta) -> None:
         draft, start = turn.draft + event.text, turn.draft_start if turn.draft else ""
         turn.draft = draft[-_DRAFT_SHOWN:]
         turn.draft_start = (start + draft[:-_DRAFT_SHOWN])[-_DRAFT_KEPT:]
-        turn.retry = ""
+        turn.retry, turn.thinking = "", False
         step.streamed += event.text
+
+
+def thinking(step: Step) -> None:
+    if turn := step.state.turn:
+        turn.retry, turn.thinking = "", True
+
+
+def todos_changed(step: Step, event: TodosChanged) -> None:
+    if turn := step.state.turn:
+        listed = event.todos[:_TODOS_KEPT]
+        turn.todos = tuple(replace(todo, text=one_line(todo.text)) for todo in listed)
 
 
 def said(step: Step, event: Said) -> None:
     if (turn := step.state.turn) and event.text.strip():
         record_remark(step, always_post=True)
         turn.last_text, turn.draft, turn.draft_start, turn.retry = event.text, "", "", ""
+        turn.thinking = False
 
 
 def record_remark(step: Step, *, always_post: bool = False) -> None:
@@ -52,6 +76,7 @@ def record_remark(step: Step, *, always_post: bool = False) -> None:
         return
     turn.remark, turn.last_text = turn.last_text, ""
     step.effects.append(HistoryAdded("assistant", turn.remark))
+    turn_log.remarked(step, turn, turn.remark)
     matters = always_post or turn.steered or len(turn.remark) >= _LONG_REMARK
     if matters and not _may_stay_silent(step.state.in_flight) and _first_post(turn, turn.remark):
         step.post(turn.remark, silent=not turn.steered)
@@ -123,6 +148,8 @@ def abandon(step: Step) -> None:
 
 def _finish(step: Step) -> None:
     state = step.state
+    if state.turn:
+        turn_log.ended(step, state.turn)
     state.turn = state.busy_since = None
     if state.interruption and state.interruption.sent:
         state.interruption = None

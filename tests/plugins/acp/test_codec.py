@@ -10,7 +10,6 @@ from gateway.api import (
     AskWithdrawn,
     Bound,
     ContextLost,
-    Heartbeat,
     Image,
     Interrupt,
     Launch,
@@ -21,6 +20,7 @@ from gateway.api import (
     Said,
     SetModel,
     SetPermissions,
+    Thinking,
     ToolStarted,
     TurnEnded,
     Usage,
@@ -113,7 +113,7 @@ def running(command):
 def test_only_the_turns_own_updates_are_its_signs_of_life():
     agent = Agent().in_turn()
     thought = {"content": {"type": "text", "text": "Hmm."}}
-    assert agent.update("agent_thought_chunk", **thought) == [Heartbeat()]
+    assert agent.update("agent_thought_chunk", **thought) == [Thinking()]
     assert agent.update("usage_update", used=1, size=2) == []
     assert agent.update("session_info_update") == []
     update = {"sessionUpdate": "agent_thought_chunk", **thought}

@@ -15,6 +15,7 @@ from gateway.api import (
     PromptsDropped,
     Ready,
     Said,
+    Thinking,
     TurnEnded,
 )
 from gateway_codex.backend import CodexBackend
@@ -87,7 +88,7 @@ def test_a_command_that_ends_like_a_wildcard_cannot_be_allowed_for_the_session(c
 def test_only_the_turns_own_notifications_are_its_signs_of_life(codex):
     thinking = "item/reasoning/textDelta"
     assert notify(codex, thinking, turnId="u1") == [Heartbeat()]
-    assert notify(codex, "item/started", turnId="u1", item={"type": "reasoning"}) == [Heartbeat()]
+    assert notify(codex, "item/started", turnId="u1", item={"type": "reasoning"}) == [Thinking()]
     assert notify(codex, thinking, threadId="sub", turnId="u9") == []
     assert notify(codex, "item/started", turnId="u1", item={"type": "subAgentActivity"}) == []
     assert notify(codex, "mcpServer/event/stream/notification") == []

@@ -1,0 +1,163 @@
+"""Taking the checkpoints that a session asks for, and then having each turn's receipt posted."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from gateway.base.tasks import Tasks, describe, keep_running, log_retry
+from gateway.contract.extension import UserError
+from gateway.kit.checkpoints import Checkpoints
+from gateway.outbox.progress import ProgressMessages
+from gateway.sessions import tool_gate
+from gateway.sessions.launch import Launcher
+from gateway.sessions.machine import receipts, turn_log
+from gateway.sessions.machine.receipts import Changes
+from gateway.sessions.machine.state import TurnLog
+from gateway.sessions.stepper import Stepper
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_RECEIPT_DELAY = 2.0  # After this, a receipt is posted without the files and completed later.
+_CATCH_UP_TIMEOUT = 10.0
+_PROMPT = 0.5  # After a checkpoint that is later than this, a person may have been quicker.
+_NO_REPOSITORY_FOR = 60.0  # A repository that appears above the workspace is noticed by then.
+
+
+class Checkpointer:
+    """Works beside a session's turns. Only a tool call, and never an answer, waits for it."""
+
+    def __init__(
+        self, steps: Stepper, launcher: Launcher, progress: ProgressMessages, tasks: Tasks
+    ) -> None:
+        self._steps, self._durable = steps, steps.durable
+        self._launcher, self._progress, self._tasks = launcher, progress, tasks
+        self._task: asyncio.Task[None] | None = None
+        self._gate_lock, self._gate_closed = asyncio.Lock(), False
+        self._no_repository_until = 0.0
+
+    def ensure_running(self) -> None:
+        if self._has_work and (not self._task or self._task.done()):
+            name = f"checkpoints of session {self._durable.record.id}"
+            self._task = self._tasks.spawn(keep_running(self._run, partial(log_retry, name)), name)
+
+    async def before_input(self) -> None:
+        """Return once the agent cannot outrun a checkpoint by getting its next line."""
+        if due := turn_log.due(self._steps.state):
+            await self._update_gate()
+            left = max(due.asked_at + tool_gate.MAX_WAIT - time.time(), 0.001)
+            await self._durable.until(
+                lambda: not turn_log.holds_back_input(self._steps.state), left
+            )
+
+    async def wait_for_records(self) -> None:
+        """Give the records of the turns that have ended a moment to be completed."""
+        await self._durable.until(lambda: not self._steps.state.ended_turns, tool_gate.MAX_WAIT)
+
+    @property
+    def _has_work(self) -> bool:
+        state = self._steps.state
+        return not self._durable.deleted and bool(state.ended_turns or turn_log.due(state))
+
+    async def _run(self) -> None:
+        while await self._durable.until(lambda: True) and self._has_work:
+            if due := turn_log.due(self._steps.state):
+                await self._take(due.number)
+            else:
+                turn = self._steps.state.ended_turns[0]
+                changes = await self._with_early_receipts(self._compare(turn))
+                await self._post(turn, partial(receipts.complete, changes=changes))
+
+    # Checkpoints
+
+    async def _take(self, number: int) -> None:
+        await self._update_gate()
+        checkpoint_id, problem = await self._with_early_receipts(self._snapshot())
+        # Only the agent's output shows whether the agent was quicker.
+        await self._durable.until(
+            lambda: self._steps.caught_up or not self._steps.state.process, _CATCH_UP_TIMEOUT
+        )
+        await self._durable.apply(
+            self._steps.begin,
+            lambda transition: turn_log.taken(transition.step, number, checkpoint_id, problem),
+            replayable=not (checkpoint_id or problem),
+        )
+        await self._update_gate()
+
+    async def _snapshot(self) -> tuple[str | None, str]:
+        """The checkpoint's id, or why there is none. Neither, outside a repository."""
+        try:
+            if not await self._may_be_in_repository():
+                return None, ""
+            checkpoint_id = await self._checkpoints().take()
+        except (UserError, OSError) as error:
+            log.warning("session %s: no checkpoint: %s", self._durable.record.id, describe(error))
+            return None, f"No checkpoint could be taken: {describe(error)}"
+        self._no_repository_until = 0 if checkpoint_id else time.monotonic() + _NO_REPOSITORY_FOR
+        return checkpoint_id, ""
+
+    async def _may_be_in_repository(self) -> bool:
+        if self._no_repository_until < time.monotonic():
+            return True
+        return await self._launcher.workspace(self._durable.record).stat(".git") is not None
+
+    async def _update_gate(self) -> None:
+        """Without the gate the agent may be quicker, and its turn's record then says so."""
+        record = self._durable.record
+        async with self._gate_lock:
+            with suppress(OSError):
+                due = turn_log.due(self._steps.state) is not None
+                closed = due and (self._gate_closed or await self._may_be_in_repository())
+                if closed != self._gate_closed:
+                    workspace, gate = self._launcher.workspace(record), self._launcher.gate(record)
+                    await tool_gate.set_closed(workspace, gate, closed)
+                    self._gate_closed = closed
+
+    def _checkpoints(self) -> Checkpoints:
+        return Checkpoints(self._launcher.workspace(self._durable.record))
+
+    # Receipts
+
+    async def _compare(self, turn: TurnLog) -> Changes:
+        before, after = turn.before.id, turn.after and turn.after.id
+        if not (before and after and turn.ended_at) or before == after:
+            return Changes()
+        workspace, edited_since = self._launcher.workspace(self._durable.record), []
+        is_late = time.time() - turn.ended_at > _PROMPT
+        try:
+            files = await self._checkpoints().changes(before, after)
+            for file in files if is_late else ():
+                found = await workspace.stat(file.path)
+                if found and found.modified_at > turn.ended_at:
+                    edited_since.append(file.path)
+        except (UserError, OSError) as error:
+            return Changes(problem=f"The checkpoints could not be compared: {describe(error)}")
+        return Changes(files, edited_since)
+
+    async def _with_early_receipts(self, work: Awaitable[T]) -> T:
+        working = asyncio.ensure_future(work)
+        try:
+            while not (await asyncio.wait([working], timeout=_RECEIPT_DELAY))[0]:
+                for turn in self._steps.state.ended_turns:
+                    if not (turn.posted or turn.quiet):
+                        await self._post(turn, receipts.post_early)
+            return working.result()
+        finally:
+            working.cancel()
+
+    async def _post(self, turn: TurnLog, post: Callable[..., None]) -> None:
+        """The receipt takes over the turn's progress message, in the step's own transaction."""
+        session = self._durable.record.id
+        shown = (
+            await self._progress.message_id(session, turn.work_id) if turn.awaits_receipt else None
+        )
+        await self._durable.apply(
+            self._steps.begin,
+            lambda transition: post(transition.step, turn.id, replaces=shown),
+            also=partial(self._progress.hand_over, session=session) if shown else None,
+        )

@@ -1,0 +1,78 @@
+"""The silent message that a turn leaves behind: what it did, with the buttons to review that."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gateway.base.markdown import escape
+from gateway.base.wording import format_count
+from gateway.contract.messages import Button, Buttons
+from gateway.kit.checkpoints import FileChange
+from gateway.sessions.machine import turn_log
+from gateway.sessions.machine.state import TurnLog
+from gateway.sessions.machine.step import Step
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    """How a turn's two checkpoints differ."""
+
+    files: Sequence[FileChange] = ()
+    edited_since: Sequence[str] = ()  #: See `TurnRecord.edited_since`.
+    problem: str = ""  #: Why the checkpoints could not be compared.
+
+
+def post_early(step: Step, turn_id: int, replaces: str | None) -> None:
+    """The checkpoint is slow, and the progress message must not go on saying "Working"."""
+    if log := _find(step, turn_id):
+        _post(step, log, Changes(), replaces)
+
+
+def complete(step: Step, turn_id: int, changes: Changes, replaces: str | None) -> None:
+    """Store the turn's final record, and post its receipt or add to the one that is there."""
+    if not (log := _find(step, turn_id)):
+        return
+    step.state.ended_turns.remove(log)
+    if changes.problem and log.after:
+        log.after.id, log.after.problem = None, changes.problem
+    if log.steps or changes.files:
+        step.effects.append(turn_log.record(step, log, len(changes.files), changes.edited_since))
+    if changes.files or not log.quiet:
+        _post(step, log, changes, replaces)
+
+
+def _find(step: Step, turn_id: int) -> TurnLog | None:
+    return next((log for log in step.state.ended_turns if log.id == turn_id), None)
+
+
+def _post(step: Step, log: TurnLog, changes: Changes, replaces: str | None) -> None:
+    key = f"{step.record.id}:receipt:{log.id}:{log.before.asked_at}"
+    text, buttons = _text(step, log, changes), _buttons(step, log, changes)
+    if log.posted:
+        step.post(text, buttons=buttons, edits=key)
+    else:
+        step.post(text, buttons=buttons, silent=True, key=key, replaces=replaces)
+    log.posted = True
+
+
+def _text(step: Step, log: TurnLog, changes: Changes) -> str:
+    failed = f", {log.failed} failed" if log.failed else ""
+    parts = [
+        escape(step.policy.project),
+        format_count(log.steps, "step") + failed if log.steps else "background work",
+    ]
+    if files := changes.files:
+        added, removed = sum(file.added for file in files), sum(file.removed for file in files)
+        parts.append(f"{format_count(len(files), 'file')} +{added} \N{MINUS SIGN}{removed}")
+    elif log.before.problem or (log.after and log.after.problem):
+        parts.append("no checkpoint")
+    if log.context_used is not None:
+        parts.append(f"{log.context_used:.0%} of context")
+    return " · ".join(filter(None, parts))
+
+
+def _buttons(step: Step, log: TurnLog, changes: Changes) -> Buttons:
+    turn = f"{step.record.id} {log.id}"
+    row = [Button("Steps", f"/steps {turn}")] if log.steps else []
+    if changes.files:
+        row += [Button("Diff", f"/diff turn {turn}"), Button("Undo", f"/undo {turn}")]
+    return (tuple(row),)
