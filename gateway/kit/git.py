@@ -40,10 +40,11 @@ class Git:
     async def output(self, *arguments: str, good_codes: Container[int | None] = (0,)) -> str:
         """What the command prints. If it fails, a `UserError` gives git's reason."""
         done = await self.run(*arguments)
+        name = next(word for word in arguments if word != "-c" and "=" not in word)
         if done.timed_out:
-            raise UserError(f"git {arguments[0]} did not finish in time.")
+            raise UserError(f"git {name} did not finish in time.")
         if done.code not in good_codes:
-            raise UserError(f"git {arguments[0]} failed: {shorten(done.stderr.strip(), 300)}")
+            raise UserError(f"git {name} failed: {shorten(done.stderr.strip(), 300)}")
         return done.stdout
 
     async def run(self, *arguments: str) -> CompletedProcess:
