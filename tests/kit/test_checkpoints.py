@@ -248,6 +248,14 @@ async def test_what_was_left_out_is_never_deleted(repo, monkeypatch):
     assert await undo(*taken) == dict.fromkeys([".gitignore", "b", "logs/README"], "restored")
 
 
+@pytest.mark.skipif(os.geteuid() == 0, reason="root can read anything")
+async def test_what_could_not_be_read_is_never_deleted(repo):
+    sh(repo, "mkdir shut fixed; echo x | tee shut/x fixed/x > locked; chmod 0 shut locked")
+    taken = await turn(repo, "chmod 700 shut locked; echo y | tee a > fixed/x; chmod 500 fixed")
+    statuses = {file.path: file.status for file in await taken[0].restore(*taken[1:])}
+    assert statuses == {"a": "restored", "fixed/x": "failed"}
+
+
 async def test_a_private_folder_comes_back_private(repo):
     sh(repo, "mkdir -m 700 keys; echo k > keys/k")
     await undo(*await turn(repo, "rm -r keys; mkdir -p new/deep; echo x > new/deep/x"))
@@ -287,6 +295,9 @@ async def test_folders_that_get_no_checkpoint(repo, tmp_path, monkeypatch):
     monkeypatch.setattr(taking, "MAX_FILES", 2)
     with pytest.raises(UserError, match="more than 2 files"):
         await Checkpoints(Direct(repo)).take()
+    assert len(list(repo.glob(".git/gateway-checkpoints/*/generations/*"))) == 1
+    with pytest.raises(UserError, match="line break"):
+        await Checkpoints(Direct(repo.rename(tmp_path / "two\nlines"))).take()
 
 
 async def test_no_hook_or_filter_runs(repo):
@@ -345,8 +356,9 @@ async def test_a_checkpoint_that_was_killed_blocks_no_other(repo, monkeypatch):
     sh(repo, "cd .git/gateway-checkpoints/*; touch index.lock")
     changes = await checkpoints.changes(before, await checkpoints.take())
     assert [change.path for change in changes] == ["a", "b"]
-    sh(repo, "cd .git/gateway-checkpoints/*; echo damaged > index")
-    assert await checkpoints.changes(before, await checkpoints.take()) == changes
+    for damage in ("echo damaged > index", "rm index; touch ../../../a"):
+        sh(repo, f"cd .git/gateway-checkpoints/*; {damage}")
+        assert await checkpoints.changes(before, await checkpoints.take()) == changes
 
 
 async def test_an_undo_that_was_cut_short_can_be_finished(repo, monkeypatch):

@@ -2,9 +2,9 @@
 
 Each workspace has a store: a git repository of ours, inside the git dir of the user's.
 
-    index, names, state  what the latest checkpoint holds, so that the next reads only what changed
-    generations/N/       objects, but for those that the user's repository has already
-    objects/             no objects, only the list of all the folders that have them
+    index, state    what the latest checkpoint holds, so that the next reads only what changed
+    generations/N/  objects, but for those that the user's repository has already
+    objects/        no objects, only the list of all the folders that have them
 
 A checkpoint is a commit with no parent and no ref. Its tree has the files' exact bytes, and its
 message what a tree cannot say: their whole modes, and the names of what was there but left out.
@@ -39,10 +39,11 @@ repositoryFormatVersion = 1
 hooksPath = /dev/null
 protectNTFS = false
 looseCompression = 1
+splitIndex = true
+[splitIndex]
+sharedIndexExpire = now
 [extensions]
 objectFormat = {}
-[index]
-version = 4
 [user]
 name = gateway
 email = gateway
@@ -103,7 +104,7 @@ class _Git:
         return output
 
     def names(self) -> set[str]:
-        return _split(self.output())
+        return set(self.output().split("\0")[:-1])
 
 
 class _Store:
@@ -117,11 +118,13 @@ class _Store:
         asked = "--show-toplevel --show-prefix --absolute-git-dir --git-path objects"
         git = _Git(["rev-parse", *asked.split(), "--show-object-format"], root, dict(os.environ))
         try:
-            top, prefix, git_dir, objects, hashes = git.output().split("\n")[:5]
+            top, prefix, git_dir, objects, hashes, *more = git.output()[:-1].split("\n")
         except GitFailed:
             if "not a git repository" in git.warnings or "in a work tree" in git.warnings:
                 return None
             raise
+        if more:
+            raise SystemExit("The folder's path has a line break in it.")
         if prefix:  # A folder that its repository ignores is no part of it.
             with suppress(GitFailed):
                 _Git(["check-ignore", "."], root, dict(os.environ)).output()
@@ -199,7 +202,8 @@ class _Store:
                 for file in files
             )
             unused_for = time.time() - os.stat(folder).st_mtime
-            if unused_for > MAX_AGE or (kept and size > MAX_STORE_BYTES):
+            is_empty = set(os.listdir(folder)) <= {"info"}  # Its first checkpoint was refused.
+            if unused_for > MAX_AGE or (kept and (is_empty or size > MAX_STORE_BYTES)):
                 rmtree(folder)
             else:
                 kept.append(f"../generations/{name}\n")
@@ -218,31 +222,32 @@ class _Checkpoint:
         self._began = time.time_ns()
         try:
             self._state: dict[str, Any] = json.loads(store.read("state"))
-            self._held = _split(store.read("names"))
         except ValueError:
             store.remove("index")
-            self._state, self._held = {"modes": {}, "folder_modes": {}, "recent": {}}, set()
+            self._state = {"modes": {}, "folder_modes": {}, "recent": {}}
         self._left_out: set[str] = set()
         self._is_folder = {"": True}
 
     def take(self) -> str:
+        """The order of the steps keeps two cores busy: each git runs until its output is read."""
         store, state = self._store, self._state
         listing = store.ask_repository("ls-files", "-zco", "--exclude-standard")
         lost = self._choose_generation()
         differing = self._git("diff-files", "-z", "--name-only")
-        ignored = store.ask_repository("ls-files", "-zoi", "--exclude-standard", "--directory")
-        wanted = listing.names()
+        held, wanted = self._git("ls-files", "-z").names(), listing.names()
         if len(wanted) > MAX_FILES:
             raise SystemExit(f"The folder has more than {MAX_FILES:,} files.")
+        ignored = store.ask_repository("ls-files", "-zoi", "--exclude-standard", "--directory")
         self._left_out.update(re.findall("could not open directory '(.*)'", listing.warnings))
+        new, unwanted = wanted - held, held - wanted
 
         noticed = differing.names()
         unnoticed = (lost | self._changed_in_the_same_second()) - noticed
-        due = (wanted - self._held) | (wanted & (noticed | unnoticed))
+        due = new | (wanted & (noticed | unnoticed))
         sizes = {name: size for name in due if (size := self._size(name)) is not None}
         self._check_sizes(sizes)
-        dropped = (self._held - wanted) | (self._held & due).difference(sizes)
-        if sizes or dropped or not state.get("tree"):
+        dropped = unwanted | (held & due).difference(sizes)
+        if sizes or dropped or not state["tree"]:
             self._update_index(sizes, dropped, unnoticed)
 
         self._left_out |= _innermost(ignored.names())
@@ -354,8 +359,6 @@ class _Checkpoint:
             adding.output(_join(sorted(sizes)))
         writing = self._git("write-tree")
         self._note_modes(sizes, dropped)
-        if dropped or not self._held.issuperset(sizes) or not self._held:
-            store.write("names", _join((self._held - dropped).union(sizes)))
         state["written"] = state["written"] + sum(sizes.values()) if state["tree"] else 0
         state["tree"] = writing.output().strip()
 
@@ -376,10 +379,6 @@ class _Checkpoint:
 def _innermost(ignored: set[str]) -> set[str]:
     """Git also lists a folder that is not ignored itself, if all that it holds so far is."""
     return ignored - {name.rstrip("/").rpartition("/")[0] + "/" for name in ignored}
-
-
-def _split(names: str) -> set[str]:
-    return set(names.split("\0")[:-1])
 
 
 def _join(names: Iterable[str]) -> str:
