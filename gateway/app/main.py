@@ -178,6 +178,7 @@ class App:
             db=db,
             warnings=self._store_warnings,
             extensions=extensions,
+            sessions=sessions,
             move_chat=self._move_chat,
         )
 

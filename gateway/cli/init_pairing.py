@@ -91,6 +91,9 @@ class PairingInlet:
     def commands(self) -> Mapping[str, str]:
         return {}
 
+    async def skills(self, chat: str) -> Mapping[str, str]:
+        return {}
+
     async def receive(self, *messages: Incoming) -> None:
         for message in messages:
             for_us = message.private or message.addressed

@@ -218,15 +218,29 @@ class Quota:
     resets_at: float | None = None  #: In seconds since the epoch.
 
 
+@dataclass(frozen=True, slots=True)
+class Skill:
+    """A skill or slash command that the user has given the agent, and that it did not come with."""
+
+    name: str  #: Without the slash. `Ready.commands` has it too.
+    description: str = ""
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class AgentStatus:
     """What the agent says of itself. A field that is None leaves what was reported before."""
 
     model: str | None = None  #: The model that really runs, and not an alias such as "default".
-    effort: str | None = None  #: How hard that model thinks. Empty if it has no such setting.
+    effort: str | None = None  #: How hard that model thinks. Empty if nothing is set.
+    #: The efforts on offer for that model. A codec that reports these before `Ready`, even if there
+    #: are none, takes `SetEffort`. It reports `effort` again after that, and after `SetModel`.
+    efforts: tuple[str, ...] | None = None
     context_tokens: int | None = None  #: How many tokens the conversation takes up now.
     context_window: int | None = None  #: How many it may take up.
-    quotas: tuple[Quota, ...] | None = None
+    quotas: tuple[Quota, ...] | None = None  #: Each replaces the one of the same name.
+    skills: tuple[Skill, ...] | None = None
+    #: The names of the MCP servers that do not work, each with the reason. The chat is told once.
+    broken_servers: dict[str, str] | None = None
 
     @property
     def context_used(self) -> float | None:

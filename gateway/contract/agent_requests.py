@@ -71,6 +71,13 @@ class SetModel:
 
 
 @dataclass(frozen=True, slots=True)
+class SetEffort:
+    """Think this hard from the next turn on. Only for a codec that has reported its `efforts`."""
+
+    effort: str | None  #: None is the agent's own default.
+
+
+@dataclass(frozen=True, slots=True)
 class SetPermissions:
     """Entering or leaving "bypass" is never asked for: that takes a new process."""
 
@@ -78,4 +85,6 @@ class SetPermissions:
 
 
 #: Anything that a codec can be asked to encode.
-AgentRequest = Prompt | Interrupt | Answer | McpReply | StopTask | SetModel | SetPermissions
+AgentRequest = (
+    Prompt | Interrupt | Answer | McpReply | StopTask | SetModel | SetEffort | SetPermissions
+)

@@ -129,6 +129,8 @@ class Backend(ABC):
     settings: ClassVar[type[AgentSettings]] = AgentSettings
     #: The agent's own slash commands that could loosen its permissions. Only admins may use them.
     admin_commands: ClassVar[frozenset[str]] = frozenset()
+    #: Slash commands that the agent is known to have before it has started and listed them.
+    known_commands: ClassVar[frozenset[str]] = frozenset()
     #: Whether a gateway with no config file uses this backend.
     default: ClassVar[bool] = False
     #: Variables that the agent sets for its own commands, which `gateway install` must not record

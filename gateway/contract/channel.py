@@ -74,6 +74,9 @@ class Inlet(Protocol):
     def commands(self) -> Mapping[str, str]:
         """The name and description of each chat command, for the platform's menu."""
 
+    async def skills(self, chat: str) -> Mapping[str, str]:
+        """As `commands`, the user's own skills in a chat. They are for that chat's eyes only."""
+
     async def receive(self, *messages: Incoming) -> None:
         """Store messages durably. Acknowledge them only once this returns. Repeats are dropped."""
 

@@ -86,7 +86,10 @@ class Session(Protocol):
         """End the agent's process, unless it is at work. The next message resumes it."""
 
     async def set_model(self, model: str | None) -> None:
-        """Change the model. None is the configured one."""
+        """Change the model, for the chat too if it is on this session. None is the config's."""
+
+    async def set_effort(self, effort: str | None) -> None:
+        """As `set_model`. If the model does not take that effort, the chat is told."""
 
     async def set_permissions(
         self, permissions: Permissions, *, admin: bool, by: Sender | None = None

@@ -1,10 +1,11 @@
 """Read-only views of the gateway's state."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from gateway.contract.agent_events import TaskKind
+from gateway.contract.agent_events import AgentStatus, Skill, TaskKind
 from gateway.contract.backend import Capability
 from gateway.contract.messages import Sender
 from gateway.contract.settings import Permissions
@@ -95,6 +96,12 @@ class SessionDetails:
     busy_since: float | None  #: Since when there has been a turn or a message.
     messages: tuple[MessageView, ...]
     auto_mode: bool = False  #: The agent takes the permissions "auto".
+    effort: str | None = None  #: None is the agent's own default.
+    #: What the agent has reported of itself, here or else in an earlier session of the chat.
+    status: AgentStatus = field(default_factory=AgentStatus)
+    commands: frozenset[str] = frozenset()  #: The agent's own slash commands, as far as is known.
+    #: The user's skills, each under the name by which a chat's menu reaches it.
+    skills: Mapping[str, Skill] = field(default_factory=dict)
 
     @property
     def held(self) -> tuple[MessageView, ...]:

@@ -11,6 +11,7 @@ from gateway.inbox.access import Access
 from gateway.inbox.inbox import Inbox
 from gateway.inbox.store_warnings import StoreWarnings
 from gateway.plugins.extensions import Extensions
+from gateway.sessions.manager import SessionManager
 from gateway.store import values
 from gateway.store.database import Connection, Database
 
@@ -25,16 +26,22 @@ class ChannelInlet:
         db: Database,
         warnings: StoreWarnings,
         extensions: Extensions,
+        sessions: SessionManager,
         move_chat: Callable[[Address, Address], Awaitable[None]],
     ) -> None:
         self._running, self._name = running, running.name
         self._inbox, self._access, self._db = inbox, access, db
         self._warnings, self._extensions, self._move_chat = warnings, extensions, move_chat
+        self._sessions = sessions
         self._unstored: dict[str, Any] = {}  # What `remember` has yet to store.
 
     @property
     def commands(self) -> Mapping[str, str]:
         return {n: c.description for n, c in self._extensions.commands.items() if c.description}
+
+    async def skills(self, chat: str) -> Mapping[str, str]:
+        session = await self._sessions.current(Address(self._name, chat))
+        return session.skills if session else {}
 
     async def receive(self, *messages: Incoming) -> None:
         waiting = [m for m in messages if _may_await_answer(m)]

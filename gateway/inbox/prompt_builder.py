@@ -64,6 +64,7 @@ class PromptBuilder:
         item, first, keys = items[0], parts[0], [item.key for item in items]
         session = await self._sessions.for_message(item.at, first.sender.id)
         plain = not any(p.attachments or p.unreadable or is_forward(p) for p in parts)
+        text = session.as_the_agent_spells(text)
         command = prompt_text.split_command(text) if plain and not first.revision else None
         if plain and text and not (queued or command or first.revision):
             for_anybody = admin and bool(first.quote)  # By replying, an admin answers for others.

@@ -35,7 +35,8 @@ from gateway.sessions.machine.step import (
     TaskExpired,
 )
 from gateway.sessions.machine.transition import Transition
-from gateway.store import history, inbox, journal, sessions, turns
+from gateway.store import choices, history, inbox, journal, sessions, turns
+from gateway.store.choices import Choices
 from gateway.store.database import Connection, Database
 from gateway.store.outbox import OutboxMessage
 from gateway.store.sessions import StoredSession
@@ -256,6 +257,8 @@ class DurableState:
                 db.after_commit.append(partial(self._bus.publish, effect))
             case JournalEntry():
                 journal.add(db, effect.action, record.id, effect.cause)
+            case Choices():
+                choices.put(db, record, effect)
             case TaskExpired():
                 pass
             case _:

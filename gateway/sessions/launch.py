@@ -144,6 +144,9 @@ class Launcher:
             permissions=agent.permissions,
             auto_mode=config.backends[agent.backend].auto_mode,
             max_queue=config.limits.queue,
+            backend=agent.backend,
+            known_commands=config.backends[agent.backend].known_commands,
+            gateway_commands=frozenset(self._extensions.commands),
         )
 
     def launch_for(self, record: SessionRecord) -> tuple[Backend, Launch]:

@@ -249,7 +249,7 @@ class SessionManager:
 
     def _copy_settings(self, old: SessionRecord, at: Address) -> SessionRecord:
         record = _with_agent_of(old, self._new_record(at))
-        return replace(record, model=old.model, permissions=old.permissions)
+        return replace(record, permissions=old.permissions)
 
     def _may_use_agent(self, user: str | None, record: SessionRecord) -> bool:
         return self._rights.rights(record).may_use_agent(user)
@@ -325,6 +325,7 @@ class SessionManager:
             await session.set_current(False)
 
     async def _make_current(self, session: Session, at: Address) -> None:
+        await session.follow_chat()
         if limit := self._rights.limit_of(at):
             await session.limit_permissions(limit)
         self._current[at] = session.id
@@ -385,4 +386,5 @@ async def _tell_of_usual_agent(session: Session, withheld: SessionRecord) -> Non
 
 
 def _with_agent_of(old: SessionRecord, new: SessionRecord) -> SessionRecord:
+    new = replace(new, model=old.model, effort=old.effort)
     return replace(new, agent=old.agent, agent_chosen=old.agent_chosen, workspace=old.workspace)

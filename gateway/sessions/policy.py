@@ -20,3 +20,6 @@ class Policy:
     permissions: Permissions = "ask"
     auto_mode: bool = False  #: The backend takes the permissions "auto".
     max_queue: int = 20
+    backend: str = ""  #: Empty if the agent is no longer configured.
+    known_commands: frozenset[str] = frozenset()  #: See `Backend.known_commands`.
+    gateway_commands: frozenset[str] = frozenset()

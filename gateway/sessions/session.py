@@ -1,9 +1,11 @@
 """One conversation with an agent. Every change to it goes through a method here."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from gateway.base import serial
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
 from gateway.base.tasks import Tasks, call_unblocking
@@ -38,7 +40,9 @@ from gateway.sessions.machine import (
     prompts,
     recall,
     settings,
+    skills,
     stale,
+    status,
 )
 from gateway.sessions.machine.state import SessionState
 from gateway.sessions.machine.state import work_id as work_id_of
@@ -50,7 +54,7 @@ from gateway.sessions.rights import RightsSource
 from gateway.sessions.sleep import SleepWatch
 from gateway.sessions.stepper import Stepper
 from gateway.sessions.tool_calls import ToolCalls
-from gateway.store import history, journal, sessions, turns
+from gateway.store import choices, history, journal, sessions, turns
 from gateway.store.database import Connection, Database
 from gateway.store.sessions import ListedSession, SessionRecord, StoredSession
 
@@ -156,6 +160,12 @@ class Session:
     @property
     def workspace(self) -> Workspace:
         return self._launcher.workspace(self.record)
+
+    @property
+    def skills(self) -> dict[str, str]:
+        """The description of each of the user's skills, under its name in a menu."""
+        named = skills.by_menu_name(self._steps.peek())
+        return {name: self._redact(skill.description) for name, skill in named.items()}
 
     @property
     def open_asks(self) -> list[views.AskView]:
@@ -272,6 +282,10 @@ class Session:
         """Whether the agent has listed this among its own slash commands."""
         return name in self._state.commands
 
+    def as_the_agent_spells(self, text: str) -> str:
+        """`text`, with a leading //NAME or a menu's name replaced by the agent's command."""
+        return skills.as_the_agent_spells(self._steps.peek(), text)
+
     async def answer(self, token: str, choice: str, by: Sender, *, admin: bool) -> str:
         def answer(step: Step) -> str:
             take = partial(asks.pressed, step, token, choice, by, admin)
@@ -318,7 +332,10 @@ class Session:
         await self._require_exit()
 
     async def set_model(self, model: str | None) -> None:
-        await self._steps.run(Step.update, model=model)
+        await self._steps.run(settings.choose, model=model)
+
+    async def set_effort(self, effort: str | None) -> None:
+        await self._steps.run(settings.choose, effort=effort)
 
     async def set_permissions(
         self, permissions: Permissions, *, admin: bool, by: Sender | None = None
@@ -371,6 +388,21 @@ class Session:
         if current != self._steps.current:
             self._steps.current = current
             await self.refresh()
+
+    async def follow_chat(self) -> None:
+        """Take the chat's model and effort, and if new, what the chat knows of the agent."""
+        chosen = await self._db.read(choices.get, self.record)
+        is_new = not (self._state.status_for or self._state.used_at)
+        earlier = await self._db.read(sessions.earlier_state, self.record) if is_new else None
+
+        def follow(step: Step) -> None:
+            if earlier:
+                with suppress(ValueError):
+                    state = serial.load(SessionState, earlier[0])
+                    status.inherit(step, state, same_workspace=earlier[1])
+            settings.follow_chat(step, chosen)
+
+        await self._steps.run(follow)
 
     async def limit_permissions(self, limit: Permissions) -> None:
         if is_looser(self._view.permissions, limit):

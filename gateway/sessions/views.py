@@ -14,7 +14,7 @@ from gateway.contract.views import (
     TaskView,
 )
 from gateway.outbox.progress_text import Work
-from gateway.sessions.machine import ask_text, background, settings
+from gateway.sessions.machine import ask_text, background, settings, skills
 from gateway.sessions.machine.state import SessionState, phase, typing, work_id
 from gateway.sessions.machine.step import Step
 from gateway.store.sessions import ListedSession
@@ -111,6 +111,10 @@ def details(step: Step) -> SessionDetails:
             MessageView(key=m.key, excerpt=m.excerpt, sender=m.sender, stage=m.stage)
             for m in state.messages
         ),
+        effort=step.record.effort,
+        status=state.status,
+        commands=step.policy.known_commands.union(state.commands),
+        skills=skills.by_menu_name(step),
     )
 
 

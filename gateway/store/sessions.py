@@ -40,6 +40,7 @@ class SessionRecord:
     pinned_at: float | None = None
     archived_at: float | None = None
     reset_at: float | None = None
+    effort: str | None = None
 
     @property
     def address(self) -> Address:
@@ -195,6 +196,20 @@ def load(db: Connection, session_id: str) -> StoredSession | None:
     current = db.execute("SELECT 1 FROM chats WHERE session = ?", key).fetchone()
     lines = [(seq, line) for seq, line in unsent]
     return StoredSession(record, state[0] if state else "{}", lines, bool(current))
+
+
+def earlier_state(db: Connection, like: SessionRecord) -> tuple[str, bool] | None:
+    """The state of the chat's latest other session with this agent, if possible in this workspace.
+
+    With it comes whether the workspace is the same.
+    """
+    row = db.execute(
+        "SELECT state, workspace IS ? AS same FROM sessions JOIN session_states ON session = id"
+        " WHERE channel = ? AND chat = ? AND agent = ? AND id != ?"
+        " ORDER BY same DESC, used_at DESC LIMIT 1",
+        (like.workspace, like.channel, like.chat, like.agent, like.id),
+    ).fetchone()
+    return (row["state"], bool(row["same"])) if row else None
 
 
 def save_state(

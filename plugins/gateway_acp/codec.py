@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Self, assert_never
 
 from gateway.api import (
     AgentEvent,
     AgentRequest,
+    AgentStatus,
     Answer,
     Bound,
     ContextLost,
@@ -21,6 +23,7 @@ from gateway.api import (
     PermissionRules,
     Prompt,
     Ready,
+    SetEffort,
     SetModel,
     SetPermissions,
     StopTask,
@@ -94,6 +97,7 @@ class AcpCodec(JsonCodec):
         if preset := presets.preset_of(launch):
             codec.sign_in = preset.sign_in
             codec.handshake.unlisted_commands = list(preset.unlisted_commands)
+            codec.handshake.builtin_commands = list(preset.builtin_commands)
             codec.asks.titles_are_commands = preset.titles_are_commands
         codec._open_request = handshake.initialize(launch.tools_token or "")
         codec._start_output = [codec._open_request]
@@ -124,6 +128,11 @@ class AcpCodec(JsonCodec):
                 self.model = request.model
                 if self.session:
                     yield from self.controls.choose_model(self.session, self.model)
+                    yield from self.controls.settle(self.session)
+            case SetEffort():
+                self.controls.effort, self.controls.effort_due = request.effort, True
+                if self.session:
+                    yield from self.controls.settle(self.session)
             case SetPermissions():
                 self.rules.permissions = request.permissions
                 if self.session:
@@ -214,6 +223,9 @@ class AcpCodec(JsonCodec):
             yield from self._authenticated(about, error)
         elif method in controls.METHODS:
             yield from self.controls.answered(about, error)
+            with suppress(*self.MALFORMED):  # A prompt may be waiting for this answer.
+                self.controls.read_efforts(result)
+            yield from self.controls.settle(self.session)
             yield from self._send_when_ready()
         elif method == "initialize" or method in handshake.METHODS:
             try:
@@ -271,12 +283,15 @@ class AcpCodec(JsonCodec):
             yield Bound(self.session, asked_for=forked)
             yield from self.controls.choose_model(self.session, self.model)
             yield from self._choose_mode()
+            yield from self.controls.settle(self.session)
+            if self.controls.unconfirmed:  # The model is about to change, and its efforts with it.
+                yield AgentStatus(efforts=self.controls.status().efforts)
             yield self._ready()
             yield from self._send_when_ready()
 
     def _give_up(self, why: str) -> Output:
         self.open_error = f"The agent could not open a conversation. {why}"
-        yield Ready()
+        yield from (AgentStatus(efforts=()), Ready())
         if self.turns.prompt:
             yield from self._fail_unopened()
 
@@ -296,15 +311,16 @@ class AcpCodec(JsonCodec):
     def _update(self, update: Json) -> Output:
         match update["sessionUpdate"]:
             case "available_commands_update":
-                self.handshake.commands = [
-                    command["name"] for command in update["availableCommands"]
-                ]
+                yield AgentStatus(skills=self.handshake.read_commands(update["availableCommands"]))
                 if self.session:
                     yield self._ready()
-            case "usage_update" if (cost := update.get("cost")) and cost["currency"] == "USD":
-                self.turns.cost = float(cost["amount"])
-                if not self.turns.prompt and self.turns.cost_before is None:
-                    self.turns.cost_before = self.turns.cost
+            case "usage_update":
+                if (cost := update.get("cost")) and cost["currency"] == "USD":
+                    self.turns.cost = float(cost["amount"])
+                    if not self.turns.prompt and self.turns.cost_before is None:
+                        self.turns.cost_before = self.turns.cost
+                used, size = int(update["used"]), int(update["size"])
+                yield AgentStatus(context_tokens=used, context_window=size)
             case _ if not self.session:  # The history that `session/load` replays.
                 pass
             case "session_info_update" if update.get("title"):
@@ -314,6 +330,7 @@ class AcpCodec(JsonCodec):
                 yield from self._follow_mode()
             case "config_option_update" if not self.controls.unconfirmed:
                 self.controls.read_offer(update)
+                yield self.controls.status()
                 yield from self._follow_mode()
             case "notice" if update["severity"] != "info":
                 yield Notice(escape(f"{update['title']} {update.get('description') or ''}".strip()))

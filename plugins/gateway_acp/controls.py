@@ -1,13 +1,14 @@
-"""The conversation's model and mode. Agents offer them in one of two ways, or not at all."""
+"""The conversation's model, effort and mode. Agents offer them in two ways, or not at all."""
 
 from dataclasses import dataclass, field
 
-from gateway.api import CodecState, Notice, code, escape, jsonrpc, stored
+from gateway.api import AgentStatus, CodecState, Notice, code, escape, jsonrpc, stored
 from gateway_acp import wire
 from gateway_acp.wire import Json, Output
 
 METHODS = ("session/set_config_option", "session/set_mode", "session/set_model")
 PLAN = "plan"
+_DEFAULT = "default"
 _ASKING_MODES = ("default", "build")
 #: In these modes an agent would not ask, and so the gateway's permissions would count for nothing.
 _PERMISSIVE_MODES = ("acceptEdits", "auto", "autoEdit", "bypassPermissions", "full-access", "yolo")
@@ -16,7 +17,7 @@ _PERMISSIVE_MODES = ("acceptEdits", "auto", "autoEdit", "bypassPermissions", "fu
 @stored("option offered initial current")
 @dataclass
 class Choice(CodecState):
-    """The agent's models or its modes."""
+    """The agent's models, efforts or modes."""
 
     option: str | None  #: The id of its config option, unless the agent has a method for it.
     offered: list[str]
@@ -24,14 +25,17 @@ class Choice(CodecState):
     current: str
 
 
-@stored("unconfirmed changes_sent", choices="known")
+@stored("unconfirmed changes_sent effort effort_due", choices="known")
 @dataclass
 class Controls(CodecState):
-    #: For "model" and "mode", if the agent offers them.
+    #: For "model", "effort" and "mode", if the agent offers them.
     choices: dict[str, Choice] = field(default_factory=dict)
     #: Changes that the agent has not confirmed. A prompt that overtook one would run without it.
     unconfirmed: int = 0
     changes_sent: int = 0
+    effort: str | None = None  #: The one that the chat has chosen.
+    #: `effort` has yet to be set. Each model has its own efforts, so that waits for other changes.
+    effort_due: bool = False
 
     @property
     def models(self) -> tuple[str, ...]:
@@ -51,15 +55,44 @@ class Controls(CodecState):
         for option in described.get("configOptions") or ():
             kind = option.get("category") or option["id"]
             if kind in ("model", "mode") and option["type"] == "select":
-                groups = (entry.get("options", [entry]) for entry in option["options"])
-                offered = [entry["value"] for group in groups for entry in group]
-                self._record(kind, option["id"], offered, option["currentValue"])
+                self._record(kind, option["id"], _values(option), option["currentValue"])
+        self.read_efforts(described)
+
+    def read_efforts(self, described: Json) -> None:
+        if (options := described.get("configOptions")) is None:
+            return
+        for option in options:
+            if option.get("category") == "thought_level" and option["type"] == "select":
+                self._record("effort", option["id"], _values(option), option["currentValue"])
+                return
+        self.choices.pop("effort", None)
+
+    def settle(self, session: str) -> Output:
+        """Once every change is confirmed, set the effort if that is due, or else report."""
+        choice = self.choices.get("effort")
+        if self.effort_due and not self.unconfirmed:
+            self.effort_due = False
+            if choice:
+                usual = _DEFAULT if _DEFAULT in choice.offered else choice.initial
+                if (effort := self.effort or usual) in choice.offered:
+                    yield from self._set(session, "effort", effort)
+        if not self.unconfirmed:
+            yield self.status()
+
+    def status(self) -> AgentStatus:
+        model, effort = self.choices.get("model"), self.choices.get("effort")
+        return AgentStatus(
+            model=model.current if model else None,
+            effort=effort.current if effort and effort.current != _DEFAULT else "",
+            efforts=tuple(e for e in effort.offered if e != _DEFAULT) if effort else (),
+        )
 
     def mode_changed(self, mode: str) -> None:
         if "mode" in self.choices:
             self.choices["mode"].current = mode
 
     def choose_model(self, session: str, model: str | None) -> Output:
+        self.effort_due = self.effort_due or bool(self.effort)
         if choice := self.choices.get("model"):
             yield from self._set(session, "model", model or choice.initial)
         elif model:
@@ -83,7 +116,8 @@ class Controls(CodecState):
         self.unconfirmed -= 1
         if error:
             _, kind, before = about.split(" ", 2)
-            self.choices[kind].current = before
+            if kind in self.choices:
+                self.choices[kind].current = before
             why = escape(wire.explain(error))
             yield Notice(f"The agent would not change its {kind}, and keeps {code(before)}. {why}")
 
@@ -103,3 +137,8 @@ class Controls(CodecState):
         else:
             method, params = f"session/set_{kind}", {f"{kind}Id": value}
         yield jsonrpc.request(method, about, sessionId=session, **params)
+
+
+def _values(option: Json) -> list[str]:
+    groups = (entry.get("options", [entry]) for entry in option["options"])
+    return [entry["value"] for group in groups for entry in group]

@@ -3,7 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Self
 
-from gateway.api import MCP_SERVER, CodecState, ContextLost, Notice, Prompt, Write, jsonrpc, stored
+from gateway.api import (
+    MCP_SERVER,
+    CodecState,
+    ContextLost,
+    Notice,
+    Prompt,
+    Skill,
+    Write,
+    jsonrpc,
+    stored,
+)
 from gateway_acp import wire
 from gateway_acp.wire import Json, Output
 
@@ -61,7 +71,8 @@ class Capabilities:
 
 
 @stored(
-    "workspace resume_id fork tools_url instructions images commands method system_prompt",
+    "workspace resume_id fork tools_url instructions images commands method system_prompt"
+    " builtin_commands",
     instructions_sent="instructing",
     unlisted_commands="unlisted",
 )
@@ -81,6 +92,7 @@ class Handshake(CodecState):
     unlisted_commands: list[str] = field(default_factory=list)
     method: str = "session/new"  #: The one that opens the conversation.
     system_prompt: str = ""  #: The instructions, for an agent that takes them on opening.
+    builtin_commands: list[str] = field(default_factory=list)
 
     def open(self, capabilities: Capabilities, token: str) -> Output:
         self.images = capabilities.images
@@ -113,6 +125,15 @@ class Handshake(CodecState):
             cwd=self.workspace,
             mcpServers=[server] if self.tools_url else [],
             systemPrompt=system_prompt if self.system_prompt else None,
+        )
+
+    def read_commands(self, commands: list[Json]) -> tuple[Skill, ...]:
+        """Take the agent's list, and return the user's own."""
+        self.commands = [command["name"] for command in commands]
+        return tuple(
+            Skill(command["name"], command.get("description") or "")
+            for command in commands
+            if command["name"] not in self.builtin_commands
         )
 
     def may_have_command(self, command: str) -> bool:

@@ -24,6 +24,8 @@ class Preset:
     updater: tuple[str, ...] = ()  #: The arguments with which the program updates itself.
     #: Commands that it takes without listing them.
     unlisted_commands: tuple[str, ...] = ()
+    #: The commands that it lists and comes with. Any other is taken to be the user's own.
+    builtin_commands: tuple[str, ...] = ()
     #: The title of a request to run a command is that very command.
     titles_are_commands: bool = False
 
@@ -77,6 +79,7 @@ PRESETS = {
         environment=_opencode_environment,
         updater=("upgrade",),
         unlisted_commands=("compact",),
+        builtin_commands=("customize-opencode", "init", "review"),
     ),
     "gemini": Preset(
         command=("gemini", "--acp"),

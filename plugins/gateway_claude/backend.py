@@ -26,6 +26,7 @@ class ClaudeBackend(Backend):
         {"add-dir", "allowed-tools", "config", "hooks", "login", "logout", "mcp", "permissions"}
         | {"plugin", "plugins", "sandbox", "settings", "update-config"}
     )
+    known_commands = frozenset({"context", "effort"})
     session_variables = frozenset(
         {"CLAUDE_EFFORT", "CLAUDE_ENV_FILE", "CLAUDE_PID", "CLAUDE_PLUGIN_*", "CLAUDE_PROJECT_DIR"}
         | {"CLAUDE_AGENT_SDK_VERSION", "CLAUDE_CODE_*SESSION_ID*", "CLAUDE_CODE_SESSION_*"}

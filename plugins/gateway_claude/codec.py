@@ -7,6 +7,7 @@ from gateway.api import (
     Activity,
     AgentEvent,
     AgentRequest,
+    AgentStatus,
     Answer,
     Bound,
     ContextLost,
@@ -21,6 +22,7 @@ from gateway.api import (
     Prompt,
     Ready,
     Said,
+    SetEffort,
     SetModel,
     SetPermissions,
     StopTask,
@@ -35,6 +37,7 @@ from gateway.api import (
 )
 from gateway_claude import auto_mode, limits, tools, wire
 from gateway_claude.asks import Asks
+from gateway_claude.status import Status, broken_servers
 from gateway_claude.tasks import SCHEDULERS, Tasks, progress_note
 from gateway_claude.todos import Todos
 from gateway_claude.turns import Turns, errors
@@ -49,6 +52,7 @@ _NO_BYPASS = (
 _MCP_ACK = jsonrpc.result(0, {})
 #: Requests that a person made, and should hear about if they fail.
 _REFUSABLE = {
+    "apply_flag_settings": "change the effort",
     "interrupt": "stop the turn",
     "set_model": "change the model",
     "set_permission_mode": "change the permissions",
@@ -58,7 +62,7 @@ _REFUSABLE = {
 
 @stored(
     "workspace mode session_id branching ready requests_sent scheduling turns tasks asks"
-    " auto_request todos"
+    " auto_request todos status"
 )
 @dataclass
 class ClaudeCodec(JsonCodec):
@@ -77,6 +81,7 @@ class ClaudeCodec(JsonCodec):
     #: The number of the latest request for a mode, if that mode is "auto".
     auto_request: int | None = None
     todos: Todos = field(default_factory=Todos)
+    status: Status = field(default_factory=Status)
 
     @classmethod
     def for_launch(cls, launch: Launch) -> Self:
@@ -90,7 +95,7 @@ class ClaudeCodec(JsonCodec):
     # To the agent
 
     def start(self) -> list[Write]:
-        return [self._initialize()]
+        return [self._initialize(), self._ask_settings()]
 
     def encode(self, request: AgentRequest) -> list[AgentEvent | Write]:
         match request:
@@ -108,7 +113,9 @@ class ClaudeCodec(JsonCodec):
             case StopTask():
                 return [self._request("stop_task", task_id=request.id)]
             case SetModel():
-                return [self._request("set_model", model=request.model or "default")]
+                return self._change("set_model", model=request.model or "default")
+            case SetEffort():
+                return self._change("apply_flag_settings", settings={"effortLevel": request.effort})
             case SetPermissions():
                 line = self._request("set_permission_mode", mode=MODES[request.permissions])
                 self.auto_request = self.requests_sent if request.permissions == "auto" else None
@@ -120,6 +127,22 @@ class ClaudeCodec(JsonCodec):
         """The handshake. It may be repeated, which is the only way to list the wake-ups."""
         # Without this option, an interrupt kills every background agent and workflow.
         return self._request("initialize", perTaskStopAffordance=True)
+
+    def _change(self, subtype: str, **arguments: object) -> list[AgentEvent | Write]:
+        """Once every such change is answered, the settings tell which effort the model gets."""
+        self.status.unconfirmed += 1
+        self.status.settings_request = 0
+        return [self._request(subtype, **arguments)]
+
+    def _ask_settings(self) -> Write:
+        request = self._request("get_settings")
+        self.status.settings_request = self.requests_sent
+        return request
+
+    def _ask_context(self) -> Write:
+        """In more detail, Claude Code would have the API count the tokens."""
+        self.status.window_asked = True
+        return self._request("get_context_usage", detail="summary")
 
     def _request(self, subtype: str, **arguments: object) -> Write:
         """A control request, with an id that says what the response is about."""
@@ -144,8 +167,10 @@ class ClaudeCodec(JsonCodec):
                 yield from self._progress(message.get("agent_id") or message.get("task_id"))
             case "rate_limit_event":
                 yield from limits.warnings(message["rate_limit_info"])
+                yield from limits.status(message["rate_limit_info"])
             case "conversation_reset":
                 self.branching = True
+                yield AgentStatus(context_tokens=0)
             case "control_request":
                 yield from self._control_request(message["request_id"], message["request"])
             case "control_response":
@@ -182,6 +207,8 @@ class ClaudeCodec(JsonCodec):
                 yield from self._main_block(block, line)
         for block in blocks:
             yield from self._watch_call(block)
+        if not call:
+            yield from self.status.replied(line["message"])
 
     def _main_block(self, block: Json, line: Json) -> Output:
         match block["type"]:
@@ -213,6 +240,10 @@ class ClaudeCodec(JsonCodec):
                 yield from self._bind(line["session_id"])
                 yield from self._check_mode(line.get("permissionMode"))
                 yield from self.turns.begin(line.get("user_message_uuids") or ())
+                if not self.status.window_asked:  # Before a turn, Claude Code has yet to choose it.
+                    yield self._ask_context()
+                if self.status.servers_changed(line.get("mcp_servers") or []):
+                    yield self._request("mcp_status")  # Only this gives the reasons.
             case "session_state_changed":
                 busy = line["state"] != "idle"
                 if not busy:
@@ -228,6 +259,8 @@ class ClaudeCodec(JsonCodec):
                 yield from auto_mode.refusals(line)
             case "compact_boundary":
                 self.turns.compacted = self.turns.running
+                self.status.tokens_known = False
+                yield self._ask_context()
                 yield from self._progress(None)
             case "status":
                 yield from self._progress(None)
@@ -272,7 +305,10 @@ class ClaudeCodec(JsonCodec):
         elif line.get("startup_failure_reason"):
             yield Notice(f"Claude Code could not start: {escape(errors(line))}")
         elif "is_error" in line:
+            yield from self.status.turn_ending(line)
             yield from self.turns.result(line)
+            if line.get("local_command") in ("model", "effort") and not self.status.unconfirmed:
+                yield self._ask_settings()
             if not self.turns.running:
                 self.tasks.dispatching.clear()
                 yield from self.asks.end_turn()
@@ -300,19 +336,30 @@ class ClaudeCodec(JsonCodec):
     def _control_response(self, response: Json) -> Output:
         subtype, _, number = response["request_id"].partition(":")
         body = response.get("response") or {}
+        if subtype in ("set_model", "apply_flag_settings"):
+            self.status.unconfirmed = max(self.status.unconfirmed - 1, 0)
+            if not self.status.unconfirmed:
+                yield self._ask_settings()
         if response["subtype"] == "error":
-            action = _REFUSABLE.get(subtype) if self.ready else "start"
+            action = _REFUSABLE.get(subtype) if self.ready or subtype == "get_settings" else "start"
             if action:
                 yield Notice(f"Claude Code would not {action}: {escape(response['error'])}")
             if number == str(self.auto_request):
                 yield ModeChanged(_PERMISSIONS.get(self.mode, "ask"))
         elif subtype == "set_permission_mode":
             self.mode = body["mode"]  # The status line that echoes the mode is then no change.
+        elif subtype == "get_settings" and int(number) == self.status.settings_request:
+            yield self.status.settings_read(body["applied"])
+        elif subtype == "get_context_usage":
+            yield self.status.measured(body)
+        elif subtype == "mcp_status":
+            yield AgentStatus(broken_servers=broken_servers(body["mcpServers"]))
         elif subtype == "initialize":
             if not self.ready:
                 commands = tuple(command["name"] for command in body.get("commands", ()))
                 models = tuple(model["value"] for model in body.get("models", ()))
                 self.ready = True
                 yield from self._check_mode(body.get("current_permission_mode"))
+                yield self.status.initialized(body)
                 yield Ready(commands, models)
             yield from self.tasks.scheduled(body["work_in_flight"]["session_cron_list"])

@@ -1,12 +1,13 @@
 """Between the app server's lines and the gateway's events."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self, assert_never
 
 from gateway.api import (
     AgentEvent,
     AgentRequest,
+    AgentStatus,
     Answer,
     Asked,
     AskWithdrawn,
@@ -24,6 +25,7 @@ from gateway.api import (
     PromptsDropped,
     Ready,
     Said,
+    SetEffort,
     SetModel,
     SetPermissions,
     StopTask,
@@ -35,7 +37,6 @@ from gateway.api import (
     code,
     escape,
     jsonrpc,
-    previews,
     stored,
 )
 from gateway_codex import handshake, installation, items, limits
@@ -99,6 +100,7 @@ class CodexCodec(JsonCodec):
         thread = Thread(
             model=agent.model, instructions=agent.instructions, sandboxed=sandboxed(agent)
         )
+        thread.awaited.append("skills/list")
         if agent.permissions == "bypass":
             thread.awaited.append(handshake.POLICY)
         codec = cls(thread, rules)
@@ -128,6 +130,10 @@ class CodexCodec(JsonCodec):
                 yield from self.tasks.stop(request.id, self.thread.id)
             case SetModel():
                 self.thread.model = request.model
+                yield self.thread.status()
+            case SetEffort():
+                self.thread.chosen_effort = request.effort
+                yield self.thread.status()
             case SetPermissions():
                 self.rules.permissions = request.permissions
             case McpReply():  # Codex reaches the tools over HTTP, so no request awaits this.
@@ -136,6 +142,8 @@ class CodexCodec(JsonCodec):
                 assert_never(request)
 
     def _prompt(self, prompt: Prompt) -> Output:
+        if prompt.command and prompt.text.split()[0][1:] in self.thread.skills:
+            prompt = replace(prompt, text=prompt.text.replace("/", "$", 1), command=False)
         content: list[Json] = [
             {"type": "text", "text": prompt.text},
             *(
@@ -226,6 +234,9 @@ class CodexCodec(JsonCodec):
             case "config/read" | "model/list":
                 self.thread.read_settings(result)
                 yield from self._ready_if_opened(method)
+            case "skills/list":
+                yield self.thread.read_skills(result)
+                yield from self._ready_if_opened(method)
             case handshake.POLICY:
                 self.thread.read_policy(result)
                 if self.thread.bypass_forbidden:
@@ -248,7 +259,7 @@ class CodexCodec(JsonCodec):
         match method:
             case "config/read" | "model/list":
                 yield from self._ready_if_opened(method)
-            case handshake.POLICY:
+            case handshake.POLICY | "skills/list":
                 yield from self._result(method, about, {})
             case "thread/resume" | "thread/fork" if any(phrase in why for phrase in _GONE):
                 yield ContextLost(why)
@@ -276,7 +287,8 @@ class CodexCodec(JsonCodec):
     def _ready_if_opened(self, answered: str) -> Output:
         self.thread.awaited.remove(answered)
         if not self.thread.awaited:
-            yield Ready(("compact",), tuple(self.thread.models))
+            yield self.thread.status()
+            yield Ready(("compact", *self.thread.skills), tuple(self.thread.models))
 
     def _notification(self, method: str, params: Json) -> Output:
         item, thread = params.get("item") or {}, params.get("threadId") or ""
@@ -288,17 +300,21 @@ class CodexCodec(JsonCodec):
         match method:
             case "serverRequest/resolved":
                 yield from self.asks.withdraw(params["requestId"])
-            case "mcpServer/startupStatus/updated" if params["status"] == "failed":
-                why = escape(previews.one_line(params.get("error") or ""))
-                yield Notice(f"Codex works without the MCP server {code(params['name'])}. {why}")
+            case "mcpServer/startupStatus/updated":
+                yield self.thread.server_changed(params)
             case "account/rateLimits/updated":
-                yield from limits.warnings(params["rateLimits"])
+                yield from limits.reported(params["rateLimits"])
             case "thread/tokenUsage/updated":
                 current = params["turnId"] == self.turns.running or thread in self.tasks.agents
                 self.turns.count_tokens(thread, params["tokenUsage"], current=current)
                 # Codex counts a reply's tokens only once all of its tool calls have returned.
                 if params["turnId"] == self.turns.running:
                     yield from self.tasks.calls_returned(self.thread.longest_poll)
+                if thread == self.thread.id:
+                    yield AgentStatus(
+                        context_tokens=params["tokenUsage"]["last"]["totalTokens"],
+                        context_window=params["tokenUsage"].get("modelContextWindow"),
+                    )
             case _ if thread and thread == self.thread.id:
                 yield from self._thread_notification(method, params)
             case _ if thread and self.thread.id:

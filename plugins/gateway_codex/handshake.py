@@ -24,6 +24,7 @@ def lines(launch: Launch) -> list[Write]:
         jsonrpc.request("config/read", cwd=folder),
         *([jsonrpc.request(POLICY)] if bypass else []),
         jsonrpc.request("model/list"),
+        jsonrpc.request("skills/list", cwds=[folder]),
         jsonrpc.request(
             f"thread/{method}",
             threadId=launch.resume_id,

@@ -1,21 +1,30 @@
 """How much of a subscription is used up."""
 
-from gateway.api import UsageWarning, format_duration
+from gateway.api import AgentStatus, Quota, UsageWarning, format_duration
 from gateway_codex.wire import Json, Output
 
-_NEAR_PERCENT = 90
+_NEAR = 0.9
 _NAMES = {300: "5-hour limit", 7 * 24 * 60: "weekly limit"}
 
 
-def warnings(limits: Json) -> Output:
+def reported(limits: Json) -> Output:
     """Take the figures that come with each call to the model."""
     credits = limits.get("credits") or {}
-    for window in filter(None, (limits.get("primary"), limits.get("secondary"))):
-        if (percent := window["usedPercent"]) >= _NEAR_PERCENT:
-            name = _name(window.get("windowDurationMins"), limits.get("limitName"))
-            paid = percent >= 100 and bool(credits.get("hasCredits") or credits.get("unlimited"))
-            resets_at = float(window.get("resetsAt") or 0) or None
-            yield UsageWarning(name, percent / 100, resets_at, paid)
+    has_credits = bool(credits.get("hasCredits") or credits.get("unlimited"))
+    quotas = tuple(
+        Quota(
+            _name(window.get("windowDurationMins"), limits.get("limitName")),
+            window["usedPercent"] / 100,
+            float(window.get("resetsAt") or 0) or None,
+        )
+        for window in filter(None, (limits.get("primary"), limits.get("secondary")))
+    )
+    for quota in quotas:
+        if quota.used >= _NEAR:
+            paid = quota.used >= 1 and has_credits
+            yield UsageWarning(quota.limit, quota.used, quota.resets_at, paid)
+    if quotas:
+        yield AgentStatus(quotas=quotas)
 
 
 def _name(minutes: int | None, model: str | None) -> str:

@@ -10,6 +10,7 @@ from typing import Self
 import discord
 
 from gateway.api import Incoming, Press, Quote, Sender
+from gateway_discord import menu
 from gateway_discord.content import Content
 from gateway_discord.cursors import created_at
 from gateway_discord.rest import Json
@@ -27,7 +28,7 @@ _MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 _ESSENTIAL_KEYS = ("id", "type", "author", "member", "content", "edited_timestamp")
 _FORWARD = 1
 _MENTION = re.compile(r"<@[!&]?(\d+)>( ?)")
-_COMMAND = re.compile(r"/([\w-]+)(?=\s|$)")
+_COMMAND = re.compile(r"//?([\w-]+)(?=\s|$)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,13 +145,11 @@ def quote(message: Json | None, me: BotIdentity) -> Quote:
 
 
 def command(interaction: Json) -> Incoming:
-    data = interaction["data"]
-    words = (str(option.get("value", "")) for option in data.get("options") or ())
     return Incoming(
         id=interaction["id"],
         chat=interaction["channel"]["id"],
         sender=_actor(interaction),
-        text=" ".join([f"/{data['name']}", *words]),
+        text=menu.as_typed(interaction["data"]),
         sent_at=created_at(interaction["id"]),
         private="guild_id" not in interaction,
         addressed=True,

@@ -2,9 +2,8 @@
 
 import asyncio
 import logging
-import re
 import time
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -15,10 +14,9 @@ from gateway_discord.rest import ApiRefusal, Json, RestClient, with_retries
 
 log = logging.getLogger(__name__)
 
-COMMAND, BUTTON = 2, 3
+COMMAND, BUTTON, AUTOCOMPLETE = 2, 3, 4
 
-_REPLY, _DEFER_REPLY, _DEFER_UPDATE = 4, 5, 6
-_CHAT_INPUT, _STRING = 1, 3
+_REPLY, _DEFER_REPLY, _DEFER_UPDATE, _SUGGEST = 4, 5, 6, 8
 _EPHEMERAL = 1 << 6
 _SEND_MESSAGES, _SEND_MESSAGES_IN_THREADS = 1 << 11, 1 << 38
 _CALLBACK = "/interactions/{webhook_id}/{webhook_token}/callback"
@@ -113,6 +111,9 @@ class Responder:
             elif await self._respond(_DEFER_UPDATE) and await toast:
                 await self._follow_up("POST", _FOLLOW_UP, _ephemeral(toast.result()))
 
+    async def suggest(self, choices: list[Json]) -> None:
+        await self._respond(_SUGGEST, {"choices": choices})
+
     async def _respond(self, kind: int, data: Json | None = None) -> bool:
         body = {"type": kind, "data": data} if data else {"type": kind}
         owner, token = self._interaction["id"], self._interaction["token"]
@@ -193,31 +194,3 @@ def _report_failure(error: Exception) -> str:
 
 def _ephemeral(text: str) -> Json:
     return {"content": shorten(text, 1000), "flags": _EPHEMERAL, "allowed_mentions": NO_PINGS}
-
-
-async def sync_commands(rest: RestClient, application: str, commands: Mapping[str, str]) -> None:
-    """Register the slash commands, unless Discord has these already: it rations changes."""
-    option = {"type": _STRING, "name": "text", "description": "What follows the command"}
-    wanted: list[Json] = [
-        {
-            "type": _CHAT_INPUT,
-            "name": name,
-            "description": shorten(about.strip() or name, 100),
-            "options": [option],
-        }
-        for name, about in commands.items()
-        if re.fullmatch(r"[a-z0-9_-]{1,32}", name)
-    ][:100]
-    call = partial(rest.call, path="/applications/{application}/commands", application=application)
-    try:
-        if _comparable(await with_retries(partial(call, "GET"))) != _comparable(wanted):
-            await with_retries(partial(call, "PUT", json=wanted))
-    except (ChannelError, TimeoutError) as error:
-        log.warning("The slash commands were not updated: %r", error)
-
-
-def _comparable(commands: list[Json]) -> dict[str, tuple[str, list[str]]]:
-    return {
-        command["name"]: (command["description"], [o["name"] for o in command.get("options") or ()])
-        for command in commands
-    }

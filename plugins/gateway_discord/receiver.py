@@ -8,11 +8,11 @@ from datetime import datetime
 from functools import partial
 
 from gateway.api import Inlet, StoreError, backoff
-from gateway_discord import inbound
+from gateway_discord import inbound, menu
 from gateway_discord.connection import Connection
 from gateway_discord.cursors import Cursors, snowflake
 from gateway_discord.inbound import BotIdentity, Chat
-from gateway_discord.interactions import BUTTON, COMMAND, RecentCommands, Responder, sync_commands
+from gateway_discord.interactions import AUTOCOMPLETE, BUTTON, COMMAND, RecentCommands, Responder
 from gateway_discord.reader import Reader, ReaderState
 from gateway_discord.rest import Json, RestClient
 from gateway_discord.settings import DiscordSettings
@@ -83,7 +83,9 @@ class _Router:
                 await self._start(partial(self._interaction, self._state, data))
         if self._inlet.commands != self._menu:
             self._menu = dict(self._inlet.commands)
-            await self._start(partial(sync_commands, self._rest, self._application, self._menu))
+            await self._start(
+                partial(menu.sync_commands, self._rest, self._application, self._menu)
+            )
 
     async def _start(self, work: Callable[[], Awaitable[None]]) -> None:
         async def run() -> None:
@@ -127,6 +129,11 @@ class _Router:
             await responder.command(stored, expects_answer=allowed)
         elif data["type"] == BUTTON:
             await responder.press(self._inlet.press(inbound.press(data)))
+        elif data["type"] == AUTOCOMPLETE:
+            command = inbound.command(data)
+            allowed = self._inlet.allows(command.sender)
+            skills = await self._inlet.skills(command.chat) if allowed else {}
+            await responder.suggest(menu.suggestions(data["data"], skills))
 
 
 async def _until_stored(work: Callable[[], Awaitable[None]]) -> None:

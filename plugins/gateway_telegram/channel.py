@@ -34,6 +34,7 @@ from gateway.api import (
 )
 from gateway_telegram.chats import TelegramChat
 from gateway_telegram.client import Bot, Transport, as_channel_errors
+from gateway_telegram.menus import Menus
 from gateway_telegram.poller import WEBHOOK_FIX, WEBHOOK_SET, Poller
 from gateway_telegram.render import REPEAT_MARK, plain, render
 from gateway_telegram.settings import TelegramSettings
@@ -71,9 +72,10 @@ class TelegramChannel(Channel):
         self.account = settings.token.get_secret_value().partition(":")[0]
         self._transport = Transport(settings)
         self._bot = Bot(self._transport)
+        self._menus = Menus(self._bot, self.account)
 
     async def run(self, inlet: Inlet) -> None:
-        await Poller(self._bot, inlet).run()
+        await Poller(self._bot, inlet, self._menus).run()
 
     def render(self, markdown: str) -> Sequence[Part]:
         return render(markdown)
@@ -110,6 +112,7 @@ class TelegramChannel(Channel):
                 sent = await self._send_file(message.file, mark or None, options)
             else:
                 sent = await _formatted_or_plain(send_text, message.part)
+        self._menus.check(chat)  # Whatever changes a chat's skills also says something there.
         return str(sent.id)
 
     async def _send_file(self, path: Path, caption: str | None, options: _SendOptions) -> Message:

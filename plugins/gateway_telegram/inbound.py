@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 #: Telegram's apps cut a long paste at a line break somewhere before 4096.
 _SPLIT_PASTE_LENGTH = 3500
-_COMMAND = re.compile(r"/(\w+)(?:@(\w+))?(?=\s|$)")
+_COMMAND = re.compile(r"(//?)(\w+)(?:@(\w+))?(?=\s|$)")
 _ESSENTIAL_KEYS = ("message_id", "date", "chat", "from")
 _UNKNOWN_ORIGIN = {"type": "hidden_user", "date": 0, "sender_user_name": "someone"}
 _EDITABLE_FOR = timedelta(hours=48)
@@ -94,9 +94,9 @@ def incoming(message: Message, me: User, commands: Container[str], edited: bool)
         return None
     text, addressed = body.text, body.mentioned
     if not origin and (command := _COMMAND.match(text)):
-        name, bot = command.groups()
+        slashes, name, bot = command.groups()
         if not bot or bot.lower() == (me.username or "").lower():
-            text = f"/{name}{text[command.end() :]}"
+            text = f"{slashes}{name}{text[command.end() :]}"
             addressed = addressed or bool(bot) or name.lower() in commands
         elif not (private or addressed):
             return None

@@ -2,8 +2,7 @@
 
 import asyncio
 import logging
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from telegram import CallbackQuery, User
 
@@ -11,7 +10,6 @@ from gateway.api import (
     ChannelError,
     Incoming,
     Inlet,
-    Refused,
     RetryLater,
     StoreError,
     reconnect_backoff,
@@ -20,6 +18,7 @@ from gateway.api import (
 from gateway_telegram import inbound
 from gateway_telegram.chats import GENERAL_TOPIC, TelegramChat
 from gateway_telegram.client import Bot, PollingConflict, RawUpdate, WrongToken, as_channel_errors
+from gateway_telegram.menus import Menus
 
 log = logging.getLogger(__name__)
 
@@ -34,16 +33,17 @@ _CALL_TIMEOUT = 10
 
 
 class Poller:
-    def __init__(self, bot: Bot, inlet: Inlet) -> None:
+    def __init__(self, bot: Bot, inlet: Inlet, menus: Menus) -> None:
         self._bot = bot
         self._inlet = inlet
         self._tasks = asyncio.TaskGroup()
         self._forums: set[str] = set()
-        self._menu: Mapping[str, str] | None = None
+        self._menus = menus
 
     async def run(self) -> None:
         try:
             async with self._tasks:
+                self._tasks.create_task(self._menus.run(self._inlet))
                 await self._poll_forever()
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
@@ -59,7 +59,7 @@ class Poller:
                         me = await self._bot.get_me(read_timeout=_CALL_TIMEOUT)
                         self._inlet.heard()
                     if pauses is None:
-                        self._refresh_menu()
+                        self._menus.check()
                     # After an outage a poll that returns at once shows that we are back.
                     updates = await self._bot.poll(offset, 0 if pauses else _POLL_TIMEOUT)
             except WrongToken as error:
@@ -146,22 +146,3 @@ class Poller:
                 )
         except ChannelError as error:
             log.info("A button press went unanswered: %s", error)
-
-    def _refresh_menu(self) -> None:
-        if self._inlet.commands != self._menu:
-            self._menu = dict(self._inlet.commands)
-            self._tasks.create_task(self._set_menu(self._menu))
-
-    async def _set_menu(self, commands: Mapping[str, str]) -> None:
-        menu = [
-            (name, shorten(about.strip() or name, 256))
-            for name, about in commands.items()
-            if re.fullmatch(r"[a-z0-9_]{1,32}", name)
-        ]
-        try:
-            with as_channel_errors():
-                await self._bot.set_my_commands(menu[:100], read_timeout=_CALL_TIMEOUT)
-        except ChannelError as error:
-            log.warning("The command menu was not updated: %s", error)
-            if not isinstance(error, Refused):
-                self._menu = None  # Try again with the next poll.

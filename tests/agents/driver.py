@@ -7,10 +7,12 @@ import os
 import signal
 import uuid
 from asyncio.subprocess import DEVNULL, PIPE
+from dataclasses import asdict, replace
 
 import psutil
 
 from gateway.api import (
+    AgentStatus,
     Answer,
     Asked,
     Launch,
@@ -37,6 +39,7 @@ class Conversation:
     def __init__(self, backend, launch):
         self.backend, self.launch, self.codec = backend, launch, backend.codec(launch)
         self.events, self.written = [], []
+        self.status = AgentStatus()  # The sum of those events, which are not in `events`.
 
     def start(self):
         return self._take(self.codec.start())
@@ -56,7 +59,15 @@ class Conversation:
     def _take(self, outputs):
         events = []
         for output in outputs:
-            self.write(output.line) if isinstance(output, Write) else events.append(output)
+            if isinstance(output, Write):
+                self.write(output.line)
+            elif isinstance(output, AgentStatus):
+                given = {key: getattr(output, key) for key in asdict(output)}
+                self.status = replace(
+                    self.status, **{k: v for k, v in given.items() if v is not None}
+                )
+            else:
+                events.append(output)
         snapshot = json.dumps(self.codec.snapshot())
         assert not self.launch.tools_token or self.launch.tools_token not in snapshot
         self.codec = self.backend.restore(json.loads(snapshot))

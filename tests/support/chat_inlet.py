@@ -20,6 +20,7 @@ class RecordingInlet:
 
     def __init__(self, settings: ChannelSettings) -> None:
         self.commands = {"stop": "End the turn", "queue": "Hold a message for the next turn"}
+        self.skills_by_chat: dict[str, dict[str, str]] = {}
         self.messages: list[Incoming] = []
         self.presses: list[Press] = []
         self.moves: list[tuple[str, str]] = []
@@ -33,6 +34,9 @@ class RecordingInlet:
         self.gate.set()
         self.changed = asyncio.Event()  # For `eventually`.
         self._settings = settings
+
+    async def skills(self, chat: str) -> dict[str, str]:
+        return self.skills_by_chat.get(chat, {})
 
     async def receive(self, *messages: Incoming) -> None:
         self.attempts += 1

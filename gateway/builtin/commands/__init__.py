@@ -3,10 +3,12 @@
 from gateway.builtin.commands.diff import DiffCommand
 from gateway.builtin.commands.file import FileCommand
 from gateway.builtin.commands.general import GeneralCommands
+from gateway.builtin.commands.help import HelpCommands
 from gateway.builtin.commands.project import ProjectCommand
 from gateway.builtin.commands.sessions import SessionCommands
 from gateway.builtin.commands.settings import SettingCommands
 from gateway.builtin.commands.shell import ShellCommand
+from gateway.builtin.commands.status import StatusCommands
 from gateway.builtin.commands.steps import StepsCommand
 from gateway.builtin.commands.turns import TurnCommands
 from gateway.builtin.commands.undo import UndoCommand
@@ -22,5 +24,7 @@ COMMANDS = (
     UndoCommand,
     FileCommand,
     ShellCommand,
+    StatusCommands,
+    HelpCommands,
     GeneralCommands,
 )

@@ -1,11 +1,14 @@
-"""A session's model and permissions, and bringing a running agent into line with them."""
+"""A session's model, effort and permissions, and bringing a running agent into line."""
+
+from dataclasses import replace
 
 from gateway.contract.agent_events import ModeChanged
-from gateway.contract.agent_requests import SetModel, SetPermissions
+from gateway.contract.agent_requests import SetEffort, SetModel, SetPermissions
 from gateway.contract.backend import Capability
 from gateway.sessions.machine import access
 from gateway.sessions.machine.state import Process
 from gateway.sessions.machine.step import Step
+from gateway.store.choices import Choices
 
 
 def mode_changed(step: Step, process: Process, event: ModeChanged) -> None:
@@ -13,11 +16,44 @@ def mode_changed(step: Step, process: Process, event: ModeChanged) -> None:
     access.mode_changed(step, event.permissions)
 
 
+def choose(step: Step, /, **changes: str | None) -> None:
+    """Change the model or the effort, which the chat's other sessions take when it is on them."""
+    step.update(**changes)
+    step.state.effort_checked = False
+    if step.current:
+        _store_for_chat(step)
+
+
+def follow_chat(step: Step, chosen: Choices | None) -> None:
+    """Take the chat's model and effort. A chat that has chosen none takes the session's."""
+    follow_defaults(step)
+    record, policy = step.record, step.policy
+    if chosen and chosen.backend == policy.backend:
+        outranked = chosen.configured_model != policy.model
+        step.update(model=None if outranked else chosen.model, effort=chosen.effort)
+    elif record.model or record.effort:
+        _store_for_chat(step)
+
+
+def _store_for_chat(step: Step) -> None:
+    record, policy = step.record, step.policy
+    step.effects.append(
+        Choices(
+            model=record.model,
+            effort=record.effort,
+            backend=policy.backend,
+            configured_model=policy.model,
+        )
+    )
+
+
 def follow_defaults(step: Step) -> None:
     """An edit of the config outranks what a chat chose before it."""
     state, defaults = step.state, (step.policy.model, step.policy.permissions)
-    if state.defaults and state.defaults[0] != defaults[0]:
-        step.update(model=None)
+    if state.status_for and state.status_for[0] != step.policy.backend:
+        step.update(model=None, effort=None)
+    if state.defaults and state.defaults[0] != defaults[0] and step.record.model:
+        choose(step, model=None)
     if state.defaults and state.defaults[1] != defaults[1]:
         step.update(permissions=None)
     state.defaults = defaults
@@ -27,6 +63,10 @@ def apply_live_settings(step: Step, process: Process) -> None:
     if process.model != step.model and step.can(Capability.SET_MODEL):
         process.model = step.model
         step.requests.append(SetModel(step.model))
+    if process.effort != step.record.effort and process.takes_effort:
+        process.effort = step.record.effort
+        step.state.status = replace(step.state.status, effort=None)
+        step.requests.append(SetEffort(process.effort))
     if process.permissions != step.permissions and _can_switch_mode(step, process):
         process.permissions = step.permissions
         step.requests.append(SetPermissions(step.permissions))

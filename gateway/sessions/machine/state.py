@@ -31,7 +31,8 @@ StopReason = Literal[
 
 @stored(
     "pid backend home fingerprint model permissions started_at resumed tools_token"
-    " ready busy offset seq codec grants_withdrawn listed_kinds holds_tools terminal",
+    " ready busy offset seq codec grants_withdrawn listed_kinds holds_tools terminal"
+    " takes_effort effort",
     launch_id="launch",
     stop_reason="ending",
     survivors_ignored="abandoned",
@@ -62,6 +63,8 @@ class Process:
     listed_kinds: list[TaskKind] = field(default_factory=list)
     holds_tools: bool = False  #: See `Backend.holds_tools`.
     terminal: bool = False  #: See `Invocation.terminal`.
+    takes_effort: bool = False  #: Its codec has said that it takes `SetEffort`.
+    effort: str | None = None
 
 
 @stored("number asked_at taken id problem late spans_background")
@@ -208,7 +211,7 @@ class AddedContext:
     " requester private busy_since quiet_since used_at crashes failures unread read_at"
     " terminal_card"
     " parked grantors chosen_by answered_by asking_since woke_at crashed_on"
-    " history_owed history_prompt unreported status"
+    " history_owed history_prompt unreported status status_for effort_checked"
     " turns_begun checkpoints_asked next_checkpoint ended_turns added_context",
     interruption="stopping",
     tool_requests="calls",
@@ -268,6 +271,9 @@ class SessionState:
     next_checkpoint: Checkpoint | None = None  #: The one before the turn that is about to begin.
     ended_turns: list[TurnLog] = field(default_factory=list)  #: Until each one's record is final.
     status: AgentStatus = field(default_factory=AgentStatus)  #: What it has reported of itself.
+    #: The backend, model and effort that were wanted at the last step, and that `status` is about.
+    status_for: tuple[str, str | None, str | None] | None = None
+    effort_checked: bool = False  #: Whether the model takes the chosen effort has been looked at.
 
     @property
     def context_used(self) -> float | None:

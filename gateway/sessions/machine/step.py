@@ -15,6 +15,7 @@ from gateway.sessions.machine.state import SessionState
 from gateway.sessions.message import Message
 from gateway.sessions.policy import Policy
 from gateway.sessions.rights import Rights
+from gateway.store.choices import Choices
 from gateway.store.outbox import OutboxMessage
 from gateway.store.sessions import SessionRecord
 
@@ -73,6 +74,7 @@ Effect = (
     | TurnFinished
     | JournalEntry
     | TaskExpired
+    | Choices
 )
 
 

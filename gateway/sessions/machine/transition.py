@@ -151,7 +151,7 @@ def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None
         case events.UsageWarning():
             usage.warned(step, event)
         case events.AgentStatus():
-            status.reported(step, event)
+            status.reported(step, process, event)
         case events.Titled():
             if not step.record.title_by_user:
                 step.update(title=shorten(event.title, 60))
@@ -170,10 +170,12 @@ def advance(step: Step) -> None:
     state, process = step.state, step.state.process
     clocks.follow_asks(step)
     settings.follow_defaults(step)
+    status.forget_outdated(step)
     access.enforce(step)
     stale.park_overdue(step)
     if process and process.ready and not process.stop_reason and step.caught_up:
         settings.apply_live_settings(step, process)
+        status.check_effort(step, process)
         prompts.interrupt(step)
         replaceable = settings.outdated(step) and not (state.turn or state.in_flight)
         if not replaceable or state.tasks_in_grace or state.asks:

@@ -177,8 +177,8 @@ def test_a_wakeup_goes_after_the_turn_that_it_began(codec: Codec):
         response = {"subtype": "success", "request_id": sent["request_id"], "response": body}
         return feed(codec, "control_response", response=response)
 
-    [handshake] = codec.start()
-    _, changed = listing(handshake, {"id": "job", "prompt": "tick", "next_fire_at": 1})
+    handshake, _ = codec.start()
+    *_, changed = listing(handshake, {"id": "job", "prompt": "tick", "next_fire_at": 1})
     assert [(task.id, task.lasts) for task in changed.tasks] == [("job", 86400)]
     *_, enquiry = feed(codec, "result", is_error=False, result="tock", num_turns=1)
     assert listing(enquiry) == [TasksChanged(())]

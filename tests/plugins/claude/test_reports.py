@@ -11,6 +11,7 @@ from gateway.api import (
     Interrupt,
     ModeChanged,
     Notice,
+    Quota,
     Ready,
     TurnEnded,
     TurnExtended,
@@ -115,4 +116,13 @@ async def test_bypass_that_a_policy_forbids_is_reported_before_the_first_prompt(
 def test_a_near_limit_and_paid_usage_are_reported(info, expected):
     info = {"rateLimitType": "five_hour", "resetsAt": 9} | info
     line = json.dumps({"type": "rate_limit_event", "rate_limit_info": info})
-    assert BACKEND.restore({}).decode(line.encode()) == expected
+    events = BACKEND.restore({}).decode(line.encode())
+    assert [event for event in events if isinstance(event, UsageWarning)] == expected
+
+
+def test_every_quota_is_reported_while_none_is_near():
+    windows = {"five_hour": {"utilization": 0.2, "resetsAt": 9}, "seven_day": {"utilization": 0}}
+    info = {"status": "allowed", "rateLimitType": "five_hour", "unifiedWindows": windows}
+    line = json.dumps({"type": "rate_limit_event", "rate_limit_info": info})
+    [status] = BACKEND.restore({}).decode(line.encode())
+    assert status.quotas == (Quota("5-hour limit", 0.2, 9), Quota("weekly limit", 0))

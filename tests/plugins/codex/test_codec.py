@@ -43,6 +43,7 @@ def codex():
     codex.start()
     hear(codex, id="thread/start ", result={"thread": {"id": "t"}, "model": "m"})
     hear(codex, id="config/read ", error={"message": "no"})
+    hear(codex, id="skills/list ", result={"data": []})
     assert hear(codex, id="model/list ", result={"data": []}) == [Ready(("compact",))]
     codex.send(Prompt("p1", "Hello"))
     notify(codex, "turn/started", turn={"id": "u1"})
@@ -140,7 +141,7 @@ def test_an_interrupt_between_a_plan_and_its_implementation_reaches_the_new_turn
 def test_a_conversation_that_will_not_open_is_kept_and_each_prompt_fails_with_the_reason():
     agent = CodexSettings(backend="codex", workspace="/work")
     codex = Conversation(CodexBackend(), Launch(agent=agent, env={}, resume_id="t"))
-    for method in ("config/read", "model/list", "thread/resume"):
+    for method in ("config/read", "model/list", "skills/list", "thread/resume"):
         hear(codex, id=f"{method} ", error={"message": "Model provider `absent` not found"})
     assert codex.events == [Ready(("compact",))]
     ended = codex.send(Prompt("p1", "Hello"))[-1]
@@ -160,7 +161,7 @@ def test_each_message_tries_again_to_open_a_conversation_that_would_not():
         return codec.decode(json.dumps({"id": f"{method} ", **fields}).encode())
 
     opening, refusal = codec.start()[-1], {"message": "No login."}
-    for method in ("config/read", "model/list", "thread/start"):
+    for method in ("config/read", "model/list", "skills/list", "thread/start"):
         answer(method, error=refusal)
     assert list(codec.encode(Prompt("p1", "Hello"))) == [opening]
     ended = answer("thread/start", error=refusal)[-1]

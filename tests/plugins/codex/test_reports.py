@@ -13,6 +13,7 @@ from gateway.api import (
     ModeChanged,
     Notice,
     Prompt,
+    Quota,
     Ready,
     TurnEnded,
     TurnExtended,
@@ -97,6 +98,7 @@ def opened(**policy):
         "thread/start": {"thread": {"id": "t"}, "model": "m"},
         "config/read": {},
         "model/list": {},
+        "skills/list": {},
         "configRequirements/read": {"requirements": policy},
     }.items():
         codex.hear(json.dumps({"id": f"{method} ", "result": result}).encode())
@@ -126,7 +128,7 @@ def test_a_policy_that_refuses_every_turn_names_the_way_out():
 def test_a_conversation_that_will_not_open_names_the_way_out():
     settings = CodexSettings(backend="codex", workspace="/work")
     codec = CodexBackend().codec(Launch(agent=settings, env={}, resume_id="t"))
-    for request in ("config/read ", "model/list ", "thread/resume "):
+    for request in ("config/read ", "model/list ", "skills/list ", "thread/resume "):
         codec.decode(refusal(request, "damaged"))
     list(codec.encode(Prompt("p", "Hello")))
     assert "/new" in codec.decode(refusal("thread/resume ", "damaged"))[-1].text
@@ -150,4 +152,5 @@ def test_a_near_limit_and_paid_usage_are_reported(percent, expected):
     window = {"usedPercent": percent, "windowDurationMins": 10080, "resetsAt": 9}
     limits = {"primary": None, "secondary": window, "credits": {"hasCredits": True}}
     line = {"method": "account/rateLimits/updated", "params": {"rateLimits": limits}}
-    assert opened().hear(json.dumps(line).encode()) == expected
+    assert (codex := opened()).hear(json.dumps(line).encode()) == expected
+    assert codex.status.quotas == (Quota("weekly limit", percent / 100, 9),)

@@ -6,7 +6,7 @@ import pytest
 from gateway.api import Button, ChannelError, Quote
 from gateway.testing import eventually
 from gateway_discord.connection import identify_delay
-from gateway_discord.interactions import sync_commands
+from gateway_discord.menu import sync_commands
 from tests.support.chat_inlet import outgoing, running
 
 THREAD = 1_100_000_000_000_000_777

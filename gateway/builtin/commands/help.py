@@ -1,0 +1,81 @@
+"""Commands that explain: the welcome, and the list of commands."""
+
+from collections.abc import Iterable, Mapping
+
+from gateway.api import (
+    Button,
+    Capability,
+    Command,
+    CommandCall,
+    Extension,
+    Gateway,
+    Reply,
+    SessionDetails,
+    code,
+    escape,
+    shorten,
+)
+
+#: The short /help describes these, and only names the others.
+_EVERYDAY = ("stop", "new", "status", "diff", "undo", "project", "model")
+_FEW_SKILLS = 8
+_MISSING = {
+    Capability.STEER: "take a message during a turn",
+    Capability.RESUME: "resume after it has stopped",
+    Capability.FORK: "fork",
+    Capability.IMAGES: "see images",
+    Capability.APPROVALS: "ask for approval here",
+    Capability.USAGE: "report usage",
+    Capability.COMPACT: "compact",
+    Capability.STOP_TASK: "stop one background task",
+}
+
+
+class HelpCommands(Extension):
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._sessions = gateway, gateway.session_manager
+        self.commands = [
+            Command("help", "List the commands and your skills", self.help),
+            Command("start", "", self.start),
+        ]
+
+    async def start(self, call: CommandCall) -> Reply:
+        return Reply(
+            f"👋 Write here as you would at the terminal, and your coding agent works on it in "
+            f"{code(call.session.project)}. You can send files and pictures too.\n\n"
+            "/stop ends a turn, /new begins afresh, and /help has the rest."
+        )
+
+    async def help(self, call: CommandCall) -> Reply:
+        details = (await self._sessions.get(call.session.id)).details
+        ours = {
+            command.name: command.description
+            for command in self._gateway.commands.values()
+            if command.description and (call.admin or not command.admin)
+        }
+        skills = {name: shorten(skill.description, 60) for name, skill in details.skills.items()}
+        in_full = bool(call.text)
+        sections = [_listed(ours, ours if in_full else _EVERYDAY)]
+        if skills:
+            described = skills if in_full else list(skills)[:_FEW_SKILLS]
+            sections.append(f"**Your skills and commands**\n{_listed(skills, described)}")
+        sections.append(_about_the_agent(details))
+        more = () if in_full else ((Button("Explain them all", "/help all"),),)
+        return Reply("\n\n".join(sections), more)
+
+
+def _listed(commands: Mapping[str, str], described: Iterable[str]) -> str:
+    """A line for each of those `described`, and then the names of the rest."""
+    lines = {
+        name: escape(f"/{name}: {commands[name]}".removesuffix(": "))
+        for name in described
+        if name in commands
+    }
+    rest = " ".join(f"/{name}" for name in commands if name not in lines)
+    return "\n".join(lines.values()) + (f"\n\nAlso {escape(rest)}" if rest else "")
+
+
+def _about_the_agent(details: SessionDetails) -> str:
+    text = "Any other `/command` goes to the agent, and so does `//status` or the like."
+    missing = [words for needed, words in _MISSING.items() if needed not in details.capabilities]
+    return f"{text} This agent cannot {', '.join(missing)}." if missing else text

@@ -1,0 +1,1 @@
+ALTER TABLE sessions ADD COLUMN effort TEXT;  -- NULL where the agent's own default applies.

@@ -1,0 +1,159 @@
+"""Where a session stands, its model and effort, and the user's own skills."""
+
+import json
+import subprocess
+
+import pytest
+
+from gateway.testing import Say, Tool, eventually
+from tests.agents import use_codex, use_opencode
+from tests.support.scripts import exchange, transcript
+
+only_telegram = pytest.mark.parametrize("platform", ["telegram"], indirect=True)
+
+
+async def answer(chat, text, holding):
+    """Send `text`, and return the new message that holds these words."""
+    before = {message.id for message in chat.messages}
+    chat.say(text)
+    fresh = await chat.until(
+        lambda: [message for message in chat.shown(holding) if message.id not in before], holding
+    )
+    return fresh[0]
+
+
+def write_skill(folder, name):
+    (folder / name).mkdir(parents=True)
+    text = f"---\nname: {name}\ndescription: About {name}\n---\nbody-of-{name}"
+    (folder / name / "SKILL.md").write_text(text)
+
+
+async def asked_of_claude(model, chat):
+    body = (await exchange(model, chat)).body
+    return body["model"], body.get("output_config", {}).get("effort")
+
+
+@only_telegram
+async def test_model_and_effort_stay_with_the_chat(gateway, model, chat):
+    subprocess.run(["git", "init", "-q", "-b", "fix-tax"], cwd=gateway.workspace, check=True)
+    (gateway.workspace / ".mcp.json").write_text('{"mcpServers": {"db": {"command": "/absent"}}}')
+    await gateway.start()
+    await answer(chat, "/effort xhigh", "Effort")
+    await answer(chat, "/model opus", "Model")
+    opus, effort = await asked_of_claude(model, chat)
+    assert "opus" in opus and effort == "xhigh"
+    assert "absent" in (await chat.sees("without the MCP server db", silent=True)).text
+    status = (await answer(chat, "/status", "State:")).text
+    for words in (f"{gateway.workspace.name} on fix-tax", f"{opus} · effort xhigh", "% used"):
+        assert words in status
+    await chat.press(await answer(chat, "/context", "% used"), "What takes it up")
+    await chat.sees("System prompt")
+
+    # Changing the effort leaves the rules that protect the gateway's files in place.
+    model.script("cue-read", Tool("Read", {"file_path": str(gateway.config_path)}), Say("tried"))
+    await answer(chat, "cue-read", "tried")
+    assert "denied" in model.calls_for("cue-read")[-1].tool_results[0]
+
+    await answer(chat, "/archive", "rchived")
+    await gateway.stop()
+    await gateway.start()
+    assert f"{opus} · effort xhigh" in (await answer(chat, "/status", "State:")).text
+    assert await asked_of_claude(model, chat) == (opus, "xhigh")
+    await answer(chat, "/model claude-opus-4-6", "Model")
+    await chat.sees("does not take the effort xhigh, and works with high", silent=True)
+    await answer(chat, "/effort ultracode off", "Ultracode")  # Only Claude Code knows this form.
+
+    await answer(chat, "/new", "New session")
+    gateway.agent["model"] = "haiku"
+    gateway.save()
+    await gateway.call("reload")
+    await answer(chat, "/effort auto", "default")
+    haiku, effort = await asked_of_claude(model, chat)
+    assert "haiku" in haiku and effort != "xhigh"
+    assert len(chat.shown("without the MCP server")) == len(chat.shown("does not take")) == 1
+
+
+async def test_skills_are_offered_to_their_own_chat_and_reach_the_agent(
+    gateway, model, platform, chat
+):
+    api, other = platform.api, platform.dm(1)
+    for name in ("ship-it", "status"):
+        write_skill(gateway.workspace / ".claude/skills", name)
+    await gateway.start()
+    assert "/queue" not in (await answer(chat, "/start", "/help")).text
+    await exchange(model, chat)
+    await answer(chat, "/new", "New session")
+    listed = await answer(chat, "/help", "/ship_it: About ship-it\n/my_status: About status")
+    assert "security" not in listed.text and len(listed.text) < 1000
+    await chat.press(listed, "Explain them all")
+    await chat.sees("/queue: ")
+
+    if platform.name == "telegram":
+        await eventually(lambda: len(api.commands) == 2, "a menu for the chat")
+        everybody, own = ({entry["command"] for entry in menu} for menu in api.commands.values())
+        assert own == everybody | {"ship_it", "my_status"} and "ship_it" not in everybody
+        chat.say("/ship_it to-staging")
+    else:
+        for user, suggested in ((api.user_id, "ship_it: About ship-it"), (api.user_id + 9, "")):
+            typing = api.user_command(
+                api.dm(user), "skill", {"name": "ship-"}, user_id=user, unfinished=True
+            )
+            await api.wait_for_answer(typing)
+            assert (typing.answer or "") == suggested
+        api.user_command(api.dm(), "skill", {"text": "to-staging", "name": "ship_it"})
+    await eventually(lambda: "to-staging" in transcript(model.calls[-1]), "the skill's turn")
+    assert "body-of-ship-it" in transcript(model.calls[-1])
+    chat.say("//status")
+    await eventually(lambda: "body-of-status" in transcript(model.calls[-1]), "the agent's /status")
+    assert not chat.shown("State:")
+    if platform.name == "telegram":
+        assert [call.method for call in api.calls].count("setMyCommands") == 2
+    await answer(other, "/help", "/queue")
+    assert not other.shown("ship")
+    await exchange(model, other)
+    await answer(other, "//config", "Only an admin")
+
+
+@only_telegram
+async def test_codex_takes_an_effort_and_a_skill_and_reports(gateway, model, platform, chat):
+    use_codex(gateway)
+    platform.install(gateway)
+    write_skill(gateway.home / ".codex/skills", "ship-it")
+    with (gateway.home / ".codex/config.toml").open("a") as config:
+        config.write('[mcp_servers.db]\ncommand = "/absent"\n')
+    await gateway.start()
+    await answer(chat, "/context", "empty")
+    await answer(chat, "/effort high", "Effort")
+    assert (await exchange(model, chat)).body["reasoning"]["effort"] == "high"
+    await chat.sees("without the MCP server db", silent=True)
+    assert "scripted · effort high" in (await answer(chat, "/status", "110 of")).text
+    await answer(chat, "/effort utmost", "Choose one of")
+    await answer(chat, "/effort minimal", "Effort")
+    await answer(chat, "/model gpt-5.5", "Model")
+    await chat.sees("does not take the effort minimal, and works with medium", silent=True)
+    await answer(chat, "/ship_it now", model.default_reply)
+    assert "body-of-ship-it" in json.dumps(model.calls[-1].body)
+    assert model.calls[-1].body["reasoning"]["effort"] == "medium"
+    assert "imagegen" not in (await answer(chat, "/help", "/ship_it")).text
+
+
+@only_telegram
+async def test_opencode_takes_an_effort_where_its_model_does(gateway, model, platform, chat):
+    use_opencode(gateway)
+    platform.install(gateway)
+    config = json.loads(gateway.env["OPENCODE_CONFIG_CONTENT"])
+    thinking = {"reasoning": True, "limit": {"context": 1000, "output": 100}}
+    config["provider"]["scripted"]["models"]["claude-opus-4-6"] = thinking
+    config["command"] = {"ship": {"template": "Ship it.", "description": "Ships"}}
+    config["compaction"] = {"auto": False}
+    gateway.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
+    await gateway.start()
+    await answer(chat, "/model scripted/claude-opus-4-6", "Model")
+    await answer(chat, "/effort max", "Effort")
+    assert (await exchange(model, chat)).body["output_config"]["effort"] == "max"
+    await answer(chat, "/context", "10% used")
+    assert "/init" not in (await answer(chat, "/help", "/ship: Ships")).text
+    assert not chat.shown("does not take")
+    await answer(chat, "/model default", "Model")
+    await chat.sees("scripted/scripted does not take the effort max", silent=True)
+    await answer(chat, "/effort low", "no choice of effort")
