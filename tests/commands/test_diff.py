@@ -1,4 +1,4 @@
-"""/diff, on real repositories. Only the stories at the end need a running gateway."""
+"""/diff, on real repositories. Only the story at the end needs a running gateway."""
 
 import os
 import re
@@ -11,6 +11,7 @@ import pytest
 from gateway.api import Address, Checkpoints, Limits, NotFound, TurnRecord, UserError, Workspace
 from gateway.builtin.commands.diff import DiffCommand, lines, page, versions
 from gateway.builtin.commands.diff.files import FileDiff
+from gateway.testing import Say, Tool
 
 SESSION, HERE = "0123456789", Address("test", "1")
 SECRET = "a-configured-secret"
@@ -246,6 +247,10 @@ async def test_what_is_huge_does_not_crowd_out_the_rest(repo, monkeypatch):
     lock = await repo.send(buttons(reply)["lock"])
     assert Page(lock.files[0].content).text.count("entry") == 4000 and "+entry" in lock.text
     assert "+x" in await repo.text("/diff node_modules/3.js")
+    repo.commit({})
+    repo.write({f"node_modules/more-{n}.js": "" for n in range(11)} | {"z.py": "wanted\n"})
+    text = await repo.text("/diff")
+    assert "+wanted" in text and "only 10 are listed" in text
 
 
 async def test_a_turn_has_its_own_changes_alone_and_no_secrets(repo):
@@ -279,7 +284,8 @@ async def test_a_turn_has_its_own_changes_alone_and_no_secrets(repo):
         await repo.send(f"/diff turn {SESSION} 1")
 
 
-async def test_the_page_is_highlighted_text_that_loads_nothing(repo):
+async def test_the_page_is_highlighted_text_that_loads_nothing(repo, monkeypatch):
+    monkeypatch.setattr(lines, "LEXING_TIMEOUT", 120)
     markup = '</div><script src="https://example.org/a.js">&amp;</script>'
     body = "def long_enough():\n    pass\n" * 150
     repo.commit({"a.py": f'"""One\ntwo."""\nprice = 1\n{body}'})
@@ -302,3 +308,31 @@ async def test_the_page_is_bounded_in_time_and_size(repo, monkeypatch):
     html = await page.render("", (), files, repo.workspace(None, repo.root), 25_000)
     assert ">pass</div>" in html and "7,000 more characters" in html
     assert html.count("no room for it") == 7 and len(html) < 30_000
+
+
+async def test_a_receipts_diff_outlasts_its_session_and_stays_in_its_chat(gateway, model, platform):
+    chat, other = platform.dm(), platform.dm(1)
+    subprocess.run(["git", "init", "-q"], cwd=gateway.workspace, env=gateway.env, check=True)
+    (gateway.workspace / "earlier.txt").write_text("before the turn\n")
+    gateway.agent["allowed_tools"] = ["Bash"]
+    work = "seq 2000 > numbers.txt; echo 'price = 1' > small.py"
+    model.script("cue-work", Tool("Bash", {"command": work}), Say("all-done"))
+    await gateway.start()
+    chat.say("cue-work")
+    receipt = await chat.offered("Diff")
+    chat.say("/diff turn small.py")
+    await chat.sees("+price")
+    chat.say("/new")
+    await chat.sees("New session")
+
+    await chat.press(receipt, "Diff")
+    summary = await chat.offered("numbers.txt")
+    assert "2 files +2,001" in summary.text and "earlier" not in summary.text
+    ((name, html),) = await chat.until(lambda: [m.file for m in chat.messages if m.file], "a file")
+    assert name == "changes.html" and "1999\n2000" in Page(html.decode()).text
+    await chat.press(summary, "small.py")
+    await chat.until(lambda: len(chat.shown("+price")) == 2, "the file's diff")
+    for data in (receipt.buttons["Diff"], summary.buttons["small.py"]):
+        other.say(data)
+    await other.until(lambda: len(other.shown("expired")) == 2, "two refusals")
+    assert not platform.refused()

@@ -87,7 +87,8 @@ class DiffCommand(Extension):
             within = f" in {readable(request.path)}" if request.path else ""
             return f"{subject.if_empty}{within}."
         files = await subject.comparison.with_hunks(files)
-        title, notes, link = subject.title, subject.notes, request.button
+        title, link = subject.title, request.button
+        notes = [*subject.notes, *subject.comparison.notes]
         if not page_number and (whole := message.whole(title, notes, files, link)):
             return whole
         summary = message.summary(title, notes, files, link, page_number)

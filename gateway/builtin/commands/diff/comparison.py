@@ -45,6 +45,8 @@ class Comparison:
     _old: str
     _new: str | None
     _headings: dict[FileDiff, str] = field(default_factory=dict, init=False)
+    #: Sentences of plain text about what the last `files()` left out.
+    notes: list[str] = field(default_factory=list, init=False)
 
     @property
     def _versions(self) -> list[str]:
@@ -59,7 +61,7 @@ class Comparison:
             output = await self._run(*listing, literal(path))
         if was_cut(output):
             raise UserError("Too many files differ to be listed. Name a folder or a file as well.")
-        self._headings = parse_listing(output)
+        self._headings = await asyncio.to_thread(parse_listing, output)
         return [file for file in self._headings if file.is_within(path)]
 
     async def with_hunks(self, files: Sequence[FileDiff]) -> list[FileDiff]:

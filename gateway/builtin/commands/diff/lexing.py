@@ -9,6 +9,7 @@ import json
 import sys
 from collections.abc import Iterator
 from functools import cache
+from pathlib import PurePath
 
 from pygments import token
 from pygments.lexer import Lexer
@@ -42,10 +43,15 @@ def _lexer(name: str) -> Lexer | None:
         return None
 
 
+@cache
+def _class(kind: tuple[str, ...]) -> str | None:
+    return next((name for wide, name in _CLASSES.items() if kind in wide), None)
+
+
 def _tokens(lexer: Lexer, text: str) -> Iterator[tuple[int, int, str]]:
     start = 0
     for _, kind, value in lexer.get_tokens_unprocessed(f"{text}\n"):
-        if name := next((name for wide, name in _CLASSES.items() if kind in wide), None):
+        if name := _class(kind):
             yield start, start + len(value), name
         start += len(value)
 
@@ -53,7 +59,8 @@ def _tokens(lexer: Lexer, text: str) -> Iterator[tuple[int, int, str]]:
 def main() -> None:
     printed = 0
     for name, text in json.load(sys.stdin):
-        lexer = _lexer(name)
+        suffix = PurePath(name).suffix  # Finding a lexer is slow, so it is done once for each kind.
+        lexer = _lexer(f"any{suffix}" if suffix else name)
         line = json.dumps(list(_tokens(lexer, text)) if lexer else [], separators=(",", ":"))
         if (printed := printed + len(line) + 1) > _MAX_OUTPUT:
             return

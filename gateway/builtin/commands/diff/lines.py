@@ -2,12 +2,11 @@
 
 import asyncio
 import json
-import os.path
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, pairwise
+from itertools import groupby, pairwise, takewhile
 from pathlib import Path, PurePath
 
 from gateway.api import Workspace
@@ -15,9 +14,10 @@ from gateway.builtin.commands.diff.files import FileDiff, readable
 
 Token = tuple[int, int, str]  #: Its start, its end and its class.
 
-LEXING_TIMEOUT = 5.0
+LEXING_TIMEOUT = 10.0
 _LEXING = Path(__file__).with_name("lexing.py")
 _MAX_WIDTH = 2000
+_WORDS = re.compile(r"\w+|\W")
 _HEADING = re.compile(r"@@ -(\d+)\S* \+(\d+)\S* @@ ?(.*)")
 
 
@@ -82,15 +82,18 @@ def _mark_changes(lines: Sequence[Line]) -> None:
         if (removed[0].sign, added[0].sign, len(removed)) != ("-", "+", len(added)):
             continue
         for old, new in zip(removed, added, strict=True):
-            start = _shared_start(old.text, new.text)
-            end = _shared_start(old.text[start:][::-1], new.text[start:][::-1])
+            before, after = _WORDS.findall(old.text), _WORDS.findall(new.text)
+            head = _shared_start(before, after)
+            tail = _shared_start(before[len(head) :][::-1], after[len(head) :][::-1])
+            start, end = len("".join(head)), len("".join(tail))
             if 2 * (start + end) >= min(len(old.text), len(new.text)) > 0:
                 for line in (old, new):
                     line.changed = start, len(line.text) - end
 
 
-def _shared_start(first: str, second: str) -> int:
-    return len(os.path.commonprefix([first, second]))  # noqa: RUF071  These are no paths.
+def _shared_start(first: list[str], second: list[str]) -> list[str]:
+    pairs = zip(first, second, strict=False)
+    return [word for word, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
 
 
 def _sides(hunk: Hunk) -> Iterator[list[Line]]:

@@ -11,6 +11,7 @@ from gateway.builtin.commands.diff.lines import Hunk, Line, coloured_hunks
 
 MAX_BYTES = 4 * 2**20
 _MAX_LISTED = 1000
+_MAX_INDENT, _NEVER_WRAPS = 16, 30  # In characters.
 _CLASSES = {"+": ' class="added"', "-": ' class="removed"'}
 _PAGE = """\
 <!doctype html>
@@ -74,10 +75,11 @@ def _page(
 
 def _section(number: int, heading: str, hunks: Sequence[Hunk]) -> str:
     digits = len(str(max(line.number for hunk in hunks for line in hunk.lines)))
-    rows = "\n".join(row for hunk in hunks for row in _rows(hunk))
+    rows = [row for hunk in hunks for row in _rows(hunk)]
+    style, body = f"--digits: {digits}ch; --rows: {len(rows)}", "\n".join(rows)
     return (
         f'<details open id="file-{number}"><summary><a href="#files">Files</a>{heading}</summary>'
-        f'<div class="lines" style="--digits: {digits}ch">\n{rows}\n</div></details>'
+        f'<div class="lines" style="{style}">\n{body}\n</div></details>'
     )
 
 
@@ -91,7 +93,15 @@ def _rows(hunk: Hunk) -> Iterator[str]:
         start, end = line.changed
         marked = f"<mark>{_text(line, start, end)}</mark>" if end > start else ""
         text = _text(line, 0, start) + marked + _text(line, end, len(line.text))
-        yield f'<div{_CLASSES.get(line.sign, "")} data-n="{line.number}{line.sign}">{text}</div>'
+        attributes = f"{_CLASSES.get(line.sign, '')}{_hanging_indent(line.text)}"
+        yield f'<div{attributes} data-n="{line.number}{line.sign}">{text}</div>'
+
+
+def _hanging_indent(text: str) -> str:
+    """What wraps is indented more than its line, so that the code keeps its shape."""
+    wide = text.expandtabs(4)
+    indent = min(len(wide) - len(wide.lstrip()), _MAX_INDENT)
+    return f' style="--indent: {indent + 2}ch"' if indent and len(wide) > _NEVER_WRAPS else ""
 
 
 def _text(line: Line, start: int, end: int) -> str:

@@ -1,5 +1,7 @@
 """What can be compared: commits, the files on disk, and the checkpoints around a turn."""
 
+import posixpath
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -100,24 +102,21 @@ class _WithNewFiles(Comparison):
 
     async def _untracked(self, path: str) -> list[str]:
         """Files, and with a final slash the folders whose files are not listed."""
-        if (names := await self._others(path, _MAX_NEW_FILES)) is not None:
+        self.notes = []
+        if len(names := await self._others(path)) <= _MAX_NEW_FILES:
             return names
-        entries = await self._others(path, _MAX_NEW_FILES, "--directory", "--no-empty-directory")
-        if entries is None:
-            raise UserError(
-                f"More than {_MAX_NEW_FILES:,} files are new. Name a folder or a file, "
-                "or have git ignore some."
-            )
-        for folder in [name for name in entries if name.endswith("/")][:_MAX_NEW_FOLDERS]:
-            if inside := await self._others(folder, _MAX_IN_A_NEW_FOLDER):
-                entries.remove(folder)
-                entries += inside
-        return entries
+        names = await self._others(path, "--directory", "--no-empty-directory")
+        for folder in [name for name in names if name.endswith("/")][:_MAX_NEW_FOLDERS]:
+            if len(inside := await self._others(folder)) <= _MAX_IN_A_NEW_FOLDER:
+                names.remove(folder)
+                names += inside
+        if len(names) > _MAX_NEW_FILES:
+            self.notes = [f"Of the new files, only {_MAX_NEW_FILES:,} are listed."]
+        # The files of the fullest folders are the likeliest to be generated.
+        crowds = Counter(map(posixpath.dirname, names))
+        return sorted(names, key=lambda name: crowds[posixpath.dirname(name)])[:_MAX_NEW_FILES]
 
-    async def _others(self, path: str, limit: int, *options: str) -> list[str] | None:
-        """None if there are more than `limit`."""
+    async def _others(self, path: str, *options: str) -> list[str]:
         listing = ("ls-files", "--others", "--exclude-standard", *options)
         output = await self._run(*listing, "--", literal(path) if path else ".")
-        if was_cut(output) or output.count("\n") > limit:
-            return None
-        return list(map(unquote, output.split("\n")[:-1]))
+        return list(map(unquote, output.split("\n")[int(was_cut(output)) : -1]))
