@@ -68,7 +68,7 @@ class HostMonitor:
         """A crash can leave a process that no session knows. It was never given any work."""
         for launch in await self._host.launches():
             known = any(session.process.launch_id == launch.id for session in self._pool.sessions)
-            if not (known or self._launcher.is_starting(launch.id)):
+            if not (known or self._launcher.is_unrecorded(launch.id)):
                 await self._host.forget(launch.id)
 
     async def _is_replaceable(self) -> bool:

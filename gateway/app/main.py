@@ -29,6 +29,10 @@ from gateway.base.tasks import Tasks
 from gateway.base.version import version
 from gateway.builtin.alerts import AdminAlerts, DeliveryAlerts
 from gateway.builtin.commands import COMMANDS
+from gateway.builtin.login.agents import Agents
+from gateway.builtin.login.attempts import Attempts
+from gateway.builtin.login.command import LoginCommand
+from gateway.builtin.login.pastes import Pastes
 from gateway.builtin.operations.outbox import OutboxOperations
 from gateway.builtin.operations.pairing import PairingOperations
 from gateway.builtin.operations.sending import SendOperations
@@ -171,6 +175,9 @@ class App:
         )
         self._inbox = inbox = Inbox(config, db, access, self._dispatcher, outbox, bus, redact)
         self._store_warnings = StoreWarnings(db, channels, access, sessions, self._waiting_chats)
+        attempts, agents = Attempts(db, outbox), Agents(config, db, host, launcher, sessions)
+        self._login = LoginCommand(agents, attempts, tasks)
+        pastes = Pastes(config, attempts, self._login, access, channels, outbox)
         self._make_inlet = partial(
             ChannelInlet,
             inbox=inbox,
@@ -180,6 +187,7 @@ class App:
             extensions=extensions,
             sessions=sessions,
             move_chat=self._move_chat,
+            without_codes=pastes.without_codes,
         )
 
         # Beside the way of a message
@@ -212,9 +220,11 @@ class App:
         extensions.add_built_in(
             *(commands(self._make_api("builtin")) for commands in (*COMMANDS, UpdateCommand)),
             StaleButtons(db, outbox, sessions, self._dispatcher.dispatch),
+            self._login,
             TakeoverButton(config, sessions),
             UpdateOperations(config, db, host, outbox, tasks, redact, restart),
             GatewayOperations(
+                config=config,
                 db=db,
                 plugins=plugins,
                 channels=channels,
@@ -248,6 +258,7 @@ class App:
         self._tasks.spawn(
             retry_until_stored(self._sessions.finish_deletions), "interrupted deletions"
         )
+        self._tasks.spawn(retry_until_stored(self._login.recover), "interrupted logins")
         self._tasks.spawn(self._reloader.watch(), "config watcher")
         self._tasks.spawn(self._housekeeping.run(), "housekeeping")
         self._tasks.spawn(self._delivery_alerts.run(), "delivery alerts")

@@ -15,10 +15,11 @@ from gateway.base.version import version
 from gateway.builtin.operations.session_json import session_json
 from gateway.builtin.operations.status_json import ChannelJson, StatusJson
 from gateway.channels.running import Channels
+from gateway.config.model import LiveConfig
 from gateway.contract.extension import Extension, NoParams, Operation, Params, UserError
 from gateway.plugins.loader import Plugins
 from gateway.sessions.manager import SessionManager
-from gateway.store import inbox, outbox, values
+from gateway.store import inbox, logins, outbox, values
 from gateway.store.database import Database
 
 _STOPPED_SHOWN = 200
@@ -40,6 +41,7 @@ class GatewayOperations(Extension):
     def __init__(
         self,
         *,
+        config: LiveConfig,
         db: Database,
         plugins: Plugins,
         channels: Channels,
@@ -53,7 +55,7 @@ class GatewayOperations(Extension):
     ) -> None:
         self._db, self._plugins, self._channels, self._sessions = db, plugins, channels, sessions
         self._host, self._http, self._reloader, self._shutdown = host, http, reloader, shutdown
-        self._watchdog, self._started_at = watchdog, started_at
+        self._config, self._watchdog, self._started_at = config, watchdog, started_at
         self.operations = [
             Operation("status", "The gateway's state", NoParams, self.status, ("GET", "/status")),
             Operation("reload", "Apply the config file", Reload, self.reload, ("POST", "/reload")),
@@ -92,6 +94,7 @@ class GatewayOperations(Extension):
             "outbox": await self._db.read(outbox.counts),
             "http_url": self._http.url,
             "http_error": self._http.error,
+            "expired_logins": await self._db.read(logins.expired, self._config.current.agents),
         }
 
     async def reload(self, params: Reload) -> ReloadReport:

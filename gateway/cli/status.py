@@ -95,6 +95,11 @@ def _warnings(found: "StatusJson") -> list[str]:
     }
     warnings = [f"{label}: {error}" for label, error in errors.items() if error]
     warnings += [f"Plugin {name}: {error}" for name, error in found["plugin_errors"].items()]
+    warnings += [
+        f"Agent {name}: its login is missing or has expired (seen {ago(since)}). "
+        f"Send /login {name} to the bot in private, or sign it in on this machine."
+        for name, since in found.get("expired_logins", {}).items()
+    ]
     if found["host_replacement_pending"]:
         warnings.append(
             "The host will be replaced once nothing is busy; `gateway host replace` forces it."

@@ -200,6 +200,11 @@ class Notice:
 
 
 @dataclass(frozen=True, slots=True)
+class SignedOut:
+    """The agent's login is missing or was refused. The gateway's status says so until it works."""
+
+
+@dataclass(frozen=True, slots=True)
 class UsageWarning:
     """A subscription is near a limit, or past it. The chat is told once until the limit resets."""
 
@@ -332,6 +337,7 @@ AgentEvent = (
     | Activity
     | Retrying
     | Notice
+    | SignedOut
     | UsageWarning
     | AgentStatus
     | Heartbeat

@@ -173,6 +173,14 @@ class Backend(ABC):
         """How to resume in the agent's own terminal UI, if it has one."""
         return None
 
+    async def login_command(self, launch: Launch) -> Invocation | None:
+        """How /login signs the agent in. May raise `LaunchError`, to say why it cannot.
+
+        The command runs on pipes. It prints a link, may read a pasted code as a line of its stdin,
+        and exits with 0 once it has signed in.
+        """
+        return None
+
     def program(self, launch: Launch) -> Program | Awaitable[Program | None] | None:
         """How the agent is detected and updated. May raise `LaunchError`."""
         return None

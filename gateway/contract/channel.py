@@ -136,7 +136,10 @@ class Channel(ABC):
         raise Refused("this channel cannot edit messages")
 
     async def delete(self, chat: str, message_id: str) -> None:
-        """Delete one of the bot's messages. One that is already gone is no error."""
+        """Delete one of the bot's messages. One that is already gone is no error.
+
+        It is also tried on a person's message that holds a sign-in code, and may refuse that.
+        """
         raise Refused("this channel cannot delete messages")
 
     async def typing(self, chat: str) -> None:

@@ -1,7 +1,7 @@
 """`gateway.api.Inlet`: the gateway, as one running channel sees it."""
 
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 
 from gateway.channels.running import RunningChannel
@@ -28,11 +28,13 @@ class ChannelInlet:
         extensions: Extensions,
         sessions: SessionManager,
         move_chat: Callable[[Address, Address], Awaitable[None]],
+        without_codes: Callable[[str, Sequence[Incoming]], Awaitable[Sequence[Incoming]]],
     ) -> None:
         self._running, self._name = running, running.name
         self._inbox, self._access, self._db = inbox, access, db
         self._warnings, self._extensions, self._move_chat = warnings, extensions, move_chat
         self._sessions = sessions
+        self._without_codes = without_codes
         self._unstored: dict[str, Any] = {}  # What `remember` has yet to store.
 
     @property
@@ -47,8 +49,9 @@ class ChannelInlet:
         waiting = [m for m in messages if _may_await_answer(m)]
         async with self._warnings.receiving(self._name, waiting):  # This also loads who is paired.
             # An allowed person's other messages may be parts of one that mentions the bot.
-            if ours := [m for m in messages if _may_await_answer(m) or self.allows(m.sender)]:
-                await self._inbox.receive(self._name, self._running.channel.account, ours)
+            ours = [m for m in messages if _may_await_answer(m) or self.allows(m.sender)]
+            if ours and (kept := await self._without_codes(self._name, ours)):
+                await self._inbox.receive(self._name, self._running.channel.account, kept)
 
     async def press(self, press: Press) -> str:
         async with self._warnings.receiving(self._name, [press]):

@@ -1,17 +1,22 @@
 """Finding an agent's program and its home on a host, and asking the program about itself."""
 
 import asyncio
+import logging
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gateway.contract.backend import Launch, LaunchError
+from gateway.contract.backend import Conversation, Launch, LaunchError
 from gateway.contract.checks import Finding
 from gateway.host.results import CompletedProcess
 from gateway.hosts.workspace import FileInfo
+from gateway.kit.previews import one_line
 
+log = logging.getLogger(__name__)
+
+_LISTING_TIMEOUT = 30.0
 _PROBE_TIMEOUT = 15.0
 _UPDATE = "Update it, or set the agent's `command` to a newer one."
 _VERSION = re.compile(r"\d+\.\d+\.\d+")
@@ -104,6 +109,25 @@ class Executable:
         if chosen := launch.env.get(variable):
             return launch.agent.workspace / chosen
         return Path(launch.env.get("HOME") or Path.home(), default)
+
+    @staticmethod
+    async def conversations(
+        launch: Launch, newest: Callable[[str, str], Sequence[tuple[str, str, float]]], home: str
+    ) -> list[Conversation]:
+        """For `Backend.conversations`. Records that cannot be read count as none.
+
+        `newest(home, workspace)` runs on the host, as `Workspace.run_function` has it, and gives
+        each conversation's id, title and time.
+        """
+        workspace = launch.workspace
+        try:
+            found = await workspace.run_function(
+                newest, home, str(workspace.root), timeout=_LISTING_TIMEOUT
+            )
+        except OSError as error:
+            log.warning("cannot list the conversations in %s: %s", home, error)
+            return []
+        return [Conversation(name, one_line(title), time) for name, title, time in found]
 
     async def _candidates(self, launch: Launch) -> AsyncIterator[str]:
         name = (launch.agent.command or self.command)[0]

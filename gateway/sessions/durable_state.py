@@ -28,6 +28,7 @@ from gateway.sessions.machine.step import (
     Effect,
     HistoryAdded,
     JournalEntry,
+    LoginTried,
     Recalled,
     Step,
     StepAdded,
@@ -35,7 +36,7 @@ from gateway.sessions.machine.step import (
     TaskExpired,
 )
 from gateway.sessions.machine.transition import Transition
-from gateway.store import choices, history, inbox, journal, sessions, turns
+from gateway.store import choices, history, inbox, journal, logins, sessions, turns
 from gateway.store.choices import Choices
 from gateway.store.database import Connection, Database
 from gateway.store.outbox import OutboxMessage
@@ -259,6 +260,8 @@ class DurableState:
                 journal.add(db, effect.action, record.id, effect.cause)
             case Choices():
                 choices.put(db, record, effect)
+            case LoginTried():
+                (logins.works if effect.works else logins.refused)(db, record.agent)
             case TaskExpired():
                 pass
             case _:

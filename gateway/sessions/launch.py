@@ -5,8 +5,8 @@ import hashlib
 import logging
 import secrets
 import uuid
-from collections.abc import AsyncIterator, Collection, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -163,8 +163,7 @@ class Launcher:
         self, record: SessionRecord, view: SessionView, grants: Sequence[str]
     ) -> AsyncIterator[Spawned]:
         """Start the agent, for the block to record. Any failure to start is a `LaunchError`."""
-        self._unrecorded.add(launch_id := uuid.uuid4().hex)
-        try:
+        with self.unrecorded(launch_id := uuid.uuid4().hex):
             try:
                 spawned = await self._spawn(launch_id, record, view, grants)
             except Exception as error:
@@ -177,10 +176,17 @@ class Launcher:
                 with suppress(HostError):
                     await self._host.forget(launch_id)
                 raise
+
+    @contextmanager
+    def unrecorded(self, launch_id: str) -> Iterator[None]:
+        """Within the block, this launch is no stray, although no session has recorded it."""
+        self._unrecorded.add(launch_id)
+        try:
+            yield
         finally:
             self._unrecorded.discard(launch_id)
 
-    def is_starting(self, launch_id: str) -> bool:
+    def is_unrecorded(self, launch_id: str) -> bool:
         return launch_id in self._unrecorded
 
     async def _spawn(

@@ -10,7 +10,7 @@ from gateway.contract.agent_events import McpRequest
 from gateway.contract.agent_requests import McpReply
 from gateway.host.results import Exit
 from gateway.sessions.launch import Spawned
-from gateway.sessions.machine import lifecycle, terminal_wait, timers
+from gateway.sessions.machine import lifecycle, login, terminal_wait, timers
 from gateway.sessions.machine.state import Process
 from gateway.sessions.machine.transition import Transition, reply_to_tool
 from gateway.sessions.stepper import Stepper
@@ -78,6 +78,10 @@ class ProcessState:
     async def end(self, reason: Literal["host", "shutdown"], timeout: float) -> None:
         await self._steps.run(lifecycle.end, reason)
         await self._durable.until(lambda: not self.launch_id, timeout)
+
+    async def login_changed(self) -> None:
+        """Have the process replaced once that costs no work."""
+        await self._steps.run(login.changed)
 
     async def ignore_survivors(self) -> None:
         """Stop waiting for processes that cannot be ended."""

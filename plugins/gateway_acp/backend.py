@@ -39,6 +39,9 @@ class AcpBackend(Backend):
         """The protocol leaves it to each agent what it asks about."""
         return presets.preset_of(launch) is not None
 
+    async def login_command(self, launch: Launch) -> Invocation:
+        return Invocation(await presets.login_command(launch))
+
     async def program(self, launch: Launch) -> Program | None:
         return await presets.program(launch)
 

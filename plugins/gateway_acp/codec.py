@@ -26,6 +26,7 @@ from gateway.api import (
     SetEffort,
     SetModel,
     SetPermissions,
+    SignedOut,
     StopTask,
     Thinking,
     Titled,
@@ -99,6 +100,8 @@ class AcpCodec(JsonCodec):
             codec.handshake.unlisted_commands = list(preset.unlisted_commands)
             codec.handshake.builtin_commands = list(preset.builtin_commands)
             codec.asks.titles_are_commands = preset.titles_are_commands
+        if isinstance(agent, AcpSettings) and agent.login_command:
+            codec.sign_in = "An admin can sign it in with /login, in a private chat."
         codec._open_request = handshake.initialize(launch.tools_token or "")
         codec._start_output = [codec._open_request]
         if not launch.resume_id and (ignored := ignored_rules(launch)):
@@ -240,6 +243,8 @@ class AcpCodec(JsonCodec):
             yield attempt
             return
         self._prompt_request = None
+        if wire.wants_login(error):
+            yield SignedOut()
         if error:
             yield from self.turns.end(
                 "failed", self._explain(error), explained=wire.wants_login(error)
@@ -251,6 +256,8 @@ class AcpCodec(JsonCodec):
     def _authenticated(self, about: str, error: Json | None) -> Output:
         """`about` is the tools' token during the handshake, and after it the prompt's id."""
         why = self._explain(error | {"code": wire.AUTH_REQUIRED}) if error else ""
+        if error:
+            yield SignedOut()
         if not self.session:
             yield from self._give_up(why) if error else [self.handshake.request(about)]
         elif self.turns.cancelled:
@@ -268,6 +275,8 @@ class AcpCodec(JsonCodec):
         elif error and resuming and not wire.wants_login(error):
             yield ContextLost(wire.explain(error))
         elif error:
+            if wire.wants_login(error):
+                yield SignedOut()
             yield from self._give_up(self._explain(error))
         elif method == "initialize":
             self.login.read_offer(result)

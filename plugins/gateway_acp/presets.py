@@ -110,6 +110,18 @@ async def command(launch: Launch) -> list[str]:
     return await Executable(command=words, install=f"{install}, or correct `command`.").find(launch)
 
 
+async def login_command(launch: Launch) -> list[str]:
+    """No preset has one: opencode's begins with a menu, and Gemini CLI signs in within its UI."""
+    agent, preset = launch.agent, preset_of(launch)
+    if not (isinstance(agent, AcpSettings) and agent.login_command):
+        advice = f" {preset.sign_in}" if preset else ""
+        raise LaunchError(f"Its table in the config names no `login_command`.{advice}")
+    program, *arguments = agent.login_command
+    if not (path := await launch.workspace.which(program)):
+        raise LaunchError(f"Cannot find the program `{program}`. Correct its `login_command`.")
+    return [path, *arguments]
+
+
 def environment(launch: Launch) -> dict[str, str]:
     """The variables that the agent gets on top of its own."""
     return preset.environment(launch) if (preset := preset_of(launch)) else {}

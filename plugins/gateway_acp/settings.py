@@ -1,8 +1,8 @@
 """The agent's table of the config file."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from gateway.api import AgentSettings, Launch, PermissionRules
 
@@ -12,6 +12,8 @@ class AcpSettings(AgentSettings):
     preset: Literal["opencode", "gemini"] | None = None
     #: The method for `authenticate`. Without one, only a method that names a saved login is used.
     auth_method: str | None = None
+    #: The whole command line for /login. It must print a link, and show no menu.
+    login_command: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
 
     @model_validator(mode="after")
     def _names_a_program(self) -> Self:

@@ -8,12 +8,13 @@ from gateway.api import (
     Capability,
     Codec,
     Conversation,
+    Executable,
     Finding,
     Invocation,
     Launch,
     Program,
 )
-from gateway_claude import checks, command_line, installation
+from gateway_claude import checks, command_line, installation, transcripts
 from gateway_claude.codec import ClaudeCodec
 
 
@@ -51,10 +52,15 @@ class ClaudeBackend(Backend):
         return str(installation.config_dir(launch))
 
     async def conversations(self, launch: Launch) -> Sequence[Conversation]:
-        return await installation.conversations(launch)
+        return await Executable.conversations(launch, transcripts.newest, self.home(launch))
 
     async def terminal_command(self, launch: Launch) -> Invocation:
         return await command_line.interactive(launch)
+
+    async def login_command(self, launch: Launch) -> Invocation:
+        claude = await installation.CLAUDE.find(launch)
+        # A browser on the gateway's machine would be of no use to the person in the chat.
+        return Invocation([*claude, "auth", "login"], {"BROWSER": "true"})
 
     async def program(self, launch: Launch) -> Program:
         return await installation.program(launch)

@@ -1,13 +1,9 @@
 """Where Claude Code and its files are, and how it is updated."""
 
 import importlib.util
-import logging
 from pathlib import Path
 
-from gateway.api import Conversation, Executable, Launch, Program, previews
-from gateway_claude import transcripts
-
-log = logging.getLogger(__name__)
+from gateway.api import Executable, Launch, Program
 
 SIGN_IN = (
     "Run `claude auth login` on the gateway's machine, as the user that runs the gateway, "
@@ -15,7 +11,6 @@ SIGN_IN = (
 )
 #: However Claude Code was installed, each of its releases is also published under this name.
 _NPM_PACKAGE = "@anthropic-ai/claude-code"
-_LISTING_TIMEOUT = 30.0
 
 
 def _bundled() -> str | None:
@@ -38,18 +33,6 @@ CLAUDE = Executable(
 def config_dir(launch: Launch) -> Path:
     """The folder with Claude Code's login, settings and transcripts."""
     return Executable.home(launch, "CLAUDE_CONFIG_DIR", ".claude")
-
-
-async def conversations(launch: Launch) -> list[Conversation]:
-    folders = str(config_dir(launch)), str(launch.agent.workspace)
-    try:
-        found = await launch.workspace.run_function(
-            transcripts.newest, *folders, timeout=_LISTING_TIMEOUT
-        )
-    except OSError as error:
-        log.warning("cannot list Claude Code's conversations in %s: %s", folders[0], error)
-        return []
-    return [Conversation(name, previews.one_line(title), time) for name, title, time in found]
 
 
 async def program(launch: Launch) -> Program:

@@ -9,6 +9,7 @@ from gateway.api import (
     Outcome,
     PromptsDropped,
     Retrying,
+    SignedOut,
     TurnEnded,
     TurnStarted,
     Usage,
@@ -21,8 +22,8 @@ from gateway_claude.installation import SIGN_IN
 from gateway_claude.wire import Json, Output
 
 _SIGNED_OUT = (
-    f"Claude Code's login is missing or has expired. {SIGN_IN} "
-    "`gateway agents` shows where that program is."
+    "Claude Code's login is missing or has expired. An admin can renew it with /login, in a "
+    f"private chat.\n\nWithout the chat: {SIGN_IN} `gateway agents` shows where that program is."
 )
 _LOGIN_ERROR = "authentication_failed"
 _TOO_LONG = "Try /compact, or begin afresh with /new."
@@ -73,6 +74,7 @@ class Turns(CodecState):
         # The retries take three minutes, and a person should not wait for them to learn why.
         if (status == 401 or error == _LOGIN_ERROR) and not self.signed_out:
             self.signed_out = True
+            yield SignedOut()
             yield Notice(_SIGNED_OUT)
 
     def api_error(self, line: Json) -> None:
@@ -92,6 +94,8 @@ class Turns(CodecState):
             return  # This result is for a task's notification. The prompts' own is to come.
         usage = _usage(line)
         yield from self.begin(prompts)
+        if advice == _SIGNED_OUT:
+            yield SignedOut()
         explained = any(told.startswith("Auto mode") for told in self.hooks.told)
         if auto_mode.left_calls_unchecked(line) and not explained:
             yield Notice(auto_mode.UNCHECKED)

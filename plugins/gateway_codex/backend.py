@@ -8,12 +8,13 @@ from gateway.api import (
     Capability,
     Codec,
     Conversation,
+    Executable,
     Finding,
     Invocation,
     Launch,
     Program,
 )
-from gateway_codex import installation
+from gateway_codex import installation, thread_index
 from gateway_codex.settings import CodexSettings
 
 
@@ -46,7 +47,7 @@ class CodexBackend(Backend):
         return str(installation.home(launch))
 
     async def conversations(self, launch: Launch) -> Sequence[Conversation]:
-        return await installation.conversations(launch)
+        return await Executable.conversations(launch, thread_index.newest, self.home(launch))
 
     async def terminal_command(self, launch: Launch) -> Invocation:
         agent, codex = launch.agent, await installation.CODEX.find(launch)
@@ -60,6 +61,9 @@ class CodexBackend(Backend):
         if agent.model:
             argv.append(f"--model={agent.model}")
         return Invocation([*argv, "--", launch.resume_id] if launch.resume_id else argv)
+
+    async def login_command(self, launch: Launch) -> Invocation:
+        return Invocation([*await installation.CODEX.find(launch), "login", "--device-auth"])
 
     async def program(self, launch: Launch) -> Program:
         return await installation.program(launch)

@@ -395,7 +395,7 @@ class CodexCodec(JsonCodec):
         elif status == "interrupted":
             yield self.turns.end("interrupted")
         elif status != "completed":
-            yield self.turns.fail(turn.get("error"))
+            yield from self.turns.fail(turn.get("error"))
         elif plan:
             self.awaiting_plan = True
             yield Asked(_PLAN, "plan", "Go ahead with this plan?", plan, offers_edits=True)

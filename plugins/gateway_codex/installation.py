@@ -1,16 +1,11 @@
 """Where Codex and its files are, and how it is updated."""
 
-import logging
 from pathlib import Path
 
-from gateway.api import Conversation, Executable, Launch, Program, previews
-from gateway_codex import thread_index
-
-log = logging.getLogger(__name__)
+from gateway.api import Executable, Launch, Program
 
 SIGN_IN = "Run `codex login` on the gateway's machine, as the user that runs the gateway."
 _PACKAGE = "@openai/codex"
-_LISTING_TIMEOUT = 30.0
 
 CODEX = Executable(
     command=("codex",),
@@ -21,18 +16,6 @@ CODEX = Executable(
 def home(launch: Launch) -> Path:
     """The folder with Codex's login, settings and conversations."""
     return Executable.home(launch, "CODEX_HOME", ".codex")
-
-
-async def conversations(launch: Launch) -> list[Conversation]:
-    folders = str(home(launch)), str(launch.agent.workspace)
-    try:
-        found = await launch.workspace.run_function(
-            thread_index.newest, *folders, timeout=_LISTING_TIMEOUT
-        )
-    except OSError as error:
-        log.warning("cannot list Codex's conversations in %s: %s", folders[0], error)
-        return []
-    return [Conversation(thread, previews.one_line(title), time) for thread, title, time in found]
 
 
 async def program(launch: Launch) -> Program:

@@ -10,6 +10,7 @@ from gateway.api import (
     Outcome,
     PromptsDropped,
     Retrying,
+    SignedOut,
     TurnEnded,
     TurnStarted,
     Usage,
@@ -20,6 +21,10 @@ from gateway_codex.wire import Json, Output
 
 _ATTEMPT = re.compile(r"(\d+)/(\d+)")
 _THREADS_KEPT = 20
+_SIGNED_OUT = (
+    "Codex's login is missing or has expired. An admin can renew it with /login, in a private "
+    f"chat.\n\nWithout the chat: {SIGN_IN}"
+)
 _ADVICE = {
     "contextWindowExceeded": "Try /compact, or begin afresh with /new.",
     "modelNotFound": "Choose another with /model.",
@@ -102,11 +107,13 @@ class Turns(CodecState):
         self.retries = self.input_tokens = self.output_tokens = 0
         return ended
 
-    def fail(self, error: Json | None) -> TurnEnded:
-        if not error:
-            return self._failure("Codex gave no reason.", "")
+    def fail(self, error: Json | None) -> Output:
+        error = error or {"message": "Codex gave no reason."}
         message = _in_words(str(error["message"]))
-        return self._failure(message, _advice(message, str(error.get("codexErrorInfo"))))
+        advice = _advice(message, str(error.get("codexErrorInfo")))
+        if advice == _SIGNED_OUT:
+            yield SignedOut()
+        yield self._failure(message, advice)
 
     def _failure(self, why: str, advice: str) -> TurnEnded:
         return self.end("failed", f"{why}\n\n{advice}".strip(), explained=bool(advice))
@@ -129,7 +136,7 @@ def _in_words(message: str) -> str:
 
 def _advice(message: str, kind: str) -> str:
     if kind == "unauthorized" or "401" in kind:
-        return f"Codex's login is missing or has expired. {SIGN_IN}"
+        return _SIGNED_OUT
     if message.startswith("Invalid image"):
         return "Codex sends that picture again with every later message, so begin afresh with /new."
     return _ADVICE.get(kind, "")

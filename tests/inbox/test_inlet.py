@@ -1,5 +1,6 @@
 """What the inbox keeps of the messages that a channel hands over. No session or agent runs."""
 
+import asyncio
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -42,7 +43,9 @@ def start_inlet(db, notices):
         db=db,
         warnings=StoreWarnings(db, None, access, None, list),
         extensions=None,
+        sessions=None,
         move_chat=None,
+        without_codes=lambda channel, messages: asyncio.sleep(0, messages),
     )
 
 

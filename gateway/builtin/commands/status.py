@@ -92,6 +92,7 @@ class StatusCommands(Extension):
         lines = ["", f"Gateway: up {format_duration(time.time() - status['started_at'])}, {live}"]
         problems = [f"{c['name']}: {c['problem']}" for c in status["channels"] if c["problem"]]
         problems += [f"{name}: {error}" for name, error in status["plugin_errors"].items()]
+        problems += [f"{name} is signed out: /login {name}" for name in status["expired_logins"]]
         problems += filter(None, [status["config_error"], status["host_error"]])
         if failed := status["outbox"]["failed"]:
             problems.append(f"{format_count(failed, 'message')} undelivered: see gateway outbox")

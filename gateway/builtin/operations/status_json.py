@@ -31,3 +31,4 @@ class StatusJson(TypedDict):
     outbox: dict[str, int]
     http_url: str | None
     http_error: str | None
+    expired_logins: dict[str, float]  #: By agent, when its login was first refused.

@@ -59,6 +59,13 @@ class JournalEntry:
 
 
 @dataclass(frozen=True, slots=True)
+class LoginTried:
+    """The agent has used its login."""
+
+    works: bool
+
+
+@dataclass(frozen=True, slots=True)
 class TaskExpired:
     task: str
 
@@ -73,6 +80,7 @@ Effect = (
     | Settled
     | TurnFinished
     | JournalEntry
+    | LoginTried
     | TaskExpired
     | Choices
 )

@@ -15,6 +15,7 @@ from gateway.sessions.machine import (
     background,
     clocks,
     lifecycle,
+    login,
     lost_context,
     prompts,
     settings,
@@ -124,6 +125,7 @@ def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None
         case events.Retrying():
             turns.retrying(step, event)
         case events.TurnEnded():
+            login.turn_ended(step, event)
             lost_context.turn_ended(step, event)
             added_context.turn_ended(step, event)
             turns.ended(step, event)
@@ -148,6 +150,8 @@ def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None
             state.tool_requests[event.id] = event
         case events.Notice():
             step.post(event.text)
+        case events.SignedOut():
+            login.refused(step, process)
         case events.UsageWarning():
             usage.warned(step, event)
         case events.AgentStatus():

@@ -50,6 +50,7 @@ function troubles(status) {
     ["HTTP", status.http_error],
     ...status.channels.map(({ name, problem }) => [`Channel ${name}`, problem]),
     ...Object.entries(status.plugin_errors).map(([name, error]) => [`Plugin ${name}`, error]),
+    ...Object.keys(status.expired_logins).map((name) => [`Agent ${name}`, `signed out; send /login ${name} to the bot`]),
   ].filter(([, text]) => text);
 }
 

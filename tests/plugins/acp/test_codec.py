@@ -20,6 +20,7 @@ from gateway.api import (
     Said,
     SetModel,
     SetPermissions,
+    SignedOut,
     Thinking,
     ToolStarted,
     TurnEnded,
@@ -171,7 +172,7 @@ def test_the_history_that_loading_replays_is_not_posted_again():
 
 def test_a_missing_login_keeps_the_context_and_fails_each_prompt_with_advice():
     agent = Agent({"loadSession": True}, agent={"preset": "gemini"}, resume_id="s")
-    assert agent.fail(-32000, "Authentication required") == [Ready()]
+    assert agent.fail(-32000, "Authentication required") == [SignedOut(), Ready()]
     ended = agent.send(Prompt("p", "Hello"))[-1]
     assert ended.outcome == "failed" and "GEMINI_API_KEY" in ended.text
 
@@ -410,11 +411,17 @@ def test_an_agent_that_wants_it_is_authenticated_and_asked_again(configured, use
         **TOOLS,
     )
     opening = agent.last
-    agent.fail(-32000, "Authentication required")
+    assert SignedOut() not in agent.fail(-32000, "Authentication required")
     assert (agent.last["method"], agent.last["params"]) == ("authenticate", {"methodId": used})
     agent.reply()
     assert agent.last == opening and "Bearer the-token" in str(opening)
     assert Bound("s") in agent.reply(sessionId="s")
+
+
+def test_a_refused_login_is_reported_and_points_to_the_login_command():
+    agent = Agent(agent={"login_command": ["agent", "login"]})
+    assert SignedOut() in agent.fail(-32000, "Authentication required")
+    assert "/login" in agent.codec.open_error
 
 
 @pytest.mark.parametrize(

@@ -187,3 +187,14 @@ async def test_there_is_no_data_without_the_key_or_for_another_site(gateway, url
     await expect(page.get_by_label("Admin key")).to_be_visible()
     await expect(page.locator("#channels li")).to_have_count(0)
     assert await page.evaluate("sessionStorage.length + localStorage.length") == 0
+
+
+async def test_sessions_at_rest_are_in_the_order_of_their_use(gateway, url, page):
+    await unlock(page, url)
+    sessions = [
+        {"state": "idle", "used_at": 2},
+        {"state": "stopped", "used_at": 3},
+        {"state": "asking", "used_at": 1},
+    ]
+    rank = "async (all) => (await import('./sessions.js')).ranked(all).map((s) => s.state)"
+    assert await page.evaluate(rank, sessions) == ["asking", "stopped", "idle"]
