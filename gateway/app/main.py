@@ -35,6 +35,7 @@ from gateway.builtin.login.command import LoginCommand
 from gateway.builtin.login.pastes import Pastes
 from gateway.builtin.operations.outbox import OutboxOperations
 from gateway.builtin.operations.pairing import PairingOperations
+from gateway.builtin.operations.rules import RuleOperations
 from gateway.builtin.operations.sending import SendOperations
 from gateway.builtin.operations.sessions import SessionOperations
 from gateway.builtin.takeover import TakeoverButton
@@ -66,6 +67,7 @@ from gateway.sessions.launch import Launcher
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.pool import ProcessPool
 from gateway.sessions.process import AgentProcess
+from gateway.sessions.rule_book import RuleBook
 from gateway.sessions.session import Session
 from gateway.sessions.sleep import SleepWatch
 from gateway.store.database import FILE_NAME, Database, StoreUnavailable, retry_until_stored
@@ -144,6 +146,7 @@ class App:
 
         # Session -> AgentProcess -> Host
         self._access = access = Access(config, db, outbox, channels)
+        self._rules = rules = RuleBook(db)
         self._tools = ToolServer(config, db, extensions, access, redact)
         self._launcher = launcher = Launcher(config, host, plugins, extensions, hooks)
         self._pool = pool = ProcessPool(config)
@@ -159,6 +162,7 @@ class App:
             progress=self._progress,
             launcher=launcher,
             rights=access,
+            rules=rules,
             sleep=self._sleep,
             make_process=make_process,
             checkpoint_tasks=self._checkpoint_tasks,
@@ -239,6 +243,7 @@ class App:
             PairingOperations(access, sessions, alerts),
             OutboxOperations(db, self._sender),
             SessionOperations(db, sessions, redact),
+            RuleOperations(rules, sessions, bus, tasks),
             SendOperations(config, sessions, inbox, outbox),
         )
 
@@ -266,6 +271,7 @@ class App:
 
     async def _recover(self) -> None:
         await self._access.load()
+        await self._rules.load()
         await self._apply_config_for_agents()
         await self._sessions.recover()
 

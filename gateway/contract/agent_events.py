@@ -126,6 +126,18 @@ class Question:
 
 
 @dataclass(frozen=True, slots=True)
+class LastingRule:
+    """What "Always allow" saves for an agent in a project. The gateway keeps and applies it.
+
+    A later request is allowed unasked if every rule that it offers has been saved. So offer a
+    rule with each request that `covers` describes, and with no other.
+    """
+
+    key: str  #: Rules are compared by this alone. It is stored, so its spelling never changes.
+    covers: str  #: Plain text, such as "commands that start with “pytest”".
+
+
+@dataclass(frozen=True, slots=True)
 class Asked:
     """The agent waits for a person. This may happen between turns."""
 
@@ -142,6 +154,10 @@ class Asked:
     #: All of a request whose `detail` was shortened, as plain text of at most 200,000 characters.
     full_detail: str = ""
     offers_edits: bool = False  #: For a plan: the codec honours `Answer.accept_edits`.
+    #: For an approval: the rules that together cover it. With none, "Always allow" is not offered.
+    lasting: tuple[LastingRule, ...] = ()
+    #: The model gets the `Answer.reason` of a denial. Else a person's reason comes as a `Prompt`.
+    hears_reason: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from dataclasses import replace
 from pathlib import Path
 from weakref import WeakSet
 
@@ -66,7 +67,11 @@ class PromptBuilder:
         plain = not any(p.attachments or p.unreadable or is_forward(p) for p in parts)
         text = session.as_the_agent_spells(text)
         command = prompt_text.split_command(text) if plain and not first.revision else None
-        if plain and text and not (queued or command or first.revision):
+        may_answer = not (queued or command or first.revision)
+        card = await self._card_denied_by(item.at, first, session) if may_answer else None
+        if card:
+            parts = [replace(part, quote=None) for part in parts]
+        elif may_answer and plain and text:
             for_anybody = admin and bool(first.quote)  # By replying, an admin answers for others.
             if await session.answer_in_words(keys, text, first.sender, admin=for_anybody):
                 return
@@ -94,6 +99,9 @@ class PromptBuilder:
             images=tuple(images) if session.can(Capability.IMAGES) else (),
             queued=queued,
         )
+        if card:
+            await session.deny_by_reply(card, message, plain=plain)
+            return
         if first.revision and await session.revise(message, prompt_text.unedited(prompt)):
             return
         warning = self._shared_folder_warning(session)
@@ -129,6 +137,13 @@ class PromptBuilder:
             deferrable=prompt.since is not None,
         )
         await session.submit(message, prompt.author, prompt.text)
+
+    async def _card_denied_by(self, at: Address, reply: Incoming, session: Session) -> str | None:
+        """The outbox's key for the approval that this message replies to, and may deny."""
+        if session.view.state != "asking" or not (reply.quote and reply.quote.id):
+            return None
+        key = await self._outbox.key_of(at, reply.quote.id)
+        return key if key and session.is_denied_by_reply(key, reply.sender) else None
 
     def _shared_folder_warning(self, session: Session) -> str:
         shared = session not in self._warned_of_shared_folder and any(

@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import ClassVar, Literal, Self
 
 from gateway.base.serial import stored
-from gateway.contract.agent_events import ModeChanged
+from gateway.contract.agent_events import LastingRule, ModeChanged
 from gateway.contract.agent_requests import Answer
 from gateway.contract.backend import Launch
 from gateway.contract.settings import Permissions, is_looser
+from gateway.kit import lasting_rules
 from gateway.kit.codecs import CodecState
 from gateway.kit.shell_rules import covers_command, exact_rule, is_shell_rule
 
@@ -23,12 +24,13 @@ _RULES_FOR = {"edit": ("Edit", "Write"), "read": ("Read",), "fetch": ("WebFetch"
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """What `PermissionRules` makes of a call. `scope` and `rules` are those of its `Asked`."""
+    """What `PermissionRules` makes of a call. The other fields are those of its `Asked`."""
 
     #: "protected" is a denial because of a protected path, of which the chat should be told.
     action: Literal["allow", "ask", "deny", "protected"]
     scope: str | None = None  #: What "Allow for session" would allow; None if it is not on offer.
     rules: tuple[str, ...] = ()  #: To add to `PermissionRules.allowed` if that is chosen.
+    lasting: tuple[LastingRule, ...] = ()
 
 
 @stored("permissions allowed workspace protected readable setup_folders")
@@ -88,7 +90,11 @@ class PermissionRules(CodecState):
         match kind:
             case "command":
                 # In another folder the same words may run something else, so no rule names them.
-                return self._judge_command(command if self.is_workspace(folder) else None)
+                verdict = self._judge_command(command if self.is_workspace(folder) else None)
+                if command and verdict.action == "ask":
+                    lasting = lasting_rules.for_command(command, self.workspace, folder)
+                    return replace(verdict, lasting=lasting)
+                return verdict
             case "edit":
                 return self._judge_edit(paths)
             case "read" if paths and all(self._within(path, self.readable) for path in paths):
@@ -96,7 +102,7 @@ class PermissionRules(CodecState):
             case "read" | "fetch" if self._has_rule_for(kind):
                 return Verdict("allow")
             case "fetch":
-                return Verdict("ask", "fetching any web page", ("WebFetch",))
+                return _offer("WebFetch", "fetching any web page")
         return Verdict("ask")
 
     def judge_mcp_tool(self, server: str, tool: str) -> Verdict:
@@ -104,7 +110,7 @@ class PermissionRules(CodecState):
         covered = any(covers_mcp_tool(rule, server, tool) for rule in self.allowed)
         if covered or self.permissions == "bypass":
             return Verdict("allow")
-        return Verdict("ask", f"every use of {tool}", (mcp_rule(server, tool),))
+        return _offer(mcp_rule(server, tool), f"every use of {tool}")
 
     def approve_plan(self, answer: Answer) -> Iterator[ModeChanged]:
         """Go on in the mode that the approval of a plan asks for, unless this one is looser."""
@@ -144,7 +150,7 @@ class PermissionRules(CodecState):
             return Verdict("ask")
         if self.permissions == "accept-edits" or self._has_rule_for("edit"):
             return Verdict("allow")
-        return Verdict("ask", "all edits in the workspace", ("Edit",))
+        return _offer("Edit", "all edits in the workspace")
 
     def _has_rule_for(self, kind: str) -> bool:
         return any(rule in self.allowed for rule in _RULES_FOR[kind])
@@ -162,6 +168,11 @@ class PermissionRules(CodecState):
     def _absolute(self, path: str) -> PurePath:
         # `normpath` keeps two leading slashes, with which a path would be within no folder.
         return PurePath("/", os.path.normpath(PurePath(self.workspace, path)).lstrip("/"))
+
+
+def _offer(rule: str, scope: str) -> Verdict:
+    """Ask, and offer the same rule for the session and for good."""
+    return Verdict("ask", scope, (rule,), (LastingRule(rule, scope),))
 
 
 def mcp_rule(server: str, tool: str) -> str:

@@ -47,6 +47,11 @@ class Outbox:
         """`add`, in a transaction of its own."""
         await self._db.write(self.add, to, message)
 
+    async def key_of(self, at: Address, platform_id: str) -> str | None:
+        """The key of the message that a chat shows under this id, if it is the gateway's."""
+        entry = await self._db.read(outbox.by_platform_id, at, platform_id)
+        return entry.key if entry else None
+
     async def copy_files(
         self, to: Address, source: Workspace, files: Sequence[Path | MemoryFile]
     ) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ from gateway.contract.backend import Codec
 from gateway.contract.extension import UserError
 from gateway.contract.turns import TurnRecord
 from gateway.outbox.outbox import Outbox
-from gateway.sessions.events import Settled, TurnFinished
+from gateway.sessions.events import RuleSaved, Settled, TurnFinished
 from gateway.sessions.launch import Launcher
 from gateway.sessions.machine import lifecycle, lost_context
 from gateway.sessions.machine.state import SessionState
@@ -36,6 +36,7 @@ from gateway.sessions.machine.step import (
     TaskExpired,
 )
 from gateway.sessions.machine.transition import Transition
+from gateway.sessions.rule_book import RuleBook
 from gateway.store import choices, history, inbox, journal, logins, sessions, turns
 from gateway.store.choices import Choices
 from gateway.store.database import Connection, Database
@@ -76,6 +77,7 @@ class DurableState:
         db: Database,
         outbox: Outbox,
         launcher: Launcher,
+        rules: RuleBook,
         bus: EventBus,
         redact: Redactor,
         after_step: Callable[[Step, list[tuple[int, bytes]]], None],
@@ -85,12 +87,18 @@ class DurableState:
         self._bus, self._redact, self._after_step = bus, redact, after_step
         self.record, self.deleted, self.rollbacks = stored.record, False, 0
         self.policy = launcher.policy(stored.record)
+        self._rules = rules
         self._stored = stored.state
         self._written = 0
         self._images: dict[str, Image] = {}
         self._images_for: dict[str, str] = {}  # The paths that were tried, and their types.
         self._changed = asyncio.Condition()
         self._restore()
+
+    @property
+    def saved_rules(self) -> frozenset[str]:
+        """The keys of the rules for this agent and project."""
+        return self._rules.keys(self.record.agent, self.policy.project_folder)
 
     def refresh_policy(self) -> None:
         self.policy = self._launcher.policy(self.record)
@@ -255,6 +263,11 @@ class DurableState:
                 db.after_commit.append(partial(self._bus.publish, effect))
             case TurnFinished():
                 history.add_usage(db, record.id, record.agent, effect.usage, step.now)
+                db.after_commit.append(partial(self._bus.publish, effect))
+            case RuleSaved():
+                rule = replace(effect.rule, covers=self._clean(effect.rule.covers))
+                project, by = step.policy.project_folder, self._clean(effect.by)
+                self._rules.add(db, record.agent, project, rule, by)
                 db.after_commit.append(partial(self._bus.publish, effect))
             case JournalEntry():
                 journal.add(db, effect.action, record.id, effect.cause)

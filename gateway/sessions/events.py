@@ -1,9 +1,9 @@
-"""Events for the gateway's own observers, after the commit. The last two are also effects."""
+"""Events for the gateway's own observers, after the commit. All but the first are also effects."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gateway.contract.agent_events import Usage
+from gateway.contract.agent_events import LastingRule, Usage
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,3 +28,11 @@ class TurnFinished:
     outcome: str
     seconds: float
     usage: Usage
+
+
+@dataclass(frozen=True, slots=True)
+class RuleSaved:
+    """For the agent and the project of the session whose step this is."""
+
+    rule: LastingRule
+    by: str  #: The admin's name.

@@ -37,6 +37,7 @@ from gateway.sessions.machine import (
     administration,
     asks,
     background,
+    denials,
     prompts,
     recall,
     settings,
@@ -51,11 +52,13 @@ from gateway.sessions.message import Message
 from gateway.sessions.process import AgentProcess
 from gateway.sessions.process_state import ProcessState
 from gateway.sessions.rights import RightsSource
+from gateway.sessions.rule_book import RuleBook
 from gateway.sessions.sleep import SleepWatch
 from gateway.sessions.stepper import Stepper
 from gateway.sessions.tool_calls import ToolCalls
 from gateway.store import choices, history, journal, sessions, turns
 from gateway.store.database import Connection, Database
+from gateway.store.rules import SavedRule
 from gateway.store.sessions import ListedSession, SessionRecord, StoredSession
 
 _MAX_PINNED = 50
@@ -78,6 +81,7 @@ class Session:
         progress: ProgressMessages,
         launcher: Launcher,
         rights: RightsSource,
+        rules: RuleBook,
         sleep: SleepWatch,
         make_process: Callable[["Session"], AgentProcess],
         checkpoint_tasks: Tasks,
@@ -87,8 +91,10 @@ class Session:
         self.id = stored.record.id
         self._db, self._outbox, self._progress = db, outbox, progress
         self._launcher, self._bus, self._redact = launcher, bus, redact
-        self._durable = DurableState(stored, db, outbox, launcher, bus, redact, self._after_step)
-        self._rights = rights
+        self._durable = DurableState(
+            stored, db, outbox, launcher, rules, bus, redact, self._after_step
+        )
+        self._rights, self._rules = rights, rules
         self._steps = Stepper(self._durable, rights, sleep, current=stored.current)
         self.process = ProcessState(self._steps)
         self.tools = ToolCalls(self._steps, outbox, launcher)
@@ -170,6 +176,13 @@ class Session:
     @property
     def open_asks(self) -> list[views.AskView]:
         return views.asks(self._steps.peek())
+
+    def whole_request(self, token: str) -> str:
+        return views.whole_request(self._state, token)
+
+    async def saved_rules(self) -> list[SavedRule]:
+        """Those of this session's agent and project."""
+        return await self._rules.of(self.record.agent, self._durable.policy.project_folder)
 
     @property
     def turn_text(self) -> views.TurnText | None:
@@ -295,6 +308,14 @@ class Session:
 
     async def decide_parked(self, token: str, run: bool, by: Sender, *, admin: bool) -> None:
         await self._steps.run(access.decide_parked, token, run, by, admin)
+
+    def is_denied_by_reply(self, message_key: str, by: Sender) -> bool:
+        """Whether this person's reply to this message of the outbox denies an approval."""
+        return bool(denials.denied_by_reply(self._steps.peek(), message_key, by))
+
+    async def deny_by_reply(self, message_key: str, message: Message, *, plain: bool) -> None:
+        """`submit`, for such a reply. A `plain` one is only the person's own words."""
+        await self._steps.run(denials.submit_reply, message_key, message, plain)
 
     async def answer_in_words(self, keys: list[str], text: str, by: Sender, *, admin: bool) -> bool:
         """Take a message as the answer to an open question or plan. Whether there was one."""

@@ -50,6 +50,7 @@ class Stepper:
             policy=self.durable.policy,
             now=time.time(),
             rights_for=self._rights.rights,
+            saved_rules=self.durable.saved_rules,
             current=self.current,
             caught_up=self.caught_up,
             serving_http_call=self.http_calls > 0,

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gateway.contract.agent_events import Asked
+from gateway.contract.extension import UserError
 from gateway.outbox.outbox import Outbox
 from gateway.sessions.launch import Launcher
 from gateway.sessions.machine import asks, timers, turns
@@ -33,12 +34,13 @@ class ToolCalls:
         state = self._steps.state
         return ask_id in state.asks or ask_id in state.tool_decisions
 
-    async def ask(self, asked: Asked) -> bool:
-        """Have a person approve a call, unless one already has."""
+    async def require(self, asked: Asked) -> None:
+        """Have a person approve a call, unless one already has. A denial is a `UserError`."""
         steps = self._steps
         await steps.run(asks.opened, replace(asked, background=not steps.state.turn), True)
         await steps.durable.until(lambda: asked.id not in steps.state.asks)
-        return steps.state.tool_decisions.get(asked.id, False)
+        if not steps.state.tool_decisions.get(asked.id):
+            raise UserError(steps.state.tool_refusals.get(asked.id, "The user did not allow this."))
 
     async def reply(self, call_id: str, text: str, files: Sequence[Path]) -> None:
         """The agent speaks through a tool."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from gateway.base.redaction import Redactor
+from gateway.contract.extension import NotFound
 from gateway.contract.views import (
     MessageView,
     SessionDetails,
@@ -14,7 +15,7 @@ from gateway.contract.views import (
     TaskView,
 )
 from gateway.outbox.progress_text import Work
-from gateway.sessions.machine import ask_text, background, settings, skills
+from gateway.sessions.machine import ask_text, background, cards, saved_rules, settings, skills
 from gateway.sessions.machine.state import SessionState, phase, typing, work_id
 from gateway.sessions.machine.step import Step
 from gateway.store.sessions import ListedSession
@@ -38,6 +39,10 @@ class AskView:
     scope: str | None
     asked_at: float
     choices: list[Choice]
+    project: str
+    agent: str  #: The sub-agent that asks, if that is known.
+    always: str | None  #: What "Always allow" would cover; None if it is not on offer.
+    shortened: bool  #: `detail` is not all of it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,14 +133,25 @@ def asks(step: Step) -> list[AskView]:
             detail=ask.asked.detail,
             scope=ask.asked.scope,
             asked_at=ask.asked_at,
-            choices=[
-                Choice(button.label, button.data.rpartition(" ")[2])
-                for row in ask_text.buttons(ask, step.record.id)
-                for button in row
-            ],
+            choices=[Choice(*choice) for row in ask_text.choices(step, [ask]) for choice in row],
+            project=step.policy.project,
+            agent=ask.asked.agent,
+            always="; ".join(rule.covers for rule in saved_rules.offered(step, [ask])) or None,
+            shortened=bool(ask.asked.full_detail),
         )
         for ask in step.state.asks.values()
     ]
+
+
+def whole_request(state: SessionState, token: str) -> str:
+    """All of an open ask, or of each one on a card."""
+    if not (named := cards.named(state, token)):
+        raise NotFound(cards.EXPIRED)
+    return "\n\n".join(
+        (f"{ask.number}. {ask.asked.title}\n" if len(named) > 1 else "")
+        + (ask.asked.full_detail or ask.asked.detail)
+        for ask in named
+    )
 
 
 def work(step: Step) -> Work | None:

@@ -3,6 +3,8 @@
 import hashlib
 from collections.abc import Iterable
 
+from gateway.base.markdown import shorten
+from gateway.contract.agent_events import LastingRule
 from gateway.contract.extension import Approval
 from gateway.kit.permissions import MCP_SERVER, covers_mcp_tool, mcp_rule
 from gateway.kit.shell_rules import covers_command
@@ -24,3 +26,12 @@ def session_rule(tool: str, approval: Approval) -> str:
         return mcp_rule(MCP_SERVER, tool)
     digest = hashlib.sha256(repr((approval.command, approval.scope)).encode()).hexdigest()[:24]
     return f"{mcp_rule(MCP_SERVER, tool)}__{digest}"
+
+
+def lasting(tool: str, approval: Approval) -> tuple[LastingRule]:
+    """What "Always allow" saves: as much as `session_rule`, in words that need no card."""
+    if approval.command:
+        words = f"the {tool} tool running exactly “{shorten(approval.command, 200)}”"
+    else:
+        words = approval.scope or f"any use of {tool}"
+    return (LastingRule(session_rule(tool, approval), words),)

@@ -137,9 +137,10 @@ class ToolServer:
             detail=approval.detail,
             scope=approval.scope or whole,
             rules=(rules.session_rule(tool, approval),),
+            lasting=rules.lasting(tool, approval),
+            hears_reason=True,
         )
-        if not await session.tools.ask(asked):
-            raise UserError("The user did not allow this.")
+        await session.tools.require(asked)
         _refuse_in_plan_mode(session)
 
 

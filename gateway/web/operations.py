@@ -22,6 +22,7 @@ _ON_ONE_SESSION = {
     "sessions.history",
     "sessions.stop",
     "sessions.delete",
+    "approvals.get",
     "approvals.answer",
     "tasks.stop",
 }

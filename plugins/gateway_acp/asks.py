@@ -90,7 +90,15 @@ class Asks(CodecState):
             plan = calls.text(call) or detail
             asked = Asked(key, "plan", "Go ahead with this plan?", plan, offers_edits=True)
         else:
-            asked = Asked(key, "approval", title, detail, scope=verdict.scope, rules=verdict.rules)
+            asked = Asked(
+                key,
+                "approval",
+                title,
+                detail,
+                scope=verdict.scope,
+                rules=verdict.rules,
+                lasting=verdict.lasting,
+            )
         allowing = [[option["name"], option["optionId"]] for option in yes]
         is_plan = asked.kind == "plan"
         self.pending[key] = OpenAsk(request_id, allowing, no, list(asked.rules), is_plan)

@@ -12,6 +12,8 @@ from gateway.api import (
     AskWithdrawn,
     CodecState,
     Elicitations,
+    LastingRule,
+    PermissionRules,
     Question,
     stored,
 )
@@ -19,6 +21,8 @@ from gateway_claude import tools, wire
 from gateway_claude.wire import Json, Output
 
 _DENIED = "The user declined this."
+#: The values of `decision_reason_type` which say only that no rule allows the call.
+_ORDINARY_REASONS = (None, "other", "subcommandResults", "workingDir")
 _ACCEPT_EDITS = {"type": "setMode", "mode": wire.MODES["accept-edits"], "destination": "session"}
 
 
@@ -79,6 +83,8 @@ class Asks(CodecState):
                 scope=scope or f"this exact {'command' if tool == 'Bash' else 'call'}",
                 rules=tuple(_allowed_tools(grants)),
                 background=background,
+                lasting=_lasting(request, grants, workspace),
+                hears_reason=True,
             )
 
     def elicit(self, request_id: str, request: Json) -> Output:
@@ -140,6 +146,27 @@ def _grants(suggestions: list[Json]) -> list[Json]:
     rules = [suggestion for suggestion in described if suggestion["type"] == "addRules"]
     # Any other destination is a settings file, most often one in the repository.
     return [grant | {"destination": "session"} for grant in rules or described]
+
+
+def _lasting(request: Json, grants: list[Json], workspace: str) -> tuple[LastingRule, ...]:
+    """Nothing where a hook, an "ask" rule or a check of Claude Code's own insists on a person."""
+    policy, reason = PermissionRules(workspace=workspace), request.get("decision_reason_type")
+    rules = [(r["toolName"], r.get("ruleContent")) for g in grants for r in g.get("rules", ())]
+    ruled = {tool for tool, _ in rules}
+    match request["tool_name"], request["input"]:
+        case "Edit" | "Write" | "NotebookEdit", {"file_path": path} | {"notebook_path": path}:
+            return () if reason else policy.judge("edit", paths=[path]).lasting
+        case _, arguments if arguments.get("dangerouslyDisableSandbox"):
+            return ()
+        case "Bash", {"command": str(command)} if ruled == {"Bash"} and reason in _ORDINARY_REASONS:
+            # Claude Code's own suggestion for a test run is mostly that one command.
+            return policy.judge("command", command=command).lasting
+        case tool, _ if "Bash" in {tool, *ruled} or reason not in _ORDINARY_REASONS:
+            return ()
+    return tuple(
+        LastingRule(f"{tool}({pattern})" if pattern else tool, _describe_rule(tool, pattern))
+        for tool, pattern in rules
+    )
 
 
 def _allowed_tools(grants: list[Json]) -> Iterator[str]:

@@ -175,7 +175,15 @@ class Asks(CodecState):
     ) -> Asked:
         key = _key(request_id)
         self.pending[key] = OpenApproval(request_id, yes, no, list(verdict.rules))
-        return Asked(key, "approval", title, detail, scope=verdict.scope, rules=verdict.rules)
+        return Asked(
+            key,
+            "approval",
+            title,
+            detail,
+            scope=verdict.scope,
+            rules=verdict.rules,
+            lasting=verdict.lasting,
+        )
 
 
 def _key(request_id: int | str) -> str:

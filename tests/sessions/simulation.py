@@ -9,6 +9,7 @@ from gateway.base import serial
 from gateway.config.model import SessionSettings
 from gateway.contract.views import HistoryEntry
 from gateway.host.results import Exit
+from gateway.sessions.events import RuleSaved
 from gateway.sessions.machine import clocks, lifecycle, lost_context, prompts, timers
 from gateway.sessions.machine.state import Process, SessionState, phase, typing
 from gateway.sessions.machine.step import HistoryAdded, Step
@@ -37,7 +38,7 @@ class Simulation:
             capabilities=frozenset(Capability),
         )
         self.rights, self.current = Rights(), True
-        self.effects, self.requests = [], []
+        self.effects, self.requests, self.saved_rules = [], [], set()
         self._serial = itertools.count(1)
 
     # The codec's part
@@ -59,6 +60,7 @@ class Simulation:
             now=self.now,
             rights_for=lambda _: self.rights,
             current=self.current,
+            saved_rules=frozenset(self.saved_rules),
         )
 
     def do(self, change, *args, **kwargs):
@@ -70,6 +72,7 @@ class Simulation:
         self.session = step.record
         self.state = serial.load(SessionState, serial.dump(self.state))
         self.effects += step.effects
+        self.saved_rules |= {e.rule.key for e in step.effects if isinstance(e, RuleSaved)}
         return result
 
     def _stored_history(self):

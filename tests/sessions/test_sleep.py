@@ -27,7 +27,9 @@ async def watch(sim, monkeypatch):
 
 
 def stepper(sim, watch):
-    stored = SimpleNamespace(record=sim.session, state=sim.state, policy=sim.policy)
+    stored = SimpleNamespace(
+        record=sim.session, state=sim.state, policy=sim.policy, saved_rules=frozenset()
+    )
     steps = Stepper(stored, SimpleNamespace(rights=lambda _: sim.rights), watch, current=True)
     steps.caught_up = True
     steps.end(steps.begin())

@@ -5,6 +5,7 @@ from gateway.builtin.commands.file import FileCommand
 from gateway.builtin.commands.general import GeneralCommands
 from gateway.builtin.commands.help import HelpCommands
 from gateway.builtin.commands.project import ProjectCommand
+from gateway.builtin.commands.rules import RulesCommand
 from gateway.builtin.commands.sessions import SessionCommands
 from gateway.builtin.commands.settings import SettingCommands
 from gateway.builtin.commands.shell import ShellCommand
@@ -18,6 +19,7 @@ COMMANDS = (
     SessionCommands,
     TurnCommands,
     SettingCommands,
+    RulesCommand,
     ProjectCommand,
     StepsCommand,
     DiffCommand,

@@ -10,6 +10,7 @@ from gateway.api import (
     CommandCall,
     Extension,
     Gateway,
+    MemoryFile,
     Reply,
     ToAgent,
     UserError,
@@ -35,6 +36,7 @@ class TurnCommands(Extension):
             Command("tasks", "Background tasks, each with a Stop button", self.tasks),
             Command("compact", "Have the agent summarise its context", self.compact),
             Command("answer", "", self.answer),
+            Command("request", "", self.request),
             Command("stoptask", "", self.stop_task),
             Command("unqueue", "", self.unqueue),
         ]
@@ -97,8 +99,17 @@ class TurnCommands(Extension):
     async def compact(self, call: CommandCall) -> None:
         await (await session_of(self._sessions, call)).compact(call.text, call.sender, key=call.id)
 
-    async def answer(self, call: CommandCall) -> str:
+    async def answer(self, call: CommandCall) -> None:
+        """The card itself shows what became of it, so nothing is said."""
         if len(words := call.text.split()) != 3:
             raise UserError(EXPIRED)
         session = await session_of(self._sessions, call, words[0])
-        return await session.answer(words[1], words[2], call.sender, admin=call.admin)
+        await session.answer(words[1], words[2], call.sender, admin=call.admin)
+
+    async def request(self, call: CommandCall) -> Reply:
+        if len(words := call.text.split()) != 2:
+            raise UserError(EXPIRED)
+        session = await session_of(self._sessions, call, words[0])
+        named = {"session": session.id, "approval": words[1]}
+        whole = await self._gateway.call("approvals.get", named)
+        return Reply("", files=(MemoryFile("request.txt", whole["text"]),))

@@ -52,8 +52,11 @@ class TaskParams(SessionParams):
     task: str
 
 
-class Answer(SessionParams):
+class AskParams(SessionParams):
     approval: str
+
+
+class Answer(AskParams):
     choice: str | None = Field(None, description="The `choice` of one of its `choices`.")
     text: str | None = Field(
         None, max_length=20_000, description="Instead, for a question or a plan: your own words."
@@ -90,6 +93,13 @@ class SessionOperations(Extension):
             ),
             Operation(
                 "approvals.list", "Open requests", NoParams, self.asks, ("GET", "/approvals")
+            ),
+            Operation(
+                "approvals.get",
+                "All of a request that is shown shortened",
+                AskParams,
+                self.whole_request,
+                ("GET", f"{one}/approvals/{{approval}}"),
             ),
             Operation(
                 "approvals.answer",
@@ -155,6 +165,10 @@ class SessionOperations(Extension):
 
     async def asks(self, _: NoParams) -> object:
         return [asdict(ask) for session in self._sessions.active() for ask in session.open_asks]
+
+    async def whole_request(self, params: AskParams) -> object:
+        session = await self._sessions.get(params.session)
+        return {"text": session.whole_request(params.approval)}
 
     async def answer(self, params: Answer) -> object:
         session, by = await self._sessions.get(params.session), ACTOR.get()

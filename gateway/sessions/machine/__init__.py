@@ -57,7 +57,7 @@ Invariants, after every step
 2. An agent gets no prompt before `Ready`, while it is stopping, while an interruption is
    pending, or while it has looser permissions, or more grants, than the session now wants.
 3. With no process there is no turn, ask, task or tool request, and every message is held.
-4. An ask is closed exactly once.
+4. An ask is closed exactly once, and no card ever gains one: see `cards`.
 5. While a process is starting or ready, every wait has a deadline in `timers.next_deadline`,
    except a call to a tool of the gateway, which has its own. A grace that runs out stops nothing.
    Sleep and waiting for a person count towards no grace and no silence: see `clocks`.

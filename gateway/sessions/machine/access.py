@@ -38,10 +38,12 @@ def agent_is_shared(step: Step) -> bool:
 # Who it is
 
 
-def submit(step: Step, message: Message, author: str, title: str = "") -> None:
+def submit(
+    step: Step, message: Message, author: str, title: str = "", *, announce_delay: bool = True
+) -> None:
     prompts.require_room(step, message)
     _enter_with(step, message)
-    prompts.submit(step, message, author, title)
+    prompts.submit(step, message, author, title, announce_delay=announce_delay)
 
 
 def decide_parked(step: Step, token: str, run: bool, by: Sender, admin: bool) -> None:
@@ -100,6 +102,8 @@ def answer(
         raise UserError("This chat is limited to plan mode, so only an admin may approve a plan.")
     if ends_planning and choice == "allow-edits" and not rights.may_choose(user, "accept-edits"):
         raise UserError("Only an admin may let this session accept edits. Press Approve instead.")
+    if choice == "allow-always" and not admin:
+        raise UserError("Only an admin may press “Always allow”. Allow it for now instead.")
     verdict = take()
     if ends_planning or choice == "allow-session":
         state.answered_by = user

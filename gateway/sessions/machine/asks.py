@@ -1,7 +1,7 @@
 """Approvals, questions and plans, from being asked to being closed exactly once."""
 
-import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from gateway.base.markdown import escape, shorten
 from gateway.base.wording import format_duration
@@ -9,17 +9,22 @@ from gateway.contract.agent_events import Asked, AskWithdrawn
 from gateway.contract.agent_requests import Answer, Decision
 from gateway.contract.extension import NotFound, UserError
 from gateway.contract.messages import Sender
+from gateway.kit.previews import one_line
 from gateway.sessions.events import Settled
-from gateway.sessions.machine import ask_text
+from gateway.sessions.machine import ask_text, cards, saved_rules
 from gateway.sessions.machine.state import Ask
 from gateway.sessions.machine.step import HistoryAdded, Step
 
 _DECISIONS_KEPT = 50
-_DECISIONS: dict[str, tuple[Decision, str]] = {
-    "allow": ("allow", "✅ Allowed"),
-    "allow-session": ("allow-session", "✅ Allowed for this session"),
-    "allow-edits": ("allow", "✅ Approved with its edits"),
-    "deny": ("deny", "🚫 Denied"),
+#: The state is stored again at each step, so the open asks share this many characters.
+_FULL_DETAILS_KEPT = 400_000
+_LEAST_KEPT = 5000
+_OUTCOMES = {
+    "allow": "✅ Allowed",
+    "allow-session": "✅ Allowed for this session",
+    "allow-always": "✅ Always allowed",
+    "allow-edits": "✅ Approved with its edits",
+    "deny": "🚫 Denied",
 }
 
 
@@ -30,65 +35,85 @@ def opened(step: Step, asked: Asked, from_gateway: bool = False) -> None:
     # It is not known which task a sub-agent's request comes from. If that matters, admins decide.
     behind = [task.requester for task in state.tasks.values()] if asked.background else []
     people = {person.id if person else None for person in behind or [state.requester]}
-    requester = people.pop() if len(people) == 1 else None
-    ask = Ask(
-        asked=asked, token="", asked_at=step.now, requester=requester, from_gateway=from_gateway
+    ask = state.asks[asked.id] = Ask(
+        asked=_within_bounds(step, asked),
+        token=cards.new_token(step, asked.id),
+        asked_at=step.now,
+        requester=people.pop() if len(people) == 1 else None,
+        from_gateway=from_gateway,
+        shown=False,
+        rung=False,
     )
-    state.asks[asked.id] = ask
     if asked.kind == "plan" and asked.detail.strip():
         step.post(asked.detail, silent=True)
         step.effects.append(HistoryAdded("assistant", asked.detail))
-    _show(step, ask)
+    if asked.kind != "approval":  # An approval waits a moment for others, to share their card.
+        cards.show(step, [ask])
+
+
+def follow_rules(step: Step) -> None:
+    """Allow what the saved rules cover. If the chat has seen no card, it is told nothing."""
+    covered = [ask for ask in step.state.asks.values() if saved_rules.cover(step, ask)]
+    for ask in covered:
+        _tell_asker(step, ask, Answer(ask.asked.id, "allow"))
+    cards.settle(step, [ask for ask in covered if ask.shown], "✅ Allowed by a saved rule")
+    for ask in covered:
+        _forget(step, ask, f"Allowed by a saved rule. {ask_text.gist(ask)}")
 
 
 def pressed(step: Step, token: str, choice: str, by: Sender, admin: bool) -> str:
-    """Take a press of one of an ask's buttons. Returns a word for the presser."""
-    ask = _by_token(step, token)
-    if not ask:
-        raise UserError("This request has expired.")
-    if not admin and by.id != ask.requester:
+    """Take a press of a button, for one ask or for all of a card. Returns a word for it."""
+    if not (asks := cards.named(step.state, token)):
+        raise UserError(cards.EXPIRED)
+    if not may_answer(asks[0], by, admin):
         raise UserError("Only the person who asked, or an admin, can answer this.")
-    question = ask_text.question(ask)
-    if question and choice.isdecimal() and int(choice) < len(question.options):
-        if not question.several:
-            _answer_question(step, ask, question.options[int(choice)], by)
-            return "Answered"
-        ask.picked = sorted(set(ask.picked) ^ {int(choice)})
-        buttons = ask_text.buttons(ask, step.record.id)
-        step.post(
-            ask_text.with_instructions(ask, step.state.private),
-            buttons=buttons,
-            edits=_key(step, ask),
-        )
-        return ""
-    if question and choice == "done":
-        if not ask.picked:
-            raise UserError("Choose at least one, or press Skip.")
-        _answer_question(step, ask, ", ".join(question.options[i] for i in ask.picked), by)
-        return "Answered"
-    offered = {"deny"} if question else {"deny", "allow", ask.asked.scope and "allow-session"}
-    if ask.asked.offers_edits:
-        offered.add("allow-edits")
-    if choice not in offered:
+    if choice == "allow-always" and not saved_rules.apply_here(step):
+        raise UserError("Saved rules do not apply in plan mode, or under a group's limit.")
+    if all(choice != word for row in ask_text.choices(step, asks) for _, word in row):
         raise UserError("That is not one of this request's choices.")
-    decision, outcome = _DECISIONS[choice]
-    if decision == "allow-session":
-        step.state.grants += [rule for rule in ask.asked.rules if rule not in step.state.grants]
-    edits = choice == "allow-edits"
-    answer = Answer(ask.asked.id, decision, reason="The user declined.", accept_edits=edits)
-    _decide(step, ask, answer, f"{outcome} by {escape(by.name)}")
-    return outcome[2:]
+    if choice not in _OUTCOMES:
+        return _pick(step, asks[0], choice, by)
+    outcome = f"{_OUTCOMES[choice]} by {escape(by.name)}"
+    if choice == "allow-always":
+        saved_rules.save(step, asks, by)
+        covers = ask_text.listed(rule.covers for rule in saved_rules.offered(step, asks))
+        outcome += f": {covers}. See /rules"
+    for ask in asks:
+        decision: Decision = "deny" if choice == "deny" else "allow"
+        if choice == "allow-session" and ask.asked.scope:
+            decision = "allow-session"
+            step.state.grants += [rule for rule in ask.asked.rules if rule not in step.state.grants]
+        answer = Answer(ask.asked.id, decision, reason="The user declined.")
+        _tell_asker(step, ask, replace(answer, accept_edits=choice == "allow-edits"))
+    step.state.answered_at = step.now
+    _close(step, asks, outcome)
+    return _OUTCOMES[choice][2:]
+
+
+def may_answer(ask: Ask, by: Sender, admin: bool) -> bool:
+    return admin or by.id == ask.requester
+
+
+def deny_with_reason(step: Step, asks: list[Ask], reason: str, by: Sender) -> None:
+    for ask in asks:
+        told = f"The user declined, and said: {reason}" if reason else "The user declined."
+        _tell_asker(step, ask, Answer(ask.asked.id, "deny", reason=told))
+        if ask.from_gateway:
+            step.state.tool_refusals[ask.asked.id] = told
+    step.state.answered_at = step.now
+    why = f": {escape(one_line(reason, 100))}" if reason else ""
+    _close(step, asks, f"🚫 Denied by {escape(by.name)}{why}")
 
 
 def typed(step: Step, keys: list[str], text: str, by: Sender, admin: bool) -> bool:
     """Take a message as the answer to an open question or plan. Whether there was one."""
     for ask in step.state.asks.values():
-        if ask.asked.kind != "approval" and (by.id == ask.requester or admin):
+        if ask.asked.kind != "approval" and may_answer(ask, by, admin):
             if ask_text.question(ask):
                 _answer_question(step, ask, text, by)
             else:
-                answer = Answer(ask.asked.id, "deny", reason=text)
-                _decide(step, ask, answer, f"✏️ {escape(by.name)} asked for changes")
+                _tell_asker(step, ask, Answer(ask.asked.id, "deny", reason=text))
+                _close(step, [ask], f"✏️ {escape(by.name)} asked for changes")
                 step.effects.append(HistoryAdded("user", text, by.name))
             step.effects.append(Settled(keys, "done", ""))
             return True
@@ -99,14 +124,13 @@ def answer_as_operator(
     step: Step, token: str, choice: str | None, text: str | None, by: Sender
 ) -> str:
     """Take either a button's `choice`, or a `text` in answer to a question or a plan."""
-    ask = _by_token(step, token)
-    if not ask:
-        raise NotFound("This request has expired.")
+    if not (asks := cards.named(step.state, token)):
+        raise NotFound(cards.EXPIRED)
     if choice is not None and text is None:
         return pressed(step, token, choice, by, True)
     if choice is not None or not (text and text.strip()):
         raise UserError("Give either a `choice` or a `text`.")
-    if ask.asked.kind == "approval":
+    if (ask := asks[0]).asked.kind == "approval":
         raise UserError("Only a question or a plan can be answered in words. Give a `choice`.")
     if next(a for a in step.state.asks.values() if a.asked.kind != "approval") is not ask:
         raise UserError("Answer this session's earlier question first.")
@@ -127,77 +151,86 @@ def withdrawn(step: Step, event: AskWithdrawn) -> None:
 
 
 def withdraw_where(step: Step, which: Callable[[Ask], bool], why: str) -> None:
-    for ask in [ask for ask in step.state.asks.values() if which(ask)]:
-        _close(step, ask, f"Expired. {why}", allowed=False)
+    asks = [ask for ask in step.state.asks.values() if which(ask)]
+    for ask in asks:
+        if ask.from_gateway:
+            _tell_asker(step, ask, Answer(ask.asked.id, "deny"))
+    _close(step, asks, f"Expired. {why}")
 
 
-def deadline(step: Step, ask: Ask) -> float:
-    timers = step.policy.timers
-    reminder = min(timers.approval_reminder, timers.approval_timeout)
-    return ask.asked_at + (timers.approval_timeout if ask.reminded else reminder)
+def deadlines(step: Step) -> Iterator[float | None]:
+    yield from cards.deadlines(step)
+    yield from (a.asked_at + step.policy.timers.approval_timeout for a in step.state.asks.values())
 
 
 def handle_overdue(step: Step) -> None:
-    timeout = step.policy.timers.approval_timeout
-    for ask in list(step.state.asks.values()):
-        if ask.asked_at + timeout <= step.now:
+    timeout, asks = step.policy.timers.approval_timeout, step.state.asks.values()
+    if unanswered := [ask for ask in asks if ask.asked_at + timeout <= step.now]:
+        for ask in unanswered:
             answer = Answer(ask.asked.id, "deny", reason="Nobody answered in time.", expired=True)
-            _decide(step, ask, answer, "🚫 Denied: no answer in time")
-            step.post(
-                f"Nobody answered within {format_duration(timeout)}, so the request was denied."
-            )
-        elif deadline(step, ask) <= step.now:
-            ask.reminded = True
-            step.post(f"🔔 Still waiting for your answer: {escape(ask.asked.title)}")
+            _tell_asker(step, ask, answer)
+        _close(step, unanswered, "🚫 Denied: no answer in time")
+        what = "the request was" if len(unanswered) == 1 else "the requests were"
+        step.post(f"Nobody answered within {format_duration(timeout)}, so {what} denied.")
+    cards.handle_overdue(step)
 
 
-def _by_token(step: Step, token: str) -> Ask | None:
-    return next((ask for ask in step.state.asks.values() if ask.token == token), None)
+def _within_bounds(step: Step, asked: Asked) -> Asked:
+    used = sum(len(ask.asked.full_detail) for ask in step.state.asks.values())
+    room, whole = max(_FULL_DETAILS_KEPT - used, _LEAST_KEPT), asked.full_detail
+    if len(whole) <= room:
+        return asked
+    cut = f"\n… {len(whole) - room:,} more characters were not kept: too many long requests wait."
+    return replace(asked, full_detail=whole[:room] + cut)
 
 
-def _key(step: Step, ask: Ask) -> str:
-    return f"{step.record.id}:ask:{ask.token}"
-
-
-def _show(step: Step, ask: Ask) -> None:
-    name = f"{step.now}/{ask.asked.id}/{len(ask.answers)}"
-    ask.token = hashlib.sha256(name.encode()).hexdigest()[:10]
-    buttons = ask_text.buttons(ask, step.record.id)
-    step.post(
-        ask_text.with_instructions(ask, step.state.private), buttons=buttons, key=_key(step, ask)
-    )
-    step.mark_unread("question")
+def _pick(step: Step, ask: Ask, choice: str, by: Sender) -> str:
+    """A press of one of a question's options, or of Done."""
+    question = ask_text.question(ask)
+    assert question
+    if choice == "done":
+        if not ask.picked:
+            raise UserError("Choose at least one, or press Skip.")
+        _answer_question(step, ask, ", ".join(question.options[i] for i in ask.picked), by)
+    elif question.several:
+        ask.picked = sorted(set(ask.picked) ^ {int(choice)})
+        cards.redraw(step, [ask])
+        return ""
+    else:
+        _answer_question(step, ask, question.options[int(choice)], by)
+    return "Answered"
 
 
 def _answer_question(step: Step, ask: Ask, answer: str, by: Sender) -> None:
     outcome = f"✅ {escape(by.name)}: {escape(shorten(answer, 200))}"
-    answers = [*ask.answers, answer]
+    answers, step.state.answered_at = [*ask.answers, answer], step.now
     if len(answers) == len(ask.asked.questions):
-        step.requests.append(Answer(ask.asked.id, "allow", tuple(answers)))
-        _close(step, ask, outcome, allowed=True)
+        _tell_asker(step, ask, Answer(ask.asked.id, "allow", tuple(answers)))
+        _close(step, [ask], outcome)
     else:
-        _close_message(step, ask, outcome)
-        ask.answers, ask.picked = answers, []
-        _show(step, ask)
+        cards.settle(step, [ask], outcome)
+        step.effects.append(HistoryAdded("note", f"{ask_text.text(ask)}\n\n{outcome}"))
+        ask.answers, ask.picked, ask.rung = answers, [], False
+        ask.token = cards.new_token(step, f"{ask.asked.id}/{len(answers)}")
+        cards.show(step, [ask])
 
 
-def _decide(step: Step, ask: Ask, answer: Answer, outcome: str) -> None:
+def _tell_asker(step: Step, ask: Ask, answer: Answer) -> None:
+    state = step.state
     if not ask.from_gateway:
         step.requests.append(answer)
-    _close(step, ask, outcome, allowed=answer.decision != "deny")
+        return
+    decisions = dict([*state.tool_decisions.items()][-_DECISIONS_KEPT:])
+    state.tool_decisions = decisions | {answer.id: answer.decision != "deny"}
+    state.tool_refusals = {k: why for k, why in state.tool_refusals.items() if k in decisions}
 
 
-def _close(step: Step, ask: Ask, outcome: str, *, allowed: bool) -> None:
-    state = step.state
-    _close_message(step, ask, outcome)
-    del state.asks[ask.asked.id]
-    if ask.from_gateway:
-        state.tool_decisions = dict([*state.tool_decisions.items()][-_DECISIONS_KEPT:]) | {
-            ask.asked.id: allowed
-        }
+def _close(step: Step, asks: list[Ask], outcome: str) -> None:
+    cards.settle(step, asks, outcome)
+    for ask in asks:
+        _forget(step, ask, f"{ask_text.text(replace(ask, number=0))}\n\n{outcome}")
 
 
-def _close_message(step: Step, ask: Ask, outcome: str) -> None:
-    text = f"{ask_text.text(ask)}\n\n{outcome}"
-    step.post(text, edits=_key(step, ask))
-    step.effects.append(HistoryAdded("note", text))
+def _forget(step: Step, ask: Ask, note: str) -> None:
+    del step.state.asks[ask.asked.id]
+    step.effects.append(HistoryAdded("note", note))

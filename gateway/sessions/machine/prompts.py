@@ -29,14 +29,16 @@ def require_room(step: Step, message: Message) -> None:
         )
 
 
-def submit(step: Step, message: Message, author: str, title: str = "") -> None:
+def submit(
+    step: Step, message: Message, author: str, title: str = "", *, announce_delay: bool = True
+) -> None:
     """Take a message from the inbox. `release` decides when the agent gets it."""
     require_room(step, message)
     state = step.state
     message.waiting_since = message.waiting_since or step.now
     if message.sender and state.requester and message.sender.id != state.requester.id:
         message.queued = message.queued or bool(state.turn or state.messages)
-    if message.private is not None and (delay := _delay(step, message)):
+    if announce_delay and message.private is not None and (delay := _delay(step, message)):
         # A recalled comment comes again with its key last, and the chat is told only once.
         key = f"{(message.key, *message.other_keys)[-1]}:delay"
         step.post(delay, silent=True, reply_to=message.platform_id, key=key)

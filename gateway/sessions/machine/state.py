@@ -154,7 +154,10 @@ class ToolUse:
     output: str = ""
 
 
-@stored("asked token asked_at requester reminded answers picked", from_gateway="ours")
+@stored(
+    "asked token asked_at requester reminded answers picked shown rung shared_card number",
+    from_gateway="ours",
+)
 @dataclass(kw_only=True, slots=True)
 class Ask:
     """An approval, a set of questions or a plan that a person has yet to answer."""
@@ -167,6 +170,14 @@ class Ask:
     reminded: bool = False
     answers: list[str] = field(default_factory=list)
     picked: list[int] = field(default_factory=list)  #: The options ticked so far.
+    shown: bool = True  #: Its card has been posted.
+    rung: bool = True  #: The chat has rung for it.
+    shared_card: str = ""  #: The id of its card, if that shows other requests too.
+    number: int = 0  #: Its number on such a card.
+
+    @property
+    def card(self) -> str:
+        return self.shared_card or self.token
 
 
 @stored(
@@ -209,7 +220,7 @@ class AddedContext:
 @stored(
     "process messages deferred turn tools asks tasks grants commands models defaults"
     " requester private busy_since quiet_since used_at crashes failures unread read_at"
-    " terminal_card"
+    " terminal_card settled_on_cards answered_at tool_refusals"
     " parked grantors chosen_by answered_by asking_since woke_at crashed_on"
     " history_owed history_prompt unreported status status_for effort_checked"
     " turns_begun checkpoints_asked next_checkpoint ended_turns added_context",
@@ -231,6 +242,9 @@ class SessionState:
     interruption: Interruption | None = None
     tools: dict[str, ToolUse] = field(default_factory=dict)
     asks: dict[str, Ask] = field(default_factory=dict)  #: Open asks, by the agent's id for each.
+    #: For each card that is answered in part: the text of what is settled.
+    settled_on_cards: dict[str, list[str]] = field(default_factory=dict)
+    answered_at: float = 0.0  #: When a person last answered an ask.
     tasks: dict[str, BackgroundTask] = field(default_factory=dict)
     #: Tasks that have ended, until a turn begins to report them or the session becomes idle.
     unreported: list[BackgroundTask] = field(default_factory=list)
@@ -238,6 +252,7 @@ class SessionState:
     tool_requests: dict[str, McpRequest] = field(default_factory=dict)
     #: Whether a person allowed each recent call to one of the gateway's tools.
     tool_decisions: dict[str, bool] = field(default_factory=dict)
+    tool_refusals: dict[str, str] = field(default_factory=dict)  #: Where they said why not.
     grants: list[str] = field(default_factory=list)  #: Rules from "Allow for session".
     grantors: list[Sender] = field(default_factory=list)  #: Who pressed that.
     chosen_by: str | None = None  #: On whose word it has its agent and permissions.

@@ -10,7 +10,7 @@ from gateway.contract.backend import Capability
 from gateway.contract.settings import Permissions, within_reach
 from gateway.contract.turns import TurnRecord, TurnStep
 from gateway.contract.views import HistoryEntry
-from gateway.sessions.events import Settled, TurnFinished
+from gateway.sessions.events import RuleSaved, Settled, TurnFinished
 from gateway.sessions.machine.state import SessionState
 from gateway.sessions.message import Message
 from gateway.sessions.policy import Policy
@@ -81,6 +81,7 @@ Effect = (
     | TurnFinished
     | JournalEntry
     | LoginTried
+    | RuleSaved
     | TaskExpired
     | Choices
 )
@@ -101,8 +102,11 @@ class Step:
     serving_http_call: bool = False  #: A tool of the gateway runs, called over HTTP.
     images: Mapping[str, Image] = field(default_factory=dict)
     history: Sequence[HistoryEntry] | None = None  #: Given if `lost_context.history_is_due`.
+    saved_rules: frozenset[str] = frozenset()  #: The keys of those of the agent and project.
     effects: list[Effect] = field(default_factory=list)
     requests: deque[AgentRequest] = field(default_factory=deque)
+    #: Requests that are to follow the prompts which this step releases.
+    last_requests: list[AgentRequest] = field(default_factory=list)
     streamed: str = ""
 
     @property

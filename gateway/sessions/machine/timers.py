@@ -82,7 +82,7 @@ def next_deadline(step: Step) -> float | None:
         _silence_ends(step),
         _idleness_ends(step),
         *(use.closes_at for use in state.tools.values()),
-        *(asks.deadline(step, ask) for ask in state.asks.values()),
+        *asks.deadlines(step),
         *(background.grace_ends(task, step.policy.timers) for task in graces),
     ]
     return min((deadline for deadline in deadlines if deadline is not None), default=None)

@@ -32,7 +32,13 @@ from gateway.sessions.machine.step import Step
 log = logging.getLogger(__name__)
 
 # Read again after a restart, these events would move a deadline or run a tool a second time.
-_NOT_REPLAYABLE = (events.TasksChanged, events.TaskProgress, events.McpRequest, events.ContextLost)
+_NOT_REPLAYABLE = (
+    events.Asked,
+    events.TasksChanged,
+    events.TaskProgress,
+    events.McpRequest,
+    events.ContextLost,
+)
 
 
 class Transition:
@@ -66,6 +72,7 @@ class Transition:
         step = self.step
         self._encode_requests()
         advance(step)
+        step.requests.extend(step.last_requests)
         while step.requests:
             self._encode_requests()
             advance(step)
@@ -172,10 +179,12 @@ def reply_to_tool(step: Step, reply: McpReply) -> None:
 def advance(step: Step) -> None:
     """Derive what follows from the state as it now is. Doing it twice changes nothing."""
     state, process = step.state, step.state.process
-    clocks.follow_asks(step)
     settings.follow_defaults(step)
     status.forget_outdated(step)
     access.enforce(step)
+    if step.caught_up:  # The rest of the output may withdraw a request, or change the mode.
+        asks.follow_rules(step)
+    clocks.follow_asks(step)
     stale.park_overdue(step)
     if process and process.ready and not process.stop_reason and step.caught_up:
         settings.apply_live_settings(step, process)

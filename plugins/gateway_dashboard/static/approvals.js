@@ -21,14 +21,27 @@ function card(ask) {
   return h(
     "article.card.approval",
     h("div.line", badge("asking", ask.kind), h("h3", ask.title), h("span.quiet.clip.grow", ask.from), since(ask.asked_at, " ago")),
+    h("p.quiet", ask.agent ? `In ${ask.project}, for the sub-agent “${ask.agent}”` : `In ${ask.project}`),
     ask.detail ? prose(ask.detail) : null,
+    ask.shortened ? wholeRequest(ask) : null,
     h(
       "div.line",
       choices,
       ask.scope ? h("span.quiet.grow.wide", `“Allow for session” covers ${ask.scope}`) : null,
+      ask.always ? h("span.quiet.grow.wide", `“Always allow” covers ${ask.always}`) : null,
       ask.kind !== "approval" && freeTextAnswer(ask, answer),
     ),
   );
+}
+
+function wholeRequest(ask) {
+  const holder = h("div");
+  const show = async () => {
+    const { text } = await call("GET", path`/sessions/${ask.session}/approvals/${ask.approval}`);
+    holder.replaceChildren(h("pre", text));
+  };
+  holder.append(button("Show all", show));
+  return holder;
 }
 
 function freeTextAnswer(ask, answer) {

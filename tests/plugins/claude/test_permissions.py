@@ -227,3 +227,16 @@ async def test_what_runs_without_asking(claude: Claude, model: ModelAPI, tmp_pat
     assert "forged" in (await agent.next(Asked)).detail
     letter, built, _ = claude.results("cue")
     assert "dear-agent" in letter and "built" in built and (claude.workspace / "a").exists()
+
+
+async def test_no_lasting_rule_is_offered_where_a_person_is_insisted_on(claude: Claude):
+    claude.configure(permissions={"ask": ["Bash(npm test:*)", "Edit(prices.txt)"]})
+    (claude.workspace / "link").symlink_to(claude.home)
+    agent = await claude.start()
+    names = ("prices.txt", ".mcp.json", ".bashrc", "link/a", "../a")
+    commands = ("npm test", "pytest && npm test", "cd link && pytest")
+    for call in (*map(bash, commands), *(write(claude.workspace / name) for name in names)):
+        assert (await agent.asked(call, "deny")).lasting == (), call
+    fetch = Tool("WebFetch", {"url": f"{claude.model.url}/page", "prompt": "Read it."})
+    (rule,) = (await agent.asked(fetch, "deny")).lasting
+    assert rule.covers == "WebFetch for domain:127.0.0.1"

@@ -1,0 +1,118 @@
+"""What "Always allow" saves for a shell command, whichever agent asks.
+
+A line that only tests, builds, checks or commits gets a rule for how each command starts, since
+the arguments differ next time. Any other line gets a rule for itself alone: parts of two such
+lines, like `cd /` and `rm -r build`, must never add up to a third.
+"""
+
+import re
+import shlex
+from pathlib import PurePath
+
+from gateway.contract.agent_events import LastingRule
+
+_MAX_LINE = 4000
+_MAX_SHOWN = 200
+_MAX_COMMANDS = 5
+
+#: A word with no substitution, redirection or escape in it.
+_WORD = r"""(?:[\w@%+=:,./*?\[\]~^-]|'[^']*'|"[^"$`\\!]*")++"""
+_NO_FILE = r"(?:2>&1|[12&]?> ?/dev/null)(?![^\s;|&])"
+#: Each of these only trims what is piped into it: none of their arguments can name a file.
+_FILTER = (
+    r"(?:head|tail)(?: -n ?\+?\d+| -\d+)?|wc(?: -[lwc])?|cat"
+    r"""|grep(?: -[EFivnc]+| -[ABC] ?\d+)* (?:\w+|'[^'-][^']*'|"[^"$`\\!-][^"$`\\!]*")"""
+)
+_COMMAND = re.compile(
+    rf"\s*(?P<words>{_WORD}(?: +(?!{_NO_FILE}){_WORD})*)(?: +{_NO_FILE})*(?: *\| *(?:{_FILTER}))*"
+    r" *(?:&&|\|\||[;\n]|\Z)",
+    re.ASCII,
+)
+_PLAIN = re.compile(r"[\w@+=:./-]+", re.ASCII)
+_ASSIGNMENT = re.compile(r"\w+=.*")
+_INTERPRETER = re.compile(r"(?:ba|z)?sh|python[\d.]*|node|ruby|php")
+
+#: Programs that test or check a project, whatever their arguments.
+_CHECKERS = {
+    *("pytest", "unittest", "tox", "nox", "mypy", "pyright", "flake8", "pylint", "black", "isort"),
+    *("jest", "vitest", "mocha", "tsc", "eslint", "prettier"),
+    *("rspec", "rubocop", "phpunit", "ctest", "gofmt", "golangci-lint", "shellcheck"),
+}
+#: Programs whose next word says what they are to do.
+_BUILD_TOOLS = {
+    *("npm", "pnpm", "yarn", "bun", "deno", "playwright", "ruff", "cargo", "go", "dotnet"),
+    *("make", "just", "rake", "mix", "mvn", "mvnw", "gradle", "gradlew", "swift", "flutter"),
+}
+_TASK = re.compile(r"(?:tests?|build|check|lint|fmt|format|vet|clippy|typecheck)(?:[:_-][\w:-]+)?")
+_GIT_TASKS = {"add", "commit", "diff", "log", "show", "status"}
+
+
+def for_command(line: str, workspace: str, folder: str = ".") -> tuple[LastingRule, ...]:
+    """The rules that together cover a line for a shell, which is to run in `folder`."""
+    line, where = line.strip(), PurePath(workspace, folder)
+    if _is_inside(where, workspace) and (starts := _starts(line, workspace)):
+        return tuple(
+            LastingRule(f"start:{start}", f"commands that start with “{start}”") for start in starts
+        )
+    # A person must be able to read all of a rule, on the card and in the list.
+    if where == PurePath(workspace) and 0 < len(line) <= _MAX_SHOWN and line.isprintable():
+        return (LastingRule(f"command:{line}", f"exactly the command “{line}”"),)
+    return ()
+
+
+def _starts(line: str, workspace: str) -> list[str]:
+    """How each command of the line starts. Nothing, unless all of them are routine."""
+    starts, position = list[str](), 0
+    while position < len(line):
+        if len(line) > _MAX_LINE or not (command := _COMMAND.match(line, position)):
+            return []
+        words, position = shlex.split(command["words"]), command.end()
+        if _enters_workspace(words, workspace):
+            continue
+        start = words[: _routine_length(words)]
+        if not (start and all(map(_PLAIN.fullmatch, start))):
+            return []
+        starts.append(" ".join(start))
+    starts = list(dict.fromkeys(starts))
+    return starts if len(starts) <= _MAX_COMMANDS and len("".join(starts)) <= _MAX_SHOWN else []
+
+
+def _routine_length(words: list[str]) -> int:
+    """How many words it takes to say that a command is routine; 0 if it is not."""
+
+    def behind(count: int) -> int:
+        length = _routine_length(words[count:]) if count < len(words) <= 100 else 0
+        return length and count + length
+
+    if _ASSIGNMENT.fullmatch(words[0]):
+        return behind(1)
+    program = words[0].rpartition("/")[2]
+    match [program, *words[1:]]:
+        case _ if program in _CHECKERS:
+            return 1
+        case ["git", task, *_] if task in _GIT_TASKS:
+            return 2
+        case [_, task, *_] if program in _BUILD_TOOLS and _TASK.fullmatch(task):
+            return 2
+        case ["npm" | "pnpm" | "yarn" | "bun", "run", task, *_] if _TASK.fullmatch(task):
+            return 3
+        case ["npx" | "bunx" | "uvx", *_]:
+            return behind(1)
+        case ["uv" | "poetry" | "pdm" | "pipenv", "run", *_] | ["bundle" | "pnpm", "exec", *_]:
+            return behind(2)
+        case [_, "-m", *_] if _INTERPRETER.fullmatch(program):
+            return behind(2)
+        case [_, script, task, *_] if _INTERPRETER.fullmatch(program) and _TASK.fullmatch(task):
+            return 0 if script.startswith("-") else 3
+    return 0
+
+
+def _enters_workspace(words: list[str], workspace: str) -> bool:
+    match words:
+        case ["cd", folder] if not folder.startswith(("~", "-")) and not {*"*?["} & {*folder}:
+            return _is_inside(PurePath(workspace, folder), workspace)
+    return False
+
+
+def _is_inside(folder: PurePath, workspace: str) -> bool:
+    return folder.is_relative_to(workspace) and ".." not in folder.parts
