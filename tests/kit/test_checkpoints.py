@@ -298,6 +298,8 @@ async def test_folders_that_get_no_checkpoint(repo, tmp_path, monkeypatch):
     assert len(list(repo.glob(".git/gateway-checkpoints/*/generations/*"))) == 1
     with pytest.raises(UserError, match="line break"):
         await Checkpoints(Direct(repo.rename(tmp_path / "two\nlines"))).take()
+    with pytest.raises(UserError, match="no longer exists"):
+        await Checkpoints(Direct(repo)).take()
 
 
 async def test_no_hook_or_filter_runs(repo):

@@ -43,7 +43,7 @@ class _Target:
     ) -> list[FileRestore]:
         before, after = self.turn.before, self.turn.after
         if not (before and after):
-            raise UserError(f"That turn cannot be undone. {self.turn.problem}")
+            raise UserError(f"Nothing was undone. {self.turn.problem}")
         if self.redo:
             before, after = after, before
         return await self.checkpoints.restore(before, after, only=only, dry_run=dry_run)
@@ -143,8 +143,8 @@ class UndoCommand(Extension):
         try:
             outcomes = await target.restore(undo.paths)
         except UserError as error:
-            await self._tell_agent(target, plan, f"{undo.token}:cut", finished=False)
-            raise UserError(f"The undo was cut short: {error} Press Restore again.") from error
+            await self._tell_agent(call, target, plan, f"{undo.token}:cut", finished=False)
+            raise UserError(f"The undo was cut short. Press Restore again. ({error})") from error
 
         files = Files(left_alone=plan.left_alone)
         for file in outcomes:
@@ -154,16 +154,21 @@ class UndoCommand(Extension):
                 files.left_alone[file.path] = file.status
         if not files.restored:
             return undo_text.nothing(files)
-        await self._tell_agent(target, files, undo.token, finished=True)
+        await self._tell_agent(call, target, files, undo.token, finished=True)
         back = Button("Undo" if undo.redo else "Redo", f"/undo back {undo.token}")
         reply = undo_text.result(files, back, redo=undo.redo)
         await self._gateway.post(call.session.address, reply, key=f"undo:{undo.token}")
         await self._records.save(replace(undo, stage="done", paths=files.paths))
         return None
 
-    async def _tell_agent(self, target: _Target, files: Files, key: str, *, finished: bool) -> None:
+    async def _tell_agent(
+        self, call: CommandCall, target: _Target, files: Files, key: str, *, finished: bool
+    ) -> None:
         text = undo_text.for_agent(target.turn, files, redo=target.redo, finished=finished)
         await target.session.add_context(text, key=f"undo:{key}")
+        # The chat may have moved on to another session, which has read the same files.
+        if call.session.id != target.session.id and call.session.workspace == target.turn.workspace:
+            await (await self._sessions.get(call.session.id)).add_context(text, key=f"undo:{key}")
 
     async def _plan(self, target: _Target, only: Collection[str] | None) -> Files:
         """What restoring would do now."""

@@ -45,8 +45,7 @@ class Files:
 
 
 def preview(turn: TurnRecord, files: Files, restore: Button, *, redo: bool) -> Reply:
-    which = f"the turn of {_age(turn)} ago"
-    question = f"**Redo {which}?**" if redo else f"**Undo {which}?**"
+    question = "**Take that undo back?**" if redo else f"**Undo the turn of {_age(turn)} ago?**"
     notes = [] if redo else [*map(escape, turn.caveats), _NOT_COVERED]
     return _reply(question, _groups(files, _WILL), notes, restore)
 
@@ -68,7 +67,7 @@ def for_agent(turn: TurnRecord, files: Files, *, redo: bool, finished: bool) -> 
     did, state = ("took back their undo of", "after") if redo else ("undid", "before")
     are = "were" if finished else "may have been (that was cut short)"
     lines = [
-        f"The user {did} your changes from a turn {_age(turn)} earlier. These files {are} restored "
+        f"The user {did} the changes of a turn {_age(turn)} earlier. These files {are} restored "
         f"to how they were {state} that turn, so read them again before you rely on them. "
         "Commits were not touched."
     ]

@@ -115,6 +115,8 @@ class _Store:
 
     @classmethod
     def find(cls, root: str) -> "_Store | None":
+        if not os.path.isdir(root):
+            raise SystemExit("The folder no longer exists.")
         asked = "--show-toplevel --show-prefix --absolute-git-dir --git-path objects"
         git = _Git(["rev-parse", *asked.split(), "--show-object-format"], root, dict(os.environ))
         try:
