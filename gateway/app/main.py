@@ -38,6 +38,8 @@ from gateway.builtin.operations.pairing import PairingOperations
 from gateway.builtin.operations.rules import RuleOperations
 from gateway.builtin.operations.sending import SendOperations
 from gateway.builtin.operations.sessions import SessionOperations
+from gateway.builtin.projects.project_command import ProjectCommand
+from gateway.builtin.projects.worktrees_command import WorktreesCommand
 from gateway.builtin.takeover import TakeoverButton
 from gateway.builtin.updates.command import UpdateCommand
 from gateway.builtin.updates.operations import UpdateOperations
@@ -54,6 +56,7 @@ from gateway.inbox.dispatcher import Dispatcher
 from gateway.inbox.inbox import Inbox
 from gateway.inbox.inlet import ChannelInlet
 from gateway.inbox.prompt_builder import PromptBuilder
+from gateway.inbox.routing import Router
 from gateway.inbox.stale import StaleButtons
 from gateway.inbox.store_warnings import StoreWarnings
 from gateway.outbox.files import OutboxFiles
@@ -63,6 +66,8 @@ from gateway.outbox.sender import OutboxSender
 from gateway.plugins.extensions import Extensions
 from gateway.plugins.hooks import Hooks
 from gateway.plugins.loader import Plugins
+from gateway.projects.catalog import Catalog
+from gateway.projects.worktrees import Worktrees
 from gateway.sessions.launch import Launcher
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.pool import ProcessPool
@@ -148,7 +153,10 @@ class App:
         self._access = access = Access(config, db, outbox, channels)
         self._rules = rules = RuleBook(db)
         self._tools = ToolServer(config, db, extensions, access, redact)
-        self._launcher = launcher = Launcher(config, host, plugins, extensions, hooks)
+        catalog = Catalog(config, db, host)
+        worktrees = Worktrees(config, catalog)
+        launcher = Launcher(config, host, plugins, extensions, hooks, catalog, worktrees)
+        self._launcher = launcher
         self._pool = pool = ProcessPool(config)
         self._sleep = SleepWatch()
         self._checkpoint_tasks = Tasks()
@@ -173,9 +181,10 @@ class App:
 
         # Channel -> Inbox -> Session
         downloader = Downloader(config, channels, hooks)
-        prompts = PromptBuilder(config, sessions, downloader, outbox)
+        router = Router(config, db, sessions, catalog, worktrees, outbox)
+        prompts = PromptBuilder(config, sessions, router, downloader, outbox)
         self._dispatcher = Dispatcher(
-            config, db, access, sessions, prompts, extensions, outbox, bus, redact
+            config, db, access, sessions, router, prompts, extensions, outbox, bus, redact
         )
         self._inbox = inbox = Inbox(config, db, access, self._dispatcher, outbox, bus, redact)
         self._store_warnings = StoreWarnings(db, channels, access, sessions, self._waiting_chats)
@@ -223,6 +232,8 @@ class App:
         restart = partial(self.shutdown.request, "restart")
         extensions.add_built_in(
             *(commands(self._make_api("builtin")) for commands in (*COMMANDS, UpdateCommand)),
+            ProjectCommand(config, sessions, catalog, worktrees),
+            WorktreesCommand(config, db, host, sessions, worktrees),
             StaleButtons(db, outbox, sessions, self._dispatcher.dispatch),
             self._login,
             TakeoverButton(config, sessions),

@@ -120,6 +120,8 @@ class PluginApi:
         silent_if: str | None = None,
         steer: bool = False,
         due: float | None = None,
+        workspace: Path | None = None,
+        agent: str | None = None,
     ) -> None:
         prompt = InjectedPrompt(
             text=text,
@@ -130,6 +132,8 @@ class PluginApi:
             silent_if=silent_if,
             steer=steer,
             due=due,
+            agent=agent,
+            workspace=str(workspace) if workspace else None,
         )
         await self._inbox.inject(self._key(key), to, prompt)
 

@@ -90,6 +90,8 @@ class Gateway(Protocol):
         silent_if: str | None = None,
         steer: bool = False,
         due: float | None = None,
+        workspace: Path | None = None,
+        agent: str | None = None,
     ) -> None:
         """Durably queue a turn in a chat, once for each key. Keys are remembered for 30 days.
 
@@ -99,6 +101,8 @@ class Gateway(Protocol):
         equal to `silent_if` is not posted. With `steer` it joins a running turn, as a message in
         the chat would. If it was `due` before the data was restored from a backup, it may have run
         already, and asks first.
+        With `workspace` it goes to the chat's latest session in that folder, or else to a new one
+        of `agent`, and the chat stays on the session that it has.
         """
 
     async def transaction(self, work: Callable[[Connection], T]) -> T:

@@ -20,10 +20,11 @@ from gateway.config.model import LiveConfig
 from gateway.contract.extension import Command, CommandCall, Reply, StoreError, ToAgent, UserError
 from gateway.contract.messages import Incoming, Press
 from gateway.contract.views import Address
-from gateway.inbox import prompt_text, stale
+from gateway.inbox import prompt_text, set_up, stale
 from gateway.inbox.access import Access
 from gateway.inbox.parts import follows, is_forward, wait_after
 from gateway.inbox.prompt_builder import PromptBuilder
+from gateway.inbox.routing import Router
 from gateway.outbox.outbox import Outbox
 from gateway.plugins.extensions import Extensions
 from gateway.sessions.events import Settled
@@ -53,6 +54,7 @@ class Dispatcher:
         db: Database,
         access: Access,
         sessions: SessionManager,
+        router: Router,
         prompts: PromptBuilder,
         extensions: Extensions,
         outbox: Outbox,
@@ -61,7 +63,7 @@ class Dispatcher:
     ) -> None:
         self._config, self._db, self._access = config, db, access
         self._sessions, self._prompts, self._extensions = sessions, prompts, extensions
-        self._outbox, self._bus, self._redact = outbox, bus, redact
+        self._router, self._outbox, self._bus, self._redact = router, outbox, bus, redact
         self._workers: KeyedWorkers[_Queue] = KeyedWorkers("inbox of", self._work)
         self._prefetched: dict[_Queue, list[Item]] = {}
         self._toasts: dict[str, asyncio.Future[str]] = {}
@@ -83,6 +85,11 @@ class Dispatcher:
         """Whether a person's message that is no command of the gateway has yet to be handled."""
         waiting = _messages(inbox.waiting(db, at, presses=False))
         return any(not self._command_in(prompt_text.own_words([m]))[0] for m in waiting)
+
+    def has_set_up_waiting(self, db: Connection, at: Address) -> bool:
+        """Whether a command that sets the chat up has yet to be handled."""
+        texts = (prompt_text.own_words([m]) for m in _messages(inbox.waiting(db, at, False)))
+        return any(set_up.is_asked_for(*self._command_in(text)) for text in texts)
 
     def busy_chats(self) -> list[Address]:
         return [at for at, _ in self._workers.active()]
@@ -193,13 +200,12 @@ class Dispatcher:
             await self._route_message(items, body)
 
     async def _route_message(self, items: list[Item], first: Incoming) -> None:
-        at, parts = items[0].at, _messages(items)
-        if first.parent:
-            await self._sessions.open_thread(at, Address(at.channel, first.parent), first.sender.id)
+        parts = _messages(items)
         text = prompt_text.own_words(parts)
         command, rest = self._command_in(text)
         if command and first.revision:
             raise UserError("An edited command is not run. Send it as a new message.")
+        await self._router.route(items[0], first, urgent=bool(command and command.urgent))
         # A command that answers for itself leaves the forwards beside it to be a turn of their own.
         own = [item for item in items if not _is_forward(item)]
         if forward := await self._run(own, first, command, rest) if command else ToAgent(text):
@@ -258,6 +264,9 @@ class Dispatcher:
                 result = await command.run(call)
         except TimeoutError:
             raise UserError(f"/{command.name} did not finish in time.") from None
+        changed = self._sessions.loaded_in(at) not in (session, None)
+        if not body.private and set_up.was_done(command, text, changed_session=changed):
+            await self._db.write(set_up.note, at)
         if isinstance(result, ToAgent):
             return result
         await self._settle(items, "done", result or "", urgent=command.urgent)

@@ -15,7 +15,7 @@ from gateway.config.model import LiveConfig
 from gateway.contract.extension import UserError
 from gateway.contract.messages import Incoming, Press
 from gateway.contract.views import Address
-from gateway.inbox import parts
+from gateway.inbox import parts, set_up
 from gateway.inbox.access import Access
 from gateway.inbox.dispatcher import MAX_WAITING, Dispatcher
 from gateway.outbox.outbox import Outbox
@@ -138,18 +138,24 @@ class Inbox:
     def _for_the_bot(self, db: Connection, channel: str, message: Incoming) -> list[Incoming]:
         """Nothing for a group's own talk. Else the message, behind any parts that it claims."""
         at = Address(channel, message.chat)
-        if self._needs_no_mention(db, at, message):
+        if message.threaded and self._was_prompted(db, at):
             return [replace(message, starter=None)]
         if message.private or message.addressed:
             return self._group_parts.ending_with(channel, message)
+        if message.threaded and self._is_set_up(db, at):
+            return [message]
         part = self._group_parts.claim(db, at, message)
         return [part] if part else []
 
     def _needs_no_mention(self, db: Connection, at: Address, message: Incoming) -> bool:
+        return message.threaded and (self._was_prompted(db, at) or self._is_set_up(db, at))
+
+    def _was_prompted(self, db: Connection, at: Address) -> bool:
         """A thread's first prompt counts from its arrival: it may take long to reach a session."""
-        return message.threaded and (
-            sessions.was_prompted(db, at) or self._dispatcher.has_prompt_waiting(db, at)
-        )
+        return sessions.was_prompted(db, at) or self._dispatcher.has_prompt_waiting(db, at)
+
+    def _is_set_up(self, db: Connection, at: Address) -> bool:
+        return set_up.is_noted(db, at) or self._dispatcher.has_set_up_waiting(db, at)
 
     def _store(self, db: Connection, at: Address, account: str, message: Incoming) -> bool:
         """Whether there is something new to dispatch."""

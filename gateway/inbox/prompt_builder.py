@@ -15,6 +15,7 @@ from gateway.contract.views import Address
 from gateway.inbox import prompt_text
 from gateway.inbox.attachments import Downloader, Downloads
 from gateway.inbox.parts import is_forward
+from gateway.inbox.routing import Router
 from gateway.outbox.outbox import Outbox
 from gateway.sessions.launch import attachments_folder
 from gateway.sessions.manager import SessionManager
@@ -36,7 +37,7 @@ _QUOTE_LEFT_OUT = (
 )
 _SHARED_FOLDER = (
     "⚠️ Another session is at work in this same folder, so their edits may collide. "
-    "`/project worktree` gives this chat a checkout of its own."
+    "`/project worktree new` begins a session in a checkout of its own."
 )
 
 
@@ -47,9 +48,14 @@ class PromptBuilder:
     """
 
     def __init__(
-        self, config: LiveConfig, sessions: SessionManager, downloader: Downloader, outbox: Outbox
+        self,
+        config: LiveConfig,
+        sessions: SessionManager,
+        router: Router,
+        downloader: Downloader,
+        outbox: Outbox,
     ) -> None:
-        self._config, self._sessions = config, sessions
+        self._config, self._sessions, self._router = config, sessions, router
         self._downloader, self._outbox = downloader, outbox
         self._downloading: dict[Address, asyncio.Timeout] = {}
         self._warned_of_shared_folder: WeakSet[Session] = WeakSet()
@@ -111,6 +117,7 @@ class PromptBuilder:
             self._warned_of_shared_folder.add(session)
 
     async def submit_injected(self, item: Item, prompt: InjectedPrompt) -> None:
+        owner = prompt.on_behalf.id if prompt.on_behalf else None
         if prompt.session:
             session = await self._sessions.find(prompt.session)
             if not session or (session.record.reset_at or 0) > (prompt.since or time.time()):
@@ -119,8 +126,9 @@ class PromptBuilder:
                 notice = f"An archived session was not woken for this: {code(prompt.text[:200])}"
                 await self._outbox.post(item.at, OutboxMessage(notice, key=f"{item.key}:archived"))
                 raise UserError("")
+        elif prompt.workspace:
+            session = await self._router.in_folder(item.at, prompt, Path(prompt.workspace), owner)
         else:
-            owner = prompt.on_behalf.id if prompt.on_behalf else None
             # An HTTP key may be limited to the agent that an API chat is named for.
             agent = item.at.chat.partition(".")[0] if item.at.channel == API_CHANNEL else None
             if agent is not None and agent not in self._config.current.agents:

@@ -1,11 +1,16 @@
 """Which project a folder belongs to. Paths and the config tell, so nothing here reads a disk."""
 
 import hashlib
+import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from gateway.base.markdown import escape
 from gateway.config.model import Config
 from gateway.contract.settings import AgentSettings
+from gateway.contract.views import Address
+from gateway.store.sessions import SessionRecord
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +44,24 @@ def project_of(config: Config, agent: str, folder: Path) -> Project:
     return _by_folder(folder)
 
 
+def label(project: str, record: SessionRecord) -> str:
+    """A session's project and title, in Markdown."""
+    return f"*{escape(f'{project} · {record.title.strip() or record.id}'.strip())}*"
+
+
+# Worktrees. Stored sessions have these paths, so the way to spell them never changes.
+
+
 def worktrees_folder(state_dir: Path, project: Path) -> Path:
-    """Where a project's worktrees are. Stored sessions have this path, so it never changes."""
-    digest = hashlib.sha256(bytes(project)).hexdigest()[:6]
-    return state_dir / "worktrees" / f"{project.name}-{digest}"
+    return state_dir / "worktrees" / f"{project.name}-{digest(project)}"
+
+
+def chat_worktree(at: Address) -> str:
+    return _slug(f"{at.channel}-{at.chat}")
+
+
+def branch_worktree(branch: str, key: str) -> str:
+    return f"{_slug(branch)[:40]}-{digest(key)}"
 
 
 def worktree_of(state_dir: Path, folder: Path) -> Path | None:
@@ -50,6 +69,20 @@ def worktree_of(state_dir: Path, folder: Path) -> Path | None:
     top = state_dir / "worktrees"
     parts = folder.relative_to(top).parts if folder.is_relative_to(top) else ()
     return top.joinpath(*parts[:2]) if len(parts) >= 2 else None
+
+
+def for_thread(state_dir: Path, folder: Path, thread: Address) -> Path:
+    """Where a thread works if its parent does in `folder`. A worktree is never shared."""
+    root = worktree_of(state_dir, folder)
+    return root.with_name(chat_worktree(thread)) / folder.relative_to(root) if root else folder
+
+
+def digest(value: str | Path, length: int = 6) -> str:
+    return hashlib.sha256(os.fsencode(value)).hexdigest()[:length]
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[^\w-]", "-", text)
 
 
 def _by_folder(folder: Path) -> Project:

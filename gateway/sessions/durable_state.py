@@ -13,13 +13,13 @@ from typing import TypeVar, assert_never
 
 from gateway.base import serial
 from gateway.base.events import EventBus
-from gateway.base.markdown import escape
 from gateway.base.redaction import Redactor
 from gateway.contract.agent_requests import Image
 from gateway.contract.backend import Codec
 from gateway.contract.extension import UserError
 from gateway.contract.turns import TurnRecord
 from gateway.outbox.outbox import Outbox
+from gateway.projects import naming
 from gateway.sessions.events import RuleSaved, Settled, TurnFinished
 from gateway.sessions.launch import Launcher
 from gateway.sessions.machine import lifecycle, lost_context
@@ -242,8 +242,8 @@ class DurableState:
         match effect:
             case OutboxMessage():
                 if not step.current:
-                    label = f"↪️ *{escape(record.title.strip() or record.id)}*"
-                    effect = replace(effect, text=f"{label}\n\n{effect.text}")
+                    label = naming.label(step.policy.project, record)
+                    effect = replace(effect, text=f"↪️ {label}\n\n{effect.text}")
                 self._outbox.add(db, record.address, effect, record.id)
             case HistoryAdded():
                 text = self._clean(effect.text)

@@ -6,7 +6,7 @@ import logging
 import secrets
 import uuid
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,9 @@ from gateway.hosts.workspace import Workspace
 from gateway.plugins.extensions import Extensions
 from gateway.plugins.hooks import Hooks
 from gateway.plugins.loader import Plugins
+from gateway.projects.catalog import Catalog
 from gateway.projects.naming import Project, project_of
+from gateway.projects.worktrees import Worktrees
 from gateway.sessions import tool_gate
 from gateway.sessions.policy import Policy
 from gateway.store.sessions import SessionRecord
@@ -97,8 +99,11 @@ class Launcher:
         plugins: Plugins,
         extensions: Extensions,
         hooks: Hooks,
+        catalog: Catalog,
+        worktrees: Worktrees,
     ) -> None:
         self._config, self._host = config, host
+        self._catalog, self._worktrees = catalog, worktrees
         self._plugins, self._extensions, self._hooks = plugins, extensions, hooks
         self._tools_url: str | None = None
         self._unrecorded: set[str] = set()
@@ -194,9 +199,7 @@ class Launcher:
     ) -> Spawned:
         fingerprint = self.policy(record).fingerprint
         backend, launch = await self._full_launch(record, grants)
-        folder = await launch.workspace.stat()
-        if not folder or folder.kind != "folder":
-            raise LaunchError(f"its workspace {launch.agent.workspace} does not exist.")
+        await self._check_folder(record, launch.workspace)
         for readable in launch.readable:
             await asyncio.to_thread(readable.mkdir, parents=True, exist_ok=True)
         command = await call_unblocking(backend.command, launch)
@@ -218,6 +221,21 @@ class Launcher:
             codec=codec,
             terminal=command.terminal,
         )
+
+    async def _check_folder(self, record: SessionRecord, workspace: Workspace) -> None:
+        """Every way into a session ends here, so none leads past a project's confirmation."""
+        project = session_project(self._config.current, record)
+        in_worktree = workspace.root != project.folder
+        async with self._worktrees.lock(project) if in_worktree else nullcontext():
+            folder = await workspace.stat()
+        if in_worktree and not folder:
+            raise LaunchError(
+                f"its worktree of {project.name} is not there. `/project worktree` begins a "
+                "session in this chat's own, and /project offers other folders."
+            )
+        if not folder or folder.kind != "folder":
+            raise LaunchError(f"its workspace {workspace.root} does not exist.")
+        await self._catalog.require_confirmed(record.agent, project)
 
     async def _full_launch(
         self, record: SessionRecord, grants: Collection[str]

@@ -18,6 +18,7 @@ from gateway.contract.sessions import SessionOrigin
 from gateway.contract.turns import TurnRecord
 from gateway.contract.views import Address, SearchHit, SessionSummary
 from gateway.outbox.outbox import Outbox
+from gateway.projects import naming
 from gateway.sessions import launch, views
 from gateway.sessions.rights import AGENT_IS_RESTRICTED, RightsSource
 from gateway.sessions.session import Session
@@ -99,6 +100,22 @@ class SessionManager:
         listed = await self._db.read(sessions.listing, at=at, archived=archived, limit=limit)
         return [self.summary(entry) for entry in listed]
 
+    async def latest_in(self, at: Address, folder: Path) -> Session | None:
+        """A chat's session in a folder: the one that it is on, or else the most recently used."""
+        listed = await self._db.read(sessions.listing, at=at, limit=-1)
+        config = self._config.current
+        for entry in sorted(listed, key=lambda e: (e.current, e.used_at), reverse=True):
+            record = entry.record
+            if launch.workspace_folder(config, record) == folder and self.is_served(record):
+                return await self.get(record.id)
+        return None
+
+    def is_served(self, record: SessionRecord, usual: str | None = None) -> bool:
+        """Whether a session's agent is its chat's usual one, or one that somebody chose."""
+        config = self._config.current
+        chosen = record.agent_chosen and record.agent in config.agents
+        return chosen or record.agent == (usual or config.agent_of(record.channel))
+
     async def of_all_chats(self, limit: int) -> Sequence[SessionSummary]:
         """`listing`, but only of the sessions that a chat is on."""
         listed = await self._db.read(sessions.listing, only_current=True, limit=limit)
@@ -133,10 +150,9 @@ class SessionManager:
         self, at: Address, owner: str | None, agent: str | None = None
     ) -> Session:
         """`of_chat`, but a new session if the chat's agent is no longer the one for `owner`."""
-        config = self._config.current
         session = await self.of_chat(at, owner, agent)
-        record, wanted = session.record, agent or config.agent_of(at.channel)
-        kept = record.agent == wanted or (record.agent_chosen and record.agent in config.agents)
+        wanted = agent or self._config.current.agent_of(at.channel)
+        kept = self.is_served(session.record, wanted)
         if (kept and session.is_open_to(owner)) or session.is_busy:
             return session
         record = replace(self._new_record(at), agent=wanted, owner=owner)
@@ -146,19 +162,38 @@ class SessionManager:
         await session.post(notice, silent=True)
         return session
 
-    async def open_thread(self, at: Address, parent: Address, owner: str) -> None:
-        """Give a thread that has no session one with the settings of the chat it was opened in."""
-        if await self.current(at):
-            return
+    async def open_thread(
+        self, at: Address, parent: Address, owner: str, model: Session | None
+    ) -> Session | None:
+        """Give a thread that has no session one with the settings of a session of its parent."""
+        if session := await self.current(at):
+            return session
         await self._rights.set_limit(at, self._rights.limit_of(parent))
-        if not (model := await self.current(parent)):
-            return
-        inherits = self._may_use_agent(owner, model.record)
+        if not model:
+            return None
+        inherits = self.may_use_agent(owner, model.record)
         record = self._copy_settings(model.record, at) if inherits else self._new_record(at)
+        if record.workspace:
+            folder = naming.for_thread(self._config.current.state_dir, Path(record.workspace), at)
+            record = replace(record, workspace=str(folder))
         async with self._lock:
             session = await self._insert(replace(record, owner=owner), "create", "new thread")
         if not inherits:
             await _tell_of_usual_agent(session, model.record)
+        return session
+
+    async def start_aside(
+        self, at: Address, owner: str | None, agent: str, folder: Path
+    ) -> Session:
+        """A new session in a chat that stays on the one it has."""
+        chosen = None if agent == self._config.current.agent_of(at.channel) else agent
+        record = replace(self._in_folder(self._new_record(at, chosen), folder), owner=owner)
+        if not self.may_use_agent(owner, record):
+            raise UserError(AGENT_IS_RESTRICTED)
+        await self._db.write(_store_new, record, "create", "prompt for another folder")
+        session = await self.get(record.id)
+        await self._apply_chats_settings(session, at)
+        return session
 
     async def start(
         self,
@@ -178,13 +213,12 @@ class SessionManager:
             old = previous.record
             if old.agent in config.agents and (old.agent_chosen or old.agent == record.agent):
                 # A workspace goes with its agent, so then the whole request is refused.
-                if workspace or self._may_use_agent(origin.owner, old):
+                if workspace or self.may_use_agent(origin.owner, old):
                     record = _with_agent_of(old, record)
                 else:
                     withheld = old
         if workspace is not None:
-            is_default = workspace == config.agents[record.agent].workspace
-            record = replace(record, workspace=None if is_default else str(workspace))
+            record = self._in_folder(record, workspace)
         session = await self._create(record, origin)
         if withheld:
             await _tell_of_usual_agent(session, withheld)
@@ -247,11 +281,15 @@ class SessionManager:
             updated_at=now,
         )
 
+    def _in_folder(self, record: SessionRecord, folder: Path) -> SessionRecord:
+        is_default = folder == self._config.current.agents[record.agent].workspace
+        return replace(record, workspace=None if is_default else str(folder))
+
     def _copy_settings(self, old: SessionRecord, at: Address) -> SessionRecord:
         record = _with_agent_of(old, self._new_record(at))
         return replace(record, permissions=old.permissions)
 
-    def _may_use_agent(self, user: str | None, record: SessionRecord) -> bool:
+    def may_use_agent(self, user: str | None, record: SessionRecord) -> bool:
         return self._rights.rights(record).may_use_agent(user)
 
     async def _create(
@@ -260,16 +298,15 @@ class SessionManager:
         async with self._lock:
             if made := await self._db.read(sessions.made_by, origin.key):
                 return await self.get(made.id)
-            if not self._may_use_agent(origin.owner, record):
+            if not self.may_use_agent(origin.owner, record):
                 raise UserError(AGENT_IS_RESTRICTED)
             record = replace(record, request=origin.key, owner=origin.owner)
             return await self._insert(record, action, origin.cause)
 
     async def _insert(self, record: SessionRecord, action: str, cause: str) -> Session:
         def insert(db: Connection) -> None:
-            sessions.save(db, record)
+            _store_new(db, record, action, cause)
             sessions.make_current(db, record.id, record.address)
-            journal.add(db, action, record.id, cause)
 
         await self._db.write(insert)
         session = await self.get(record.id)
@@ -324,10 +361,13 @@ class SessionManager:
             self._forget_current(session.record.address, session)
             await session.set_current(False)
 
-    async def _make_current(self, session: Session, at: Address) -> None:
+    async def _apply_chats_settings(self, session: Session, at: Address) -> None:
         await session.follow_chat()
         if limit := self._rights.limit_of(at):
             await session.limit_permissions(limit)
+
+    async def _make_current(self, session: Session, at: Address) -> None:
+        await self._apply_chats_settings(session, at)
         self._current[at] = session.id
         for other in [s for s in self._loaded.values() if s.record.address == at]:
             await other.set_current(other is session)
@@ -378,6 +418,11 @@ class SessionManager:
     def _unload(self, session: Session) -> None:
         self._used_at.pop(session, None)
         self._forget_current(session.record.address, session)
+
+
+def _store_new(db: Connection, record: SessionRecord, action: str, cause: str) -> None:
+    sessions.save(db, record)
+    journal.add(db, action, record.id, cause)
 
 
 async def _tell_of_usual_agent(session: Session, withheld: SessionRecord) -> None:

@@ -4,6 +4,7 @@ import re
 import secrets
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from sqlite3 import Connection, Row
 from typing import Any
 
@@ -146,14 +147,22 @@ def listing(
     db: Connection,
     *,
     at: Address | None = None,
-    archived: bool = False,
+    archived: bool | None = False,
     only_current: bool = False,
     channel: str | None = None,
     agents: Collection[str] | None = None,
+    below: Path | None = None,
     limit: int = 100,
 ) -> list[ListedSession]:
-    """Pinned sessions first, most recently pinned on top; then the most recently used."""
-    wanted: dict[str, Sequence[object]] = {"(s.archived_at IS NOT NULL) = ?": [archived]}
+    """Pinned sessions first, most recently pinned on top; then the most recently used.
+
+    `archived` of None is either. `below` is a folder that holds the sessions' workspaces.
+    """
+    wanted: dict[str, Sequence[object]] = {"1": []}
+    if archived is not None:
+        wanted["(s.archived_at IS NOT NULL) = ?"] = [archived]
+    if below:
+        wanted["instr(s.workspace, ?) = 1"] = [f"{below}/"]
     if at:
         wanted["s.channel = ? AND s.chat = ?"] = [at.channel, at.chat]
     if channel:

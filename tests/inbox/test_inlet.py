@@ -34,6 +34,7 @@ def start_inlet(db, notices):
         dispatch=lambda db, at: None,
         is_urgent=lambda message: False,
         has_prompt_waiting=lambda db, at: False,
+        has_set_up_waiting=lambda db, at: False,
     )
     access = Access(config, db, outbox, None)
     return ChannelInlet(

@@ -4,7 +4,6 @@ from gateway.builtin.commands.diff import DiffCommand
 from gateway.builtin.commands.file import FileCommand
 from gateway.builtin.commands.general import GeneralCommands
 from gateway.builtin.commands.help import HelpCommands
-from gateway.builtin.commands.project import ProjectCommand
 from gateway.builtin.commands.rules import RulesCommand
 from gateway.builtin.commands.sessions import SessionCommands
 from gateway.builtin.commands.settings import SettingCommands
@@ -20,7 +19,6 @@ COMMANDS = (
     TurnCommands,
     SettingCommands,
     RulesCommand,
-    ProjectCommand,
     StepsCommand,
     DiffCommand,
     UndoCommand,

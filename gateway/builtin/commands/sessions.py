@@ -119,7 +119,7 @@ class SessionCommands(Extension):
         if not hits:
             return "Nothing in the history holds all of those words."
         lines = [
-            f"{number}. {code(hit.title or 'Untitled')}, {_ago(hit.at)}: "
+            f"{number}. {_title(await self._sessions.get(hit.session))}, {_ago(hit.at)}: "
             + escape(" ".join(hit.text.split()))
             for number, hit in enumerate(hits, 1)
         ]
@@ -166,7 +166,8 @@ class SessionCommands(Extension):
 def _line(call: CommandCall, summary: SessionSummary) -> str:
     at = summary.address
     parts = [
-        ("📌 " if summary.pinned else "") + f"**{escape(summary.title or 'Untitled')}**",
+        ("📌 " if summary.pinned else "") + escape(summary.project),
+        f"**{escape(summary.title or 'Untitled')}**",
         "current" if summary.id == call.session.id else "",
         f"🔵 unread {summary.unread}" if summary.unread else "",
         "" if summary.state in ("stopped", "idle") else summary.state,
@@ -195,7 +196,8 @@ def _origin(call: CommandCall) -> SessionOrigin:
 
 
 def _title(session: Session) -> str:
-    return code(session.summary.title or session.id)
+    summary = session.summary
+    return f"{escape(summary.project)} · {code(summary.title or summary.id)}"
 
 
 def _button_id(conversation: Conversation) -> str:

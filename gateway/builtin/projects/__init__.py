@@ -1,0 +1,1 @@
+"""The chat commands for projects and worktrees, which use the core's own parts."""

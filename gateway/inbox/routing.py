@@ -1,0 +1,146 @@
+"""Which session an item is for, where that may not be the one that its chat is on."""
+
+import time
+from pathlib import Path
+
+from gateway.base.markdown import code, escape, shorten
+from gateway.config.model import LiveConfig
+from gateway.contract.extension import UserError
+from gateway.contract.messages import Button, Incoming
+from gateway.contract.views import Address
+from gateway.outbox.outbox import Outbox
+from gateway.projects import naming
+from gateway.projects.catalog import Catalog
+from gateway.projects.worktrees import Worktrees
+from gateway.sessions.launch import session_project
+from gateway.sessions.manager import SessionManager
+from gateway.sessions.session import Session
+from gateway.store import inbox, outbox
+from gateway.store.database import Database
+from gateway.store.inbox import InjectedPrompt, Item
+from gateway.store.outbox import OutboxMessage
+
+_REPEAT_NOTICE_AFTER = 86400
+
+
+class Router:
+    """A refusal is a `UserError`: nothing runs in another project than it was meant for."""
+
+    def __init__(
+        self,
+        config: LiveConfig,
+        db: Database,
+        sessions: SessionManager,
+        catalog: Catalog,
+        worktrees: Worktrees,
+        outbox: Outbox,
+    ) -> None:
+        self._config, self._db, self._sessions = config, db, sessions
+        self._catalog, self._worktrees, self._outbox = catalog, worktrees, outbox
+
+    async def route(self, item: Item, message: Incoming, *, urgent: bool) -> None:
+        """Put the chat on the session that a person's message is for.
+
+        An urgent command, such as /stop, leaves the chat's session only for one that is at work.
+        """
+        if message.parent:
+            await self._open_thread(item, message, Address(item.at.channel, message.parent))
+        elif meant := await self._meant_for(item, message, item.at):
+            session = await self._sessions.find(meant)
+            is_here = session and session.record.address == item.at
+            if not urgent or (session and is_here and session.is_busy):
+                await self._return_to(session, item, message)
+
+    async def in_folder(
+        self, at: Address, prompt: InjectedPrompt, folder: Path, owner: str | None
+    ) -> Session:
+        """The chat's latest session in a folder, or a new one. The chat stays where it is."""
+        config = self._config.current
+        agent = prompt.agent or config.agent_of(at.channel)
+        project = naming.project_of(config, agent, folder)
+        workspace = self._catalog.workspace(agent, folder)
+        if folder != project.folder and not await workspace.stat():
+            notice = f"runs in the main folder of {project.name}: its worktree has been removed."
+            await self._tell_daily(at, prompt, notice)
+            folder = project.folder
+        if session := await self._sessions.latest_in(at, folder):
+            return session
+        settings = config.agents.get(agent)
+        if not (settings and (project.found or project in naming.configured(settings))):
+            notice = f"was not run: the config no longer gives {agent} the folder {folder}."
+            await self._tell_daily(at, prompt, notice)
+            raise UserError("")
+        return await self._sessions.start_aside(at, owner, agent, folder)
+
+    async def _meant_for(self, item: Item, message: Incoming, at: Address) -> str | None:
+        """The id of the session that got the message before its edit, or wrote what it quotes."""
+        if message.revision:
+            original = item.key.removesuffix(f":{message.revision}")
+            if (result := await self._db.read(inbox.result, original)) and result.session:
+                return result.session
+        if message.quote and message.quote.id:
+            entry = await self._db.read(outbox.by_platform_id, at, message.quote.id)
+            return entry.session if entry else None
+        return None
+
+    async def _return_to(self, session: Session | None, item: Item, message: Incoming) -> None:
+        """As /resume would, and with the same rights."""
+        left = await self._sessions.current(item.at)
+        if session and session is left:
+            return
+        if not session:
+            raise _refusal("has been deleted", message)
+        if session.record.address != item.at:
+            raise _refusal("has moved to another chat", message)
+        if not self._sessions.is_served(session.record):
+            raise _refusal("has an agent that no longer serves this chat", message)
+        await self._sessions.switch(session.id, item.at, by=message.sender)
+        notice = OutboxMessage(
+            f"↪️ Now in {naming.label(session.view.project, session.record)}.",
+            ((_back_to(left, session),),) if left else (),
+            silent=True,
+            key=f"{item.key}:session",
+        )
+        await self._db.write(self._outbox.add, item.at, notice, session.id)
+
+    async def _open_thread(self, item: Item, message: Incoming, parent: Address) -> None:
+        """A thread takes after its parent chat, or after the session whose answer it quotes."""
+        meant = await self._meant_for(item, message, parent)
+        like = await self._sessions.find(meant) if meant else None
+        if not (like and like.record.address == parent):
+            like = await self._sessions.current(parent)
+        session = await self._sessions.open_thread(item.at, parent, message.sender.id, like)
+        config = self._config.current
+        root = session and naming.worktree_of(config.state_dir, session.view.workspace)
+        if not (like and session and root and root.name == naming.chat_worktree(item.at)):
+            return
+        opened = await self._worktrees.of_chat(
+            session.record.agent,
+            session_project(config, session.record),
+            item.at,
+            like=naming.worktree_of(config.state_dir, like.view.workspace),
+        )
+        if opened.how == "new":
+            text = f"🌿 This thread has a worktree of its own, from {code(opened.start)}."
+            await session.post(text, silent=True)
+
+    async def _tell_daily(self, at: Address, prompt: InjectedPrompt, what: str) -> None:
+        """Once a day, since a schedule may come up every minute."""
+        text = f"⚠️ A prompt from {prompt.author} {what}"
+        day = int(time.time() // _REPEAT_NOTICE_AFTER)
+        key = f"folder:{at.channel}:{at.chat}:{naming.digest(text)}:{day}"
+        await self._outbox.post(at, OutboxMessage(escape(text), key=key))
+
+
+def _back_to(left: Session, entered: Session) -> Button:
+    same_project = left.view.project == entered.view.project
+    name = (left.record.title or "the new session") if same_project else left.view.project
+    return Button(f"Back to {shorten(name, 30)}", f"/resume {left.id}")
+
+
+def _refusal(why: str, message: Incoming) -> UserError:
+    kind = "edit" if message.revision else "reply"
+    return UserError(
+        f"That {kind} was not run: its session {why}. "
+        "Send it as a new message if it is for the session that this chat is on."
+    )
