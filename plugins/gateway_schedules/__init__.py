@@ -25,6 +25,11 @@ _MIGRATIONS = (
     );
     CREATE INDEX schedules_by_time ON schedules (next_at);
     """,
+    """
+    ALTER TABLE schedules ADD COLUMN project TEXT;
+    ALTER TABLE schedules ADD COLUMN workspace TEXT;
+    ALTER TABLE schedules ADD COLUMN agent TEXT;
+    """,
 )
 
 

@@ -64,9 +64,10 @@ def _line(schedule: "ScheduleJson") -> str:
         f"{schedule['channel']}:{schedule['chat']}",
         (schedule["cron"] or "once") + (" (heartbeat)" if schedule["heartbeat"] else ""),
         f"next {format_time(schedule['next_at'], schedule['timezone'])}",
+        printable(f"in {project}", strict=True) if (project := schedule.get("project")) else "",
         printable(prompt, strict=True),
     )
-    return "  ".join(cells)
+    return "  ".join(filter(None, cells))
 
 
 def _print(data: object, as_json: bool, text: str) -> None:

@@ -43,7 +43,7 @@ async def run(scheduler: Scheduler, call: CommandCall) -> Reply | str:
             return f"Deleted schedule {id}."
     if not (request := parse(call.text)):
         return Reply(f"⚠️ That is not a schedule. Use one of these:\n{_USAGE}")
-    schedule = await scheduler.create(request, chat, call.sender, call.id)
+    schedule = await scheduler.create(request, chat, call.sender, call.id, made_in=call.session)
     undo = Button("Delete", f"/schedule delete {schedule.id}")
     return Reply(f"⏰ Scheduled {wording.line(schedule)}", ((undo,),))
 

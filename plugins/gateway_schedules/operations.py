@@ -23,6 +23,7 @@ class ScheduleJson(TypedDict):
     heartbeat: bool
     owner: str | None
     next_at: float
+    project: str | None
 
 
 class DeletedJson(TypedDict):
@@ -63,7 +64,10 @@ class Operations:
 
     async def create(self, params: CreateParams) -> ScheduleJson:
         owner, key = self._gateway.caller(), uuid.uuid4().hex
-        return _json(await self._scheduler.create(params, _address(params.to), owner, key))
+        to, sessions = _address(params.to), self._gateway.session_manager
+        current = next((s for s in await sessions.listing(to) if s.current), None)
+        view = (await sessions.get(current.id)).view if current else None
+        return _json(await self._scheduler.create(params, to, owner, key, made_in=view))
 
     async def delete(self, params: DeleteParams) -> DeletedJson:
         await self._scheduler.delete(params.id, None)
@@ -87,4 +91,5 @@ def _json(schedule: Schedule) -> ScheduleJson:
         "heartbeat": schedule.heartbeat,
         "owner": schedule.owner.id if schedule.owner else None,
         "next_at": schedule.next_at,
+        "project": schedule.project,
     }

@@ -9,11 +9,12 @@ import contextlib
 import hashlib
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from pydantic import Field
 
-from gateway.api import Address, Gateway, NotFound, Params, Sender, UserError, shorten
+from gateway.api import Address, Gateway, NotFound, Params, Sender, SessionView, UserError, shorten
 from gateway_schedules import table, timing, wording
 from gateway_schedules.table import Schedule
 
@@ -82,11 +83,20 @@ class Scheduler:
         owner: Sender | None,
         key: str,
         draft: Schedule | None = None,
+        *,
+        made_in: SessionView | None = None,
     ) -> Schedule:
-        """Store a schedule, once for each key. `draft` is the one that an approval showed."""
+        """Store a schedule, once for each key. `draft` is the one that an approval showed.
+
+        It keeps the project of the session that it is `made_in`.
+        """
         if made := await self._gateway.transaction(partial(table.find, id=_id(to, key))):
             return made
         schedule = draft or self.draft(request, to, owner, key)
+        if made_in:
+            schedule = replace(
+                schedule, project=made_in.project, workspace=made_in.workspace, agent=made_in.agent
+            )
         await self._gateway.transaction(partial(table.add, schedule=schedule))
         self._changed.set()
         return schedule
@@ -112,15 +122,15 @@ class Scheduler:
     async def fire_due(self) -> float | None:
         """Fire what is due. Returns when to call again, or None if there are no schedules."""
         now, transaction = self._clock(), self._gateway.transaction
-        busy = {s.address for s in self._gateway.sessions() if s.state in ("working", "asking")}
+        busy = [s for s in self._gateway.sessions() if s.state in ("working", "asking")]
         wake_at, failures = [], []
         async with self._firing_lock:
             ahead = partial(table.repeating_planned_after, moment=now + _CLOCK_CORRECTION)
             for schedule in await transaction(ahead):
                 await self._advance(schedule, now)
             for schedule in await transaction(partial(table.due, now=now)):
-                if schedule.cron and schedule.to in busy:  # Its prompts must not pile up.
-                    wake_at.append(now + _BUSY_CHECK_INTERVAL)
+                if schedule.cron and any(_may_serve(session, schedule) for session in busy):
+                    wake_at.append(now + _BUSY_CHECK_INTERVAL)  # Its prompts must not pile up.
                     continue
                 try:
                     await self._fire(schedule, now)
@@ -140,6 +150,8 @@ class Scheduler:
             on_behalf=schedule.owner,
             silent_if=wording.NOTHING_TO_REPORT if schedule.heartbeat else None,
             due=None if schedule.cron else schedule.next_at,
+            workspace=schedule.workspace,
+            agent=schedule.agent,
         )
         await self._advance(schedule, now)
 
@@ -161,6 +173,15 @@ class Scheduler:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(min(moment - now, _CLOCK_CHECK_INTERVAL)):
                     await self._changed.wait()
+
+
+def _may_serve(session: SessionView, schedule: Schedule) -> bool:
+    if session.address != schedule.to:
+        return False
+    # By its name too: a schedule whose worktree has been removed runs in the main folder.
+    return not schedule.workspace or (
+        session.workspace == schedule.workspace or session.project == schedule.project
+    )
 
 
 def _id(to: Address, key: str) -> str:

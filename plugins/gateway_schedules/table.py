@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from sqlite3 import Connection, Row
 
 from gateway.api import Address, Sender, UserError
@@ -21,6 +22,10 @@ class Schedule:
     owner: Sender | None  #: None for the operator.
     next_at: float
     planned_at: float  #: What the clock said when `next_at` was worked out.
+    #: These three are from the session in which it was made. With None, it follows its chat.
+    project: str | None = None
+    workspace: Path | None = None
+    agent: str | None = None
 
 
 def add(db: Connection, schedule: Schedule) -> None:
@@ -29,10 +34,11 @@ def add(db: Connection, schedule: Schedule) -> None:
     if db.execute("SELECT count(*) FROM schedules").fetchone()[0] >= MAX_TOTAL:
         raise UserError(f"The gateway has at most {MAX_TOTAL:,} schedules. Delete one first.")
     owner = json.dumps(asdict(schedule.owner)) if schedule.owner else None
+    workspace = str(schedule.workspace) if schedule.workspace else None
     db.execute(
         "INSERT INTO schedules VALUES (:id, :channel, :chat, :prompt, :cron, :timezone,"
-        " :heartbeat, :owner, :next_at, :planned_at)",
-        asdict(schedule) | asdict(schedule.to) | {"owner": owner},
+        " :heartbeat, :owner, :next_at, :planned_at, :project, :workspace, :agent)",
+        asdict(schedule) | asdict(schedule.to) | {"owner": owner, "workspace": workspace},
     )
 
 
@@ -87,6 +93,9 @@ def _schedule(row: Row) -> Schedule:
         owner=Sender(owner["id"], owner["name"], tuple(owner["roles"])) if owner else None,
         next_at=row["next_at"],
         planned_at=row["planned_at"],
+        project=row["project"],
+        workspace=Path(row["workspace"]) if row["workspace"] else None,
+        agent=row["agent"],
     )
 
 

@@ -28,7 +28,8 @@ class Tools:
                 "schedule_create",
                 "Have a prompt sent to you in this chat later, once or repeatedly. Use it for "
                 "reminders, recurring work and periodic checks: unlike timers of your own, it "
-                "outlasts this conversation and restarts. The user is asked first.",
+                "outlasts this conversation and restarts. It runs in this project. The user is "
+                "asked first.",
                 Request,
                 self.create,
                 self.approve,
@@ -60,14 +61,15 @@ class Tools:
     async def create(self, call: ToolCall, request: Request) -> str:
         session = call.session
         shown = self._drafts.pop(call.id, None)
+        draft = shown if request.at else None
         schedule = await self._scheduler.create(
-            request, session.address, session.requester, call.id, shown if request.at else None
+            request, session.address, session.requester, call.id, draft, made_in=session
         )
         return f"Created schedule {schedule.id}. {wording.when(schedule)}."
 
     async def listing(self, call: ToolCall, _: Params) -> str:
         schedules = await self._scheduler.listing(call.session.address)
-        described = (f"{s.id}: {wording.when(s)}\n{s.prompt}" for s in schedules)
+        described = (f"{s.id}: {wording.when(s)}{wording.where(s)}\n{s.prompt}" for s in schedules)
         return "\n\n".join(described) or "This chat has no schedules."
 
     async def delete(self, call: ToolCall, params: DeleteParams) -> str:

@@ -32,7 +32,13 @@ def when(schedule: Schedule) -> str:
     return f"{times} {next_at}{', silent if all is well' if schedule.heartbeat else ''}"
 
 
+def where(schedule: Schedule) -> str:
+    """What follows `when`, as plain text."""
+    return f", in {schedule.project}" if schedule.project else ""
+
+
 def line(schedule: Schedule) -> str:
     """The schedule in one line of Markdown."""
     excerpt = previews.one_line(schedule.prompt, 100)
-    return f"{code(schedule.id)} {escape(shorten(when(schedule), 160))}: {escape(excerpt)}"
+    about = shorten(when(schedule), 160) + where(schedule)
+    return f"{code(schedule.id)} {escape(about)}: {escape(excerpt)}"

@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 from contextlib import closing
 from datetime import datetime
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -40,7 +41,9 @@ class FakeGateway:
         return [prompt.text for prompt in self.inbox.values()][before:]
 
     def sessions(self):
-        return [SimpleNamespace(address=HERE, state=self.state)]
+        return [
+            SimpleNamespace(address=HERE, state=self.state, workspace=Path("/shop"), project="shop")
+        ]
 
     async def transaction(self, work):
         with self.db:
@@ -186,3 +189,14 @@ async def test_a_bad_request_is_explained_and_stores_nothing(fake, request_, pro
     with pytest.raises(UserError, match=problem):
         await fake.add(**request_)
     assert table.every(fake.db) == []
+
+
+async def test_a_schedule_waits_only_for_work_in_its_own_project(fake):
+    for project in ("shop", "blog"):
+        made_in = SimpleNamespace(project=project, workspace=Path(f"/{project}"), agent="main")
+        request = Request(prompt=project, cron="0 9 * * *")
+        await fake.start().create(request, HERE, None, project, made_in=made_in)
+    fake.state = "working"
+    await fake.at("01-01T09:00")
+    (prompt,) = fake.inbox.values()
+    assert (prompt.workspace, prompt.agent) == (Path("/blog"), "main")

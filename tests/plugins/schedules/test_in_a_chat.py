@@ -69,7 +69,7 @@ async def test_schedules_are_managed_from_the_chat_and_the_command_line(gateway,
     await gateway.start()
     chat.say("/schedule cron 0 9 29 2 * *leap* day")
     confirmation = await chat.offered("Delete")
-    assert r"09:00 Asia/Tokyo: \*leap\* day" in confirmation.text
+    assert r"09:00 Asia/Tokyo, in work: \*leap\* day" in confirmation.text
     assert "Deleted" in await chat.press(confirmation, "Delete")
     chat.say("/schedule at noonish lunch")
     await chat.sees("is not a time")
