@@ -138,6 +138,22 @@ class LastingRule:
 
 
 @dataclass(frozen=True, slots=True)
+class FileEdit:
+    """What a request would do to one file, as far as the agent says."""
+
+    path: str
+    #: "write" is "create" or "overwrite". The gateway finds out which, and fills in `old` for it
+    #: and for "delete".
+    kind: Literal["write", "create", "overwrite", "edit", "delete"]
+    old: str = ""  #: For "edit", it and `new` may be just a part of the file.
+    new: str = ""
+    patch: str = ""  #: In place of those: the lines of a unified diff, without the files' names.
+    moved_to: str = ""
+    note: str = ""  #: A few words of plain text, to follow the file's name.
+    secret: bool = False  #: The lines that the file holds now are counted, and not shown.
+
+
+@dataclass(frozen=True, slots=True)
 class Asked:
     """The agent waits for a person. This may happen between turns."""
 
@@ -158,6 +174,12 @@ class Asked:
     lasting: tuple[LastingRule, ...] = ()
     #: The model gets the `Answer.reason` of a denial. Else a person's reason comes as a `Prompt`.
     hears_reason: bool = False
+    #: Set by `previews.with_changes`. The gateway looks at these files, and words the card anew.
+    changes: tuple[FileEdit, ...] = ()
+    #: The request does nothing but read these absolute paths. If they really lead to ordinary files
+    #: of the workspace, the gateway allows it unasked. `*` is any part of a name, and a final `/**`
+    #: the content of all that is in a folder.
+    reads: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from gateway.contract.agent_events import LastingRule, ModeChanged
 from gateway.contract.agent_requests import Answer
 from gateway.contract.backend import Launch
 from gateway.contract.settings import Permissions, is_looser
-from gateway.kit import lasting_rules
+from gateway.kit import lasting_rules, plain_reads
 from gateway.kit.codecs import CodecState
 from gateway.kit.shell_rules import covers_command, exact_rule, is_shell_rule
 
@@ -111,6 +111,23 @@ class PermissionRules(CodecState):
         if covered or self.permissions == "bypass":
             return Verdict("allow")
         return _offer(mcp_rule(server, tool), f"every use of {tool}")
+
+    def reads(self, command: str, folder: str = ".") -> tuple[str, ...]:
+        """`Asked.reads` for a shell line. Empty unless it only reads, in the workspace."""
+        if (read := plain_reads.paths_read(command)) is None or "\0" in folder or "*" in folder:
+            return ()
+        # Not normalized: after a link, ".." does not lead back.
+        patterns = [str(PurePath(self.workspace, folder, path)) for path in (".", *read)]
+        for pattern in patterns:
+            path = self._absolute(pattern.removesuffix(plain_reads.BELOW))
+            below = pattern.endswith(plain_reads.BELOW)
+            if (
+                not self._within(pattern, [self.workspace, *self.readable])
+                or self._within(pattern, self.protected)
+                or (below and any(self._within(each, [str(path)]) for each in self.protected))
+            ):
+                return ()
+        return tuple(dict.fromkeys(patterns))
 
     def approve_plan(self, answer: Answer) -> Iterator[ModeChanged]:
         """Go on in the mode that the approval of a plan asks for, unless this one is looser."""

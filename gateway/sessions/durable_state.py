@@ -153,6 +153,10 @@ class DurableState:
 
     async def _finish(self, transition: Transition) -> None:
         """Fetch what the machine needs to know and cannot look up, and let it advance."""
+        if transition.awaited:
+            files = self._launcher.ask_files(self.record)
+            while asked := transition.awaited:
+                transition.looked_at(await files.look(asked))
         step, record = transition.step, transition.step.record
         if record.resume_id and record.resume_id != self.record.resume_id:
             binding = record.backend or "", record.home or "", record.resume_id

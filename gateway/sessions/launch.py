@@ -27,6 +27,7 @@ from gateway.projects.catalog import Catalog
 from gateway.projects.naming import Project, project_of
 from gateway.projects.worktrees import Worktrees
 from gateway.sessions import tool_gate
+from gateway.sessions.ask_files import AskFiles
 from gateway.sessions.policy import Policy
 from gateway.store.sessions import SessionRecord
 
@@ -120,6 +121,14 @@ class Launcher:
     def gate(self, record: SessionRecord) -> Path:
         """The file of the session's `tool_gate`, in a folder that goes when the session does."""
         return attachments_folder(self._config.current, record.id) / ".checkpoint"
+
+    def ask_files(self, record: SessionRecord) -> AskFiles:
+        attachments = attachments_folder(self._config.current, record.id)
+        return AskFiles(self.workspace(record), self._protected(), [attachments])
+
+    def _protected(self) -> tuple[Path, ...]:
+        added = [path for each in self._extensions.of_plugins() for path in each.protected]
+        return (*self._config.current.protected, *added)
 
     def policy(self, record: SessionRecord, config: Config | None = None) -> Policy:
         config = config or self._config.current
@@ -243,7 +252,6 @@ class Launcher:
         """With what plugins add, the session's grants, and the way to the gateway's tools."""
         backend, launch = self.launch_for(record)
         added = await self._hooks.instructions(record.agent)
-        protected = [path for each in self._extensions.of_plugins() for path in each.protected]
         extended = {
             "instructions": "\n\n".join([*added, launch.agent.instructions]).strip(),
             "allowed_tools": (*launch.agent.allowed_tools, *grants),
@@ -251,7 +259,7 @@ class Launcher:
         launch = replace(
             launch,
             agent=launch.agent.model_copy(update=extended),
-            protected=(*launch.protected, *protected),
+            protected=self._protected(),
             readable=(attachments_folder(self._config.current, record.id),),
             before_tool=tool_gate.command(self.gate(record)),
         )

@@ -1,6 +1,6 @@
 """Requests for permission or input. An agent does not repeat them, so only this record has them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from gateway.api import (
@@ -19,6 +19,7 @@ from gateway.api import (
     stored,
 )
 from gateway_acp import calls
+from gateway_acp.calls import OpenCall
 from gateway_acp.wire import Json, Output
 
 _TITLES = {
@@ -52,18 +53,20 @@ class OpenAsk(CodecState):
     plan: bool
 
 
-@stored("pending titles_are_commands elicitations")
+@stored("pending titles_are_commands elicitations folders_are_named")
 @dataclass
 class Asks(CodecState):
     pending: dict[str, OpenAsk] = field(default_factory=dict)
     titles_are_commands: bool = False
     elicitations: Elicitations = field(default_factory=Elicitations)
+    #: Each request to run a command says in which folder. Other agents may keep a shell open.
+    folders_are_named: bool = False
 
     def ask(
-        self, request_id: int | str, params: Json, known_kind: str, rules: PermissionRules
+        self, request_id: int | str, params: Json, known: OpenCall | None, rules: PermissionRules
     ) -> Output:
         call, options = params["toolCall"], params["options"]
-        kind = _kind(call, known_kind)
+        kind = _kind(call, known.kind if known else "other")
         command = self._command(call) if kind == "execute" else None
         # The agent's own "always" is never chosen: it may be wider than it says, or for ever.
         yes = [option for option in options if option["kind"] == "allow_once"]
@@ -81,24 +84,26 @@ class Asks(CodecState):
             return
         key = _key(request_id)
         title = _TITLES.get(kind, "Use a tool")
-        detail = calls.detail(call, command, rules.workspace)
+        approval = Asked(
+            key,
+            "approval",
+            title,
+            scope=verdict.scope,
+            rules=verdict.rules,
+            lasting=verdict.lasting,
+        )
+        approval = calls.described(approval, call, known, command, rules.workspace)
         if len(yes) > 1:
             names = tuple(option["name"] for option in yes)
             text = "\n".join(filter(None, [call.get("title"), command, calls.text(call)]))
             asked = Asked(key, "question", title, questions=(Question(text or title, names),))
         elif kind == "switch_mode" and rules.permissions == "plan":
-            plan = calls.text(call) or detail
+            plan = calls.text(call) or approval.detail
             asked = Asked(key, "plan", "Go ahead with this plan?", plan, offers_edits=True)
+        elif command and self.folders_are_named:
+            asked = replace(approval, reads=rules.reads(command, calls.folder(call)))
         else:
-            asked = Asked(
-                key,
-                "approval",
-                title,
-                detail,
-                scope=verdict.scope,
-                rules=verdict.rules,
-                lasting=verdict.lasting,
-            )
+            asked = approval
         allowing = [[option["name"], option["optionId"]] for option in yes]
         is_plan = asked.kind == "plan"
         self.pending[key] = OpenAsk(request_id, allowing, no, list(asked.rules), is_plan)

@@ -3,11 +3,13 @@
 import json
 import re
 import shlex
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from gateway.api import (
+    Asked,
     CodecState,
+    FileEdit,
     Todo,
     TodosChanged,
     ToolEnded,
@@ -31,13 +33,15 @@ Dispatch = Literal["agent", "workflow"]
 _DISPATCHERS: dict[str, Dispatch] = {"Agent": "agent", "Workflow": "workflow"}
 
 
-@stored("kind summary name dispatches")
+@stored("kind summary name dispatches writes_whole_files")
 @dataclass
 class OpenCall(CodecState):
     kind: str
     summary: str
     name: str = ""
     dispatches: Dispatch | None = None
+    #: The protocol has one kind for editing a file and for replacing it.
+    writes_whole_files: bool = False
 
 
 @stored("open")
@@ -63,7 +67,8 @@ class Calls(CodecState):
             self.open.pop(call, None)
             yield _ended(update, kind)
         else:
-            self.open[call] = OpenCall(kind, summary, name, dispatches)
+            whole = known.writes_whole_files if known else update.get("title") == "write"
+            self.open[call] = OpenCall(kind, summary, name, dispatches, whole)
             self.open = dict([*self.open.items()][-_MAX_OPEN:])
 
 
@@ -102,14 +107,30 @@ def paths(call: Json) -> list[str]:
     return list(dict.fromkeys(place["path"] for place in (*(call.get("locations") or ()), *diffs)))
 
 
-def detail(call: Json, command: str | None, workspace: str) -> str:
-    """What a call would do, in Markdown, for the person who has to approve it."""
+def changes(call: Json, known: OpenCall | None) -> list[FileEdit]:
+    """What a call would do to files. An empty `oldText` may mean that there is no file yet."""
+    if (call.get("kind") or (known and known.kind)) == "delete":
+        return [FileEdit(path, "delete") for path in paths(call)]
+    whole = bool(known and known.writes_whole_files)
+    found = []
+    for part in call.get("content") or ():
+        if part["type"] == "diff":
+            old = part.get("oldText") or ""
+            edits = old and not whole
+            found.append(FileEdit(part["path"], "edit" if edits else "write", old, part["newText"]))
+    return found
+
+
+def described(
+    asked: Asked, call: Json, known: OpenCall | None, command: str | None, workspace: str
+) -> Asked:
+    """A request for approval, with what its call would do."""
     if command:
         where = "" if folder(call) in (".", workspace) else f"In {code(folder(call))}:"
         parts = [where, previews.block(command, "sh"), escape(shorten(text(call), 300))]
-    elif diffs := [part for part in call.get("content") or () if part["type"] == "diff"]:
-        changes = ((part.get("oldText") or "", part["newText"]) for part in diffs)
-        parts = [previews.files(paths(call), workspace), previews.diff(*changes)]
+        whole = previews.full_detail(command)
+    elif changed := changes(call, known):
+        return previews.with_changes(asked, changed, workspace)
     else:
         parts = [
             escape(shorten(call.get("title") or "", 500)),
@@ -117,7 +138,9 @@ def detail(call: Json, command: str | None, workspace: str) -> str:
             previews.data(call.get("rawInput")),
             previews.block(text(call)) if text(call) else "",
         ]
-    return "\n".join(filter(None, parts))
+        given = json.dumps(call.get("rawInput") or {}, indent=2, ensure_ascii=False)
+        whole = previews.full_detail("\n".join([*paths(call), given, text(call)]))
+    return replace(asked, detail="\n".join(filter(None, parts)), full_detail=whole)
 
 
 def text(call: Json) -> str:

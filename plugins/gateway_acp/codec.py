@@ -100,6 +100,7 @@ class AcpCodec(JsonCodec):
             codec.handshake.unlisted_commands = list(preset.unlisted_commands)
             codec.handshake.builtin_commands = list(preset.builtin_commands)
             codec.asks.titles_are_commands = preset.titles_are_commands
+            codec.asks.folders_are_named = preset.names_folders(launch)
         if isinstance(agent, AcpSettings) and agent.login_command:
             codec.sign_in = "An admin can sign it in with /login, in a private chat."
         codec._open_request = handshake.initialize(launch.tools_token or "")
@@ -209,8 +210,8 @@ class AcpCodec(JsonCodec):
             yield jsonrpc.respond(request_id, {"outcome": {"outcome": "cancelled"}})
         else:
             yield from self.turns.end_message()
-            kind = self.calls.kind(params["toolCall"]["toolCallId"])
-            yield from self.asks.ask(request_id, params, kind, self.rules)
+            known = self.calls.open.get(params["toolCall"]["toolCallId"])
+            yield from self.asks.ask(request_id, params, known, self.rules)
 
     def _elicitation(self, request_id: int | str, params: Json) -> Output:
         if self.turns.cancelled:

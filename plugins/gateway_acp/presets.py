@@ -28,6 +28,8 @@ class Preset:
     builtin_commands: tuple[str, ...] = ()
     #: The title of a request to run a command is that very command.
     titles_are_commands: bool = False
+    #: Whether each request to run a command names its folder.
+    names_folders: Callable[[Launch], bool] = lambda _: False
 
 
 def _opencode_environment(launch: Launch) -> dict[str, str]:
@@ -35,7 +37,7 @@ def _opencode_environment(launch: Launch) -> dict[str, str]:
     config, own_rules = (_object(launch, f"OPENCODE_{n}") for n in ("CONFIG_CONTENT", "PERMISSION"))
     wanted = {"continue_loop_on_deny": True, "mcp_timeout": _TOOL_TIMEOUT_MS}
     config["experimental"] = wanted | config.get("experimental", {})
-    if "bash" not in own_rules:
+    if _loads_opencode_plugin(launch):
         config["plugin"] = [*config.get("plugin", ()), _OPENCODE_PLUGIN.as_uri()]
     # The last rule that matches wins. A tool of an MCP server is named SERVER_TOOL.
     rules: dict[str, object] = dict.fromkeys(
@@ -54,6 +56,10 @@ def _opencode_environment(launch: Launch) -> dict[str, str]:
         "OPENCODE_SERVER_PASSWORD": launch.env.get("OPENCODE_SERVER_PASSWORD")
         or secrets.token_urlsafe(24),
     }
+
+
+def _loads_opencode_plugin(launch: Launch) -> bool:
+    return "bash" not in _object(launch, "OPENCODE_PERMISSION")
 
 
 def _protected_patterns(launch: Launch) -> Iterator[str]:
@@ -78,6 +84,7 @@ PRESETS = {
         sign_in="Run `opencode auth login` as the user that runs the gateway.",
         environment=_opencode_environment,
         updater=("upgrade",),
+        names_folders=_loads_opencode_plugin,
         unlisted_commands=("compact",),
         builtin_commands=("customize-opencode", "init", "review"),
     ),

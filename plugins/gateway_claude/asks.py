@@ -75,17 +75,17 @@ class Asks(CodecState):
             grants = _grants(request.get("permission_suggestions") or [])
             scope = "; ".join(phrase for grant in grants for phrase in _describe(grant))
             self.pending[ask_id] = OpenApproval(call, grants)
-            yield Asked(
+            asked = Asked(
                 ask_id,
                 "approval",
                 tools.title(tool),
-                tools.detail(tool, arguments, workspace),
                 scope=scope or f"this exact {'command' if tool == 'Bash' else 'call'}",
                 rules=tuple(_allowed_tools(grants)),
                 background=background,
                 lasting=_lasting(request, grants, workspace),
                 hears_reason=True,
             )
+            yield tools.described(asked, tool, arguments, workspace)
 
     def elicit(self, request_id: str, request: Json) -> Output:
         return self.elicitations.ask(

@@ -319,11 +319,13 @@ class ClaudeCodec(JsonCodec):
         try:
             if request["subtype"] == "can_use_tool":
                 planning = self.mode == MODES["plan"]
-                yield from self.asks.ask(
+                asks = self.asks.ask(
                     request_id, request, workspace=self.workspace, planning=planning
                 )
+                yield from self.tasks.name_asker(asks, request.get("agent_id"))
             elif request["subtype"] == "elicitation":
-                yield from self.asks.elicit(request_id, request)
+                asks = self.asks.elicit(request_id, request)
+                yield from self.tasks.name_asker(asks, request.get("agent_id"))
             elif request["subtype"] == "mcp_message":
                 message = request["message"]
                 meta = (message.get("params") or {}).get("_meta") or {}

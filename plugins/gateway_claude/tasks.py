@@ -1,9 +1,10 @@
 """The set of background work: what Claude Code lists as tasks, and the wake-ups it does not."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from gateway.api import (
+    Asked,
     CodecState,
     Heartbeat,
     Task,
@@ -44,7 +45,7 @@ class MonitorCall(CodecState):
     lasts: float
 
 
-@stored("listed wakeups monitors parents dispatching agent_time")
+@stored("listed wakeups monitors parents dispatching agent_time names")
 @dataclass
 class Tasks(CodecState):
     """Each task keeps the fields that it had when it was first seen."""
@@ -59,6 +60,8 @@ class Tasks(CodecState):
     dispatching: dict[str, str] = field(default_factory=dict)
     #: The latest time on the agent's own clock, in ISO format.
     agent_time: str = ""
+    #: The descriptions of the sub-agents at work, those in the foreground too.
+    names: dict[str, str] = field(default_factory=dict)
 
     def main_call_began(self, call: ToolStarted) -> Output:
         if call.name in DISPATCHERS:
@@ -82,12 +85,22 @@ class Tasks(CodecState):
     def call_ended(self, call_id: str) -> None:
         self.monitors.pop(call_id, None)
 
+    def name_asker(self, outputs: Output, worker: str | None) -> Output:
+        """Have each `Asked` say which sub-agent it is from, or else which task that works for."""
+        task = self.listed.get(self.parents.get(worker or "") or worker or "")
+        name = self.names.get(worker or "") or (task.description if task else "")
+        for output in outputs:
+            yield replace(output, agent=name) if isinstance(output, Asked) else output
+
     def started(self, line: Json) -> None:
+        if "agent" in (line.get("task_type") or ""):
+            self.names[line["task_id"]] = previews.one_line(line.get("description") or "")
         if parent := line.get("parent_task_id"):
             self.parents[line["task_id"]] = self.parents.get(parent) or parent
 
     def ended(self, line: Json) -> None:
         self.parents.pop(line["task_id"], None)
+        self.names.pop(line["task_id"], None)
 
     def changed(self, line: Json) -> Output:
         current = {task["task_id"]: self._classify(task) for task in line["tasks"]}

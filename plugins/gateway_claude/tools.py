@@ -1,9 +1,10 @@
 """Tool calls in a person's terms."""
 
 import re
+from dataclasses import replace
 from typing import Literal
 
-from gateway.api import ToolEnded, ToolStarted, previews
+from gateway.api import Asked, FileEdit, ToolEnded, ToolStarted, previews
 from gateway_claude.wire import Json
 
 #: The tools that hand work to sub-agents. `Task` is another name of `Agent`.
@@ -84,20 +85,24 @@ def title(tool: str) -> str:
     return _TITLES.get(tool, f"Use {tool}")
 
 
-def detail(tool: str, arguments: Json, workspace: str) -> str:
-    """What a call would do, in Markdown, for the person who has to approve it."""
+def described(asked: Asked, tool: str, arguments: Json, workspace: str) -> Asked:
+    """A request for approval, with what its call would do."""
     match tool, arguments:
         case "Bash" | "Monitor", {"command": str(command)}:
             outside = "Outside the sandbox:\n" if arguments.get("dangerouslyDisableSandbox") else ""
-            return outside + previews.block(command, "sh")
+            detail, whole = outside + previews.block(command, "sh"), command
         case "Edit", {"file_path": str(path), "old_string": str(old), "new_string": str(new)}:
-            where = ", at every match" if arguments.get("replace_all") else ""
-            return f"{previews.files([path], workspace)}{where}\n{previews.diff((old, new))}"
+            where = "at every match" if arguments.get("replace_all") else ""
+            change = FileEdit(path, "edit" if old else "write", old, new, note=where)
+            return previews.with_changes(asked, [change], workspace)
         case "Write", {"file_path": str(path), "content": str(content)}:
-            heading = f"{previews.files([path], workspace)}, replacing anything that it holds"
-            return f"{heading}\n{previews.diff(('', content))}"
+            return previews.with_changes(asked, [FileEdit(path, "write", new=content)], workspace)
         case "Read", {"file_path": str(path)}:
-            return previews.block(path)
+            detail, whole = previews.block(path), path
         case "Workflow", {"script": str(script)}:
-            return previews.block(script, "js")
-    return previews.data(arguments)
+            detail, whole = previews.block(script, "js"), script
+        case _:
+            return replace(
+                asked, detail=previews.data(arguments), full_detail=previews.full_detail(arguments)
+            )
+    return replace(asked, detail=detail, full_detail=previews.full_detail(whole))

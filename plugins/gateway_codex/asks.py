@@ -8,6 +8,7 @@ from gateway.api import (
     AskWithdrawn,
     CodecState,
     Elicitations,
+    FileEdit,
     Notice,
     PermissionRules,
     Question,
@@ -43,11 +44,12 @@ class OpenQuestions(CodecState):
     questions: list[str]  #: Codex's id for each question.
 
 
-@stored("paths diff")
+@stored("paths diff changes")
 @dataclass
 class Edit(CodecState):
     paths: list[str]
-    diff: str  #: In Markdown.
+    diff: str = ""  #: In Markdown. Only the first release stored it, in place of `changes`.
+    changes: list[FileEdit] = field(default_factory=list)
 
 
 @stored("pending edits elicitations")
@@ -58,10 +60,10 @@ class Asks(CodecState):
     edits: dict[str, Edit] = field(default_factory=dict)
     elicitations: Elicitations = field(default_factory=Elicitations)
 
-    def edit_began(self, item: Json, workspace: str) -> None:
-        self.edits[item["id"]] = Edit(items.paths(item), items.diff(item, workspace))
+    def edit_began(self, item: Json) -> None:
+        self.edits[item["id"]] = Edit(items.paths(item), changes=list(items.changes(item)))
 
-    def ask(self, request: Json, rules: PermissionRules, *, background: bool) -> Output:
+    def ask(self, request: Json, rules: PermissionRules, *, background: bool, agent: str) -> Output:
         request_id, params = request["id"], request["params"]
         match request["method"]:
             case "item/commandExecution/requestApproval":
@@ -78,7 +80,10 @@ class Asks(CodecState):
                 why = "The gateway does not support this."
                 outputs = iter([jsonrpc.refuse(request_id, jsonrpc.METHOD_NOT_FOUND, why)])
         for output in outputs:
-            yield replace(output, background=background) if isinstance(output, Asked) else output
+            if isinstance(output, Asked):
+                yield replace(output, background=background, agent=agent)
+            else:
+                yield output
 
     def answer(self, answer: Answer, rules: PermissionRules) -> Output:
         yield from self.elicitations.answer(answer)
@@ -116,13 +121,20 @@ class Asks(CodecState):
         )
         title = "Type into a running command" if is_input else "Run a command"
         title = "Reach the network" if network else title
-        yield self._approval(request_id, title, "\n".join(filter(None, detail)), verdict)
+        asked = self._approval(request_id, title, "\n".join(filter(None, detail)), verdict)
+        whole = previews.full_detail(command) or previews.full_detail(network or access)
+        # Codex gives a reason if a rule of the user's asks, or if the command leaves the sandbox.
+        usual = (
+            plain and not params.get("reason") and params.get("environmentId") in (None, "local")
+        )
+        yield replace(asked, full_detail=whole, reads=rules.reads(command, folder) if usual else ())
 
     def _edit(self, request_id: int | str, params: Json, rules: PermissionRules) -> Output:
         edit = self.edits[params["itemId"]]
         verdict = rules.judge("edit", paths=edit.paths)
         if verdict.action == "ask":
-            yield self._approval(request_id, "Edit files", edit.diff, verdict)
+            asked = self._approval(request_id, "Edit files", edit.diff, verdict)
+            yield previews.with_changes(asked, edit.changes, rules.workspace)
             return
         if verdict.action == "protected":
             yield Notice("Codex was refused an edit of a protected file.")
@@ -130,13 +142,14 @@ class Asks(CodecState):
 
     def _access(self, request_id: int | str, params: Json) -> Output:
         wanted = {kind: access for kind, access in params["permissions"].items() if access}
-        yield self._approval(
+        asked = self._approval(
             request_id,
             "Widen the sandbox for this turn",
             f"{escape(shorten(params.get('reason') or '', 500))}\n{previews.data(wanted)}".strip(),
             yes={"permissions": wanted, "scope": "turn"},
             no={"permissions": {}, "scope": "turn"},
         )
+        yield replace(asked, full_detail=previews.full_detail(wanted))
 
     def _questions(self, request_id: int | str, params: Json) -> Output:
         asked = params["questions"]
@@ -157,7 +170,8 @@ class Asks(CodecState):
                 yield jsonrpc.respond(request_id, yes)
                 return
             title, detail = f"Use {tool} from {server}", previews.data(meta.get("tool_params"))
-            yield self._approval(request_id, title, detail, verdict, yes=yes, no=no)
+            asked = self._approval(request_id, title, detail, verdict, yes=yes, no=no)
+            yield replace(asked, full_detail=previews.full_detail(meta.get("tool_params")))
         elif meta.get("codex_approval_kind") == "mcp_tool_call" and rules.permissions == "bypass":
             yield jsonrpc.respond(request_id, yes)  # The request does not name its tool.
         else:

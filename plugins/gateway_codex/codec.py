@@ -221,8 +221,10 @@ class CodexCodec(JsonCodec):
                 yield from self._result(method, about, message["result"])
         elif "id" in message:
             try:
-                foreign = message["params"].get("threadId", self.thread.id) != self.thread.id
-                yield from self.asks.ask(message, self.rules, background=foreign)
+                thread = message["params"].get("threadId", self.thread.id)
+                foreign, agent = thread != self.thread.id, self.tasks.agents.get(thread)
+                name = agent.description if agent else ""
+                yield from self.asks.ask(message, self.rules, background=foreign, agent=name)
             except self.MALFORMED:  # An unanswered request would block the agent for good.
                 why = "The gateway could not read this request."
                 yield jsonrpc.refuse(message["id"], jsonrpc.INVALID_PARAMS, why)
@@ -294,7 +296,7 @@ class CodexCodec(JsonCodec):
         item, thread = params.get("item") or {}, params.get("threadId") or ""
         if item.get("type") == "fileChange":
             if method == "item/started":
-                self.asks.edit_began(item, self.rules.workspace)
+                self.asks.edit_began(item)
             else:
                 self.asks.edits.pop(item["id"], None)
         match method:

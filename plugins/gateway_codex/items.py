@@ -2,8 +2,9 @@
 
 import re
 import shlex
+from collections.abc import Iterator
 
-from gateway.api import Todo, TodosChanged, ToolEnded, ToolStarted, previews
+from gateway.api import FileEdit, Todo, TodosChanged, ToolEnded, ToolStarted, previews
 from gateway_codex.wire import Json
 
 #: The model may name any program as its shell, so only the system's own are taken on trust.
@@ -74,15 +75,19 @@ def paths(edit: Json) -> list[str]:
     return [path for pair in ends for path in pair if path]
 
 
-def diff(edit: Json, workspace: str) -> str:
-    """The files that an edit touches and its changes, in Markdown."""
-    lines = []
+def changes(edit: Json) -> Iterator[FileEdit]:
+    """Codex calls it "add" also when it writes over a file."""
     for change in edit["changes"]:
-        kind = change["kind"]["type"]
-        sign = {"add": "+", "delete": "-"}.get(kind, "")
-        lines.append(f"{kind} {previews.relative(change['path'], workspace)}")
-        lines += (sign + line for line in change["diff"].splitlines())
-    return previews.files(paths(edit), workspace) + "\n" + previews.block("\n".join(lines), "diff")
+        path, text = change["path"], change["diff"]
+        match change["kind"]["type"]:
+            case "add":
+                yield FileEdit(path, "write", new=text)
+            case "delete":
+                yield FileEdit(path, "delete", old=text)
+            case _:
+                target = change["kind"].get("move_path") or ""
+                patch = text.removesuffix(f"\n\nMoved to: {target}")
+                yield FileEdit(path, "edit", patch=patch, moved_to=target)
 
 
 def _first_text(arguments: object) -> str:

@@ -1,12 +1,14 @@
 """One step of a session together with its codec: lines and inputs in, effects and lines out."""
 
 import logging
+from collections import deque
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import assert_never
 
 from gateway.base.markdown import shorten
 from gateway.contract import agent_events as events
-from gateway.contract.agent_requests import McpReply
+from gateway.contract.agent_requests import Answer, McpReply
 from gateway.contract.backend import Codec, Write
 from gateway.sessions.machine import (
     access,
@@ -49,6 +51,8 @@ class Transition:
         self.writes: list[tuple[int, bytes]] = []
         #: False as long as reading the same output again would repeat all that happened.
         self.must_store = False
+        #: Decoded output that waits behind `awaited`, so that its order is kept.
+        self._waiting: deque[events.AgentEvent | Write] = deque()
 
     def begin(self, process: Process, codec: Codec) -> None:
         self.codec = codec
@@ -64,12 +68,30 @@ class Transition:
             except Exception:  # Raising would have the same line read again, for ever.
                 log.exception("session %s: skipped a line of output", self.step.record.id)
                 continue
-            self._take(decoded)
+            self._waiting += decoded
+            self._take_waiting()
         self.step.state.process.offset = offset
+
+    @property
+    def awaited(self) -> events.Asked | None:
+        """A request whose files have to be looked at, before the output after it is taken in."""
+        first = self._waiting[0] if self._waiting else None
+        return first if isinstance(first, events.Asked) and (first.changes or first.reads) else None
+
+    def looked_at(self, outcome: events.Asked | Answer) -> None:
+        """Go on with the `awaited` request as it now is, or answer it."""
+        if isinstance(outcome, Answer):
+            self._waiting.popleft()
+            self.step.requests.append(outcome)
+        else:
+            self._waiting[0] = replace(outcome, changes=(), reads=())
+        self._take_waiting()
 
     def finish(self) -> None:
         """Do whatever has become due, and make the state ready to be stored."""
         step = self.step
+        while self.awaited:
+            self.looked_at(self.awaited)
         self._encode_requests()
         advance(step)
         step.requests.extend(step.last_requests)
@@ -83,6 +105,10 @@ class Transition:
             request = self.step.requests.popleft()
             if self.codec and self.step.state.process:
                 self._take(list(self.codec.encode(request)))
+
+    def _take_waiting(self) -> None:
+        while self._waiting and not self.awaited:
+            self._take([self._waiting.popleft()])
 
     def _take(self, outputs: Iterable[events.AgentEvent | Write]) -> None:
         process = self.step.state.process

@@ -309,7 +309,11 @@ def test_a_small_change_to_a_long_file_is_shown_as_that_change():
     old = "\n".join(map(str, range(5000)))
     diff = {"type": "diff", "path": "/work/a", "oldText": old, "newText": old.replace("2500", "x")}
     detail = Agent().in_turn().ask(kind="edit", content=[diff]).detail
-    assert detail == "`a`\n```diff\n 2497\n 2498\n 2499\n-2500\n+x\n 2501\n 2502\n 2503\n```"
+    assert detail.startswith("`a` · +1 −1\n")
+    assert (
+        detail.partition("\n")[2]
+        == "```diff\n 2497\n 2498\n 2499\n-2500\n+x\n 2501\n 2502\n 2503\n```"
+    )
 
 
 def test_stopping_cancels_open_requests_and_those_that_cross_it():

@@ -91,7 +91,8 @@ async def test_an_edit_is_shown_as_a_diff(claude: Claude, model: ModelAPI):
     model.script("cue", read(path), Tool("Edit", edit))
     agent = await claude.start()
     agent.say("cue")
-    assert (await agent.next(Asked)).detail == "`menu.txt`\n```diff\n tea\n-toast\n+jam\n```"
+    detail = (await agent.next(Asked)).detail
+    assert detail == "`menu.txt` · +1 −1\n```diff\n tea\n-toast\n+jam\n```"
 
 
 async def test_a_question(claude: Claude, model: ModelAPI):
@@ -107,6 +108,18 @@ async def test_a_question(claude: Claude, model: ModelAPI):
     agent.send(Answer(asked.id, "allow", answers=("elderflower",)))
     await agent.next(TurnEnded)
     assert "elderflower" in claude.results("cue")[0]
+
+
+async def test_a_request_names_its_sub_agent_and_has_all_of_a_long_command(claude, model):
+    agent, long = await claude.start(), f"python3 -c {'1' * 2000}"
+    model.script("task-check", bash(long), Say("Checked."))
+    for background in (False, True):
+        task = {"description": "Check it", "prompt": "task-check", "run_in_background": background}
+        await agent.prompt(Tool("Agent", task), Say("Done."))
+        ask = await agent.next(Asked)
+        assert (ask.agent, ask.full_detail) == ("Check it", long)
+        agent.send(Answer(ask.id, "deny"))
+        await agent.next(TurnEnded)
 
 
 async def test_a_plan_and_the_modes(claude: Claude, model: ModelAPI):

@@ -57,6 +57,29 @@ async def test_edits_follow_the_mode_and_never_touch_protected_files(codex, gate
     assert [path.name for path in gateway.workspace.iterdir()] == ["accepted"]
 
 
+async def test_a_request_says_who_asks_and_all_that_it_would_do(codex, gateway, model):
+    def patching(text):
+        return codex_shell(f"apply_patch <<'EOF'\n*** Begin Patch\n{text}\n*** End Patch\nEOF")
+
+    (gateway.workspace / "a").write_text("one\ntwo\n")
+    (rules := gateway.home / ".codex" / "rules").mkdir()
+    rule = 'prefix_rule(pattern=["wc"], decision="prompt", justification="Mine.")'
+    (rules / "default.rules").write_text(rule)
+    async with codex() as agent:
+        deleted = await agent.asked(patching("*** Delete File: a"), "deny")
+        assert deleted.title == "Delete a file" and "-one\n-two" in deleted.detail
+        move = patching("*** Update File: a\n*** Move to: b\n@@\n-one\n+uno")
+        assert (await agent.asked(move, "deny")).detail.startswith("`a` to `b` · +1 −1\n")
+        assert (await agent.asked(codex_shell("cat a"), "deny")).reads
+        assert not (await agent.asked(codex_shell("wc a"), "deny")).reads, "the user's rule asks"
+
+        long = f"touch {'x' * 2000}"
+        model.script("Tidy up", codex_shell(long))
+        await agent.prompt(Tool("multi_agent_v1.spawn_agent", {"message": "Tidy up"}), Say("Sent."))
+        ask = await agent.next(Asked)
+        assert (ask.agent, ask.full_detail) == ("Tidy up", long)
+
+
 async def test_accepting_edits_leaves_out_every_agents_and_gits_setup(codex, gateway):
     async with codex(agent={"permissions": "accept-edits"}) as agent:
         unasked = await agent.unasked({name: adding(name) for name in ("plain", *SETUP_FILES)})
