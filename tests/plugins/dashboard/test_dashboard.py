@@ -190,6 +190,7 @@ async def test_there_is_no_data_without_the_key_or_for_another_site(gateway, url
 
 
 async def test_sessions_at_rest_are_in_the_order_of_their_use(gateway, url, page):
+    await gateway.start()
     await unlock(page, url)
     sessions = [
         {"state": "idle", "used_at": 2},
