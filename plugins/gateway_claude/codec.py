@@ -240,7 +240,7 @@ class ClaudeCodec(JsonCodec):
                 yield from self._bind(line["session_id"])
                 yield from self._check_mode(line.get("permissionMode"))
                 yield from self.turns.begin(line.get("user_message_uuids") or ())
-                if not self.status.window_asked:  # Before a turn, Claude Code has yet to choose it.
+                if not self.status.window_asked:  # Any earlier, this would delay the first prompt.
                     yield self._ask_context()
                 if self.status.servers_changed(line.get("mcp_servers") or []):
                     yield self._request("mcp_status")  # Only this gives the reasons.

@@ -59,7 +59,9 @@ class Status(CodecState):
         """Take the answer to `get_context_usage`, whose window is the one that /context shows."""
         self.window_known = True
         tokens = None if self.tokens_known else int(usage["totalTokens"])
-        return AgentStatus(context_tokens=tokens, context_window=int(usage["maxTokens"]))
+        # Until the first call to the model, the window that it will get has a key of its own.
+        window = usage.get("autoWindowAhead") or usage["maxTokens"]
+        return AgentStatus(context_tokens=tokens, context_window=int(window))
 
     def turn_ending(self, result: Json) -> Output:
         """Until the window in use is known, the most that the model can take stands in for it."""

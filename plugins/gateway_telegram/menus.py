@@ -47,13 +47,14 @@ class Menus:
                     await self._update_all(inlet, dict(inlet.commands))
                 while self._due:
                     await self._update_chat(inlet, self._due.pop())
-            except (ChannelError, StoreError) as error:
-                log.warning("A command menu was not updated: %s", error)
+            except Exception as error:  # No menu is worth the connection.
+                expected = isinstance(error, ChannelError | StoreError)
+                log.warning("A command menu was not updated: %s", error, exc_info=not expected)
                 await asyncio.sleep(_PAUSE)
 
     async def _update_all(self, inlet: Inlet, commands: Mapping[str, str]) -> None:
-        await self._set(commands)
         self._skills = await inlet.recall("skills") or {}
+        await self._set(commands)
         # A chat's menu takes the place of everybody's, so it has the gateway's commands too.
         digest = zlib.crc32(repr((self._account, commands)).encode())
         if await inlet.recall("menu") != digest:

@@ -1,6 +1,7 @@
 """Where a session stands, its model and effort, and the user's own skills."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -40,14 +41,15 @@ async def test_model_and_effort_stay_with_the_chat(gateway, model, chat):
     await gateway.start()
     await answer(chat, "/effort xhigh", "Effort")
     await answer(chat, "/model opus", "Model")
+    window = re.search(r"Tokens: \S+ / (\w+)", (await answer(chat, "/context", "Tokens:")).text)[1]
     opus, effort = await asked_of_claude(model, chat)
     assert "opus" in opus and effort == "xhigh"
     assert "absent" in (await chat.sees("without the MCP server db", silent=True)).text
     status = (await answer(chat, "/status", "State:")).text
-    for words in (f"{gateway.workspace.name} on fix-tax", f"{opus} · effort xhigh", "% used"):
+    for words in (f"{gateway.workspace.name} on fix-tax", f"{opus} · effort xhigh", f"of {window}"):
         assert words in status
     await chat.press(await answer(chat, "/context", "% used"), "What takes it up")
-    await chat.sees("System prompt")
+    await chat.until(lambda: len(chat.shown("Tokens:")) == 2, "Claude Code's own breakdown")
 
     # Changing the effort leaves the rules that protect the gateway's files in place.
     model.script("cue-read", Tool("Read", {"file_path": str(gateway.config_path)}), Say("tried"))

@@ -37,6 +37,9 @@ def test_each_new_process_gets_the_effort_ahead_of_its_first_prompt(sim):
         sim.take_up()
         sim.end_turn()
         sim.exit()
+    sim.do(settings.choose, effort=None)  # The conversation may have kept the effort.
+    start(sim)
+    assert sim.requests[-1] == SetEffort(None)
 
 
 def test_a_codec_that_offers_no_efforts_is_never_sent_one_and_the_chat_is_told_once(sim):

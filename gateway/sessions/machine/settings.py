@@ -63,10 +63,11 @@ def apply_live_settings(step: Step, process: Process) -> None:
     if process.model != step.model and step.can(Capability.SET_MODEL):
         process.model = step.model
         step.requests.append(SetModel(step.model))
-    if process.effort != step.record.effort and process.takes_effort:
-        process.effort = step.record.effort
-        step.state.status = replace(step.state.status, effort=None)
-        step.requests.append(SetEffort(process.effort))
+    state, effort = step.state, step.record.effort
+    if process.takes_effort and not effort == process.effort == state.last_effort:
+        process.effort = state.last_effort = effort
+        state.status = replace(state.status, effort=None)
+        step.requests.append(SetEffort(effort))
     if process.permissions != step.permissions and _can_switch_mode(step, process):
         process.permissions = step.permissions
         step.requests.append(SetPermissions(step.permissions))

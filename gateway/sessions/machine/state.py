@@ -222,7 +222,7 @@ class AddedContext:
     " requester private busy_since quiet_since used_at crashes failures unread read_at"
     " terminal_card settled_on_cards answered_at tool_refusals"
     " parked grantors chosen_by answered_by asking_since woke_at crashed_on"
-    " history_owed history_prompt unreported status status_for effort_checked"
+    " history_owed history_prompt unreported status status_for effort_checked last_effort"
     " turns_begun checkpoints_asked next_checkpoint ended_turns added_context",
     interruption="stopping",
     tool_requests="calls",
@@ -288,6 +288,7 @@ class SessionState:
     status: AgentStatus = field(default_factory=AgentStatus)  #: What it has reported of itself.
     #: The backend, model and effort that were wanted at the last step, and that `status` is about.
     status_for: tuple[str, str | None, str | None] | None = None
+    last_effort: str | None = None  #: The latest one set, which a resumed conversation may keep.
     effort_checked: bool = False  #: Whether the model takes the chosen effort has been looked at.
 
     @property

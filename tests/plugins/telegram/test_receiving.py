@@ -201,6 +201,37 @@ async def test_the_menu_holds_the_names_that_telegram_takes(api, channel, inlet)
     assert menu == [{"command": "stop", "description": "End the turn"}]
 
 
+async def test_a_forums_menu_has_the_skills_of_its_topics_and_follows_every_change(
+    api, channel, inlet, monkeypatch
+):
+    monkeypatch.setattr("gateway_telegram.menus._PAUSE", 0)
+    group = api.group()
+    api.add_chat(group).forum = True
+
+    async def menu_becomes(*names):
+        def listed():
+            return [entry["command"] for entry in api.commands.get((f"chat:{group}", ""), ())]
+
+        await eventually(lambda: listed() == list(names), f"the menu {names}")
+
+    def set_skills(topic, **skills):
+        inlet.skills_by_chat[f"{group}_{topic}"] = skills
+        channel._menus.check(f"{group}_{topic}")
+
+    async with running(channel, inlet):
+        set_skills(7, ship="Ships")
+        await menu_becomes("stop", "queue", "ship")
+        set_skills(8, post="Posts")
+        await menu_becomes("stop", "queue", "ship", "post")
+        await eventually(lambda: "post" in inlet.data["skills"], "the menu to be stored")
+    inlet.commands = {"stop": "End the turn"}
+    async with running(channel, inlet):
+        await menu_becomes("stop", "ship", "post")
+        set_skills(7)
+        set_skills(8)
+        await menu_becomes()
+
+
 @pytest.mark.parametrize("status", [None, 502])
 async def test_an_outage_is_reported_and_outlived(api, channel, inlet, status):
     async with running(channel, inlet):
