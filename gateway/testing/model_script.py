@@ -16,13 +16,15 @@ class _Gated:
 class Say(_Gated):
     """End the turn with ``text``, streamed in ``chunks`` pieces ``delay`` seconds apart.
 
-    ``hold`` pauses the stream after its first piece until the event is set.
+    ``hold`` pauses the stream after its first piece until the event is set. With ``thought``, the
+    model first reasons in those words.
     """
 
     text: str
     chunks: int = 1
     delay: float = 0.0
     hold: asyncio.Event | None = None
+    thought: str = ""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""The demo's four scenes. Only the model's words and the user's part are scripted."""
+"""The demo's scenes. Only the model's words and the user's part are scripted."""
 
 import asyncio
 import os
@@ -7,7 +7,10 @@ import textwrap
 
 import click
 
+from gateway.api import Workspace
 from gateway.testing import Chat, ChatMessage, Installation, ModelAPI, Say, Tool
+
+_CART = "def total(prices):\n    return sum(prices)\n"
 
 
 async def play(claude: str) -> None:
@@ -25,9 +28,11 @@ async def play(claude: str) -> None:
         _narrate(
             f"so is the user. Everything happens in {gateway.root}, which is removed afterwards."
         )
+        await _set_up_project(gateway)
         chat = gateway.chat("you")
         await gateway.start()
-        for number, scene in enumerate((_a_turn, _an_approval, _a_background_agent, _a_crash), 1):
+        scenes = (_a_turn, _an_approval, _a_review, _a_background_agent, _a_crash)
+        for number, scene in enumerate(scenes, 1):
             click.secho(f"\n{number}. {scene.__doc__}", bold=True)
             await scene(gateway, chat)
         await gateway.stop()
@@ -35,34 +40,57 @@ async def play(claude: str) -> None:
         _narrate(f"`gateway stop` left {len(gateway.processes())} processes behind.")
 
 
+async def _set_up_project(gateway: Installation) -> None:
+    shop = Workspace(gateway.root / "shop", gateway.env)
+    await shop.write("cart.py", _CART.encode())
+    await shop.run(["git", "init"], timeout=30)
+    gateway.agent["workspace"] = str(shop.root)
+
+
 async def _a_turn(gateway: Installation, chat: Chat) -> None:
     """A turn"""
-    gateway.model.script("Hello", Say("Hello! This folder is empty. What shall we build?"))
+    gateway.model.script("Hello", Say("Hello! A shop with a cart. What shall we build?"))
     _say(chat, "Hello, what do we have here?")
     _show(await chat.sees("What shall we build"))
 
 
 async def _an_approval(gateway: Installation, chat: Chat) -> None:
     """An approval"""
-    command = Tool("Bash", {"command": "touch NOTES.md"})
-    gateway.model.script("notes file", command, Say("I have created NOTES.md."))
-    _say(chat, "Start a notes file.")
-    request = await chat.offered("Allow")
-    _show(request)
-    _narrate("You press Allow.")
-    await chat.press(request, "Allow")
-    _show(await chat.sees("I have created"))
-    _narrate(f"The workspace now holds: {', '.join(f.name for f in gateway.workspace.iterdir())}")
+    cart = str(gateway.root / "shop" / "cart.py")
+    change = {"old_string": "sum(prices)", "new_string": "round(sum(prices), 2)"}
+    gateway.model.script(
+        "to cents",
+        Tool("Bash", {"command": "grep -n sum cart.py"}),
+        Tool("Read", {"file_path": cart}),
+        Tool("Edit", {"file_path": cart, **change}, text="Old invoices will be a cent off."),
+        Say("Totals are now rounded."),
+    )
+    _say(chat, "Round the totals to cents.")
+    await _press(chat, await chat.offered("Allow"), "Allow", show=True)
+    _show(await chat.sees("Totals are now rounded"))
+
+
+async def _a_review(gateway: Installation, chat: Chat) -> None:
+    """The turn is reviewed, and undone"""
+    await _press(chat, receipt := await chat.offered("Undo"), "Steps", show=True)
+    _show(await chat.sees("a cent off"))
+    await _press(chat, receipt, "Diff")
+    _show(await chat.sees("@@"))
+    await _press(chat, receipt, "Undo")
+    await _press(chat, await chat.offered("Restore"), "Restore", show=True)
+    _show(await chat.offered("Redo"))
+    same = await Workspace(gateway.root / "shop", {}).read("cart.py", limit=1000) == _CART.encode()
+    _narrate(f"cart.py is {'as it was before the turn' if same else 'still changed'}.")
 
 
 async def _a_background_agent(gateway: Installation, chat: Chat) -> None:
     """A background agent"""
     model, finish = gateway.model, asyncio.Event()
-    review = Tool("Agent", {"description": "Review the notes", "prompt": "Read NOTES.md closely."})
+    review = Tool("Agent", {"description": "Review the cart", "prompt": "Read cart.py closely."})
     model.script("reviewed", review, Say("A reviewer is on it."))
-    model.script("closely", Say("They are blank.", gate=finish))
-    model.on_notification("They are blank", Say("The reviewer is back: the notes are still blank."))
-    _say(chat, "Have the notes reviewed.")
+    model.script("closely", Say("It has no tests.", gate=finish))
+    model.on_notification("It has no tests", Say("The reviewer is back: the cart has no tests."))
+    _say(chat, "Have the cart reviewed.")
     _show(await chat.sees("A reviewer is on it"))
     _show(await chat.offered("Tasks"))
     _narrate("The turn is over, but the gateway holds off any restart until the task reports.")
@@ -91,6 +119,13 @@ async def _a_crash(gateway: Installation, chat: Chat) -> None:
 def _say(chat: Chat, text: str) -> None:
     click.echo(click.style("  you  ", fg="green") + text)
     chat.say(text)
+
+
+async def _press(chat: Chat, message: ChatMessage, label: str, *, show: bool = False) -> None:
+    if show:
+        _show(message)
+    _narrate(f"You press {label}.")
+    await chat.press(message, label)
 
 
 def _show(message: ChatMessage) -> None:

@@ -27,12 +27,12 @@ def prompted(step: Step) -> None:
         step.state.next_checkpoint = _ask_for_checkpoint(step)
 
 
-def started(step: Step, *, quiet: bool) -> TurnLog:
+def started(step: Step) -> TurnLog:
     state = step.state
     before, state.next_checkpoint = state.next_checkpoint or _ask_for_checkpoint(step), None
     state.turns_begun += 1
     requester = state.requester.id if state.requester else None
-    return TurnLog(id=state.turns_begun, before=before, requester=requester, quiet=quiet)
+    return TurnLog(id=state.turns_begun, before=before, requester=requester)
 
 
 def call_started(step: Step, turn: Turn) -> int:
@@ -59,7 +59,7 @@ def remarked(step: Step, turn: Turn, text: str) -> None:
         step.effects.append(StepAdded(turn.log.id, TurnStep(text=text)))
 
 
-def ended(step: Step, turn: Turn) -> None:
+def ended(step: Step, turn: Turn, *, silent: bool) -> None:
     """A turn that can have changed no file needs no second checkpoint, and leaves no record."""
     state, log = step.state, turn.log
     if not log or not (log.steps or log.before.spans_background):
@@ -67,7 +67,7 @@ def ended(step: Step, turn: Turn) -> None:
     log.after, log.ended_at = _ask_for_checkpoint(step), step.output_at or step.now
     log.after.late = not (step.caught_up or step.output_at)
     log.work_id, log.context_used = work_id(state), state.context_used
-    log.quiet = not log.steps or (log.quiet and not turn.posted)
+    log.quiet = silent or not log.steps
     state.ended_turns = [*state.ended_turns, log][-_MAX_ENDED:]
     if state.awaited_tasks or state.unreported:
         state.next_checkpoint = replace(log.after, late=False, spans_background=True)

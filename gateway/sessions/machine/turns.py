@@ -33,7 +33,7 @@ def started(step: Step, event: TurnStarted) -> None:
     state = step.state
     joining = [m for m in state.messages if m.prompt_id in event.prompts and m.stage == "sent"]
     if not state.turn:
-        log = turn_log.started(step, quiet=_may_stay_silent(state.in_flight))
+        log = turn_log.started(step)
         state.turn, state.unreported = Turn(started_at=step.now, log=log), []
         background.forget_inferred(step)
     elif joining and state.turn.tools_run:
@@ -132,7 +132,7 @@ def ended(step: Step, event: TurnEnded) -> None:
         seconds = step.now - (state.busy_since or turn.started_at)
         step.effects.append(TurnFinished(event.outcome, seconds, event.usage))
     state.used_at = step.now
-    _finish(step)
+    _finish(step, silent=event.outcome == "done" and _may_stay_silent(answered, event.text))
 
 
 def abandon(step: Step) -> None:
@@ -146,10 +146,10 @@ def abandon(step: Step) -> None:
     _finish(step)
 
 
-def _finish(step: Step) -> None:
+def _finish(step: Step, *, silent: bool = False) -> None:
     state = step.state
     if state.turn:
-        turn_log.ended(step, state.turn)
+        turn_log.ended(step, state.turn, silent=silent)
     state.turn = state.busy_since = None
     if state.interruption and state.interruption.sent:
         state.interruption = None
