@@ -8,6 +8,8 @@ from gateway.config import changes, last_good
 from gateway.config.loading import Source, load, load_or_fall_back
 from gateway.config.problems import ConfigError
 from gateway.plugins.loader import Plugins
+from gateway.sessions.launch import session_launch
+from gateway.store.sessions import SessionRecord
 
 TOKEN = "123456789:AAAA-a-token-that-opens-nothing_0000"
 GOOD = """\
@@ -145,6 +147,13 @@ def test_only_a_widening_of_access_is_reported_as_one(read):
         "channels.telegram.allow_users gained 1003",
         "agents.main.permissions is now bypass",
     ]
+
+
+@pytest.mark.parametrize(("backend", "given"), [("claude", "auto"), ("codex", "accept-edits")])
+def test_a_session_keeps_auto_mode_only_under_a_backend_that_has_it(read, backend, given):
+    record = SessionRecord(id="1", channel="telegram", chat="1", agent="main", permissions="auto")
+    _, launch = session_launch(read(GOOD.replace("claude", backend)), record)
+    assert launch.agent.permissions == given
 
 
 def test_a_secret_is_redacted_in_every_spelling():
