@@ -55,6 +55,8 @@ def test_the_demo_runs_from_an_installation(tmp_path, origin):
     for line in (
         "SCRIPTED",
         "[Allow]",
+        "[Steps]  [Diff]  [Undo]",
+        "as it was before the turn",
         "reviewer is back",
         "not a word was lost",
         "left 0 processes",

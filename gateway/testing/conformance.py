@@ -42,8 +42,8 @@ class Conformance:
 
     #: The backend under test. Its plugin must be installed.
     backend: ClassVar[type[Backend]]
-    #: Whether its `ToolEnded` has a command's exit code and output, which is then tested too.
-    reports_output: ClassVar[bool] = False
+    #: Whether it reports tool calls, with a command's exit code and output. Receipts need that.
+    reports_tool_calls: ClassVar[bool] = False
 
     # What a subclass says about its agent
 
@@ -180,8 +180,8 @@ class Conformance:
 
     async def test_a_turn_leaves_a_receipt_and_can_be_undone(self) -> None:
         """The receipt leads to the steps and the diff. An undo is told to the agent."""
-        if type(self).prompt_to_run is not Conformance.prompt_to_run:
-            pytest.skip("an agent with no model behind it reports no tool calls")
+        if not self.reports_tool_calls:
+            pytest.skip("`reports_tool_calls` is not set")
         async with self._running() as (gateway, chat):
             files = {name: gateway.workspace / name for name in ("added", "changed", "removed")}
             await Workspace(gateway.workspace, gateway.env).run(["git", "init"], timeout=TIMEOUT)
@@ -196,10 +196,7 @@ class Conformance:
 
             await chat.press(receipt, "Steps")
             steps = (await chat.sees("**1 step**")).text
-            assert "sh job.sh" in steps
-            if self.reports_output:
-                assert "exit 3" in steps
-                assert "the-output" in steps
+            assert all(words in steps for words in ("sh job.sh", "exit 3", "the-output")), steps
             await chat.press(receipt, "Diff")
             assert "+new" in (await chat.sees("-old")).text
             await chat.press(receipt, "Undo")

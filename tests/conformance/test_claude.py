@@ -4,4 +4,4 @@ from gateway_claude.backend import ClaudeBackend
 
 class TestClaude(Conformance):
     backend = ClaudeBackend
-    reports_output = True
+    reports_tool_calls = True

@@ -6,7 +6,7 @@ from tests.agents import codex_shell, use_codex
 
 class TestCodex(Conformance):
     backend = CodexBackend
-    reports_output = True
+    reports_tool_calls = True
     configure = staticmethod(use_codex)
     shell = staticmethod(codex_shell)
 

@@ -6,7 +6,7 @@ from tests.agents import opencode_shell, use_opencode
 
 class TestOpencode(Conformance):
     backend = AcpBackend
-    reports_output = True
+    reports_tool_calls = True
     configure = staticmethod(use_opencode)
     shell = staticmethod(opencode_shell)
 
