@@ -174,7 +174,7 @@ class OutboxSender:
             part=piece.part or Part(""),
             file=None if piece.part else await self._file(entry, piece),
             buttons=message.buttons if piece.buttons else (),
-            silent=message.silent,
+            silent=message.silent or (piece.number > 0 and not piece.part),  # Its text has rung.
             reply_to=message.reply_to if piece.number == 0 else None,
             unsure_since=entry.unsure_since,
         )

@@ -9,7 +9,7 @@ from gateway.api import Address, UserError
 from gateway.config.model import LiveConfig
 from gateway.projects import naming, worktrees
 from gateway.projects.naming import Project
-from tests.projects.repositories import commit, git, repository
+from tests.support.repositories import commit, git, repository
 
 CHAT = Address("telegram", "-100_7")
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from gateway.testing import Say
-from tests.projects.repositories import commit, git, repository
+from tests.support.repositories import commit, git, repository
 from tests.support.scripts import exchange, transcript
 
 only_telegram = pytest.mark.parametrize("platform", ["telegram"], indirect=True)

@@ -2,17 +2,17 @@
 
 import asyncio
 import shutil
-import subprocess
 
 import pytest
 
 from gateway.testing import Say, Tool, eventually
+from tests.support.repositories import git
 from tests.support.scripts import bash, exchange
 
 
 @pytest.fixture(autouse=True)
 def repository(gateway):
-    subprocess.run(["git", "init", "-q", gateway.workspace], env=gateway.env, check=True)
+    git(gateway.workspace, "init")
     gateway.agent["permissions"] = "accept-edits"
     (gateway.workspace / "old").write_text("old\n")
 
