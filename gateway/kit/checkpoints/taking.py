@@ -22,7 +22,6 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
 
 MAX_FILES = 100_000
 MAX_FILE_BYTES = 10 * 2**20
@@ -216,17 +215,31 @@ class _Store:
         return os.path.relpath(self.borrowed, os.path.realpath(f"{self.path}/{folder}")) + "\n"
 
 
+class _State:
+    """What goes with the index. It is no dataclass, because that import is slow."""
+
+    def __init__(self) -> None:
+        self.generation = ""
+        self.packed_at: int | None = None  #: The repository's packs, as the generation began.
+        self.written = 0  #: Bytes that were read since the generation's first checkpoint.
+        self.tree = ""
+        self.usual_mode: int | None = None
+        self.modes: dict[str, int] = {}  #: Of the files that have another.
+        self.folder_modes: dict[str, int] = {}  #: Of the folders that not everybody may read.
+        self.recent: dict[str, int | None] = {}  #: Files that had just changed, with their ctime.
+
+
 class _Checkpoint:
     """One checkpoint in the making. Every name is relative to the top of the repository."""
 
     def __init__(self, store: _Store) -> None:
         self._store = store
         self._began = time.time_ns()
+        self._state = _State()
         try:
-            self._state: dict[str, Any] = json.loads(store.read("state"))
+            vars(self._state).update(json.loads(store.read("state")))
         except ValueError:
             store.remove("index")
-            self._state = {"modes": {}, "folder_modes": {}, "recent": {}}
         self._left_out: set[str] = set()
         self._is_folder = {"": True}
 
@@ -241,7 +254,8 @@ class _Checkpoint:
             raise SystemExit(f"The folder has more than {MAX_FILES:,} files.")
         ignored = store.ask_repository("ls-files", "-zoi", "--exclude-standard", "--directory")
         self._left_out.update(re.findall("could not open directory '(.*)'", listing.warnings))
-        new, unwanted = wanted - held, held - wanted
+        new = wanted - held
+        unwanted = held - wanted if len(held) + len(new) > len(wanted) else set()
 
         noticed = differing.names()
         unnoticed = (lost | self._changed_in_the_same_second()) - noticed
@@ -249,19 +263,19 @@ class _Checkpoint:
         sizes = {name: size for name in due if (size := self._size(name)) is not None}
         self._check_sizes(sizes)
         dropped = unwanted | (held & due).difference(sizes)
-        if sizes or dropped or not state["tree"]:
+        if sizes or dropped or not state.tree:
             self._update_index(sizes, dropped, unnoticed)
 
         self._left_out |= _innermost(ignored.names())
-        notes = {key: state[key] for key in ("usual_mode", "modes", "folder_modes")}
+        notes = {key: getattr(state, key) for key in ("usual_mode", "modes", "folder_modes")}
         message = json.dumps({**notes, "left_out": sorted(self._left_out)}, sort_keys=True)
-        checkpoint = self._git("commit-tree", state["tree"]).output(message).strip()
-        store.write("state", json.dumps(state))
-        os.utime(f"{store.path}/generations/{state['generation']}")
+        checkpoint = self._git("commit-tree", state.tree).output(message).strip()
+        store.write("state", json.dumps(vars(state)))
+        os.utime(f"{store.path}/generations/{state.generation}")
         return checkpoint
 
     def _git(self, *arguments: str) -> _Git:
-        return self._store.git(self._state["generation"], *arguments)
+        return self._store.git(self._state.generation, *arguments)
 
     def _choose_generation(self) -> set[str]:
         """Begin a generation if one is due, and return the files whose objects it lacks.
@@ -273,13 +287,13 @@ class _Checkpoint:
         with suppress(FileNotFoundError):
             packed_at = os.stat(f"{store.borrowed}/pack").st_mtime_ns
         if (
-            state.get("packed_at") == packed_at
-            and state["written"] < GENERATION_BYTES
-            and self._began - int(state["generation"]) < GENERATION_AGE * _SECOND
-            and os.path.isdir(f"{store.path}/generations/{state['generation']}")
+            state.packed_at == packed_at
+            and state.written < GENERATION_BYTES
+            and self._began - int(state.generation) < GENERATION_AGE * _SECOND
+            and os.path.isdir(f"{store.path}/generations/{state.generation}")
         ):
             return set()
-        state.update(generation=store.begin_generation(), packed_at=packed_at, tree=None)
+        state.generation, state.packed_at, state.tree = store.begin_generation(), packed_at, ""
         entries = [line.split("\t", 1) for line in self._git("ls-files", "-zs").names()]
         objects = "".join(f"{fields.split()[1]}\n" for fields, _ in entries)
         found = self._git("cat-file", "--batch-check=found", "--buffer").output(objects)
@@ -289,7 +303,7 @@ class _Checkpoint:
     def _changed_in_the_same_second(self) -> set[str]:
         """Git compares whole seconds, so it can miss a chmod or a `cp -p` just after an edit."""
         changed = set()
-        recent, self._state["recent"] = self._state["recent"], {}
+        recent, self._state.recent = self._state.recent, {}
         for name, changed_at in recent.items():
             with suppress(OSError):
                 if (status := self._stat(name)).st_ctime_ns != changed_at:
@@ -302,7 +316,7 @@ class _Checkpoint:
         if age < 2 * _SECOND:
             # Within one tick of the file system's clock, a further change leaves no trace.
             exact = age > _SECOND // 50 and status.st_ctime_ns % _SECOND
-            self._state["recent"][name] = status.st_ctime_ns if exact else None
+            self._state.recent[name] = status.st_ctime_ns if exact else None
 
     def _stat(self, name: str) -> os.stat_result:
         return os.lstat(f"{self._store.top}/{name}")
@@ -334,9 +348,9 @@ class _Checkpoint:
         if name not in self._is_folder:
             mode = self._stat(name).st_mode if self._is_real_folder(name.rpartition("/")[0]) else 0
             self._is_folder[name] = stat.S_ISDIR(mode)
-            self._state["folder_modes"].pop(name, None)
+            self._state.folder_modes.pop(name, None)
             if stat.S_ISDIR(mode) and not mode & stat.S_IROTH:
-                self._state["folder_modes"][name] = stat.S_IMODE(mode)
+                self._state.folder_modes[name] = stat.S_IMODE(mode)
         return self._is_folder[name]
 
     def _check_sizes(self, sizes: dict[str, int]) -> None:
@@ -361,8 +375,8 @@ class _Checkpoint:
             adding.output(_join(sorted(sizes)))
         writing = self._git("write-tree")
         self._note_modes(sizes, dropped)
-        state["written"] = state["written"] + sum(sizes.values()) if state["tree"] else 0
-        state["tree"] = writing.output().strip()
+        state.written = state.written + sum(sizes.values()) if state.tree else 0
+        state.tree = writing.output().strip()
 
     def _note_modes(self, read: Iterable[str], dropped: set[str]) -> None:
         state, modes = self._state, {}
@@ -371,11 +385,11 @@ class _Checkpoint:
                 self._note_if_recent(name, status := self._stat(name))
                 if stat.S_ISREG(status.st_mode):
                     modes[name] = stat.S_IMODE(status.st_mode)
-        if "usual_mode" not in state:
-            state["usual_mode"] = Counter([0o644, *modes.values()]).most_common(1)[0][0]
+        if state.usual_mode is None:
+            state.usual_mode = Counter([0o644, *modes.values()]).most_common(1)[0][0]
         for name in dropped.union(read):
-            state["modes"].pop(name, None)
-        state["modes"] |= {n: mode for n, mode in modes.items() if mode != state["usual_mode"]}
+            state.modes.pop(name, None)
+        state.modes |= {n: mode for n, mode in modes.items() if mode != state.usual_mode}
 
 
 def _innermost(ignored: set[str]) -> set[str]:
