@@ -27,7 +27,7 @@ async def test_progress_is_silent_and_gives_way_to_the_answer(gateway, model, pl
 
     hold.set()
     final = await chat.sees("last words, List<String>")
-    await chat.until(lambda: len(chat.messages) == 1, "the progress message to go")
+    assert await chat.offered("Steps") is progress and chat.messages == [progress, final]
     details = platform.details(chat, final.id)
     assert not details.edits and not details.pinged and not sentinel.exists()
     assert platform.refused() == []

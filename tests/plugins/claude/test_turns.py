@@ -48,7 +48,9 @@ async def test_a_turn_with_tools(claude: Claude, model: ModelAPI):
     assert agent.all(Activity)[0].busy and agent.all(Heartbeat) and len(agent.all(Bound)) == 1
     read, call = agent.all(ToolStarted)
     assert (read.name, read.summary) == ("Read", "src/gone.py")
-    assert agent.all(ToolEnded) == [ToolEnded(read.id, ok=False), ToolEnded(call.id)]
+    failed, worked = agent.all(ToolEnded)
+    assert (failed.id, failed.ok, worked) == (read.id, False, ToolEnded(call.id))
+    assert "does not exist" in failed.output
     assert echo.name in model.calls_for("cue")[0].tools
     assert "from-the-gateway" in claude.results("cue")[1]
     assert [request.call_id for request in agent.all(McpRequest) if request.call_id] == [call.id]
