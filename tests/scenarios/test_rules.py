@@ -38,7 +38,7 @@ async def test_with_its_usual_rules_saved_a_fix_rings_once(gateway, model, agent
     model.script("cue-why", Say("three-done"))
     await gateway.start()
     chat.say("cue-one")
-    for covers in ("all edits in the workspace, in work", "start with “python3 -m unittest”"):
+    for covers in ("In work, “Always allow” covers all edits", "start with “python3 -m unittest”"):
         await chat.press(await chat.offered("Always allow", about=covers), "Always allow")
     await chat.sees("one-done")
 

@@ -86,7 +86,7 @@ def test_a_card_says_where_who_and_how_far_and_then_shrinks(sim):
     assert card.text == (
         f"🔐 **Run** · {sim.policy.project}\nFor the sub-agent “\\*tidy\\*”\n\n```sh\nmake\n```\n\n"
         "“Allow for session” covers this make.\n"
-        f"“Always allow” covers any build, in {sim.policy.project}.\n"
+        f"In {sim.policy.project}, “Always allow” covers any build.\n"
         "Reply to this to deny with a reason."
     )
     assert labels(card) == [["Allow", "Deny"], ["Allow for session", "Always allow"], ["Show all"]]

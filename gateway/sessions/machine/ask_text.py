@@ -143,5 +143,5 @@ def _approval_hints(step: Step, asks: Sequence[Ask]) -> Iterator[str]:
     if scopes := listed(ask.asked.scope for ask in asks if ask.asked.scope):
         yield f"“Allow for session” covers {scopes}."
     if rules := listed(rule.covers for rule in saved_rules.offered(step, asks)):
-        yield f"“Always allow” covers {rules}, in {escape(step.policy.project)}."
+        yield f"In {escape(step.policy.project)}, “Always allow” covers {rules}."
     yield "Reply to this to deny with a reason."
