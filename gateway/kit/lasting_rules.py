@@ -6,28 +6,14 @@ lines, like `cd /` and `rm -r build`, must never add up to a third.
 """
 
 import re
-import shlex
 from pathlib import PurePath
 
 from gateway.contract.agent_events import LastingRule
+from gateway.kit import plain_reads, shell_lines
 
-_MAX_LINE = 4000
 _MAX_SHOWN = 200
 _MAX_COMMANDS = 5
 
-#: A word with no substitution, redirection or escape in it.
-_WORD = r"""(?:[\w@%+=:,./*?\[\]~^-]|'[^']*'|"[^"$`\\!]*")++"""
-_NO_FILE = r"(?:2>&1|[12&]?> ?/dev/null)(?![^\s;|&])"
-#: Each of these only trims what is piped into it: none of their arguments can name a file.
-_FILTER = (
-    r"(?:head|tail)(?: -n ?\+?\d+| -\d+)?|wc(?: -[lwc])?|cat"
-    r"""|grep(?: -[EFivnc]+| -[ABC] ?\d+)* (?:\w+|'[^'-][^']*'|"[^"$`\\!-][^"$`\\!]*")"""
-)
-_COMMAND = re.compile(
-    rf"\s*(?P<words>{_WORD}(?: +(?!{_NO_FILE}){_WORD})*)(?: +{_NO_FILE})*(?: *\| *(?:{_FILTER}))*"
-    r" *(?:&&|\|\||[;\n]|\Z)",
-    re.ASCII,
-)
 _PLAIN = re.compile(r"[\w@+=:./-]+", re.ASCII)
 _ASSIGNMENT = re.compile(r"\w+=.*")
 _INTERPRETER = re.compile(r"(?:ba|z)?sh|python[\d.]*|node|ruby|php")
@@ -44,6 +30,7 @@ _BUILD_TOOLS = {
     *("make", "just", "rake", "mix", "mvn", "mvnw", "gradle", "gradlew", "swift", "flutter"),
 }
 _TASK = re.compile(r"(?:tests?|build|check|lint|fmt|format|vet|clippy|typecheck)(?:[:_-][\w:-]+)?")
+_FILTERS = {"cat", "cut", "echo", "grep", "head", "sed", "sort", "tail", "true", "uniq", "wc"}
 _GIT_TASKS = {"add", "commit", "diff", "log", "show", "status"}
 
 
@@ -62,12 +49,9 @@ def for_command(line: str, workspace: str, folder: str = ".") -> tuple[LastingRu
 
 def _starts(line: str, workspace: str) -> list[str]:
     """How each command of the line starts. Nothing, unless all of them are routine."""
-    starts, position = list[str](), 0
-    while position < len(line):
-        if len(line) > _MAX_LINE or not (command := _COMMAND.match(line, position)):
-            return []
-        words, position = shlex.split(command["words"]), command.end()
-        if _enters_workspace(words, workspace):
+    starts = []
+    for words in shell_lines.commands(line):
+        if _enters_workspace(words, workspace) or _touches_no_file(words):
             continue
         start = words[: _routine_length(words)]
         if not (start and all(map(_PLAIN.fullmatch, start))):
@@ -107,9 +91,15 @@ def _routine_length(words: list[str]) -> int:
     return 0
 
 
+def _touches_no_file(words: list[str]) -> bool:
+    """Such as `tail -5` or `grep FAILED`, which trim what is piped into them."""
+    # A grep that names no file counts as naming the folder, which it reads only with `-r`.
+    return words[0] in _FILTERS and plain_reads.paths_read_by([words]) in ([], ["."])
+
+
 def _enters_workspace(words: list[str], workspace: str) -> bool:
     match words:
-        case ["cd", folder] if not folder.startswith(("~", "-")) and not {*"*?["} & {*folder}:
+        case ["cd", folder] if not folder.startswith("-") and shell_lines.STAR not in folder:
             return _is_inside(PurePath(workspace, folder), workspace)
     return False
 

@@ -1,29 +1,19 @@
 """Which lines for a shell do nothing but read files, and which files those are.
 
-Only a small part of the shell's language is taken, on which sh, bash and zsh agree, and only the
-programs and options listed here. Whatever else a line holds, it is not a plain read.
+Only what `shell_lines` can split is taken, and only the programs and options listed here. Whatever
+else a line holds, it is not a plain read.
 """
 
 import re
-import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+
+from gateway.kit import shell_lines
+from gateway.kit.shell_lines import STAR
 
 #: Ends a pattern that stands for the content of every file below a folder.
 BELOW = "/**"
 
-_LONGEST_LINE = 4000
-#: Takes the place of a `*` that the shell would expand. No line for a shell can hold it.
-_STAR = "\0"
-_PIECE = r"""[\w./,:@%+=!*-] | \\[()] | '[^']*' | "(?: [^"\\$`] | \\[^$`\n] | \$(?=") )*" """
-_TOKEN = re.compile(
-    rf"""[ \t]* (?:
-        (?P<operator> && | \|\| | \|(?!&) | ; | \n )
-      | (?: 2>/dev/null | 2>&1 ) (?= [ \t\n;|] | && | \Z )
-      | (?P<word> (?!=) (?: {_PIECE} )+ ) (?= [ \t\n;|&] | \Z )
-    )""",
-    re.VERBOSE,
-)
 _SED_ADDRESS = r"(?:\d+|\$|/[^/\\\[\n]+/)"
 _SED_PRINT = rf"{_SED_ADDRESS}(?:,(?:{_SED_ADDRESS}|\+\d+))?p"
 _SED_SCRIPT = re.compile(rf"{_SED_PRINT}(?:; ?{_SED_PRINT})*")
@@ -47,30 +37,17 @@ class _Arguments:
 
 def paths_read(line: str) -> list[str] | None:
     """All that a line reads, in the patterns of `Asked.reads`. None if it may do more."""
+    return paths_read_by(shell_lines.commands(line))
+
+
+def paths_read_by(commands: list[list[str]]) -> list[str] | None:
+    """`paths_read`, for a line that has been split."""
     try:
-        commands = _commands(line)
         if not commands or any(program not in _READERS for program, *_ in commands):
             return None
         return [path for program, *words in commands for path in _READERS[program](words)]
     except _NotPlain:
         return None
-
-
-def _commands(line: str) -> list[list[str]]:
-    line = line.strip(" \t\n")
-    _require(len(line) <= _LONGEST_LINE and _STAR not in line)
-    commands: list[list[str]] = [[]]
-    position = 0
-    while position < len(line):
-        if not (token := _TOKEN.match(line, position)):
-            raise _NotPlain
-        position = token.end()
-        if token["operator"]:
-            commands.append([])
-        elif token["word"]:
-            pieces = re.findall(_PIECE, token["word"], re.VERBOSE)
-            commands[-1] += shlex.split("".join(_STAR if p == "*" else p for p in pieces))
-    return [command for command in commands if command]
 
 
 def _parse(words: list[str], flags: str, valued: str = "") -> _Arguments:
@@ -93,10 +70,10 @@ def _parse(words: list[str], flags: str, valued: str = "") -> _Arguments:
             parsed.options.add(name)
             if name in with_value:
                 attached = bool(equals) if word.startswith("--") else number < len(names)
-                _require(attached or (bool(rest) and _STAR not in rest.pop(0)))
+                _require(attached or (bool(rest) and STAR not in rest.pop(0)))
                 break
             _require(name in plain or word in plain or word == "--")
-        _require(_STAR not in word or (word.startswith("--") and _STAR not in long))
+        _require(STAR not in word or (word.startswith("--") and STAR not in long))
     return parsed
 
 
@@ -108,7 +85,7 @@ def _option_names(listing: str) -> set[str]:
 def _patterns(paths: list[str], ending: str = "") -> Iterator[str]:
     for path in paths:
         # Shells differ on `**` and on `.*`. A backslash may be left over from an agent's quoting.
-        pattern = path.replace(_STAR, "*")
+        pattern = path.replace(STAR, "*")
         _require(not re.search(r"\*\*|(^|/)\.[^/]*\*|\\", pattern))
         yield (pattern or ".") + ending
 
@@ -134,7 +111,7 @@ def _filter(flags: str) -> Callable[[list[str]], Iterator[str]]:
 
 
 def _no_files(words: list[str]) -> Iterator[str]:
-    _require(not any(_STAR in word for word in words))
+    _require(not any(STAR in word for word in words))
     return iter(())
 
 
@@ -146,7 +123,7 @@ def _printf(words: list[str]) -> Iterator[str]:
 
 def _sed(words: list[str]) -> Iterator[str]:
     _require(len(words) > 1 and words[0] == "-n" and bool(_SED_SCRIPT.fullmatch(words[1])))
-    _require(_STAR not in words[1])
+    _require(STAR not in words[1])
     return _files("")(words[2:])
 
 
@@ -154,7 +131,7 @@ def _find(words: list[str]) -> Iterator[str]:
     start = next((n for n, word in enumerate(words) if word[:1] in "-(!"), len(words))
     tests = iter(words[start:])
     for word in tests:
-        _require(word in _FIND_WORDS or (word in _FIND_TESTS and _STAR not in next(tests, _STAR)))
+        _require(word in _FIND_WORDS or (word in _FIND_TESTS and STAR not in next(tests, STAR)))
     return _patterns(words[:start])
 
 
@@ -185,7 +162,7 @@ def _ripgrep(words: list[str]) -> Iterator[str]:
 def _searched(given: _Arguments, ending: str) -> Iterator[str]:
     paths = given.operands
     if "-e" not in given.options:
-        _require(bool(paths) and _STAR not in paths[0])
+        _require(bool(paths) and STAR not in paths[0])
         paths = paths[1:]
     return _patterns(paths or ["."], ending)
 

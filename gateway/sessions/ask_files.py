@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gateway.base.tasks import describe
-from gateway.contract.agent_events import Asked, FileEdit
+from gateway.contract.agent_events import Asked, FileEdit, LastingRule
 from gateway.contract.agent_requests import Answer
 from gateway.hosts.workspace import Workspace
 from gateway.kit import plain_reads, previews, read_check
@@ -36,16 +36,20 @@ class AskFiles:
     async def look(self, asked: Asked) -> Asked | Answer:
         """The request as a person is to see it, or the answer to one that needs nobody."""
         changes = [_unseen(change) for change in asked.changes]
+        lasting: tuple[LastingRule, ...] = ()
         try:
             async with asyncio.timeout_at(self._deadline):
                 if asked.reads and await self._may_read(asked.reads):
                     return Answer(asked.id, "allow")
                 looked = [await self._complete(change) for change in asked.changes[:_MAX_FILES]]
                 changes[:_MAX_FILES] = [change for several in looked for change in several]
+                if asked.lasting and changes and await self._are_where_they_seem(asked.changes):
+                    lasting = asked.lasting
         except Exception as error:  # Raising would have the same request read again, for ever.
             log.warning("could not look at the files of a request: %s", describe(error))
         if not changes:
             return asked
+        asked = replace(asked, lasting=lasting)
         return await asyncio.to_thread(previews.with_changes, asked, changes, self._root)
 
     async def _may_read(self, patterns: Sequence[str]) -> bool:
@@ -59,6 +63,15 @@ class AskFiles:
         )
         return names is not None and not any(has_secret_name(Path(name)) for name in names)
 
+    async def _are_where_they_seem(self, changes: Sequence[FileEdit]) -> bool:
+        """A saved rule goes by the names, so it must not cover a file that a link leads to."""
+        names = [name for change in changes for name in (change.path, change.moved_to) if name]
+        root, *paths = await self._workspace.resolve(".", *names)
+        return all(self._is_direct(root, *pair) for pair in zip(names, paths, strict=True))
+
+    def _is_direct(self, root: Path, name: str, resolved: Path) -> bool:
+        return resolved in (Path(name), root / previews.relative(name, self._root))
+
     async def _complete(self, change: FileEdit) -> list[FileEdit]:
         """A change with what its file holds now, after the loss of a file that it is moved over."""
         lost = []
@@ -68,7 +81,7 @@ class AskFiles:
         root, path = await self._workspace.resolve(".", change.path)
         inside = path.is_relative_to(root)
         name = path.relative_to(root) if inside else path
-        if path not in (Path(change.path), root / previews.relative(change.path, self._root)):
+        if not self._is_direct(root, change.path, path):
             change = _noted(change, f"leads to {name}")
         # Outside the workspace, names say too little about where secrets are.
         unlisted = not inside and change.kind != "edit"

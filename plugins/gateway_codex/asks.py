@@ -127,7 +127,10 @@ class Asks(CodecState):
         usual = (
             plain and not params.get("reason") and params.get("environmentId") in (None, "local")
         )
-        yield replace(asked, full_detail=whole, reads=rules.reads(command, folder) if usual else ())
+        if usual:
+            yield replace(asked, full_detail=whole, reads=rules.reads(command, folder))
+        else:
+            yield replace(asked, full_detail=whole, lasting=())
 
     def _edit(self, request_id: int | str, params: Json, rules: PermissionRules) -> Output:
         edit = self.edits[params["itemId"]]

@@ -15,9 +15,9 @@ def keys(command, folder="."):
     ("command", "starts"),
     [
         ("pytest -q tests/x.py", ["pytest"]),
-        ("pytest -k 'a or (b); c' tests/*.py::test[1]", ["pytest"]),
+        ("pytest -k 'a or (b); c' tests/*.py 'a::b[1]' || true", ["pytest"]),
         ("pytest -q 2>&1 | grep -v 'a | b' | tail -n 20", ["pytest"]),
-        ("cd /shop && pytest >/dev/null; cd api && pytest -x", ["pytest"]),
+        ("cd /shop && pytest 2>/dev/null; cd api && pytest -x", ["pytest"]),
         (".venv/bin/python -m pytest -q", [".venv/bin/python -m pytest"]),
         ("CI=1 uv run pytest x", ["CI=1 uv run pytest"]),
         ("npm test -- --watch=false", ["npm test"]),
@@ -41,7 +41,7 @@ def test_routine_commands_are_saved_by_how_they_start(command, starts):
         *(f"pytest | {rest}" for rest in ("tail /etc/a", "grep a /etc/a", "grep -r a", "cat a")),
         *(f"pytest {rest}" for rest in (">/dev/nullx", "2>&1x", "| grep '-r'", "| tailor")),
         *(f"cd {folder} && pytest" for folder in ("..", "/", "~", "-", "/shop/../a", ".*")),
-        *("*/pytest", "'a b/pytest'", "cd a; cd ..; pytest"),
+        *("*/pytest", "'a b/pytest'", "cd a; cd ..; pytest", "echo a"),
     ],
 )
 def test_any_other_line_is_saved_only_as_it_stands(command):

@@ -6,6 +6,7 @@ from copy import copy
 
 import pytest
 
+from gateway.api import Workspace
 from gateway.testing import Say, Tool
 from tests.agents import codex_shell, opencode_shell, use_codex, use_opencode
 from tests.support.scripts import bash
@@ -67,18 +68,26 @@ async def test_with_its_usual_rules_saved_a_fix_rings_once(gateway, model, agent
     assert "Denied by" in card.text and (await gateway.session(current=True))["pid"] == pid
 
 
-async def test_a_rule_reaches_other_sessions_of_its_project_only(gateway, model, platform):
+async def test_a_rule_reaches_its_projects_worktrees_and_no_other_project(gateway, model, platform):
     admin, guest, elsewhere = platform.dm(), platform.dm(1), platform.dm(2)
     (blog := gateway.root / "blog").mkdir()
     gateway.agent["projects"] = {"blog": str(blog)}
     start = Tool("mcp__gateway__service", {"op": "start", "name": "web", "program": "true"})
     model.script("cue-run", start, Say("it-is-over"))
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for words in (["init"], [*identity, "commit", "--allow-empty", "-m", "start"]):
+        await Workspace(gateway.workspace, gateway.env).run(["git", *words], timeout=60)
     await gateway.start()
+    guest.say("/project worktree")
     elsewhere.say("/project blog")
     for chat in (admin, guest, elsewhere):
         chat.say("cue-run")
     cards = [await chat.offered("Always allow") for chat in (admin, guest, elsewhere)]
     assert "· work" in cards[0].text and "· blog" in cards[2].text
+
+    session = await gateway.session(chat=guest.id)
+    details = await gateway.call("sessions.get", session=session["id"])
+    assert details["workspace"] != str(gateway.workspace)
 
     await guest.press(cards[1], "Always allow", expect="Only an admin")
     assert await admin.press(cards[0], "Always allow") == ""

@@ -1,12 +1,13 @@
 """What a card says of the files that a request would change."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.api import Asked, AskWithdrawn, FileEdit, Workspace, previews
+from gateway.api import Asked, AskWithdrawn, FileEdit, LastingRule, Workspace, previews
 from gateway.kit import line_diff
 from gateway.sessions import ask_files
 from gateway.sessions.machine.transition import Transition
@@ -50,6 +51,19 @@ async def test_creating_overwriting_deleting_and_moving_are_told_apart(card):
     (card.root / "folder").mkdir()
     for name, words in (("big", "500 kB"), ("binary", "2 bytes"), ("folder", "not read")):
         assert words in (await card(FileEdit(name, "write", new="x"))).detail
+
+
+async def test_no_saved_rule_covers_an_edit_through_a_link(card):
+    (card.root / "link").symlink_to(card.root.parent)
+    files = ask_files.AskFiles(Workspace(card.root, {}), [], [])
+    offering = replace(ASKED, lasting=(LastingRule("Edit", "all edits"),))
+    for change, covered in [
+        (FileEdit("a", "write", new="x"), True),
+        (FileEdit("link/a", "write", new="x"), False),
+        (FileEdit("a", "edit", moved_to="link/a"), False),
+    ]:
+        asked = await files.look(previews.with_changes(offering, [change], str(card.root)))
+        assert bool(asked.lasting) is covered
 
 
 async def test_a_shortened_diff_keeps_the_removed_lines_in_sight(card):

@@ -100,6 +100,7 @@ async def test_a_limited_key_answers_its_own_approvals_and_sees_no_others(
         for method, path in [
             ("GET", session),
             ("GET", f"{session}/history"),
+            ("GET", f"{session}/approvals/{ask['approval']}"),
             ("POST", f"{session}/stop"),
             ("POST", f"{session}/tasks/any/stop"),
             ("POST", f"{session}/approvals/{ask['approval']}?choice=allow"),
@@ -117,6 +118,10 @@ async def test_a_limited_key_answers_its_own_approvals_and_sees_no_others(
     async with limited.stream(own.headers["Location"]) as stream:
         approval = answering((await stream.next("state", state="asking")).data)
         assert (await limited.post(approval, {"text": "yes"})).status == 400
+        assert "Only an admin" in (await limited.post(approval, {"choice": "allow-always"})).text
+        assert "touch own" in (await limited.get(approval)).json["text"]
+        assert (await limited.get("/api/v1/rules")).status == 403
+        assert (await limited.request("DELETE", "/api/v1/rules/1")).status == 403
         assert (await limited.post(approval, {"choice": "allow"})).status == 200
         assert (await limited.post(approval, {"choice": "allow"})).status == 404
         asked = (await stream.next("state", state="asking")).data

@@ -71,7 +71,8 @@ async def test_a_request_says_who_asks_and_all_that_it_would_do(codex, gateway, 
         move = patching("*** Update File: a\n*** Move to: b\n@@\n-one\n+uno")
         assert (await agent.asked(move, "deny")).detail.startswith("`a` to `b` · +1 −1\n")
         assert (await agent.asked(codex_shell("cat a"), "deny")).reads
-        assert not (await agent.asked(codex_shell("wc a"), "deny")).reads, "the user's rule asks"
+        ruled = await agent.asked(codex_shell("wc a"), "deny")
+        assert not (ruled.reads or ruled.lasting), "the user's rule asks"
 
         long = f"touch {'x' * 2000}"
         model.script("Tidy up", codex_shell(long))
