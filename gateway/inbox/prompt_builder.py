@@ -150,8 +150,8 @@ class PromptBuilder:
         """The outbox's key for the approval that this message replies to, and may deny."""
         if session.view.state != "asking" or not (reply.quote and reply.quote.id):
             return None
-        key = await self._outbox.key_of(at, reply.quote.id)
-        return key if key and session.is_denied_by_reply(key, reply.sender) else None
+        card = await self._outbox.shown_as(at, reply.quote.id)
+        return card.key if card and session.is_denied_by_reply(card.key, reply.sender) else None
 
     def _shared_folder_warning(self, session: Session) -> str:
         shared = session not in self._warned_of_shared_folder and any(

@@ -8,6 +8,7 @@ from gateway.config.model import LiveConfig
 from gateway.contract.extension import UserError
 from gateway.contract.messages import Button, Incoming
 from gateway.contract.views import Address
+from gateway.inbox import set_up
 from gateway.outbox.outbox import Outbox
 from gateway.projects import naming
 from gateway.projects.catalog import Catalog
@@ -15,7 +16,7 @@ from gateway.projects.worktrees import Worktrees
 from gateway.sessions.launch import session_project
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
-from gateway.store import inbox, outbox
+from gateway.store import inbox
 from gateway.store.database import Database
 from gateway.store.inbox import InjectedPrompt, Item
 from gateway.store.outbox import OutboxMessage
@@ -45,7 +46,7 @@ class Router:
         """
         if message.parent:
             await self._open_thread(item, message, Address(item.at.channel, message.parent))
-        elif meant := await self._meant_for(item, message, item.at):
+        elif meant := await self._meant_for(item, message, item.at, urgent=urgent):
             session = await self._sessions.find(meant)
             is_here = session and session.record.address == item.at
             if not urgent or (session and is_here and session.is_busy):
@@ -72,14 +73,16 @@ class Router:
             raise UserError("")
         return await self._sessions.start_aside(at, owner, agent, folder)
 
-    async def _meant_for(self, item: Item, message: Incoming, at: Address) -> str | None:
+    async def _meant_for(
+        self, item: Item, message: Incoming, at: Address, *, urgent: bool = False
+    ) -> str | None:
         """The id of the session that got the message before its edit, or wrote what it quotes."""
         if message.revision:
             original = item.key.removesuffix(f":{message.revision}")
             if (result := await self._db.read(inbox.result, original)) and result.session:
                 return result.session
         if message.quote and message.quote.id:
-            entry = await self._db.read(outbox.by_platform_id, at, message.quote.id)
+            entry = await self._outbox.shown_as(at, message.quote.id, wait=not urgent)
             return entry.session if entry else None
         return None
 
@@ -114,6 +117,7 @@ class Router:
         root = session and naming.worktree_of(config.state_dir, session.view.workspace)
         if not (like and session and root and root.name == naming.chat_worktree(item.at)):
             return
+        await self._db.write(set_up.note, item.at)  # Even if this message is refused.
         opened = await self._worktrees.of_chat(
             session.record.agent,
             session_project(config, session.record),

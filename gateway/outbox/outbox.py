@@ -14,7 +14,9 @@ from gateway.outbox.files import OutboxFiles
 from gateway.outbox.sender import OutboxSender
 from gateway.store import outbox
 from gateway.store.database import Connection, Database
-from gateway.store.outbox import OutboxMessage
+from gateway.store.outbox import Entry, OutboxMessage
+
+_ID_TIMEOUT = 5.0
 
 
 class Outbox:
@@ -47,10 +49,22 @@ class Outbox:
         """`add`, in a transaction of its own."""
         await self._db.write(self.add, to, message)
 
-    async def key_of(self, at: Address, platform_id: str) -> str | None:
-        """The key of the message that a chat shows under this id, if it is the gateway's."""
-        entry = await self._db.read(outbox.by_platform_id, at, platform_id)
-        return entry.key if entry else None
+    async def shown_as(self, at: Address, platform_id: str, *, wait: bool = True) -> Entry | None:
+        """The message that a chat shows under this id, if it is the gateway's.
+
+        A chat shows a message before the gateway learns its id, and after a crash long before. So
+        this waits a moment for a send whose outcome is unknown.
+        """
+
+        def look(db: Connection) -> tuple[Entry | None, bool]:
+            unsure = any(entry.unsure_since for entry in outbox.pending(db, at))
+            return outbox.by_platform_id(db, at, platform_id), unsure
+
+        entry, unsure = await self._db.read(look)
+        if entry or not (unsure and wait):
+            return entry
+        await self._sender.wait_until_done(at, _ID_TIMEOUT)
+        return await self._db.read(outbox.by_platform_id, at, platform_id)
 
     async def copy_files(
         self, to: Address, source: Workspace, files: Sequence[Path | MemoryFile]

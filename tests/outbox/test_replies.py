@@ -22,6 +22,13 @@ async def test_every_part_and_file_leads_to_its_message(delivery):
     assert not await delivery.db.read(outbox.by_platform_id, elsewhere, ids[0])
 
 
+async def test_a_reply_may_come_before_the_platform_has_told_the_id(delivery):
+    delivery.api.delay_next(delivery.api.SEND, 0.3, after_effect=True)
+    await delivery.post(OutboxMessage("done", key="answer"))
+    shown = await delivery.chat.sees("done")
+    assert (await delivery.outbox.shown_as(delivery.to, shown.id)).key == "answer"
+
+
 def test_an_answer_of_the_first_release_is_found_by_its_last_part():
     db, at = sqlite3.connect(":memory:"), Address("telegram", "1")
     db.row_factory = sqlite3.Row
