@@ -8,7 +8,7 @@ from gateway.config.model import LiveConfig
 from gateway.contract.extension import UserError
 from gateway.hosts.client import HostClient
 from gateway.hosts.workspace import Workspace
-from gateway.projects.naming import Project, configured
+from gateway.projects.naming import Project, configured, with_root
 from gateway.store import values
 from gateway.store.database import Database
 
@@ -74,7 +74,7 @@ def _with_distinct_names(known: list[Project], folders: list[Path]) -> list[Proj
     if any(project.name == usual.name for project in named):
         known = [replace(usual, name="default"), *named]
     found = [Project(folder.name, folder, found=True) for folder in folders]
-    for longer in (lambda folder: f"{folder.parent.name}/{folder.name}", str):
+    for longer in (with_root, str):
         uses = Counter([*_RESERVED, *(p.name.casefold() for p in (*known, *found))])
         found = [
             replace(p, name=longer(p.folder)) if uses[p.name.casefold()] > 1 else p for p in found

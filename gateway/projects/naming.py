@@ -35,12 +35,12 @@ def project_of(config: Config, agent: str, folder: Path) -> Project:
         return project
     if worktree := worktree_of(config.state_dir, folder):
         name = worktree.parent.name.rpartition("-")[0]
-        for project in (*known, *(Project(name, root / name, found=True) for root in roots)):
+        for project in (*known, *(_found(root / name, known) for root in roots)):
             if worktrees_folder(config.state_dir, project.folder) == worktree.parent:
                 return project
         return Project(name, folder)
     if folder.parent in roots:
-        return Project(folder.name, folder, found=True)
+        return _found(folder, known)
     return _by_folder(folder)
 
 
@@ -83,6 +83,16 @@ def digest(value: str | Path, length: int = 6) -> str:
 
 def _slug(text: str) -> str:
     return re.sub(r"[^\w-]", "-", text)
+
+
+def with_root(folder: Path) -> str:
+    """The name of a found project whose own name another project has too."""
+    return f"{folder.parent.name}/{folder.name}"
+
+
+def _found(folder: Path, known: list[Project]) -> Project:
+    taken = any(project.name.casefold() == folder.name.casefold() for project in known)
+    return Project(with_root(folder) if taken else folder.name, folder, found=True)
 
 
 def _by_folder(folder: Path) -> Project:

@@ -27,6 +27,7 @@ CONFIG = SimpleNamespace(state_dir=Path("/state"), agents={"main": AGENT})
         ("/state/worktrees/api-41b555/fix/services/api", "api", "/mono/services/api", False),
         ("/state/worktrees/my-game-c32e85/fix", "my-game", "/play/my-game", True),
         ("/state/worktrees/gone-000000/fix", "gone", "/state/worktrees/gone-000000/fix", False),
+        ("/play/shop", "play/shop", "/play/shop", True),
         ("/elsewhere/notes", "notes", "/elsewhere/notes", False),
     ],
 )

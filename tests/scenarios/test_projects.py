@@ -30,6 +30,13 @@ async def folder_of(gateway, **wanted):
     return Path((await gateway.call("sessions.get", session=session["id"]))["workspace"])
 
 
+async def make_schedules_due(gateway):
+    await gateway.kill()
+    with closing(sqlite3.connect(gateway.state_dir / "gateway.db")) as db, db:
+        db.execute("UPDATE schedules SET next_at = next_at - 3600")
+    await gateway.start()
+
+
 def add_blog(gateway):
     (blog := gateway.root / "blog").mkdir()
     gateway.agent["projects"] = {"shop": str(gateway.workspace), "blog": str(blog)}
@@ -41,8 +48,9 @@ async def test_a_reply_goes_to_the_session_that_answered(gateway, model, platfor
     gate = asyncio.Event()
     model.script("cue-fix", Say("shop-is-fixed", gate=gate))
     model.script("cue-commit", Say("committed"))
+    model.script("cue-edited", Say("edit-answer"))
     await gateway.start()
-    chat.say("cue-fix")
+    first = chat.say("cue-fix")
     await model.wait_for("cue-fix")
     shop = (await gateway.session(title="cue-fix"))["id"]
     await told(chat, "/project blog", "New session in")
@@ -66,6 +74,12 @@ async def test_a_reply_goes_to_the_session_that_answered(gateway, model, platfor
     await chat.sees("Now in blog")
     await told(chat, "/rename The fix", "Renamed", reply_to=answer)
     assert (await gateway.session(current=True, title="The fix"))["id"] == shop
+
+    await told(chat, "/project blog", "New session in")
+    platform.api.user_edits(platform.details(chat, first), "cue-edited")
+    await chat.sees("edit-answer")
+    assert '"shop-is-fixed"' in transcript(model.calls_for("cue-edited")[0])
+    await gateway.session(id=shop, state="idle")
 
     await gateway.call("sessions.delete", session=shop)
     await told(chat, "cue-lost", "its session has been deleted", reply_to=answer)
@@ -99,11 +113,7 @@ async def test_a_schedule_keeps_its_project(gateway, model, platform, chat):
     await told(chat, "/archive", "Archived")
     await told(chat, "/project shop", "New session in")
     here = await gateway.session(current=True)
-    await gateway.kill()
-    with closing(sqlite3.connect(gateway.state_dir / "gateway.db")) as db, db:
-        db.execute("UPDATE schedules SET next_at = next_at - 3600")
-
-    await gateway.start()
+    await make_schedules_due(gateway)
     assert "blog · " in (await chat.sees("later-answer")).text
     assert str(blog) in json.dumps(model.calls_for("cue-later")[0].body)
     assert (await gateway.session(current=True))["id"] == here["id"]
@@ -168,7 +178,7 @@ async def test_an_admin_confirms_a_found_project_and_its_topic_then_listens(
     await gateway.call("reload")
     assert await gateway.session(pid=pid, restart_pending=False)
     await told(chat, "hello", "tool-0 needs an admin to confirm it")
-    assert len((await told(chat, "/project", "10 more projects")).buttons) == 12
+    assert len((await told(chat, "/project", "and 10 more")).buttons) == 12
 
     which = await told(guest, "/project Game @level-2", "Which project?")
     await guest.press(which, next(iter(which.buttons)))
@@ -188,3 +198,37 @@ async def test_an_admin_confirms_a_found_project_and_its_topic_then_listens(
     await gateway.start()
     await other.sees("started-on-it")
     assert await folder_of(gateway, chat=other.id, current=True) == game
+
+
+@only_telegram
+async def test_unused_worktrees_go_together_and_their_schedule_carries_on(
+    gateway, model, platform, chat
+):
+    repository(gateway.workspace)
+    model.script("cue-later", Say("later-answer"))
+    await gateway.start()
+    folders = []
+    for _ in range(4):
+        await told(chat, "/project worktree new", "New session in")
+        folders.append(await folder_of(gateway, current=True))
+    dirty, serving, *unused = folders
+    (dirty / "draft.py").touch()
+    await gateway.call(
+        "services.start", name="web", program="sleep", args=["600"], workspace=str(serving)
+    )
+    await told(chat, "/schedule in 1h cue-later", "Scheduled")
+    await told(chat, "/project default", "New session in")
+    await gateway.kill()
+    with closing(sqlite3.connect(gateway.state_dir / "gateway.db")) as db, db:
+        db.execute("UPDATE session_states SET used_at = used_at - 7200")
+
+    await gateway.start()
+    await chat.press(await told(chat, "/worktrees", "1 changed file"), "Remove the unused")
+    await chat.press(await chat.offered("Remove", about="these 3"), "Remove")
+    await chat.sees("The service web runs in that worktree")
+    assert [folder for folder in folders if not folder.exists()] == unused
+
+    await make_schedules_due(gateway)
+    await chat.sees("later-answer")
+    assert chat.shown("its worktree has been removed")
+    assert await folder_of(gateway, state="idle") == gateway.workspace

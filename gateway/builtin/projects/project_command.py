@@ -111,10 +111,11 @@ class ProjectCommand(Extension):
         here, folder = self._here(call), call.session.workspace
         name = next((p.name for p in projects if p.folder == here.folder), here.name)
         place = code(str(folder)) if folder == here.folder else "in a worktree"
-        lines = [f"Working in **{escape(name)}**, {place}.", "", USAGE]
-        lines.append("/worktrees lists and removes those checkouts.")
+        names = ", ".join(code(project.name) for project in projects[:_LISTED])
         if (more := len(projects) - _LISTED) > 0:
-            lines += ["", f"There are {more} more projects. Part of a name finds them."]
+            names += f" and {more} more, which part of a name finds"
+        lines = [f"Working in **{escape(name)}**, {place}.", f"Projects: {names}.", "", USAGE]
+        lines.append("/worktrees lists and removes those checkouts.")
         return Reply("\n".join(lines), _buttons(call, projects, ""))
 
 

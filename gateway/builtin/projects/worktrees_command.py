@@ -16,7 +16,7 @@ from gateway.contract.messages import Button, in_rows
 from gateway.contract.sessions import SessionOrigin
 from gateway.hosts.client import HostClient, HostError
 from gateway.projects import naming
-from gateway.projects.worktrees import Contents, Worktree, Worktrees
+from gateway.projects.worktrees import MAX_PER_PROJECT, Contents, Worktree, Worktrees
 from gateway.sessions.manager import SessionManager
 from gateway.store import sessions
 from gateway.store.database import Database
@@ -27,6 +27,8 @@ _NAMED_FILES = 5
 _READ_AT_ONCE = 4
 _UNUSED = "unused"
 _UNUSED_AFTER = 3600
+
+_Found = tuple[Worktree, list[ListedSession]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,29 +70,31 @@ class WorktreesCommand(Extension):
             match call.text.split():
                 case ["remove", key, *seen]:
                     return await self._remove(call, key, "".join(seen))
+                case ["after", skipped, *name] if skipped.isdecimal() and len(skipped) < 5:
+                    return await self._listing(call, " ".join(name), int(skipped))
                 case _:
-                    return await self._listing(call)
+                    return await self._listing(call, call.text, 0)
         except (OSError, HostError) as error:
             raise UserError(f"The worktrees cannot be read: {describe(error)}") from None
 
-    async def _listing(self, call: CommandCall) -> Reply | str:
-        found, wanted = await self._find(call), call.text.casefold()
-        found = {w: found[w] for w in found if wanted in w.project.name.casefold()}
-        if not found:
-            return "There are no worktrees. “/project NAME worktree” makes one."
-        entries = await self._inspect(call, found)
-        shown = entries[:_LISTED]
-        lines = [f"{n}. {await self._line(call, entry)}" for n, entry in enumerate(shown, 1)]
-        if (more := len(entries) - _LISTED) > 0:
-            lines += ["", f"There are {more} more. `/worktrees NAME` lists one project's."]
-        buttons = [
-            Button(f"🗑 {number}", f"/worktrees remove {_key(entry.worktree)}")
-            for number, entry in enumerate(shown, 1)
+    async def _listing(self, call: CommandCall, name: str, skipped: int) -> Reply | str:
+        found = [
+            f for f in await self._find(call) if name.casefold() in f[0].project.name.casefold()
         ]
-        rows = in_rows(buttons, 5)
-        if any(entry.is_unused and _may_remove(call, entry) for entry in entries):
-            rows += ((Button("Remove the unused ones", f"/worktrees remove {_UNUSED}"),),)
-        return Reply("\n".join(lines), rows)
+        if not (entries := await self._inspect(call, found[skipped : skipped + _LISTED])):
+            which = "such " if name or skipped else ""
+            return f"There are no {which}worktrees. “/project NAME worktree” makes one."
+        lines, buttons = [], []
+        for number, entry in enumerate(entries, skipped + 1):
+            lines.append(f"{number}. {await self._line(call, entry)}")
+            buttons.append(Button(f"🗑 {number}", f"/worktrees remove {_key(entry.worktree)}"))
+        last_row, shown = [], skipped + len(entries)
+        if more := len(found) - shown:
+            last_row.append(Button(f"{more} more", f"/worktrees after {shown} {name}".strip()))
+        if more or any(entry.is_unused and _may_remove(call, entry) for entry in entries):
+            last_row.append(Button("Remove the unused", f"/worktrees remove {_UNUSED}"))
+        fitting = [button for button in last_row if button.fits]
+        return Reply("\n".join(lines), in_rows(buttons, 5) + in_rows(fitting, 2))
 
     async def _line(self, call: CommandCall, entry: _Entry) -> str:
         root, used_at = entry.worktree.root, _used_at(entry.sessions)
@@ -118,11 +122,11 @@ class WorktreesCommand(Extension):
     async def _remove(self, call: CommandCall, key: str, seen: str) -> Reply | str:
         found = await self._find(call)
         if key == _UNUSED:
-            entries = await self._inspect(call, found)
+            entries = await self._inspect(call, found[-MAX_PER_PROJECT:])
             entries = [e for e in entries if e.is_unused and _may_remove(call, e)]
             entries = [e for e in entries if not self._is_at_work(e)][-_LISTED:]
         else:
-            entries = await self._inspect(call, {w: found[w] for w in found if _key(w) == key})
+            entries = await self._inspect(call, [f for f in found if _key(f[0]) == key])
             for entry in entries:
                 await self._check(call, entry)
         if not entries:
@@ -183,11 +187,11 @@ class WorktreesCommand(Extension):
                 return str(service["name"])
         return None
 
-    async def _find(self, call: CommandCall) -> dict[Worktree, list[ListedSession]]:
+    async def _find(self, call: CommandCall) -> list[_Found]:
         """The agent's worktrees, the most recently used first."""
         found, within = await self._worktrees.listing(call.session.agent), await self._sessions_in()
         found.sort(key=lambda worktree: _used_at(within[worktree.root]), reverse=True)
-        return {worktree: within[worktree.root] for worktree in found}
+        return [(worktree, within[worktree.root]) for worktree in found]
 
     async def _sessions_in(self) -> defaultdict[Path | None, list[ListedSession]]:
         """By the root of each worktree."""
@@ -199,22 +203,18 @@ class WorktreesCommand(Extension):
             within[naming.worktree_of(state_dir, Path(entry.record.workspace or ""))].append(entry)
         return within
 
-    async def _inspect(
-        self, call: CommandCall, found: dict[Worktree, list[ListedSession]]
-    ) -> list[_Entry]:
-        """The latest, which a list shows, and the oldest, which are the first to be unused."""
-        turns = asyncio.Semaphore(_READ_AT_ONCE)
+    async def _inspect(self, call: CommandCall, found: list[_Found]) -> list[_Entry]:
+        slots = asyncio.Semaphore(_READ_AT_ONCE)
 
-        async def inspect(worktree: Worktree) -> _Entry:
+        async def inspect(worktree: Worktree, listed: list[ListedSession]) -> _Entry:
             try:
-                async with turns:
+                async with slots:
                     contents = await self._worktrees.contents(call.session.agent, worktree)
             except UserError as error:
-                return _Entry(worktree, str(error), found[worktree])
-            return _Entry(worktree, contents, found[worktree])
+                return _Entry(worktree, str(error), listed)
+            return _Entry(worktree, contents, listed)
 
-        every = list(found)
-        return await asyncio.gather(*map(inspect, every[:_LISTED] + every[_LISTED:][-_LISTED:]))
+        return await asyncio.gather(*(inspect(*each) for each in found))
 
 
 def _question(entries: list[_Entry], data: str, *, again: bool) -> Reply:
