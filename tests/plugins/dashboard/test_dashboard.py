@@ -35,11 +35,13 @@ async def test_a_turn_is_followed_and_approved_live_and_its_text_stays_text(
 ):
     go_on = asyncio.Event()
     command = f"touch made # {MARKUP}"
+    long = "line\n" * 900 + f"{MARKUP} in the middle\n" + "line\n" * 900
     options = [{"label": "<b>Red</b>", "description": "warm"}, {"label": "Blue", "description": ""}]
     question = {"question": "Which?", "header": "Colour", "multiSelect": False, "options": options}
     model.script(
         "cue-make",
         Tool("Bash", {"command": command}),
+        Tool("Write", {"file_path": str(gateway.workspace / "long"), "content": long}),
         Tool("AskUserQuestion", {"questions": [question]}),
         Say(f"Made it. {MARKUP} That is all.", chunks=2, hold=go_on),
     )
@@ -54,6 +56,10 @@ async def test_a_turn_is_followed_and_approved_live_and_its_text_stays_text(
     await page.set_viewport_size({"width": 340, "height": 700})
     assert await page.evaluate("document.documentElement.scrollWidth") <= 340
     await page.get_by_role("button", name="Allow", exact=True).click()
+    await page.get_by_role("button", name="Show all").click()
+    await expect(page.locator(".approval")).to_contain_text(f"{MARKUP} in the middle")
+    await expect(page.locator(".approval")).to_contain_text("“Always allow” covers all edits")
+    await page.get_by_role("button", name="Always allow").click()
     await expect(page.get_by_role("button", name="<b>Red</b>")).to_be_visible()
     await page.get_by_label("your own words").fill("Mauve")
 
