@@ -128,6 +128,8 @@ class Command:
     admin: bool = False
     #: No limit on messages refuses the command, and it cancels the downloads ahead of it.
     urgent: bool = False
+    #: It changes nothing and returns no `ToAgent`, so later messages wait for it for only 1 s.
+    read_only: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,21 @@
 """Handing each item of the inbox to a command or to the agent, in order within each chat.
 
 A chat's presses have a queue of their own, so that a button works while a message is held up.
+A slow command that is read-only steps out of either queue.
 """
 
 import asyncio
 import logging
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
 from gateway.base.events import EventBus
 from gateway.base.markdown import escape
 from gateway.base.redaction import Redactor
-from gateway.base.tasks import KeyedWorkers, describe
+from gateway.base.tasks import KeyedWorkers, Tasks, describe
 from gateway.base.wording import prose
 from gateway.config.model import LiveConfig
 from gateway.contract.extension import Command, CommandCall, Reply, StoreError, ToAgent, UserError
@@ -30,7 +31,7 @@ from gateway.plugins.extensions import Extensions
 from gateway.sessions.events import Settled
 from gateway.sessions.manager import SessionManager
 from gateway.store import inbox
-from gateway.store.database import Connection, Database
+from gateway.store.database import Connection, Database, retry_until_stored
 from gateway.store.inbox import InjectedPrompt, Item
 
 log = logging.getLogger(__name__)
@@ -43,6 +44,8 @@ MAX_WAITING = 500
 _FOR_SESSION = re.compile(r"(.*) @([0-9a-f]{10})")
 _COMMAND_TIMEOUT = 60.0
 _MAX_TOAST = 180
+_READER_AWAITED = 1.0  # So that quick commands are answered in the order of sending.
+_MAX_READERS = 8  # Any further read-only command holds its chat, as the others do.
 
 
 class Dispatcher:
@@ -66,6 +69,8 @@ class Dispatcher:
         self._router, self._outbox, self._bus, self._redact = router, outbox, bus, redact
         self._workers: KeyedWorkers[_Queue] = KeyedWorkers("inbox of", self._work)
         self._prefetched: dict[_Queue, list[Item]] = {}
+        self._readers = Tasks()
+        self._reading: dict[str, Address] = {}  # The items whose read-only commands are running.
         self._toasts: dict[str, asyncio.Future[str]] = {}
         self._started = asyncio.Event()
 
@@ -92,7 +97,7 @@ class Dispatcher:
         return any(set_up.is_asked_for(*self._command_in(text)) for text in texts)
 
     def busy_chats(self) -> list[Address]:
-        return [at for at, _ in self._workers.active()]
+        return [*(at for at, _ in self._workers.active()), *self._reading.values()]
 
     def cancel_downloads(self, at: Address) -> None:
         self._prompts.cancel_downloads(at)
@@ -107,6 +112,7 @@ class Dispatcher:
     async def close(self) -> None:
         await self._workers.drain(0.5)
         await self._workers.close()
+        await self._readers.close()
 
     @contextmanager
     def toast(self, key: str) -> Iterator[asyncio.Future[str]]:
@@ -119,7 +125,7 @@ class Dispatcher:
 
     def _wake(self, queue: _Queue, items: list[Item] | None = None) -> None:
         # A worker that is already running may be handling one of `items`, so it reads for itself.
-        if items is None or queue in self._workers:
+        if items is None or queue in self._workers or self._reading:
             self._prefetched.pop(queue, None)
         else:
             self._prefetched[queue] = items
@@ -129,7 +135,7 @@ class Dispatcher:
         await self._started.wait()
         waiting = self._prefetched.pop(queue, None)
         limit, recalled_for = inbox.BATCH, None
-        while waiting := waiting or await self._db.read(inbox.waiting, *queue, limit):
+        while waiting := waiting or await self._waiting(queue, limit):
             items, linger = self._belonging_together(waiting)
             if len(items) == limit < MAX_WAITING:
                 limit = MAX_WAITING
@@ -139,10 +145,15 @@ class Dispatcher:
             elif linger > 0:
                 await self._workers.pause(queue, linger)
             else:
-                await self._handle(items)
+                await self._handle(items, self._route(items))
                 if len(waiting) == 1:
                     return  # An item that has come since has woken this worker again.
             waiting = None
+
+    async def _waiting(self, queue: _Queue, limit: int) -> list[Item]:
+        begun = set(self._reading)
+        items = await self._db.read(inbox.waiting, *queue, limit + len(begun))
+        return [item for item in items if item.key not in begun][:limit]
 
     def _belonging_together(self, waiting: list[Item]) -> tuple[list[Item], float]:
         """The first item with its other parts, and how long to wait for more."""
@@ -171,10 +182,10 @@ class Dispatcher:
         if last and self._joins(last, forward) and (session := await self._sessions.current(at)):
             await session.recall(last.key)
 
-    async def _handle(self, items: list[Item]) -> None:
+    async def _handle(self, items: list[Item], work: Awaitable[object]) -> None:
         """Whatever happens, the items end up with a session, settled or parked."""
         try:
-            await self._route(items)
+            await work
         except StoreError:
             raise
         except UserError as error:
@@ -258,12 +269,13 @@ class Dispatcher:
                 raise UserError("This button has expired.")
         await session.set_private(body.private)
         key, view = items[0].key, session.view
-        try:
-            async with asyncio.timeout(_COMMAND_TIMEOUT):
-                call = CommandCall(key, text.strip(), body.sender, admin, body.private, view)
-                result = await command.run(call)
-        except TimeoutError:
-            raise UserError(f"/{command.name} did not finish in time.") from None
+        call = CommandCall(key, text.strip(), body.sender, admin, body.private, view)
+        if command.read_only and len(self._reading) < _MAX_READERS:
+            self._reading |= {item.key: at for item in items}
+            reader = self._readers.spawn(self._read(items, command, call), f"/{command.name}")
+            await asyncio.wait([reader], timeout=_READER_AWAITED)
+            return None
+        result = await _in_time(command, call)
         changed = self._sessions.loaded_in(at) not in (session, None)
         if not body.private and set_up.was_done(command, text, changed_session=changed):
             await self._db.write(set_up.note, at)
@@ -271,6 +283,20 @@ class Dispatcher:
             return result
         await self._settle(items, "done", result or "", urgent=command.urgent)
         return None
+
+    async def _read(self, items: list[Item], command: Command, call: CommandCall) -> None:
+        """The items stay in the inbox meanwhile, so after a crash the command runs again."""
+
+        async def answer() -> None:
+            if isinstance(result := await _in_time(command, call), ToAgent):
+                raise TypeError(f"/{command.name} is read-only, and so cannot prompt the agent.")
+            await self._settle(items, "done", result or "", urgent=command.urgent)
+
+        try:
+            await retry_until_stored(lambda: self._handle(items, answer()))
+        finally:
+            for item in items:
+                del self._reading[item.key]
 
     async def _settle(
         self, items: list[Item], outcome: str, reply: Reply | str, *, urgent: bool = False
@@ -292,6 +318,14 @@ class Dispatcher:
             db.after_commit.append(partial(self._bus.publish, Settled(keys, outcome, words)))
 
         await self._db.write(store)
+
+
+async def _in_time(command: Command, call: CommandCall) -> Reply | ToAgent | str | None:
+    try:
+        async with asyncio.timeout(_COMMAND_TIMEOUT):
+            return await command.run(call)
+    except TimeoutError:
+        raise UserError(f"/{command.name} did not finish in time.") from None
 
 
 def _messages(items: list[Item]) -> list[Incoming]:

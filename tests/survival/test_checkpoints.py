@@ -20,10 +20,14 @@ def repository(gateway):
 @pytest.fixture
 def git_is_held(gateway):
     """A file. While it exists, git waits before it takes any checkpoint."""
+    return hold_git(gateway, '[ "$GIT_WORK_TREE" ]')
+
+
+def hold_git(gateway, when):
     held, shim = gateway.root / "held", gateway.root / "bin" / "git"
     shim.parent.mkdir()
     shim.write_text(
-        f'#!/bin/sh\nwhile [ -e {held} ] && [ "$GIT_WORK_TREE" ]; do sleep 0.05; done\n'
+        f"#!/bin/sh\nwhile [ -e {held} ] && {when}; do sleep 0.05; done\n"
         f'exec {shutil.which("git")} "$@"\n'
     )
     shim.chmod(0o755)
@@ -79,6 +83,26 @@ async def test_an_undo_spares_what_was_written_while_the_gateway_was_away(gatewa
     await chat.offered("Redo")
     files = {file.name: file.read_text() for file in gateway.workspace.glob("[!.]*")}
     assert files == {"old": "old\n", "both": "mine"}
+
+
+async def test_a_slow_diff_holds_nothing_up_and_is_answered_once_after_a_crash(
+    gateway, model, chat
+):
+    held = hold_git(gateway, '[ "$GIT_INDEX_FILE" ]')
+    model.script("cue-think", Say("never", gate=asyncio.Event()))
+    await gateway.start()
+    chat.say("/diff")
+    chat.say("cue-think")
+    await model.wait_for("cue-think")
+    chat.say("/stop")
+    await chat.sees("Stopped")
+    await gateway.kill()
+    await gateway.start()
+    await exchange(model, chat)
+    held.unlink()
+    await chat.sees("+old")
+    await exchange(model, chat)
+    assert len(chat.shown("+old")) == 1
 
 
 def _checkpoint_is_taken(gateway):

@@ -31,7 +31,8 @@ _REMARK_LIMIT = 600
 class StepsCommand(Extension):
     def __init__(self, gateway: Gateway) -> None:
         self._sessions = gateway.session_manager
-        self.commands = [Command("steps", "The last turn's remarks and tool calls", self.steps)]
+        description = "The last turn's remarks and tool calls"
+        self.commands = [Command("steps", description, self.steps, read_only=True)]
 
     async def steps(self, call: CommandCall) -> Reply | str:
         match call.text.split():

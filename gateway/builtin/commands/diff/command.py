@@ -51,9 +51,10 @@ class _Subject:
 class DiffCommand(Extension):
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
+        description = "Uncommitted changes; or give turn, a revision or a path"
         self.commands = [
-            Command("diff", "Uncommitted changes; or give turn, a revision or a path", self.diff),
-            Command("diffpart", "", self.part),
+            Command("diff", description, self.diff, read_only=True),
+            Command("diffpart", "", self.part, read_only=True),
         ]
 
     async def diff(self, call: CommandCall) -> Reply | str:
