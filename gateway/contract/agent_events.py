@@ -235,6 +235,7 @@ class Notice:
     """Something that the chat should be told at once, in Markdown."""
 
     text: str
+    silent: bool = False  #: It does not ring.
 
 
 @dataclass(frozen=True, slots=True)

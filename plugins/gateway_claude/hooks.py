@@ -70,7 +70,7 @@ class Hooks(CodecState):
         """A hook may say the same at every tool call, and once a turn is enough."""
         if (kept := message.strip()[:_TEXT_LIMIT]) and kept not in self.told:
             self.told = [*self.told[-_MESSAGES_KEPT:], kept]
-            yield Notice(escape(source + shorten(message.strip(), _TEXT_LIMIT)))
+            yield Notice(escape(source + shorten(message.strip(), _TEXT_LIMIT)), silent=True)
 
 
 def _words(what: str, reason: object) -> str:

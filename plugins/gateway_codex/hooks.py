@@ -46,7 +46,7 @@ class Hooks(CodecState):
         """A hook may say the same at every tool call, and once a turn is enough."""
         if message not in self.told:
             self.told = [*self.told[-_MESSAGES_KEPT:], message]
-            yield Notice(escape(message))
+            yield Notice(escape(message), silent=True)
 
 
 def _text(run: Json, *kinds: str) -> str:

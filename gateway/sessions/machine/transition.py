@@ -182,7 +182,7 @@ def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None
         case events.McpRequest():
             state.tool_requests[event.id] = event
         case events.Notice():
-            step.post(event.text)
+            step.post(event.text, silent=event.silent)
         case events.SignedOut():
             login.refused(step, process)
         case events.UsageWarning():

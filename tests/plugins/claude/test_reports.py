@@ -55,9 +55,9 @@ async def test_hooks_that_speak_extend_a_turn_or_refuse(claude):
     agent = await claude.start(allowed_tools=("Bash(echo:*)",))
     ended = await agent.turn(bash("echo 1"), bash("echo 2"), Say("the-answer"))
     assert ended.outcome == "done" and agent.all(TurnExtended)
-    assert [notice.text for notice in agent.all(Notice)] == [
-        "The SessionStart:startup hook says: welcome",
-        "The PostToolUse:Bash hook says: two\nlines",
+    assert agent.all(Notice) == [
+        Notice("The SessionStart:startup hook says: welcome", silent=True),
+        Notice("The PostToolUse:Bash hook says: two\nlines", silent=True),
     ]
 
     assert "the-reason" in (await agent.turn(text="/compact", command=True)).text

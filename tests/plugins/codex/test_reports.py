@@ -67,6 +67,7 @@ async def test_a_hook_that_says_stop_gives_its_reason_and_message_once(codex, ga
                 1,
             )
             hook.unlink()
+        assert all(notice.silent for notice in agent.all(Notice))
 
         hook.write_text("rm Stop; echo more >&2; exit 2")
         assert (await agent.turn(Say("the-answer"))).outcome == "done" and agent.all(TurnExtended)
