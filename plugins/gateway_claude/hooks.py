@@ -13,7 +13,7 @@ _MESSAGES_KEPT = 20
 _ENDINGS = ("hook_stopped", "stop_hook_prevented")
 
 
-@stored("told stopped blocked refusal")
+@stored("told stopped blocked refusal failed")
 @dataclass
 class Hooks(CodecState):
     """What has been heard from hooks during this turn."""
@@ -23,6 +23,8 @@ class Hooks(CodecState):
     #: The same for the latest hook that blocked something, which ends the turn only in some cases.
     blocked: str = ""
     refusal: str = ""  #: The same for a hook that refused a prompt.
+    #: The events at which a hook's failure has been told. Only this outlasts the turn.
+    failed: list[str] = field(default_factory=list)
 
     def responded(self, line: Json) -> Output:
         """Take a hook's raw output. Claude Code itself passes on only some of it."""
@@ -41,6 +43,9 @@ class Hooks(CodecState):
                 self.stopped = _words(ended, decision.get("message"))
             case _ if blocks:
                 self.blocked = _words(ended, said.get("reason") or line.get("stderr"))
+            case _ if line.get("outcome") == "error" and line["hook_event"] not in self.failed:
+                self.failed = [*self.failed, line["hook_event"]]
+                yield from self._tell("⚠️ ", _words(f"The {name} hook failed", line.get("stderr")))
 
     def informed(self, line: Json) -> Output:
         """Take a line that Claude Code would show at the terminal."""

@@ -110,7 +110,7 @@ class Turns(CodecState):
     def _end(self, text: str, outcome: Outcome, usage: Usage, explained: bool = False) -> TurnEnded:
         prompts = tuple(self.joined)
         self.joined, self.running, self.signed_out, self.printed = [], False, False, ""
-        self.compacted, self.hooks = False, Hooks()
+        self.compacted, self.hooks = False, Hooks(failed=self.hooks.failed)
         return TurnEnded(prompts, text, outcome, usage, explained=explained)
 
     def _advice(self, line: Json) -> str:

@@ -389,7 +389,7 @@ class CodexCodec(JsonCodec):
         yield from self.asks.elicitations.end_turn()
         if status not in ("completed", "interrupted"):
             yield from self.hooks.carried_on()
-        objection, self.hooks = self.hooks.objection, Hooks()
+        objection, self.hooks = self.hooks.objection, Hooks(failed=self.hooks.failed)
         if plan and (objection or status != "completed"):
             yield Said(plan)
         if objection:

@@ -11,7 +11,7 @@ _MESSAGES_KEPT = 20
 _TOLD_TO_THE_MODEL = ("preToolUse", "permissionRequest", "postToolUse", "subagentStop")
 
 
-@stored("told objection")
+@stored("told objection failed")
 @dataclass
 class Hooks(CodecState):
     """What has been heard from hooks during this turn."""
@@ -19,6 +19,8 @@ class Hooks(CodecState):
     told: list[str] = field(default_factory=list)  #: The messages that the chat has.
     #: The words for a hook that said stop. Only what follows shows whether Codex did stop.
     objection: str = ""
+    #: The events at which a hook's failure has been told. Only this outlasts the turn.
+    failed: list[str] = field(default_factory=list)
 
     def completed(self, run: Json) -> Output:
         event, status = run["eventName"], run["status"]
@@ -35,6 +37,9 @@ class Hooks(CodecState):
                 yield from self._tell(f"⚠️ {objection}")
             else:
                 self.objection = objection
+        elif status == "failed" and event not in self.failed:
+            self.failed = [*self.failed, event]
+            yield from self._tell(f"⚠️ {name} failed: {_text(run, 'error')}".removesuffix(": "))
 
     def carried_on(self) -> Output:
         """The turn went on in spite of any objection, which is then only a notice."""

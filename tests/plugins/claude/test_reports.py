@@ -41,6 +41,15 @@ async def test_a_turn_that_a_hook_ends_gives_its_reason_and_message_once(claude)
         hook.unlink()
 
 
+async def test_a_hook_that_keeps_failing_is_told_of_once(claude):
+    claude.configure(hooks=hooks(UserPromptSubmit="echo no-linter >&2; exit 1"))
+    agent = await claude.start()
+    for _ in range(2):
+        assert (await agent.turn(Say("the-answer"))).outcome == "done"
+    told = Notice("⚠️ The UserPromptSubmit hook failed: no-linter", silent=True)
+    assert agent.all(Notice) == [told]
+
+
 async def test_hooks_that_speak_extend_a_turn_or_refuse(claude):
     denial = {"hookSpecificOutput": {"hookEventName": "PermissionRequest", "decision": DENY}}
     claude.configure(

@@ -72,6 +72,11 @@ async def test_a_hook_that_says_stop_gives_its_reason_and_message_once(codex, ga
         hook.write_text("rm Stop; echo more >&2; exit 2")
         assert (await agent.turn(Say("the-answer"))).outcome == "done" and agent.all(TurnExtended)
 
+        hook.write_text("exit 1")
+        for _ in range(2):
+            assert (await agent.turn(Say("the-answer"))).outcome == "done"
+        assert len([n for n in agent.all(Notice) if "Stop hook failed: " in n.text]) == 1
+
 
 @pytest.mark.parametrize("permissions", ["ask", "bypass"])
 async def test_a_servers_form_is_asked_and_the_answers_reach_it(codex, gateway, model, permissions):
