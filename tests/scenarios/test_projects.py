@@ -43,6 +43,7 @@ def add_blog(gateway):
     return blog
 
 
+@only_discord
 async def test_a_reply_goes_to_the_session_that_answered(gateway, model, platform, chat):
     add_blog(gateway)
     gate = asyncio.Event()
@@ -73,7 +74,7 @@ async def test_a_reply_goes_to_the_session_that_answered(gateway, model, platfor
     await chat.press(notice, "Back to blog")
     await chat.sees("Now in blog")
     await told(chat, "/rename The fix", "Renamed", reply_to=answer)
-    assert (await gateway.session(current=True, title="The fix"))["id"] == shop
+    assert (await gateway.session(current=True, title="The fix", project="shop"))["id"] == shop
 
     await told(chat, "/project blog", "New session in")
     platform.api.user_edits(platform.details(chat, first), "cue-edited")

@@ -35,6 +35,7 @@ class SessionJson(TypedDict):
     unread: str | None
     used_at: float
     workspace: str
+    project: str
 
 
 def session_json(summary: SessionSummary, sessions: SessionManager) -> SessionJson:
@@ -57,4 +58,5 @@ def session_json(summary: SessionSummary, sessions: SessionManager) -> SessionJs
         "unread": summary.unread,
         "used_at": summary.used_at,
         "workspace": str(summary.workspace),
+        "project": summary.project,
     }
