@@ -285,6 +285,9 @@ class AgentStatus:
     skills: tuple[Skill, ...] | None = None
     #: The names of the MCP servers that do not work, each with the reason. The chat is told once.
     broken_servers: dict[str, str] | None = None
+    #: The model of a new conversation, for which none is chosen. It is kept from one process to the
+    #: next, and `SetModel` names it when the chat goes back to the default.
+    default_model: str | None = None
 
     @property
     def context_used(self) -> float | None:

@@ -291,6 +291,8 @@ class AcpCodec(JsonCodec):
             kept = self.handshake.resume_id if resuming and not forked else None
             self.session = kept or result["sessionId"]
             yield Bound(self.session, asked_for=forked)
+            if not resuming:
+                yield AgentStatus(default_model=self.controls.status().model)
             yield from self.controls.choose_model(self.session, self.model)
             yield from self._choose_mode()
             yield from self.controls.settle(self.session)

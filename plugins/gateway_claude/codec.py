@@ -90,6 +90,7 @@ class ClaudeCodec(JsonCodec):
             mode=MODES[launch.agent.permissions],
             session_id=launch.resume_id,
             branching=launch.fork,
+            status=Status(model_variable=launch.env.get("ANTHROPIC_MODEL", "")),
         )
 
     # To the agent
@@ -351,7 +352,7 @@ class ClaudeCodec(JsonCodec):
         elif subtype == "set_permission_mode":
             self.mode = body["mode"]  # The status line that echoes the mode is then no change.
         elif subtype == "get_settings" and int(number) == self.status.settings_request:
-            yield self.status.settings_read(body["applied"])
+            yield self.status.settings_read(body)
         elif subtype == "get_context_usage":
             yield self.status.measured(body)
         elif subtype == "mcp_status":

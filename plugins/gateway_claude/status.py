@@ -15,7 +15,10 @@ _TOKENS = (
 _OWN_SERVERS = ("user", "project", "local")
 
 
-@stored("model efforts unconfirmed settings_request window_asked window_known tokens_known broken")
+@stored(
+    "model efforts unconfirmed settings_request window_asked window_known tokens_known broken"
+    " model_variable"
+)
 @dataclass
 class Status(CodecState):
     model: str = ""
@@ -27,6 +30,7 @@ class Status(CodecState):
     window_known: bool = False
     tokens_known: bool = False  #: The model has counted them, which beats Claude Code's estimate.
     broken: list[str] = field(default_factory=list)  #: The names of MCP servers.
+    model_variable: str = ""  #: ANTHROPIC_MODEL, which outranks the settings' `model`.
 
     def initialized(self, body: Json) -> AgentStatus:
         self.efforts = {
@@ -37,11 +41,17 @@ class Status(CodecState):
         skills = _skills(body.get("commands", ()))
         return AgentStatus(efforts=self._offered(), skills=skills, broken_servers={})
 
-    def settings_read(self, applied: Json) -> AgentStatus:
+    def settings_read(self, body: Json) -> AgentStatus:
+        applied, settings = body["applied"], body.get("effective") or {}
         if applied["model"] != self.model:
             self.model, self.window_asked, self.window_known = applied["model"], False, False
         effort = str(applied.get("effort") or "")
-        return AgentStatus(model=self.model, effort=effort, efforts=self._offered())
+        # To `set_model`, "default" is the account's default, whatever the user has configured.
+        variable = (settings.get("env") or {}).get("ANTHROPIC_MODEL") or self.model_variable
+        default = variable or settings.get("model") or "default"
+        return AgentStatus(
+            model=self.model, effort=effort, efforts=self._offered(), default_model=default
+        )
 
     def _offered(self) -> tuple[str, ...]:
         """A model that is not listed may take any effort, and `get_settings` tells if it did."""

@@ -8,7 +8,7 @@ import pytest
 
 from gateway.testing import Say, Tool, eventually
 from tests.agents import use_codex, use_opencode
-from tests.support.scripts import exchange, transcript
+from tests.support.scripts import agent_calls, exchange, transcript
 
 only_telegram = pytest.mark.parametrize("platform", ["telegram"], indirect=True)
 
@@ -73,6 +73,33 @@ async def test_model_and_effort_stay_with_the_chat(gateway, model, chat):
     haiku, effort = await asked_of_claude(model, chat)
     assert "haiku" in haiku and effort != "xhigh"
     assert len(chat.shown("without the MCP server")) == len(chat.shown("does not take")) == 1
+
+
+@only_telegram
+@pytest.mark.parametrize("agent", ["claude", "opencode"])
+async def test_a_resumed_conversation_goes_back_to_the_default_model(
+    gateway, model, platform, chat, agent
+):
+    if agent == "claude":
+        (gateway.workspace / ".claude").mkdir()
+        (gateway.workspace / ".claude/settings.json").write_text('{"model": "sonnet"}')
+        chosen, usual = "haiku", "sonnet"
+    else:
+        use_opencode(gateway)
+        platform.install(gateway)
+        config = json.loads(gateway.env["OPENCODE_CONFIG_CONTENT"])
+        config["provider"]["scripted"]["models"]["haiku"] = {}
+        gateway.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
+        chosen, usual = "scripted/haiku", "scripted"
+    await gateway.start()
+    await answer(chat, f"/model {chosen}", "Model")
+    await exchange(model, chat)
+    assert "haiku" in agent_calls(model)[-1].body["model"]
+    await gateway.stop()
+    await gateway.start()
+    await answer(chat, "/model default", "Model")
+    await exchange(model, chat)
+    assert usual in agent_calls(model)[-1].body["model"]
 
 
 async def test_skills_are_offered_to_their_own_chat_and_reach_the_agent(

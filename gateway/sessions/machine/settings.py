@@ -60,10 +60,12 @@ def follow_defaults(step: Step) -> None:
 
 
 def apply_live_settings(step: Step, process: Process) -> None:
-    if process.model != step.model and step.can(Capability.SET_MODEL):
-        process.model = step.model
-        step.requests.append(SetModel(step.model))
     state, effort = step.state, step.record.effort
+    keeps_old_model = process.resumed and state.model_dropped
+    if (process.model != step.model or keeps_old_model) and step.can(Capability.SET_MODEL):
+        process.model = step.model
+        step.requests.append(SetModel(step.model or state.status.default_model))
+    state.model_dropped = False
     if process.takes_effort and not effort == process.effort == state.last_effort:
         process.effort = state.last_effort = effort
         state.status = replace(state.status, effort=None)

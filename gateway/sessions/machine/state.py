@@ -223,6 +223,7 @@ class AddedContext:
     " terminal_card settled_on_cards answered_at tool_refusals"
     " parked grantors chosen_by answered_by asking_since woke_at crashed_on"
     " history_owed history_prompt unreported status status_for effort_checked last_effort"
+    " model_dropped"
     " turns_begun checkpoints_asked next_checkpoint ended_turns added_context",
     interruption="stopping",
     tool_requests="calls",
@@ -289,6 +290,8 @@ class SessionState:
     #: The backend, model and effort that were wanted at the last step, and that `status` is about.
     status_for: tuple[str, str | None, str | None] | None = None
     last_effort: str | None = None  #: The latest one set, which a resumed conversation may keep.
+    #: The chat has gone back to the agent's default model, and no process has been told yet.
+    model_dropped: bool = False
     effort_checked: bool = False  #: Whether the model takes the chosen effort has been looked at.
 
     @property

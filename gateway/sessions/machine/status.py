@@ -71,7 +71,9 @@ def inherit(step: Step, earlier: SessionState, *, same_workspace: bool) -> None:
     if same_workspace:
         state.commands, state.effort_checked = earlier.commands, earlier.effort_checked
     else:  # A project has skills of its own, and may have its own default model.
-        state.status = replace(state.status, skills=None, model=None, effort=None)
+        state.status = replace(
+            state.status, skills=None, model=None, effort=None, default_model=None
+        )
 
 
 def forget_outdated(step: Step) -> None:
@@ -84,6 +86,7 @@ def forget_outdated(step: Step) -> None:
     if before[0] != wanted[0]:
         state.status = AgentStatus()
     elif before[1] != wanted[1]:
+        state.model_dropped = not step.model
         state.status = replace(state.status, model=None, effort=None, efforts=None)
     else:
         state.status = replace(state.status, effort=None)
