@@ -2,7 +2,7 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from gateway.base.markdown import shorten
 
@@ -16,6 +16,8 @@ _COMPARED_AT_ONCE = 400
 _COMPARED_AT_ALL = 5000
 _SPLITS = 8
 _LONGEST_LINE = 200
+#: A shorter line counts as this long, or a card of them would be many screens high.
+_SHORTEST_LINE = 25
 
 
 def between(old: str, new: str) -> list[str]:
@@ -38,13 +40,18 @@ def counts(lines: Sequence[str]) -> tuple[int, int]:
     return signs["+"], signs["-"]
 
 
+def size(lines: Iterable[str]) -> int:
+    """How much room these lines take, in characters."""
+    return sum(max(len(line) + 1, _SHORTEST_LINE) for line in lines)
+
+
 def shortened(lines: Sequence[str], limit: int) -> str:
     """About `limit` characters. Removed lines get at least half, and what is missing is counted."""
-    if len(whole := "\n".join(lines)) <= limit:
-        return whole
+    if size(lines) <= limit:
+        return "\n".join(lines)
     removed = _first(lines, "-", limit // 2)
-    added = _first(lines, "+", limit - _size(removed))
-    kept = _first(lines, "-", limit - _size(added)) | added
+    added = _first(lines, "+", limit - size(removed.values()))
+    kept = _first(lines, "-", limit - size(added.values())) | added
     shown = [kept[number] for number in sorted(kept)]
     missing = zip(counts(lines), counts(shown), ("added", "removed"), strict=True)
     rest = " and ".join(f"{total - seen:,} {what}" for total, seen, what in missing if total > seen)
@@ -57,14 +64,10 @@ def _first(lines: Sequence[str], sign: str, room: int) -> dict[int, str]:
     for number, line in enumerate(lines):
         if line.startswith(sign):
             cut = shorten(line, _LONGEST_LINE)
-            if (room := room - len(cut) - 1) < 0:
+            if (room := room - size([cut])) < 0:
                 break
             kept[number] = cut
     return kept
-
-
-def _size(lines: dict[int, str]) -> int:
-    return sum(len(line) + 1 for line in lines.values())
 
 
 def _compare(before: list[str], after: list[str], splits: int) -> Iterator[str]:
@@ -73,12 +76,12 @@ def _compare(before: list[str], after: list[str], splits: int) -> Iterator[str]:
     end = _shared_start(before[start:][::-1], after[start:][::-1])
     old, new = before[start : len(before) - end], after[start : len(after) - end]
     yield from _signed(" ", before[:start])
-    size = max(len(old), len(new))
-    if size <= _COMPARED_AT_ONCE:
+    count = max(len(old), len(new))
+    if count <= _COMPARED_AT_ONCE:
         for tag, a, a_end, b, b_end in difflib.SequenceMatcher(None, old, new).get_opcodes():
             yield from _signed(" " if tag == "equal" else "-", old[a:a_end])
             yield from () if tag == "equal" else _signed("+", new[b:b_end])
-    elif splits and size <= _COMPARED_AT_ALL and (line := _middle_line(old, new)) is not None:
+    elif splits and count <= _COMPARED_AT_ALL and (line := _middle_line(old, new)) is not None:
         a, b = old.index(line), new.index(line)
         yield from _compare(old[:a], new[:b], splits - 1)
         yield from _compare(old[a:], new[b:], splits - 1)

@@ -66,7 +66,7 @@ def with_changes(asked: Asked, changes: Sequence[FileEdit], workspace: str) -> A
     if not changes:
         return asked
     files = [_ChangedFile.of(change, workspace) for change in changes]
-    room = _room_for_each([len("\n".join(file.lines)) for file in files[:_FILES_SHOWN]])
+    room = _room_for_each([line_diff.size(file.lines) for file in files[:_FILES_SHOWN]])
     parts, whole = [], len(files) <= _FILES_NAMED
     for number, file in enumerate(files[:_FILES_NAMED]):
         shown = line_diff.shortened(file.lines, room) if number < _FILES_SHOWN else ""

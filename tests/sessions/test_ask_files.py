@@ -73,7 +73,7 @@ async def test_a_shortened_diff_keeps_the_removed_lines_in_sight(card):
     )
     assert "+600 −1" in asked.detail and "\n-precious\n" in asked.detail
     assert len(asked.detail) < 1700 and "… not shown: " in asked.detail
-    assert "+y 299" in asked.full_detail
+    assert "+y 299" in asked.full_detail and asked.detail.count("\n") < 65
 
     (card.root / "a").write_text(long := numbered("line", 3000))
     changed = long.replace("line 5\n", "").replace("line 2990\n", "other\n")
