@@ -25,7 +25,6 @@ T = TypeVar("T")
 
 _RECEIPT_DELAY = 2.0  # After this, a receipt is posted without the files and completed later.
 _CATCH_UP_TIMEOUT = 10.0
-_PROMPT = 0.5  # After a checkpoint that is later than this, a person may have been quicker.
 _NO_REPOSITORY_FOR = 60.0  # A repository that appears above the workspace is noticed by then.
 
 
@@ -125,16 +124,16 @@ class Checkpointer:
 
     async def _compare(self, turn: TurnLog) -> Changes:
         before, after = turn.before.id, turn.after and turn.after.id
-        if not (before and after and turn.ended_at) or before == after:
+        if not (before and after) or before == after:
             return Changes()
         workspace, edited_since = self._launcher.workspace(self._durable.record), []
-        is_late = time.time() - turn.ended_at > _PROMPT
         try:
             files = await self._checkpoints().changes(before, after)
-            for file in files if is_late else ():
-                found = await workspace.stat(file.path)
-                if found and found.modified_at > turn.ended_at:
-                    edited_since.append(file.path)
+            if gap := turn_log.unwatched(turn):
+                for file in files:
+                    found = await workspace.stat(file.path)
+                    if found and gap[0] < found.modified_at <= gap[1]:
+                        edited_since.append(file.path)
         except (UserError, OSError) as error:
             return Changes(problem=f"The checkpoints could not be compared: {describe(error)}")
         return Changes(files, edited_since)

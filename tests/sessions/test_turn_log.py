@@ -168,6 +168,19 @@ def test_an_end_that_is_read_late_without_its_time_says_so(sim):
     assert "gateway was away" in last_record(sim).caveats[0]
 
 
+@pytest.mark.parametrize("delay", [0, 3])
+def test_only_what_is_written_before_a_late_checkpoint_can_be_somebody_elses(sim, delay):
+    sim.begin_turn()
+    call(sim)
+    sim.end_turn()
+    ended_at = sim.now
+    sim.wait(delay)
+    take(sim, "after")
+    sim.wait(5)  # The next turn writes meanwhile.
+    expected = (ended_at, ended_at + delay) if delay else None
+    assert turn_log.unwatched(sim.state.ended_turns[0]) == expected
+
+
 def test_a_turn_from_before_an_upgrade_gets_a_receipt_without_undo(sim):
     sim.begin_turn()
     sim.state.turn.log = None

@@ -67,7 +67,7 @@ class Process:
     effort: str | None = None
 
 
-@stored("number asked_at taken id problem late spans_background")
+@stored("number asked_at taken id problem late spans_background taken_at")
 @dataclass(kw_only=True, slots=True)
 class Checkpoint:
     """The state of the workspace's files at one end of a turn, from when it is asked for."""
@@ -79,6 +79,7 @@ class Checkpoint:
     problem: str = ""
     late: bool = False  #: Files may have changed between the moment that it stands for and itself.
     spans_background: bool = False  #: It ended the turn before, whose background work went on.
+    taken_at: float = 0.0
 
 
 @stored("id before after requester steps failed quiet ended_at work_id context_used posted")

@@ -11,6 +11,7 @@ from gateway.sessions.machine.state import Checkpoint, SessionState, Turn, TurnL
 from gateway.sessions.machine.step import Step, StepAdded
 
 _MAX_ENDED = 50
+_PROMPT = 0.5  # After a checkpoint that is later than this, a person may have been quicker.
 _UNDER_WAY = "The checkpoint after that turn is still being taken."
 _NONE_TAKEN = "No checkpoint was taken before that turn."
 _NO_REPOSITORY = "That turn ran in a folder that is in no git repository."
@@ -87,6 +88,14 @@ def taken(step: Step, number: int, checkpoint_id: str | None, problem: str = "")
     for checkpoint in _checkpoints(step.state):
         if not checkpoint.taken and checkpoint.number <= number:
             checkpoint.taken, checkpoint.id, checkpoint.problem = True, checkpoint_id, problem
+            checkpoint.taken_at = step.now
+
+
+def unwatched(log: TurnLog) -> tuple[float, float] | None:
+    """From when until when others' writes got into the turn's last checkpoint, if that was late."""
+    if log.after and log.ended_at and log.after.taken_at - log.ended_at > _PROMPT:
+        return log.ended_at, log.after.taken_at
+    return None
 
 
 def holds_back_input(state: SessionState) -> bool:
