@@ -13,7 +13,7 @@ from gateway.base.serial import stored
 )
 @dataclass(frozen=True, slots=True, kw_only=True)
 class TurnRecord:
-    """A turn that called tools, or whose background work changed files. It is kept for 30 days."""
+    """A turn that called tools, or that changed files all the same. It is kept for 30 days."""
 
     id: int  #: Counts up within the session.
     session: str

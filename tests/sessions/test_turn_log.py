@@ -181,6 +181,17 @@ def test_only_what_is_written_before_a_late_checkpoint_can_be_somebody_elses(sim
     assert turn_log.unwatched(sim.state.ended_turns[0]) == expected
 
 
+@pytest.mark.parametrize(("changes", "count"), [(Changes(), 0), (CHANGES, 1)])
+def test_a_turn_that_is_stopped_before_it_reports_its_call_can_be_undone(sim, changes, count):
+    sim.begin_turn()
+    take(sim, "before")
+    sim.end_turn("", "interrupted")
+    take(sim, "after")
+    complete(sim, changes)
+    assert [labels(receipt) for receipt in receipts_of(sim)] == [["Diff", "Undo"]] * count
+    assert not any("background" in receipt.text for receipt in receipts_of(sim))
+
+
 def test_a_turn_from_before_an_upgrade_gets_a_receipt_without_undo(sim):
     sim.begin_turn()
     sim.state.turn.log = None

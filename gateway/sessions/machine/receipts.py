@@ -56,10 +56,11 @@ def _post(step: Step, log: TurnLog, changes: Changes, replaces: str | None) -> N
 
 def _text(step: Step, log: TurnLog, changes: Changes) -> str:
     failed = f", {log.failed} failed" if log.failed else ""
-    parts = [
-        escape(step.policy.project),
-        format_count(log.steps, "step") + failed if log.steps else "background work",
-    ]
+    parts = [escape(step.policy.project)]
+    if log.steps:
+        parts.append(format_count(log.steps, "step") + failed)
+    elif log.before.spans_background:
+        parts.append("background work")
     if files := changes.files:
         added, removed = sum(file.added for file in files), sum(file.removed for file in files)
         parts.append(f"{format_count(len(files), 'file')} +{added} \N{MINUS SIGN}{removed}")

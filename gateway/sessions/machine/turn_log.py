@@ -60,10 +60,13 @@ def remarked(step: Step, turn: Turn, text: str) -> None:
         step.effects.append(StepAdded(turn.log.id, TurnStep(text=text)))
 
 
-def ended(step: Step, turn: Turn, *, silent: bool) -> None:
-    """A turn that can have changed no file needs no second checkpoint, and leaves no record."""
+def ended(step: Step, turn: Turn, *, silent: bool, cut_short: bool) -> None:
+    """A turn that can have changed no file needs no second checkpoint, and leaves no record.
+
+    One that is cut short may have begun a call that it never came to report.
+    """
     state, log = step.state, turn.log
-    if not log or not (log.steps or log.before.spans_background):
+    if not log or not (log.steps or log.before.spans_background or (cut_short and log.before.id)):
         return
     log.after, log.ended_at = _ask_for_checkpoint(step), step.output_at or step.now
     log.after.late = not (step.caught_up or step.output_at)

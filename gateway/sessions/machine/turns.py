@@ -132,7 +132,8 @@ def ended(step: Step, event: TurnEnded) -> None:
         seconds = step.now - (state.busy_since or turn.started_at)
         step.effects.append(TurnFinished(event.outcome, seconds, event.usage))
     state.used_at = step.now
-    _finish(step, silent=event.outcome == "done" and _may_stay_silent(answered, event.text))
+    silent = event.outcome == "done" and _may_stay_silent(answered, event.text)
+    _finish(step, silent=silent, cut_short=event.outcome == "interrupted")
 
 
 def abandon(step: Step) -> None:
@@ -143,13 +144,13 @@ def abandon(step: Step) -> None:
         _post_last_words(step, turn)
         _record_unfinished(step, turn)
         step.state.used_at = step.now
-    _finish(step)
+    _finish(step, silent=False, cut_short=True)
 
 
-def _finish(step: Step, *, silent: bool = False) -> None:
+def _finish(step: Step, *, silent: bool, cut_short: bool) -> None:
     state = step.state
     if state.turn:
-        turn_log.ended(step, state.turn, silent=silent)
+        turn_log.ended(step, state.turn, silent=silent, cut_short=cut_short)
     state.turn = state.busy_since = None
     if state.interruption and state.interruption.sent:
         state.interruption = None
