@@ -7,9 +7,8 @@ import shlex
 from pathlib import Path
 
 from gateway.hosts.workspace import Workspace
+from gateway.sessions.machine.turn_log import MAX_WAIT
 
-#: The seconds for which an agent waits for a checkpoint. Then it goes ahead without.
-MAX_WAIT = 10
 _POLLS_PER_SECOND = 50
 
 

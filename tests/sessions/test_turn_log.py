@@ -101,12 +101,21 @@ def test_an_answer_to_a_call_waits_for_the_checkpoint_but_a_stop_does_not(sim):
     assert not turn_log.holds_back_input(sim.state)
 
 
-def test_a_checkpoint_that_the_agent_outran_says_so(sim):
+@pytest.mark.parametrize("call_has_ended", [True, False])
+def test_a_checkpoint_that_the_agent_outran_says_so(sim, call_has_ended):
     sim.begin_turn()
-    call(sim)
+    if call_has_ended:
+        call(sim)
+    else:
+        sim.hear(ToolStarted("long", "Bash"))
+        sim.wait(turn_log.MAX_WAIT + 1)
     take(sim, "before")
     sim.end_turn()
     assert "may be missing" in last_record(sim).caveats[0]
+    take(sim, "before")
+    complete(sim, Changes())
+    assert "no checkpoint" in receipts_of(sim)[0].text
+    assert "not known" in last_record(sim).problem
 
 
 @pytest.mark.parametrize(

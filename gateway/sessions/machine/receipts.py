@@ -11,6 +11,8 @@ from gateway.sessions.machine import turn_log
 from gateway.sessions.machine.state import TurnLog
 from gateway.sessions.machine.step import Step
 
+_OUTRUN = "The agent was at work before the checkpoint was taken, so its changes are not known."
+
 
 @dataclass(frozen=True, slots=True)
 class Changes:
@@ -34,6 +36,8 @@ def complete(step: Step, turn_id: int, changes: Changes, replaces: str | None) -
     step.state.ended_turns.remove(log)
     if changes.problem and log.after:
         log.after.id, log.after.problem = None, changes.problem
+    elif log.before.late and log.before.id and not changes.files:
+        log.before.id, log.before.problem = None, _OUTRUN
     if log.steps or changes.files:
         step.effects.append(turn_log.record(step, log, len(changes.files), changes.edited_since))
     if changes.files or not log.quiet:
