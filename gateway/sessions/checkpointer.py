@@ -143,7 +143,7 @@ class Checkpointer:
         try:
             while not (await asyncio.wait([working], timeout=_RECEIPT_DELAY))[0]:
                 for turn in self._steps.state.ended_turns:
-                    if not (turn.posted or turn.quiet):
+                    if turn.awaits_receipt:
                         await self._post(turn, receipts.post_early)
             return working.result()
         finally:

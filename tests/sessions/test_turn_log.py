@@ -201,6 +201,18 @@ def test_a_turn_that_is_stopped_before_it_reports_its_call_can_be_undone(sim, ch
     assert not any("background" in receipt.text for receipt in receipts_of(sim))
 
 
+def test_with_no_progress_message_a_slow_checkpoints_receipt_needs_no_edit(sim):
+    sim.begin_turn()
+    take(sim, "before")
+    call(sim)
+    sim.end_turn()
+    sim.do(receipts.post_early, sim.state.ended_turns[0].id, None)
+    take(sim, "after")
+    complete(sim)
+    [receipt] = receipts_of(sim)
+    assert "Undo" in labels(receipt) and not receipt.edits
+
+
 def test_a_turn_from_before_an_upgrade_gets_a_receipt_without_undo(sim):
     sim.begin_turn()
     sim.state.turn.log = None

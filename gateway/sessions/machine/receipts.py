@@ -24,8 +24,11 @@ class Changes:
 
 
 def post_early(step: Step, turn_id: int, replaces: str | None) -> None:
-    """The checkpoint is slow, and the progress message must not go on saying "Working"."""
-    if log := _find(step, turn_id):
+    """The checkpoint is slow, and the progress message must not go on saying "Working".
+
+    With no such message the receipt waits: the channel may be unable to add the files by an edit.
+    """
+    if replaces and (log := _find(step, turn_id)):
         _post(step, log, Changes(), replaces)
 
 
