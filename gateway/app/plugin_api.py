@@ -103,7 +103,9 @@ class PluginApi:
             await channel.react(to.chat, message_id, emoji)
 
     async def post(self, to: Address, message: Reply, *, key: str) -> None:
-        await self._outbox.post(to, await self._outbox.message_for(to, message, self._key(key)))
+        reply = await self._sessions.labelled(message)
+        outgoing = await self._outbox.message_for(to, reply, self._key(key))
+        await self._outbox.post(to, outgoing, reply.session)
 
     async def reply(self, call: ToolCall, text: str, files: Sequence[Path] = ()) -> None:
         await (await self._sessions.get(call.session.id)).tools.reply(call.id, text, files)

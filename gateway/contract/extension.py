@@ -103,6 +103,8 @@ class Reply:
     buttons: Buttons = ()
     files: tuple[Path | MemoryFile, ...] = ()  #: A path is on the gateway's own machine.
     silent: bool = False  #: It does not ring.
+    #: The id of the session that it is about. A person's reply to it goes to that session.
+    session: str | None = None
 
 
 @dataclass(frozen=True)

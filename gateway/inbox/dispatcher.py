@@ -10,6 +10,7 @@ import re
 import time
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 from gateway.base.events import EventBus
@@ -276,11 +277,14 @@ class Dispatcher:
             await asyncio.wait([reader], timeout=_READER_AWAITED)
             return None
         result = await _in_time(command, call)
-        changed = self._sessions.loaded_in(at) not in (session, None)
+        entered = self._sessions.loaded_in(at)
+        changed = entered not in (session, None)
         if not body.private and set_up.was_done(command, text, changed_session=changed):
             await self._db.write(set_up.note, at)
         if isinstance(result, ToAgent):
             return result
+        if entered and changed and isinstance(result, Reply) and not result.session:
+            result = replace(result, session=entered.id)
         await self._settle(items, "done", result or "", urgent=command.urgent)
         return None
 
@@ -309,12 +313,13 @@ class Dispatcher:
             reply = "" if toast.result() else reply
         if isinstance(reply, str):
             reply = Reply(f"⚠️ {prose(reply)}" if reply and outcome != "done" else escape(reply))
+        reply = await self._sessions.labelled(reply)
         message = await self._outbox.message_for(item.at, reply, f"{item.key}:reply", urgent=urgent)
 
         def store(db: Connection) -> None:
             inbox.settle_new(db, keys, outcome, words)
             if message.text or message.files:
-                self._outbox.add(db, item.at, message)
+                self._outbox.add(db, item.at, message, reply.session)
             db.after_commit.append(partial(self._bus.publish, Settled(keys, outcome, words)))
 
         await self._db.write(store)

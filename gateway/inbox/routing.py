@@ -104,7 +104,7 @@ class Router:
             silent=True,
             key=f"{item.key}:session",
         )
-        await self._db.write(self._outbox.add, item.at, notice, session.id)
+        await self._outbox.post(item.at, notice, session.id)
 
     async def _open_thread(self, item: Item, message: Incoming, parent: Address) -> None:
         """A thread takes after its parent chat, or after the session whose answer it quotes."""

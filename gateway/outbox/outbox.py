@@ -45,9 +45,9 @@ class Outbox:
         outbox.add(db, message.key or uuid.uuid4().hex, to, message, session)
         self._sender.added(db, to)
 
-    async def post(self, to: Address, message: OutboxMessage) -> None:
+    async def post(self, to: Address, message: OutboxMessage, session: str | None = None) -> None:
         """`add`, in a transaction of its own."""
-        await self._db.write(self.add, to, message)
+        await self._db.write(self.add, to, message, session)
 
     async def shown_as(self, at: Address, platform_id: str, *, wait: bool = True) -> Entry | None:
         """The message that a chat shows under this id, if it is the gateway's.

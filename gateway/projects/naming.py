@@ -49,6 +49,11 @@ def label(project: str, record: SessionRecord) -> str:
     return f"*{escape(f'{project} · {record.title.strip() or record.id}'.strip())}*"
 
 
+def labelled(text: str, project: str, record: SessionRecord) -> str:
+    """A message of a session that its chat is not on."""
+    return f"↪️ {label(project, record)}\n\n{text}"
+
+
 # Worktrees. Stored sessions have these paths, so the way to spell them never changes.
 
 

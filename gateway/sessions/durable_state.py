@@ -246,8 +246,8 @@ class DurableState:
         match effect:
             case OutboxMessage():
                 if not step.current:
-                    label = naming.label(step.policy.project, record)
-                    effect = replace(effect, text=f"↪️ {label}\n\n{effect.text}")
+                    text = naming.labelled(effect.text, step.policy.project, record)
+                    effect = replace(effect, text=text)
                 self._outbox.add(db, record.address, effect, record.id)
             case HistoryAdded():
                 text = self._clean(effect.text)

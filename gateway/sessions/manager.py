@@ -12,7 +12,7 @@ from gateway.base.markdown import code, shorten
 from gateway.base.wording import unknown_name
 from gateway.config.model import API_CHANNEL, LiveConfig
 from gateway.contract.backend import Capability, Conversation, LaunchError
-from gateway.contract.extension import NotFound, UserError
+from gateway.contract.extension import NotFound, Reply, UserError
 from gateway.contract.messages import Sender
 from gateway.contract.sessions import SessionOrigin
 from gateway.contract.turns import TurnRecord
@@ -127,6 +127,14 @@ class SessionManager:
         project = launch.session_project(self._config.current, listed.record)
         folder = launch.workspace_folder(self._config.current, listed.record)
         return views.summary(listed, project.name, folder)
+
+    async def labelled(self, reply: Reply) -> Reply:
+        """With its session's project and title in front, if the chat is on another session."""
+        session = await self.find(reply.session) if reply.session else None
+        if not session or session.current:
+            return reply
+        text = naming.labelled(reply.text, session.view.project, session.record)
+        return replace(reply, text=text)
 
     async def search(
         self, words: str, at: Address | None = None, *, limit: int = 20

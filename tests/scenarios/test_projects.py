@@ -11,7 +11,7 @@ import pytest
 
 from gateway.testing import Say
 from tests.support.repositories import commit, git, repository
-from tests.support.scripts import exchange, transcript
+from tests.support.scripts import bash, exchange, transcript
 
 only_telegram = pytest.mark.parametrize("platform", ["telegram"], indirect=True)
 only_discord = pytest.mark.parametrize("platform", ["discord"], indirect=True)
@@ -85,6 +85,30 @@ async def test_a_reply_goes_to_the_session_that_answered(gateway, model, platfor
     await gateway.call("sessions.delete", session=shop)
     await told(chat, "cue-lost", "its session has been deleted", reply_to=answer)
     assert not model.calls_for("cue-lost")
+
+
+@only_discord
+async def test_a_reply_to_a_commands_output_goes_to_the_session_that_it_is_about(
+    gateway, model, platform, chat
+):
+    blog = add_blog(gateway)
+    repository(gateway.workspace)
+    gateway.agent["allowed_tools"] = ["Bash"]
+    model.script("cue-fix", bash("echo fixed >> app.py"), Say("shop-is-fixed"))
+    await gateway.start()
+    chat.say("cue-fix")
+    receipt = await chat.offered("Diff")
+    of_shop = [await told(chat, "/sh pwd", "Exit code"), await told(chat, "/status", "State:")]
+    in_blog = await told(chat, "/project blog", "New session in")
+    for button, words in (("Diff", "+fixed"), ("Steps", "echo fixed"), ("Undo", "app.py")):
+        seen = len(chat.messages)
+        await chat.press(receipt, button)
+        [output] = await chat.until(lambda n=seen: chat.messages[n:], button)
+        assert words in output.text and "shop · cue-fix" in output.text
+        of_shop.append(output)
+    for output in of_shop:
+        for replied, folder in ((output, gateway.workspace), (in_blog, blog)):
+            assert str(folder) in (await told(chat, "/sh pwd", "Exit code", reply_to=replied)).text
 
 
 @only_telegram

@@ -29,4 +29,4 @@ class FileCommand(Extension):
             content = await workspace.read(path, limit=limit + 1)
         except OSError as error:
             raise UserError(f"{name} cannot be read: {error}") from None
-        return Reply("", files=(MemoryFile(path.name, content),))
+        return Reply("", files=(MemoryFile(path.name, content),), session=call.session.id)

@@ -58,7 +58,7 @@ class StatusCommands(Extension):
             lines.append(f"⚠️ MCP servers that do not work: {', '.join(map(code, broken))}")
         if call.admin and call.private:
             lines += await self._gateway_lines()
-        return Reply("\n".join(lines))
+        return Reply("\n".join(lines), session=call.session.id)
 
     async def context(self, call: CommandCall) -> Reply | ToAgent | str:
         session = await self._sessions.get(call.session.id)

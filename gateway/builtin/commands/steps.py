@@ -52,8 +52,10 @@ class StepsCommand(Extension):
         whole = MemoryFile("steps.txt", "\n".join(map(_in_full, steps)))
         shown = "\n".join([title, *map(_briefly, steps)])
         if len(shown) <= _SHOWN_INLINE:
-            return Reply(shown, files=(whole,) if any(map(_is_cut, steps)) else ())
-        return Reply(f"{title}: all are in the file.\n{_most_important(steps)}", files=(whole,))
+            files = (whole,) if any(map(_is_cut, steps)) else ()
+            return Reply(shown, files=files, session=session.id)
+        shown = f"{title}: all are in the file.\n{_most_important(steps)}"
+        return Reply(shown, files=(whole,), session=session.id)
 
 
 def _most_important(steps: Sequence[TurnStep]) -> str:

@@ -121,7 +121,8 @@ class UndoCommand(Extension):
             Undo(token, turn.session, turn.id, target.redo, "previewed", files.paths)
         )
         button = Button("Restore", f"/undo restore {token}")
-        return undo_text.preview(turn, files, button, redo=target.redo)
+        preview = undo_text.preview(turn, files, button, redo=target.redo)
+        return replace(preview, session=turn.session)
 
     async def _back(self, call: CommandCall, undo: Undo) -> Reply | str:
         """Preview the opposite of an undo or a redo, for the files that it restored."""
@@ -156,7 +157,7 @@ class UndoCommand(Extension):
             return undo_text.nothing(files)
         await self._tell_agent(call, target, files, undo.token, finished=True)
         back = Button("Undo" if undo.redo else "Redo", f"/undo back {undo.token}")
-        reply = undo_text.result(files, back, redo=undo.redo)
+        reply = replace(undo_text.result(files, back, redo=undo.redo), session=undo.session)
         await self._gateway.post(call.session.address, reply, key=f"undo:{undo.token}")
         await self._records.save(replace(undo, stage="done", paths=files.paths))
         return None

@@ -91,8 +91,9 @@ class DiffCommand(Extension):
         title, link = subject.title, request.button
         notes = [*subject.notes, *subject.comparison.notes]
         if not page_number and (whole := message.whole(title, notes, files, link)):
-            return whole
+            return replace(whole, session=request.session)
         summary = message.summary(title, notes, files, link, page_number)
+        summary = replace(summary, session=request.session)
         if page_number or not any(file.hunks for file in files):
             return summary
         machine = self._gateway.workspace(None, Path("/"))

@@ -110,6 +110,7 @@ class ShellCommand(Extension):
 
     async def _answer(self, job: _Job, reply: Reply) -> None:
         """Of a command's result and the notice that it is lost, the key lets only one through."""
+        reply = replace(reply, session=job.session.id)
         for pause in backoff(0.5, 30):
             try:
                 await self._gateway.post(job.session.address, reply, key=f"sh:{job.id}")
