@@ -53,9 +53,10 @@ class Entry:
 
 
 _PENDING = "outbox INDEXED BY outbox_pending WHERE state = 'pending' AND channel = ? AND chat = ?"
-# SQLite may lack its JSON functions. This key is stored only when it is true, and no text can
-# imitate it, since JSON escapes the quotes inside a string.
+# SQLite may lack its JSON functions. These keys are stored only when they are set, and no text can
+# imitate them, since JSON escapes the quotes inside a string.
 _URGENT = """instr(letter, '"urgent":') > 0"""
+_REPLACES = """instr(letter, '"replaces":') > 0"""
 
 
 def _entry(row: Row) -> Entry:
@@ -86,8 +87,11 @@ def add(db: Connection, key: str, at: Address, message: OutboxMessage, session: 
 
 
 def head(db: Connection, at: Address) -> Entry | None:
-    """The chat's oldest urgent message, or else its oldest pending one."""
-    query = f"SELECT * FROM {_PENDING} ORDER BY {_URGENT} DESC, id LIMIT 2"
+    """The chat's oldest urgent message, or else its oldest pending one.
+
+    One that replaces another has its place in the chat already, so it holds up no other.
+    """
+    query = f"SELECT * FROM {_PENDING} ORDER BY {_URGENT} DESC, {_REPLACES}, id LIMIT 2"
     rows = db.execute(query, (at.channel, at.chat)).fetchall()
     return replace(_entry(rows[0]), has_next=len(rows) > 1) if rows else None
 

@@ -100,6 +100,13 @@ async def test_a_backlog_is_bounded_and_keeps_what_matters(delivery):
     assert len(texts) + len(await delivery.failed()) == 123
 
 
+async def test_a_receipt_whose_edit_fails_holds_up_no_answer(delivery):
+    await delivery.deliver("Working")
+    delivery.api.fail_next(delivery.api.EDIT, 503, times=1000)
+    await delivery.post(OutboxMessage("receipt", replaces=delivery.chat.messages[0].id), "answer")
+    await delivery.chat.sees("answer")
+
+
 async def test_what_is_urgent_waits_for_neither_a_long_message_nor_its_flood_limit(delivery):
     delivery.channel.rates = lambda chat: [Rate("group", 3, 3000)]
     await delivery.post("word " * 3000, "later")

@@ -49,7 +49,7 @@ def last_record(sim):
 
 
 def receipts_of(sim):
-    return [m for m in sim.of(OutboxMessage) if ":receipt:" in (m.key or m.edits or "")]
+    return [m for m in sim.of(OutboxMessage) if m.buttons and m.silent]
 
 
 def labels(message):

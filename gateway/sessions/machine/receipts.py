@@ -30,6 +30,7 @@ def post_early(step: Step, turn_id: int, replaces: str | None) -> None:
     """
     if replaces and (log := _find(step, turn_id)):
         _post(step, log, Changes(), replaces)
+        log.posted_as = replaces
 
 
 def complete(step: Step, turn_id: int, changes: Changes, replaces: str | None) -> None:
@@ -44,7 +45,7 @@ def complete(step: Step, turn_id: int, changes: Changes, replaces: str | None) -
     if log.steps or changes.files:
         step.effects.append(turn_log.record(step, log, len(changes.files), changes.edited_since))
     if changes.files or not log.quiet:
-        _post(step, log, changes, replaces)
+        _post(step, log, changes, replaces or log.posted_as)
 
 
 def _find(step: Step, turn_id: int) -> TurnLog | None:
@@ -52,13 +53,8 @@ def _find(step: Step, turn_id: int) -> TurnLog | None:
 
 
 def _post(step: Step, log: TurnLog, changes: Changes, replaces: str | None) -> None:
-    key = f"{step.record.id}:receipt:{log.id}:{log.before.asked_at}"
     text, buttons = _text(step, log, changes), _buttons(step, log, changes)
-    if log.posted:
-        step.post(text, buttons=buttons, edits=key)
-    else:
-        step.post(text, buttons=buttons, silent=True, key=key, replaces=replaces)
-    log.posted = True
+    step.post(text, buttons=buttons, silent=True, replaces=replaces)
 
 
 def _text(step: Step, log: TurnLog, changes: Changes) -> str:

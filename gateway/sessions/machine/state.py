@@ -82,7 +82,7 @@ class Checkpoint:
     taken_at: float = 0.0
 
 
-@stored("id before after requester steps failed quiet ended_at work_id context_used posted")
+@stored("id before after requester steps failed quiet ended_at work_id context_used posted_as")
 @dataclass(kw_only=True, slots=True)
 class TurnLog:
     """What a turn's record and receipt are made from."""
@@ -97,11 +97,11 @@ class TurnLog:
     ended_at: float | None = None
     work_id: str | None = None  #: Names the progress message that becomes the receipt.
     context_used: float | None = None
-    posted: bool = False  #: The receipt is in the outbox, so far without the files.
+    posted_as: str | None = None  #: The platform's id of its receipt, so far without the files.
 
     @property
     def awaits_receipt(self) -> bool:
-        return not (self.posted or self.quiet)
+        return not (self.posted_as or self.quiet)
 
 
 @stored(
