@@ -135,9 +135,9 @@ class Failures:
             outbox.add(db, key or uuid.uuid4().hex, to, notice, None)
 
 
-def _importance(entry: Entry) -> tuple[bool, bool, int]:
+def _importance(entry: Entry) -> tuple[bool, bool, bool, int]:
     message = entry.message
-    return bool(message.buttons or message.edits), not message.silent, entry.id
+    return not message.minor, bool(message.buttons or message.edits), not message.silent, entry.id
 
 
 def _refusal_notice(entry: Entry, pieces: Sequence[Piece]) -> str:

@@ -11,7 +11,9 @@ from gateway.contract.messages import Buttons
 from gateway.contract.views import Address
 
 
-@serial.stored("text buttons files silent reply_to key urgent report replaces", edits="amends")
+@serial.stored(
+    "text buttons files silent reply_to key urgent report replaces minor", edits="amends"
+)
 @dataclass(frozen=True, slots=True)
 class OutboxMessage:
     """Text and files to send; or, with `edits`, new text for an earlier message."""
@@ -28,6 +30,7 @@ class OutboxMessage:
     report: Literal["notice", "alert"] | None = None
     #: The platform's id of a message that is to turn into this one. If it cannot, this is sent.
     replaces: str | None = None
+    minor: bool = False  #: Nothing waits for its buttons, so it is the first to be left out.
 
 
 @dataclass(frozen=True, slots=True)

@@ -93,10 +93,12 @@ async def test_a_chat_that_refuses_everything_causes_one_alert_and_no_loop(deliv
 @on_telegram
 async def test_a_backlog_is_bounded_and_keeps_what_matters(delivery):
     card = OutboxMessage("card", ((Button("Allow", "/answer"),),))
-    await delivery.deliver("first", card, *(f"news {n}" for n in range(120)), "the answer")
+    receipt = OutboxMessage("receipt", ((Button("Steps", "/steps"),),), silent=True, minor=True)
+    await delivery.deliver("first", card, receipt, *(f"news {n}" for n in range(119)), "the answer")
     notice, *texts = delivery.texts
     assert "older ones are being left out" in notice and len(texts) <= 100
-    assert (*texts[:2], *texts[-2:]) == ("first", "card", "news 119", "the answer")
+    assert (*texts[:2], *texts[-2:]) == ("first", "card", "news 118", "the answer")
+    assert "receipt" not in texts
     assert len(texts) + len(await delivery.failed()) == 123
 
 

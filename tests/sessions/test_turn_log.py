@@ -49,7 +49,7 @@ def last_record(sim):
 
 
 def receipts_of(sim):
-    return [m for m in sim.of(OutboxMessage) if m.buttons and m.silent]
+    return [m for m in sim.of(OutboxMessage) if m.minor]
 
 
 def labels(message):
