@@ -213,6 +213,15 @@ def test_with_no_progress_message_a_slow_checkpoints_receipt_needs_no_edit(sim):
     assert "Undo" in labels(receipt) and not receipt.edits
 
 
+@pytest.mark.parametrize("ok", [True, False])
+def test_a_call_that_is_stopped_has_neither_failed_nor_succeeded(sim, ok):
+    sim.begin_turn()
+    sim.hear(ToolStarted("call", "Bash", "sleep 9"))
+    sim.do(prompts.stop)
+    sim.hear(ToolEnded("call", ok, output="The tool use was rejected."))
+    assert sim.of(StepAdded)[0].step == TurnStep(text="sleep 9", tool="Bash", outcome="unfinished")
+
+
 def test_a_turn_from_before_an_upgrade_gets_a_receipt_without_undo(sim):
     sim.begin_turn()
     sim.state.turn.log = None

@@ -75,10 +75,13 @@ def _close(step: Step, call: str, status: str) -> None:
     if use.name is not None:
         step.effects.append(HistoryAdded("tool", f"{use.summary} [{status}]".strip(), use.name))
         if use.turn:
-            turn_log.call_ended(step, use.turn, _as_step(use))
+            turn_log.call_ended(step, use.turn, _as_step(step, use))
 
 
-def _as_step(use: ToolUse) -> TurnStep:
+def _as_step(step: Step, use: ToolUse) -> TurnStep:
+    if step.state.interruption and step.state.interruption.sent and use.exit_code is None:
+        # Agents report a stopped call as rejected or as a success, in words meant for the model.
+        return TurnStep(text=use.summary, tool=use.name, outcome="unfinished")
     failed = not use.ok or bool(use.exit_code)
     return TurnStep(
         text=use.summary,
