@@ -5,6 +5,7 @@ import shutil
 
 from gateway.testing import Say, Tool, eventually
 from tests.api.test_secret_files import commit_all
+from tests.support.scripts import BackgroundTask
 
 #: Stands in for git. While the file `hold` exists, it keeps an undo from reading any content.
 SLOW_GIT = """#!/bin/sh
@@ -107,6 +108,14 @@ async def test_undo_among_other_people_and_sessions(gateway, model):
     await elsewhere.offered("Undo")
     await asker.press(second, "Undo")
     await asker.sees("another session may have changed it): `b`")
+
+    task = BackgroundTask(model)
+    await task.start(elsewhere)
+    await asker.press(first, "Undo", expect="Another session is at work")
+    elsewhere.say("/undo")
+    await elsewhere.sees("Background tasks are at work")
+    task.gate.set()
+    await elsewhere.sees(task.report)
 
     asker.say("/new")
     await asker.sees("New session")

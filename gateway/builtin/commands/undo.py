@@ -101,14 +101,15 @@ class UndoCommand(Extension):
     async def _refuse_if_busy(self, session: Session, folder: Path) -> None:
         if session.details.busy_since:
             raise UserError("A turn is running. Wait for its end, or /stop it, and then try again.")
-        others = [view for view in self._gateway.sessions() if view.state in ("working", "asking")]
-        here, *theirs = await session.workspace.resolve(folder, *(v.workspace for v in others))
-        for view, there in zip(others, theirs, strict=True):
-            nested = here.is_relative_to(there) or there.is_relative_to(here)
-            if nested and (await self._sessions.get(view.id)).details.busy_since:
-                raise UserError(
-                    "Another session is at work in this folder. Try again when it has finished."
-                )
+        # A session shows as typing while its background agents are at work, too.
+        busy = [view for view in self._gateway.sessions() if view.typing or view.state == "asking"]
+        if any(view.id == session.id for view in busy):
+            raise UserError("Background tasks are at work. Wait for them, or stop them in /tasks.")
+        here, *theirs = await session.workspace.resolve(folder, *(view.workspace for view in busy))
+        if any(here.is_relative_to(there) or there.is_relative_to(here) for there in theirs):
+            raise UserError(
+                "Another session is at work in this folder. Try again when it has finished."
+            )
 
     async def _preview(
         self, call: CommandCall, target: _Target, only: Collection[str] | None = None
