@@ -21,7 +21,7 @@ KEY = "-----BEGIN EC PRIVATE KEY-----\n" + "line\n" * 10
 class Repository:
     """A real repository, and as much of a gateway as the command needs."""
 
-    own_files = ()
+    own_files = overlapping = ()
 
     def __init__(self, root):
         self.root = self.folder = root / "work"
@@ -83,6 +83,9 @@ class Repository:
 
     async def turn(self, turn_id):
         return self.records[turn_id - 1]
+
+    async def turns_during(self, turn):
+        return self.overlapping
 
 
 @pytest.fixture
@@ -274,6 +277,8 @@ async def test_a_turn_has_its_own_changes_alone_and_no_secrets(repo):
     repo.write({"a.py": "3\n"})
     text = await repo.text("/diff turn")
     assert "-1\n+2\n" in text and "earlier" not in text and "`mode` other permissions" in text
+    repo.overlapping = repo.records
+    assert "Another session" not in text and "Another session" in await repo.text("/diff turn")
     for shown in (text, await repo.text("/diff")):
         assert shown.count("in case of secrets") == 4 and "+(redacted)" in shown
         assert "hidden" not in shown

@@ -144,6 +144,8 @@ class DiffCommand(Extension):
         workspace = self._gateway.workspace(session.view.agent, turn.workspace)
         comparison = await versions.of_turn(self._gateway, workspace, turn)
         notes = list(turn.caveats)
+        if await self._gateway.session_manager.turns_during(turn):
+            notes.append("Another session worked in this folder meanwhile. Its changes show too.")
         if turn.edited_since:
             names = ", ".join(turn.edited_since[:5])
             notes.append(f"This includes what was written just after the turn, in {names}.")
