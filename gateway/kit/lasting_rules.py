@@ -16,6 +16,7 @@ _MAX_COMMANDS = 5
 
 _PLAIN = re.compile(r"[\w@+=:./-]+", re.ASCII)
 _ASSIGNMENT = re.compile(r"\w+=.*")
+_OPTION = re.compile(r"^(?:[\w.-]+=|-[A-Za-z]+)")
 _INTERPRETER = re.compile(r"(?:ba|z)?sh|python[\d.]*|node|ruby|php")
 
 #: Programs that test or check a project, whatever their arguments.
@@ -56,6 +57,8 @@ def _starts(line: str, workspace: str) -> list[str]:
         start = words[: _routine_length(words)]
         if not (start and all(map(_PLAIN.fullmatch, start))):
             return []
+        if any(_leaves_workspace(word, workspace) for word in words[len(start) :]):
+            return []
         starts.append(" ".join(start))
     starts = list(dict.fromkeys(starts))
     return starts if len(starts) <= _MAX_COMMANDS and len("".join(starts)) <= _MAX_SHOWN else []
@@ -74,8 +77,8 @@ def _routine_length(words: list[str]) -> int:
     match [program, *words[1:]]:
         case _ if program in _CHECKERS:
             return 1
-        case ["git", task, *_] if task in _GIT_TASKS:
-            return 2
+        case ["git", task, *rest] if task in _GIT_TASKS:
+            return 0 if any(word.startswith("--output") for word in rest) else 2
         case [_, task, *_] if program in _BUILD_TOOLS and _TASK.fullmatch(task):
             return 2
         case ["npm" | "pnpm" | "yarn" | "bun", "run", task, *_] if _TASK.fullmatch(task):
@@ -102,6 +105,11 @@ def _enters_workspace(words: list[str], workspace: str) -> bool:
         case ["cd", folder] if not folder.startswith("-") and shell_lines.STAR not in folder:
             return _is_inside(PurePath(workspace, folder), workspace)
     return False
+
+
+def _leaves_workspace(argument: str, workspace: str) -> bool:
+    """Whether an argument, or the value in it, would be a path to somewhere else."""
+    return not _is_inside(PurePath(workspace, _OPTION.sub("", argument)), workspace)
 
 
 def _is_inside(folder: PurePath, workspace: str) -> bool:

@@ -20,6 +20,7 @@ def keys(command, folder="."):
         ("cd /shop && pytest 2>/dev/null; cd api && pytest -x", ["pytest"]),
         (".venv/bin/python -m pytest -q", [".venv/bin/python -m pytest"]),
         ("CI=1 uv run pytest x", ["CI=1 uv run pytest"]),
+        ("pytest /shop/a --junitxml=out/a.xml; git diff a..b -- ./c", ["pytest", "git diff"]),
         ("npm test -- --watch=false", ["npm test"]),
         ("npm run test:unit x", ["npm run test:unit"]),
         ("python manage.py test shop", ["python manage.py test"]),
@@ -41,6 +42,8 @@ def test_routine_commands_are_saved_by_how_they_start(command, starts):
         *(f"pytest | {rest}" for rest in ("tail /etc/a", "grep a /etc/a", "grep -r a", "cat a")),
         *(f"pytest {rest}" for rest in (">/dev/nullx", "2>&1x", "| grep '-r'", "| tailor")),
         *(f"cd {folder} && pytest" for folder in ("..", "/", "~", "-", "/shop/../a", ".*")),
+        *("black /blog", "npm test --prefix ../blog", "pytest --basetemp=/", "make test -C../a"),
+        *("git diff --no-index a /etc/a", "git log --output=.git/config", "pytest /shop/../a"),
         *("*/pytest", "'a b/pytest'", "cd a; cd ..; pytest", "echo a"),
     ],
 )
