@@ -144,7 +144,7 @@ class PromptBuilder:
             silent_if=prompt.silent_if,
             deferrable=prompt.since is not None,
         )
-        await session.submit(message, prompt.author, prompt.text)
+        await session.submit(message, prompt.author, prompt_text.without_labels(prompt.text))
 
     async def _card_denied_by(self, at: Address, reply: Incoming, session: Session) -> str | None:
         """The outbox's key for the approval that this message replies to, and may deny."""

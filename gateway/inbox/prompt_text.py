@@ -9,6 +9,7 @@ from gateway.inbox.parts import is_forward
 from gateway.kit.previews import one_line
 
 _COMMAND = re.compile(r"/([A-Za-z][\w:-]*)(?:\s+(.*))?", re.DOTALL)
+_LABELS = re.compile(r"\A(?:\[.*\]\n)+")
 _MAX_QUOTE = 50_000  # More than any message of Telegram or Discord holds.
 _EDITED = "[The user edited an earlier message. It now reads as follows.]"
 
@@ -56,6 +57,11 @@ def compose(
 def unedited(prompt: str) -> str:
     """The prompt of an edit, for an agent that has not seen the earlier message."""
     return prompt.replace(f"{_EDITED}\n", "", 1)
+
+
+def without_labels(prompt: str) -> str:
+    """A plugin's prompt without the bracketed lines at its start, which make a poor title."""
+    return _LABELS.sub("", prompt)
 
 
 def quotes(parts: Sequence[Incoming]) -> dict[Quote, str]:

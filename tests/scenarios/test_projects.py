@@ -139,7 +139,7 @@ async def test_a_schedule_keeps_its_project(gateway, model, platform, chat):
     await told(chat, "/project shop", "New session in")
     here = await gateway.session(current=True)
     await make_schedules_due(gateway)
-    assert "blog · " in (await chat.sees("later-answer")).text
+    assert "blog · cue-later" in (await chat.sees("later-answer")).text
     assert str(blog) in json.dumps(model.calls_for("cue-later")[0].body)
     assert (await gateway.session(current=True))["id"] == here["id"]
 
