@@ -44,6 +44,7 @@ def test_what_looks_like_a_code_counts_only_while_one_is_expected(text):
         "continue",
         "/stop",
         "test_utf8.py",
+        "review the code in api_v2",
         "https://example.com/pull/1234#issuecomment-1234567890",
         f"this fails: {LINK}",
         "revert 9fceb02d0ae598e95dc970b74767f19372d61af8 please",

@@ -159,8 +159,9 @@ async def test_a_sign_in_that_comes_to_nothing_leaves_nothing(gateway, model, ch
     await chat.sees("That sign-in is over")
 
     chat.say("9fceb02")
-    held = await chat.offered("It was no code", about="is over")
-    await chat.press(held, "It was no code", expect="Send again")
+    await chat.offered("It was no code", about="If it was, delete it. That sign-in is over")
+    (group := gateway.chat(group="g")).say(f"try {HALF}")
+    await group.press(await group.offered("It was no code"), "It was no code", expect="Send again")
     chat.say("9fceb02")
     await chat.sees("a fine commit")
     assert (await gateway.cli("backup", str(gateway.root / "backup.tar.gz"))).code == 0

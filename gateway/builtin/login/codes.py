@@ -18,6 +18,7 @@ _CALLBACK = re.compile(r"[?&#]code=[^&]{6}")
 _TOKEN = re.compile(r"\w[\w#/+=.~%-]{5,}|-[\w#/+=.~%-]{15,}", re.ASCII)
 _FILE_NAME = re.compile(r".*\.[a-z]{1,4}")
 _WITH_STATE = re.compile(r"[\w-]{8,}#[\w-]{8,}", re.ASCII)
+_LABELLED = re.compile(r"\bcode (is )?\S+$|^\S+ is (the|my) code$", re.IGNORECASE)
 _RUN = re.compile(r"[\w-]{20,}", re.ASCII)
 
 
@@ -42,8 +43,8 @@ def find(
     used = {digest: attempt for attempt in attempts for digest in attempt.digests}
     states = {unquote(m[1]): a for a in attempts[::-1] if (m := _STATE.search(a.link))}
     links = {attempt.link for attempt in attempts if attempt.link}
-    labelled = len(words) <= 5 and "code" in map(str.lower, words)  # As in "the code is X".
-    alone = alone and (len(words) == 1 or labelled)
+    labelled = len(words) <= 5 and _LABELLED.search(" ".join(words))
+    alone = alone and (len(words) == 1 or bool(labelled))
     for word in words:
         if len(word) < 4 or any(link in word for link in links):
             continue

@@ -88,8 +88,6 @@ class LoginCommand(Extension):
                     await self._finish(attempt, notice)
 
     async def _login(self, call: CommandCall) -> str | None:
-        if not call.private:
-            raise UserError("Use /login in a private chat with this bot.")
         async with self._lock:
             match call.text.split():
                 case ["cancel", attempt_id]:
@@ -107,6 +105,8 @@ class LoginCommand(Extension):
         return None
 
     async def _begin(self, call: CommandCall) -> None:
+        if not call.private:
+            raise UserError("Use /login in a private chat with this bot.")
         attempt_id = hashlib.sha256(call.id.encode()).hexdigest()[:10]
         if any(attempt.id == attempt_id for attempt in await self._attempts.all()):
             return

@@ -88,7 +88,8 @@ class Pastes:
         if place not in attempt.pastes:
             attempt.pastes = [*attempt.pastes, place][-_PASTES_KEPT:]
             await self._attempts.save(attempt)
-        deleted = is_paste and await self._delete(at, message)
+        # A mere guess deletes nothing: the person could not send the words again.
+        deleted = is_paste and (entered or code.certain) and await self._delete(at, message)
 
         fate = "Your message was deleted." if deleted else "Delete your message yourself."
         then = _what_now(attempt) if is_paste else "Send the rest again without it."
@@ -100,7 +101,8 @@ class Pastes:
             )
         else:
             notice = OutboxMessage(
-                f"🔑 That looked like a sign-in code, so no agent got it. {fate} {then}",
+                "🔑 That looked like a sign-in code, so no agent got it. If it was, delete it. "
+                + then,
                 ((Button("It was no code", "/login cancel"),),),
             )
         await self._outbox.post(at, replace(notice, key=key))
