@@ -18,6 +18,7 @@ from gateway.sessions.machine import receipts, turn_log
 from gateway.sessions.machine.receipts import Changes
 from gateway.sessions.machine.state import TurnLog
 from gateway.sessions.stepper import Stepper
+from gateway.store.database import retry_until_stored
 
 log = logging.getLogger(__name__)
 
@@ -81,11 +82,13 @@ class Checkpointer:
         await self._durable.until(
             lambda: self._steps.caught_up or not self._steps.state.process, _CATCH_UP_TIMEOUT
         )
-        await self._durable.apply(
+        store = partial(
+            self._durable.apply,
             self._steps.begin,
             lambda transition: turn_log.taken(transition.step, number, checkpoint_id, problem),
             replayable=not (checkpoint_id or problem),
         )
+        await retry_until_stored(store)  # One taken anew would have the agent's changes in it.
         await self._update_gate()
 
     async def _snapshot(self) -> tuple[str | None, str]:

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from gateway.testing import Say, Tool, eventually
+from tests.support.faults import locked_database
 from tests.support.repositories import git
 from tests.support.scripts import bash, exchange
 
@@ -83,6 +84,23 @@ async def test_an_undo_spares_what_was_written_while_the_gateway_was_away(gatewa
     await chat.offered("Redo")
     files = {file.name: file.read_text() for file in gateway.workspace.glob("[!.]*")}
     assert files == {"old": "old\n", "both": "mine"}
+
+
+async def test_a_checkpoint_that_cannot_be_stored_is_not_taken_again(
+    gateway, model, chat, git_is_held
+):
+    stored = asyncio.Event()
+    model.script("cue-edit", bash("touch new", gate=stored), Say("edited"))
+    await gateway.start()
+    chat.say("cue-edit")
+    await chat.offered("Stop")
+    await model.wait_for("cue-edit")
+    with locked_database(gateway):
+        git_is_held.unlink()
+        await eventually(lambda: "database is locked" in gateway.log, "the store to fail")
+        (gateway.workspace / "old").unlink()  # As the agent would, once its wait is over.
+    stored.set()
+    assert "2 files" in (await chat.offered("Undo")).text
 
 
 async def test_a_slow_diff_holds_nothing_up_and_is_answered_once_after_a_crash(
