@@ -17,6 +17,7 @@ from gateway.sessions.launch import Launcher
 from gateway.sessions.machine import receipts, turn_log
 from gateway.sessions.machine.receipts import Changes
 from gateway.sessions.machine.state import TurnLog
+from gateway.sessions.policy import CHECKPOINT_WAIT
 from gateway.sessions.stepper import Stepper
 from gateway.store.database import retry_until_stored
 
@@ -50,14 +51,14 @@ class Checkpointer:
         """Return once the agent cannot outrun a checkpoint by getting its next line."""
         if due := turn_log.due(self._steps.state):
             await self._update_gate()
-            left = max(due.asked_at + turn_log.MAX_WAIT - time.time(), 0.001)
+            left = max(due.asked_at + CHECKPOINT_WAIT - time.time(), 0.001)
             await self._durable.until(
                 lambda: not turn_log.holds_back_input(self._steps.state), left
             )
 
     async def wait_for_records(self) -> None:
         """Give the records of the turns that have ended a moment to be completed."""
-        await self._durable.until(lambda: not self._steps.state.ended_turns, turn_log.MAX_WAIT)
+        await self._durable.until(lambda: not self._steps.state.ended_turns, CHECKPOINT_WAIT)
 
     @property
     def _has_work(self) -> bool:

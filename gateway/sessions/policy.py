@@ -7,6 +7,9 @@ from gateway.config.model import SessionSettings
 from gateway.contract.backend import Capability
 from gateway.contract.settings import Permissions
 
+#: The seconds for which an agent waits for a checkpoint. Then it goes ahead without.
+CHECKPOINT_WAIT = 10
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Policy:

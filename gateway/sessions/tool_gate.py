@@ -7,14 +7,14 @@ import shlex
 from pathlib import Path
 
 from gateway.hosts.workspace import Workspace
-from gateway.sessions.machine.turn_log import MAX_WAIT
+from gateway.sessions.policy import CHECKPOINT_WAIT
 
 _POLLS_PER_SECOND = 50
 
 
 def command(gate: Path) -> str:
     """A shell command that waits for the gate, and opens one that a dead gateway left closed."""
-    file, polls = shlex.quote(str(gate)), MAX_WAIT * _POLLS_PER_SECOND
+    file, polls = shlex.quote(str(gate)), CHECKPOINT_WAIT * _POLLS_PER_SECOND
     return (
         f"n=0; while [ -s {file} ] && [ $((n += 1)) -le {polls} ]; "
         f"do sleep {1 / _POLLS_PER_SECOND}; done; [ $n -le {polls} ] || true >{file} || true"

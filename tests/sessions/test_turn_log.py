@@ -27,6 +27,7 @@ from gateway.sessions.machine import added_context, prompts, receipts, turn_log
 from gateway.sessions.machine.receipts import Changes
 from gateway.sessions.machine.step import StepAdded
 from gateway.sessions.machine.transition import handle_event
+from gateway.sessions.policy import CHECKPOINT_WAIT
 from gateway.store.outbox import OutboxMessage
 
 CHANGES = Changes([FileChange("a.py", "changed", 30, 12), FileChange("b.py", "added", 10, 0)])
@@ -108,7 +109,7 @@ def test_a_checkpoint_that_the_agent_outran_says_so(sim, call_has_ended):
         call(sim)
     else:
         sim.hear(ToolStarted("long", "Bash"))
-        sim.wait(turn_log.MAX_WAIT + 1)
+        sim.wait(CHECKPOINT_WAIT + 1)
     take(sim, "before")
     sim.end_turn()
     assert "may be missing" in last_record(sim).caveats[0]

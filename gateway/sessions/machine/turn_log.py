@@ -9,9 +9,8 @@ from dataclasses import replace
 from gateway.contract.turns import TurnRecord, TurnStep
 from gateway.sessions.machine.state import Checkpoint, SessionState, Turn, TurnLog, work_id
 from gateway.sessions.machine.step import Step, StepAdded
+from gateway.sessions.policy import CHECKPOINT_WAIT
 
-#: The seconds for which an agent waits for a checkpoint. Then it goes ahead without.
-MAX_WAIT = 10
 _MAX_ENDED = 50
 _PROMPT = 0.5  # After a checkpoint that is later than this, a person may have been quicker.
 _UNDER_WAY = "The checkpoint after that turn is still being taken."
@@ -92,7 +91,7 @@ def taken(step: Step, number: int, checkpoint_id: str | None, problem: str = "")
     """One checkpoint serves for all that had been asked for when it began."""
     for log in _logs(step.state):
         if log.steps and not log.before.taken:
-            log.before.late |= step.now - log.before.asked_at > MAX_WAIT
+            log.before.late |= step.now - log.before.asked_at > CHECKPOINT_WAIT
     for checkpoint in _checkpoints(step.state):
         if not checkpoint.taken and checkpoint.number <= number:
             checkpoint.taken, checkpoint.id, checkpoint.problem = True, checkpoint_id, problem
