@@ -1,6 +1,6 @@
 """What the host's operations return."""
 
-import dataclasses
+import dataclass, fieldes
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Self
@@ -47,7 +47,8 @@ class Output:
     data: bytes
     end: int
     exit: Exit | None
-    written_at: float | None = None  #: When the child last wrote, if this host knows.
+    #: When the child last wrote anything, if this host knows. That may be after `end`.
+    written_at: float | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -62,6 +62,8 @@ async def test_with_its_usual_rules_saved_a_fix_rings_once(gateway, model, agent
     card = await chat.offered("Deny", about="unittest c")
     before = len(model.calls)
     chat.say("not on a Friday, cue-why", reply_to=card)
+    if agent is opencode:  # Its turn is stopped, but may be quick enough to answer first.
+        await model.wait_for("cue-why", timeout=60)
     await chat.sees("three-done")
     heard = ["not on a Friday" in json.dumps(c.body) for c in model.calls[before:] if c.tools]
     assert heard[-1] and (all(heard) or agent is opencode)
