@@ -73,6 +73,9 @@ class PromptBuilder:
         plain = not any(p.attachments or p.unreadable or is_forward(p) for p in parts)
         text = session.as_the_agent_spells(text)
         command = prompt_text.split_command(text) if plain and not first.revision else None
+        # A command takes no quotation, so in a reply only a name that the agent lists is one.
+        if command and prompt_text.quotes(parts) and not session.has_command(command[0]):
+            command = None
         may_answer = not (queued or command or first.revision)
         card = await self._card_denied_by(item.at, first, session) if may_answer else None
         if card:
@@ -82,14 +85,12 @@ class PromptBuilder:
             if await session.answer_in_words(keys, text, first.sender, admin=for_anybody):
                 return
         images: list[tuple[str, str]] = []
-        # A command takes no quotation, so in a reply only a name that the agent lists is one.
-        if command and (not prompt_text.quotes(parts) or session.has_command(command[0])):
+        if command:
             self._check_agent_command(session, command[0], admin)
             if first.quote:
                 await self._tell(item, "quote", _QUOTE_LEFT_OUT)
             prompt = text
         else:
-            command = None
             prompt, images = await self._compose(session, item, parts, text)
         if any(map(is_forward, parts)):
             keys.reverse()  # A recalled comment has been sent under its key, which is good once.

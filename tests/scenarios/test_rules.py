@@ -95,7 +95,7 @@ async def test_a_rule_reaches_its_projects_worktrees_and_no_other_project(gatewa
     assert await admin.press(cards[0], "Always allow") == ""
     await guest.sees("Allowed by a saved rule", timeout=20)  # Not at the session's next look.
     await guest.sees("it-is-over")
-    elsewhere.say("use the staging one", reply_to=cards[2])
+    elsewhere.say("/srv is live, so use the staging one", reply_to=cards[2])
     await elsewhere.sees("it-is-over")
     assert "use the staging one" in model.calls_for("cue-run")[-1].tool_results[0]
 
