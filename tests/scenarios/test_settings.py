@@ -97,7 +97,7 @@ async def test_a_resumed_conversation_goes_back_to_the_default_model(
     assert "haiku" in agent_calls(model)[-1].body["model"]
     await gateway.stop()
     await gateway.start()
-    await answer(chat, "/model default", "Model")
+    await answer(chat, "/model Default", "Model")
     await exchange(model, chat)
     assert usual in agent_calls(model)[-1].body["model"]
 

@@ -49,7 +49,7 @@ class SettingCommands(Extension):
             )
         if not _MODEL_NAME.fullmatch(call.text):
             raise UserError("That does not look like the name of a model.")
-        await session.set_model(None if call.text == "default" else call.text)
+        await session.set_model(None if call.text.lower() == "default" else call.text)
         return Reply(f"Model: {code(call.text)}.{_when(session)}")
 
     async def effort(self, call: CommandCall) -> Reply | ToAgent:
