@@ -1,8 +1,8 @@
 """What the host's operations return."""
 
-import dataclass, fieldes
+import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 Cause = Literal["exited", "stopped", "shutdown", "lost"]
