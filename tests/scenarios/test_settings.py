@@ -8,6 +8,7 @@ import pytest
 
 from gateway.testing import Say, Tool, eventually
 from tests.agents import use_codex, use_opencode
+from tests.support.repositories import repository
 from tests.support.scripts import agent_calls, exchange, transcript
 
 only_telegram = pytest.mark.parametrize("platform", ["telegram"], indirect=True)
@@ -107,12 +108,15 @@ async def test_skills_are_offered_to_their_own_chat_and_reach_the_agent(
 ):
     api, other = platform.api, platform.dm(1)
     for name in ("ship-it", "status"):
-        write_skill(gateway.workspace / ".claude/skills", name)
+        write_skill(gateway.home / ".claude/skills", name)
+    repository(gateway.workspace)
     await gateway.start()
     assert "/queue" not in (await answer(chat, "/start", "/help")).text
     await exchange(model, chat)
+    await answer(chat, "/project worktree", "New session")
     await answer(chat, "/new", "New session")
     listed = await answer(chat, "/help", "/ship_it: About ship-it\n/my_status: About status")
+    assert "//NAME" in listed.text
     assert "security" not in listed.text and len(listed.text) < 1000
     await chat.press(listed, "Explain them all")
     await chat.sees("/queue: ")

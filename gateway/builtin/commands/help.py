@@ -76,6 +76,6 @@ def _listed(commands: Mapping[str, str], described: Iterable[str]) -> str:
 
 
 def _about_the_agent(details: SessionDetails) -> str:
-    text = "Any other `/command` goes to the agent, and so does `//status` or the like."
+    text = "Any other `/command` goes to the agent. If both have a name, `//NAME` is the agent's."
     missing = [words for needed, words in _MISSING.items() if needed not in details.capabilities]
     return f"{text} This agent cannot {', '.join(missing)}." if missing else text

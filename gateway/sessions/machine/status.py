@@ -70,10 +70,8 @@ def inherit(step: Step, earlier: SessionState, *, same_workspace: bool) -> None:
     state.status_for, state.models = earlier.status_for, earlier.models
     if same_workspace:
         state.commands, state.effort_checked = earlier.commands, earlier.effort_checked
-    else:  # A project has skills of its own, and may have its own default model.
-        state.status = replace(
-            state.status, skills=None, model=None, effort=None, default_model=None
-        )
+    else:  # A project may have its own default model. Most skills are the user's, so they stay.
+        state.status = replace(state.status, model=None, effort=None, default_model=None)
 
 
 def forget_outdated(step: Step) -> None:
