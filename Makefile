@@ -16,8 +16,9 @@ run: $(VENV)/.installed
 demo: $(VENV)/.claude
 	@$(BIN)/gateway demo
 
+## Many tests wait for a flood limit or a timer, so there are more workers than cores.
 test: lint tests/agents/node_modules
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 5 --dist worksteal
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

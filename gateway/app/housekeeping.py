@@ -4,20 +4,27 @@ import asyncio
 import logging
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from gateway.base.tasks import keep_running
 from gateway.channels.running import Channels
 from gateway.config.model import LiveConfig
+from gateway.contract.extension import UserError
+from gateway.hosts.workspace import Workspace
+from gateway.kit.checkpoints import Checkpoints
 from gateway.outbox.sender import OutboxSender
+from gateway.sessions.launch import Launcher
 from gateway.sessions.manager import SessionManager
 from gateway.store import outbox
 from gateway.store.database import Connection, Database
+from gateway.store.sessions import SessionRecord, listing
 
 log = logging.getLogger(__name__)
 
-_KEPT_FOR = 30 * 86400
+_DAY = 86400
+_KEPT_FOR = 30 * _DAY
+_SESSIONS_PRUNED = 2000
 _ATTACHMENT_BYTES = 2 * 2**30
 _JOURNAL_ROWS = 10_000
 _BATCH = 500
@@ -37,6 +44,7 @@ class Housekeeping:
         config: LiveConfig,
         db: Database,
         sessions: SessionManager,
+        launcher: Launcher,
         channels: Channels,
         sender: OutboxSender,
         copies: Sequence[Path],
@@ -44,6 +52,7 @@ class Housekeeping:
         """`copies` are the folders in which files lie on their way to or from a chat."""
         self._config, self._db, self._sessions = config, db, sessions
         self._channels, self._sender, self._copies = channels, sender, copies
+        self._launcher, self._checkpoints_pruned_at = launcher, 0.0
 
     async def run(self) -> None:
         await asyncio.sleep(60)
@@ -65,6 +74,24 @@ class Housekeeping:
         for running in self._channels.configured():
             running.limiter.prune()
         await self._sender.wake_all()  # A message for a removed channel expires when it is read.
+        if now - self._checkpoints_pruned_at > _DAY:
+            await prune_checkpoints(self._db, self._launcher.workspace, now)
+            self._checkpoints_pruned_at = now
+
+
+async def prune_checkpoints(
+    db: Database, workspace_of: Callable[[SessionRecord], Workspace], now: float
+) -> None:
+    """Taking a checkpoint prunes the old ones, but a project may never be worked in again."""
+    recent = await db.read(
+        listing, archived=None, used_since=now - _KEPT_FOR, limit=_SESSIONS_PRUNED
+    )
+    workspaces = (workspace_of(listed.record) for listed in recent)
+    for root, workspace in {workspace.root: workspace for workspace in workspaces}.items():
+        try:
+            await Checkpoints(workspace).prune()
+        except UserError as error:
+            log.info("the checkpoints of %s stay: %s", root, error)
 
 
 def prune_rows(db: Connection, now: float) -> int:

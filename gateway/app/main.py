@@ -214,7 +214,13 @@ class App:
             source, config, plugins, access, sessions, alerts, redact, self._apply_config
         )
         self._housekeeping = Housekeeping(
-            config, db, sessions, channels, self._sender, (files.folder, downloader.folder)
+            config,
+            db,
+            sessions,
+            launcher,
+            channels,
+            self._sender,
+            (files.folder, downloader.folder),
         )
         self._make_api = partial(
             PluginApi,

@@ -152,6 +152,7 @@ def listing(
     channel: str | None = None,
     agents: Collection[str] | None = None,
     below: Path | None = None,
+    used_since: float | None = None,
     limit: int = 100,
 ) -> list[ListedSession]:
     """Pinned sessions first, most recently pinned on top; then the most recently used.
@@ -163,6 +164,8 @@ def listing(
         wanted["(s.archived_at IS NOT NULL) = ?"] = [archived]
     if below:
         wanted["instr(s.workspace, ?) = 1"] = [f"{below}/"]
+    if used_since:
+        wanted["t.used_at > ?"] = [used_since]
     if at:
         wanted["s.channel = ? AND s.chat = ?"] = [at.channel, at.chat]
     if channel:

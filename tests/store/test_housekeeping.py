@@ -1,0 +1,31 @@
+import os
+import time
+from contextlib import aclosing
+
+from gateway.api import Checkpoints, Workspace
+from gateway.app.housekeeping import prune_checkpoints
+from gateway.store import sessions
+from gateway.store.database import Database
+from gateway.store.sessions import SessionRecord
+from tests.support.repositories import repository
+
+
+async def test_checkpoints_expire_in_a_project_that_nobody_works_in_again(tmp_path):
+    def workspace_of(record):
+        return Workspace(tmp_path / record.id, {"PATH": os.environ["PATH"]})
+
+    long_ago, kept = time.time() - 9 * 86400, {}
+    async with aclosing(Database(tmp_path / "gateway.db")) as db:
+        for name in ("removed", "old", "recent"):
+            record = SessionRecord(id=name, channel="test", chat=name, agent="main")
+            await db.write(sessions.save, record)
+            await db.write(
+                sessions.save_state, name, "{}", active=False, used_at=long_ago, unread=None
+            )
+            if name != "removed":
+                folder = repository(tmp_path / name)
+                await Checkpoints(workspace_of(record)).take()
+                [kept[name]] = folder.glob(".git/gateway-checkpoints/*/generations/*")
+        os.utime(kept["old"], (long_ago, long_ago))
+        await prune_checkpoints(db, workspace_of, time.time())
+    assert [name for name, folder in kept.items() if folder.exists()] == ["recent"]
