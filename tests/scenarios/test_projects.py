@@ -164,6 +164,10 @@ async def test_each_thread_has_a_worktree_that_can_be_removed(gateway, model, pl
     assert "current · 1 changed file, 1 unmerged commit" in listing.text
     await channel.press(listing, "🗑 1", expect="at work")
     await guest.press(listing, "🗑 2", expect="Only an admin")
+    running = await told(channel, "/sh sleep 600", "Still running")
+    await channel.press(listing, "🗑 2", expect="/sh")
+    await channel.press(running, "Stop")
+    await channel.sees("Stopped after")
     await channel.press(listing, "🗑 2")
     question = await channel.offered("Remove, and lose the changes", about="dirty.py")
     (parent / "later.py").touch()

@@ -10,6 +10,7 @@ from gateway.base import locks
 from gateway.base.markdown import code, escape, shorten
 from gateway.base.tasks import describe
 from gateway.base.wording import format_count, format_duration, prose
+from gateway.builtin.commands.shell import table as shell_commands
 from gateway.config.model import LiveConfig
 from gateway.contract.extension import Command, CommandCall, Extension, Reply, UserError
 from gateway.contract.messages import Button, in_rows
@@ -167,6 +168,9 @@ class WorktreesCommand(Extension):
             raise UserError(f"There is no telling what that worktree holds: {entry.contents}")
         if self._is_at_work(entry):
             raise UserError("A session is at work in that worktree. Let it finish, or stop it.")
+        in_shell = {session for _, session, _ in await self._db.read(shell_commands.unanswered)}
+        if any(listed.record.id in in_shell for listed in entry.sessions):
+            raise UserError("A /sh command runs in that worktree. Let it finish, or stop it.")
         if service := await self._service_in(entry.worktree):
             raise UserError(f"The service {service} runs in that worktree. Stop it first.")
         return entry.contents
