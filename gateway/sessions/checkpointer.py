@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -27,7 +28,7 @@ T = TypeVar("T")
 
 _RECEIPT_DELAY = 2.0  # After this, a receipt is posted without the files and completed later.
 _CATCH_UP_TIMEOUT = 10.0
-_NO_REPOSITORY_FOR = 60.0  # A repository that appears above the workspace is noticed by then.
+_LOOK_ABOVE_EVERY = 60.0
 
 
 class Checkpointer:
@@ -40,7 +41,8 @@ class Checkpointer:
         self._launcher, self._progress, self._tasks = launcher, progress, tasks
         self._task: asyncio.Task[None] | None = None
         self._gate_lock, self._gate_closed = asyncio.Lock(), False
-        self._no_repository_until = 0.0
+        self._looked_above_at, self._git_above = -math.inf, False
+        self._looked_for: tuple[int, bool] | None = None  # The checkpoint's number, and the result.
 
     def ensure_running(self) -> None:
         if self._has_work and (not self._task or self._task.done()):
@@ -78,7 +80,7 @@ class Checkpointer:
 
     async def _take(self, number: int) -> None:
         await self._update_gate()
-        checkpoint_id, problem = await self._with_early_receipts(self._snapshot())
+        checkpoint_id, problem = await self._with_early_receipts(self._snapshot(number))
         # Only the agent's output shows whether the agent was quicker.
         await self._durable.until(
             lambda: self._steps.caught_up or not self._steps.state.process, _CATCH_UP_TIMEOUT
@@ -92,30 +94,35 @@ class Checkpointer:
         await retry_until_stored(store)  # One taken anew would have the agent's changes in it.
         await self._update_gate()
 
-    async def _snapshot(self) -> tuple[str | None, str]:
+    async def _snapshot(self, number: int) -> tuple[str | None, str]:
         """The checkpoint's id, or why there is none. Neither, outside a repository."""
         try:
-            if not await self._may_be_in_repository():
-                return None, ""
-            checkpoint_id = await self._checkpoints().take()
+            possible = await self._may_be_in_repository(number)
+            return await self._checkpoints().take() if possible else None, ""
         except (UserError, OSError) as error:
             log.warning("session %s: no checkpoint: %s", self._durable.record.id, describe(error))
             return None, f"No checkpoint could be taken: {describe(error)}"
-        self._no_repository_until = 0 if checkpoint_id else time.monotonic() + _NO_REPOSITORY_FOR
-        return checkpoint_id, ""
 
-    async def _may_be_in_repository(self) -> bool:
-        if self._no_repository_until < time.monotonic():
-            return True
-        return await self._launcher.workspace(self._durable.record).stat(".git") is not None
+    async def _may_be_in_repository(self, number: int) -> bool:
+        """Asking git would cost a process for each turn, also where there is no repository."""
+        if self._looked_for and self._looked_for[0] == number:
+            return self._looked_for[1]
+        workspace = self._launcher.workspace(self._durable.record)
+        found = await workspace.stat(".git") is not None
+        if not found and time.monotonic() - self._looked_above_at > _LOOK_ABOVE_EVERY:
+            [root] = await workspace.resolve(".")
+            self._git_above = any([await workspace.stat(above / ".git") for above in root.parents])
+            self._looked_above_at = time.monotonic()
+        self._looked_for = number, found or self._git_above
+        return self._looked_for[1]
 
     async def _update_gate(self) -> None:
         """Without the gate the agent may be quicker, and its turn's record then says so."""
         record = self._durable.record
         async with self._gate_lock:
             with suppress(OSError):
-                due = turn_log.due(self._steps.state) is not None
-                closed = due and (self._gate_closed or await self._may_be_in_repository())
+                due = turn_log.due(self._steps.state)
+                closed = due is not None and await self._may_be_in_repository(due.number)
                 if closed != self._gate_closed:
                     workspace, gate = self._launcher.workspace(record), self._launcher.gate(record)
                     await tool_gate.set_closed(workspace, gate, closed)

@@ -123,6 +123,20 @@ async def test_a_slow_diff_holds_nothing_up_and_is_answered_once_after_a_crash(
     assert len(chat.shown("+old")) == 1
 
 
+async def test_checkpoints_are_tried_only_in_a_repository_or_below_one(gateway, model, chat):
+    (inner := gateway.workspace / "inner").mkdir()
+    (plain := gateway.root / "plain").mkdir()
+    gateway.agent |= {"workspace": str(plain), "projects": {"inner": str(inner)}}
+    model.script("cue-touch", bash("touch new"), Say("touched"))
+    await gateway.start()
+    chat.say("cue-touch")
+    await chat.offered("Steps")
+    assert not list(gateway.state_dir.glob("attachments/*/.checkpoint"))
+    chat.say("/project inner")
+    chat.say("cue-touch")
+    await chat.offered("Undo", about="inner")
+
+
 def _checkpoint_is_taken(gateway):
     return [
         gate for gate in gateway.state_dir.glob("attachments/*/.checkpoint") if not gate.read_text()
