@@ -18,7 +18,7 @@ demo: $(VENV)/.claude
 
 ## Many tests wait for a flood limit or a timer, so there are more workers than cores.
 test: lint tests/agents/node_modules
-	$(BIN)/pytest -n 5 --dist worksteal
+	$(BIN)/pytest -n 4 --dist worksteal
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

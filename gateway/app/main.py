@@ -92,6 +92,8 @@ async def serve(
 ) -> ExitMode:
     """Serve until told to end, and say how. `error` is why `config` is the last good one."""
     async with open_app(source, config, plugins, redact) as app:
+        gc.freeze()
+        gc.enable()
         loop = asyncio.get_running_loop()
         loop.add_signal_handler(signal.SIGINT, app.shutdown.request, "stop")
         loop.add_signal_handler(signal.SIGTERM, app.shutdown.request, "leave")

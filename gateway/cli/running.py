@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -40,6 +41,7 @@ log = logging.getLogger(__name__)
 @click.pass_obj
 def run(operator: Operator, quiet: bool) -> None:
     """Serve in the foreground. Ctrl-C stops everything; SIGTERM leaves agents working."""
+    gc.disable()  # Until `serve`: imports make many objects and no garbage.
     tree.leave_tree()
     raise_descriptor_limit()
     signal.signal(signal.SIGHUP, lambda *_: None)  # Ignored until the gateway can reload.

@@ -5,10 +5,10 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+from gateway.api import backoff
+
 #: Seconds after which a wait fails. It is generous, so that a loaded machine fails no test.
 TIMEOUT = 60.0
-
-_POLL_INTERVAL = 0.02
 
 
 async def eventually(
@@ -29,6 +29,7 @@ async def eventually(
     could miss a change that came while it ran.
     """
     deadline = asyncio.get_running_loop().time() + timeout
+    pauses = backoff(0.02, 0.1)  # A probe takes CPU from what it waits for.
     while True:
         if inspect.isawaitable(result := probe()):
             result, changed = await result, None
@@ -40,7 +41,7 @@ async def eventually(
                     changed.clear()
                     await changed.wait()
                 else:
-                    await asyncio.sleep(_POLL_INTERVAL)
+                    await asyncio.sleep(next(pauses))
         except TimeoutError:
             details = f"; {state()}" if state else ""
             raise AssertionError(f"waited {timeout:g} s for {what}{details}") from None
