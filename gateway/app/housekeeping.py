@@ -35,6 +35,7 @@ _EXPIRING = {
     "tool_calls": "1",
     "turns": "1",
     "turn_steps": "1",
+    "undos": "1",
 }
 
 

@@ -3,12 +3,9 @@
 import json
 import time
 from dataclasses import dataclass
-from sqlite3 import Connection
 from typing import Literal
 
 from gateway.api import Gateway
-
-_KEPT_FOR = 30 * 86400
 
 
 @dataclass(frozen=True)
@@ -28,12 +25,8 @@ class UndoRecords:
     async def save(self, undo: Undo) -> None:
         now, paths = time.time(), json.dumps(undo.paths)
         row = (undo.token, undo.session, undo.turn, undo.redo, undo.stage, paths, now)
-
-        def write(db: Connection) -> None:
-            db.execute("DELETE FROM undos WHERE changed_at < ?", (now - _KEPT_FOR,))
-            db.execute("INSERT OR REPLACE INTO undos VALUES (?, ?, ?, ?, ?, ?, ?)", row)
-
-        await self._transaction(write)
+        query = "INSERT OR REPLACE INTO undos VALUES (?, ?, ?, ?, ?, ?, ?)"
+        await self._transaction(lambda db: db.execute(query, row).rowcount)
 
     async def get(self, token: str) -> Undo | None:
         query = "SELECT session, turn, redo, stage, paths FROM undos WHERE token = ?"

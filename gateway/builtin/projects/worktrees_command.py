@@ -6,7 +6,6 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from gateway.base import locks
 from gateway.base.markdown import code, escape, shorten
 from gateway.base.tasks import describe
 from gateway.base.wording import format_count, format_duration, prose
@@ -19,6 +18,7 @@ from gateway.hosts.client import HostClient, HostError
 from gateway.projects import naming
 from gateway.projects.worktrees import MAX_PER_PROJECT, Contents, Worktree, Worktrees
 from gateway.sessions.manager import SessionManager
+from gateway.sessions.terminal import OpenTerminal
 from gateway.store import sessions
 from gateway.store.database import Database
 from gateway.store.sessions import ListedSession
@@ -179,7 +179,7 @@ class WorktreesCommand(Extension):
         state_dir, ids = self._config.current.state_dir, [s.record.id for s in entry.sessions]
         views = [session.view for id in ids if (session := self._sessions.loaded(id))]
         return any(v.state not in ("stopped", "idle") or v.background for v in views) or any(
-            locks.is_held(locks.terminal_lock(state_dir, id)) for id in ids
+            OpenTerminal.of(state_dir, id) for id in ids
         )
 
     async def _service_in(self, worktree: Worktree) -> str | None:

@@ -6,6 +6,6 @@ CREATE TABLE undos (
     redo        INTEGER NOT NULL,  -- It takes an undo back.
     stage       TEXT NOT NULL,     -- previewed, begun or done
     paths       TEXT NOT NULL,     -- A JSON list of the files that reached this stage.
-    changed_at  REAL NOT NULL
+    created_at  REAL NOT NULL      -- Each stage replaces the row.
 );
 CREATE INDEX undos_session ON undos (session);
