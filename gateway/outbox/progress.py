@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 
 _OWNER = "progress"
 _FIRST_DELAY = 0.5  # A quick answer needs no progress message.
+#: A quick turn's progress message, answer and receipt would use up a chat's flood limit.
+_FIRST_DELAY_WITHOUT_WORDS = 2.0
 _STREAM_GAP = 1.6
 _CHANGE_GAP = 3.3  # Long enough to leave the first streamed words a place in any flood limit.
 _DELETE_ATTEMPTS = 8
@@ -139,11 +141,14 @@ class ProgressMessages:
             self._calls.pop(session).set()
 
     async def _keep_up_to_date(self, session: str, work_id: str) -> None:
-        not_before, pauses = time.monotonic() + _FIRST_DELAY, backoff(2, 120)
+        began = time.monotonic()
+        not_before, pauses = began + _FIRST_DELAY, backoff(2, 120)
         while (work := self._work(session)) and work.id == work_id:
             running = self._channels.get(work.to.channel)
             assert running
             wait = max(not_before - time.monotonic(), 0) or self._delay(running, session, work)
+            if not (work.streaming or session in self._shown):
+                wait = max(wait, began + _FIRST_DELAY_WITHOUT_WORDS - time.monotonic())
             if wait > 0:
                 await self._workers.pause(session, wait)
                 continue
