@@ -10,6 +10,7 @@ from gateway.contract.messages import Button, Incoming
 from gateway.contract.views import Address
 from gateway.inbox import set_up
 from gateway.outbox.outbox import Outbox
+from gateway.outbox.progress import ProgressMessages
 from gateway.projects import naming
 from gateway.projects.catalog import Catalog
 from gateway.projects.worktrees import Worktrees
@@ -35,9 +36,11 @@ class Router:
         catalog: Catalog,
         worktrees: Worktrees,
         outbox: Outbox,
+        progress: ProgressMessages,
     ) -> None:
         self._config, self._db, self._sessions = config, db, sessions
-        self._catalog, self._worktrees, self._outbox = catalog, worktrees, outbox
+        self._catalog, self._worktrees = catalog, worktrees
+        self._outbox, self._progress = outbox, progress
 
     async def route(self, item: Item, message: Incoming, *, urgent: bool) -> None:
         """Put the chat on the session that a person's message is for.
@@ -81,10 +84,11 @@ class Router:
             original = item.key.removesuffix(f":{message.revision}")
             if (result := await self._db.read(inbox.result, original)) and result.session:
                 return result.session
-        if message.quote and message.quote.id:
-            entry = await self._outbox.shown_as(at, message.quote.id, wait=not urgent)
-            return entry.session if entry else None
-        return None
+        if not (quoted := message.quote and message.quote.id):
+            return None
+        if entry := await self._outbox.shown_as(at, quoted, wait=not urgent):
+            return entry.session
+        return await self._progress.session_of(at, quoted, wait=not urgent)
 
     async def _return_to(self, session: Session | None, item: Item, message: Incoming) -> None:
         """As /resume would, and with the same rights."""

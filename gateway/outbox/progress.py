@@ -9,7 +9,7 @@ import time
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 
 from gateway.base.backoff import backoff
@@ -25,7 +25,7 @@ from gateway.outbox import progress_text
 from gateway.outbox.progress_text import Work
 from gateway.outbox.sender import OutboxSender
 from gateway.outbox.workers import SendingWorkers
-from gateway.store import values
+from gateway.store import progress_messages, values
 from gateway.store.database import Connection, Database
 
 log = logging.getLogger(__name__)
@@ -53,6 +53,14 @@ class _Shown:
     has_text: bool = False
 
 
+@dataclass(frozen=True)
+class _Call:
+    """A send, edit or deletion that is under way."""
+
+    to: Address
+    returned: asyncio.Event = field(default_factory=asyncio.Event)
+
+
 class ProgressMessages:
     """Sends, edits and deletes each session's progress message."""
 
@@ -70,7 +78,7 @@ class ProgressMessages:
         self._wanted: dict[str, Work] = {}
         self._shown: dict[str, _Shown] = {}
         self._receipts_due: dict[str, Collection[str]] = {}
-        self._calls: dict[str, asyncio.Event] = {}  # Each is set when its call has returned.
+        self._calls: dict[str, _Call] = {}
         self._started = False
 
     def update(self, session: str, work: Work | None, receipts_due: Collection[str]) -> None:
@@ -90,12 +98,24 @@ class ProgressMessages:
 
     async def message_id(self, session: str, work_id: str | None) -> str | None:
         """The platform's id of the message about some finished work, once it is left in peace."""
-        if (call := self._calls.get(session)) and not await wait_for(call, _CALL_AWAITED):
+        if (call := self._calls.get(session)) and not await wait_for(call.returned, _CALL_AWAITED):
             return None
         match await self._db.read(values.get, _OWNER, session):
             case [_, _, str(platform_id), shown] if shown == work_id:
                 return platform_id
         return None
+
+    async def session_of(self, at: Address, platform_id: str, *, wait: bool) -> str | None:
+        """The session whose progress a chat shows, or showed, under this id.
+
+        A chat shows a message before the gateway learns its id, so `wait` waits for a send.
+        """
+        calls = [call for call in self._calls.values() if wait and call.to == at]
+        session = await self._db.read(progress_messages.session_of, at, platform_id)
+        if session or not calls:
+            return session
+        await asyncio.gather(*(wait_for(call.returned, _CALL_AWAITED) for call in calls))
+        return await self._db.read(progress_messages.session_of, at, platform_id)
 
     def hand_over(self, db: Connection, session: str) -> None:
         """Part of a transaction: the session's message is no longer a progress message."""
@@ -127,18 +147,18 @@ class ProgressMessages:
                 await self._keep_up_to_date(session, work.id)
             elif shown and shown.work_id in self._receipts_due.get(session, ()):
                 await self._workers.pause(session, 60)
-            else:
-                with self._calling(session):
+            elif shown:
+                with self._calling(session, shown.to):
                     await self._remove(session)
 
     @contextmanager
-    def _calling(self, session: str) -> Iterator[None]:
+    def _calling(self, session: str, to: Address) -> Iterator[None]:
         """A call that is under way could overwrite the receipt, or delete it."""
-        self._calls[session] = asyncio.Event()
+        self._calls[session] = _Call(to)
         try:
             yield
         finally:
-            self._calls.pop(session).set()
+            self._calls.pop(session).returned.set()
 
     async def _keep_up_to_date(self, session: str, work_id: str) -> None:
         began = time.monotonic()
@@ -154,7 +174,7 @@ class ProgressMessages:
                 continue
             try:
                 async with self._workers.sending():
-                    with self._calling(session):
+                    with self._calling(session, work.to):
                         await self._show(running, session, work)
             except ChannelError as error:
                 log.info("no progress message in %s/%s: %s", running.name, work.to.chat, error)
@@ -196,8 +216,7 @@ class ProgressMessages:
             async with running.calling(to.chat) as channel:
                 shown = _Shown(to, await channel.send(to.chat, message), work.id)
             self._shown[session] = shown
-            record = [to.channel, to.chat, shown.platform_id, work.id]
-            await self._db.write(values.put, _OWNER, session, record)
+            await self._db.write(_store, session, shown)
             self._bus.publish(Delivered(to))
         shown.at, shown.body, shown.headline = time.monotonic(), body, headline.partition("·")[0]
         shown.has_text = shown.has_text or bool(work.text)
@@ -218,3 +237,9 @@ class ProgressMessages:
                 await asyncio.sleep(max(pause, running.limiter.delay(shown.to.chat, ())))
         await self._db.write(values.put, _OWNER, session, None)
         del self._shown[session]
+
+
+def _store(db: Connection, session: str, shown: _Shown) -> None:
+    to = shown.to
+    values.put(db, _OWNER, session, [to.channel, to.chat, shown.platform_id, shown.work_id])
+    progress_messages.add(db, to, shown.platform_id, session)

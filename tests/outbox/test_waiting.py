@@ -1,7 +1,5 @@
 """Messages that have to wait: behind others, for a closed chat, or through a restart."""
 
-import asyncio
-import time
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
@@ -10,9 +8,7 @@ import pytest
 from gateway.api import Button, Rate
 from gateway.base.tasks import Tasks
 from gateway.builtin import alerts
-from gateway.outbox.progress import ProgressMessages
-from gateway.outbox.progress_text import Work
-from gateway.store import outbox, values
+from gateway.store import outbox
 from gateway.store.outbox import OutboxMessage
 from gateway.testing import eventually
 
@@ -130,29 +126,6 @@ async def test_closing_finishes_the_send_under_way_and_begins_no_other(delivery)
     await delivery.sender.close()
     (left,) = await delivery.db.read(outbox.unsent)
     assert (left.message.text, left.unsure_since) == ("second", None)
-
-
-@on_telegram
-async def test_closing_finishes_a_progress_message(delivery):
-    d = delivery
-    progress = ProgressMessages(d.db, d.channels, d.sender, d.bus, d.redact)
-    await progress.start()
-    d.api.delay_next(d.api.SEND, 0.3, after_effect=True)
-    quiet = {"tools_run": 0, "retry": "", "tools": (), "tasks": (), "text": "", "streaming": False}
-    work = Work(
-        id="w",
-        to=d.to,
-        since=time.time(),
-        busy=True,
-        asking=False,
-        activity="On",
-        todos=(),
-        **quiet,
-    )
-    progress.update("session", work, ())
-    shown = await d.chat.offered("Stop")
-    await asyncio.gather(progress.close(0), d.sender.close())
-    assert shown.id in await d.db.read(values.get, "progress", "session")
 
 
 @pytest.mark.parametrize("delivery", ["discord"], indirect=True)

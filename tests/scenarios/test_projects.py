@@ -11,18 +11,10 @@ import pytest
 
 from gateway.testing import Say
 from tests.support.repositories import commit, git, repository
-from tests.support.scripts import bash, exchange, transcript
+from tests.support.scripts import bash, exchange, told, transcript
 
 only_telegram = pytest.mark.parametrize("platform", ["telegram"], indirect=True)
 only_discord = pytest.mark.parametrize("platform", ["discord"], indirect=True)
-
-
-async def told(chat, text, expected, **options):
-    """Say something, and wait for a new message that holds `expected`."""
-    before = len(chat.shown(expected))
-    chat.say(text, **options)
-    await chat.until(lambda: len(chat.shown(expected)) > before, repr(expected))
-    return chat.shown(expected)[-1]
 
 
 async def folder_of(gateway, **wanted):
@@ -85,6 +77,22 @@ async def test_a_reply_goes_to_the_session_that_answered(gateway, model, platfor
     await gateway.call("sessions.delete", session=shop)
     await told(chat, "cue-lost", "its session has been deleted", reply_to=answer)
     assert not model.calls_for("cue-lost")
+
+
+@only_discord
+async def test_a_reply_to_a_progress_message_goes_to_its_session(gateway, model, platform, chat):
+    add_blog(gateway)
+    gate = asyncio.Event()
+    model.script("cue-fix", Say("shop-is-fixed", gate=gate))
+    await gateway.start()
+    chat.say("cue-fix")
+    progress = await chat.offered("Stop")
+    await told(chat, "/project blog", "New session in")
+    assert str(gateway.workspace) in (await told(chat, "/sh pwd", "Exit", reply_to=progress)).text
+
+    await told(chat, "/project blog", "New session in")
+    chat.say("/stop", reply_to=progress)
+    await gateway.session(title="cue-fix", state="idle")
 
 
 @only_discord

@@ -9,19 +9,9 @@ import pytest
 from gateway.testing import Say, Tool, eventually
 from tests.agents import use_codex, use_opencode
 from tests.support.repositories import repository
-from tests.support.scripts import agent_calls, exchange, transcript
+from tests.support.scripts import agent_calls, exchange, told, transcript
 
 only_telegram = pytest.mark.parametrize("platform", ["telegram"], indirect=True)
-
-
-async def answer(chat, text, holding):
-    """Send `text`, and return the new message that holds these words."""
-    before = {message.id for message in chat.messages}
-    chat.say(text)
-    fresh = await chat.until(
-        lambda: [message for message in chat.shown(holding) if message.id not in before], holding
-    )
-    return fresh[0]
 
 
 def write_skill(folder, name):
@@ -40,37 +30,37 @@ async def test_model_and_effort_stay_with_the_chat(gateway, model, chat):
     subprocess.run(["git", "init", "-q", "-b", "fix-tax"], cwd=gateway.workspace, check=True)
     (gateway.workspace / ".mcp.json").write_text('{"mcpServers": {"db": {"command": "/absent"}}}')
     await gateway.start()
-    await answer(chat, "/effort xhigh", "Effort")
-    await answer(chat, "/model opus", "Model")
-    window = re.search(r"Tokens: \S+ / (\w+)", (await answer(chat, "/context", "Tokens:")).text)[1]
+    await told(chat, "/effort xhigh", "Effort")
+    await told(chat, "/model opus", "Model")
+    window = re.search(r"Tokens: \S+ / (\w+)", (await told(chat, "/context", "Tokens:")).text)[1]
     opus, effort = await asked_of_claude(model, chat)
     assert "opus" in opus and effort == "xhigh"
     assert "absent" in (await chat.sees("without the MCP server db", silent=True)).text
-    status = (await answer(chat, "/status", "State:")).text
+    status = (await told(chat, "/status", "State:")).text
     for words in (f"{gateway.workspace.name} on fix-tax", f"{opus} · effort xhigh", f"of {window}"):
         assert words in status
-    await chat.press(await answer(chat, "/context", "% used"), "What takes it up")
+    await chat.press(await told(chat, "/context", "% used"), "What takes it up")
     await chat.until(lambda: len(chat.shown("Tokens:")) == 2, "Claude Code's own breakdown")
 
     # Changing the effort leaves the rules that protect the gateway's files in place.
     model.script("cue-read", Tool("Read", {"file_path": str(gateway.config_path)}), Say("tried"))
-    await answer(chat, "cue-read", "tried")
+    await told(chat, "cue-read", "tried")
     assert "denied" in model.calls_for("cue-read")[-1].tool_results[0]
 
-    await answer(chat, "/archive", "rchived")
+    await told(chat, "/archive", "rchived")
     await gateway.stop()
     await gateway.start()
-    assert f"{opus} · effort xhigh" in (await answer(chat, "/status", "State:")).text
+    assert f"{opus} · effort xhigh" in (await told(chat, "/status", "State:")).text
     assert await asked_of_claude(model, chat) == (opus, "xhigh")
-    await answer(chat, "/model claude-opus-4-6", "Model")
+    await told(chat, "/model claude-opus-4-6", "Model")
     await chat.sees("does not take the effort xhigh, and works with high", silent=True)
-    await answer(chat, "/effort ultracode off", "Ultracode")  # Only Claude Code knows this form.
+    await told(chat, "/effort ultracode off", "Ultracode")  # Only Claude Code knows this form.
 
-    await answer(chat, "/new", "New session")
+    await told(chat, "/new", "New session")
     gateway.agent["model"] = "haiku"
     gateway.save()
     await gateway.call("reload")
-    await answer(chat, "/effort auto", "default")
+    await told(chat, "/effort auto", "default")
     haiku, effort = await asked_of_claude(model, chat)
     assert "haiku" in haiku and effort != "xhigh"
     assert len(chat.shown("without the MCP server")) == len(chat.shown("does not take")) == 1
@@ -93,12 +83,12 @@ async def test_a_resumed_conversation_goes_back_to_the_default_model(
         gateway.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
         chosen, usual = "scripted/haiku", "scripted"
     await gateway.start()
-    await answer(chat, f"/model {chosen}", "Model")
+    await told(chat, f"/model {chosen}", "Model")
     await exchange(model, chat)
     assert "haiku" in agent_calls(model)[-1].body["model"]
     await gateway.stop()
     await gateway.start()
-    await answer(chat, "/model Default", "Model")
+    await told(chat, "/model Default", "Model")
     await exchange(model, chat)
     assert usual in agent_calls(model)[-1].body["model"]
 
@@ -111,11 +101,11 @@ async def test_skills_are_offered_to_their_own_chat_and_reach_the_agent(
         write_skill(gateway.home / ".claude/skills", name)
     repository(gateway.workspace)
     await gateway.start()
-    assert "/queue" not in (await answer(chat, "/start", "/help")).text
+    assert "/queue" not in (await told(chat, "/start", "/help")).text
     await exchange(model, chat)
-    await answer(chat, "/project worktree", "New session")
-    await answer(chat, "/new", "New session")
-    listed = await answer(chat, "/help", "/ship_it: About ship-it\n/my_status: About status")
+    await told(chat, "/project worktree", "New session")
+    await told(chat, "/new", "New session")
+    listed = await told(chat, "/help", "/ship_it: About ship-it\n/my_status: About status")
     assert "//NAME" in listed.text
     assert "security" not in listed.text and len(listed.text) < 1000
     await chat.press(listed, "Explain them all")
@@ -141,10 +131,10 @@ async def test_skills_are_offered_to_their_own_chat_and_reach_the_agent(
     assert not chat.shown("State:")
     if platform.name == "telegram":
         assert [call.method for call in api.calls].count("setMyCommands") == 2
-    await answer(other, "/help", "/queue")
+    await told(other, "/help", "/queue")
     assert not other.shown("ship")
     await exchange(model, other)
-    await answer(other, "//config", "Only an admin")
+    await told(other, "//config", "Only an admin")
 
 
 @only_telegram
@@ -155,19 +145,19 @@ async def test_codex_takes_an_effort_and_a_skill_and_reports(gateway, model, pla
     with (gateway.home / ".codex/config.toml").open("a") as config:
         config.write('[mcp_servers.db]\ncommand = "/absent"\n')
     await gateway.start()
-    await answer(chat, "/context", "empty")
-    await answer(chat, "/effort high", "Effort")
+    await told(chat, "/context", "empty")
+    await told(chat, "/effort high", "Effort")
     assert (await exchange(model, chat)).body["reasoning"]["effort"] == "high"
     await chat.sees("without the MCP server db", silent=True)
-    assert "scripted · effort high" in (await answer(chat, "/status", "110 of")).text
-    await answer(chat, "/effort utmost", "Choose one of")
-    await answer(chat, "/effort minimal", "Effort")
-    await answer(chat, "/model gpt-5.5", "Model")
+    assert "scripted · effort high" in (await told(chat, "/status", "110 of")).text
+    await told(chat, "/effort utmost", "Choose one of")
+    await told(chat, "/effort minimal", "Effort")
+    await told(chat, "/model gpt-5.5", "Model")
     await chat.sees("does not take the effort minimal, and works with medium", silent=True)
-    await answer(chat, "/ship_it now", model.default_reply)
+    await told(chat, "/ship_it now", model.default_reply)
     assert "body-of-ship-it" in json.dumps(model.calls[-1].body)
     assert model.calls[-1].body["reasoning"]["effort"] == "medium"
-    assert "imagegen" not in (await answer(chat, "/help", "/ship_it")).text
+    assert "imagegen" not in (await told(chat, "/help", "/ship_it")).text
 
 
 @only_telegram
@@ -181,12 +171,12 @@ async def test_opencode_takes_an_effort_where_its_model_does(gateway, model, pla
     config["compaction"] = {"auto": False}
     gateway.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
     await gateway.start()
-    await answer(chat, "/model scripted/claude-opus-4-6", "Model")
-    await answer(chat, "/effort max", "Effort")
+    await told(chat, "/model scripted/claude-opus-4-6", "Model")
+    await told(chat, "/effort max", "Effort")
     assert (await exchange(model, chat)).body["output_config"]["effort"] == "max"
-    await answer(chat, "/context", "10% used")
-    assert "/init" not in (await answer(chat, "/help", "/ship: Ships")).text
+    await told(chat, "/context", "10% used")
+    assert "/init" not in (await told(chat, "/help", "/ship: Ships")).text
     assert not chat.shown("does not take")
-    await answer(chat, "/model default", "Model")
+    await told(chat, "/model default", "Model")
     await chat.sees("scripted/scripted does not take the effort max", silent=True)
-    await answer(chat, "/effort low", "no choice of effort")
+    await told(chat, "/effort low", "no choice of effort")

@@ -10,7 +10,7 @@ import pytest
 from gateway.api import Address, Incoming, Press, Sender
 from gateway.store import inbox, outbox
 from gateway.testing import Say, Tool
-from tests.support.scripts import agent_calls
+from tests.support.scripts import agent_calls, told
 
 only_telegram = pytest.mark.parametrize("platform", ["telegram"], indirect=True)
 only_discord = pytest.mark.parametrize("platform", ["discord"], indirect=True)
@@ -20,26 +20,20 @@ def database(gateway):
     return closing(sqlite3.connect(gateway.state_dir / "gateway.db", isolation_level=None))
 
 
-async def reply_to(chat, command, expected):
-    before = len(chat.shown(expected))
-    chat.say(command)
-    await chat.until(lambda: len(chat.shown(expected)) > before, repr(expected))
-
-
 @only_telegram
 async def test_a_guest_gets_neither_an_admins_mode_nor_their_agent(gateway, platform, chat):
     gateway.config["agents"]["bold"] = gateway.agent | {"permissions": "bypass"}
     platform.settings["agent"] = "main"
     admin, guest = platform.group(), platform.group(1)
     await gateway.start()
-    await reply_to(admin, "/mode bypass", "Permissions: bypass")
+    await told(admin, "/mode bypass", "Permissions: bypass")
     loose = await gateway.session(chat=admin.id)
-    await reply_to(admin, "/agent bold", "New session with bold")
+    await told(admin, "/agent bold", "New session with bold")
     bold = await gateway.session(agent="bold")
-    await reply_to(guest, "/project default", "only an admin may choose it")
-    await reply_to(guest, "/new", "The agent here is main: only an admin may choose bold")
-    await reply_to(guest, f"/resume {bold['id']}", "only an admin may choose it")
-    await reply_to(guest, f"/resume {loose['id']}", "only an admin may choose bypass")
+    await told(guest, "/project default", "only an admin may choose it")
+    await told(guest, "/new", "The agent here is main: only an admin may choose bold")
+    await told(guest, f"/resume {bold['id']}", "only an admin may choose it")
+    await told(guest, f"/resume {loose['id']}", "only an admin may choose bypass")
     assert (await gateway.call("sessions.get", session=loose["id"]))["permissions"] == "ask"
 
 
@@ -49,7 +43,7 @@ async def test_a_thread_has_its_openers_rights(gateway, model, platform):
     admin, guest = platform.group(), platform.group(1)
     model.script("cue-thread", Say("in-thread"))
     await gateway.start()
-    await reply_to(admin, "/mode bypass", "Permissions:")
+    await told(admin, "/mode bypass", "Permissions:")
     guest.say("cue-thread")
     thread = await gateway.session(title="cue-thread")
     assert (await gateway.call("sessions.get", session=thread["id"]))["permissions"] == "ask"
@@ -60,13 +54,13 @@ async def test_an_admin_demoted_while_the_gateway_was_down_keeps_nothing(gateway
     gateway.config["agents"]["bold"] = gateway.agent | {"allowed_tools": ["Bash"]}
     platform.settings["agent"], other = "main", platform.dm(1)
     await gateway.start()
-    await reply_to(chat, "/agent bold", "New session with bold")
-    await reply_to(chat, "/mode bypass", "Permissions: bypass")
+    await told(chat, "/agent bold", "New session with bold")
+    await told(chat, "/mode bypass", "Permissions: bypass")
     await gateway.kill()
     platform.settings["admins"] = [other.user]
     await gateway.start()
-    await reply_to(chat, "/status", "permissions ask")
-    await reply_to(chat, "hello", "now served by the agent main")
+    await told(chat, "/status", "permissions ask")
+    await told(chat, "hello", "now served by the agent main")
 
 
 @only_telegram
@@ -97,8 +91,8 @@ async def test_a_schedule_stops_with_its_owners_role(gateway, model, platform):
         platform.api.roles[int(member.user)] = [42]
     model.script("cue-kept", Say("still-a-member"))
     await gateway.start()
-    await reply_to(lost, "/schedule in 1h cue-lost", "Scheduled")
-    await reply_to(kept, "/schedule in 1h cue-kept", "Scheduled")
+    await told(lost, "/schedule in 1h cue-lost", "Scheduled")
+    await told(kept, "/schedule in 1h cue-kept", "Scheduled")
     await gateway.kill()
     platform.api.roles[int(lost.user)] = []
     with database(gateway) as db:
@@ -116,7 +110,7 @@ async def test_a_message_behind_a_long_turn_runs_unasked(gateway, model, platfor
     await gateway.start()
     chat.say("cue-long")
     await model.wait_for("cue-long")
-    await reply_to(chat, "/queue cue-next", "Queued")
+    await told(chat, "/queue cue-next", "Queued")
     gateway.config["limits"] = {"stale_after": 2}
     gateway.save()
     await gateway.call("reload")
@@ -132,8 +126,8 @@ async def test_after_a_restore_what_was_queued_asks_first(gateway, model, platfo
     await gateway.start()
     chat.say("cue-long")
     await model.wait_for("cue-long")
-    await reply_to(chat, "/queue cue-held", "Queued")
-    await reply_to(chat, "/schedule in 1h cue-once", "Scheduled")
+    await told(chat, "/queue cue-held", "Queued")
+    await told(chat, "/schedule in 1h cue-once", "Scheduled")
     await gateway.kill()
     at, sender = Address(platform.name, chat.id), Sender(chat.user, "admin")
     waiting = [

@@ -1,4 +1,4 @@
-"""Scripts for the model that many tests share, and ways to read what it was asked."""
+"""Scripts for the model that many tests share, and ways to read what came of them."""
 
 import asyncio
 import itertools
@@ -30,6 +30,21 @@ async def exchange(model, chat, text=""):
     chat.say(f"{text} question-{number:04}".strip())
     await chat.sees(f"answer-{number:04}")
     return model.calls_for(f"question-{number:04}")[0]
+
+
+async def told(chat, text, expected, **options):
+    """Say something, and wait for a new message that holds `expected`.
+
+    A progress message does not count: it may show an answer's words before the answer does.
+    """
+
+    def fresh():
+        new = (message for message in chat.shown(expected) if message.id not in before)
+        return next((message for message in new if not message.text.startswith(("⚙️", "💭"))), None)
+
+    before = {message.id for message in chat.messages}
+    chat.say(text, **options)
+    return await chat.until(fresh, repr(expected))
 
 
 class BackgroundTask:

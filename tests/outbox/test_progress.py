@@ -1,0 +1,70 @@
+"""The progress message, without a session behind it."""
+
+import asyncio
+import time
+
+import pytest
+
+from gateway.contract.views import Address
+from gateway.outbox.progress import ProgressMessages
+from gateway.outbox.progress_text import Work
+from gateway.store import values
+
+pytestmark = pytest.mark.parametrize("delivery", ["telegram"], indirect=True)
+
+
+@pytest.fixture
+async def progress(delivery):
+    d = delivery
+    progress = ProgressMessages(d.db, d.channels, d.sender, d.bus, d.redact)
+    await progress.start()
+    yield progress
+    await progress.close(0)
+
+
+def work(to, text=""):
+    return Work(
+        id="w",
+        to=to,
+        since=time.time(),
+        busy=True,
+        asking=False,
+        activity="Working",
+        tools_run=0,
+        retry="",
+        tools=(),
+        tasks=(),
+        text=text,
+        streaming=bool(text),
+        todos=(),
+    )
+
+
+async def test_closing_finishes_the_send_under_way(delivery, progress):
+    delivery.api.delay_next(delivery.api.SEND, 0.3, after_effect=True)
+    progress.update("session", work(delivery.to, "words"), ())
+    shown = await delivery.chat.offered("Stop")
+    await asyncio.gather(progress.close(0), delivery.sender.close())
+    assert shown.id in await delivery.db.read(values.get, "progress", "session")
+
+
+async def test_it_leads_to_its_session_before_its_id_is_told_and_once_it_is_gone(
+    delivery, progress
+):
+    chat, to = delivery.chat, delivery.to
+    delivery.api.delay_next(delivery.api.SEND, 0.3, after_effect=True)
+    progress.update("session", work(to, "words"), ())
+    shown = await chat.offered("Stop")
+    assert await progress.session_of(to, shown.id, wait=True) == "session"
+
+    progress.update("session", None, ())
+    await chat.until(lambda: not chat.messages, "the message to go")
+    assert await progress.session_of(to, shown.id, wait=False) == "session"
+    assert not await progress.session_of(Address(to.channel, "another"), shown.id, wait=True)
+
+
+async def test_work_with_words_to_show_is_shown_sooner_than_work_without(delivery, progress):
+    progress.update("silent", work(delivery.to), ())
+    progress.update("writing", work(delivery.to, "words"), ())
+    assert "words" in (await delivery.chat.offered("Stop")).text
+    assert len(delivery.chat.messages) == 1
