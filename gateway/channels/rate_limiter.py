@@ -2,18 +2,18 @@
 
 import asyncio
 import time
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 
 from gateway.contract.channel import Rate
 
-_MARGIN = 0.2  # The platform sees each call a little later than we make it.
+_USUAL_CALL = 0.4  # Seconds after which a call that is under way is taken to have arrived.
 _MAX_WINDOW = 3600
 
 
 class RateLimiter:
     def __init__(self) -> None:
-        self._calls: dict[str, deque[float]] = {}
+        self._calls: dict[str, list[float]] = {}  # The latest of each bucket, oldest first.
         self._paused_until: dict[str, float] = {}
 
     def delay(self, chat: str, rates: Sequence[Rate], *, spare: bool = False) -> float:
@@ -23,17 +23,23 @@ class RateLimiter:
             calls = self._calls.get(rate.bucket, ())
             allowed = max(rate.count - max(rate.count // 4, 1), 1) if spare else rate.count
             if len(calls) >= allowed:
-                free_at = max(free_at, calls[-allowed] + rate.seconds + _MARGIN)
+                free_at = max(free_at, calls[-allowed] + rate.seconds)
         return max(free_at - time.monotonic(), 0.0)
 
-    def record_call(self, rates: Sequence[Rate]) -> None:
-        for rate in rates:
-            self._calls.setdefault(rate.bucket, deque(maxlen=rate.count)).append(time.monotonic())
+    @asynccontextmanager
+    async def call(self, chat: str, rates: Sequence[Rate]) -> AsyncIterator[None]:
+        """Wait until a call may be made, and count it.
 
-    async def acquire(self, chat: str, rates: Sequence[Rate]) -> None:
+        It counts from its return, since only then has the platform seen it for certain.
+        """
         while delay := self.delay(chat, rates):  # noqa: ASYNC110 - others may take the place.
             await asyncio.sleep(delay)
-        self.record_call(rates)
+        expected = time.monotonic() + _USUAL_CALL
+        self._count(rates, expected)
+        try:
+            yield
+        finally:
+            self._count(rates, time.monotonic(), instead_of=expected)
 
     def pause(self, chat: str, seconds: float) -> None:
         self._paused_until[chat] = time.monotonic() + seconds
@@ -42,3 +48,8 @@ class RateLimiter:
         now = time.monotonic()
         self._calls = {b: c for b, c in self._calls.items() if c[-1] > now - _MAX_WINDOW}
         self._paused_until = {c: t for c, t in self._paused_until.items() if t > now}
+
+    def _count(self, rates: Sequence[Rate], at: float, instead_of: float | None = None) -> None:
+        for rate in rates:
+            others = [call for call in self._calls.get(rate.bucket, ()) if call != instead_of]
+            self._calls[rate.bucket] = sorted([*others, at])[-rate.count :]

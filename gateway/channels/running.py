@@ -100,6 +100,12 @@ class RunningChannel:
             log.exception("channel %s raised", self.name)
             raise OutcomeUnknown(self._redact(describe(error))) from error
 
+    @asynccontextmanager
+    async def writing(self, chat: str, seconds: float = _CALL_TIMEOUT) -> AsyncIterator[Channel]:
+        """`calling`, for a send or an edit: it first waits for room in the flood limits."""
+        async with self.limiter.call(chat, self.channel.rates(chat)), self.calling(chat, seconds):
+            yield self.channel
+
     async def render(self, markdown: str) -> Sequence[Part]:
         try:
             if len(markdown) <= _SHORT_TEXT:

@@ -45,7 +45,10 @@ class Moved(ChannelError):
 
 @dataclass(frozen=True)
 class Rate:
-    """At most `count` sends and edits in any `seconds`, among all chats that share `bucket`."""
+    """At most `count` sends and edits in any `seconds`, among all chats that share `bucket`.
+
+    Each counts from when it returned, so a platform's own figures need no margin.
+    """
 
     bucket: str
     count: int

@@ -163,9 +163,8 @@ class StoreWarnings:
             if not (running := self._channels.get(at.channel)):
                 return
             (part, *_) = await running.render(markdown)
-            await running.limiter.acquire(at.chat, running.channel.rates(at.chat))
             try:
-                async with running.calling(at.chat) as channel:
+                async with running.writing(at.chat) as channel:
                     await channel.send(at.chat, Outgoing(key=key, part=part))
                 return
             except ChannelError as error:

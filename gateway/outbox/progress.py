@@ -206,16 +206,16 @@ class ProgressMessages:
     async def _show(self, running: RunningChannel, session: str, work: Work) -> None:
         to, headline = work.to, progress_text.headline(work, time.time())
         body, buttons = progress_text.body(work, self._redact), progress_text.buttons(work, session)
-        running.limiter.record_call(running.channel.rates(to.chat))
-        part = (await running.render(f"{headline}\n{body}"))[0]
-        if shown := self._shown.get(session):
-            async with running.calling(to.chat) as channel:
+        shown = self._shown.get(session)
+        async with running.writing(to.chat) as channel:  # At once, while the limits have room.
+            part = (await running.render(f"{headline}\n{body}"))[0]
+            if shown:
                 await channel.edit(to.chat, shown.platform_id, part, buttons)
-        else:
-            message = Outgoing(key=uuid.uuid4().hex, part=part, buttons=buttons, silent=True)
-            async with running.calling(to.chat) as channel:
-                shown = _Shown(to, await channel.send(to.chat, message), work.id)
-            self._shown[session] = shown
+            else:
+                message = Outgoing(key=uuid.uuid4().hex, part=part, buttons=buttons, silent=True)
+                platform_id = await channel.send(to.chat, message)
+        if not shown:
+            shown = self._shown[session] = _Shown(to, platform_id, work.id)
             await self._db.write(_store, session, shown)
             self._bus.publish(Delivered(to))
         shown.at, shown.body, shown.headline = time.monotonic(), body, headline.partition("·")[0]

@@ -199,9 +199,8 @@ class OutboxSender:
 
     async def _call(self, running: RunningChannel, entry: Entry, outgoing: Outgoing) -> str:
         chat, timeout = entry.at.chat, _UPLOAD_TIMEOUT if outgoing.file else _SEND_TIMEOUT
-        await running.limiter.acquire(chat, running.channel.rates(chat))
         try:
-            async with running.calling(chat, timeout) as channel:
+            async with running.writing(chat, timeout) as channel:
                 if replaced := entry.message.replaces:
                     with suppress(Refused):
                         await channel.edit(chat, replaced, outgoing.part, outgoing.buttons)
@@ -237,9 +236,8 @@ class OutboxSender:
         target = original.platform_id if original and original.at == entry.at else None
         if target and running.channel.limits.edits:
             parts = await running.render(message.text)
-            await running.limiter.acquire(chat, running.channel.rates(chat))
             try:
-                async with running.calling(chat) as channel:
+                async with running.writing(chat) as channel:
                     await channel.edit(chat, target, parts[-1], message.buttons)
             except (Refused, Unreachable) as error:  # The original's stale buttons do no harm.
                 log.info("a message in %s/%s stays as it was: %s", running.name, chat, error)

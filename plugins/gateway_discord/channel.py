@@ -48,7 +48,7 @@ class DiscordChannel(Channel):
 
     def rates(self, chat: str) -> Sequence[Rate]:
         """Of Discord's 50 calls a second, the rest are left for typing and for history."""
-        return Rate("all", 30, 1), Rate(f"chat:{chat}", 5, 5.2)
+        return Rate("all", 30, 1), Rate(f"chat:{chat}", 5, 5)
 
     async def send(self, chat: str, message: Outgoing) -> str:
         file = await read_upload(message.file) if message.file else None

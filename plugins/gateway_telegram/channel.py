@@ -81,11 +81,10 @@ class TelegramChannel(Channel):
         return render(markdown)
 
     def rates(self, chat: str) -> Sequence[Rate]:
-        """Telegram's figures, over slightly longer windows because calls bunch up on the way."""
         chat_id = chat.partition("_")[0]
-        rates = [Rate("all", 30, 1.2), Rate(f"chat:{chat_id}", 3, 3.2)]
+        rates = [Rate("all", 30, 1), Rate(f"chat:{chat_id}", 3, 3)]
         if chat_id.startswith("-"):
-            rates.append(Rate(f"group:{chat_id}", 20, 61))
+            rates.append(Rate(f"group:{chat_id}", 20, 60))
         return rates
 
     async def send(self, chat: str, message: Outgoing) -> str:

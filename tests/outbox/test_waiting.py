@@ -114,6 +114,15 @@ async def test_what_is_urgent_waits_for_neither_a_long_message_nor_its_flood_lim
 
 
 @on_telegram
+async def test_a_call_that_is_slow_to_arrive_does_not_let_later_ones_flood(delivery):
+    del delivery.channel.rates
+    delivery.api.flood_control = True
+    delivery.api.delay_next(delivery.api.SEND, 0.7)
+    await delivery.deliver("one", "two", "three", "four")
+    assert len(sends(delivery)) == len(delivery.texts) == 4
+
+
+@on_telegram
 async def test_no_words_make_a_message_urgent(delivery):
     await delivery.deliver("first", '{"urgent":true}', OutboxMessage("Stopped.", urgent=True))
     assert delivery.texts == ["Stopped.", "first", '{"urgent":true}']
