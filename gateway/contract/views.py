@@ -72,6 +72,7 @@ class SessionSummary:
     used_at: float
     project: str = ""  #: As in `SessionView`.
     workspace: Path = Path()
+    in_terminal: bool = False  #: `gateway sessions open` has the conversation.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -29,6 +29,7 @@ from gateway.projects.worktrees import Worktrees
 from gateway.sessions import tool_gate
 from gateway.sessions.ask_files import AskFiles
 from gateway.sessions.policy import Policy
+from gateway.sessions.terminal import OpenTerminal
 from gateway.store.sessions import SessionRecord
 
 log = logging.getLogger(__name__)
@@ -62,6 +63,10 @@ def session_project(config: Config, record: SessionRecord) -> Project:
 
 def attachments_folder(config: Config, session: str) -> Path:
     return config.state_dir / "attachments" / session
+
+
+def in_terminal(config: Config, session: str) -> bool:
+    return OpenTerminal.of(config.state_dir, session) is not None
 
 
 def plain_launch(config: Config, name: str) -> tuple[Backend, Launch]:
@@ -121,6 +126,9 @@ class Launcher:
     def gate(self, record: SessionRecord) -> Path:
         """The file of the session's `tool_gate`, in a folder that goes when the session does."""
         return attachments_folder(self._config.current, record.id) / ".checkpoint"
+
+    def in_terminal(self, record: SessionRecord) -> bool:
+        return in_terminal(self._config.current, record.id)
 
     def ask_files(self, record: SessionRecord) -> AskFiles:
         attachments = attachments_folder(self._config.current, record.id)

@@ -126,7 +126,8 @@ class SessionManager:
             return session.summary
         project = launch.session_project(self._config.current, listed.record)
         folder = launch.workspace_folder(self._config.current, listed.record)
-        return views.summary(listed, project.name, folder)
+        in_terminal = launch.in_terminal(self._config.current, listed.record.id)
+        return views.summary(listed, project.name, folder, "stopped", in_terminal=in_terminal)
 
     async def labelled(self, reply: Reply) -> Reply:
         """With its session's project and title in front, if the chat is on another session."""

@@ -157,7 +157,10 @@ class Session:
     def summary(self) -> SessionSummary:
         used_at = self._state.used_at or self.record.created_at
         listed = ListedSession(self.record, self._steps.current, self._state.unread, used_at)
-        return views.summary(listed, self._view.project, self._view.workspace, self._view.state)
+        view, in_terminal = self._view, self._launcher.in_terminal(self.record)
+        return views.summary(
+            listed, view.project, view.workspace, view.state, in_terminal=in_terminal
+        )
 
     @property
     def details(self) -> SessionDetails:

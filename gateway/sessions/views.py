@@ -83,7 +83,7 @@ def view(step: Step, redact: Redactor) -> SessionView:
 
 
 def summary(
-    listed: ListedSession, project: str, workspace: Path, state: State = "stopped"
+    listed: ListedSession, project: str, workspace: Path, state: State, *, in_terminal: bool
 ) -> SessionSummary:
     record = listed.record
     return SessionSummary(
@@ -100,6 +100,7 @@ def summary(
         used_at=listed.used_at,
         project=project,
         workspace=workspace,
+        in_terminal=in_terminal,
     )
 
 

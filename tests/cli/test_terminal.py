@@ -68,6 +68,10 @@ async def test_a_conversation_has_one_writer_at_a_time(gateway, cli, model):
     command, agent = await ui.open(stdin=device, stdout=device)
     assert "--resume=" in ui.opened.read_text() and not psutil.pid_exists(session["pid"])
     assert termios.tcgetattr(device) != modes
+    chat.say("/status")
+    assert "State: open in a terminal" in (await chat.sees("State:")).text
+    chat.say("/sessions")
+    assert "current · open in a terminal" in (await chat.sees("1. ")).text
     chat.say("second")
     first_card = await chat.offered("Take over", about="open in a terminal on")
     button = dict(first_card.buttons)
@@ -76,7 +80,7 @@ async def test_a_conversation_has_one_writer_at_a_time(gateway, cli, model):
     command.send_signal(signal.SIGSTOP)
     await chat.press(first_card, "Take over", user="2", expect="Only the person")
     assert len(alive(agent)) == 2 and not model.calls_for("second")
-    assert len(chat.shown("open in a terminal")) == 1
+    assert len(chat.shown("open in a terminal on")) == 1
     await chat.press(first_card, "Take over")
     await model.wait_for("second")
     assert not alive(agent) and await command.wait() == 0
@@ -85,6 +89,9 @@ async def test_a_conversation_has_one_writer_at_a_time(gateway, cli, model):
     os.close(screen), os.close(device)
     await chat.sees("answer to the second")
     assert not (await chat.sees("back from the terminal")).buttons
+    chat.say("/status")
+    await chat.until(lambda: len(chat.shown("State:")) == 2, "the status")
+    assert "terminal" not in chat.shown("State:")[-1].text
 
     # Only the agent is left of the next terminal, which the first button does not reach.
     await gateway.session(id=session["id"], state="idle")

@@ -165,12 +165,13 @@ class SessionCommands(Extension):
 
 def _line(call: CommandCall, summary: SessionSummary) -> str:
     at = summary.address
+    state = "open in a terminal" if summary.in_terminal else summary.state
     parts = [
         ("📌 " if summary.pinned else "") + escape(summary.project),
         f"**{escape(summary.title or 'Untitled')}**",
         "current" if summary.id == call.session.id else "",
         f"🔵 unread {summary.unread}" if summary.unread else "",
-        "" if summary.state in ("stopped", "idle") else summary.state,
+        "" if state in ("stopped", "idle") else state,
         _ago(summary.used_at),
         escape(f"{at.channel}:{at.chat}") if at != call.session.address else "",
         code(summary.id),

@@ -42,10 +42,9 @@ class StatusCommands(Extension):
         session = await self._sessions.get(call.session.id)
         branch = await _branch(session)
         view, details = session.view, session.details
-        since = details.busy_since
         lines = [
             f"**{escape(session.summary.title or 'New session')}** {code(view.id)}",
-            f"State: {view.state}{f' for {format_duration(time.time() - since)}' if since else ''}",
+            f"State: {_state(session)}",
             f"Project: {code(view.project)}{f' on {code(branch)}' if branch else ''}",
             f"Workspace: {code(str(view.workspace))}",
             f"Agent: {code(view.agent)} · permissions {code(view.permissions)}",
@@ -97,6 +96,13 @@ class StatusCommands(Extension):
         if failed := status["outbox"]["failed"]:
             problems.append(f"{format_count(failed, 'message')} undelivered: see gateway outbox")
         return lines + [f"⚠️ {escape(problem)}" for problem in problems]
+
+
+def _state(session: Session) -> str:
+    if session.summary.in_terminal:
+        return "open in a terminal"
+    state, since = session.view.state, session.details.busy_since
+    return f"{state} for {format_duration(time.time() - since)}" if since else state
 
 
 async def _branch(session: Session) -> str:
