@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from gateway.api import (
+    AgentStatus,
     Answer,
     Asked,
     Bound,
@@ -15,6 +16,7 @@ from gateway.api import (
     PromptsDropped,
     Retrying,
     Said,
+    Skill,
     Task,
     TasksChanged,
     Titled,
@@ -254,9 +256,31 @@ def test_the_users_title_outranks_the_agents(sim):
     sim.begin_turn()
     sim.hear(Titled("by the agent"))
     assert sim.session.title == "by the agent"
-    sim.do(Step.update, title="mine", title_by_user=True)
+    sim.do(Step.update, title="/mine", title_by_user=True)
     sim.hear(Titled("by the agent"))
-    assert sim.session.title == "mine"
+    sim.say("more")
+    assert sim.session.title == "/mine"
+
+
+@pytest.mark.parametrize(
+    ("first", "kept"),
+    [
+        ("/context", False),
+        ("/compact keep the plan", False),
+        ("/review the cart code", True),
+        ("/ship-it", True),
+        ("/etc/hosts", True),
+    ],
+)
+def test_a_command_that_names_no_work_gives_way_as_the_title(sim, first, kept):
+    sim.configure(gateway_commands=frozenset({"compact"}))
+    sim.begin_turn(first)
+    sim.hear(AgentStatus(skills=(Skill("ship-it", "Ships"),)))
+    sim.end_turn()
+    assert sim.session.title == first
+    sim.say("fix the tax")
+    sim.say("and the tests")
+    assert sim.session.title == (first if kept else "fix the tax")
 
 
 def test_saving_what_is_unchanged_leaves_the_update_time_alone(sim):

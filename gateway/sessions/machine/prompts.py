@@ -10,7 +10,7 @@ from gateway.contract.backend import Capability
 from gateway.contract.extension import UserError
 from gateway.contract.settings import is_looser
 from gateway.kit.previews import one_line
-from gateway.sessions.machine import added_context, lost_context, stale, turn_log
+from gateway.sessions.machine import added_context, lost_context, skills, stale, turn_log
 from gateway.sessions.machine.state import Interruption
 from gateway.sessions.machine.step import HistoryAdded, Step, Taken
 from gateway.sessions.message import PLUGIN_KEY_PREFIX, Message
@@ -51,8 +51,16 @@ def submit(
         Taken((message.key, *message.other_keys)),
         HistoryAdded("user", message.text, author, message.key),
     ]
-    if not step.record.title:
+    if _lacks_title(step):
         step.update(title=one_line(title or message.text, limit=60) or "Untitled")
+
+
+def _lacks_title(step: Step) -> bool:
+    """A command such as /context is the title only until there is a better one."""
+    record = step.record
+    return not record.title or (
+        not record.title_by_user and skills.names_no_work(step, record.title)
+    )
 
 
 def _delay(step: Step, message: Message) -> str | None:

@@ -25,6 +25,15 @@ def by_menu_name(step: Step) -> dict[str, Skill]:
     return named
 
 
+def names_no_work(step: Step, text: str) -> bool:
+    """Whether this is a command, other than a skill, that is bare or that the gateway has too."""
+    if not (typed := re.fullmatch(rf"/({_COMMAND.pattern})( .*)?", text)):
+        return False
+    name, arguments = typed.groups()
+    is_skill = any(skill.name == name for skill in step.state.status.skills or ())
+    return not is_skill and (not arguments or name in step.policy.gateway_commands)
+
+
 def as_the_agent_spells(step: Step, text: str) -> str:
     """`text`, with a leading //NAME or a menu's name replaced by the agent's command."""
     if not (typed := re.match(r"\s*(//?)(\S+)", text)):
