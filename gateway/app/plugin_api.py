@@ -1,6 +1,7 @@
 """`gateway.api.Gateway`, as one plugin gets it."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Any, TypeVar
@@ -102,9 +103,13 @@ class PluginApi:
         async with self._channel(to).calling(to.chat) as channel:
             await channel.react(to.chat, message_id, emoji)
 
-    async def post(self, to: Address, message: Reply, *, key: str) -> None:
+    async def post(
+        self, to: Address, message: Reply, *, key: str, edits: str | None = None
+    ) -> None:
         reply = await self._sessions.labelled(message)
         outgoing = await self._outbox.message_for(to, reply, self._key(key))
+        if edits is not None:
+            outgoing = replace(outgoing, edits=self._key(edits))
         await self._outbox.post(to, outgoing, reply.session)
 
     async def reply(self, call: ToolCall, text: str, files: Sequence[Path] = ()) -> None:

@@ -69,8 +69,14 @@ class Gateway(Protocol):
     async def react(self, to: Address, message_id: str, emoji: str) -> None:
         """React to a message. Raises `ChannelError`."""
 
-    async def post(self, to: Address, message: Reply, *, key: str) -> None:
-        """Put a message in the outbox, once for each key. Its files are copied at once."""
+    async def post(
+        self, to: Address, message: Reply, *, key: str, edits: str | None = None
+    ) -> None:
+        """Put a message in the outbox, once for each key. Its files are copied at once.
+
+        With `edits`, the key of an earlier `post`, that message gets this text and these buttons,
+        and nothing is sent. If there is no such message, or the chat cannot edit, nothing changes.
+        """
 
     async def reply(self, call: ToolCall, text: str, files: Sequence[Path] = ()) -> None:
         """Speak for the agent, once for each call. This also enters the session's history.

@@ -112,13 +112,18 @@ async def test_a_long_command_holds_up_nothing_and_never_runs_twice(gateway, cha
     await gateway.start()
     chat.say("/sh echo so far; trap '' TERM; setsid sleep 600 & sleep 600")
     running = await chat.sees("Still running", silent=True)
+    stop = running.buttons["Stop"]
     chat.say("/stop")
     assert "\nso far" in (await chat.sees("Stopped after")).text
     assert running.silent and not sleepers(gateway) and not chat.shown("No turn")
-    await chat.press(running, "Stop", expect="already ended")
+    assert not (await chat.sees("took a while", silent=True)).buttons
+    assert not chat.shown("Still running")
+    chat.say(stop)
+    await chat.sees("already ended")
 
     chat.say("/sh echo ran >> runs; sleep 600")
     await eventually(runs.exists, "the command to begin")
+    await chat.sees("Still running", silent=True)
     await gateway.kill()
     await gateway.start()
     lost = await chat.sees("It was not run again")
@@ -128,3 +133,4 @@ async def test_a_long_command_holds_up_nothing_and_never_runs_twice(gateway, cha
     chat.say("/sh cat runs")
     await chat.sees("Exit code 0")
     assert runs.read_text() == "ran\n" and len(chat.shown("not run again")) == 1
+    assert len(chat.shown("took a while")) == 2

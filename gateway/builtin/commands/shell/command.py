@@ -37,6 +37,9 @@ class _Job:
     session: SessionView
     command: str
     stopped: bool = False
+    announced: bool = False  #: The chat may have been told that it is still running.
+    #: Held while the chat is told something, so that "still running" never follows the answer.
+    posting: asyncio.Lock = field(default_factory=asyncio.Lock)
     answered: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -56,17 +59,22 @@ class ShellCommand(Extension):
             while True:
                 tasks.create_task(self._carry_out(await self._due.get()))
 
-    async def sh(self, call: CommandCall) -> Reply | None:
+    async def sh(self, call: CommandCall) -> None:
         if not (command := as_typed(call.text)):
             raise UserError("Give a command, as in `/sh git status`.")
         if len(command) > _MAX_LENGTH:
             raise UserError(f"A command has at most {_MAX_LENGTH:,} characters.")
         job = _Job(hashlib.sha256(call.id.encode()).hexdigest()[:24], call.session, command)
         if not await self._begin(job):
-            return None
+            return
         with suppress(TimeoutError):
             await asyncio.wait_for(job.answered.wait(), _HOLDS_CHAT)
-        return None if job.answered.is_set() else replies.still_running(job.id, command)
+        async with job.posting:
+            if not job.answered.is_set():
+                job.announced = True
+                await self._post(
+                    job, replies.still_running(job.id, command), f"sh:{job.id}:running"
+                )
 
     async def stop(self, call: CommandCall) -> str | None:
         """Stop the command with this id, or with none all of the chat's. None if one was."""
@@ -104,16 +112,20 @@ class ShellCommand(Extension):
         except Exception as error:  # It must not end the other commands' tasks.
             log.warning("a shell command failed", exc_info=not isinstance(error, OSError))
             reply = replies.failed(job.command, f"This did not run to its end: {error}")
-        await self._answer(job, reply)
-        del self._jobs[job.id]
-        job.answered.set()
+        async with job.posting:
+            await self._answer(job, reply)
+            del self._jobs[job.id]
+            job.answered.set()
 
     async def _answer(self, job: _Job, reply: Reply) -> None:
         """Of a command's result and the notice that it is lost, the key lets only one through."""
-        reply = replace(reply, session=job.session.id)
+        key = f"sh:{job.id}"
         for pause in backoff(0.5, 30):
             try:
-                await self._gateway.post(job.session.address, reply, key=f"sh:{job.id}")
+                await self._post(job, reply, key)
+                if job.announced:
+                    over = replies.no_longer_awaited(job.command)
+                    await self._post(job, over, f"{key}:over", edits=f"{key}:running")
                 await self._gateway.transaction(lambda db: table.answered(db, job.id))
                 return
             except StoreError as error:
@@ -123,11 +135,15 @@ class ShellCommand(Extension):
                 reply = replace(reply, text=text, files=())
             await asyncio.sleep(pause)
 
+    async def _post(self, job: _Job, reply: Reply, key: str, edits: str | None = None) -> None:
+        reply = replace(reply, session=job.session.id)
+        await self._gateway.post(job.session.address, reply, key=key, edits=edits)
+
     async def _answer_lost_commands(self) -> None:
         for command_id, session_id, command in await self._gateway.transaction(table.unanswered):
             if command_id not in self._jobs:
                 session = await self._gateway.session_manager.get(session_id)
-                job = _Job(command_id, session.view, command)
+                job = _Job(command_id, session.view, command, announced=True)
                 await self._answer(job, replies.lost(command_id, command))
 
     async def _stop(self, call: CommandCall, command_id: str) -> bool:

@@ -29,6 +29,11 @@ def still_running(command_id: str, command: str) -> Reply:
     return Reply(text, _stop_button(command_id), silent=True)
 
 
+def no_longer_awaited(command: str) -> Reply:
+    """What `still_running` turns into."""
+    return Reply(f"This took a while. Its answer is below.\n{_block(command)}", silent=True)
+
+
 def lost(command_id: str, command: str) -> Reply:
     text = (
         "⚠️ The gateway went down during this command, so its output is lost. It was not run again, "
