@@ -8,7 +8,9 @@ from tests.api.test_secret_files import commit_all
 from tests.support.scripts import BackgroundTask
 
 #: Stands in for git. While the file `hold` exists, it keeps an undo from reading any content.
+#: While `broken` exists, it fails.
 SLOW_GIT = """#!/bin/sh
+[ -e {root}/broken ] && echo out of order >&2 && exit 1
 case "$*" in *--batch=*) while [ -e {root}/hold ]; do sleep 0.05; done; esac
 exec {git} "$@"
 """
@@ -135,7 +137,7 @@ async def test_undo_steps_back_through_a_crash_until_its_checkpoints_are_gone(ga
     spy.chmod(0o755)
     gateway.env["PATH"] = f"{spy.parent}:{gateway.env['PATH']}"
     await gateway.start()
-    await work(model, chat, "cue-first", "echo first > a")
+    await work(model, chat, "cue-first", "echo first | tee a > b")
     await work(model, chat, "cue-second", "echo second > a; touch $(seq 20); echo >> *.toml")
 
     preview = await next_offer(chat, "Restore", lambda: chat.say("/undo"))
@@ -152,8 +154,15 @@ async def test_undo_steps_back_through_a_crash_until_its_checkpoints_are_gone(ga
     assert "21 files restored" in (await chat.offered("Redo")).text
     assert contents(gateway)["a"] == "first"
 
-    earlier = await next_offer(chat, "Restore", lambda: chat.say("/undo"))
-    assert "Revert: `a`" in earlier.text
+    # A turn with no checkpoint is passed over, and what it wrote is left alone.
+    command = f"echo third > b; touch {gateway.root}/broken"
+    model.script("cue-third", Tool("Bash", {"command": command}), Say("third done"))
+    await next_offer(chat, "Steps", lambda: chat.say("cue-third"))
+    passed = await next_offer(chat, "Undo that one", lambda: chat.say("/undo"))
+    assert "cannot be undone" in passed.text and "out of order" in passed.text
+    (gateway.root / "broken").unlink()
+    earlier = await next_offer(chat, "Restore", lambda: chat.press(passed, "Undo that one"))
+    assert "Revert: `a`\nLeft alone (changed since): `b`" in earlier.text
     shutil.rmtree(gateway.workspace / ".git" / "gateway-checkpoints")
     await chat.press(earlier, "Restore", expect="no longer kept")
     assert contents(gateway)["a"] == "first"

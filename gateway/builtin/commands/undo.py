@@ -59,10 +59,7 @@ class UndoCommand(Extension):
     async def undo(self, call: CommandCall) -> Reply | str | None:
         match call.text.split():
             case []:
-                session = await session_of(self._sessions, call)
-                await self._refuse_if_busy(session, session.view.workspace)
-                turn_id = await self._latest_turn(session)
-                return await self._preview(call, await self._target(call, session.id, turn_id))
+                return await self._undo_latest(call)
             case ["restore" | "back" as action, token]:
                 async with self._locks.setdefault(token, asyncio.Lock()):
                     if not (undo := await self._records.get(token)):
@@ -74,14 +71,21 @@ class UndoCommand(Extension):
             "/undo takes no arguments. For an earlier turn, press Undo on that turn's receipt."
         )
 
-    async def _latest_turn(self, session: Session) -> int:
-        """The latest that changed files, or may have, and is not undone already."""
+    async def _undo_latest(self, call: CommandCall) -> Reply | str:
+        """The latest turn that changed files, or may have, and is not undone already."""
+        session = await session_of(self._sessions, call)
+        await self._refuse_if_busy(session, session.view.workspace)
         undone = await self._records.undone_turns(session.id)
-        for turn in await session.turns(_TURNS_SEARCHED):
-            if (turn.files or not (turn.before and turn.after)) and turn.id not in undone:
-                return turn.id
-        other = "other " if undone else ""
-        raise UserError(f"Nothing to undo: no {other}turn of this session has changed files.")
+        turns = [turn for turn in await session.turns(_TURNS_SEARCHED) if turn.id not in undone]
+        latest = next((turn for turn in turns if turn.files or not _has_checkpoints(turn)), None)
+        if not latest:
+            other = "other " if undone else ""
+            raise UserError(f"Nothing to undo: no {other}turn of this session has changed files.")
+        undoable = next((turn for turn in turns if turn.files and _has_checkpoints(turn)), None)
+        if undoable and undoable is not latest:
+            button = Button("Undo that one", f"/undo {session.id} {undoable.id}")
+            return replace(undo_text.earlier(latest, undoable, button), session=session.id)
+        return await self._preview(call, await self._target(call, session.id, latest.id))
 
     async def _target(
         self, call: CommandCall, session_id: str, turn_id: int, *, redo: bool = False
@@ -211,3 +215,7 @@ class UndoCommand(Extension):
                 checkpoints = self._checkpoints(await self._sessions.get(turn.session), turn)
                 return [file.path for file in await checkpoints.changes(turn.before, turn.after)]
         return ["."]
+
+
+def _has_checkpoints(turn: TurnRecord) -> bool:
+    return bool(turn.before and turn.after)

@@ -50,6 +50,16 @@ def preview(turn: TurnRecord, files: Files, restore: Button, *, redo: bool) -> R
     return _reply(question, _groups(files, _WILL), notes, restore)
 
 
+def earlier(latest: TurnRecord, undoable: TurnRecord, undo: Button) -> Reply:
+    files = format_count(undoable.files, "file")
+    text = (
+        f"**The turn of {_age(latest)} ago cannot be undone.** {escape(latest.problem)}\n\n"
+        f"An earlier turn, of {_age(undoable)} ago, changed {files}. "
+        "Undoing it leaves alone any that have changed since."
+    )
+    return Reply(text, ((undo,),))
+
+
 def nothing(files: Files) -> Reply | str:
     if not files.left_alone:
         return "Nothing to restore: those files are already as they were."
