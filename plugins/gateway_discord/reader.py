@@ -218,7 +218,8 @@ class Reader:
 
     def _wants_thread(self, state: ReaderState, chat: Chat, message: Json, item: Incoming) -> bool:
         """The gateway's own commands are answered where they were given."""
-        command = item.text.startswith("/") and item.text.split()[0][1:] in self._inlet.commands
+        ours = {*self._inlet.commands, "start"}  # People type /start, though no menu lists it.
+        command = item.text.startswith("/") and item.text.split()[0][1:] in ours
         return (
             self._settings.threads
             and chat.holds_threads

@@ -67,11 +67,12 @@ async def test_only_an_allowed_mention_opens_a_thread(api, channel, inlet):
     async with running(channel, inlet):
         api.user_says(group, f"{api.mention} intrude", user_id=7)
         api.user_says(group, f"{api.mention} /stop")
+        api.user_says(group, f"{api.mention} /start")
         start = api.user_says(group, f"{api.mention} fix the build")
         first = await inlet.got("fix the build")
         api.user_says(group, "and the tests", thread_id=start.id)
         await inlet.got("and the tests")
-    assert [m.chat for m in inlet.messages] == [str(group)] * 2 + [str(start.id)] * 2
+    assert [m.chat for m in inlet.messages] == [str(group)] * 3 + [str(start.id)] * 2
     assert first.threaded and not first.quotable
     assert api.chats[start.id].name == "fix the build" and count(api, "startThread") == 1
 
