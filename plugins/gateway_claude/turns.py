@@ -16,7 +16,7 @@ from gateway.api import (
     escape,
     stored,
 )
-from gateway_claude import auto_mode
+from gateway_claude import auto_mode, context
 from gateway_claude.hooks import Hooks
 from gateway_claude.installation import SIGN_IN
 from gateway_claude.wire import Json, Output
@@ -130,7 +130,7 @@ class Turns(CodecState):
         if not text and (command := line.get("local_command")):
             printed = "" if self.compacted else self.printed
             text = printed or _COMMANDS_DONE.get(command, f"Ran /{command}.")
-        return "done", text
+        return "done", context.shortened(text) if line.get("local_command") == "context" else text
 
 
 def errors(result: Json) -> str:

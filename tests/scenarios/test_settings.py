@@ -32,7 +32,11 @@ async def test_model_and_effort_stay_with_the_chat(gateway, model, chat):
     await gateway.start()
     await told(chat, "/effort xhigh", "Effort")
     await told(chat, "/model opus", "Model")
-    window = re.search(r"Tokens: \S+ / (\w+)", (await told(chat, "/context", "Tokens:")).text)[1]
+    await told(chat, "/effort xhigh", "Effort")
+    await told(chat, "/model opus", "Model")
+    context = (await told(chat, "/context", "Tokens:")).text
+    assert "Free space" in context and len(context.splitlines()) < 35
+    window = re.search(r"Tokens: \S+ / (\w+)", context)[1]
     opus, effort = await asked_of_claude(model, chat)
     assert "opus" in opus and effort == "xhigh"
     assert "absent" in (await chat.sees("without the MCP server db", silent=True)).text
