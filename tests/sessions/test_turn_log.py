@@ -84,6 +84,17 @@ def test_a_turn_with_calls_is_recorded_between_two_checkpoints(sim):
     ]
 
 
+def test_a_receipt_that_gets_its_sessions_label_does_not_repeat_the_project(sim):
+    sim.policy, sim.current = replace(sim.policy, project="shop"), False
+    sim.begin_turn()
+    take(sim, "before")
+    call(sim)
+    sim.end_turn()
+    take(sim, "after")
+    complete(sim, Changes())
+    assert [receipt.text for receipt in receipts_of(sim)] == ["1 step"]
+
+
 def test_a_turn_without_calls_leaves_nothing_and_waits_for_nothing(sim):
     sim.begin_turn()
     assert turn_log.holds_back_input(sim.state)

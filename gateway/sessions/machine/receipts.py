@@ -59,7 +59,7 @@ def _post(step: Step, log: TurnLog, changes: Changes, replaces: str | None) -> N
 
 def _text(step: Step, log: TurnLog, changes: Changes) -> str:
     failed = f", {log.failed} failed" if log.failed else ""
-    parts = [escape(step.policy.project)]
+    parts = [escape(step.policy.project)] if step.current else []  # Or its label names it.
     if log.steps:
         parts.append(format_count(log.steps, "step") + failed)
     elif log.before.spans_background:
