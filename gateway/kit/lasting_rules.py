@@ -51,10 +51,12 @@ def for_command(line: str, workspace: str, folder: str = ".") -> tuple[LastingRu
 def _starts(line: str, workspace: str) -> list[str]:
     """How each command of the line starts. Nothing, unless all of them are routine."""
     starts = []
-    for words in shell_lines.commands(line):
+    for words in shell_lines.commands(line, here_texts=True):
+        start = words[: _routine_length(words)]
+        if any(isinstance(word, shell_lines.HereText) for word in start or words):
+            return []  # A here-document may only be an argument of a routine command.
         if _enters_workspace(words, workspace) or _touches_no_file(words):
             continue
-        start = words[: _routine_length(words)]
         if not (start and all(map(_PLAIN.fullmatch, start))):
             return []
         if any(_leaves_workspace(word, workspace) for word in words[len(start) :]):
