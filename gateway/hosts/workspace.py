@@ -19,8 +19,12 @@ from gateway.hosts.link import InProcess, Link
 T = TypeVar("T")
 
 _MAX_MATCHES = 1000
-#: Follows a module's source, to call one of its functions.
-_CALL = "\nimport json, sys\njson.dump({name}(*json.load(sys.stdin)), sys.stdout)\n"
+#: Follows a module's source, to call one of its functions. Python's usual exit is slow.
+_CALL = """
+import json, os, sys
+print(json.dumps({name}(*json.load(sys.stdin))), end="", flush=True)
+os._exit(0)
+"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +127,8 @@ class Workspace:
 
         The source of its module is sent along, and may import only the standard library. Arguments
         and result travel as JSON, the result up to 1 MiB. It runs in `/`, and whatever it starts
-        ends with it. If it raises, so does this, with `OSError`; after `timeout`, `TimeoutError`.
+        ends with it, threads too; no `atexit` handler runs. If it raises, so does this, with
+        `OSError`; after `timeout`, `TimeoutError`.
         """
         name = function.__name__
         source = await asyncio.to_thread(inspect.getsource, sys.modules[function.__module__])

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 
 
 def describe(variable, *values):
@@ -10,6 +11,11 @@ def describe(variable, *values):
 
 def fail():
     raise ValueError("the reason")
+
+
+def leave_thread():
+    threading.Thread(target=hang).start()
+    return "left"
 
 
 def hang():

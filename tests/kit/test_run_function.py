@@ -23,6 +23,10 @@ async def test_it_runs_in_another_process_with_its_arguments(workspace):
     assert result == {"variable": "added", "values": ["café", None]}
 
 
+async def test_the_process_ends_as_soon_as_the_function_returns(workspace):
+    assert await workspace.run_function(host_functions.leave_thread, timeout=20) == "left"
+
+
 async def test_every_failure_names_its_cause(workspace):
     with pytest.raises(OSError, match="ValueError: the reason"):
         await workspace.run_function(host_functions.fail, timeout=60)

@@ -249,10 +249,10 @@ class _Checkpoint:
         listing = store.ask_repository("ls-files", "-zco", "--exclude-standard")
         lost = self._choose_generation()
         differing = self._git("diff-files", "-z", "--name-only")
-        held, wanted = self._git("ls-files", "-z").names(), listing.names()
-        if len(wanted) > MAX_FILES:
-            raise SystemExit(f"The folder has more than {MAX_FILES:,} files.")
+        held = self._git("ls-files", "-z").names()
         ignored = store.ask_repository("ls-files", "-zoi", "--exclude-standard", "--directory")
+        if len(wanted := listing.names()) > MAX_FILES:
+            raise SystemExit(f"The folder has more than {MAX_FILES:,} files.")
         self._left_out.update(re.findall("could not open directory '(.*)'", listing.warnings))
         new = wanted - held
         unwanted = held - wanted if len(held) + len(new) > len(wanted) else set()
