@@ -32,8 +32,6 @@ async def test_model_and_effort_stay_with_the_chat(gateway, model, chat):
     await gateway.start()
     await told(chat, "/effort xhigh", "Effort")
     await told(chat, "/model opus", "Model")
-    await told(chat, "/effort xhigh", "Effort")
-    await told(chat, "/model opus", "Model")
     context = (await told(chat, "/context", "Tokens:")).text
     assert "Free space" in context and len(context.splitlines()) < 35
     window = re.search(r"Tokens: \S+ / (\w+)", context)[1]
