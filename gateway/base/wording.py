@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import time
 from collections.abc import Iterable
 
 from gateway.base.markdown import code, escape
@@ -18,6 +19,10 @@ def format_duration(seconds: float) -> str:
     if minutes:
         return f"{minutes} min {seconds} s" if seconds and minutes < 10 else f"{minutes} min"
     return f"{seconds} s"
+
+
+def ago(moment: float) -> str:
+    return f"{format_duration(time.time() - moment)} ago"
 
 
 def size(count: float) -> str:

@@ -2,8 +2,9 @@
 
 import click
 
+from gateway.base.wording import ago
 from gateway.cli.operator import Operator
-from gateway.cli.output import ago, json_option, print_json, say, table
+from gateway.cli.output import json_option, print_json, say, table
 
 
 @click.group(invoke_without_command=True)

@@ -1,13 +1,11 @@
 """Printing for people and for programs. Whatever came from a chat or an agent stays text."""
 
 import json
-import time
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from gateway.base.wording import format_duration
 from gateway.kit.printable import printable
 
 if TYPE_CHECKING:
@@ -45,7 +43,3 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str)
     if not console.is_terminal:
         console.width = 200
     console.print(grid if grid.row_count else Text(empty))
-
-
-def ago(moment: float) -> str:
-    return f"{format_duration(time.time() - moment)} ago"

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, cast
 
 import click
 
+from gateway.base.wording import ago
 from gateway.cli.operator import Operator
-from gateway.cli.output import ago, json_option, print_json, say, table
+from gateway.cli.output import json_option, print_json, say, table
 from gateway.cli.status import print_sessions
 from gateway.kit.printable import printable
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gateway.base.wording import format_count
+from gateway.base.wording import ago, format_count
 from gateway.cli.operator import NotRunning, Operator
-from gateway.cli.output import ago, json_option, print_json, say, table
+from gateway.cli.output import json_option, print_json, say, table
 
 if TYPE_CHECKING:
     from gateway.builtin.operations.session_json import SessionJson

@@ -1,12 +1,12 @@
 """A copy of the latest settings that worked, for when the file is broken."""
 
-import hashlib
 import json
 import os
 import re
 from pathlib import Path
 from typing import Any
 
+from gateway.base.digests import digest
 from gateway.config import places
 from gateway.config.model import Config
 from gateway.host.paths import write_private
@@ -15,7 +15,7 @@ _GRANTS = re.compile(r"allow_\w+|admins")
 
 
 def _copy_of(path: Path) -> Path:
-    return places.last_good_dir() / f"{hashlib.sha256(os.fsencode(path)).hexdigest()[:16]}.json"
+    return places.last_good_dir() / f"{digest(os.fsencode(path), 16)}.json"
 
 
 def save(config: Config) -> None:

@@ -1,9 +1,8 @@
 """HTTP keys as senders, so that what a key began ends with it, as a person's work does."""
 
-import hashlib
-
 from pydantic import SecretStr
 
+from gateway.base.digests import digest
 from gateway.config.model import HttpSettings
 from gateway.contract.messages import Sender
 
@@ -17,7 +16,7 @@ def is_key(sender: Sender) -> bool:
 
 def key_sender(name: str | None, secret: SecretStr) -> Sender:
     """Its one role changes with the secret, and is too short to confirm a guess of that."""
-    roles = (hashlib.sha256(secret.get_secret_value().strip().encode()).hexdigest()[:5],)
+    roles = (digest(secret.get_secret_value().strip(), 5),)
     if name is None:
         return Sender(ADMIN_KEY_ID, "the operator", roles)
     return Sender(f"{_PREFIX}{name}", f"the key {name}", roles)

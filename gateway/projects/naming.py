@@ -1,11 +1,11 @@
 """Which project a folder belongs to. Paths and the config tell, so nothing here reads a disk."""
 
-import hashlib
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from gateway.base import digests
 from gateway.base.markdown import escape
 from gateway.config.model import Config
 from gateway.contract.settings import AgentSettings
@@ -83,7 +83,7 @@ def for_thread(state_dir: Path, folder: Path, thread: Address) -> Path:
 
 
 def digest(value: str | Path, length: int = 6) -> str:
-    return hashlib.sha256(os.fsencode(value)).hexdigest()[:length]
+    return digests.digest(os.fsencode(value), length)
 
 
 def _slug(text: str) -> str:

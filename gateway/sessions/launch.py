@@ -1,7 +1,6 @@
 """From the config and a session's own choices to a started process."""
 
 import asyncio
-import hashlib
 import logging
 import secrets
 import uuid
@@ -11,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from gateway.base.digests import digest
 from gateway.base.proxies import exempting_loopback
 from gateway.base.tasks import call_unblocking, describe
 from gateway.config.model import Config, LiveConfig
@@ -161,7 +161,7 @@ class Launcher:
         return replace(
             policy,
             capabilities=capabilities,
-            fingerprint=hashlib.sha256(repr(fixed).encode()).hexdigest()[:16],
+            fingerprint=digest(repr(fixed), 16),
             model=agent.model,
             permissions=agent.permissions,
             auto_mode=config.backends[agent.backend].auto_mode,

@@ -16,7 +16,7 @@ import psutil
 
 from gateway.base import locks
 from gateway.base.markdown import code
-from gateway.base.wording import format_duration
+from gateway.base.wording import ago
 from gateway.host import tree
 
 _POLL = 0.1
@@ -60,7 +60,7 @@ class OpenTerminal:
             if device := psutil.Process(self.pid).terminal():
                 words += f" ({code(device.removeprefix('/dev/'))})"
         with suppress(OSError):
-            words += f", opened {format_duration(time.time() - self.lock.stat().st_mtime)} ago"
+            words += f", opened {ago(self.lock.stat().st_mtime)}"
         return words
 
     async def take_over(self, by: str) -> bool:

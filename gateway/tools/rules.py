@@ -1,8 +1,8 @@
 """Whether `allowed_tools` already covers a call to one of the gateway's tools."""
 
-import hashlib
 from collections.abc import Iterable
 
+from gateway.base import digests
 from gateway.base.markdown import shorten
 from gateway.contract.agent_events import LastingRule
 from gateway.contract.extension import Approval
@@ -24,7 +24,7 @@ def session_rule(tool: str, approval: Approval) -> str:
     """What "Allow for session" grants. Agents get these rules too, so it is spelt as a name."""
     if not (approval.command or approval.scope):
         return mcp_rule(MCP_SERVER, tool)
-    digest = hashlib.sha256(repr((approval.command, approval.scope)).encode()).hexdigest()[:24]
+    digest = digests.digest(repr((approval.command, approval.scope)), 24)
     return f"{mcp_rule(MCP_SERVER, tool)}__{digest}"
 
 

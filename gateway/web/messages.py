@@ -1,7 +1,6 @@
 """Messages to agents, answered as JSON or as a stream. The inbox is their only record."""
 
 import asyncio
-import hashlib
 import json
 import re
 import time
@@ -15,6 +14,7 @@ from typing import Annotated, Literal
 from aiohttp import web
 from pydantic import Field, TypeAdapter, WithJsonSchema
 
+from gateway.base.digests import digest
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
 from gateway.base.wording import unknown_name
@@ -272,7 +272,7 @@ def _new_id(call: Call) -> str:
         return uuid.uuid4().hex
     if not _IDEMPOTENCY_KEY.fullmatch(key):
         raise HttpError(400, "An Idempotency-Key is 1 to 200 printable ASCII characters.")
-    return hashlib.sha256(json.dumps([call.caller.key_name, key]).encode()).hexdigest()[:32]
+    return digest(json.dumps([call.caller.key_name, key]), 32)
 
 
 def _cursor(call: Call) -> Cursor | None:

@@ -4,12 +4,12 @@ A word certainly is one if it holds the OAuth `state` of a link that was shown, 
 a callback's address do, or if it has been used. Otherwise its looks count, for a while.
 """
 
-import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import unquote
 
+from gateway.base.digests import digest
 from gateway.builtin.login.attempts import Attempt
 
 _AROUND = "`'\"“”‘’<>()[]*,.:;!?"
@@ -32,7 +32,7 @@ class Code:
 def digests(code: str) -> list[str]:
     """Of the whole, and of what comes before its state."""
     pieces = dict.fromkeys((code, code.partition("#")[0]))
-    return [hashlib.sha256(p.encode(errors="replace")).hexdigest()[:16] for p in pieces if p]
+    return [digest(p.encode(errors="replace"), 16) for p in pieces if p]
 
 
 def find(
@@ -40,7 +40,7 @@ def find(
 ) -> list[Code]:
     """With `alone`, a word by itself, or called a code, needs less to look like a code."""
     words, found = [word.strip(_AROUND) for word in text.split()], []
-    used = {digest: attempt for attempt in attempts for digest in attempt.digests}
+    used = {spent: attempt for attempt in attempts for spent in attempt.digests}
     states = {unquote(m[1]): a for a in attempts[::-1] if (m := _STATE.search(a.link))}
     links = {attempt.link for attempt in attempts if attempt.link}
     labelled = len(words) <= 5 and _LABELLED.search(" ".join(words))
@@ -49,7 +49,7 @@ def find(
         if len(word) < 4 or any(link in word for link in links):
             continue
         known = [attempt for state, attempt in states.items() if state in unquote(word)]
-        known += [used[digest] for digest in digests(word) if digest in used] if used else []
+        known += [used[each] for each in digests(word) if each in used] if used else []
         if known:
             found.append(Code(word, known[0], certain=True))
         elif expecting and _looks_like_one(word, alone=alone):

@@ -1,13 +1,13 @@
 """The chat command, and one sign-in from its link to its outcome."""
 
 import asyncio
-import hashlib
 import logging
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from gateway.base.digests import digest
 from gateway.base.markdown import code, escape
 from gateway.base.tasks import Tasks, cancel, describe
 from gateway.base.wording import format_duration, prose
@@ -107,7 +107,7 @@ class LoginCommand(Extension):
     async def _begin(self, call: CommandCall) -> None:
         if not call.private:
             raise UserError("Use /login in a private chat with this bot.")
-        attempt_id = hashlib.sha256(call.id.encode()).hexdigest()[:10]
+        attempt_id = digest(call.id, 10)
         if any(attempt.id == attempt_id for attempt in await self._attempts.all()):
             return
         agent = await self._agents.choose(call.text, call.session.agent)

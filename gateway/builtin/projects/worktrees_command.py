@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gateway.base.markdown import code, escape, shorten
 from gateway.base.tasks import describe
-from gateway.base.wording import format_count, format_duration, prose
+from gateway.base.wording import ago, format_count, prose
 from gateway.builtin.commands.shell import table as shell_commands
 from gateway.config.model import LiveConfig
 from gateway.contract.extension import Command, CommandCall, Extension, Reply, UserError
@@ -105,7 +105,7 @@ class WorktreesCommand(Extension):
             "current" if call.session.workspace.is_relative_to(root) else "",
             "working" if self._is_at_work(entry) else "",
             _summary(entry.contents),
-            f"{format_duration(time.time() - used_at)} ago" if used_at else "",
+            ago(used_at) if used_at else "",
         ]
         return " · ".join(filter(None, parts))
 

@@ -4,9 +4,9 @@ Nothing is ever added to a card that has been posted, so a press can only answer
 showed from the start. What comes later gets a card of its own, and the chat is spared the ring.
 """
 
-import hashlib
 from collections.abc import Iterator
 
+from gateway.base.digests import digest
 from gateway.base.markdown import escape
 from gateway.contract.messages import Buttons
 from gateway.sessions.machine import ask_text
@@ -30,7 +30,7 @@ def key_prefix(session: str) -> str:
 
 
 def new_token(step: Step, name: str) -> str:
-    return hashlib.sha256(f"{step.now}/{name}".encode()).hexdigest()[:10]
+    return digest(f"{step.now}/{name}", 10)
 
 
 def named(state: SessionState, token: str) -> list[Ask]:

@@ -1,7 +1,6 @@
 """Messages that have waited in a session for too long to run unasked."""
 
-import hashlib
-
+from gateway.base.digests import digest
 from gateway.config.model import API_CHANNEL
 from gateway.contract.extension import UserError
 from gateway.sessions.machine.step import Step
@@ -81,7 +80,7 @@ def _park(step: Step, message: Message, why: str) -> None:
 
 def _token(message: Message) -> str:
     """A message that is parked a second time gets a new question, with new buttons."""
-    return hashlib.sha256(f"{message.key}/{message.waiting_since}".encode()).hexdigest()[:10]
+    return digest(f"{message.key}/{message.waiting_since}", 10)
 
 
 def _card(step: Step, message: Message) -> str:

@@ -1,8 +1,8 @@
 """A turn, from its start to the answer in the chat."""
 
-import hashlib
 from dataclasses import replace
 
+from gateway.base import digests
 from gateway.base.wording import prose
 from gateway.contract.agent_events import (
     Retrying,
@@ -212,7 +212,7 @@ def _may_stay_silent(messages: list[Message], answer: str | None = None) -> bool
 
 
 def _first_post(turn: Turn, text: str) -> bool:
-    digest = hashlib.sha256(text.strip().encode(errors="replace")).hexdigest()[:16]
+    digest = digests.digest(text.strip().encode(errors="replace"), 16)
     if digest in turn.posted:
         return False
     turn.posted = [*turn.posted[-_POSTS_REMEMBERED:], digest]
