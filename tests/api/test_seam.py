@@ -9,7 +9,7 @@ import pytest
 
 from gateway.testing import Say, Tool
 from tests.agents import use_codex, use_opencode
-from tests.api.test_secret_files import commit_all
+from tests.support.repositories import commit_all
 
 WATCHER = """
     import os
@@ -71,7 +71,7 @@ async def test_the_gateway_asks_the_host_for_everything(gateway, model, chat, in
     gateway.env["XDG_STATE_HOME"] = str(gateway.root / "xdg")  # Ours, and so not in the home.
     install("watcher", WATCHER.format(watched=watched))
     (gateway.workspace / "menu.txt").write_text("tea\n")
-    commit_all(gateway)
+    commit_all(gateway.workspace)
     (gateway.workspace / "menu.txt").write_text("juice\n")
     gateway.agent["allowed_tools"] = ["mcp__gateway"]
     if name := TOOL_NAMES.get(backend):

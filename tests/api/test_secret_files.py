@@ -2,25 +2,15 @@
 
 import os
 import shutil
-import subprocess
 
 from gateway.testing import Say, Tool
+from tests.support.repositories import commit_all, git
 
 KEY = "-----BEGIN EC PRIVATE KEY-----\n" + "line\n" * 10
 BY_NAME = ["credentials.json", "deep/[x]/.pgpass", ".aws/config", ".env-production", "a.pem"]
 BY_CONTENT = ["server.crt", "notes.md"]
 SECRET = [*BY_NAME, *BY_CONTENT, "gateway.toml"]
 HARMLESS = ["menu.txt", ".env.example", ".envoy.yaml", "id_visa"]
-
-
-def git(gateway, *arguments):
-    command = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", *arguments]
-    subprocess.run(command, cwd=gateway.workspace, env=gateway.env, check=True)
-
-
-def commit_all(gateway):
-    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Begin"]):
-        git(gateway, *arguments)
 
 
 async def test_both_withhold_the_same_files(gateway, model, chat):
@@ -30,7 +20,7 @@ async def test_both_withhold_the_same_files(gateway, model, chat):
     for name in [*HARMLESS, *BY_NAME, *BY_CONTENT]:
         (work / name).parent.mkdir(parents=True, exist_ok=True)
         (work / name).write_text(KEY if name in BY_CONTENT else "first\n")
-    commit_all(gateway)
+    commit_all(gateway.workspace)
     for name in [*HARMLESS, *SECRET]:
         with (work / name).open("a") as file:
             file.write("# hidden-value\n" if name in SECRET else f"# shown in {name}\n")
@@ -56,9 +46,9 @@ async def test_diff_withholds_what_was_deleted_or_renamed_or_has_an_unreadable_n
     (work / "menu.txt").write_text("tea\n")
     (work / "auth.json").write_text("hidden-value\n")
     odd.write_text("old\n")
-    commit_all(gateway)
+    commit_all(gateway.workspace)
     (work / "old.txt").unlink()
-    git(gateway, "mv", "auth.json", "moved.json")
+    git(gateway.workspace, "mv", "auth.json", "moved.json")
     (work / "menu.txt").write_text("juice\n")
     odd.write_text("hidden-value\n")
     await gateway.start()
@@ -70,7 +60,7 @@ async def test_diff_withholds_a_secret_that_changes_while_it_runs(gateway, chat)
     work = gateway.workspace
     for name in ("menu.txt", ".env"):
         (work / name).write_text("old\n")
-    commit_all(gateway)
+    commit_all(gateway.workspace)
     (work / "menu.txt").write_text("juice\n")
     # As an agent might, this git edits the file just before the patch is made.
     edit = 'case "$*" in *--name-*) ;; *" diff "*) echo hidden-value >> .env;; esac'

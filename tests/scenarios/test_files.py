@@ -1,13 +1,13 @@
 import asyncio
 import base64
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from gateway.testing import Say, Tool, eventually
 from tests.support.plugins import install_plugin
+from tests.support.repositories import commit_all, git
 from tests.support.scripts import agent_calls, exchange
 
 PIXEL = base64.b64decode(
@@ -24,13 +24,6 @@ def images(call):
 def send_album_photo(platform, chat, caption):
     options = {"kind": "photo", "caption": caption, "media_group_id": "1"}
     platform.api.user_sends_file(int(chat.id), "p.png", PIXEL, user_id=int(chat.user), **options)
-
-
-def git(gateway, *arguments):
-    identity = ["-c", "user.name=test", "-c", "user.email=test@localhost"]
-    subprocess.run(
-        ["git", *identity, *arguments], cwd=gateway.workspace, env=gateway.env, check=True
-    )
 
 
 async def test_photos_and_documents_reach_the_agent(gateway, model, chat):
@@ -168,14 +161,12 @@ async def test_a_long_answer_is_split_and_a_very_long_one_attached(gateway, mode
 async def test_diff_and_a_worktree_of_the_chats_own(gateway, model, chat):
     (gateway.workspace / "menu.txt").write_text("tea\n")
     (gateway.workspace / ".env").write_text("PASS=old\n")
-    git(gateway, "init", "-q")
-    git(gateway, "add", ".")
-    git(gateway, "commit", "-qm", "Begin")
+    commit_all(gateway.workspace)
     (gateway.workspace / "menu.txt").write_text("juice\n")
     (gateway.workspace / "new.txt").touch()
     (gateway.workspace / ".env").write_text("PASS=new\n")
     (gateway.workspace / ".git/info/attributes").write_text("* filter=planted\n")
-    git(gateway, "config", "filter.planted.clean", f"touch {gateway.home}/ran; cat")
+    git(gateway.workspace, "config", "filter.planted.clean", f"touch {gateway.home}/ran; cat")
     gateway.agent["projects"] = {"home": str(gateway.home)}
     await gateway.start()
     chat.say("/diff")

@@ -4,7 +4,7 @@ import asyncio
 import shutil
 
 from gateway.testing import Say, Tool, eventually
-from tests.api.test_secret_files import commit_all
+from tests.support.repositories import commit_all
 from tests.support.scripts import BackgroundTask
 
 #: Stands in for git. While the file `hold` exists, it keeps an undo from reading any content.
@@ -20,7 +20,7 @@ def project(gateway, *names):
     gateway.agent["allowed_tools"] = ["Bash"]
     for name in names:
         (gateway.workspace / name).write_text("old\n")
-    commit_all(gateway)
+    commit_all(gateway.workspace)
 
 
 def contents(gateway):

@@ -19,6 +19,12 @@ def commit(folder, name, text="text\n"):
     return git(folder, "rev-parse", "HEAD")
 
 
+def commit_all(folder):
+    """Make a repository of the files that are there."""
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Begin"]):
+        git(folder, *arguments)
+
+
 def repository(folder):
     folder.mkdir(parents=True, exist_ok=True)
     git(folder, "init", "-q", "-b", "main")
