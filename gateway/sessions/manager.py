@@ -8,10 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from gateway.base.markdown import code, shorten
+from gateway.base.markdown import code
 from gateway.base.wording import unknown_name
 from gateway.config.model import API_CHANNEL, LiveConfig
-from gateway.contract.backend import Capability, Conversation, LaunchError
+from gateway.contract.backend import Capability, Conversation
 from gateway.contract.extension import NotFound, Reply, UserError
 from gateway.contract.messages import Sender
 from gateway.contract.sessions import SessionOrigin
@@ -19,7 +19,7 @@ from gateway.contract.turns import TurnRecord
 from gateway.contract.views import Address, SearchHit, SessionSummary
 from gateway.outbox.outbox import Outbox
 from gateway.projects import naming
-from gateway.sessions import launch, views
+from gateway.sessions import launch, new_records, views
 from gateway.sessions.rights import AGENT_IS_RESTRICTED, RightsSource
 from gateway.sessions.session import Session
 from gateway.store import history, journal, outbox, sessions, turns
@@ -151,7 +151,7 @@ class SessionManager:
         """The chat's session, which is created if it has none."""
         if session := await self.current(at):
             return session
-        record = replace(self._new_record(at, agent), owner=owner)
+        record = replace(new_records.blank(self._config.current, at, agent), owner=owner)
         async with self._lock:
             return await self._look_up(at) or await self._insert(record, "create", "first message")
 
@@ -164,7 +164,7 @@ class SessionManager:
         kept = self.is_served(session.record, wanted)
         if (kept and session.is_open_to(owner)) or session.is_busy:
             return session
-        record = replace(self._new_record(at), agent=wanted, owner=owner)
+        record = replace(new_records.blank(self._config.current, at), agent=wanted, owner=owner)
         async with self._lock:
             session = await self._insert(record, "create", "agent changed")
         notice = f"This chat is now served by the agent {code(wanted)}, in a new session."
@@ -180,11 +180,11 @@ class SessionManager:
         await self._rights.set_limit(at, self._rights.limit_of(parent))
         if not model:
             return None
-        inherits = self.may_use_agent(owner, model.record)
-        record = self._copy_settings(model.record, at) if inherits else self._new_record(at)
-        if record.workspace:
-            folder = naming.for_thread(self._config.current.state_dir, Path(record.workspace), at)
-            record = replace(record, workspace=str(folder))
+        config, inherits = self._config.current, self.may_use_agent(owner, model.record)
+        if inherits:
+            record = new_records.for_thread(config, model.record, at)
+        else:
+            record = new_records.blank(config, at)
         async with self._lock:
             session = await self._insert(replace(record, owner=owner), "create", "new thread")
         if not inherits:
@@ -195,8 +195,10 @@ class SessionManager:
         self, at: Address, owner: str | None, agent: str, folder: Path
     ) -> Session:
         """A new session in a chat that stays on the one it has."""
-        chosen = None if agent == self._config.current.agent_of(at.channel) else agent
-        record = replace(self._in_folder(self._new_record(at, chosen), folder), owner=owner)
+        config = self._config.current
+        chosen = None if agent == config.agent_of(at.channel) else agent
+        record = replace(new_records.blank(config, at, chosen), owner=owner)
+        record = new_records.in_folder(config, record, folder)
         if not self.may_use_agent(owner, record):
             raise UserError(AGENT_IS_RESTRICTED)
         await self._db.write(_store_new, record, "create", "prompt for another folder")
@@ -217,17 +219,17 @@ class SessionManager:
             raise UserError(f"{at.channel}: {unknown_name('channel', at.channel, config.channels)}")
         if agent is not None and agent not in config.agents:
             raise UserError(f"{agent}: {unknown_name('agent', agent, config.agents)}")
-        record, withheld = self._new_record(at, agent), None
+        record, withheld = new_records.blank(config, at, agent), None
         if agent is None and (previous := await self.current(at)):
             old = previous.record
             if old.agent in config.agents and (old.agent_chosen or old.agent == record.agent):
                 # A workspace goes with its agent, so then the whole request is refused.
                 if workspace or self.may_use_agent(origin.owner, old):
-                    record = _with_agent_of(old, record)
+                    record = new_records.with_agent_of(config, old, at)
                 else:
                     withheld = old
         if workspace is not None:
-            record = self._in_folder(record, workspace)
+            record = new_records.in_folder(config, record, workspace)
         session = await self._create(record, origin)
         if withheld:
             await _tell_of_usual_agent(session, withheld)
@@ -247,56 +249,18 @@ class SessionManager:
             return parent
         if not parent.can(Capability.FORK):
             raise UserError("This agent cannot fork a conversation.")
-        if not (branch_point := old.resume_id or old.forked_from):
+        if not (old.resume_id or old.forked_from):
             raise UserError("There is nothing to fork yet.")
         if parent.is_busy:
             raise UserError("Wait for the turn to end, or /stop it, before you fork.")
-        record = replace(
-            self._copy_settings(old, old.address),
-            backend=old.backend,
-            home=old.home,
-            title=shorten(f"Fork of {old.title}", 60),
-            parent=old.id,
-            forked_from=branch_point,
-        )
-        return await self._create(record, origin, "fork")
+        return await self._create(new_records.forked(self._config.current, old), origin, "fork")
 
     async def adopt(
         self, session_id: str, conversation: Conversation, origin: SessionOrigin
     ) -> Session:
         like = (await self.get(session_id)).record
-        try:
-            backend, its_launch = launch.session_launch(self._config.current, like)
-        except LaunchError as error:
-            raise UserError(str(error)) from None
-        record = replace(
-            _with_agent_of(like, self._new_record(like.address)),
-            backend=backend.name,
-            home=backend.home(its_launch),
-            resume_id=conversation.resume_id,
-            title=shorten(conversation.title, 60),
-        )
+        record = new_records.adopted(self._config.current, like, conversation)
         return await self._create(record, origin)
-
-    def _new_record(self, at: Address, chosen_agent: str | None = None) -> SessionRecord:
-        now = time.time()
-        return SessionRecord(
-            id=sessions.new_id(),
-            channel=at.channel,
-            chat=at.chat,
-            agent=chosen_agent or self._config.current.agent_of(at.channel),
-            agent_chosen=bool(chosen_agent),
-            created_at=now,
-            updated_at=now,
-        )
-
-    def _in_folder(self, record: SessionRecord, folder: Path) -> SessionRecord:
-        is_default = folder == self._config.current.agents[record.agent].workspace
-        return replace(record, workspace=None if is_default else str(folder))
-
-    def _copy_settings(self, old: SessionRecord, at: Address) -> SessionRecord:
-        record = _with_agent_of(old, self._new_record(at))
-        return replace(record, permissions=old.permissions)
 
     def may_use_agent(self, user: str | None, record: SessionRecord) -> bool:
         return self._rights.rights(record).may_use_agent(user)
@@ -437,8 +401,3 @@ def _store_new(db: Connection, record: SessionRecord, action: str, cause: str) -
 async def _tell_of_usual_agent(session: Session, withheld: SessionRecord) -> None:
     usual, other = code(session.record.agent), code(withheld.agent)
     await session.post(f"🔒 The agent here is {usual}: only an admin may choose {other}.")
-
-
-def _with_agent_of(old: SessionRecord, new: SessionRecord) -> SessionRecord:
-    new = replace(new, model=old.model, effort=old.effort)
-    return replace(new, agent=old.agent, agent_chosen=old.agent_chosen, workspace=old.workspace)

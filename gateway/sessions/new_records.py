@@ -1,0 +1,74 @@
+"""What a new session begins with: its agent, its folder, its settings and its conversation."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from gateway.base.markdown import shorten
+from gateway.config.model import Config
+from gateway.contract.backend import Conversation, LaunchError
+from gateway.contract.extension import UserError
+from gateway.contract.views import Address
+from gateway.projects import naming
+from gateway.sessions.launch import session_launch
+from gateway.store import sessions
+from gateway.store.sessions import SessionRecord
+
+
+def blank(config: Config, at: Address, chosen_agent: str | None = None) -> SessionRecord:
+    now = time.time()
+    return SessionRecord(
+        id=sessions.new_id(),
+        channel=at.channel,
+        chat=at.chat,
+        agent=chosen_agent or config.agent_of(at.channel),
+        agent_chosen=bool(chosen_agent),
+        created_at=now,
+        updated_at=now,
+    )
+
+
+def in_folder(config: Config, record: SessionRecord, folder: Path) -> SessionRecord:
+    is_default = folder == config.agents[record.agent].workspace
+    return replace(record, workspace=None if is_default else str(folder))
+
+
+def with_agent_of(config: Config, old: SessionRecord, at: Address) -> SessionRecord:
+    """With another session's agent, and the workspace, model and effort that go with it."""
+    new = replace(blank(config, at), model=old.model, effort=old.effort)
+    return replace(new, agent=old.agent, agent_chosen=old.agent_chosen, workspace=old.workspace)
+
+
+def for_thread(config: Config, parent: SessionRecord, at: Address) -> SessionRecord:
+    folder = parent.workspace and naming.for_thread(config.state_dir, Path(parent.workspace), at)
+    return replace(
+        with_agent_of(config, parent, at),
+        permissions=parent.permissions,
+        workspace=str(folder) if folder else None,
+    )
+
+
+def forked(config: Config, parent: SessionRecord) -> SessionRecord:
+    return replace(
+        with_agent_of(config, parent, parent.address),
+        permissions=parent.permissions,
+        backend=parent.backend,
+        home=parent.home,
+        title=shorten(f"Fork of {parent.title}", 60),
+        parent=parent.id,
+        forked_from=parent.resume_id or parent.forked_from,
+    )
+
+
+def adopted(config: Config, like: SessionRecord, conversation: Conversation) -> SessionRecord:
+    try:
+        backend, launch = session_launch(config, like)
+    except LaunchError as error:
+        raise UserError(str(error)) from None
+    return replace(
+        with_agent_of(config, like, like.address),
+        backend=backend.name,
+        home=backend.home(launch),
+        resume_id=conversation.resume_id,
+        title=shorten(conversation.title, 60),
+    )
