@@ -99,6 +99,10 @@ class Spool:
         start = self._stored if fresh else self._starts[-1]
         descriptor = open_private(self._path(start), os.O_WRONLY | os.O_CREAT)
         try:
+            if os.fstat(descriptor).st_size < self._stored - start:
+                # The segment was cut short. Writing past its end would hide the gap under zeros.
+                self._starts.append(self._stored)
+                return
             written = os.pwrite(descriptor, self._held, self._stored - start)
         finally:
             os.close(descriptor)
