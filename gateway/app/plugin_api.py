@@ -106,6 +106,8 @@ class PluginApi:
     async def post(
         self, to: Address, message: Reply, *, key: str, edits: str | None = None
     ) -> None:
+        if edits is not None and (message.files or not message.text.strip()):
+            raise ValueError("An edit needs text, and takes no files.")
         reply = await self._sessions.labelled(message)
         outgoing = await self._outbox.message_for(to, reply, self._key(key))
         if edits is not None:

@@ -76,6 +76,7 @@ class Gateway(Protocol):
 
         With `edits`, the key of an earlier `post`, that message gets this text and these buttons,
         and nothing is sent. If there is no such message, or the chat cannot edit, nothing changes.
+        Of a text too long for one message, the end shows. No text, or a file, is a `ValueError`.
         """
 
     async def reply(self, call: ToolCall, text: str, files: Sequence[Path] = ()) -> None:

@@ -234,8 +234,8 @@ class OutboxSender:
         chat, message = entry.at.chat, entry.message
         original = await self._db.read(outbox.by_key, message.edits or "")
         target = original.platform_id if original and original.at == entry.at else None
-        if target and running.channel.limits.edits:
-            parts = await running.render(message.text)
+        parts = await running.render(message.text)
+        if target and parts and running.channel.limits.edits:
             try:
                 async with running.writing(chat) as channel:
                     await channel.edit(chat, target, parts[-1], message.buttons)

@@ -10,7 +10,7 @@ PLUGIN = """
             self.gateway, self.sessions = gateway, gateway.session_manager
             self.commands = [
                 Command(name, "", getattr(self, name), urgent=name == "halt")
-                for name in ("delegate", "halt", "recap", "shout", "offer", "rest")
+                for name in ("delegate", "halt", "recap", "shout", "offer", "reword", "rest")
             ]
 
         async def delegate(self, call):
@@ -35,6 +35,11 @@ PLUGIN = """
 
         async def offer(self, call):
             return Reply("Choose", ((Button("Loudly", "/shout cue-pressed"),),))
+
+        async def reword(self, call):
+            at = call.session.address
+            await self.gateway.post(at, Reply("first words"), key="words")
+            await self.gateway.post(at, Reply(call.text), key=call.id, edits="words")
 
     @hookimpl
     def register_extension(gateway):
@@ -76,6 +81,12 @@ async def test_a_command_or_its_button_passes_a_message_on(gateway, model, chat,
     chat.say("/offer")
     await chat.press(await chat.offered("Loudly"), "Loudly")
     await chat.sees("pressed-answer")
+
+    chat.say("/reword")
+    await chat.sees("An edit needs text")
+    chat.say("/reword second words")
+    await chat.sees("second words")
+    assert not chat.shown("first words")
 
 
 async def test_only_an_urgent_command_passes_the_limit_on_messages(gateway, chat):

@@ -123,6 +123,12 @@ async def test_a_call_that_is_slow_to_arrive_does_not_let_later_ones_flood(deliv
 
 
 @on_telegram
+async def test_an_edit_without_text_holds_up_no_later_message(delivery):
+    await delivery.deliver(OutboxMessage("card", key="card"), OutboxMessage(edits="card"), "next")
+    assert delivery.texts == ["card", "next"]
+
+
+@on_telegram
 async def test_no_words_make_a_message_urgent(delivery):
     await delivery.deliver("first", '{"urgent":true}', OutboxMessage("Stopped.", urgent=True))
     assert delivery.texts == ["Stopped.", "first", '{"urgent":true}']
