@@ -57,7 +57,7 @@ class _Shown:
 class _Call:
     """A send, edit or deletion that is under way."""
 
-    to: Address
+    sends_to: Address | None  #: None unless it is a send.
     returned: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -110,7 +110,7 @@ class ProgressMessages:
 
         A chat shows a message before the gateway learns its id, so `wait` waits for a send.
         """
-        calls = [call for call in self._calls.values() if wait and call.to == at]
+        calls = [call for call in self._calls.values() if wait and call.sends_to == at]
         session = await self._db.read(progress_messages.session_of, at, platform_id)
         if session or not calls:
             return session
@@ -147,14 +147,14 @@ class ProgressMessages:
                 await self._keep_up_to_date(session, work.id)
             elif shown and shown.work_id in self._receipts_due.get(session, ()):
                 await self._workers.pause(session, 60)
-            elif shown:
-                with self._calling(session, shown.to):
+            else:
+                with self._calling(session):
                     await self._remove(session)
 
     @contextmanager
-    def _calling(self, session: str, to: Address) -> Iterator[None]:
+    def _calling(self, session: str, sends_to: Address | None = None) -> Iterator[None]:
         """A call that is under way could overwrite the receipt, or delete it."""
-        self._calls[session] = _Call(to)
+        self._calls[session] = _Call(sends_to)
         try:
             yield
         finally:
@@ -174,7 +174,7 @@ class ProgressMessages:
                 continue
             try:
                 async with self._workers.sending():
-                    with self._calling(session, work.to):
+                    with self._calling(session, None if session in self._shown else work.to):
                         await self._show(running, session, work)
             except ChannelError as error:
                 log.info("no progress message in %s/%s: %s", running.name, work.to.chat, error)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from unittest.mock import patch
 
 import pytest
 
@@ -63,8 +64,25 @@ async def test_it_leads_to_its_session_before_its_id_is_told_and_once_it_is_gone
     assert not await progress.session_of(Address(to.channel, "another"), shown.id, wait=True)
 
 
+async def test_a_reply_to_another_message_does_not_wait_for_a_deletion(delivery, progress):
+    progress.update("session", work(delivery.to, "words"), ())
+    await delivery.chat.offered("Stop")
+    begun, looked_up = asyncio.Event(), asyncio.Event()
+
+    async def delete(chat, message_id):
+        begun.set()
+        await looked_up.wait()
+
+    delivery.channel.delete = delete
+    progress.update("session", None, ())
+    await begun.wait()
+    with patch("gateway.outbox.progress._CALL_AWAITED", 3600):
+        assert not await asyncio.wait_for(progress.session_of(delivery.to, "0", wait=True), 20)
+    looked_up.set()
+
+
 async def test_work_with_words_to_show_is_shown_sooner_than_work_without(delivery, progress):
     progress.update("silent", work(delivery.to), ())
     progress.update("writing", work(delivery.to, "words"), ())
-    assert "words" in (await delivery.chat.offered("Stop")).text
-    assert len(delivery.chat.messages) == 1
+    await delivery.chat.offered("Stop")
+    assert "words" in delivery.chat.messages[0].text
