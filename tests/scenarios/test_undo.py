@@ -159,7 +159,7 @@ async def test_undo_steps_back_through_a_crash_until_its_checkpoints_are_gone(ga
     model.script("cue-third", Tool("Bash", {"command": command}), Say("third done"))
     await next_offer(chat, "Steps", lambda: chat.say("cue-third"))
     passed = await next_offer(chat, "Undo that one", lambda: chat.say("/undo"))
-    assert "cannot be undone" in passed.text and "out of order" in passed.text
+    assert "was not undone" in passed.text and "out of order" in passed.text
     (gateway.root / "broken").unlink()
     earlier = await next_offer(chat, "Restore", lambda: chat.press(passed, "Undo that one"))
     assert "Revert: `a`\nLeft alone (changed since): `b`" in earlier.text

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from gateway.api import (
+    Button,
     FileChange,
     Said,
     Task,
@@ -21,6 +22,7 @@ from gateway.api import (
     TurnStep,
 )
 from gateway.base.redaction import Redactor
+from gateway.builtin.commands import undo_text
 from gateway.outbox import progress_text
 from gateway.sessions import views
 from gateway.sessions.machine import added_context, prompts, receipts, turn_log
@@ -82,6 +84,16 @@ def test_a_turn_with_calls_is_recorded_between_two_checkpoints(sim):
         TurnStep(text="ls", tool="Bash", exit_code=0),
         TurnStep(text="sleep 9", tool="Bash", outcome="unfinished"),
     ]
+
+
+def test_undo_does_not_give_up_on_a_turn_whose_checkpoint_is_only_slow(sim):
+    sim.begin_turn()
+    take(sim, "before")
+    call(sim)
+    sim.end_turn()
+    slow = last_record(sim)
+    text = undo_text.earlier(slow, replace(slow, files=1), Button("Undo", "/undo")).text
+    assert "Try again" in text and "cannot" not in text
 
 
 def test_a_receipt_that_gets_its_sessions_label_does_not_repeat_the_project(sim):

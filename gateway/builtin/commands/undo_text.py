@@ -53,7 +53,7 @@ def preview(turn: TurnRecord, files: Files, restore: Button, *, redo: bool) -> R
 def earlier(latest: TurnRecord, undoable: TurnRecord, undo: Button) -> Reply:
     files = format_count(undoable.files, "file")
     text = (
-        f"**The turn of {_age(latest)} ago cannot be undone.** {escape(latest.problem)}\n\n"
+        f"**The turn of {_age(latest)} ago was not undone.** {escape(latest.problem)}\n\n"
         f"An earlier turn, of {_age(undoable)} ago, changed {files}. "
         "Undoing it leaves alone any that have changed since."
     )

@@ -13,7 +13,7 @@ from gateway.sessions.policy import CHECKPOINT_WAIT
 
 _MAX_ENDED = 50
 _PROMPT = 0.5  # After a checkpoint that is later than this, a person may have been quicker.
-_UNDER_WAY = "The checkpoint after that turn is still being taken."
+_UNDER_WAY = "The checkpoint after that turn is still being taken. Try again in a moment."
 _NONE_TAKEN = "No checkpoint was taken before that turn."
 _NO_REPOSITORY = "That turn ran in a folder that is in no git repository."
 _LATE = "The agent began before the checkpoint was complete, so its first changes may be missing."
