@@ -10,3 +10,14 @@ export const AskAboutEveryCommand = async () => ({
     }
   },
 });
+
+// opencode passes each ACP message on to an HTTP server of its own, which closes a connection after
+// about 5 s without use. A permission's answer that is sent just then is lost, and the turn hangs.
+export const ReuseNoConnection = async ({ serverUrl }) => {
+  const { fetch } = globalThis;
+  globalThis.fetch = Object.assign((request, options) => {
+    const own = request.url?.startsWith(`${serverUrl?.origin}/`);
+    return fetch(request, own ? { ...options, keepalive: false } : options);
+  }, fetch);
+  return {};
+};

@@ -1,5 +1,7 @@
 """The real opencode. It is slow to start, so each test is a long story."""
 
+import json
+
 import aiohttp
 import psutil
 import pytest
@@ -111,3 +113,30 @@ async def test_the_check_shakes_hands_and_leaves_no_process(opencode):
     (finding,) = await AcpBackend().check(opencode().launch)
     assert finding.level == "ok" and "OpenCode 1." in finding.text
     assert psutil.Process().children(recursive=True) == before
+
+
+#: Holds opencode up at the reply to a permission, as a busy machine may, for longer than its own
+#: server keeps an idle connection.
+STALL = """
+export const Stall = async () => {
+  const { fetch } = globalThis;
+  let stalled = false;
+  globalThis.fetch = Object.assign((request, options) => {
+    if (!stalled && request.url?.includes("/reply")) {
+      stalled = true;
+      Bun.sleepSync(7000);
+    }
+    return fetch(request, options);
+  }, fetch);
+  return {};
+};
+"""
+
+
+async def test_an_answer_is_not_lost_with_an_idle_connection(opencode, gateway):
+    (plugin := gateway.root / "stall.js").write_text(STALL)
+    config = json.loads(gateway.env["OPENCODE_CONFIG_CONTENT"]) | {"plugin": [plugin.as_uri()]}
+    gateway.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(config)
+    async with opencode() as agent:
+        await agent.asked(opencode_shell("touch allowed"), "allow")
+    assert (gateway.workspace / "allowed").exists()
