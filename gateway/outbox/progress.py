@@ -15,7 +15,6 @@ from itertools import islice
 from gateway.base.backoff import backoff
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
-from gateway.base.tasks import wait_for
 from gateway.channels.running import Channels, RunningChannel
 from gateway.contract.channel import ChannelError, OutcomeUnknown, Refused, Unreachable
 from gateway.contract.extension import Delivered
@@ -58,7 +57,7 @@ class _Call:
     """A send, edit or deletion that is under way."""
 
     sends_to: Address | None  #: None unless it is a send.
-    returned: asyncio.Event = field(default_factory=asyncio.Event)
+    returned: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
 
 class ProgressMessages:
@@ -98,8 +97,10 @@ class ProgressMessages:
 
     async def message_id(self, session: str, work_id: str | None) -> str | None:
         """The platform's id of the message about some finished work, once it is left in peace."""
-        if (call := self._calls.get(session)) and not await wait_for(call.returned, _CALL_AWAITED):
-            return None
+        if call := self._calls.get(session):
+            await asyncio.wait([call.returned], timeout=_CALL_AWAITED)
+            if not call.returned.done():
+                return None
         match await self._db.read(values.get, _OWNER, session):
             case [_, _, str(platform_id), shown] if shown == work_id:
                 return platform_id
@@ -114,7 +115,7 @@ class ProgressMessages:
         session = await self._db.read(progress_messages.session_of, at, platform_id)
         if session or not calls:
             return session
-        await asyncio.gather(*(wait_for(call.returned, _CALL_AWAITED) for call in calls))
+        await asyncio.wait([call.returned for call in calls], timeout=_CALL_AWAITED)
         return await self._db.read(progress_messages.session_of, at, platform_id)
 
     def hand_over(self, db: Connection, session: str) -> None:
@@ -158,7 +159,7 @@ class ProgressMessages:
         try:
             yield
         finally:
-            self._calls.pop(session).returned.set()
+            self._calls.pop(session).returned.set_result(None)
 
     async def _keep_up_to_date(self, session: str, work_id: str) -> None:
         began = time.monotonic()

@@ -86,3 +86,13 @@ async def test_work_with_words_to_show_is_shown_sooner_than_work_without(deliver
     progress.update("writing", work(delivery.to, "words"), ())
     await delivery.chat.offered("Stop")
     assert "words" in delivery.chat.messages[0].text
+
+
+async def test_a_reply_and_a_receipt_can_wait_for_the_same_send(delivery, progress):
+    delivery.api.delay_next(delivery.api.SEND, 0.3, after_effect=True)
+    progress.update("session", work(delivery.to, "words"), ())
+    shown = await delivery.chat.offered("Stop")
+    reply = asyncio.create_task(progress.session_of(delivery.to, shown.id, wait=True))
+    for _ in range(5):  # The reply's own look at the store comes first, and then it waits.
+        await delivery.db.read(values.of, "progress")
+    assert (await progress.message_id("session", "w"), await reply) == (shown.id, "session")
