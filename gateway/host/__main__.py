@@ -11,7 +11,7 @@ from pathlib import Path
 
 from gateway.host import ownership, paths
 from gateway.host.descriptors import raise_descriptor_limit
-from gateway.host.endpoint import Endpoint
+from gateway.host.endpoint import Endpoint, InheritedEndpoint, OwnEndpoint
 from gateway.host.host import Host
 from gateway.host.identity import build_id
 from gateway.host.limits import Limits
@@ -22,11 +22,12 @@ log = logging.getLogger("gateway.host")
 
 def main() -> int:
     options = vars(_parser().parse_args())
-    state_dir, detach = options.pop("state_dir"), options.pop("detach")
+    state_dir, detach, sandboxed = map(options.pop, ("state_dir", "detach", "sandboxed"))
     logging.basicConfig(
         level=logging.INFO, format="%(asctime)s host[%(process)d] %(levelname)s %(message)s"
     )
-    leave_tree()
+    if not sandboxed:
+        leave_tree()
     build_id()  # Now, while the files on disk are still the ones that were imported.
     raise_descriptor_limit()
     try:
@@ -34,18 +35,18 @@ def main() -> int:
         if ownership.take_lock(state_dir) is None:
             log.info("%s already has a host", state_dir)
             return ownership.ALREADY_RUNNING
-        endpoint = Endpoint(state_dir)
+        endpoint = InheritedEndpoint() if sandboxed else OwnEndpoint(state_dir)
     except OSError as error:
         log.error("cannot serve %s: %s", state_dir, error)
         return 1
     os.chdir("/")
     if detach and os.fork():
         os._exit(0)
-    return 0 if asyncio.run(_serve(state_dir, endpoint, Limits(**options))) else 1
+    return 0 if asyncio.run(_serve(state_dir, endpoint, Limits(**options), sandboxed)) else 1
 
 
-async def _serve(state_dir: Path, endpoint: Endpoint, limits: Limits) -> bool:
-    return await Host(state_dir, endpoint, limits).run()
+async def _serve(state_dir: Path, endpoint: Endpoint, limits: Limits, sandboxed: bool) -> bool:
+    return await Host(state_dir, endpoint, limits, sandboxed=sandboxed).run()
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -54,6 +55,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("state_dir", type=Path)
     parser.add_argument("--detach", action="store_true", help="fork once the socket is bound")
+    parser.add_argument(
+        "--sandboxed", action="store_true", help="serve the socket on stdin, from inside a sandbox"
+    )
     for limit in dataclasses.fields(Limits):
         parser.add_argument(
             f"--{limit.name.replace('_', '-')}",

@@ -55,8 +55,9 @@ class Child(Root):
 class Spawner:
     """Starts all of this process's children, and is the only one to reap them."""
 
-    def __init__(self, scanner: ProcessScanner) -> None:
-        self._scanner = scanner
+    def __init__(self, scanner: ProcessScanner, env: Mapping[str, str]) -> None:
+        """Each command's own environment goes on top of `env`."""
+        self._scanner, self._env = scanner, env
         self._loop = asyncio.get_running_loop()
         self._running: dict[int, tuple[subprocess.Popen[bytes], asyncio.Future[int | None]]] = {}
         self._loop.add_signal_handler(signal.SIGCHLD, self._reap)
@@ -87,7 +88,7 @@ class Spawner:
                 command.argv,
                 bufsize=0,
                 cwd=command.cwd,
-                env={**command.env, MARKER: marker},
+                env={**self._env, **command.env, MARKER: marker},
                 start_new_session=True,
                 **options,
             )

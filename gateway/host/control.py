@@ -22,7 +22,11 @@ log = logging.getLogger(__name__)
 class Control:
     """Each gateway takes the next generation, and keeps it from one connection to the next."""
 
-    def __init__(self, state_dir: Path, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, state_dir: Path, on_change: Callable[[], None], *, sees_gateway: bool
+    ) -> None:
+        """In a sandbox, a gateway's pid would be some other process's."""
+        self._sees_gateway = sees_gateway
         self.present = False
         """Whether the newest gateway is connected, or at least alive."""
         self._on_change = on_change
@@ -71,7 +75,7 @@ class Control:
             self._watch.cancel()
         self._peer, self._process = peer, None
         with suppress(psutil.Error):
-            self._process = psutil.Process(pid)
+            self._process = psutil.Process(pid) if self._sees_gateway else None
         self.present = True
         self._on_change()
 

@@ -1,4 +1,4 @@
-"""The two files through which clients reach the host: its socket and its token."""
+"""How clients reach the host: a socket, and a token."""
 
 import hmac
 import os
@@ -12,7 +12,27 @@ from gateway.host import paths
 _TOKEN_BYTES = 32
 
 
-class Endpoint:
+class InheritedEndpoint:
+    """The socket that a sandboxed host finds on its stdin.
+
+    Its path is outside the sandbox, where only the gateway's user can reach it. A token would be
+    a file inside, which no client could trust.
+    """
+
+    def __init__(self) -> None:
+        self.socket = socket.socket(fileno=os.dup(0))
+
+    def accepts(self, token: object) -> bool:
+        return True
+
+    def restore(self) -> bool:
+        return False
+
+    def remove(self) -> None:
+        """The socket's file is out of this host's reach."""
+
+
+class OwnEndpoint:
     """Made by the holder of the lock, so any socket already there is a dead host's."""
 
     def __init__(self, state_dir: Path) -> None:
@@ -65,3 +85,6 @@ class Endpoint:
     def _store_token(self) -> None:
         if self._stored_token() != self._token:
             paths.write_private(paths.host_dir(self._state_dir) / "token", self._token)
+
+
+Endpoint = OwnEndpoint | InheritedEndpoint

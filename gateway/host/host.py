@@ -50,7 +50,9 @@ class Countdown:
 
 
 class Host:
-    def __init__(self, state_dir: Path, endpoint: Endpoint, limits: Limits) -> None:
+    def __init__(
+        self, state_dir: Path, endpoint: Endpoint, limits: Limits, *, sandboxed: bool = False
+    ) -> None:
         self._state_dir = state_dir
         self._endpoint = endpoint
         self._info = HostInfo(os.getpid(), PROTOCOL, build_id())
@@ -63,13 +65,14 @@ class Host:
 
         self._scanner = ProcessScanner(load_seen(state_dir))
         self._descendants = DescendantWatcher(state_dir, self._scanner.seen)
-        spawner = Spawner(self._scanner)
+        # A sandbox's environment names its proxy, which no client outside can know.
+        spawner = Spawner(self._scanner, dict(os.environ) if sandboxed else {})
         terminals = Terminals(spawner)
         runs = RunFactory(state_dir, self._scanner, spawner, terminals)
         self._launches = Launches(state_dir, limits, spawner, terminals, self._update_countdowns)
         self._services = ServiceManager(state_dir, runs, self._update_countdowns)
         self._commands = Commands(state_dir, spawner)
-        self._control = Control(state_dir, self._update_countdowns)
+        self._control = Control(state_dir, self._update_countdowns, sees_gateway=not sandboxed)
         operations = {
             "hello": Operation(self._hello, controls=False),
             "ping": Operation(self._ping, controls=False),
@@ -126,10 +129,11 @@ class Host:
 
     def _update_countdowns(self) -> None:
         """Start or cancel the countdowns. Called whenever something they depend on changes."""
-        gateway, agents = self._control.present, self._launches.busy
-        persistent = [spec.persistent for spec in self._services.live]
-        self._idle_countdown.update(not (gateway or self._server.busy or agents or any(persistent)))
-        self._abandon_countdown.update(not gateway and (agents or not all(persistent)))
+        gateway, launches = self._control.present, self._launches.live
+        services = [spec.persistent for spec in self._services.live]
+        self._idle_countdown.update(not (gateway or self._server.busy or launches or any(services)))
+        persistent = all(services) and all(launch.persistent for launch in launches)
+        self._abandon_countdown.update(not (gateway or persistent))
 
     def _exit_idle(self) -> None:
         self._exiting_idle = True
@@ -149,9 +153,7 @@ class Host:
         while await self._abandoned.wait():
             self._abandoned.clear()
             log.warning("no gateway has come back; stopping the agents")
-            await asyncio.gather(
-                self._launches.stop_all("shutdown"), self._services.stop_transient()
-            )
+            await asyncio.gather(self._launches.stop_transient(), self._services.stop_transient())
             self._abandon_countdown.update(False)
             self._update_countdowns()
 

@@ -33,6 +33,7 @@ class Launch:
     def __init__(self, record: Record, limits: Limits, on_exit: Callable[[], None]) -> None:
         self.record = record
         self.exit: Exit | None = None
+        self.persistent = False  #: It runs on however long no gateway does.
         self._grace = limits.stop_grace
         self._on_exit = on_exit
         self._spool = Spool(record.directory, limits.spool_limit)

@@ -15,7 +15,7 @@ from gateway.host.limits import Limits
 from gateway.host.orphans import end_trees, find_orphans
 from gateway.host.records import Record, load_records
 from gateway.host.requests import Operation, Request, shutting_down
-from gateway.host.results import Cause, Exit
+from gateway.host.results import Exit
 from gateway.host.terminal import Terminals
 from gateway.host.tree import ProcessScanner, new_marker
 from gateway.host.wire import Frame
@@ -52,8 +52,8 @@ class Launches:
         }
 
     @property
-    def busy(self) -> bool:
-        return any(launch.exit is None for launch in self._launches.values())
+    def live(self) -> list[Launch]:
+        return [launch for launch in self._launches.values() if launch.exit is None]
 
     @property
     def spool_errors(self) -> dict[str, str]:
@@ -73,19 +73,13 @@ class Launches:
             self._launches[record.launch] = launch
         self._ending_orphans = asyncio.create_task(end_trees(orphans.values()))
 
-    async def stop_all(self, cause: Cause) -> list[int]:
-        """Try every launch, whatever becomes of the others. Return the pids that may remain."""
-        launches = list(self._launches.values())
-        stops = (launch.stop(cause) for launch in launches)
-        survivors: list[int] = []
-        outcomes = await asyncio.gather(*stops, return_exceptions=True)
-        for launch, outcome in zip(launches, outcomes, strict=True):
-            survivors += outcome.survivors if isinstance(outcome, Exit) else [launch.record.pid]
-        return survivors
+    async def stop_transient(self) -> None:
+        """Stop the launches that were not meant to run without a gateway."""
+        await _stop_all([launch for launch in self._launches.values() if not launch.persistent])
 
     async def close(self) -> list[int]:
         self._closing = True
-        survivors = await self.stop_all("shutdown")
+        survivors = await _stop_all(list(self._launches.values()))
         return survivors + (await self._ending_orphans if self._ending_orphans else [])
 
     async def _spawn(self, request: Request) -> Frame:
@@ -97,6 +91,7 @@ class Launches:
                     if self._closing:
                         raise shutting_down()
                     launch = Launch(record, self._limits, self._on_change)
+                    launch.persistent = bool(request.optional("persist", bool))
                     if request.optional("terminal", bool):
                         launch.attach_terminal(self._terminals, command)
                     else:
@@ -172,3 +167,13 @@ class Launches:
     def _lock(self, name: str) -> asyncio.Lock:
         """Requests for a launch queue here, in order, while its files are made or deleted."""
         return self._locks.setdefault(name, asyncio.Lock())
+
+
+async def _stop_all(launches: list[Launch]) -> list[int]:
+    """Try every launch, whatever becomes of the others. Return the pids that may remain."""
+    stops = (launch.stop("shutdown") for launch in launches)
+    survivors: list[int] = []
+    outcomes = await asyncio.gather(*stops, return_exceptions=True)
+    for launch, outcome in zip(launches, outcomes, strict=True):
+        survivors += outcome.survivors if isinstance(outcome, Exit) else [launch.record.pid]
+    return survivors

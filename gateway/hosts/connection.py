@@ -25,8 +25,8 @@ class _Replies:
     Replies that pile up are merged into one: the last header, and all of the bodies.
     """
 
-    def __init__(self, op: str, number: int) -> None:
-        self.op, self.number = op, number
+    def __init__(self, op: str) -> None:
+        self.op = op
         self.complete = False
         """Whether the host has nothing more to send."""
         self._header: dict[str, Any] | None = None
@@ -36,8 +36,10 @@ class _Replies:
 
     def add(self, frame: wire.Frame) -> None:
         if error := frame.header.get("error"):
-            self.fail(error_for(error["code"], error["message"]))
-        else:
+            self.fail(error_for(str(error["code"]), str(error["message"])))
+        elif len(self._body) + len(frame.body) > wire.MAX_FRAME:
+            self.fail(wire.TooLarge())
+        elif not self.complete:
             self._header, self.complete = frame.header, not frame.header.get("more")
             self._body += frame.body
             self._ready.set()
@@ -84,8 +86,8 @@ class Connection:
     def is_open(self) -> bool:
         return not self._receiver.done()
 
-    async def hello(self, fields: Mapping[str, Any]) -> None:
-        reply = (await self.call("hello", fields, HELLO_TIMEOUT)).header
+    async def hello(self, fields: Mapping[str, Any], timeout: float) -> None:
+        reply = (await self.call("hello", fields, timeout)).header
         self.info = HostInfo(reply["pid"], reply["protocol"], reply["build"])
         self.generation = reply["generation"]
 
@@ -100,15 +102,11 @@ class Connection:
     ) -> AsyncGenerator[wire.Frame]:
         """Yield replies up to the first without `more`. `timeout` applies to each."""
         with self._request(op, fields) as replies:
-            try:
-                more = True
-                while more:
-                    frame = await replies.take(timeout)
-                    more = frame.header.get("more", False)
-                    yield frame
-            finally:
-                if not replies.complete:  # A host too old to cancel sends only one reply anyway.
-                    self._send("cancel", {"request": replies.number})
+            more = True
+            while more:
+                frame = await replies.take(timeout)
+                more = frame.header.get("more", False)
+                yield frame
 
     async def close(self) -> None:
         self._receiver.cancel()
@@ -122,11 +120,13 @@ class Connection:
         if not self.is_open:
             raise ConnectionLost(op)
         number = self._send(op, fields, body)
-        self._pending[number] = _Replies(op, number)
+        self._pending[number] = _Replies(op)
         try:
             yield self._pending[number]
         finally:
-            del self._pending[number]
+            # A host too old to cancel sends only one reply anyway.
+            if not self._pending.pop(number).complete:
+                self._send("cancel", {"request": number})
 
     def _send(self, op: str, fields: Mapping[str, Any], body: bytes = b"") -> int:
         number = next(self._ids)
@@ -135,7 +135,8 @@ class Connection:
         return number
 
     async def _receive(self, reader: asyncio.StreamReader) -> None:
-        with suppress(EOFError, OSError, HostError):
+        # The last two come of a malformed reply, which a host in a sandbox may send.
+        with suppress(EOFError, OSError, HostError, KeyError, TypeError):
             while True:
                 frame = await wire.read_frame(reader)
                 if replies := self._pending.get(frame.header.pop("id", None)):
@@ -167,7 +168,7 @@ async def _keep_trying(
     while True:
         host = _sole_host(state_dir)
         try:
-            return await _connect_once(state_dir, socket, hello)
+            return await dial(socket, _token(state_dir), hello, HELLO_TIMEOUT)
         except (FileNotFoundError, ConnectionError, ConnectionLost):
             pass
         except HostUnavailable:
@@ -192,12 +193,16 @@ def _sole_host(state_dir: Path) -> int | None:
     return hosts[0] if hosts else None
 
 
-async def _connect_once(state_dir: Path, socket: Path, hello: Mapping[str, Any]) -> Connection:
-    token = (paths.host_dir(state_dir) / "token").read_text()
+def _token(state_dir: Path) -> str:
+    return (paths.host_dir(state_dir) / "token").read_text()
+
+
+async def dial(socket: Path, token: str, hello: Mapping[str, Any], timeout: float) -> Connection:
+    """One attempt to connect to a host, which has `timeout` seconds to answer."""
     reader, writer = await asyncio.open_unix_connection(socket, limit=wire.MAX_FRAME)
     connection = Connection(reader, writer, token)
     try:
-        await connection.hello(hello)
+        await connection.hello(hello, timeout)
     except BaseException:
         await connection.close()
         raise

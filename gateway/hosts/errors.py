@@ -18,6 +18,12 @@ class ConnectionLost(HostUnavailable):
         super().__init__(f"the connection to the host was lost during `{op}`")
 
 
+class NoSandbox(UnknownLaunch):
+    """A sandbox does not run and cannot be built, so none of its launches is left."""
+
+    code = "no_sandbox"
+
+
 def error_for(code: str, message: str) -> HostError:
     """Rebuild the exception behind an error reply."""
     kinds = {kind.code: kind for kind in (UnknownLaunch, SpawnFailed, StaleController)}

@@ -1,4 +1,4 @@
-"""What a `Workspace` needs of a host, and the link to use where no host runs."""
+"""What a `Workspace` needs of a host, and the links to use where no host runs."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,7 @@ from gateway.host.results import MAX_OUTPUT, CompletedProcess
 
 
 class Link(Protocol):
-    """The way to one machine's files and programs. `HostClient` is the usual one."""
+    """The way to one machine's files and programs. A `Client` is the usual one."""
 
     @property
     def python(self) -> str:
@@ -78,6 +78,21 @@ class InProcess:
                     os.killpg(process.pid, signal.SIGKILL)
                 await process.wait()
             return CompletedProcess(process.returncode, _tail(stdout), _tail(stderr), timed_out)
+
+
+class Refusing:
+    """Stands where a link to a sandbox belongs, so that nothing runs outside it by mistake."""
+
+    python = sys.executable
+
+    def __init__(self, why: str) -> None:
+        self._why = why
+
+    async def file_request(self, op: str, fields: Mapping[str, Any], body: bytes) -> files.Reply:
+        raise PermissionError(self._why)
+
+    async def run(self, argv: Sequence[str], **options: object) -> CompletedProcess:
+        raise PermissionError(self._why)
 
 
 def _tail(file: IO[bytes]) -> str:

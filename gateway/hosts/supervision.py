@@ -37,15 +37,18 @@ _INHERITED = (
 )
 
 
+def host_environment() -> dict[str, str]:
+    return {name: os.environ[name] for name in _INHERITED if name in os.environ}
+
+
 async def start_host(state_dir: Path) -> bool:
     """Start a detached host. Return False if another process holds the state directory."""
-    env = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     log = _open_log(state_dir)
     try:
         launcher = await asyncio.create_subprocess_exec(
             *(sys.executable, *_HOST_ARGUMENTS, paths.host_dir(state_dir).parent),
             cwd=_PACKAGE_ROOT,
-            env={**env, tree.MARKER: tree.LEFT},
+            env={**host_environment(), tree.MARKER: tree.LEFT},
             stdin=asyncio.subprocess.DEVNULL,
             stdout=log,
             stderr=log,

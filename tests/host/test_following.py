@@ -7,9 +7,10 @@ from contextlib import aclosing
 
 import pytest
 
-from gateway.hosts import client as client_module
-from gateway.hosts.client import FOLLOW_WINDOW, HostUnavailable, Output, StaleController
+from gateway.hosts import requests
+from gateway.hosts.client import HostUnavailable, Output, StaleController
 from gateway.hosts.connection import Connection
+from gateway.hosts.requests import FOLLOW_WINDOW
 from gateway.testing import eventually
 from tests.host.hosts import python, shell
 
@@ -109,7 +110,7 @@ async def test_a_stream_goes_on_from_its_place_after_a_lost_connection(client):
 async def test_a_frozen_host_meets_a_deadline(client, monkeypatch):
     await shell(client, "a", "cat")
     host = (await client.ping()).pid
-    monkeypatch.setattr(client_module, "TIMEOUT_MARGIN", 0.1)
+    monkeypatch.setattr(requests, "TIMEOUT_MARGIN", 0.1)
     os.kill(host, signal.SIGSTOP)
     try:
         async with follow(client, wait=0.1) as outputs:

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from gateway.host import wire
-from gateway.hosts import client as client_module
+from gateway.hosts import requests
 from gateway.hosts.client import HostError, HostUnavailable
 from gateway.testing import eventually
 from tests.host.hosts import ENV, TIMEOUT, drain, lines, python, shell
@@ -101,9 +101,9 @@ async def test_a_client_that_reads_nothing_is_dropped_and_an_eager_one_is_not(ho
 
 async def test_requests_to_a_frozen_host_time_out(client, monkeypatch):
     await shell(client, "a", "cat")
-    monkeypatch.setattr(client_module, "PING_TIMEOUT", 0.01)
-    monkeypatch.setattr(client_module, "REQUEST_TIMEOUT", 0.02)
-    monkeypatch.setattr(client_module, "TIMEOUT_MARGIN", 0.03)
+    monkeypatch.setattr(requests, "PING_TIMEOUT", 0.01)
+    monkeypatch.setattr(requests, "REQUEST_TIMEOUT", 0.02)
+    monkeypatch.setattr(requests, "TIMEOUT_MARGIN", 0.03)
     host = psutil.Process(client.info.pid)
     host.suspend()
     await eventually(lambda: host.status() == psutil.STATUS_STOPPED)
