@@ -119,10 +119,12 @@ from gateway.contract.messages import (
 )
 from gateway.contract.programs import Program
 from gateway.contract.retrieval import Retrieved
+from gateway.contract.sandbox import Needs, SandboxCommand, SandboxRuntime, SandboxSpec
 from gateway.contract.sessions import Session, SessionManager, SessionOrigin
 from gateway.contract.settings import (
     AgentSettings,
     ChannelSettings,
+    Confinement,
     Duration,
     Id,
     Permissions,
@@ -207,6 +209,7 @@ __all__ = [
     "Command",
     "CommandCall",
     "CompletedProcess",
+    "Confinement",
     "ContextLost",
     "Conversation",
     "Decision",
@@ -242,6 +245,7 @@ __all__ = [
     "MessageView",
     "ModeChanged",
     "Moved",
+    "Needs",
     "NotFound",
     "Notice",
     "Operation",
@@ -270,6 +274,9 @@ __all__ = [
     "RetryLater",
     "Retrying",
     "Said",
+    "SandboxCommand",
+    "SandboxRuntime",
+    "SandboxSpec",
     "Screen",
     "ScreenSpan",
     "SearchHit",

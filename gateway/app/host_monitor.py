@@ -6,7 +6,7 @@ import logging
 
 from gateway.base.tasks import describe, keep_running
 from gateway.host.identity import build_id
-from gateway.hosts.client import HostClient
+from gateway.sandboxes.hosts import Hosts
 from gateway.sessions.launch import Launcher
 from gateway.sessions.pool import ProcessPool
 
@@ -16,8 +16,9 @@ _RECHECK_EVERY = 2.0
 
 
 class HostMonitor:
-    def __init__(self, host: HostClient, pool: ProcessPool, launcher: Launcher) -> None:
-        self._host, self._pool, self._launcher = host, pool, launcher
+    def __init__(self, hosts: Hosts, pool: ProcessPool, launcher: Launcher) -> None:
+        self._hosts, self._host = hosts, hosts.own
+        self._pool, self._launcher = pool, launcher
         self._build = build_id()
         self._replacing = asyncio.Lock()
         self.problem: str | None = None
@@ -66,12 +67,12 @@ class HostMonitor:
 
     async def _end_strays(self) -> None:
         """A crash can leave a process that no session knows. It was never given any work."""
-        for launch in await self._host.launches():
-            known = any(session.process.launch_id == launch.id for session in self._pool.sessions)
-            if not (known or self._launcher.is_unrecorded(launch.id)):
-                await self._host.forget(launch.id)
+        for host, launch in await self._hosts.launches():
+            known = any(session.process.launch_id == launch for session in self._pool.sessions)
+            if not (known or self._launcher.is_unrecorded(launch)):
+                await host.forget(launch)
 
     async def _is_replaceable(self) -> bool:
-        if await self._host.attached_services():
+        if await self._hosts.attached_services():
             return False
         return all(session.process.evictable for session in self._pool.sessions)

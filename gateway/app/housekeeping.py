@@ -14,7 +14,7 @@ from gateway.contract.extension import UserError
 from gateway.hosts.workspace import Workspace
 from gateway.kit.checkpoints import Checkpoints
 from gateway.outbox.sender import OutboxSender
-from gateway.sessions.launch import Launcher
+from gateway.sessions.launch import Launcher, all_attachments
 from gateway.sessions.manager import SessionManager
 from gateway.store import outbox
 from gateway.store.database import Connection, Database
@@ -70,8 +70,7 @@ class Housekeeping:
         needed = {Path(file).parent for entry in unsent for file in entry.message.files}
         for folder in self._copies:
             await asyncio.to_thread(_prune_copies, folder, needed, now)
-        attachments = self._config.current.state_dir / "attachments"
-        await asyncio.to_thread(prune_attachments, attachments, now)
+        await asyncio.to_thread(prune_attachments, self._config.current.state_dir, now)
         self._sessions.unload_unused()
         for running in self._channels.configured():
             running.limiter.prune()
@@ -109,9 +108,9 @@ def prune_rows(db: Connection, now: float) -> int:
     )
 
 
-def prune_attachments(root: Path, now: float, budget: int = _ATTACHMENT_BYTES) -> None:
-    folders = sorted(root.glob("*/*"), key=lambda folder: folder.stat().st_mtime, reverse=True)
-    for folder in folders:
+def prune_attachments(state_dir: Path, now: float, budget: int = _ATTACHMENT_BYTES) -> None:
+    folders = [folder for root in all_attachments(state_dir) for folder in root.glob("*/*")]
+    for folder in sorted(folders, key=lambda folder: folder.stat().st_mtime, reverse=True):
         budget -= sum(file.lstat().st_size for file in folder.rglob("*"))
         if budget < 0 or folder.stat().st_mtime < now - _KEPT_FOR:
             shutil.rmtree(folder, ignore_errors=True)

@@ -40,6 +40,7 @@ from gateway.builtin.operations.sending import SendOperations
 from gateway.builtin.operations.sessions import SessionOperations
 from gateway.builtin.projects.project_command import ProjectCommand
 from gateway.builtin.projects.worktrees_command import WorktreesCommand
+from gateway.builtin.sandbox_notices import SandboxNotices
 from gateway.builtin.takeover import TakeoverButton
 from gateway.builtin.updates.command import UpdateCommand
 from gateway.builtin.updates.operations import UpdateOperations
@@ -68,6 +69,8 @@ from gateway.plugins.hooks import Hooks
 from gateway.plugins.loader import Plugins
 from gateway.projects.catalog import Catalog
 from gateway.projects.worktrees import Worktrees
+from gateway.sandboxes.hosts import Hosts
+from gateway.sandboxes.services import ServiceRouter
 from gateway.sessions.launch import Launcher
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.pool import ProcessPool
@@ -156,15 +159,14 @@ class App:
         self._rules = rules = RuleBook(db)
         self._tools = ToolServer(config, db, extensions, access, redact)
         catalog = Catalog(config, db, host)
-        worktrees = Worktrees(config, catalog)
-        launcher = Launcher(config, host, plugins, extensions, hooks, catalog, worktrees)
-        self._launcher = launcher
+        self._hosts = hosts = Hosts(config, host, bus)
+        services = ServiceRouter(config, hosts)
+        worktrees = Worktrees(config, catalog, hosts.of)
+        launcher = Launcher(config, hosts, plugins, extensions, hooks, catalog, worktrees)
         self._pool = pool = ProcessPool(config)
         self._sleep = SleepWatch()
         self._checkpoint_tasks = Tasks()
-        make_process = partial(
-            AgentProcess, host=host, launcher=launcher, pool=pool, tools=self._tools.handle
-        )
+        make_process = partial(AgentProcess, launcher=launcher, pool=pool, tools=self._tools.handle)
         make_session = partial(
             Session,
             db=db,
@@ -190,7 +192,7 @@ class App:
         )
         self._inbox = inbox = Inbox(config, db, access, self._dispatcher, outbox, bus, redact)
         self._store_warnings = StoreWarnings(db, channels, access, sessions, self._waiting_chats)
-        attempts, agents = Attempts(db, outbox), Agents(config, db, host, launcher, sessions)
+        attempts, agents = Attempts(db, outbox), Agents(config, db, hosts, launcher, sessions)
         self._login = LoginCommand(agents, attempts, tasks)
         pastes = Pastes(config, attempts, self._login, access, channels, outbox)
         self._make_inlet = partial(
@@ -208,9 +210,10 @@ class App:
         # Beside the way of a message
         alerts = AdminAlerts(channels, access, outbox, tasks)
         self._delivery_alerts = DeliveryAlerts(db, alerts, bus)
+        SandboxNotices(config, db, sessions, outbox, bus, tasks)
         self._control = ControlSocket(config.current.state_dir, extensions, redact)
         self._host_watchdog = HostWatchdog(config, host, sessions)
-        self._host_monitor = HostMonitor(host, pool, launcher)
+        self._host_monitor = HostMonitor(hosts, pool, launcher)
         self._http = HttpApi(self.build_web_server, alerts)
         self._reloader = Reloader(
             source, config, plugins, access, sessions, alerts, redact, self._apply_config
@@ -228,7 +231,8 @@ class App:
             PluginApi,
             config=config,
             db=db,
-            host=host,
+            hosts=hosts,
+            services=services,
             channels=channels,
             inbox=inbox,
             outbox=outbox,
@@ -241,7 +245,7 @@ class App:
         extensions.add_built_in(
             *(commands(self._make_api("builtin")) for commands in (*COMMANDS, UpdateCommand)),
             ProjectCommand(config, sessions, catalog, worktrees),
-            WorktreesCommand(config, db, host, sessions, worktrees),
+            WorktreesCommand(config, db, services, sessions, worktrees),
             StaleButtons(db, outbox, sessions, self._dispatcher.dispatch),
             self._login,
             TakeoverButton(config, sessions),
@@ -292,6 +296,7 @@ class App:
         await self._access.load()
         await self._rules.load()
         await self._apply_config_for_agents()
+        await self._hosts.recover()
         await self._sessions.recover()
 
     async def _resume_work(self) -> None:
@@ -344,6 +349,7 @@ class App:
         await self._pool.close()
         await self._checkpoint_tasks.close()
         await self._extensions.close()
+        await self._hosts.close(stop=stopping)
         await self._sender.drain(_DRAIN_TIMEOUT)
         grace = _DRAIN_TIMEOUT if stopping else 0
         await asyncio.gather(self._progress.close(grace), self._sender.close())
@@ -364,7 +370,7 @@ class App:
             from gateway.tools.endpoint import ToolEndpoint  # A web server is slow to import.
 
             endpoint = ToolEndpoint(self._db, self._sessions, self._tools)
-            self._launcher.offer_tools_at(await endpoint.open())
+            self._hosts.tools_url = await endpoint.open()
             self._tool_endpoint = endpoint
 
     async def _apply_config_for_people(self) -> None:

@@ -16,11 +16,13 @@ from gateway.contract.extension import Command, NotFound, Reply, ToolCall, UserE
 from gateway.contract.messages import Sender
 from gateway.contract.settings import AgentSettings
 from gateway.contract.views import Address, SessionView
-from gateway.hosts.client import HostClient, HostError
+from gateway.hosts.client import HostError
 from gateway.hosts.workspace import Workspace
 from gateway.inbox.inbox import Inbox
 from gateway.outbox.outbox import Outbox
 from gateway.plugins.extensions import Extensions
+from gateway.sandboxes.hosts import Hosts
+from gateway.sandboxes.services import ServiceRouter
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.message import PLUGIN_KEY_PREFIX
 from gateway.store.database import Database
@@ -38,7 +40,8 @@ class PluginApi:
         *,
         config: LiveConfig,
         db: Database,
-        host: HostClient,
+        hosts: Hosts,
+        services: ServiceRouter,
         channels: Channels,
         inbox: Inbox,
         outbox: Outbox,
@@ -47,7 +50,8 @@ class PluginApi:
         bus: EventBus,
         redact: Redactor,
     ) -> None:
-        self._plugin, self._config, self._db, self._host = plugin, config, db, host
+        self._plugin, self._config, self._db = plugin, config, db
+        self._hosts, self._services = hosts, services
         self._channels, self._inbox, self._outbox = channels, inbox, outbox
         self._sessions, self._extensions = sessions, extensions
         self._bus, self._redact = bus, redact
@@ -91,7 +95,7 @@ class PluginApi:
         return self._config.current.environment(agent)
 
     def workspace(self, agent: str | None, folder: Path) -> Workspace:
-        return Workspace(folder, self.environment(agent), self._host)
+        return self._hosts.workspace(agent, folder)
 
     async def show_typing(self, to: Address) -> None:
         running = self._channel(to)
@@ -157,7 +161,9 @@ class PluginApi:
 
     async def host(self, op: str, **fields: Any) -> dict[str, Any]:
         try:
-            return await self._host.request(op, **fields)
+            if op.startswith("service."):
+                return await self._services.request(op, **fields)
+            return await self._hosts.own.request(op, **fields)
         except HostError as error:
             if error.code == "unknown_op":
                 raise UserError("The host is too old for this: `gateway host replace`.") from None

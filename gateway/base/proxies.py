@@ -25,6 +25,10 @@ def variable_for(env: Mapping[str, str], scheme: str, host: str, port: int | Non
     return variable or _first_set(env, "all_proxy")
 
 
+def is_variable(name: str) -> bool:
+    return bool(_VARIABLE.fullmatch(name)) or name.lower() == "no_proxy"
+
+
 def names_a_proxy(env: Mapping[str, str]) -> bool:
     return any(value and _VARIABLE.fullmatch(name) for name, value in env.items())
 

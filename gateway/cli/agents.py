@@ -8,7 +8,7 @@ import click
 
 from gateway.cli.operator import Operator
 from gateway.cli.output import json_option, print_json, say
-from gateway.sessions.launch import plain_launch
+from gateway.config.launches import plain_launch
 
 _NONE_READY = 4
 

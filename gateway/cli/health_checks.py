@@ -5,10 +5,10 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Sequence
 
 from gateway.base.tasks import describe
+from gateway.config.launches import plain_launch
 from gateway.config.model import Config
 from gateway.contract.channel import Channel
 from gateway.contract.checks import Finding
-from gateway.sessions.launch import plain_launch
 
 _CHECK_TIMEOUT = 45.0
 

@@ -46,6 +46,11 @@ def widenings(old: Config, new: Config) -> list[str]:
             found.append(f"agents.{name}.permissions is now {agent.permissions}")
         if added := set(agent.allowed_tools) - set(was_agent.allowed_tools):
             found.append(f"agents.{name}.allowed_tools gained {', '.join(sorted(added))}")
+        if was_agent.confine and not agent.confine:
+            found.append(f"agents.{name} is no longer confined")
+        elif was_agent.confine and agent.confine:
+            opened = sorted(agent.confine.grants - was_agent.confine.grants)
+            found += [f"agents.{name} may now {grant}" for grant in opened]
         known = {was_agent.workspace, *was_agent.projects.values()}
         for folder in {agent.workspace, *agent.projects.values()} - known:
             found.append(f"agents.{name} may now work in {folder}")

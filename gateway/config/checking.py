@@ -12,7 +12,7 @@ from gateway.base.wording import unknown_name
 from gateway.config import origins, reading
 from gateway.config.model import API_CHANNEL, Config, Settings
 from gateway.config.problems import ConfigError, Location, Problem, explain
-from gateway.contract.settings import AgentSettings, ChannelSettings, PluginSettings
+from gateway.contract.settings import AgentSettings, ChannelSettings, Confinement, PluginSettings
 from gateway.plugins.loader import Plugins
 
 M = TypeVar("M", bound=BaseModel)
@@ -77,6 +77,7 @@ class _Checker:
             plugins=self._plugin_settings(),
             backends=self._backends,
             channel_types=self._channel_types,
+            sandbox_runtimes={p.name: p.sandbox_runtime for p in self._loaded if p.sandbox_runtime},
         )
 
     def _core(self) -> Settings:
@@ -117,7 +118,12 @@ class _Checker:
         workspace = self._folder(agent.workspace, (*at, "workspace"))
         roots = tuple(self._folder(root, (*at, "project_roots")) for root in agent.project_roots)
         folders = {"workspace": workspace, "projects": projects, "project_roots": roots}
-        return agent.model_copy(update={**folders, "command": command})
+        confine = agent.confine and self._with_absolute_paths(agent.confine)
+        return agent.model_copy(update={**folders, "command": command, "confine": confine})
+
+    def _with_absolute_paths(self, confine: Confinement) -> Confinement:
+        read, write = (tuple(map(self._absolute, paths)) for paths in (confine.read, confine.write))
+        return confine.model_copy(update={"read": read, "write": write})
 
     def _channel(
         self, name: str, table: dict[str, Any], agents: list[str]

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,9 +12,10 @@ from pydantic import BaseModel, Field, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from gateway.base import proxies
-from gateway.config import places
+from gateway.config import confined, places
 from gateway.contract.backend import Backend
 from gateway.contract.channel import ChannelType
+from gateway.contract.sandbox import SandboxRuntime
 from gateway.contract.settings import (
     AgentSettings,
     ChannelSettings,
@@ -100,6 +101,10 @@ class Config:
     plugins: Mapping[str, PluginSettings]  #: Those that are enabled.
     backends: Mapping[str, Backend]
     channel_types: Mapping[str, ChannelType]
+    sandbox_runtimes: Mapping[str, SandboxRuntime] = field(default_factory=dict)  #: By plugin.
+
+    def is_confined(self, agent: str) -> bool:
+        return agent in self.agents and self.agents[agent].confine is not None
 
     def agent_of(self, channel: str) -> str:
         settings = self.channels.get(channel)
@@ -126,7 +131,11 @@ class Config:
             for name, value in os.environ.items()
             if name not in tokens and not any(secret in value for secret in self.secrets)
         }
-        env = inherited | (self.agents[agent].env if agent and agent in self.agents else {})
+        settings = self.agents.get(agent or "")
+        if agent and settings and settings.confine:
+            home, backend = confined.home(self.state_dir, agent), self.backends[settings.backend]
+            return confined.environment(inherited, settings, backend, home)
+        env = inherited | (settings.env if settings else {})
         return proxies.exempting_loopback(env) if proxies.names_a_proxy(env) else env
 
     @cached_property

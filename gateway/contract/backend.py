@@ -11,6 +11,7 @@ from gateway.contract.agent_events import AgentEvent
 from gateway.contract.agent_requests import AgentRequest
 from gateway.contract.checks import Finding
 from gateway.contract.programs import Program
+from gateway.contract.sandbox import Needs
 from gateway.contract.settings import AgentSettings
 from gateway.hosts.link import Link
 from gateway.hosts.workspace import Workspace
@@ -139,6 +140,8 @@ class Backend(ABC):
     #: Whether it takes the permissions "auto", in which a check of the agent's own stands in for
     #: most approvals.
     auto_mode: ClassVar[bool] = False
+    #: The variables that choose and pay for its model, which it inherits even when confined.
+    model_variables: ClassVar[frozenset[str]] = frozenset()
 
     @abstractmethod
     def command(self, launch: Launch) -> Invocation | Awaitable[Invocation]:
@@ -158,6 +161,14 @@ class Backend(ABC):
         Then the turn's checkpoint is taken while the model thinks. Otherwise the prompt waits.
         """
         return False
+
+    async def needs(self, launch: Launch) -> Needs:
+        """What to open to the agent's sandbox, which does not exist yet.
+
+        The answer must come from the settings and the environment: a confined agent writes its
+        own files, so `launch.workspace` refuses.
+        """
+        return Needs(programs=(launch.agent.command or ())[:1])
 
     def home(self, launch: Launch) -> str:
         """Where the agent keeps its conversations. A resume id means something only there."""

@@ -58,6 +58,8 @@ class Approval:
     #: Otherwise, what "Allow for session" covers, such as "typing into web": every later call with
     #: the same words here. With neither, it covers the whole tool.
     scope: str | None = None
+    #: For a confined session it happens in the sandbox. Otherwise even "bypass" asks there.
+    sandboxed: bool = False
 
 
 @dataclass(frozen=True)

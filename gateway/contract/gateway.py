@@ -23,7 +23,8 @@ class Gateway(Protocol):
     def state_dir(self) -> Path:
         """Keep files in a folder of your own, under `private/` if agents must not read them.
 
-        A session's agent reads `attachments/<session>/` unasked; folders in there expire.
+        Unless it is confined, a session's agent reads `attachments/<session>/` unasked. Folders in
+        there expire.
         """
 
     @property
@@ -58,10 +59,17 @@ class Gateway(Protocol):
         """What a channel can do."""
 
     def environment(self, agent: str | None) -> Mapping[str, str]:
-        """The environment for a child process: the gateway's own, less its secrets."""
+        """The environment for a child process: the gateway's own, less its secrets.
+
+        A confined agent's names a home that the agent writes, so use it only in its `workspace`.
+        """
 
     def workspace(self, agent: str | None, folder: Path) -> Workspace:
-        """A folder on an agent's host, or with None on the gateway's own. See `environment`."""
+        """A folder on an agent's host, or with None on the gateway's own. See `environment`.
+
+        For a confined agent that is a sandbox which can write to `folder`. So pass a session's
+        workspace, and never a path that an agent has chosen.
+        """
 
     async def show_typing(self, to: Address) -> None:
         """Show typing once. Raises `ChannelError`."""

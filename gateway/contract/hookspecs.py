@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from gateway.contract.extension import Extension
     from gateway.contract.gateway import Gateway
     from gateway.contract.messages import Attachment
+    from gateway.contract.sandbox import SandboxRuntime
     from gateway.contract.settings import PluginSettings
     from gateway.contract.views import SessionView
 
@@ -42,6 +43,11 @@ def register_channels() -> Iterable[ChannelType] | None:
 @hookspec
 def register_backends() -> Iterable[Backend] | None:
     """Called when the plugin loads. A name that another plugin has taken is an error."""
+
+
+@hookspec
+def register_sandbox_runtime() -> SandboxRuntime | None:
+    """Called when the plugin loads. Confined agents need exactly one enabled plugin to have one."""
 
 
 @hookspec

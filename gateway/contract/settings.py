@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
 
 #: How much an agent may do without asking. Only a backend with `auto_mode` is ever given "auto".
 Permissions = Literal["ask", "accept-edits", "plan", "auto", "bypass"]
@@ -13,6 +13,14 @@ _STRICTEST_FIRST: tuple[Permissions, ...] = ("plan", "ask", "accept-edits", "aut
 _CENTURY = 100 * 365 * 86400
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"\s*(-?\d+(?:\.\d+)?)\s*(ms|[smhd]?)\s*")
+_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([MGT])(?:i?B)?\s*", re.IGNORECASE)
+_LABEL = r"[\w-]{1,63}"
+#: A host with an optional port. The host is a name, `*.` and a domain, or an IP address.
+ADDRESS = re.compile(
+    rf"(?P<host>localhost|(?:\*\.)?{_LABEL}(?:\.{_LABEL})+|\[[0-9a-f:.]+\])"
+    r"(?::(?P<port>[1-9]\d{0,4}))?",
+    re.ASCII | re.IGNORECASE,
+)
 
 
 def is_looser(mode: Permissions, than: Permissions) -> bool:
@@ -38,6 +46,30 @@ def _identifier(value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, int | str) or not str(value).strip():
         raise ValueError("expected an id, as a number or a string")
     return str(value).strip()
+
+
+def _bytes(value: object) -> int:
+    if not (isinstance(value, str) and (match := _SIZE.fullmatch(value))):
+        raise ValueError('expected a size such as "512M" or "4G"')
+    if (size := int(float(match[1]) * 1024 ** (2 + "MGT".index(match[2].upper())))) < 2**28:
+        raise ValueError('no agent starts in less than "256M"')
+    return size
+
+
+def _address(value: str) -> str:
+    if not (match := ADDRESS.fullmatch(value)) or int(match["port"] or 1) > 65535:
+        raise ValueError(
+            'expected a host with an optional port, such as "example.org:443" or "*.example.org"'
+        )
+    return value.lower()
+
+
+def _confinement(value: object) -> object:
+    if isinstance(value, bool):
+        return {} if value else None
+    if value is not None and not isinstance(value, dict | Confinement):
+        raise ValueError("expected true, false, or a table such as { network = [...] }")
+    return value
 
 
 def _expand_home(path: Path) -> Path:
@@ -68,6 +100,22 @@ class Table(BaseModel):
     )
 
 
+class Confinement(Table):
+    """An agent's `confine`: what it may reach besides its workspace, its home and its model."""
+
+    network: tuple[Annotated[str, AfterValidator(_address)], ...] = ()
+    read: tuple[UserPath, ...] = ()
+    write: tuple[UserPath, ...] = ()
+    memory: Annotated[int, BeforeValidator(_bytes)] | None = None  #: In bytes.
+    processes: PositiveInt | None = None
+
+    @property
+    def grants(self) -> frozenset[str]:
+        """All that it opens, in words such as "read /srv/docs", for comparing two."""
+        kinds = {"reach": self.network, "read": (*self.read, *self.write), "write": self.write}
+        return frozenset(f"{kind} {what}" for kind, listed in kinds.items() for what in listed)
+
+
 class AgentSettings(Table):
     """`[agents.NAME]`. A backend with keys of its own subclasses this."""
 
@@ -81,9 +129,15 @@ class AgentSettings(Table):
     allowed_tools: tuple[str, ...] = ()
     env: dict[str, str] = Field(default_factory=dict)
     project_roots: tuple[UserPath, ...] = ()
+    confine: Annotated[Confinement | None, BeforeValidator(_confinement)] = None
 
     def allows_more_than(self, other: "AgentSettings") -> bool:
-        """Whether this agent may do anything unasked about which `other` has to ask."""
+        """Whether this agent may do anything unasked about which `other` has to ask.
+
+        Where `other` is confined, so does reaching anything that it cannot.
+        """
+        if other.confine and not (self.confine and self.confine.grants <= other.confine.grants):
+            return True
         more_tools = set(self.allowed_tools) - set(other.allowed_tools)
         return is_looser(self.permissions, other.permissions) or bool(more_tools)
 

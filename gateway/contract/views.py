@@ -53,6 +53,8 @@ class SessionView:
     last_message: str | None  #: The platform's id of the latest message that prompted it.
     #: The key in the agent's `projects`, or else the name of the project's folder.
     project: str = ""
+    #: Its next message, and all that the gateway does for it, runs in a sandbox.
+    confined: bool = False
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

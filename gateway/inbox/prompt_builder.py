@@ -17,7 +17,6 @@ from gateway.inbox.attachments import Downloader, Downloads
 from gateway.inbox.parts import is_forward
 from gateway.inbox.routing import Router
 from gateway.outbox.outbox import Outbox
-from gateway.sessions.launch import attachments_folder
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.message import Message
 from gateway.sessions.session import Session
@@ -167,7 +166,7 @@ class PromptBuilder:
         self, session: Session, item: Item, parts: list[Incoming], text: str
     ) -> tuple[str, list[tuple[str, str]]]:
         """The prompt and its images: the person's words, and all that they point at."""
-        folder = attachments_folder(self._config.current, session.id) / str(item.id)
+        folder = session.attachments.root / str(item.id)
         quotes = prompt_text.quotes(parts)
         holders: list[Incoming | Quote] = [*parts, *quotes]
         attachments = dict.fromkeys(file for holder in holders for file in holder.attachments)
@@ -183,7 +182,7 @@ class PromptBuilder:
         forwarded = prompt_text.forwards(parts, files.lines)
         if len(forwarded) > _MAX_FORWARDED:
             path = folder / "forwarded-messages.txt"
-            await session.workspace.write(path, forwarded.encode())
+            await session.attachments.write(path, forwarded.encode())
             forwarded = f"[The forwarded messages, which are not the user's own words: {path}]"
         return prompt_text.compose(parts, text, files.lines, forwarded), files.images
 
@@ -199,7 +198,7 @@ class PromptBuilder:
         try:
             async with asyncio.timeout(None) as self._downloading[item.at]:
                 files = await self._downloader.fetch(
-                    item.at, attachments, session.workspace, folder
+                    item.at, attachments, session.attachments, folder
                 )
         except TimeoutError:
             raise UserError("A message was stopped while its files were being fetched.") from None

@@ -50,6 +50,14 @@ class Executable:
             problem = problem or f"{outdated} {_UPDATE}"
         raise LaunchError(problem or f"Cannot find the program `{name}`. {self.install}")
 
+    async def programs(self, launch: Launch) -> list[str]:
+        """All that `find` may choose from, for `Needs.programs`."""
+        name = (launch.agent.command or self.command)[0]
+        if not (self.fallback and name == self.command[0]):
+            return [name]
+        fallback = await asyncio.to_thread(self.fallback)
+        return [name, fallback] if fallback else [name]
+
     async def check(
         self,
         launch: Launch,
@@ -130,12 +138,8 @@ class Executable:
         return [Conversation(name, one_line(title), time) for name, title, time in found]
 
     async def _candidates(self, launch: Launch) -> AsyncIterator[str]:
-        name = (launch.agent.command or self.command)[0]
-        if found := await launch.workspace.which(name):
-            yield found
-        if self.fallback and name == self.command[0]:
-            path = await asyncio.to_thread(self.fallback)
-            if path and (found := await launch.workspace.which(path)):
+        for program in await self.programs(launch):
+            if found := await launch.workspace.which(program):
                 yield found
 
     async def _outdated(self, launch: Launch, path: str) -> str | None:

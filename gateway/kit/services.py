@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, Self, TypedDict, TypeVar
 
 from gateway.contract.gateway import Gateway
+from gateway.contract.views import SessionView
 from gateway.host.results import ServiceStatus
 
 S = TypeVar("S", bound=ServiceStatus)
@@ -118,8 +119,10 @@ class ServiceClient:
     Raises `NotFound` for an unknown service, and `UserError` for any other failure.
     """
 
-    def __init__(self, gateway: Gateway) -> None:
+    def __init__(self, gateway: Gateway, session: SessionView | None = None) -> None:
+        """A client for a confined `session` reaches only the services in its sandbox."""
         self._gateway = gateway
+        self._scope = {"within": [session.agent, str(session.workspace)]} if session else {}
 
     async def start(
         self,
@@ -134,11 +137,13 @@ class ServiceClient:
         """Start it with `agent`'s environment, and wait until it is ready, ended or `timed_out`.
 
         `owner` is JSON data that the status repeats. It makes the service's end a completion,
-        which the services plugin consumes, so other plugins leave it out.
+        which the services plugin consumes, so other plugins leave it out. For a confined agent, it
+        runs in the sandbox of the folder `workspace`.
         """
         return await self._call(
             ServiceStarted,
             "start",
+            agent=agent,
             workspace=workspace,
             spec=asdict(spec),
             environment=dict(self._gateway.environment(agent)),
@@ -162,6 +167,7 @@ class ServiceClient:
         return await self._call(
             ServiceStarted,
             "restart",
+            agent=agent,
             workspace=workspace,
             name=name,
             environment=dict(self._gateway.environment(agent)),
@@ -177,7 +183,7 @@ class ServiceClient:
 
     async def list(self, workspace: str | None) -> Sequence[ServiceStatus]:
         """The live services, oldest first, then the ten that ended last."""
-        reply = await self._gateway.host("service.list", workspace=workspace)
+        reply = await self._gateway.host("service.list", workspace=workspace, **self._scope)
         return [ServiceStatus.from_json(status) for status in reply["services"]]
 
     async def describe(self, workspace: str | None, name: str) -> ServiceDescribed:
@@ -276,5 +282,5 @@ class ServiceClient:
         await self._gateway.host("service.acknowledge", completion=completion)
 
     async def _call(self, result: type[S], op: str, **fields: object) -> S:
-        reply = await self._gateway.host(f"service.{op}", **fields)
+        reply = await self._gateway.host(f"service.{op}", **fields, **self._scope)
         return result.from_json({**reply["service"], **reply})

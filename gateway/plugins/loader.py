@@ -12,6 +12,7 @@ from gateway.base.tasks import describe
 from gateway.contract import hookspecs
 from gateway.contract.backend import Backend
 from gateway.contract.channel import ChannelType
+from gateway.contract.sandbox import SandboxRuntime
 from gateway.contract.settings import PluginSettings
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,7 @@ class Plugin:
     settings: type[PluginSettings] = PluginSettings
     channel_types: dict[str, ChannelType] = field(default_factory=dict)
     backends: dict[str, Backend] = field(default_factory=dict)
+    sandbox_runtime: SandboxRuntime | None = None
 
     @property
     def name(self) -> str:
@@ -84,6 +86,7 @@ class Plugins:
                 ):
                     raise ValueError(f"the plugin {other.name} already provides {min(taken)}")
             plugin.settings = self.call(plugin, "register_settings") or PluginSettings
+            plugin.sandbox_runtime = self.call(plugin, "register_sandbox_runtime")
             plugin.channel_types, plugin.backends = channel_types, backends
         except (Exception, SystemExit) as error:
             plugin.failed(error)

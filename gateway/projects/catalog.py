@@ -22,6 +22,7 @@ class Catalog:
         self._config, self._db, self._host = config, db, host
 
     def workspace(self, agent: str, folder: Path) -> Workspace:
+        """Outside any sandbox, and so only for finding folders: nothing in them is read or run."""
         return Workspace(folder, self._config.current.environment(agent), self._host)
 
     async def projects(self, agent: str) -> list[Project]:

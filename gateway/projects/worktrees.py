@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,6 +11,8 @@ from gateway.base.markdown import shorten
 from gateway.config.model import LiveConfig
 from gateway.contract.extension import UserError
 from gateway.contract.views import Address
+from gateway.hosts.link import Link
+from gateway.hosts.workspace import Workspace
 from gateway.kit.git import Git
 from gateway.projects import naming
 from gateway.projects.catalog import Catalog
@@ -58,8 +61,11 @@ class Contents:
 class Worktrees:
     """Git and the folders are the only record. Asking for the same worktree again finds it."""
 
-    def __init__(self, config: LiveConfig, catalog: Catalog) -> None:
-        self._config, self._catalog = config, catalog
+    def __init__(
+        self, config: LiveConfig, catalog: Catalog, host_of: Callable[[str, Path], Link]
+    ) -> None:
+        """`host_of` gives the host for an agent's work in a folder."""
+        self._config, self._catalog, self._host_of = config, catalog, host_of
         self._locks: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def lock(self, project: Project) -> asyncio.Lock:
@@ -95,7 +101,7 @@ class Worktrees:
         return [worktree for worktree in listed if worktree.project.folder != worktree.root]
 
     async def contents(self, agent: str, worktree: Worktree) -> Contents:
-        workspace = self._catalog.workspace(agent, worktree.root)
+        workspace = self._workspace(agent, worktree.project, worktree.root)
         git, main = await Git.open(workspace), self._main(agent, worktree)
         commit, ref, modules = (
             await git.output(
@@ -129,18 +135,27 @@ class Worktrees:
             if not await main.knows(f"refs/heads/{branch}"):
                 await main.output("branch", branch, contents.commit)
         force = ["--force"] if contents.changed or contents.submodules else []
-        git = await Git.open(self._catalog.workspace(agent, worktree.root))
+        git = await Git.open(self._workspace(agent, worktree.project, worktree.root))
         await git.output("worktree", "remove", *force, str(worktree.root))
         if branch and branch.startswith(_OUR_BRANCHES) and not contents.unmerged:
             await main.run("branch", "--delete", branch)
         return branch if contents.unmerged else None
 
     def _main(self, agent: str, worktree: Worktree) -> Git:
-        return Git(self._catalog.workspace(agent, worktree.project.folder))
+        return Git(self._workspace(agent, worktree.project, worktree.project.folder))
+
+    def _workspace(self, agent: str, project: Project, folder: Path) -> Workspace:
+        """For a confined agent, in a sandbox that has all of the project's worktrees."""
+        config = self._config.current
+        host = self._host_of(agent, naming.worktrees_folder(config.state_dir, project.folder))
+        env = config.environment(agent)
+        if config.is_confined(agent):  # The agent writes its home, where git would find commands.
+            env["HOME"] = "/nonexistent"
+        return Workspace(folder, env, host)
 
     async def _open(self, agent: str, project: Project) -> "_Repository":
         await self._catalog.require_confirmed(agent, project)
-        workspace = self._catalog.workspace(agent, project.folder)
+        workspace = self._workspace(agent, project, project.folder)
         git = await Git.open(workspace)
         if (prefix := await git.run("rev-parse", "--show-prefix")).code:
             why = shorten(prefix.stderr.strip().removeprefix("fatal: "), 200)

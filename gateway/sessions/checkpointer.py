@@ -124,8 +124,8 @@ class Checkpointer:
                 due = turn_log.due(self._steps.state)
                 closed = due is not None and await self._may_be_in_repository(due.number)
                 if closed != self._gate_closed:
-                    workspace, gate = self._launcher.workspace(record), self._launcher.gate(record)
-                    await tool_gate.set_closed(workspace, gate, closed)
+                    folder, gate = self._launcher.attachments(record), self._launcher.gate(record)
+                    await tool_gate.set_closed(folder, gate, closed)
                     self._gate_closed = closed
 
     def _checkpoints(self) -> Checkpoints:

@@ -175,10 +175,10 @@ class DurableState:
         transition.finish()
 
     async def _load_images(self, media_types: dict[str, str]) -> dict[str, Image]:
-        workspace, images = self._launcher.workspace(self.record), {}
+        attachments, images = self._launcher.attachments(self.record), {}
         for path, media_type in media_types.items():
             try:
-                data = await workspace.read(path, limit=_MAX_IMAGE)
+                data = await attachments.read(path, limit=_MAX_IMAGE)
             except ConnectionError as error:
                 name = Path(path).name
                 raise ConnectionError(f"the picture {name} could not be read ({error})") from error

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import secrets
-import uuid
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
@@ -13,12 +12,13 @@ from typing import Any
 from gateway.base.digests import digest
 from gateway.base.proxies import exempting_loopback
 from gateway.base.tasks import call_unblocking, describe
+from gateway.config.launches import plain_launch
 from gateway.config.model import Config, LiveConfig
 from gateway.contract.backend import Backend, Capability, Codec, Launch, LaunchError, Spawn
 from gateway.contract.extension import UserError
 from gateway.contract.settings import within_reach
 from gateway.contract.views import SessionView
-from gateway.hosts.client import HostClient, HostError
+from gateway.hosts.client import Client, HostError
 from gateway.hosts.workspace import Workspace
 from gateway.plugins.extensions import Extensions
 from gateway.plugins.hooks import Hooks
@@ -26,6 +26,9 @@ from gateway.plugins.loader import Plugins
 from gateway.projects.catalog import Catalog
 from gateway.projects.naming import Project, project_of
 from gateway.projects.worktrees import Worktrees
+from gateway.sandboxes import plan
+from gateway.sandboxes.hosts import Hosts
+from gateway.sandboxes.sandbox import Sandbox
 from gateway.sessions import tool_gate
 from gateway.sessions.ask_files import AskFiles
 from gateway.sessions.policy import Policy
@@ -61,21 +64,19 @@ def session_project(config: Config, record: SessionRecord) -> Project:
     return project_of(config, record.agent, workspace_folder(config, record))
 
 
-def attachments_folder(config: Config, session: str) -> Path:
-    return config.state_dir / "attachments" / session
+def attachments_folder(config: Config, record: SessionRecord) -> Path:
+    if config.is_confined(record.agent):
+        return plan.attachments(config, record.agent, workspace_folder(config, record)) / record.id
+    return config.state_dir / "attachments" / record.id
+
+
+def all_attachments(state_dir: Path) -> list[Path]:
+    """The folders that hold one for each session, whether or not it is confined now. Blocks."""
+    return [state_dir / "attachments", *state_dir.glob("confined/*/folders/*/attachments")]
 
 
 def in_terminal(config: Config, session: str) -> bool:
     return OpenTerminal.of(config.state_dir, session) is not None
-
-
-def plain_launch(config: Config, name: str) -> tuple[Backend, Launch]:
-    """An agent as configured, outside any session."""
-    agent = config.agents.get(name)
-    if not agent:
-        raise LaunchError(f"the agent {name} is no longer configured. Begin afresh with /new.")
-    launch = Launch(agent=agent, env=config.environment(name), protected=config.protected)
-    return config.backends[agent.backend], launch
 
 
 def session_launch(config: Config, record: SessionRecord) -> tuple[Backend, Launch]:
@@ -101,37 +102,38 @@ class Launcher:
     def __init__(
         self,
         config: LiveConfig,
-        host: HostClient,
+        hosts: Hosts,
         plugins: Plugins,
         extensions: Extensions,
         hooks: Hooks,
         catalog: Catalog,
         worktrees: Worktrees,
     ) -> None:
-        self._config, self._host = config, host
+        self._config, self._hosts = config, hosts
         self._catalog, self._worktrees = catalog, worktrees
         self._plugins, self._extensions, self._hooks = plugins, extensions, hooks
-        self._tools_url: str | None = None
         self._unrecorded: set[str] = set()
 
-    def offer_tools_at(self, url: str) -> None:
-        """Say where agents that need HTTP find the gateway's tools."""
-        self._tools_url = url
-
     def workspace(self, record: SessionRecord) -> Workspace:
-        config = self._config.current
-        folder = workspace_folder(config, record)
-        return Workspace(folder, config.environment(record.agent), self._host)
+        return self._hosts.workspace(record.agent, workspace_folder(self._config.current, record))
+
+    def attachments(self, record: SessionRecord) -> Workspace:
+        """The gateway's way to the session's attachments, which a sandbox can only read."""
+        return self._hosts.workspace(None, attachments_folder(self._config.current, record))
+
+    def host_of(self, record: SessionRecord, launch_id: str) -> Client:
+        folder = workspace_folder(self._config.current, record)
+        return self._hosts.of_launch(launch_id, record.agent, folder)
 
     def gate(self, record: SessionRecord) -> Path:
         """The file of the session's `tool_gate`, in a folder that goes when the session does."""
-        return attachments_folder(self._config.current, record.id) / ".checkpoint"
+        return attachments_folder(self._config.current, record) / ".checkpoint"
 
     def in_terminal(self, record: SessionRecord) -> bool:
         return in_terminal(self._config.current, record.id)
 
     def ask_files(self, record: SessionRecord) -> AskFiles:
-        attachments = attachments_folder(self._config.current, record.id)
+        attachments = attachments_folder(self._config.current, record)
         return AskFiles(self.workspace(record), self._protected(), [attachments])
 
     def _protected(self) -> tuple[Path, ...]:
@@ -156,12 +158,14 @@ class Launcher:
             agent.model_dump_json(exclude=_LIVE_KEYS, exclude_defaults=True),
             str(folder),
             sorted(self._extensions.tools),
-            self._tools_url if Capability.TOOLS_HTTP in capabilities else None,
+            self._hosts.tools_url if Capability.TOOLS_HTTP in capabilities else None,
         )
+        sandbox = self._hosts.plan(record.agent, folder, config)
         return replace(
             policy,
             capabilities=capabilities,
-            fingerprint=digest(repr(fixed), 16),
+            fingerprint=digest(repr((*fixed, sandbox.name) if sandbox else fixed), 16),
+            confine=agent.confine,
             model=agent.model,
             permissions=agent.permissions,
             auto_mode=config.backends[agent.backend].auto_mode,
@@ -174,7 +178,7 @@ class Launcher:
     def launch_for(self, record: SessionRecord) -> tuple[Backend, Launch]:
         """`session_launch`, on the session's host."""
         backend, launch = session_launch(self._config.current, record)
-        return backend, replace(launch, link=self._host)
+        return backend, replace(launch, link=self._hosts.of(record.agent, launch.agent.workspace))
 
     def restore_codec(self, backend_name: str, snapshot: dict[str, Any]) -> Codec | None:
         backend = self._plugins.backend(backend_name)
@@ -185,9 +189,10 @@ class Launcher:
         self, record: SessionRecord, view: SessionView, grants: Sequence[str]
     ) -> AsyncIterator[Spawned]:
         """Start the agent, for the block to record. Any failure to start is a `LaunchError`."""
-        with self.unrecorded(launch_id := uuid.uuid4().hex):
+        host = self._hosts.of(record.agent, workspace_folder(self._config.current, record))
+        with self.unrecorded(launch_id := self._hosts.new_launch_id(host)):
             try:
-                spawned = await self._spawn(launch_id, record, view, grants)
+                spawned = await self._spawn(host, launch_id, record, view, grants)
             except Exception as error:
                 expected = isinstance(error, LaunchError | UserError | HostError | OSError)
                 log.error("session %s: %s", record.id, describe(error), exc_info=not expected)
@@ -196,7 +201,7 @@ class Launcher:
                 yield spawned
             except Exception:
                 with suppress(HostError):
-                    await self._host.forget(launch_id)
+                    await host.forget(launch_id)
                 raise
 
     @contextmanager
@@ -212,11 +217,17 @@ class Launcher:
         return launch_id in self._unrecorded
 
     async def _spawn(
-        self, launch_id: str, record: SessionRecord, view: SessionView, grants: Collection[str]
+        self,
+        host: Client,
+        launch_id: str,
+        record: SessionRecord,
+        view: SessionView,
+        grants: Collection[str],
     ) -> Spawned:
+        """`host`, the fingerprint and the launch are all from before the first wait."""
         fingerprint = self.policy(record).fingerprint
         backend, launch = await self._full_launch(record, grants)
-        await self._check_folder(record, launch.workspace)
+        await self._check_folder(record, self._hosts.workspace(None, launch.agent.workspace))
         for readable in launch.readable:
             await asyncio.to_thread(readable.mkdir, parents=True, exist_ok=True)
         command = await call_unblocking(backend.command, launch)
@@ -226,9 +237,11 @@ class Launcher:
         if launch.tools_url:  # A proxy in the agent's own settings would see the token.
             spawn.env = exempting_loopback(spawn.env)
         cwd = str(launch.agent.workspace)
-        pid = await self._host.spawn(
+        pid = await host.spawn(
             launch_id, spawn.argv, cwd=cwd, env=spawn.env, terminal=command.terminal
         )
+        if isinstance(host, Sandbox):
+            pid = await host.outer_pid(pid)
         return Spawned(
             launch_id=launch_id,
             pid=pid,
@@ -268,10 +281,10 @@ class Launcher:
             launch,
             agent=launch.agent.model_copy(update=extended),
             protected=self._protected(),
-            readable=(attachments_folder(self._config.current, record.id),),
+            readable=(attachments_folder(self._config.current, record),),
             before_tool=tool_gate.command(self.gate(record)),
         )
-        if self._tools_url and Capability.TOOLS_HTTP in backend.capabilities:
-            url = f"{self._tools_url}/{record.id}"
+        if self._hosts.tools_url and Capability.TOOLS_HTTP in backend.capabilities:
+            url = f"{self._hosts.tools_url}/{record.id}"
             launch = replace(launch, tools_url=url, tools_token=secrets.token_urlsafe(32))
         return backend, launch

@@ -369,8 +369,10 @@ class SessionManager:
     async def _erase(self, session: Session) -> None:
         await self._leave_chat(session)
         await session.discard_work()
-        files = launch.attachments_folder(self._config.current, session.id)
-        await asyncio.to_thread(shutil.rmtree, files, ignore_errors=True)
+        for holder in await asyncio.to_thread(
+            launch.all_attachments, self._config.current.state_dir
+        ):
+            await asyncio.to_thread(shutil.rmtree, holder / session.id, ignore_errors=True)
         await session.erase()
         self._loaded.pop(session.id, None)
         self._unload(session)

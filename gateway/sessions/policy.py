@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gateway.config.model import SessionSettings
 from gateway.contract.backend import Capability
-from gateway.contract.settings import Permissions
+from gateway.contract.settings import Confinement, Permissions
 
 #: The seconds for which an agent waits for a checkpoint. Then it goes ahead without.
 CHECKPOINT_WAIT = 10
@@ -19,6 +19,7 @@ class Policy:
     project_folder: Path  #: The project's main folder, also if `workspace` is a worktree of it.
     capabilities: frozenset[Capability] = frozenset()
     fingerprint: str = ""  #: A hash of the agent's settings that only a new process can take.
+    confine: Confinement | None = None
     model: str | None = None
     permissions: Permissions = "ask"
     auto_mode: bool = False  #: The backend takes the permissions "auto".

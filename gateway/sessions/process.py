@@ -7,7 +7,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from gateway.base.tasks import keep_running, log_retry, wait_for
 from gateway.contract.agent_events import McpRequest
 from gateway.contract.agent_requests import McpReply
 from gateway.contract.backend import LaunchError
-from gateway.hosts.client import Exit, HostClient, HostError, HostUnavailable, Output, UnknownLaunch
+from gateway.hosts.client import Client, Exit, HostError, HostUnavailable, Output, UnknownLaunch
 from gateway.sessions.launch import Launcher
 from gateway.sessions.lines import LineSplitter, in_batches
 from gateway.sessions.pool import ProcessPool
@@ -45,12 +45,11 @@ class AgentProcess:
     def __init__(
         self,
         session: Session,
-        host: HostClient,
         launcher: Launcher,
         pool: ProcessPool,
         tools: ToolHandler,
     ) -> None:
-        self._session, self._host, self._tools = session, host, tools
+        self._session, self._tools = session, tools
         self._state, self._launcher, self._pool = session.process, launcher, pool
         self._input: deque[tuple[int, bytes]] = deque()  # Bounded by the session's own queue.
         self._has_input = asyncio.Event()
@@ -76,7 +75,10 @@ class AgentProcess:
 
     async def kill(self, launch: str) -> None:
         """End the agent's tree without a step. The session learns of it from the exit."""
-        await self._host.stop(launch)
+        await self._host(launch).stop(launch)
+
+    def _host(self, launch: str) -> Client:
+        return self._launcher.host_of(self._session.record, launch)
 
     async def _run(self) -> None:
         session, state = self._session, self._state
@@ -110,12 +112,12 @@ class AgentProcess:
         if hopeless or not (exit := await self._carry_lines(launch)):
             log.error("session %s: the rest of its agent's output is given up", session.id)
             await state.output_lost()
-            exit = await self._host.stop(launch) or _LOST
+            exit = await self._host(launch).stop(launch) or _LOST
         await self._wait_for_survivors(launch, exit.survivors)
         await state.exited(exit)
         log.info("session %s: its agent ended (%s)", session.id, exit.cause)
         try:
-            await self._host.forget(launch)
+            await self._host(launch).forget(launch)
         except HostError as error:  # The gateway's next start clears the launch away.
             log.warning("launch %s stays with the host: %s", launch, error)
 
@@ -147,7 +149,7 @@ class AgentProcess:
             await self._session.checkpoints.before_input()
             seq, line = self._input[0]
             try:
-                await self._host.write(launch, seq, line)
+                await self._host(launch).write(launch, seq, line)
             except UnknownLaunch:
                 return
             except HostError as error:
@@ -175,14 +177,18 @@ class AgentProcess:
 
         try:
             while not state.caught_up:
-                output = await self._host.read(launch, lines.received, trim=state.stored_offset)
+                output = await self._host(launch).read(
+                    launch, lines.received, trim=state.stored_offset
+                )
                 if exit := await take(output):
                     return exit
                 if len(output.data) < _FULL_READ:
                     await state.output_caught_up()
             while True:
                 trim = state.stored_offset
-                outputs = self._host.follow(launch, lines.received, trim=trim, wait=_LONG_POLL)
+                outputs = self._host(launch).follow(
+                    launch, lines.received, trim=trim, wait=_LONG_POLL
+                )
                 async with aclosing(outputs):
                     async for output in outputs:
                         if exit := await take(output):
@@ -199,7 +205,8 @@ class AgentProcess:
         session, state = self._session, self._state
         await session.until(lambda: state.stopping or state.rollbacks != rollbacks)
         state.check_rollbacks(rollbacks)
-        await self._host.stop(launch)
+        with suppress(UnknownLaunch):  # `_read` learns the same.
+            await self._host(launch).stop(launch)
 
     async def _run_timers(self, launch: str, lines: LineSplitter) -> None:
         session, state = self._session, self._state
@@ -214,7 +221,7 @@ class AgentProcess:
     async def _wait_for_output(self, launch: str, lines: LineSplitter) -> None:
         """Output that is still with the host may be the very sign of life that a timer wants."""
         try:
-            waiting = await self._host.read(launch, lines.received)
+            waiting = await self._host(launch).read(launch, lines.received)
         except HostUnavailable:  # Whether there is such output is unknown, so no timer may act.
             raise
         except HostError:  # `_read` got further meanwhile, or is about to meet the same error.
@@ -249,7 +256,7 @@ class AgentProcess:
         while survivors:
             if await session.until(lambda: state.survivors_ignored, _SURVIVOR_RETRY):
                 return
-            exit = await self._host.stop(launch)
+            exit = await self._host(launch).stop(launch)
             survivors = exit.survivors if exit else ()
 
 

@@ -68,6 +68,7 @@ class ProcessState:
             tools_token=launch.tools_token,
             holds_tools=spawned.backend.holds_tools(launch),
             terminal=spawned.terminal,
+            sandbox_grants=sorted(launch.agent.confine.grants) if launch.agent.confine else None,
         )
         await self._durable.apply(self._steps.begin, lambda t: t.begin(process, spawned.codec))
         self._steps.caught_up = True

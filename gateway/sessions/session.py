@@ -171,6 +171,10 @@ class Session:
         return self._launcher.workspace(self.record)
 
     @property
+    def attachments(self) -> Workspace:
+        return self._launcher.attachments(self.record)
+
+    @property
     def skills(self) -> dict[str, str]:
         """The description of each of the user's skills, under its name in a menu."""
         named = skills.by_menu_name(self._steps.peek())

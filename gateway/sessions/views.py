@@ -79,6 +79,7 @@ def view(step: Step, redact: Redactor) -> SessionView:
         requester=state.requester,
         last_message=state.last_platform_id,
         project=step.policy.project,
+        confined=step.policy.confine is not None,
     )
 
 

@@ -126,7 +126,10 @@ class ToolServer:
         _refuse_in_plan_mode(session)
         agent = self._config.current.agents.get(session.record.agent)
         allowed = (*(agent.allowed_tools if agent else ()), *session.tools.grants)
-        covered = session.view.permissions == "bypass" or rules.covers(allowed, tool, approval)
+        # A confined agent may do anything unasked only because its sandbox holds what it does.
+        leaves_sandbox = not approval.sandboxed and (session.view.confined or not agent)
+        waived = session.view.permissions == "bypass" and not leaves_sandbox
+        covered = waived or rules.covers(allowed, tool, approval)
         if covered and not session.tools.has_asked(key):
             return
         whole = f"this same {tool} command" if approval.command else f"any use of {tool}"

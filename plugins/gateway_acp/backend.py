@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gateway.api import Backend, Capability, Codec, Finding, Invocation, Launch, Program
+from gateway.api import Backend, Capability, Codec, Finding, Invocation, Launch, Needs, Program
 from gateway_acp import presets
 from gateway_acp.settings import AcpSettings
 
@@ -21,6 +21,7 @@ class AcpBackend(Backend):
         {"add-dir", "config", "extensions", "hooks", "login", "logout", "mcp", "mode"}
         | {"permissions", "plugin", "plugins", "settings", "yolo"}
     )
+    model_variables = frozenset({"ANTHROPIC_*", "GEMINI_*", "OPENAI_*", "OPENCODE_*"})
 
     async def command(self, launch: Launch) -> Invocation:
         return Invocation(await presets.command(launch), presets.environment(launch))
@@ -38,6 +39,13 @@ class AcpBackend(Backend):
     def holds_tools(self, launch: Launch) -> bool:
         """The protocol leaves it to each agent what it asks about."""
         return presets.preset_of(launch) is not None
+
+    async def needs(self, launch: Launch) -> Needs:
+        """Which model it uses is its own affair, so `confine.network` has to name that."""
+        agent, preset = launch.agent, presets.preset_of(launch)
+        login = agent.login_command if isinstance(agent, AcpSettings) else None
+        commands = (agent.command or (preset and preset.command), login)
+        return Needs(programs=[words[0] for words in commands if words])
 
     async def login_command(self, launch: Launch) -> Invocation:
         return Invocation(await presets.login_command(launch))

@@ -12,6 +12,7 @@ from gateway.api import (
     Finding,
     Invocation,
     Launch,
+    Needs,
     Program,
 )
 from gateway_claude import checks, command_line, installation, transcripts
@@ -35,6 +36,7 @@ class ClaudeBackend(Backend):
         | {"CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_EXECPATH", "CLAUDE_CODE_SSE_PORT"}
         | {"CLAUDE_CODE_PERSONS_*", "CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS"}
     )
+    model_variables = frozenset({"ANTHROPIC_*", "CLAUDE_CODE_*", "DISABLE_*"})
 
     async def command(self, launch: Launch) -> Invocation:
         return await command_line.headless(launch)
@@ -47,6 +49,9 @@ class ClaudeBackend(Backend):
 
     def holds_tools(self, launch: Launch) -> bool:
         return True
+
+    async def needs(self, launch: Launch) -> Needs:
+        return await installation.needs(launch)
 
     def home(self, launch: Launch) -> str:
         return str(installation.config_dir(launch))

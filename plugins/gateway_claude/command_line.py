@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from gateway.api import MCP_SERVER, Invocation, Launch
 from gateway_claude import file_rules
-from gateway_claude.installation import CLAUDE
+from gateway_claude.installation import CLAUDE, environment
 from gateway_claude.wire import MODES
 
 _PROTOCOL = (
@@ -36,13 +36,13 @@ async def headless(launch: Launch) -> Invocation:
     ]
     if launch.agent.instructions:
         argv.append(f"--append-system-prompt={launch.agent.instructions}")
-    return Invocation(argv, {"CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS": "1"})
+    return Invocation(argv, {"CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS": "1", **environment(launch)})
 
 
 async def interactive(launch: Launch) -> Invocation:
     """Claude Code's own terminal UI, on the same conversation and under the same rules."""
     claude, rules = await asyncio.gather(CLAUDE.find(launch), file_rules.for_launch(launch))
-    return Invocation([*claude, *_session(launch, rules)])
+    return Invocation([*claude, *_session(launch, rules)], environment(launch))
 
 
 def _session(launch: Launch, rules: dict[str, list[str]]) -> Iterator[str]:

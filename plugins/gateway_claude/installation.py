@@ -3,7 +3,7 @@
 import importlib.util
 from pathlib import Path
 
-from gateway.api import Executable, Launch, Program
+from gateway.api import Executable, Launch, Needs, Program
 
 SIGN_IN = (
     "Run `claude auth login` on the gateway's machine, as the user that runs the gateway, "
@@ -11,6 +11,8 @@ SIGN_IN = (
 )
 #: However Claude Code was installed, each of its releases is also published under this name.
 _NPM_PACKAGE = "@anthropic-ai/claude-code"
+#: The model, and where a subscription signs in and renews its token.
+_ADDRESSES = ("api.anthropic.com", "platform.claude.com", "console.anthropic.com", "claude.ai")
 
 
 def _bundled() -> str | None:
@@ -33,6 +35,17 @@ CLAUDE = Executable(
 def config_dir(launch: Launch) -> Path:
     """The folder with Claude Code's login, settings and transcripts."""
     return Executable.home(launch, "CLAUDE_CONFIG_DIR", ".claude")
+
+
+async def needs(launch: Launch) -> Needs:
+    relay = launch.env.get("ANTHROPIC_BASE_URL")
+    return Needs(programs=await CLAUDE.programs(launch), addresses=[relay] if relay else _ADDRESSES)
+
+
+def environment(launch: Launch) -> dict[str, str]:
+    """Root may bypass permissions only in a sandbox, and its telemetry would be refused there."""
+    confined = {"IS_SANDBOX": "1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+    return confined if launch.agent.confine else {}
 
 
 async def program(launch: Launch) -> Program:

@@ -12,6 +12,7 @@ from gateway.api import (
     Finding,
     Invocation,
     Launch,
+    Needs,
     Program,
 )
 from gateway_codex import installation, thread_index
@@ -26,6 +27,7 @@ class CodexBackend(Backend):
         {"CODEX_CI", "CODEX_SESSION_ID", "CODEX_THREAD_ID", "CODEX_VERSION", "CODEX_SANDBOX*"}
         | {"CODEX_INTERNAL_*", "CODEX_MANAGED_*", "CODEX_NETWORK_*", "CODEX_PERMISSION_PROFILE"}
     )
+    model_variables = frozenset({"OPENAI_*", "CODEX_API_KEY"})
 
     async def command(self, launch: Launch) -> Invocation:
         return Invocation([*await installation.CODEX.find(launch), "app-server"])
@@ -42,6 +44,9 @@ class CodexBackend(Backend):
 
     def holds_tools(self, launch: Launch) -> bool:
         return launch.agent.permissions != "bypass"
+
+    async def needs(self, launch: Launch) -> Needs:
+        return await installation.needs(launch)
 
     def home(self, launch: Launch) -> str:
         return str(installation.home(launch))

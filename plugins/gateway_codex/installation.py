@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
-from gateway.api import Executable, Launch, Program
+from gateway.api import Executable, Launch, Needs, Program
 
 SIGN_IN = "Run `codex login` on the gateway's machine, as the user that runs the gateway."
 _PACKAGE = "@openai/codex"
+#: The model, by key and by subscription, and the sign-in.
+_ADDRESSES = ("api.openai.com", "chatgpt.com", "auth.openai.com")
 
 CODEX = Executable(
     command=("codex",),
@@ -16,6 +18,12 @@ CODEX = Executable(
 def home(launch: Launch) -> Path:
     """The folder with Codex's login, settings and conversations."""
     return Executable.home(launch, "CODEX_HOME", ".codex")
+
+
+async def needs(launch: Launch) -> Needs:
+    """A provider in Codex's own config file does not count: a confined Codex writes that file."""
+    relay = launch.env.get("OPENAI_BASE_URL")
+    return Needs(programs=await CODEX.programs(launch), addresses=[relay] if relay else _ADDRESSES)
 
 
 async def program(launch: Launch) -> Program:

@@ -31,9 +31,9 @@ def to_start(workspace: str, folder: str, name: str, spec: Spec) -> Approval:
     heading = ", ".join([f"As {code(name)}", *where, *notes])
     detail = f"{heading}:\n{code_block(command, 'sh')}"
     if not notes:
-        return Approval("Start a service", detail, command)
+        return Approval("Start a service", detail, command, sandboxed=True)
     scope = f"starting {name} in exactly this way ({_digest(spec, Spec, folder)})"
-    return Approval("Start a service", detail, scope=scope)
+    return Approval("Start a service", detail, scope=scope, sandboxed=True)
 
 
 def to_restart(workspace: str, folder: str, name: str, known: KnownService) -> Approval:
@@ -53,7 +53,12 @@ def to_send(name: str, sent: Input, known: KnownService | None) -> Approval:
         scope = f"typing into {name} (id {known.id})"
     else:
         scope = f"sending exactly this to {name} ({_digest(sent, Input)})"
-    return Approval("Type into a service", "\n".join(part for part in parts if part), scope=scope)
+    return Approval(
+        "Type into a service",
+        "\n".join(part for part in parts if part),
+        scope=scope,
+        sandboxed=True,
+    )
 
 
 def _digest(params: Spec | Input, kind: type[Spec | Input], folder: str = "") -> str:

@@ -32,27 +32,29 @@ class ServicesCommand:
         self.command = Command("services", "Long-running commands in this workspace", self.run)
 
     async def run(self, call: CommandCall) -> Reply | str:
-        operations, workspace = self._operations, str(call.session.workspace)
-        services = await operations.list(WorkspaceParams(workspace=workspace))
+        operations, session = self._operations, call.session
+        workspace = str(session.workspace)
+        services = await operations.list(WorkspaceParams(workspace=workspace), session)
         match call.text.split():
             case [] if not services:
                 return "No services here. Ask the agent to start one."
             case []:
                 return _listing(services)
             case [name]:
-                return _listing(
-                    [await operations.describe(ServiceParams(workspace=workspace, name=name))]
-                )
+                named = ServiceParams(workspace=workspace, name=name)
+                return _listing([await operations.describe(named, session)])
             case ["logs", which]:
                 wanted = Logs(workspace=workspace, name=_name(which, services), lines=_LOG_LINES)
-                return _log((await operations.logs(wanted)).log)
+                return _log((await operations.logs(wanted, session)).log)
             case ["restart", which]:
                 name = _name(which, services)
                 restart = Restart(workspace=workspace, name=name, timeout=_READY_TIMEOUT)
-                return _listing([await operations.restart(restart, key=call.id)])
+                return _listing(
+                    [await operations.restart(restart, session, call.id, keep_owner=True)]
+                )
             case ["stop", which]:
                 named = ServiceParams(workspace=workspace, name=_name(which, services))
-                return _listing([await operations.stop(named, call.session)])
+                return _listing([await operations.stop(named, session)])
         raise UserError(_USAGE)
 
 

@@ -55,17 +55,16 @@ class KnownService:
 
 
 class ServiceOperations:
-    """Turns a caller's arguments into requests of the host."""
+    """Turns a caller's arguments into requests of the host. With no session, the operator's."""
 
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
-        self._client = ServiceClient(gateway)
         self._screens = Screens()
         self.known: dict[tuple[str, str], KnownService] = {}  #: By workspace and name.
 
-    async def real_path(self, session: SessionView, path: Path | None = None) -> str:
+    async def real_path(self, session: SessionView, path: Path = Path()) -> str:
         """By default that of the session's workspace, under which its services are known."""
-        return await real_path(self._gateway, session.agent, path or session.workspace)
+        return await real_path(self._gateway.workspace(session.agent, session.workspace), path)
 
     async def start(
         self, params: Start, session: SessionView | None = None, key: str | None = None
@@ -74,7 +73,7 @@ class ServiceOperations:
         fields = params.model_dump(include={"name", *Spec.model_fields})
         fields["cwd"] = str(working_directory(workspace, params.cwd))
         spec = ServiceSpec(**fields)
-        status = await self._client.start(
+        status = await self._client(session).start(
             workspace,
             spec,
             agent=session.agent if session else None,
@@ -91,29 +90,35 @@ class ServiceOperations:
         session: SessionView | None = None,
         key: str | None = None,
         service_id: str | None = None,
+        *,
+        keep_owner: bool = False,
     ) -> ServiceStatus:
         """A session that restarts a service becomes its owner. Another id is refused."""
-        status = await self.describe(params)
-        return await self._client.restart(
+        status, new_owner = await self.describe(params, session), None if keep_owner else session
+        return await self._client(session).restart(
             status.workspace,
             params.name,
-            agent=session.agent if session else (status.owner or {}).get("agent"),
-            owner=_owner(session),
+            agent=new_owner.agent if new_owner else (status.owner or {}).get("agent"),
+            owner=_owner(new_owner),
             key=key,
             service_id=service_id,
             timeout=params.timeout,
         )
 
-    async def list(self, params: WorkspaceParams) -> Sequence[ServiceStatus]:
-        return await self._client.list(await self._workspace(params))
+    async def list(
+        self, params: WorkspaceParams, session: SessionView | None = None
+    ) -> Sequence[ServiceStatus]:
+        return await self._client(session).list(await self._workspace(params))
 
-    async def describe(self, params: ServiceParams) -> ServiceStatus:
-        status = await self._client.describe(await self._workspace(params), params.name)
+    async def describe(
+        self, params: ServiceParams, session: SessionView | None = None
+    ) -> ServiceStatus:
+        status = await self._client(session).describe(await self._workspace(params), params.name)
         self._note(status, status.spec)
         return status
 
-    async def logs(self, params: Logs) -> LogView:
-        log = await self._client.logs(
+    async def logs(self, params: Logs, session: SessionView | None = None) -> LogView:
+        log = await self._client(session).logs(
             await self._workspace(params),
             params.name,
             lines=params.lines,
@@ -131,8 +136,8 @@ class ServiceOperations:
         rows = await self._screens.render(terminal.output, terminal.columns, terminal.rows)
         return LogView(log, rows)
 
-    async def wait(self, params: Wait) -> ServiceStatus:
-        return await self._client.wait(
+    async def wait(self, params: Wait, session: SessionView | None = None) -> ServiceStatus:
+        return await self._client(session).wait(
             await self._workspace(params),
             params.name,
             until=params.until,
@@ -142,9 +147,13 @@ class ServiceOperations:
         )
 
     async def send(
-        self, params: Send, key: str | None = None, service_id: str | None = None
+        self,
+        params: Send,
+        session: SessionView | None = None,
+        key: str | None = None,
+        service_id: str | None = None,
     ) -> ServiceStatus:
-        return await self._client.send(
+        return await self._client(session).send(
             await self._workspace(params),
             params.name,
             text=params.text,
@@ -160,8 +169,8 @@ class ServiceOperations:
     ) -> ServiceStatus:
         """The owner's chat may be waiting for a result, so it is told if another stops it."""
         workspace = await self._workspace(params)
-        before = await self._client.describe(workspace, params.name)
-        status = await self._client.stop(workspace, params.name)
+        before = await self._client(session).describe(workspace, params.name)
+        status = await self._client(session).stop(workspace, params.name)
         if before.live and (chat := _chat_of(status)) and not (session and session.address == chat):
             how = "from another chat" if session else "by the operator"
             notice = Reply(f"The service {code(status.name)} was stopped {how}.")
@@ -173,20 +182,27 @@ class ServiceOperations:
         shown = Spec(**{name: getattr(spec, name) for name in Spec.model_fields})
         remember(self.known, (status.workspace, status.name), KnownService(status.id, shown))
 
+    def _client(self, session: SessionView | None) -> ServiceClient:
+        return ServiceClient(self._gateway, session)
+
+    async def _outside(self, folder: Path) -> str:
+        """A configured folder's real path, for which no sandbox need start."""
+        return await real_path(self._gateway.workspace(None, folder))
+
     async def _workspace(self, params: WorkspaceParams) -> str | None:
         """Other plugins keep their services in workspaces that are not folders."""
         workspace = params.workspace
         if workspace and workspace.startswith("/") and "\0" not in workspace:
-            return await real_path(self._gateway, None, Path(workspace))
+            return await self._outside(Path(workspace))
         return workspace
 
     async def _workspace_around(self, cwd: str | None) -> str:
         """The innermost workspace that holds `cwd`, or else the first agent's."""
         folders = [
-            await real_path(self._gateway, name, folder)
-            for name, agent in self._gateway.agents.items()
+            await self._outside(folder)
+            for agent in self._gateway.agents.values()
             for folder in (agent.workspace, *agent.projects.values())
-        ] or [await real_path(self._gateway, None, Path.home())]
+        ] or [await self._outside(Path.home())]
         here = working_directory(folders[0], cwd)
         return max(filter(here.is_relative_to, folders), key=len, default=folders[0])
 

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from gateway.api import Gateway, UserError
+from gateway.api import UserError, Workspace
 
 
-async def real_path(gateway: Gateway, agent: str | None, path: Path) -> str:
+async def real_path(workspace: Workspace, path: Path = Path()) -> str:
     """`path` with every link followed. Its last parts need not exist."""
     try:
-        [real] = await gateway.workspace(agent, path).resolve(".")
+        [real] = await workspace.resolve(path)
     except OSError as error:
         raise UserError(str(error)) from None
     return str(real)

@@ -48,7 +48,7 @@ class ServiceTool:
         """As `approval`, having looked up which service the name stands for now."""
         if params.op in ("restart", "send") and params.name:
             await self._operations.describe(
-                ServiceParams(name=params.name, workspace=str(call.session.workspace))
+                ServiceParams(name=params.name, workspace=str(call.session.workspace)), call.session
             )
         return await self.approval(call, params)
 
@@ -82,20 +82,20 @@ class ServiceTool:
         _check(params)
         match params.op:
             case "list":
-                services = await operations.list(narrowed(WorkspaceParams))
+                services = await operations.list(narrowed(WorkspaceParams), session)
                 return "\n".join(f"{s.name}: {summary(s)}" for s in services) or "No services."
             case "logs":
-                return _log(await operations.logs(narrowed(Logs)))
+                return _log(await operations.logs(narrowed(Logs), session))
             case "start":
                 reply = await operations.start(narrowed(Start), session, key)
             case "restart":
                 reply = await operations.restart(narrowed(Restart), session, key, approved)
             case "describe":
-                reply = await operations.describe(narrowed(ServiceParams))
+                reply = await operations.describe(narrowed(ServiceParams), session)
             case "wait":
-                reply = await operations.wait(narrowed(Wait))
+                reply = await operations.wait(narrowed(Wait), session)
             case "send":
-                reply = await operations.send(narrowed(Send), key, approved)
+                reply = await operations.send(narrowed(Send), session, key, approved)
             case "stop" if session.permissions == "plan":
                 raise UserError("This changes things, so it is refused in plan mode.")
             case "stop":

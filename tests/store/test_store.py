@@ -144,12 +144,13 @@ async def test_tidying_drops_only_what_is_done_with(db):
 
 
 def test_attachments_are_kept_within_their_budget_newest_first(tmp_path):
-    for number in range(3):
-        (folder := tmp_path / "session" / str(number)).mkdir(parents=True)
+    confined = "confined/main/folders/1/attachments"
+    for number, holder in enumerate([confined, "attachments", confined]):
+        (folder := tmp_path / holder / "session" / str(number)).mkdir(parents=True)
         (folder / "file").write_bytes(bytes(100))
         os.utime(folder, (number, number))
     housekeeping.prune_attachments(tmp_path, now=10, budget=250)
-    assert sorted(folder.name for folder in (tmp_path / "session").iterdir()) == ["1", "2"]
+    assert sorted(folder.name for folder in tmp_path.glob("**/session/*")) == ["1", "2"]
 
 
 def test_a_field_cannot_be_renamed_without_keeping_its_stored_key(caplog):

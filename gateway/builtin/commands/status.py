@@ -42,12 +42,13 @@ class StatusCommands(Extension):
         session = await self._sessions.get(call.session.id)
         branch = await _branch(session)
         view, details = session.view, session.details
+        confined = " · 🔒 confined" if view.confined else ""
         lines = [
             f"**{escape(session.summary.title or 'New session')}** {code(view.id)}",
             f"State: {_state(session)}",
             f"Project: {code(view.project)}{f' on {code(branch)}' if branch else ''}",
             f"Workspace: {code(str(view.workspace))}",
-            f"Agent: {code(view.agent)} · permissions {code(view.permissions)}",
+            f"Agent: {code(view.agent)} · permissions {code(view.permissions)}{confined}",
             *_model_lines(details),
             *_context_lines(details.status),
             *_quota_lines(details.status),

@@ -6,11 +6,12 @@ from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import replace
 
 from gateway.builtin.login import process
+from gateway.config.launches import plain_launch
 from gateway.config.model import LiveConfig
 from gateway.contract.backend import Backend, Invocation, Launch, LaunchError
 from gateway.contract.extension import UserError
-from gateway.hosts.client import HostClient
-from gateway.sessions.launch import Launcher, plain_launch
+from gateway.sandboxes.hosts import Hosts
+from gateway.sessions.launch import Launcher
 from gateway.sessions.manager import SessionManager
 from gateway.store import logins
 from gateway.store.database import Database
@@ -23,11 +24,11 @@ class Agents:
         self,
         config: LiveConfig,
         db: Database,
-        host: HostClient,
+        hosts: Hosts,
         launcher: Launcher,
         sessions: SessionManager,
     ) -> None:
-        self._config, self._db, self._host = config, db, host
+        self._config, self._db, self._hosts = config, db, hosts
         self._launcher, self._sessions = launcher, sessions
 
     @property
@@ -59,7 +60,8 @@ class Agents:
         self, agent: str, command: Invocation, seconds: float
     ) -> AbstractAsyncContextManager[process.LoginProcess]:
         _, launch = self._launch(agent)
-        return process.running(self._host, self._launcher, launch, command, seconds)
+        host = self._hosts.of(agent, launch.agent.workspace)
+        return process.running(host, self._launcher, launch, command, seconds)
 
     async def signed_in(self, agent: str) -> None:
         for name in await self.restart(agent):
@@ -92,4 +94,4 @@ class Agents:
 
     def _launch(self, agent: str) -> tuple[Backend, Launch]:
         backend, launch = plain_launch(self._config.current, agent)
-        return backend, replace(launch, link=self._host)
+        return backend, replace(launch, link=self._hosts.of(agent, launch.agent.workspace))

@@ -12,7 +12,7 @@ from gateway.base.tasks import describe
 from gateway.builtin.login import relay
 from gateway.contract.backend import Invocation, Launch
 from gateway.host.services.text_search import clean
-from gateway.hosts.client import Exit, HostClient, HostError
+from gateway.hosts.client import Client, Exit, HostError
 from gateway.sessions.launch import Launcher
 
 log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ _LONG_POLL = 30.0
 
 
 class LoginProcess:
-    def __init__(self, host: HostClient, launch_id: str) -> None:
+    def __init__(self, host: Client, launch_id: str) -> None:
         self._host, self._launch_id = host, launch_id
         self._offset = self._lines = 0
         self.exit: Exit | None = None
@@ -49,7 +49,7 @@ class LoginProcess:
 
 @asynccontextmanager
 async def running(
-    host: HostClient, launcher: Launcher, launch: Launch, command: Invocation, seconds: float
+    host: Client, launcher: Launcher, launch: Launch, command: Invocation, seconds: float
 ) -> AsyncIterator[LoginProcess]:
     """The command and all that it starts end with the block, and in any case after `seconds`."""
     workspace, launch_id = launch.workspace, uuid.uuid4().hex

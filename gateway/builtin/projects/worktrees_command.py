@@ -14,9 +14,10 @@ from gateway.config.model import LiveConfig
 from gateway.contract.extension import Command, CommandCall, Extension, Reply, UserError
 from gateway.contract.messages import Button, in_rows
 from gateway.contract.sessions import SessionOrigin
-from gateway.hosts.client import HostClient, HostError
+from gateway.hosts.client import HostError
 from gateway.projects import naming
 from gateway.projects.worktrees import MAX_PER_PROJECT, Contents, Worktree, Worktrees
+from gateway.sandboxes.services import ServiceRouter
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.terminal import OpenTerminal
 from gateway.store import sessions
@@ -58,11 +59,11 @@ class WorktreesCommand(Extension):
         self,
         config: LiveConfig,
         db: Database,
-        host: HostClient,
+        services: ServiceRouter,
         sessions: SessionManager,
         worktrees: Worktrees,
     ) -> None:
-        self._config, self._db, self._host = config, db, host
+        self._config, self._db, self._services = config, db, services
         self._sessions, self._worktrees = sessions, worktrees
         self.commands = [Command("worktrees", "List and remove worktrees", self.worktrees)]
 
@@ -185,7 +186,7 @@ class WorktreesCommand(Extension):
     async def _service_in(self, worktree: Worktree) -> str | None:
         """A service is known by its folder's real path, which ends as the worktree's does."""
         ending = "/{}/{}/".format(*worktree.root.parts[-2:])
-        for service in (await self._host.request("service.list"))["services"]:
+        for service in (await self._services.request("service.list"))["services"]:
             ended = service["state"] in ("exited", "failed")
             if ending in f"{service['workspace']}/" and not ended:
                 return str(service["name"])

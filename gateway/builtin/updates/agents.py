@@ -11,12 +11,12 @@ from gateway.base.tasks import call_unblocking, describe
 from gateway.builtin.updates import versions
 from gateway.builtin.updates.runner import CommandRunner
 from gateway.builtin.updates.target import GATEWAY, LOOKUP_TIMEOUT, Target
+from gateway.config.launches import unconfined_launch
 from gateway.config.model import Config
 from gateway.contract.backend import Launch
 from gateway.contract.extension import UserError
 from gateway.contract.programs import Program
 from gateway.hosts.link import Link
-from gateway.sessions.launch import plain_launch
 
 VERSION_TIMEOUT = 10.0
 _NPM_PACKAGE = re.compile(r".*?/node_modules/(?:@[^/]+/)?[^/]+")
@@ -94,7 +94,7 @@ async def programs(config: Config, link: Link | None = None) -> dict[str, Target
     found: dict[str, Target] = {}
     seen: list[str] = []
     for agent in config.agents:
-        backend, launch = plain_launch(config, agent)
+        backend, launch = unconfined_launch(config, agent)
         launch = replace(launch, link=link)
         target: Target
         try:

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from gateway.cli.deploy import env_files
 from gateway.config import places
+from gateway.config.launches import unconfined_launch
 from gateway.config.model import Config
-from gateway.sessions.launch import plain_launch
 
 SECRET_NAME = re.compile(r"(KEY|KEY_ID|TOKEN|SECRET|PASSWORD|CREDENTIALS)$", re.IGNORECASE)
 _REFERENCE = re.compile(r"(?<!\$)\$\{(\w+)\}")
@@ -68,7 +68,7 @@ def _of_agents(config: Config) -> set[str]:
 
 
 async def _named_by_backends(config: Config) -> list[str]:
-    launches = (plain_launch(config, agent) for agent in config.agents)
+    launches = (unconfined_launch(config, agent) for agent in config.agents)
     return [name for backend, launch in launches for name in await backend.variables(launch)]
 
 

@@ -32,7 +32,7 @@ StopReason = Literal[
 @stored(
     "pid backend home fingerprint model permissions started_at resumed tools_token"
     " ready busy offset seq codec grants_withdrawn listed_kinds holds_tools terminal"
-    " takes_effort effort",
+    " takes_effort effort sandbox_grants",
     launch_id="launch",
     stop_reason="ending",
     survivors_ignored="abandoned",
@@ -65,6 +65,7 @@ class Process:
     terminal: bool = False  #: See `Invocation.terminal`.
     takes_effort: bool = False  #: Its codec has said that it takes `SetEffort`.
     effort: str | None = None
+    sandbox_grants: list[str] | None = None  #: See `Confinement.grants`. None if it is unconfined.
 
 
 @stored("number asked_at taken id problem late spans_background taken_at")

@@ -1,0 +1,100 @@
+"""Which host does an agent's work in a folder: the gateway's own, or one in a sandbox."""
+
+import asyncio
+import uuid
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from gateway.base.events import EventBus
+from gateway.base.tasks import Tasks
+from gateway.config import confined
+from gateway.config.model import Config, LiveConfig
+from gateway.hosts.client import Client, HostClient, HostError
+from gateway.hosts.workspace import Workspace
+from gateway.sandboxes import records
+from gateway.sandboxes.plan import Plan, top_folder
+from gateway.sandboxes.sandbox import Sandbox
+
+
+class Hosts:
+    """The id of a launch in a sandbox begins with the sandbox's name, which outlasts a reload."""
+
+    def __init__(self, config: LiveConfig, own: HostClient, bus: EventBus) -> None:
+        self.own = own
+        #: Where agents that need HTTP find the gateway's tools.
+        self.tools_url: str | None = None
+        #: Set when a sandbox has the end of a service to report.
+        self.has_completions = asyncio.Event()
+        self._config, self._bus, self._tasks = config, bus, Tasks()
+        self._sandboxes: dict[str, Sandbox] = {}
+
+    @property
+    def sandboxes(self) -> list[Sandbox]:
+        """Those that run."""
+        return [sandbox for sandbox in self._sandboxes.values() if sandbox.in_use]
+
+    async def recover(self) -> None:
+        for record in await asyncio.to_thread(records.load, self._config.current.state_dir):
+            if not (sandbox := self._sandbox(record.plan)).in_use:
+                sandbox.adopt(record)
+
+    async def close(self, *, stop: bool) -> None:
+        running = self.sandboxes
+        await self._tasks.close()
+        await asyncio.gather(*(sandbox.close() for sandbox in self._sandboxes.values()))
+        if stop:
+            await asyncio.gather(*(sandbox.shut_down() for sandbox in running))
+
+    def plan(self, agent: str, folder: Path, config: Config | None = None) -> Plan | None:
+        """The sandbox for an agent's work in a folder, if it is to have one."""
+        config = config or self._config.current
+        if config.is_confined(agent):
+            return Plan.of(config, agent, folder, self.tools_url)
+        if agent not in config.agents and confined.folder(config.state_dir, agent).exists():
+            # Its last turn may still be running, and must not be let out.
+            return Plan("removed", agent, top_folder(config, folder))
+        return None
+
+    def of(self, agent: str | None, folder: Path) -> HostClient | Sandbox:
+        plan = self.plan(agent, folder) if agent else None
+        return self._sandbox(plan) if plan else self.own
+
+    def workspace(self, agent: str | None, folder: Path) -> Workspace:
+        return Workspace(folder, self._config.current.environment(agent), self.of(agent, folder))
+
+    def new_launch_id(self, host: Client) -> str:
+        prefix = f"{host.plan.name}/" if isinstance(host, Sandbox) else ""
+        return prefix + uuid.uuid4().hex
+
+    def of_launch(self, launch_id: str, agent: str, folder: Path) -> Client:
+        name, in_sandbox, _ = launch_id.partition("/")
+        if not in_sandbox:
+            return self.own
+        if sandbox := self._sandboxes.get(name):
+            return sandbox
+        plan = self.plan(agent, folder)
+        return self._sandbox(plan if plan and plan.name == name else Plan(name, agent, folder))
+
+    async def launches(self) -> Iterator[tuple[Client, str]]:
+        """Every launch but the sandboxes' own, with its host."""
+        found: list[tuple[Client, str]] = [(self.own, e.id) for e in await self.own.launches()]
+        for sandbox in self.sandboxes:
+            with suppress(HostError, LookupError, TypeError):
+                found += [(sandbox, str(launch.id)) for launch in await sandbox.launches()]
+        ours = {(self.own, sandbox.launch_id) for sandbox in self.sandboxes}
+        return (launch for launch in found if launch not in ours)
+
+    async def attached_services(self) -> int:
+        """How many live services would end with the gateway's own host."""
+        count = await self.own.attached_services()
+        for sandbox in self.sandboxes:
+            count += await sandbox.live_services()
+        return count
+
+    def _sandbox(self, plan: Plan) -> Sandbox:
+        if plan.name not in self._sandboxes:
+            self._sandboxes[plan.name] = Sandbox(
+                plan, self._config, self.own, self._tasks, self._bus, self.has_completions.set
+            )
+        return self._sandboxes[plan.name]

@@ -1,0 +1,57 @@
+"""Which sandbox serves an agent in a folder, and where its files are. Nothing here reads a disk."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from gateway.config import confined
+from gateway.config.model import Config
+from gateway.contract.backend import Capability
+from gateway.projects import naming
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """One sandbox. Other settings make another, so that a reload ends nothing that runs."""
+
+    name: str
+    agent: str
+    folder: Path
+    tools_url: str | None = None
+
+    @classmethod
+    def of(cls, config: Config, agent: str, folder: Path, tools_url: str | None = None) -> Self:
+        """The sandbox that the config now gives a confined agent."""
+        settings, folder = config.agents[agent], top_folder(config, folder)
+        if Capability.TOOLS_HTTP not in config.backends[settings.backend].capabilities:
+            tools_url = None
+        table = settings.model_dump_json(
+            exclude={"model", "permissions", "instructions", "allowed_tools", *_FOLDER_KEYS},
+            exclude_defaults=True,
+        )
+        fixed = (agent, str(folder), table, sorted(config.environment(agent).items()), tools_url)
+        return cls(naming.digest(repr(fixed), 12), agent, folder, tools_url)
+
+    def serves(self, agent: str, folder: Path) -> bool:
+        return self.agent == agent and folder.is_relative_to(self.folder)
+
+    def host_folder(self, state_dir: Path) -> Path:
+        """The state directory of the host inside. Never open a path in it from outside."""
+        return _files(state_dir, self.agent, self.folder) / "hosts" / self.name
+
+
+_FOLDER_KEYS = ("workspace", "projects", "project_roots")
+
+
+def top_folder(config: Config, folder: Path) -> Path:
+    """In a worktree that is its top, since the agent could put a link in any other's place."""
+    return naming.worktree_of(config.state_dir, folder) or folder
+
+
+def attachments(config: Config, agent: str, folder: Path) -> Path:
+    """Holds a folder for each session. A sandbox reads its own sessions', and writes to none."""
+    return _files(config.state_dir, agent, top_folder(config, folder)) / "attachments"
+
+
+def _files(state_dir: Path, agent: str, folder: Path) -> Path:
+    return confined.folder(state_dir, agent) / "folders" / naming.digest(folder, 12)

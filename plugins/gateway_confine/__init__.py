@@ -1,0 +1,15 @@
+"""Builds the sandboxes of confined agents, with @anthropic-ai/sandbox-runtime."""
+
+from gateway.api import Extension, Gateway, SandboxRuntime, hookimpl
+from gateway_confine.instructions import Instructions
+from gateway_confine.runtime import Srt
+
+
+@hookimpl
+def register_sandbox_runtime() -> SandboxRuntime:
+    return Srt()
+
+
+@hookimpl
+def register_extension(gateway: Gateway) -> Extension:
+    return Instructions(gateway)

@@ -1,0 +1,61 @@
+"""Running a command under srt, and reading what srt prints."""
+
+import asyncio
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from gateway.api import SandboxCommand, SandboxRuntime, SandboxSpec, code_block, shorten
+from gateway_confine import installation, settings_file
+
+_ENTRY = Path(__file__).with_name("entry.py")
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost):(\d+)")
+_REFUSAL = re.compile(r"\[SandboxDebug\] No matching config rule, denying: (.{1,300}):(\d+)")
+#: A line of srt's own log, or a further line of the JSON in one.
+_LOG_LINE = re.compile(r"\[SandboxDebug\]|[\s}\]]|$")
+
+
+class Srt(SandboxRuntime):
+    async def wrap(self, spec: SandboxSpec, argv: Sequence[str], *, log: bool) -> SandboxCommand:
+        return await asyncio.to_thread(_command, spec, argv, log)
+
+    def refused(self, line: str) -> str | None:
+        if not (refusal := _REFUSAL.fullmatch(line)):
+            return None
+        host, port = refusal[1].lower(), refusal[2]
+        return f"[{host}]:{port}" if ":" in host and "[" not in host else f"{host}:{port}"
+
+    def explain(self, lines: Sequence[str]) -> str:
+        said = [shorten(line, 300) for line in lines if not _LOG_LINE.match(line)][-3:]
+        quoted = code_block("\n".join(said)) if said else ""
+        return f"the runtime failed. `gateway doctor` says what it needs.\n{quoted}".strip()
+
+
+def _command(spec: SandboxSpec, argv: Sequence[str], log: bool) -> SandboxCommand:
+    search = spec.env["PATH"]
+    srt = installation.find(spec.state_dir, search)
+    # srt runs these two inside as well, and they need not be among the system's folders.
+    socat, bash = (os.path.realpath(shutil.which(n, path=search) or n) for n in ("socat", "bash"))
+    # Where it starts, srt would put placeholders for the files that it protects.
+    cwd, sockets, file = (spec.scratch / name for name in ("cwd", "tmp", "settings.json"))
+    cwd.mkdir()
+    sockets.mkdir()
+    also_read = [sockets, Path(socat), Path(bash)]
+    file.write_text(json.dumps(settings_file.settings(spec, also_read)))
+    options = {
+        "links": {str(link): target for link, target in spec.links.items()},
+        "socat": socat,
+        "ports": {m[2]: m[1] for m in map(_LOOPBACK.fullmatch, spec.network) if m},
+        "limits": {},
+    }
+    python = os.path.realpath(sys.executable)
+    inside = [python, "-I", "-S", os.path.realpath(_ENTRY), json.dumps(options), *argv]
+    return SandboxCommand(
+        argv=[srt, *(["--debug"] if log else []), "--settings", str(file), "--", *inside],
+        env={**spec.env, "TMPDIR": str(sockets)},
+        cwd=cwd,
+    )

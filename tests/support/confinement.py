@@ -1,0 +1,75 @@
+"""Confining an installation's agent, and finding out what it can do from in there."""
+
+import contextlib
+import itertools
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from gateway.testing import Say
+from gateway_confine import installation
+from tests.support.scripts import bash
+
+SRT = Path(__file__).parents[1] / "agents" / "node_modules" / ".bin" / "srt"
+_serial = itertools.count(1)
+
+
+def require_runtime():
+    """Skip the test where no sandbox can be built. CI has all of it, so there it fails."""
+    missing = installation.missing_packages(os.environ["PATH"])
+    missing += [] if SRT.exists() else ["srt (make test installs it)"]
+    if sys.platform != "linux":
+        pytest.skip("these sandboxes have only been tried on Linux")
+    if missing:
+        give_up = pytest.fail if os.environ.get("REQUIRE_SANDBOX") else pytest.skip
+        give_up(f"a sandbox needs {', '.join(missing)}")
+
+
+def put_runtime_on_path(gateway):
+    require_runtime()
+    folder = gateway.root / "runtime"
+    with contextlib.suppress(FileExistsError):
+        folder.mkdir()
+        (folder / "srt").symlink_to(SRT)
+        (folder / "node").symlink_to(shutil.which("node"))
+        gateway.env["PATH"] += f":{folder}"
+
+
+def confine(gateway, **table):
+    """Have the agent "main" work unasked in a sandbox, from the next `start` or `save`."""
+    put_runtime_on_path(gateway)
+    gateway.agent |= {"confine": table or True, "permissions": "bypass"}
+
+
+async def use(model, chat, tool):
+    """Have the agent call a tool, and return what the model was told."""
+    number = next(_serial)
+    cue, done = f"errand-{number:04}", f"finished-{number:04}"
+    model.script(cue, tool, Say(done))
+    chat.say(cue)
+    await chat.sees(done)
+    return "\n".join(model.calls_for(cue)[-1].tool_results)
+
+
+async def run_script(gateway, chat, script, folder=None):
+    """Have the agent run it from a file, so that no rule of the agent's own refuses it."""
+    file = (folder or gateway.workspace) / f"script-{next(_serial)}.sh"
+    file.write_text(f"exec 2>&1\n{script}\necho script-ended\n")
+    output = await use(gateway.model, chat, bash(f"sh {file.name}"))
+    assert "script-ended" in output
+    return output
+
+
+def sandboxes(gateway):
+    """The runtime's own process for each sandbox that runs."""
+    found = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            argv = process.cmdline()
+            if "--settings" in argv and any(str(gateway.state_dir) in word for word in argv):
+                found.append(process)
+    return found
