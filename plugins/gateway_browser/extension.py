@@ -52,6 +52,7 @@ class BrowserExtension(Extension):
         self.commands = [Command("browser", "See or stop this project's browsers", self.command)]
 
     def approval(self, call: ToolCall, params: BrowserParams) -> Approval | None:
+        _refuse_if_confined(call.session)
         if params.op in _READ_ONLY_OPS:
             return None
         seen = _last_view(self._browsers.named(call.session.workspace, params.name))
@@ -71,6 +72,7 @@ class BrowserExtension(Extension):
         return Approval(f"Browser: {params.op}", detail)
 
     async def tool(self, call: ToolCall, params: BrowserParams) -> str:
+        _refuse_if_confined(call.session)
         browser = self._browsers.named(call.session.workspace, params.name)
         match params.op:
             case "list":
@@ -99,6 +101,7 @@ class BrowserExtension(Extension):
         return str(view)
 
     async def command(self, call: CommandCall) -> Reply | str:
+        _refuse_if_confined(call.session)
         workspace = call.session.workspace
         if not (words := call.text.split()):
             return _overview(await self._browsers.statuses(workspace))
@@ -123,6 +126,11 @@ class BrowserExtension(Extension):
         folder = f"browser-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
         file = self._gateway.state_dir / "attachments" / session.id / folder / "screenshot.png"
         return file, await self._browsers.send(browser, {"op": "screenshot", "path": str(file)})
+
+
+def _refuse_if_confined(session: SessionView) -> None:
+    if session.confined:
+        raise UserError("A confined agent has no browser: it would run outside the sandbox.")
 
 
 def _last_view(browser: Browser) -> View | None:

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 from pydantic import ValidationError
 
+from gateway.api import UserError
 from gateway_browser.extension import BrowserExtension
 from gateway_browser.params import BrowserParams
 from gateway_browser.requirements import check
@@ -55,7 +56,7 @@ def test_incomplete_commands_are_explained(arguments, complaint):
 
 def test_all_but_looking_needs_approval():
     browsing = BrowserExtension(SimpleNamespace(state_dir=Path("/state")), BrowserSettings())
-    call = SimpleNamespace(session=SimpleNamespace(workspace=Path("/work")))
+    call = SimpleNamespace(session=SimpleNamespace(workspace=Path("/work"), confined=False))
     free = [
         op
         for op in BrowserParams.model_json_schema()["properties"]["op"]["enum"]
@@ -69,3 +70,12 @@ def test_a_missing_chromium_or_extra_is_reported_with_what_to_do(tmp_path, monke
     assert "apt install chromium" in check(BrowserSettings(chromium=tmp_path / "none")).fix
     monkeypatch.setitem(sys.modules, "playwright", None)
     assert "pip install '.[browser]'" in check(BrowserSettings()).fix
+
+
+async def test_a_confined_session_is_refused():
+    browsing = BrowserExtension(SimpleNamespace(state_dir=Path("/state")), BrowserSettings())
+    call = SimpleNamespace(session=SimpleNamespace(workspace=Path("/work"), confined=True), text="")
+    with pytest.raises(UserError, match="no browser"):
+        await browsing.tool(call, BrowserParams(op="list"))
+    with pytest.raises(UserError, match="no browser"):
+        await browsing.command(call)
