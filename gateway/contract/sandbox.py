@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from gateway.contract.checks import Finding
+
 
 @dataclass(frozen=True, kw_only=True)
 class Needs:
@@ -28,7 +30,7 @@ class SandboxSpec:
     #: The links that lead to those paths, with their targets. They must lead there inside too.
     links: Mapping[Path, str]
     network: Sequence[str]  #: As in `Confinement`.
-    memory: int | None
+    memory: int | None  #: In bytes. For None, here and below, the runtime may choose a cap.
     processes: int | None
     #: For the runtime itself. No confined agent can write to a folder of this PATH.
     env: Mapping[str, str]
@@ -47,6 +49,8 @@ class SandboxCommand:
     env: Mapping[str, str]  #: The whole environment.
     cwd: Path
     warnings: Sequence[str] = ()  #: For the chat: what was asked for and does not hold.
+    #: For `gateway doctor`: how far memory and processes are capped, also by default.
+    caps: Sequence[Finding] = ()
 
 
 class SandboxRuntime(ABC):

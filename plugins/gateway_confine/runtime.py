@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gateway.api import SandboxCommand, SandboxRuntime, SandboxSpec, code_block, shorten
-from gateway_confine import installation, settings_file
+from gateway_confine import caps, installation, settings_file
 
 _ENTRY = Path(__file__).with_name("entry.py")
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost):(\d+)")
@@ -46,16 +46,20 @@ def _command(spec: SandboxSpec, argv: Sequence[str], log: bool) -> SandboxComman
     sockets.mkdir()
     also_read = [sockets, Path(socat), Path(bash)]
     file.write_text(json.dumps(settings_file.settings(spec, also_read)))
+    capped = caps.choose(spec)
     options = {
         "links": {str(link): target for link, target in spec.links.items()},
         "socat": socat,
         "ports": {m[2]: m[1] for m in map(_LOOPBACK.fullmatch, spec.network) if m},
-        "limits": {},
+        "limits": capped.limits,
     }
     python = os.path.realpath(sys.executable)
     inside = [python, "-I", "-S", os.path.realpath(_ENTRY), json.dumps(options), *argv]
+    flags = [*(["--debug"] if log else []), "--settings", str(file)]
     return SandboxCommand(
-        argv=[srt, *(["--debug"] if log else []), "--settings", str(file), "--", *inside],
+        argv=[*capped.prefix, srt, *flags, "--", *inside],
         env={**spec.env, "TMPDIR": str(sockets)},
         cwd=cwd,
+        warnings=capped.warnings,
+        caps=capped.findings,
     )
