@@ -1,9 +1,11 @@
 """Confining an installation's agent, and finding out what it can do from in there."""
 
 import contextlib
+import functools
 import itertools
 import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -24,9 +26,18 @@ def require_runtime():
     missing += [] if SRT.exists() else ["srt (make test installs it)"]
     if sys.platform != "linux":
         pytest.skip("these sandboxes have only been tried on Linux")
+    if not missing and (refusal := _refusal_of_namespaces()):
+        missing = [f"user namespaces, which this system refuses: {refusal}"]
     if missing:
         give_up = pytest.fail if os.environ.get("REQUIRE_SANDBOX") else pytest.skip
         give_up(f"a sandbox needs {', '.join(missing)}")
+
+
+@functools.cache
+def _refusal_of_namespaces():
+    probe = "bwrap --unshare-user --unshare-net --unshare-pid --ro-bind / / --proc /proc true"
+    done = subprocess.run(probe.split(), capture_output=True, text=True, timeout=30)
+    return (done.stderr.strip() or "bwrap failed") if done.returncode else None
 
 
 def put_runtime_on_path(gateway):
