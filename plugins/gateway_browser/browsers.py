@@ -4,12 +4,21 @@ import asyncio
 import contextlib
 import hashlib
 import os
-import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 from weakref import WeakValueDictionary
 
-from gateway.api import Gateway, ServiceClient, ServiceSpec, ServiceStatus, UserError, shorten
+from gateway.api import (
+    Gateway,
+    ServiceClient,
+    ServiceSpec,
+    ServiceStatus,
+    SessionView,
+    UserError,
+    Workspace,
+    shorten,
+)
 from gateway_browser import client
 from gateway_browser.requirements import find_chromium
 from gateway_browser.settings import BrowserSettings
@@ -20,23 +29,62 @@ MAX_RUNNING = 4
 _START_TIMEOUT = 60.0
 _CLOSE_TIMEOUT = 5.0
 _FAILURE = "failure.txt"
+_UNREADABLE = (
+    "A confined agent's browser runs in its sandbox, so Chromium and Playwright must be readable "
+    "there. `read` under the agent's `confine` opens a folder."
+)
+
+
+@dataclass(frozen=True)
+class Project:
+    """Where a session's browsers run, and where their files are."""
+
+    records: Path  #: On the gateway's machine, and out of any sandbox's reach.
+    profiles: Path  #: Reached only through `workspace`.
+    workspace: Workspace
+    services: ServiceClient
+    confined_agent: str | None = None
+
+    @classmethod
+    def of(cls, gateway: Gateway, session: SessionView) -> Self:
+        if session.agent not in gateway.agents:  # Nothing says any more whether it is confined.
+            raise UserError("This session's agent is no longer configured. Begin afresh with /new.")
+        agent, folder = session.agent if session.confined else None, session.workspace
+        key = os.fsencode(f"{agent}\0{folder}" if agent else folder)
+        records = gateway.state_dir / "private" / "browser" / hashlib.sha256(key).hexdigest()[:12]
+        workspace = gateway.workspace(agent, folder)
+        if not agent:
+            return cls(records, records, workspace, ServiceClient(gateway))
+        profiles = folder / gateway.environment(agent)["HOME"] / ".gateway-browser" / records.name
+        return cls(records, profiles, workspace, ServiceClient(gateway, session), agent)
+
+    @property
+    def service_workspace(self) -> str:
+        """This is no folder, so that no agent's service tool reaches a browser."""
+        return f"plugin:browser:{self.records.name}"
+
+    async def services_by_name(self) -> dict[str, ServiceStatus]:
+        return {each.name: each for each in await self.services.list(self.service_workspace)}
 
 
 @dataclass(frozen=True)
 class Browser:
-    folder: Path
-
-    @property
-    def name(self) -> str:
-        return self.folder.name
+    project: Project
+    name: str
 
     @property
     def id(self) -> str:
-        return f"{self.folder.parent.name}-{self.name}"
+        return f"{self.project.records.name}-{self.name}"
 
     @property
-    def service_workspace(self) -> str:
-        return _service_workspace(self.folder.parent)
+    def records(self) -> Path:
+        """The gateway's own files about it."""
+        return self.project.records / self.name
+
+    @property
+    def folder(self) -> Path:
+        """Its service's files, on its host."""
+        return self.project.profiles / self.name
 
     @property
     def service_name(self) -> str:
@@ -57,34 +105,29 @@ class Status:
 
 
 class Browsers:
-    def __init__(self, gateway: Gateway, settings: BrowserSettings) -> None:
-        self._gateway, self._settings = gateway, settings
-        self._service_client = ServiceClient(gateway)
+    def __init__(self, settings: BrowserSettings) -> None:
+        self._settings = settings
         self._locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
-    def named(self, workspace: Path, name: str) -> Browser:
-        return Browser(self._project(workspace) / name)
-
-    async def statuses(self, workspace: Path) -> list[Status]:
-        project = self._project(workspace)
-        services = await self._services(project)
+    async def statuses(self, project: Project) -> list[Status]:
+        services = await project.services_by_name()
 
         def status(browser: Browser) -> Status:
             service, failure = services.get(browser.service_name), None
             if service and service.state == "failed":
                 failure = "it ended unexpectedly"
             with contextlib.suppress(FileNotFoundError):
-                failure = (browser.folder / _FAILURE).read_text()
+                failure = (browser.records / _FAILURE).read_text()
             return Status(browser, _is_live(service), failure)
 
         return await asyncio.to_thread(
-            lambda: [status(Browser(folder)) for folder in sorted(project.glob("*/"))]
+            lambda: [status(Browser(project, f.name)) for f in sorted(project.records.glob("*/"))]
         )
 
     async def start(self, browser: Browser) -> bool:
         """Whether it had to be started."""
         async with self._lock(browser):
-            services = await self._services(browser.folder.parent)
+            services = await browser.project.services_by_name()
             service = services.get(browser.service_name)
             if service and service.state == "ready":
                 return False
@@ -92,11 +135,11 @@ class Browsers:
                 await self._stop_service(browser)
             elif sum(map(_is_live, services.values())) >= MAX_RUNNING:
                 raise UserError(f"This project has {MAX_RUNNING} browsers running. Stop one first.")
-            await asyncio.to_thread(_prepare, browser.folder)
+            await asyncio.to_thread(_prepare, browser.records)
             try:
                 await self._launch(browser)
             except UserError as error:
-                await asyncio.to_thread((browser.folder / _FAILURE).write_text, str(error))
+                await asyncio.to_thread((browser.records / _FAILURE).write_text, str(error))
                 raise
             return True
 
@@ -105,10 +148,12 @@ class Browsers:
         async with self._lock(browser):
             if not await self._is_running(browser):
                 return False
+            project = browser.project
             with contextlib.suppress(UserError, TimeoutError):  # Closing saves the cookies.
-                await asyncio.wait_for(client.send(browser.folder, {"op": "close"}), _CLOSE_TIMEOUT)
-                await self._service_client.wait(
-                    browser.service_workspace, browser.service_name, timeout=_CLOSE_TIMEOUT
+                closing = client.send(project.workspace, browser.folder, {"op": "close"})
+                await asyncio.wait_for(closing, _CLOSE_TIMEOUT)
+                await project.services.wait(
+                    project.service_workspace, browser.service_name, timeout=_CLOSE_TIMEOUT
                 )
             await self._stop_service(browser)
             return True
@@ -117,52 +162,42 @@ class Browsers:
         async with self._lock(browser):
             if not await self._is_running(browser):
                 raise UserError(f"The browser {browser.name} is not running.")
-        return await client.send(browser.folder, command)
+        return await client.send(browser.project.workspace, browser.folder, command)
 
     async def _launch(self, browser: Browser) -> None:
+        project, agent = browser.project, browser.project.confined_agent
         chromium = await asyncio.to_thread(find_chromium, self._settings)
         args = ["-P", "-m", "gateway_browser.server", str(browser.folder), chromium]
+        args += [] if self._settings.sandbox else ["--no-sandbox"]
         spec = ServiceSpec(
             name=browser.service_name,
-            program=sys.executable,
-            args=args if self._settings.sandbox else [*args, "--no-sandbox"],
-            cwd=str(browser.folder),
+            program=project.workspace.python,
+            args=[*args, "--proxy"] if agent else args,
+            cwd="/",
             pty=False,
             persist=True,
             ready={"log": client.READY},
         )
-        workspace = browser.service_workspace
-        started = await self._service_client.start(workspace, spec, timeout=_START_TIMEOUT)
+        services, workspace = project.services, project.service_workspace
+        started = await services.start(workspace, spec, agent=agent, timeout=_START_TIMEOUT)
         if started.state != "ready":
             await self._stop_service(browser)
-            log = await self._service_client.logs(workspace, spec.name, lines=1)
+            log = await services.logs(workspace, spec.name, lines=1)
             late = f"it was not ready within {_START_TIMEOUT:g} s."
             cause = late if started.timed_out else shorten(log.text.strip(), 600)
-            raise UserError(f"The browser did not start: {cause}")
+            advice = f"\n{_UNREADABLE}" if agent else ""
+            raise UserError(f"The browser did not start: {cause}{advice}")
 
     async def _stop_service(self, browser: Browser) -> None:
-        await self._service_client.stop(browser.service_workspace, browser.service_name)
+        await browser.project.services.stop(browser.project.service_workspace, browser.service_name)
 
     async def _is_running(self, browser: Browser) -> bool:
-        services = await self._services(browser.folder.parent)
+        services = await browser.project.services_by_name()
         return _is_live(services.get(browser.service_name))
-
-    async def _services(self, project: Path) -> dict[str, ServiceStatus]:
-        services = await self._service_client.list(_service_workspace(project))
-        return {service.name: service for service in services}
-
-    def _project(self, workspace: Path) -> Path:
-        digest = hashlib.sha256(os.fsencode(workspace)).hexdigest()[:12]
-        return self._gateway.state_dir / "private" / "browser" / digest
 
     def _lock(self, browser: Browser) -> asyncio.Lock:
         """A project's starts and stops queue here."""
-        return self._locks.setdefault(browser.folder.parent, asyncio.Lock())
-
-
-def _service_workspace(project: Path) -> str:
-    """This is no folder, so that no agent's service tool reaches a browser."""
-    return f"plugin:browser:{project.name}"
+        return self._locks.setdefault(browser.project.records, asyncio.Lock())
 
 
 def _is_live(service: ServiceStatus | None) -> bool:

@@ -6,8 +6,9 @@ import os
 import re
 from importlib import resources
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
-from playwright.async_api import BrowserContext, Error, Playwright
+from playwright.async_api import BrowserContext, Error, Playwright, ProxySettings
 
 from gateway.api import shorten
 
@@ -45,8 +46,20 @@ def _prepare(profile: Path) -> None:
         preferences.write_text(json.dumps(_PREFERENCES))
 
 
+def _proxy() -> ProxySettings:
+    """Chromium takes no login from the environment."""
+    url = urlsplit(os.environ["HTTP_PROXY"])
+    return {
+        "server": f"http://{url.hostname}:{url.port}",
+        "username": unquote(url.username or ""),
+        "password": unquote(url.password or ""),
+        # The first rule ends Chromium's own exceptions. Playwright would add it last, over ours.
+        "bypass": "<-loopback>,localhost,*.localhost,127.0.0.1,[::1]",
+    }
+
+
 async def launch(
-    playwright: Playwright, program: str, profile: Path, *, sandbox: bool
+    playwright: Playwright, program: str, profile: Path, *, sandbox: bool, proxy: bool
 ) -> BrowserContext:
     """Chromium is driven over a pipe, so it has no debugging port for others to use."""
     await asyncio.to_thread(_prepare, profile)
@@ -56,6 +69,7 @@ async def launch(
         headless=True,
         args=_FLAGS,
         chromium_sandbox=sandbox and os.geteuid() != 0,
+        proxy=_proxy() if proxy else None,
         viewport={"width": WIDTH, "height": HEIGHT},
         accept_downloads=False,
         timeout=30_000,

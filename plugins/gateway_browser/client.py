@@ -1,18 +1,16 @@
 """The gateway's side of the connection to a browser's service, and what is sent over it."""
 
-import asyncio
-import contextlib
-import json
 from pathlib import Path
 from typing import Required, TypedDict
 
-from gateway.api import UserError
+from gateway.api import UserError, Workspace
+from gateway_browser.exchange import exchange
 from gateway_browser.view import View
 
-ENDPOINT = "endpoint.json"
 READY = "The browser is ready"
-MAX_LINE = 4 * 2**20
 TIMEOUT = 30.0
+#: A folder beside the profile, for a confined session's. Each start of the browser empties it.
+SCREENSHOTS = "screenshots"
 
 
 class BrowserCommand(TypedDict, total=False):
@@ -34,19 +32,12 @@ class Request(TypedDict):
     timeout: float
 
 
-async def send(folder: Path, command: BrowserCommand) -> View:
-    request = json.dumps(Request(command=command, timeout=TIMEOUT))
+async def send(workspace: Workspace, folder: Path, command: BrowserCommand) -> View:
+    request = Request(command=command, timeout=TIMEOUT)
     try:
-        async with asyncio.timeout(TIMEOUT + 5):
-            endpoint = json.loads(await asyncio.to_thread((folder / ENDPOINT).read_text))
-            reader, writer = await asyncio.open_connection(
-                "127.0.0.1", endpoint["port"], limit=MAX_LINE
-            )
-            with contextlib.closing(writer):
-                writer.write(f"{endpoint['token']}\n{request}\n".encode())
-                reply = json.loads(await reader.readline())
-    except (OSError, ValueError):
+        reply = await workspace.run_function(exchange, str(folder), request, timeout=TIMEOUT + 5)
+        if "error" in reply:
+            raise UserError(str(reply["error"]))
+        return View.model_validate(reply["view"])
+    except (OSError, LookupError, TypeError, ValueError):
         raise UserError("The browser did not answer. Stop it, and start it again.") from None
-    if "error" in reply:
-        raise UserError(reply["error"])
-    return View.model_validate(reply["view"])

@@ -13,6 +13,7 @@ from gateway.api import (
     CommandCall,
     Extension,
     Gateway,
+    MemoryFile,
     Reply,
     SessionView,
     Tool,
@@ -23,8 +24,8 @@ from gateway.api import (
     escape,
     shorten,
 )
-from gateway_browser.browsers import Browser, Browsers, Status
-from gateway_browser.client import BrowserCommand
+from gateway_browser.browsers import Browser, Browsers, Project, Status
+from gateway_browser.client import SCREENSHOTS, BrowserCommand
 from gateway_browser.params import DEFAULT_NAME, NAME, BrowserParams
 from gateway_browser.settings import BrowserSettings
 from gateway_browser.view import View
@@ -47,15 +48,14 @@ _USAGE = "Use /browser, /browser show NAME or /browser stop NAME."
 class BrowserExtension(Extension):
     def __init__(self, gateway: Gateway, settings: BrowserSettings) -> None:
         self._gateway = gateway
-        self._browsers = Browsers(gateway, settings)
+        self._browsers = Browsers(settings)
         self.tools = [Tool("browser", _DESCRIPTION, BrowserParams, self.tool, self.approval)]
         self.commands = [Command("browser", "See or stop this project's browsers", self.command)]
 
     def approval(self, call: ToolCall, params: BrowserParams) -> Approval | None:
-        _refuse_if_confined(call.session)
         if params.op in _READ_ONLY_OPS:
             return None
-        seen = _last_view(self._browsers.named(call.session.workspace, params.name))
+        seen = _last_view(Browser(Project.of(self._gateway, call.session), params.name))
         elements = seen.snapshot.elements if seen and seen.snapshot else []
         element = next((str(e) for e in elements if e.ref == params.ref), None)
         subject = element or params.ref or params.selector or params.key or ""
@@ -69,14 +69,13 @@ class BrowserExtension(Extension):
                 lines += [f"on {code(shorten(seen.url, 200))}"] if seen else []
                 lines += [code_block(params.text)] if params.text else []
                 detail = "\n".join(lines)
-        return Approval(f"Browser: {params.op}", detail)
+        return Approval(f"Browser: {params.op}", detail, sandboxed=True)
 
     async def tool(self, call: ToolCall, params: BrowserParams) -> str:
-        _refuse_if_confined(call.session)
-        browser = self._browsers.named(call.session.workspace, params.name)
+        browser = Browser(Project.of(self._gateway, call.session), params.name)
         match params.op:
             case "list":
-                found = await self._browsers.statuses(call.session.workspace)
+                found = await self._browsers.statuses(browser.project)
                 lines = (f"{s.browser.name} (id {s.browser.id}): {s.state}" for s in found)
                 return "\n".join(lines) or "This project has no browsers yet."
             case "start":
@@ -97,46 +96,54 @@ class BrowserExtension(Extension):
         view = await self._browsers.send(browser, command)
         snapshot = view.snapshot or (before.snapshot if before and before.url == view.url else None)
         kept = view.model_copy(update={"snapshot": snapshot}).model_dump_json()
-        await asyncio.to_thread((browser.folder / _LAST_VIEW).write_text, kept)
+        await asyncio.to_thread((browser.records / _LAST_VIEW).write_text, kept)
         return str(view)
 
     async def command(self, call: CommandCall) -> Reply | str:
-        _refuse_if_confined(call.session)
-        workspace = call.session.workspace
+        project = Project.of(self._gateway, call.session)
         if not (words := call.text.split()):
-            return _overview(await self._browsers.statuses(workspace))
+            return _overview(await self._browsers.statuses(project))
         verb, name = words[0], " ".join(words[1:]) or DEFAULT_NAME
         if verb not in ("show", "stop") or not re.fullmatch(NAME, name):
             raise UserError(_USAGE)
-        browser = self._browsers.named(workspace, name)
+        browser = Browser(project, name)
         if verb == "stop":
             return await self._stop(browser)
         file, view = await self._screenshot(browser, call.session, call.id)
-        return Reply(f"{escape(view.title)}\n{code(view.url)}".strip(), files=(file,))
+        picture = await self._read(browser, file, call.session)
+        return Reply(f"{escape(view.title)}\n{code(view.url)}".strip(), files=(picture,))
 
     async def _stop(self, browser: Browser) -> str:
-        await asyncio.to_thread((browser.folder / _LAST_VIEW).unlink, missing_ok=True)
+        await asyncio.to_thread((browser.records / _LAST_VIEW).unlink, missing_ok=True)
         state = "has stopped" if await self._browsers.stop(browser) else "was not running"
         return f"The browser {browser.name} {state}."
 
     async def _screenshot(
         self, browser: Browser, session: SessionView, key: str
     ) -> tuple[Path, View]:
-        """Saved among the session's attachments, which its agent may read and which expire."""
+        """Saved among the session's attachments, which its agent may read and which expire.
+
+        A sandbox cannot write to those, so there it goes beside the profile.
+        """
+        attachments = self._gateway.state_dir / "attachments" / session.id
+        holder = browser.folder / SCREENSHOTS if session.confined else attachments
         folder = f"browser-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
-        file = self._gateway.state_dir / "attachments" / session.id / folder / "screenshot.png"
+        file = holder / folder / "screenshot.png"
         return file, await self._browsers.send(browser, {"op": "screenshot", "path": str(file)})
 
-
-def _refuse_if_confined(session: SessionView) -> None:
-    if session.confined:
-        raise UserError("A confined agent has no browser: it would run outside the sandbox.")
+    async def _read(self, browser: Browser, file: Path, session: SessionView) -> MemoryFile:
+        limit = self._gateway.limits(session.address.channel).upload_bytes
+        try:  # One byte more than the limit is enough for the outbox to refuse the file.
+            content = await browser.project.workspace.read(file, limit=limit + 1)
+        except OSError as error:
+            raise UserError(f"The screenshot cannot be read: {error}") from None
+        return MemoryFile(file.name, content)
 
 
 def _last_view(browser: Browser) -> View | None:
     """What the browser last reported, so that an approval can name the page and the element."""
     try:
-        return View.model_validate_json((browser.folder / _LAST_VIEW).read_bytes())
+        return View.model_validate_json((browser.records / _LAST_VIEW).read_bytes())
     except (OSError, ValueError):
         return None
 

@@ -12,6 +12,7 @@ import hmac
 import json
 import os
 import secrets
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -20,8 +21,9 @@ from playwright.async_api import BrowserContext, Error, async_playwright
 
 from gateway.api import UserError
 from gateway_browser import chromium
-from gateway_browser.client import ENDPOINT, MAX_LINE, READY, Request
+from gateway_browser.client import READY, SCREENSHOTS, Request
 from gateway_browser.driver import Driver
+from gateway_browser.exchange import ENDPOINT, MAX_LINE
 from gateway_browser.view import View
 
 _REQUEST_TIMEOUT = 10.0
@@ -74,12 +76,15 @@ class Server:
         return {"view": view.model_dump()}
 
 
-async def serve(folder: Path, program: str, sandbox: bool) -> str | None:
+async def serve(folder: Path, program: str, sandbox: bool, proxy: bool) -> str | None:
     """Return what went wrong, if anything."""
+    await asyncio.to_thread(shutil.rmtree, folder / SCREENSHOTS, ignore_errors=True)
     async with async_playwright() as playwright:
         profile = folder / "profile"
         try:
-            context = await chromium.launch(playwright, program, profile, sandbox=sandbox)
+            context = await chromium.launch(
+                playwright, program, profile, sandbox=sandbox, proxy=proxy
+            )
         except Error as error:
             return chromium.explain(error)
         asked = await Server(context).run(folder / ENDPOINT)
@@ -91,6 +96,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("program")
     parser.add_argument("--no-sandbox", dest="sandbox", action="store_false")
+    parser.add_argument("--proxy", action="store_true", help="use the one in HTTP_PROXY")
     os.umask(0o077)
     sys.exit(asyncio.run(serve(**vars(parser.parse_args()))))
 

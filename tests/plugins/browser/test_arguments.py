@@ -1,6 +1,7 @@
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from pydantic import ValidationError
@@ -55,8 +56,10 @@ def test_incomplete_commands_are_explained(arguments, complaint):
 
 
 def test_all_but_looking_needs_approval():
-    browsing = BrowserExtension(SimpleNamespace(state_dir=Path("/state")), BrowserSettings())
-    call = SimpleNamespace(session=SimpleNamespace(workspace=Path("/work"), confined=False))
+    gateway = SimpleNamespace(state_dir=Path("/state"), agents=["main"], workspace=Mock())
+    browsing = BrowserExtension(gateway, BrowserSettings())
+    session = SimpleNamespace(agent="main", workspace=Path("/work"), confined=False)
+    call = SimpleNamespace(session=session)
     free = [
         op
         for op in BrowserParams.model_json_schema()["properties"]["op"]["enum"]
@@ -72,10 +75,8 @@ def test_a_missing_chromium_or_extra_is_reported_with_what_to_do(tmp_path, monke
     assert "pip install '.[browser]'" in check(BrowserSettings()).fix
 
 
-async def test_a_confined_session_is_refused():
-    browsing = BrowserExtension(SimpleNamespace(state_dir=Path("/state")), BrowserSettings())
-    call = SimpleNamespace(session=SimpleNamespace(workspace=Path("/work"), confined=True), text="")
-    with pytest.raises(UserError, match="no browser"):
+async def test_an_agent_that_was_removed_and_may_have_been_confined_is_refused():
+    browsing = BrowserExtension(SimpleNamespace(agents={}), BrowserSettings())
+    call = SimpleNamespace(session=SimpleNamespace(agent="gone", confined=False))
+    with pytest.raises(UserError, match="no longer configured"):
         await browsing.tool(call, BrowserParams(op="list"))
-    with pytest.raises(UserError, match="no browser"):
-        await browsing.command(call)
