@@ -69,7 +69,9 @@ class HostMonitor:
         """A crash can leave a process that no session knows. It was never given any work."""
         for host, launch in await self._hosts.launches():
             known = any(session.process.launch_id == launch for session in self._pool.sessions)
-            if not (known or self._launcher.is_unrecorded(launch)):
+            if not (
+                known or self._launcher.is_unrecorded(launch) or self._hosts.is_sandbox(launch)
+            ):
                 await host.forget(launch)
 
     async def _is_replaceable(self) -> bool:

@@ -24,6 +24,10 @@ class Commands:
         self._surviving_trees: list[Tree] = []
         self.operations = {"run": Operation(self._run)}
 
+    @property
+    def running(self) -> int:
+        return len(self._running)
+
     async def close(self) -> list[int]:
         """Cut every command short, and return the pids that remain."""
         self._closing.set_result(None)

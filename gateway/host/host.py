@@ -164,8 +164,8 @@ class Host:
 
     async def _ping(self, request: Request) -> Frame:
         attached = sum(not spec.detached for spec in self._services.live)
-        errors = self._launches.spool_errors
-        return Frame({**asdict(self._info), "attached": attached, "spool_errors": errors})
+        counts = {"attached": attached, "commands": self._commands.running}
+        return Frame({**asdict(self._info), **counts, "spool_errors": self._launches.spool_errors})
 
     async def _shutdown(self, request: Request) -> Frame:
         self._ending.set()

@@ -2,7 +2,6 @@
 
 import asyncio
 import uuid
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -58,7 +57,11 @@ class Hosts:
 
     def of(self, agent: str | None, folder: Path) -> HostClient | Sandbox:
         plan = self.plan(agent, folder) if agent else None
-        return self._sandbox(plan) if plan else self.own
+        if not plan:
+            return self.own
+        sandbox = self._sandbox(plan)
+        sandbox.plan = plan  # `of_launch` may have known no more than its name.
+        return sandbox
 
     def workspace(self, agent: str | None, folder: Path) -> Workspace:
         return Workspace(folder, self._config.current.environment(agent), self.of(agent, folder))
@@ -76,14 +79,16 @@ class Hosts:
         plan = self.plan(agent, folder)
         return self._sandbox(plan if plan and plan.name == name else Plan(name, agent, folder))
 
-    async def launches(self) -> Iterator[tuple[Client, str]]:
-        """Every launch but the sandboxes' own, with its host."""
+    async def launches(self) -> list[tuple[Client, str]]:
+        """The id of every launch, with its host."""
         found: list[tuple[Client, str]] = [(self.own, e.id) for e in await self.own.launches()]
         for sandbox in self.sandboxes:
             with suppress(HostError, LookupError, TypeError):
                 found += [(sandbox, str(launch.id)) for launch in await sandbox.launches()]
-        ours = {(self.own, sandbox.launch_id) for sandbox in self.sandboxes}
-        return (launch for launch in found if launch not in ours)
+        return found
+
+    def is_sandbox(self, launch_id: str) -> bool:
+        return any(sandbox.launch_id == launch_id for sandbox in self.sandboxes)
 
     async def attached_services(self) -> int:
         """How many live services would end with the gateway's own host."""

@@ -74,7 +74,7 @@ def homes(config: Config, agent: str) -> list[Path]:
     own = confined.home(config.state_dir, agent)
     found = [own]
     for named in (launch.env["HOME"], backend.home(launch)):
-        folder = launch.agent.workspace / named
+        folder = Path(os.path.normpath(launch.agent.workspace / named))
         if not any(map(folder.is_relative_to, (*found, launch.agent.workspace))):
             found.append(folder)
     return found

@@ -18,6 +18,7 @@ class Plan:
     agent: str
     folder: Path
     tools_url: str | None = None
+    grants: frozenset[str] = frozenset()  #: See `Confinement.grants`.
 
     @classmethod
     def of(cls, config: Config, agent: str, folder: Path, tools_url: str | None = None) -> Self:
@@ -30,7 +31,8 @@ class Plan:
             exclude_defaults=True,
         )
         fixed = (agent, str(folder), table, sorted(config.environment(agent).items()), tools_url)
-        return cls(naming.digest(repr(fixed), 12), agent, folder, tools_url)
+        grants = settings.confine.grants if settings.confine else frozenset()
+        return cls(naming.digest(repr(fixed), 12), agent, folder, tools_url, grants)
 
     def serves(self, agent: str, folder: Path) -> bool:
         return self.agent == agent and folder.is_relative_to(self.folder)

@@ -21,9 +21,15 @@ class Record:
 
 def save(state_dir: Path, record: Record) -> None:
     plan = record.plan
-    fields = {"agent": plan.agent, "folder": str(plan.folder), "tools_url": plan.tools_url}
+    fields = {
+        "agent": plan.agent,
+        "folder": str(plan.folder),
+        "tools_url": plan.tools_url,
+        "grants": sorted(plan.grants),
+        "offset": record.offset,
+    }
     paths.private_dir(_folder(state_dir))
-    paths.write_private(_file(state_dir, plan), json.dumps({**fields, "offset": record.offset}))
+    paths.write_private(_file(state_dir, plan), json.dumps(fields))
 
 
 def delete(state_dir: Path, plan: Plan) -> None:
@@ -35,7 +41,8 @@ def load(state_dir: Path) -> list[Record]:
     for file in _folder(state_dir).glob("*.json"):
         try:
             fields = json.loads(file.read_bytes())
-            plan = Plan(file.stem, fields["agent"], Path(fields["folder"]), fields["tools_url"])
+            folder, grants = Path(fields["folder"]), frozenset(fields["grants"])
+            plan = Plan(file.stem, fields["agent"], folder, fields["tools_url"], grants)
             records.append(Record(plan, fields["offset"]))
         except (OSError, ValueError, KeyError, TypeError) as error:
             log.warning("skipping the unreadable %s: %r", file, error)

@@ -76,6 +76,12 @@ class Sandbox(SandboxClient):
             config, plan.agent, plan.folder, plan.tools_url
         )
 
+    @property
+    def too_loose(self) -> bool:
+        """Whether it reaches something that the config has since taken from its agent."""
+        agent = self._config.current.agents.get(self.plan.agent)
+        return not agent or bool(agent.confine and self.plan.grants - agent.confine.grants)
+
     def adopt(self, record: Record) -> None:
         """Take over from an earlier gateway."""
         self._offset = record.offset
@@ -101,10 +107,13 @@ class Sandbox(SandboxClient):
 
     async def shut_down(self) -> None:
         """Give its services their grace, which the outer host's teardown would not."""
-        with suppress(HostError, TimeoutError):
+        with suppress(HostError, TimeoutError, LookupError, TypeError):
             async with asyncio.timeout(_SHUTDOWN_TIMEOUT), SandboxClient(self._socket) as inside:
-                await inside.request("shutdown")
-                await inside.disconnected()
+                if await _is_busy(inside):  # Its record stays, for the next gateway to tell of it.
+                    await inside.request("shutdown")
+                    await inside.disconnected()
+                else:
+                    await self._clear(with_host_files=False)
 
     async def _call(
         self, op: str, fields: Mapping[str, Any], timeout: float, body: bytes = b""
@@ -184,11 +193,18 @@ class Sandbox(SandboxClient):
         self._watcher, self.completions = None, []
 
     async def _watch(self) -> None:
-        async with asyncio.TaskGroup() as group:
-            polling = group.create_task(self._poll())
-            await self._read_output()
-            polling.cancel()
-        # It has crashed. A new host there tells what became of the agents and services.
+        while True:
+            async with asyncio.TaskGroup() as group:
+                reading = group.create_task(self._read_output())
+                polling = group.create_task(self._poll_until_idle())
+                await asyncio.wait([reading, polling], return_when=asyncio.FIRST_COMPLETED)
+                reading.cancel()
+                polling.cancel()
+            if not reading.cancelled():
+                break
+            if await self._end_unless_used_since(polling.result()):
+                return
+        # It has ended unasked. A new host there tells what became of the agents and services.
         await asyncio.sleep(_POLL)
         with suppress(NoSandbox):
             await self.ping()
@@ -225,32 +241,36 @@ class Sandbox(SandboxClient):
                 else:
                     self._bus.publish(notices.too_many_refusals(self.plan))
 
-    async def _poll(self) -> None:
-        """Fetch the ends of services, and end a sandbox that is idle or frozen."""
+    async def _poll_until_idle(self) -> float:
+        """Fetch the ends of services, and end a frozen host. Returns the time of the last use."""
         failures = 0
         async with SandboxClient(self._socket, controller=True) as inside:
-            while failures < _MAX_FAILURES:
-                pause = asyncio.get_running_loop().time() + _POLL
+            while True:
+                began = time.monotonic()
                 try:
                     async with asyncio.timeout(_POLL_TIMEOUT):
                         reply = await inside.request("service.completions", timeout=_POLL)
-                    if completions := list(reply["completions"]):
-                        self._on_completions()
-                    self.completions, failures = completions, 0
-                    if not completions and await self._end_if_idle(inside):
-                        return
+                        self._take_completions(list(reply["completions"]))
+                        used_at = self._used_at
+                        unused = not self._requests and time.monotonic() - used_at > _LINGER
+                        if unused and not await _is_busy(inside):
+                            return used_at
+                    failures = 0
                 except (HostError, TimeoutError, LookupError, TypeError):
                     failures += 1
-                await asyncio.sleep(pause - asyncio.get_running_loop().time())
-        log.error("ending the sandbox of %s, whose host does not answer", self.plan.agent)
-        await self._host.stop(self.launch_id)
+                if failures >= _MAX_FAILURES:
+                    log.error("ending a sandbox of %s: its host does not answer", self.plan.agent)
+                    await self._host.stop(self.launch_id)
+                await asyncio.sleep(began + _POLL - time.monotonic())
+
+    def _take_completions(self, completions: list[Any]) -> None:
+        self.completions = completions
+        if completions:
+            self._on_completions()
 
     # Ending
 
-    async def _end_if_idle(self, inside: SandboxClient) -> bool:
-        used_at = self._used_at
-        if self._requests or time.monotonic() - used_at < _LINGER or await _is_busy(inside):
-            return False
+    async def _end_unless_used_since(self, used_at: float) -> bool:
         async with self._lock:
             if self._requests or self._used_at != used_at:
                 return False
@@ -274,6 +294,7 @@ async def _is_busy(inside: SandboxClient) -> bool:
     return bool(
         any(launch.alive for launch in await inside.launches())
         or await _live_services(inside)
+        or (await inside.request("ping"))["commands"]  # An earlier gateway may have begun one.
         or (await inside.request("service.completions"))["completions"]
     )
 

@@ -57,8 +57,11 @@ class ServiceRouter:
             return await self._list(hosts, fields)
         needs_finding = len(hosts) > 1 and op != "service.start"
         host = await self._find(hosts, fields) if needs_finding else hosts[0]
-        outdated = host.outdated if isinstance(host, Sandbox) else confined
-        if outdated and op in ("service.start", "service.restart", "service.send"):
+        if isinstance(host, Sandbox):
+            refused = {"service.restart": host.outdated, "service.send": host.too_loose}.get(op)
+        else:  # A shell would read the profile in the agent's home.
+            refused = bool(confined)
+        if refused:
             why = "its agent's `confine` or `env` has changed since it started"
             raise HostError(f"stop this service, and start it again: {why}", "replaced")
         return await self._ask(host, op, fields)

@@ -80,6 +80,15 @@ async def test_a_disconnected_gateway_holds_the_host_open_while_it_lives(hosts):
     assert not hosts.socket.exists()
 
 
+async def test_a_persistent_launch_outlasts_the_gateways_absence(hosts):
+    await hosts.host(abandon_after=0.05)
+    async with hosts.client(start=False) as client:
+        kept = await client.spawn("kept", ["cat"], cwd="/", env=ENV, persist=True)
+        await gone(await client.spawn("agent", ["cat"], cwd="/", env=ENV))
+        assert (await client.read("kept", 0)).exit is None
+        assert alive(kept)
+
+
 async def test_agents_are_stopped_once_the_gateway_has_been_gone_too_long(hosts):
     await hosts.host(abandon_after=0.05)
     gateway = await pose_as_gateway(hosts)

@@ -1,0 +1,145 @@
+"""From `confine` to what a sandbox may reach. No sandbox is built here."""
+
+import pytest
+
+from gateway.api import LaunchError, Needs
+from gateway.config import changes
+from gateway.config.checking import check
+from gateway.config.launches import plain_launch
+from gateway.config.problems import ConfigError
+from gateway.plugins.loader import Plugins
+from gateway.sandboxes.plan import Plan
+from gateway.sandboxes.spec import SpecBuilder
+from gateway_confine import settings_file
+
+
+@pytest.fixture(autouse=True)
+def root(tmp_path, monkeypatch):
+    for name in ("home", "work", "etc", "scratch"):
+        (tmp_path / name).mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    return tmp_path
+
+
+def config_of(root, file="etc/gateway.toml", **agent):
+    table = {"backend": "claude", "workspace": str(root / "work"), "confine": True} | agent
+    source = {"state_dir": str(root / "state"), "agents": {"main": table}}
+    return check(root / file, source, Plugins())
+
+
+def spec_of(root, folder=None, programs=(), **agent):
+    config = config_of(root, **agent)
+    plan = Plan.of(config, "main", folder or config.agents["main"].workspace)
+    return SpecBuilder(config, plan).build(Needs(programs=programs), root / "scratch")
+
+
+def program(file, text="#!/bin/sh\n"):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(text)
+    file.chmod(0o755)
+    return file
+
+
+@pytest.mark.parametrize(
+    ("value", "complaint"),
+    [
+        ("yes", "expected true, false, or a table"),
+        ({"netwrok": []}, "network"),
+        ({"network": "example.org"}, "network"),
+        ({"network": ["https://example.org"]}, "a host with an optional port"),
+        ({"network": ["*"]}, "a host with an optional port"),
+        ({"network": ["*.org"]}, "a host with an optional port"),
+        ({"network": ["example.org:70000"]}, "a host with an optional port"),
+        ({"memory": 4}, 'such as "512M" or "4G"'),
+        ({"memory": "4M"}, "no agent starts"),
+        ({"processes": 0}, "processes"),
+    ],
+)
+def test_a_mistake_in_confine_is_named(root, value, complaint):
+    with pytest.raises(ConfigError) as raised:
+        config_of(root, confine=value)
+    assert complaint in str(raised.value)
+
+
+def test_the_forms_of_confine(root):
+    assert config_of(root, confine=False).agents["main"].confine is None
+    table = {"network": ["*.Example.org", "[::1]:80"], "read": ["~/docs", "x"], "memory": "1.5G"}
+    confine = config_of(root, confine=table).agents["main"].confine
+    assert confine.network == ("*.example.org", "[::1]:80")
+    assert confine.read == (root / "home/docs", root / "etc/x")
+    assert confine.memory == 3 * 2**29
+
+
+def test_a_wider_or_no_sandbox_allows_more_and_a_reload_says_so(root):
+    wider = config_of(root, confine={"network": ["example.org"]})
+    plain, none = config_of(root), config_of(root, confine=False)
+
+    assert changes.widenings(plain, wider) == ["agents.main may now reach example.org"]
+    assert changes.widenings(plain, none) == ["agents.main is no longer confined"]
+    assert changes.widenings(none, plain) == changes.widenings(wider, plain) == []
+    agents = [config.agents["main"] for config in (plain, wider, none)]
+    assert [agent.allows_more_than(agents[0]) for agent in agents] == [False, True, True]
+    assert not any(agents[0].allows_more_than(agent) for agent in agents)
+
+
+async def test_outside_a_sandbox_a_confined_agents_launch_runs_nothing(root):
+    _, launch = plain_launch(config_of(root), "main")
+    with pytest.raises(PermissionError, match="main is confined"):
+        await launch.workspace.run(["true"], timeout=5)
+
+
+@pytest.mark.parametrize(
+    ("agent", "complaint"),
+    [
+        ({"file": "work/gateway.toml"}, "Move it to a folder of its own"),
+        ({"workspace": "~"}, "holds the account's home"),
+        ({"env": {"CLAUDE_CONFIG_DIR": "../home/.claude"}}, "also used outside the sandbox"),
+        ({"env": {"HOME": "../home"}}, "also used outside the sandbox"),
+    ],
+)
+def test_a_layout_that_would_leak_is_refused(root, agent, complaint):
+    with pytest.raises(LaunchError, match=complaint):
+        spec_of(root, **agent)
+
+
+def test_a_link_that_an_agent_could_have_made_opens_nothing(root):
+    (root / "home" / "keys").mkdir()
+    link = root / "work" / "sub"
+    link.symlink_to(root / "home" / "keys")
+
+    with pytest.raises(LaunchError, match="sub is a link"):
+        spec_of(root, confine={"write": [str(link)]})
+    with pytest.raises(LaunchError, match="sub is a link"):
+        spec_of(root, folder=link, projects={"sub": str(link)})
+
+
+def test_a_program_is_opened_with_its_packages_and_its_interpreter(root):
+    interpreter = program(root / "home/node/bin/node")
+    script = program(root / "home/lib/node_modules/agent/cli.js", "#!/usr/bin/env node\n")
+    (link := interpreter.with_name("agent")).symlink_to(script)
+
+    spec = spec_of(root, programs=["agent"], env={"PATH": str(link.parent)})
+
+    assert [path for path in spec.read if path.is_relative_to(root / "home")] == [
+        root / "home/lib/node_modules",
+        interpreter,
+    ]
+    assert spec.links[link] == str(script)
+
+
+def test_a_program_that_the_agent_can_write_opens_nothing_and_builds_no_sandbox(root, monkeypatch):
+    private = program(root / "home" / "private.sh")
+    script = program(root / "work/bin/agent", f"#!{private}\n")
+    (link := script.with_name("link")).symlink_to(private)
+    monkeypatch.setenv("PATH", f"{script.parent}:.:/usr/bin")
+
+    spec = spec_of(root, programs=[str(script), str(link)])
+
+    assert private not in spec.read
+    assert spec.env["PATH"] == "/usr/bin"
+
+
+def test_a_path_that_the_runtime_would_take_for_a_pattern_is_refused(root):
+    (folder := root / "[draft]").mkdir()
+    with pytest.raises(LaunchError, match="for patterns"):
+        settings_file.settings(spec_of(root, workspace=str(folder)), [])
