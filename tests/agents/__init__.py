@@ -37,6 +37,10 @@ def use_codex(gateway: Installation) -> None:
 def use_opencode(gateway: Installation) -> None:
     gateway.agent |= {"backend": "acp", "command": [_program("opencode"), "acp"]}
     gateway.env = _with_node(gateway.model.opencode_env(gateway.home))
+    # Half of a start's CPU time goes to the catalog of other providers' models, and to a
+    # compiler that pays only in a long run.
+    (catalog := gateway.home / "models.json").write_text("{}")
+    gateway.env |= {"OPENCODE_MODELS_PATH": str(catalog), "BUN_JSC_useFTLJIT": "0"}
 
 
 def codex_shell(command: str) -> Tool:
