@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -9,6 +10,18 @@ from tests.support.platforms import PLATFORMS  # noqa: E402
 
 # A channel that runs within a test would reach its stand-in through this machine's proxy.
 os.environ["no_proxy"] = "localhost,127.0.0.1"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collecting makes objects that last, which the garbage collector would scan over and over."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.collect()
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture
