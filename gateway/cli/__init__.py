@@ -1,5 +1,6 @@
 """The `gateway` command. A subcommand's module is imported only when it is asked for."""
 
+import gc
 import pkgutil
 from functools import cached_property
 from pathlib import Path
@@ -106,4 +107,7 @@ def cli(context: click.Context) -> None:
 
 
 def main() -> None:
-    cli(prog_name="gateway")
+    try:
+        cli(prog_name="gateway")
+    finally:
+        gc.freeze()  # Otherwise Python takes every imported class apart before it exits.
