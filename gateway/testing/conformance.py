@@ -25,7 +25,7 @@ import pytest
 
 from gateway.api import Backend, Capability, Workspace
 from gateway.testing.chat import Chat
-from gateway.testing.installation import Installation
+from gateway.testing.installation import Installation, is_alive
 from gateway.testing.model_api import ModelAPI, Say, Step, Tool
 from gateway.testing.waiting import TIMEOUT, eventually
 
@@ -113,7 +113,7 @@ class Conformance:
             job, agent = await _job(gateway), (await gateway.session())["pid"]
             chat.say("/stop")
             await chat.sees("Stopped")
-            await eventually(lambda: _ended(job), "the command to end")
+            await eventually(lambda: not is_alive(job), "the command to end")
             await self._converse(gateway, chat, "later-answer")
             assert (await gateway.session())["pid"] == agent
 
@@ -124,7 +124,7 @@ class Conformance:
             job, agent = await _job(gateway), (await gateway.session())["pid"]
             await gateway.kill()
             (gateway.workspace / "go").touch()
-            await eventually(lambda: _ended(job), "the command to end")
+            await eventually(lambda: not is_alive(job), "the command to end")
             await gateway.start()
             await chat.sees("job-answer")
             await gateway.session(state="idle", pid=agent, restart_pending=False)
@@ -220,6 +220,7 @@ class Conformance:
                 await gateway.start()
                 yield gateway, chat
                 assert not [request for request in model.unhandled if "CONNECT" in request]
+                assert not _count(chat, "The sandbox refused")
             finally:
                 print(gateway.log)  # pytest shows this if the test has failed.
 
@@ -267,10 +268,3 @@ async def _job(gateway: Installation) -> psutil.Process:
 
     found: psutil.Process = await eventually(running, "the command to begin")
     return found
-
-
-def _ended(process: psutil.Process) -> bool:
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True

@@ -16,7 +16,7 @@ from typing import Any, Self
 import psutil
 import tomlkit
 
-from gateway.host.paths import socket_path
+from gateway.host.paths import fingerprint, runtime_dir, socket_path
 from gateway.testing.chat import Chat
 from gateway.testing.model_api import ModelAPI, claude_binary
 from gateway.testing.socket_platform import SocketPlatform
@@ -99,7 +99,8 @@ class Installation:
         if self._process:
             await self._process.wait()
         self._platform.close()
-        await asyncio.to_thread(shutil.rmtree, self.root, ignore_errors=True)
+        for folder in (*self._sandbox_folders(), self.root):
+            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
     def chat(self, user: str = "1", *, group: str | None = None) -> Chat:
         """A person's private chat, or their view of a group. The next `save` allows them in."""
@@ -190,14 +191,28 @@ class Installation:
 
     def processes(self) -> list[psutil.Process]:
         """Every live process that this installation caused, however it detached itself."""
-        found = []
+        found, prefix = [], self._sandbox_prefix()
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error, OSError):
-                marked = process.environ().get(_MARKER_VARIABLE) == str(self.root)
-                # The host does not inherit the variable, but its arguments name the state folder.
-                if marked or str(self.state_dir) in process.cmdline():
+                env = process.environ()
+                marked = env.get(_MARKER_VARIABLE) == str(self.root)
+                # A sandbox does not inherit the variable, but its runtime has a scratch folder.
+                if prefix and any(value.startswith(str(prefix)) for value in env.values()):
+                    found += [process, *filter(is_alive, process.children(recursive=True))]
+                # Nor does the host inherit it, but its arguments name the state folder.
+                elif marked or str(self.state_dir) in process.cmdline():
                     found.append(process)
-        return found
+        return list(dict.fromkeys(found))
+
+    def _sandbox_prefix(self) -> Path | None:
+        """How the paths of its sandboxes' scratch folders begin, if it has had a sandbox."""
+        if not (self.state_dir / "confined").exists():
+            return None
+        return runtime_dir() / f"{fingerprint(self.state_dir)}-"
+
+    def _sandbox_folders(self) -> list[Path]:
+        prefix = self._sandbox_prefix()
+        return list(prefix.parent.glob(f"{prefix.name}*/")) if prefix else []
 
     def _install_chat_plugin(self) -> None:
         shutil.copy(Path(__file__).with_name("chat_plugin.py"), self._site / "gateway_test_chat.py")
@@ -221,3 +236,10 @@ class Installation:
             start_new_session=True,
             **streams,
         )
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
