@@ -16,7 +16,7 @@ from gateway.api import (
     Program,
 )
 from gateway_codex import installation, thread_index
-from gateway_codex.settings import CodexSettings
+from gateway_codex.settings import CodexSettings, check_sandbox
 
 
 class CodexBackend(Backend):
@@ -30,7 +30,8 @@ class CodexBackend(Backend):
     model_variables = frozenset({"OPENAI_*", "CODEX_API_KEY"})
 
     async def command(self, launch: Launch) -> Invocation:
-        return Invocation([*await installation.CODEX.find(launch), "app-server"])
+        check_sandbox(launch.agent)
+        return Invocation([*await installation.command(launch), "app-server"])
 
     def codec(self, launch: Launch) -> Codec:
         from gateway_codex.codec import CodexCodec
@@ -55,7 +56,7 @@ class CodexBackend(Backend):
         return await Executable.conversations(launch, thread_index.newest, self.home(launch))
 
     async def terminal_command(self, launch: Launch) -> Invocation:
-        agent, codex = launch.agent, await installation.CODEX.find(launch)
+        agent, codex = launch.agent, await installation.command(launch)
         # A shared daemon would keep the conversation open after the terminal has closed.
         argv = [*codex, "fork" if launch.fork else "resume", "--no-daemon"]
         if agent.permissions == "bypass":

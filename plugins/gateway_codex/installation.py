@@ -8,6 +8,8 @@ SIGN_IN = "Run `codex login` on the gateway's machine, as the user that runs the
 _PACKAGE = "@openai/codex"
 #: The model, by key and by subscription, and the sign-in.
 _ADDRESSES = ("api.openai.com", "chatgpt.com", "auth.openai.com")
+#: With these on, each start tries addresses that a sandbox refuses, and the chat hears of them.
+_OFF_WHEN_CONFINED = ("analytics.enabled", "check_for_update_on_startup", "features.plugins")
 
 CODEX = Executable(
     command=("codex",),
@@ -24,6 +26,12 @@ async def needs(launch: Launch) -> Needs:
     """A provider in Codex's own config file does not count: a confined Codex writes that file."""
     relay = launch.env.get("OPENAI_BASE_URL")
     return Needs(programs=await CODEX.programs(launch), addresses=[relay] if relay else _ADDRESSES)
+
+
+async def command(launch: Launch) -> list[str]:
+    """The words that start Codex for a conversation."""
+    switches = _OFF_WHEN_CONFINED if launch.agent.confine else ()
+    return [*await CODEX.find(launch), *(f"--config={key}=false" for key in switches)]
 
 
 async def program(launch: Launch) -> Program:

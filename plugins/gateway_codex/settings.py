@@ -1,6 +1,8 @@
 """The agent's table of the config file."""
 
-from gateway.api import AgentSettings, Launch, PermissionRules
+import os
+
+from gateway.api import AgentSettings, Launch, LaunchError, PermissionRules
 
 
 class CodexSettings(AgentSettings):
@@ -10,6 +12,15 @@ class CodexSettings(AgentSettings):
 
 def sandboxed(agent: AgentSettings) -> bool:
     return isinstance(agent, CodexSettings) and agent.sandbox
+
+
+def check_sandbox(agent: AgentSettings) -> None:
+    """Root needs a capability to nest user namespaces, and a confined agent has none."""
+    if sandboxed(agent) and agent.confine and agent.permissions != "bypass" and os.getuid() == 0:
+        raise LaunchError(
+            "as root, a confined Codex cannot build its own sandbox. Remove `sandbox = true`, "
+            "or run the gateway as an ordinary user."
+        )
 
 
 def ignored_rules(launch: Launch) -> list[str]:
