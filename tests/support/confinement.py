@@ -11,9 +11,12 @@ from pathlib import Path
 
 import psutil
 import pytest
+import tomlkit
 
+from gateway.config import confined
 from gateway.testing import Say
 from gateway_confine import installation
+from tests.agents import use_codex
 from tests.support.scripts import bash
 
 SRT = Path(__file__).parents[1] / "agents" / "node_modules" / ".bin" / "srt"
@@ -84,3 +87,16 @@ def sandboxes(gateway):
             if "--settings" in argv and any(str(gateway.state_dir) in word for word in argv):
                 found.append(process)
     return found
+
+
+def confine_codex(gateway):
+    """Codex on the scripted model, in its own home. With a relay named, OpenAI's hosts are shut."""
+    use_codex(gateway)
+    confine(gateway)
+    home = confined.home(gateway.state_dir, "main")
+    key = gateway.model.codex_env(home)["SCRIPTED_MODEL_KEY"]
+    # As in a new home, nothing in the file keeps Codex from trying other addresses.
+    file = home / ".codex" / "config.toml"
+    settings = tomlkit.parse(file.read_text())
+    file.write_text(tomlkit.dumps({k: v for k, v in settings.items() if k.startswith("model")}))
+    gateway.agent["env"] = {"OPENAI_BASE_URL": gateway.model.url, "SCRIPTED_MODEL_KEY": key}
