@@ -105,6 +105,8 @@ class SessionDetails:
     commands: frozenset[str] = frozenset()  #: The agent's own slash commands, as far as is known.
     #: The user's skills, each under the name by which a chat's menu reaches it.
     skills: Mapping[str, Skill] = field(default_factory=dict)
+    #: Whether the process, if there is one, is in a sandbox. This too lags behind a reload.
+    process_confined: bool | None = None
 
     @property
     def held(self) -> tuple[MessageView, ...]:

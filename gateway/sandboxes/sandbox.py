@@ -12,7 +12,7 @@ from typing import Any
 from gateway.base.backoff import backoff
 from gateway.base.events import EventBus
 from gateway.base.tasks import Tasks, keep_running, log_retry
-from gateway.config.model import LiveConfig
+from gateway.config.model import Config, LiveConfig
 from gateway.contract.backend import LaunchError
 from gateway.contract.settings import ADDRESS
 from gateway.host.results import ServiceStatus
@@ -36,6 +36,7 @@ _POLL_TIMEOUT = 6.0
 _MAX_FAILURES = 10
 _LONG_POLL = 600.0
 _TRIM_EVERY = 1 << 20
+_MAX_LOGGED = 1000  # Refused addresses, while it runs.
 _SHUTDOWN_TIMEOUT = 7.0
 
 
@@ -217,8 +218,9 @@ class Sandbox(SandboxClient):
                 output = await self._host.read(
                     self.launch_id, offset, trim=self._offset, wait=_LONG_POLL
                 )
-                *lines, unfinished = (unfinished[-4096:] + output.data).split(b"\n")
-                self._report_refusals(lines)
+                lines, _, unfinished = (unfinished[-4096:] + output.data).rpartition(b"\n")
+                for address in await asyncio.to_thread(_refused_in, lines, self._config.current):
+                    self._report_refusal(address)
                 if output.exit:
                     return
                 if (offset := output.end) - self._offset > _TRIM_EVERY:
@@ -227,19 +229,15 @@ class Sandbox(SandboxClient):
                     self._offset = offset
                 await asyncio.sleep(0.1)  # The runtime logs every connection.
 
-    def _report_refusals(self, lines: list[bytes]) -> None:
-        config = self._config.current
-        for runtime in config.sandbox_runtimes.values():
-            found = (runtime.refused(line.decode(errors="replace")) for line in lines)
-            for address in dict.fromkeys(filter(None, found)):
-                if address in self._refused or not ADDRESS.fullmatch(address):
-                    continue
-                log.info("the sandbox of %s refused %s", self.plan.agent, address)
-                if len(self._refused) < notices.MAX_REFUSALS:
-                    self._refused.add(address)
-                    self._bus.publish(notices.refusal(config, self.plan, address))
-                else:
-                    self._bus.publish(notices.too_many_refusals(self.plan))
+    def _report_refusal(self, address: str) -> None:
+        if address in self._refused or len(self._refused) >= _MAX_LOGGED:
+            return
+        log.info("the sandbox of %s refused %s", self.plan.agent, address)
+        self._refused.add(address)
+        if len(self._refused) <= notices.MAX_REFUSALS:
+            self._bus.publish(notices.refusal(self._config.current, self.plan, address))
+        elif len(self._refused) == notices.MAX_REFUSALS + 1:
+            self._bus.publish(notices.too_many_refusals(self.plan))
 
     async def _poll_until_idle(self) -> float:
         """Fetch the ends of services, and end a frozen host. Returns the time of the last use."""
@@ -288,6 +286,13 @@ class Sandbox(SandboxClient):
         await asyncio.to_thread(clear, self._state_dir, self.plan)
         await asyncio.to_thread(records.delete, self._state_dir, self.plan)
         self._stop_watching()
+
+
+def _refused_in(output: bytes, config: Config) -> list[str]:
+    """An agent can write to the runtime's output too, so each address is checked."""
+    lines = output.decode(errors="replace").splitlines()
+    found = (each.refused(line) for each in config.sandbox_runtimes.values() for line in lines)
+    return [a for a in dict.fromkeys(found) if a and ADDRESS.fullmatch(a)]
 
 
 async def _is_busy(inside: SandboxClient) -> bool:

@@ -113,6 +113,7 @@ def details(step: Step) -> SessionDetails:
         model=step.model,
         models=state.models,
         process_permissions=state.process.permissions if state.process else None,
+        process_confined=state.process.sandbox_grants is not None if state.process else None,
         busy_since=state.busy_since,
         messages=tuple(
             MessageView(key=m.key, excerpt=m.excerpt, sender=m.sender, stage=m.stage)

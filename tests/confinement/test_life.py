@@ -128,6 +128,7 @@ async def test_a_reload_confines_a_session_before_its_next_message(gateway, chat
     (gateway.workspace / "look.sh").write_text(f"cat {private}")
     model.script("cue-look", bash("sh look.sh"), Say("has-looked"))
     await told(chat, "cue-look", "This waits for the agent's restart")
+    await told(chat, "/status", "not confined until its restart")
     gate.set()
 
     await chat.sees("the-answer")

@@ -42,7 +42,7 @@ class StatusCommands(Extension):
         session = await self._sessions.get(call.session.id)
         branch = await _branch(session)
         view, details = session.view, session.details
-        confined = " · 🔒 confined" if view.confined else ""
+        confined = _confinement(view, details)
         lines = [
             f"**{escape(session.summary.title or 'New session')}** {code(view.id)}",
             f"State: {_state(session)}",
@@ -104,6 +104,12 @@ def _state(session: Session) -> str:
         return "open in a terminal"
     state, since = session.view.state, session.details.busy_since
     return f"{state} for {format_duration(time.time() - since)}" if since else state
+
+
+def _confinement(view: SessionView, details: SessionDetails) -> str:
+    if view.confined and details.process_confined is False:
+        return " · not confined until its restart"
+    return " · 🔒 confined" if view.confined else ""
 
 
 async def _branch(session: Session) -> str:
