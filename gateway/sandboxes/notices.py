@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from gateway.base.markdown import code, code_block
+from gateway.base.markdown import code, code_block, escape
 from gateway.config.model import Config
 from gateway.sandboxes.plan import Plan
 
@@ -21,7 +21,7 @@ class Notice:
 
 
 def warning(plan: Plan, text: str) -> Notice:
-    return Notice(plan, text, f"⚠️ {plan.agent} is confined, but not quite as configured. {text}")
+    return Notice(plan, text, f"⚠️ Confining {code(plan.agent)}: {escape(text)}")
 
 
 def refusal(config: Config, plan: Plan, address: str) -> Notice:

@@ -125,7 +125,7 @@ class SpecBuilder:
             if self._is_ours(real) or real in self._config_folders:
                 self.warnings.append(f"{path} stays closed: it holds the gateway's own files.")
             elif not real.exists():
-                self.warnings.append(f"{path} is listed under `confine`, and does not exist.")
+                self.warnings.append(f"{path} is listed in the config, and does not exist.")
             else:
                 yield real
 

@@ -49,6 +49,7 @@ def main() -> None:
     options, argv = json.loads(sys.argv[1]), sys.argv[2:]
     # The runtime also exempts private networks from its proxy, though no other way leads there.
     os.environ["NO_PROXY"] = os.environ["no_proxy"] = "localhost,127.0.0.1,::1"
+    os.environ.pop("SRT_DEBUG", None)
     if sys.platform == "linux":
         os.environ["TMPDIR"] = "/tmp"
         restore_links(options["links"])

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gateway.api import LaunchError, SandboxSpec
+from gateway_confine import as_root
 
 _SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc"),
@@ -45,7 +46,7 @@ def settings(spec: SandboxSpec, also_read: Iterable[Path]) -> dict[str, object]:
         "allowWrite": list(_literal(spec.write)),
         "denyWrite": list(_literal([*spec.read_only, *shared])),
     }
-    return {"network": network, "filesystem": filesystem, "allowPty": True}
+    return {"network": network, "filesystem": filesystem, "allowPty": True} | as_root.settings(spec)
 
 
 def _literal(paths: Iterable[Path]) -> Iterator[str]:

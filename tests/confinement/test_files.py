@@ -89,7 +89,7 @@ async def test_an_opened_folder_opens_nothing_private_that_it_holds(gateway, cha
     files = [public, cache, *private, *ours]
     assert await readable(gateway, chat, files) == [str(public), str(cache)]
     await chat.sees(f"{gateway.state_dir} stays closed")
-    await chat.sees("typo is listed under `confine`, and does not exist")
+    await chat.sees("typo is listed in the config, and does not exist")
 
 
 async def test_folders_that_are_configured_through_links_work_inside(gateway, chat):

@@ -133,6 +133,7 @@ async def test_a_reload_confines_a_session_before_its_next_message(gateway, chat
 
     await chat.sees("the-answer")
     await chat.sees("has-looked")
+    assert chat.shown("the agent has another home now")
     assert "No such file" in "".join(model.calls_for("cue-look")[-1].tool_results)
 
 

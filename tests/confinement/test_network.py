@@ -71,10 +71,12 @@ async def test_it_cannot_reach_or_signal_the_gateway_or_its_host(gateway, chat):
         f"grep -qs -- {word} /proc/{status[key]}/cmdline && echo seen"
         for key, word in (("pid", "run"), ("host_pid", "--detach"))
     ]
+    # With this setting of the kernel, root could have any program run outside.
+    looks.append("test -w /proc/sys/kernel/core_pattern && echo writable")
     output = await run_script(gateway, chat, "\n".join([*dials, *looks]))
 
     assert output.count("No such file") == len(sockets)
-    assert {"reached", "seen"}.isdisjoint(output.split())
+    assert {"reached", "seen", "writable"}.isdisjoint(output.split())
 
 
 async def test_the_machines_proxy_is_used_and_its_login_stays_outside(gateway, chat, model):

@@ -49,7 +49,9 @@ _FINAL = ("shutdown", "unreadable", "killed")
 def started(step: Step, process: Process) -> None:
     step.state.process, step.state.last_output_at = process, step.now
     if (step.record.resume_id or step.record.forked_from) and not process.resumed:
-        _unbind(step, "this agent cannot resume the earlier conversation")
+        moved = step.record.backend == process.backend and step.record.home != process.home
+        why = "the agent has another home now, with conversations of its own"
+        _unbind(step, why if moved else "this agent cannot resume the earlier conversation")
 
 
 def not_started(step: Step, why: str) -> None:
