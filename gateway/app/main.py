@@ -161,7 +161,7 @@ class App:
         catalog = Catalog(config, db, host)
         self._hosts = hosts = Hosts(config, host, bus)
         services = ServiceRouter(config, hosts)
-        worktrees = Worktrees(config, catalog, hosts.of)
+        worktrees = Worktrees(config, catalog, hosts)
         launcher = Launcher(config, hosts, plugins, extensions, hooks, catalog, worktrees)
         self._pool = pool = ProcessPool(config)
         self._sleep = SleepWatch()

@@ -2,10 +2,9 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 from gateway.base.markdown import shorten
 from gateway.config.model import LiveConfig
@@ -36,9 +35,10 @@ class Opened:
 
     folder: Path  #: Below the worktree's root, if the project is below its repository's.
     branch: str | None  #: None if no branch is checked out.
-    #: "existing": it was there. "local": its branch was. "remote": the branch follows `start`.
-    #: "new": the branch begins at `start`. "beside": so too, as `start` is checked out elsewhere.
-    how: Literal["existing", "local", "remote", "new", "beside"]
+    #: "existing": it was there. "local": its branch was. "remote": the branch tracks `start`.
+    #: "untracked": it would, if git's config could be written. "new": the branch begins at `start`.
+    #: "beside": so too, as `start` is checked out elsewhere.
+    how: Literal["existing", "local", "remote", "untracked", "new", "beside"]
     start: str = ""
 
 
@@ -58,14 +58,19 @@ class Contents:
         return bool(self.unmerged or self.changed or self.submodules)
 
 
+class Hosts(Protocol):
+    """`gateway.sandboxes.hosts.Hosts`, as worktrees see it."""
+
+    def of(self, agent: str, folder: Path) -> Link: ...
+
+    async def discard(self, folder: Path) -> None: ...
+
+
 class Worktrees:
     """Git and the folders are the only record. Asking for the same worktree again finds it."""
 
-    def __init__(
-        self, config: LiveConfig, catalog: Catalog, host_of: Callable[[str, Path], Link]
-    ) -> None:
-        """`host_of` gives the host for an agent's work in a folder."""
-        self._config, self._catalog, self._host_of = config, catalog, host_of
+    def __init__(self, config: LiveConfig, catalog: Catalog, hosts: Hosts) -> None:
+        self._config, self._catalog, self._hosts = config, catalog, hosts
         self._locks: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def lock(self, project: Project) -> asyncio.Lock:
@@ -89,7 +94,9 @@ class Worktrees:
     async def on_branch(self, agent: str, project: Project, branch: str, key: str) -> Opened:
         async with self.lock(project):
             repository = await self._open(agent, project)
-            return await repository.on_branch(branch, key)
+            # Git's config is read-only in a sandbox, and the agent could race a write from outside.
+            track = not self._config.current.is_confined(agent)
+            return await repository.on_branch(branch, key, track=track)
 
     async def listing(self, agent: str) -> list[Worktree]:
         """The worktrees of the projects that the config leads this agent to."""
@@ -137,6 +144,7 @@ class Worktrees:
         force = ["--force"] if contents.changed or contents.submodules else []
         git = await Git.open(self._workspace(agent, worktree.project, worktree.root))
         await git.output("worktree", "remove", *force, str(worktree.root))
+        await self._hosts.discard(worktree.root)
         if branch and branch.startswith(_OUR_BRANCHES) and not contents.unmerged:
             await main.run("branch", "--delete", branch)
         return branch if contents.unmerged else None
@@ -147,7 +155,7 @@ class Worktrees:
     def _workspace(self, agent: str, project: Project, folder: Path) -> Workspace:
         """For a confined agent, in a sandbox that has all of the project's worktrees."""
         config = self._config.current
-        host = self._host_of(agent, naming.worktrees_folder(config.state_dir, project.folder))
+        host = self._hosts.of(agent, naming.worktrees_folder(config.state_dir, project.folder))
         env = config.environment(agent)
         if config.is_confined(agent):  # The agent writes its home, where git would find commands.
             env["HOME"] = "/nonexistent"
@@ -157,6 +165,11 @@ class Worktrees:
         await self._catalog.require_confirmed(agent, project)
         workspace = self._workspace(agent, project, project.folder)
         git = await Git.open(workspace)
+        if self._config.current.is_confined(agent) and not await workspace.stat(".git/HEAD"):
+            raise UserError(
+                f"{project.name} can have no worktree: for a confined agent, a project must be "
+                "the main folder of a repository, and not a subfolder or a worktree of one."
+            )
         if (prefix := await git.run("rev-parse", "--show-prefix")).code:
             why = shorten(prefix.stderr.strip().removeprefix("fatal: "), 200)
             raise UserError(f"{project.name} can have no worktree: {why}")
@@ -172,6 +185,7 @@ class Worktrees:
                 repository.ours[path.name] = branch
             else:  # Its folder was deleted by hand, or left out of a backup.
                 await git.output("worktree", "remove", "--force", str(path))
+                await self._hosts.discard(folder / path.name)
         return repository
 
 
@@ -191,7 +205,7 @@ class _Repository:
             return await self._check_out(name, branch)
         return await self._branch_off(name, branch, await self._start(like))
 
-    async def on_branch(self, wanted: str, key: str) -> Opened:
+    async def on_branch(self, wanted: str, key: str, *, track: bool) -> Opened:
         await self._check_name(wanted)
         branch, remote = (wanted, None) if await self._has(wanted) else await self._remote(wanted)
         if name := next((name for name, its in self.ours.items() if its == branch), None):
@@ -204,8 +218,9 @@ class _Repository:
         if await self._has(branch):
             return await self._check_out(name, branch)
         if remote:
-            folder = await self._add(name, f"refs/remotes/{remote}", "--track", "-b", branch)
-            return Opened(folder, branch, "remote", remote)
+            option = "--track" if track else "--no-track"
+            folder = await self._add(name, f"refs/remotes/{remote}", option, "-b", branch)
+            return Opened(folder, branch, "remote" if track else "untracked", remote)
         return await self._branch_off(name, branch, await self._start(None))
 
     def _existing(self, name: str) -> Opened:

@@ -66,6 +66,10 @@ class Hosts:
     def workspace(self, agent: str | None, folder: Path) -> Workspace:
         return Workspace(folder, self._config.current.environment(agent), self.of(agent, folder))
 
+    async def discard(self, folder: Path) -> None:
+        """End a deleted folder's sandboxes, which would not see a new folder of that name."""
+        await asyncio.gather(*(s.discard() for s in self.sandboxes if s.plan.folder == folder))
+
     def new_launch_id(self, host: Client) -> str:
         prefix = f"{host.plan.name}/" if isinstance(host, Sandbox) else ""
         return prefix + uuid.uuid4().hex

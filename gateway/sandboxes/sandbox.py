@@ -268,17 +268,25 @@ class Sandbox(SandboxClient):
 
     # Ending
 
+    async def discard(self) -> None:
+        """End it, whatever runs there."""
+        async with self._lock:
+            await self._end(with_host_files=True)
+
     async def _end_unless_used_since(self, used_at: float) -> bool:
         async with self._lock:
             if self._requests or self._used_at != used_at:
                 return False
-            # From here on a request waits for the lock, and then starts the sandbox anew.
-            connection, self._connection = self._connection, None
-            if connection:
-                await connection.close()
-            await self._clear(with_host_files=self.outdated)
+            await self._end(with_host_files=self.outdated)
         log.info("the idle sandbox of %s in %s has ended", self.plan.agent, self.plan.folder)
         return True
+
+    async def _end(self, *, with_host_files: bool) -> None:
+        """From here on a request waits for the lock, and then starts the sandbox anew."""
+        connection, self._connection = self._connection, None
+        if connection:
+            await connection.close()
+        await self._clear(with_host_files=with_host_files)
 
     async def _clear(self, *, with_host_files: bool) -> None:
         await self._host.forget(self.launch_id)

@@ -17,7 +17,10 @@ def config(tmp_path):
     agent = AgentSettings(backend="claude", workspace=tmp_path / "code/shop")
     env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path)}
     return SimpleNamespace(
-        state_dir=tmp_path / "state", agents={"main": agent}, environment=lambda _: env
+        state_dir=tmp_path / "state",
+        agents={"main": agent},
+        environment=lambda _: env,
+        is_confined=lambda _: False,
     )
 
 

@@ -2,6 +2,8 @@
 
 import hashlib
 import shutil
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -21,7 +23,8 @@ def shop(config):
 
 @pytest.fixture
 def trees(config, catalog):
-    return worktrees.Worktrees(LiveConfig(config), catalog)
+    hosts = SimpleNamespace(of=lambda agent, folder: None, discard=AsyncMock())
+    return worktrees.Worktrees(LiveConfig(config), catalog, hosts)
 
 
 def head(opened):

@@ -154,6 +154,11 @@ def _describe(opened: Opened, request: Request) -> str:
             return f"in a new worktree on {branch}."
         case "remote":
             return f"in a new worktree on {branch}, from {start} as it was last fetched."
+        case "untracked":
+            return (
+                f"in a new worktree on {branch}, from {start} as it was last fetched. "
+                "It does not track that branch: git's config is read-only for a confined agent."
+            )
         case "beside":
             return f"in a new worktree. {start} is checked out elsewhere, so it is on {branch}."
         case "new":
