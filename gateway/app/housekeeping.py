@@ -76,18 +76,24 @@ class Housekeeping:
             running.limiter.prune()
         await self._sender.wake_all()  # A message for a removed channel expires when it is read.
         if now - self._checkpoints_pruned_at > _DAY:
-            await prune_checkpoints(self._db, self._launcher.workspace, now)
+            is_confined = self._config.current.is_confined
+            await prune_checkpoints(self._db, self._launcher.workspace, is_confined, now)
             self._checkpoints_pruned_at = now
 
 
 async def prune_checkpoints(
-    db: Database, workspace_of: Callable[[SessionRecord], Workspace], now: float
+    db: Database,
+    workspace_of: Callable[[SessionRecord], Workspace],
+    is_confined: Callable[[str], bool],
+    now: float,
 ) -> None:
     """Taking a checkpoint prunes the old ones, but a project may never be worked in again."""
     recent = await db.read(
         listing, archived=None, used_since=now - _KEPT_FOR, limit=_SESSIONS_PRUNED
     )
-    workspaces = (workspace_of(listed.record) for listed in recent)
+    # The last for a folder counts. Where a confined agent writes, git must run in its sandbox.
+    records = sorted((listed.record for listed in recent), key=lambda r: is_confined(r.agent))
+    workspaces = map(workspace_of, records)
     for root, workspace in {workspace.root: workspace for workspace in workspaces}.items():
         try:
             await Checkpoints(workspace).prune()

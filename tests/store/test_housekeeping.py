@@ -1,6 +1,7 @@
 import os
 import time
 from contextlib import aclosing
+from types import SimpleNamespace
 
 from gateway.api import Checkpoints, Workspace
 from gateway.app.housekeeping import prune_checkpoints
@@ -27,5 +28,26 @@ async def test_checkpoints_expire_in_a_project_that_nobody_works_in_again(tmp_pa
                 await Checkpoints(workspace_of(record)).take()
                 [kept[name]] = folder.glob(".git/gateway-checkpoints/*/generations/*")
         os.utime(kept["old"], (long_ago, long_ago))
-        await prune_checkpoints(db, workspace_of, time.time())
+        await prune_checkpoints(db, workspace_of, lambda agent: False, time.time())
     assert [name for name, folder in kept.items() if folder.exists()] == ["recent"]
+
+
+async def test_a_folder_that_a_confined_agent_shares_is_pruned_in_its_sandbox(tmp_path):
+    ran_for = []
+
+    def workspace_of(record):
+        async def run(*_, **__):
+            ran_for.append(record.agent)
+            raise OSError("enough")
+
+        return Workspace(tmp_path, {}, SimpleNamespace(python="python", run=run))
+
+    async with aclosing(Database(tmp_path / "gateway.db")) as db:
+        for age, name in enumerate(("free", "confined", "also-free")):
+            await db.write(
+                sessions.save, SessionRecord(id=name, channel="t", chat=name, agent=name)
+            )
+            state = {"active": False, "used_at": time.time() - age, "unread": None}
+            await db.write(sessions.save_state, name, "{}", **state)
+        await prune_checkpoints(db, workspace_of, lambda agent: agent == "confined", time.time())
+    assert ran_for == ["confined"]
