@@ -36,7 +36,7 @@ def report(
     operator.settings("report")  # Refuses if the plugin is switched off.
     here = Workspace(Path("/"), os.environ)
     try:
-        found = asyncio.run(make_report(here, operator.agents.values(), days))
+        found = asyncio.run(make_report(here, operator.agents, days))
     except UserError as error:
         raise click.ClickException(str(error)) from None
     click.echo(json.dumps(found.to_json(), indent=2) if as_json else render(found, PLAIN))

@@ -14,6 +14,7 @@ from gateway.api import (
     Gateway,
     Params,
     Reply,
+    SessionView,
     Tool,
     ToolCall,
     UserError,
@@ -67,14 +68,20 @@ class Reports(Extension):
     async def tool(self, call: ToolCall, params: ReportParams) -> str:
         period = periods.choose(params.period, params.since, params.until, date.today())
         if call.admin and call.private:
-            return f"{_QUOTED}\n\n{render(await self._report(period), PLAIN)}"
-        report = await self._report(period, only=call.session.workspace)
+            return f"{_QUOTED}\n\n{render(await self._report(period, call.session), PLAIN)}"
+        report = await self._report(period, call.session, only=call.session.workspace)
         return f"{render(report, PLAIN)}\n\n{_WITHHELD}"
 
-    async def _report(self, period: periods.Period, only: Path | None = None) -> Report:
-        workspace = self._gateway.workspace(None, Path("/"))
+    async def _report(
+        self, period: periods.Period, asker: SessionView | None = None, only: Path | None = None
+    ) -> Report:
+        """A confined `asker` gets the histories in its own home, which are read in its sandbox."""
+        agents, workspace = self._gateway.agents, self._gateway.workspace(None, Path("/"))
+        # An agent that has been removed may have been confined.
+        if asker and (asker.confined or asker.agent not in agents):
+            agents, workspace = {}, self._gateway.workspace(asker.agent, asker.workspace)
         async with self._scanning:
-            return await make_report(workspace, self._gateway.agents.values(), period, only)
+            return await make_report(workspace, agents, period, only)
 
 
 def _period_in(text: str) -> periods.Period:

@@ -36,6 +36,9 @@ def _paragraphs(report: Report, style: Style) -> Iterator[str]:
             yield "\n".join([style.heading(heading), *(f"- {item}" for item in items)])
     if report.truncated:
         yield "Only the newest part of the histories was read, so some work may be missing."
+    if report.left_out:
+        names = ", ".join(map(style.text, report.left_out))
+        yield f"Confined agents are left out: {names}. Ask each for a report of its own work."
 
 
 def _excerpts(report: Report, style: Style) -> Iterator[str]:

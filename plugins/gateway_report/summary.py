@@ -40,6 +40,7 @@ class Report:
     workspaces: Sequence[Activity]
     excerpts: Sequence[Excerpt]
     truncated: bool
+    left_out: Sequence[str] = ()  #: The configured agents that are confined.
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
@@ -62,6 +63,7 @@ class Report:
                 for excerpt in self.excerpts
             ],
             "truncated": self.truncated,
+            "left_out": list(self.left_out),
         }
 
 

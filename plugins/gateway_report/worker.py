@@ -6,7 +6,8 @@
 import json
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Mapping
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import TypedDict
@@ -29,15 +30,22 @@ class _Request(TypedDict):
 
 
 async def make_report(
-    workspace: Workspace, agents: Iterable[AgentSettings], period: Period, only: Path | None = None
+    workspace: Workspace,
+    agents: Mapping[str, AgentSettings],
+    period: Period,
+    only: Path | None = None,
 ) -> Report:
-    """The report of `workspace`'s host. With `only`, just the counts for that folder."""
+    """The report of `workspace`'s host. With `only`, just the counts for that folder.
+
+    Confined `agents` are left out: a link in their homes could lead to anybody's files.
+    """
     request = _Request(
         since=period.since.isoformat(),
         until=period.until.isoformat(),
         agents=[
             (str(agent.workspace), {k: v for k, v in agent.env.items() if k in VARIABLES})
-            for agent in agents
+            for agent in agents.values()
+            if not agent.confine
         ],
         only=str(only) if only else None,
     )
@@ -51,7 +59,8 @@ async def make_report(
     if done.code != 0:
         cause = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.code}"
         raise UserError(f"The histories could not be read: {shorten(cause, 300)}")
-    return Report.from_json(json.loads(done.stdout))
+    left_out = [name for name, agent in agents.items() if agent.confine]
+    return replace(Report.from_json(json.loads(done.stdout)), left_out=left_out)
 
 
 def _report_for(request: _Request) -> Report:

@@ -23,7 +23,8 @@ def history(folder, text, cwd):
 async def test_the_hosts_home_time_zone_and_agents_folders_count(tmp_path):
     history(tmp_path / ".claude", "at home", "/code/blog")
     history(tmp_path / "own", "in its own földer", "/code/shop")
-    agents = [AgentSettings(backend="claude", workspace=tmp_path, env={"CLAUDE_CONFIG_DIR": "own"})]
+    agent = AgentSettings(backend="claude", workspace=tmp_path, env={"CLAUDE_CONFIG_DIR": "own"})
+    agents = {"main": agent}
     workspace = Workspace(Path("/"), {"HOME": str(tmp_path), "TZ": "JST-9"})
 
     report = await worker.make_report(workspace, agents, DAY)
@@ -37,9 +38,9 @@ async def test_the_hosts_home_time_zone_and_agents_folders_count(tmp_path):
 async def test_a_scan_that_fails_or_hangs_is_an_error(tmp_path, monkeypatch):
     env = {"HOME": str(tmp_path)}
     with pytest.raises(UserError, match=r"could not be read: .*absent"):
-        await worker.make_report(Workspace(tmp_path / "absent", env), [], DAY)
+        await worker.make_report(Workspace(tmp_path / "absent", env), {}, DAY)
     with pytest.raises(UserError, match="could not be read"):
-        await worker.make_report(Workspace(tmp_path, env | {"PYTHONHOME": str(tmp_path)}), [], DAY)
+        await worker.make_report(Workspace(tmp_path, env | {"PYTHONHOME": str(tmp_path)}), {}, DAY)
     monkeypatch.setattr(worker, "TIMEOUT", 0)
     with pytest.raises(UserError, match="not read within 0 s"):
-        await worker.make_report(Workspace(tmp_path, env), [], DAY)
+        await worker.make_report(Workspace(tmp_path, env), {}, DAY)
