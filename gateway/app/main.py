@@ -185,7 +185,7 @@ class App:
 
         # Channel -> Inbox -> Session
         downloader = Downloader(config, channels, hooks)
-        router = Router(config, db, sessions, catalog, worktrees, outbox, self._progress)
+        router = Router(config, db, sessions, catalog, worktrees, hosts, outbox, self._progress)
         prompts = PromptBuilder(config, sessions, router, downloader, outbox)
         self._dispatcher = Dispatcher(
             config, db, access, sessions, router, prompts, extensions, outbox, bus, redact

@@ -14,6 +14,7 @@ from gateway.outbox.progress import ProgressMessages
 from gateway.projects import naming
 from gateway.projects.catalog import Catalog
 from gateway.projects.worktrees import Worktrees
+from gateway.sandboxes.hosts import Hosts
 from gateway.sessions.launch import session_project
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
@@ -35,11 +36,12 @@ class Router:
         sessions: SessionManager,
         catalog: Catalog,
         worktrees: Worktrees,
+        hosts: Hosts,
         outbox: Outbox,
         progress: ProgressMessages,
     ) -> None:
         self._config, self._db, self._sessions = config, db, sessions
-        self._catalog, self._worktrees = catalog, worktrees
+        self._catalog, self._worktrees, self._hosts = catalog, worktrees, hosts
         self._outbox, self._progress = outbox, progress
 
     async def route(self, item: Item, message: Incoming, *, urgent: bool) -> None:
@@ -67,7 +69,9 @@ class Router:
             notice = f"runs in the main folder of {project.name}: its worktree has been removed."
             await self._tell_daily(at, prompt, notice)
             folder = project.folder
-        if session := await self._sessions.latest_in(at, folder):
+        # What a confined agent has scheduled must not get another agent's rights.
+        only = agent if self._hosts.plan(agent, folder) else None
+        if session := await self._sessions.latest_in(at, folder, only):
             return session
         settings = config.agents.get(agent)
         if not (settings and (project.found or project in naming.configured(settings))):

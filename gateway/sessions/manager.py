@@ -100,13 +100,17 @@ class SessionManager:
         listed = await self._db.read(sessions.listing, at=at, archived=archived, limit=limit)
         return [self.summary(entry) for entry in listed]
 
-    async def latest_in(self, at: Address, folder: Path) -> Session | None:
-        """A chat's session in a folder: the one that it is on, or else the most recently used."""
+    async def latest_in(self, at: Address, folder: Path, agent: str | None) -> Session | None:
+        """A chat's session in a folder: the one that it is on, or else the most recently used.
+
+        With None for `agent`, it may be any agent's.
+        """
         listed = await self._db.read(sessions.listing, at=at, limit=-1)
         config = self._config.current
         for entry in sorted(listed, key=lambda e: (e.current, e.used_at), reverse=True):
             record = entry.record
-            if launch.workspace_folder(config, record) == folder and self.is_served(record):
+            is_there = launch.workspace_folder(config, record) == folder
+            if is_there and agent in (None, record.agent) and self.is_served(record):
                 return await self.get(record.id)
         return None
 

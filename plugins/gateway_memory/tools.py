@@ -112,11 +112,11 @@ class Tools:
         if not note.is_guarded:
             return None
         detail = f"{code(note.path)} will read:\n{code_block(params.text)}"
-        return Approval(f"Write {_kind(note)}", detail)
+        return _approval("Write", note, detail)
 
     def approve_delete(self, call: ToolCall, params: DeleteParams) -> Approval | None:
         note = _note(call, params)
-        return Approval(f"Delete {_kind(note)}", code(note.path)) if note.is_guarded else None
+        return _approval("Delete", note, code(note.path)) if note.is_guarded else None
 
     def _publish(self, call: ToolCall, via: Literal["search", "get"], found: list[Note]) -> None:
         paths = tuple(note.path for note in found)
@@ -126,6 +126,11 @@ class Tools:
 
 def _note(call: ToolCall, params: DeleteParams) -> Note:
     return notes.named(call.session.agent, params.corpus, params.name)
+
+
+def _approval(verb: str, note: Note, detail: str) -> Approval:
+    """A shared note reaches agents that are not confined."""
+    return Approval(f"{verb} {_kind(note)}", detail, sandboxed=note.corpus == "personal")
 
 
 def _kind(note: Note) -> str:

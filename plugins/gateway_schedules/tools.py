@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from gateway.api import Approval, Params, Tool, ToolCall, code_block, escape
+from gateway.api import Approval, NotFound, Params, Tool, ToolCall, code_block, escape
 from gateway_schedules import wording
 from gateway_schedules.scheduler import Request, Scheduler
 from gateway_schedules.table import Schedule
@@ -56,7 +56,7 @@ class Tools:
         )
         self._drafts = dict([*self._drafts.items()][-_MAX_DRAFTS:]) | {call.id: draft}
         detail = f"{escape(wording.when(draft))}\n{code_block(draft.prompt)}"
-        return Approval("Create a schedule", detail)
+        return Approval("Create a schedule", detail, sandboxed=True)
 
     async def create(self, call: ToolCall, request: Request) -> str:
         session = call.session
@@ -68,10 +68,18 @@ class Tools:
         return f"Created schedule {schedule.id}. {wording.when(schedule)}."
 
     async def listing(self, call: ToolCall, _: Params) -> str:
-        schedules = await self._scheduler.listing(call.session.address)
+        schedules = await self._within_reach(call)
         described = (f"{s.id}: {wording.when(s)}{wording.where(s)}\n{s.prompt}" for s in schedules)
         return "\n\n".join(described) or "This chat has no schedules."
 
     async def delete(self, call: ToolCall, params: DeleteParams) -> str:
+        if params.id not in (schedule.id for schedule in await self._within_reach(call)):
+            raise NotFound(f"There is no schedule {params.id!r}.")
         await self._scheduler.delete(params.id, call.session.address)
         return f"Deleted schedule {params.id}."
+
+    async def _within_reach(self, call: ToolCall) -> list[Schedule]:
+        """The chat's, but for a confined agent only its own."""
+        session = call.session
+        found = await self._scheduler.listing(session.address)
+        return [each for each in found if not session.confined or each.agent == session.agent]
