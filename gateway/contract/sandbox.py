@@ -70,3 +70,11 @@ class SandboxRuntime(ABC):
     @abstractmethod
     def explain(self, lines: Sequence[str]) -> str:
         """Why a sandbox did not start, in Markdown, given the last lines of its output."""
+
+    async def check(self, state_dir: Path, search: str) -> Sequence[Finding]:
+        """For `gateway doctor`: whether this machine can build sandboxes, with this PATH."""
+        return ()
+
+    async def set_up(self, state_dir: Path) -> Sequence[Finding]:
+        """For `gateway init`: install what it needs, and say what is still missing."""
+        return ()

@@ -18,6 +18,11 @@ def folder(state_dir: Path) -> Path:
     return state_dir / "sandbox-runtime"
 
 
+def own(state_dir: Path) -> str | None:
+    """The path of the `srt` that was set up. Blocks."""
+    return shutil.which("srt", path=folder(state_dir) / "node_modules" / ".bin")
+
+
 def missing_packages(search: str) -> list[str]:
     wanted = _PROGRAMS | (_LINUX_PROGRAMS if sys.platform == "linux" else {})
     return sorted(
@@ -27,8 +32,7 @@ def missing_packages(search: str) -> list[str]:
 
 def find(state_dir: Path, search: str) -> str:
     """The path of `srt`: the one that was set up, or else one on this PATH. Blocks."""
-    own = folder(state_dir) / "node_modules" / ".bin"
-    if not (srt := shutil.which("srt", path=own) or shutil.which("srt", path=search)):
+    if not (srt := own(state_dir) or shutil.which("srt", path=search)):
         raise LaunchError(f"the sandbox runtime is not installed. {SET_UP}")
     if missing := missing_packages(search):
         raise LaunchError(f"these system packages are missing: {', '.join(missing)}. {SET_UP}")

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from gateway.api import SandboxCommand, SandboxRuntime, SandboxSpec, code_block, shorten
-from gateway_confine import caps, installation, settings_file
+from gateway.api import Finding, SandboxCommand, SandboxRuntime, SandboxSpec, code_block, shorten
+from gateway_confine import caps, checks, installation, set_up, settings_file
 
 _ENTRY = Path(__file__).with_name("entry.py")
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost):(\d+)")
@@ -22,6 +22,12 @@ _LOG_LINE = re.compile(r"\[SandboxDebug\]|[\s}\]]|$")
 class Srt(SandboxRuntime):
     async def wrap(self, spec: SandboxSpec, argv: Sequence[str], *, log: bool) -> SandboxCommand:
         return await asyncio.to_thread(_command, spec, argv, log)
+
+    async def check(self, state_dir: Path, search: str) -> Sequence[Finding]:
+        return await asyncio.to_thread(checks.check, state_dir, search)
+
+    async def set_up(self, state_dir: Path) -> Sequence[Finding]:
+        return await asyncio.to_thread(set_up.set_up, state_dir)
 
     def refused(self, line: str) -> str | None:
         if not (refusal := _REFUSAL.fullmatch(line)):
