@@ -10,7 +10,8 @@ import psutil
 import pytest
 
 from gateway.api import UserError
-from gateway.builtin.updates import agents, updater
+from gateway.builtin.updates import agents, self_update, updater
+from gateway.builtin.updates.origins import Checkout
 from gateway.builtin.updates.results import Check, Outcome
 from gateway.builtin.updates.runner import CommandRunner
 from gateway.builtin.updates.self_update import GatewayPackage
@@ -240,3 +241,31 @@ async def test_an_updater_that_installs_nothing_is_quoted(gateway, tools, chat):
         "Its updater said:\n```\nManaged by *brew*.\nRun: brew upgrade\n```"
     )
     assert "Managed by *brew*.\nRun: brew upgrade" in (await gateway.cli("update", "claude")).stdout
+
+
+@pytest.mark.parametrize("how", ["path", "relative", "link", "argument", "interpreter", "PATH"])
+async def test_nothing_that_a_confined_agent_can_write_is_run(gateway, tools, how):
+    ran = gateway.root / "ran"
+    own = script(gateway.workspace / "bin" / "claude", f"touch {ran}; echo 1.0.0")
+    (link := gateway.root / "link").symlink_to(own)
+    outer = script(gateway.root / "outer", "", interpreter=str(own))
+    commands = {"path": [own], "relative": ["bin/claude"], "link": [link], "interpreter": [outer]}
+    commands |= {"argument": ["sh", own], "PATH": ["claude"]}
+    gateway.agent |= {"confine": True, "command": list(map(str, commands[how]))}
+    os.environ["PATH"] = f"{own.parent}:{tools.root}/bin:/usr/bin:/bin"
+    (found,) = await tools.updater().check("claude")
+    assert not ran.exists()
+    if how == "PATH":
+        assert (found.installed, found.latest) == ("1.0.0", "1.1.0")
+    else:
+        assert "a confined agent can change" in found.problem
+
+
+async def test_the_gateway_is_not_updated_from_a_folder_of_a_confined_agent(gateway, tools):
+    (gateway.workspace / "pyproject.toml").write_text('[project]\nversion = "99.0"')
+    gateway.agent["confine"] = True
+    with patch.object(self_update, "origin_in", lambda _: Checkout(gateway.workspace, True)):
+        package = GatewayPackage(tools.config())
+    with pytest.raises(UserError, match="A confined agent can change"):
+        await package.latest(CommandRunner(None, 10))
+    assert "A confined agent can change" in package.unavailable_because

@@ -1,5 +1,6 @@
 """The agents' programs, each updated by the command that its backend declares."""
 
+import asyncio
 import glob
 import re
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from gateway.base.markdown import shorten
 from gateway.base.tasks import call_unblocking, describe
-from gateway.builtin.updates import versions
+from gateway.builtin.updates import trust, versions
 from gateway.builtin.updates.runner import CommandRunner
 from gateway.builtin.updates.target import GATEWAY, LOOKUP_TIMEOUT, Target
 from gateway.config.launches import unconfined_launch
@@ -95,11 +96,13 @@ async def programs(config: Config, link: Link | None = None) -> dict[str, Target
     seen: list[str] = []
     for agent in config.agents:
         backend, launch = unconfined_launch(config, agent)
-        launch = replace(launch, link=link)
         target: Target
         try:
+            launch = await asyncio.to_thread(trust.safe_launch, config, replace(launch, link=link))
             if not (program := await call_unblocking(backend.program, launch)):
                 continue
+            commands = (program.version, program.latest, program.update)
+            await asyncio.to_thread(trust.require_safe, config, launch, *commands)
             name, target, identity = program.name, AgentProgram(program, launch), repr(program)
         except Exception as error:  # One faulty backend spares the rest.
             identity = describe(error)

@@ -16,13 +16,18 @@ from pathlib import Path
 from packaging.version import Version
 
 from gateway.base.version import DISTRIBUTION
-from gateway.builtin.updates.origins import Git, Origin, Release, origin_in
+from gateway.builtin.updates import trust
+from gateway.builtin.updates.origins import Checkout, Git, Origin, Release, Wheels, origin_in
 from gateway.builtin.updates.runner import CommandRunner
 from gateway.config.model import Config
 from gateway.contract.extension import UserError
 from gateway.store.database import FILE_NAME
 from gateway.store.snapshot import copy_database
 
+_UNSAFE_ORIGIN = (
+    "A confined agent can change {}, which the gateway was installed from. "
+    "Look at what is there, and update by hand."
+)
 _UNKNOWN_ORIGIN = (
     "The gateway was not installed from a git URL, a folder or a local wheel. "
     "Update it the way it was installed."
@@ -36,9 +41,13 @@ class GatewayPackage:
         self._config = config
         self._scratch = config.state_dir / "updates" / "scratch"
         # Build scripts get none of our secrets, and git has nobody to ask for a password.
-        self._env = config.environment(None) | {"GIT_TERMINAL_PROMPT": "0"}
+        env = config.environment(None) | {"GIT_TERMINAL_PROMPT": "0"}
+        self._env = trust.safe_environment(config, env)
         package = _package()
-        self._origin = origin_in(package.read_text("direct_url.json"))
+        origin = origin_in(package.read_text("direct_url.json"))
+        self._origin, self._no_origin = origin, _UNKNOWN_ORIGIN
+        if isinstance(origin, Checkout | Wheels) and trust.is_writable(config, origin.path):
+            self._origin, self._no_origin = None, _UNSAFE_ORIGIN.format(origin.path)
         by_uv = (package.read_text("INSTALLER") or "").strip() == "uv"
         has_pip = importlib.util.find_spec("pip") is not None
         self._uv = shutil.which("uv", path=self._env.get("PATH")) if by_uv or not has_pip else None
@@ -48,7 +57,7 @@ class GatewayPackage:
     @property
     def unavailable_because(self) -> str | None:
         if not self._origin:
-            return _UNKNOWN_ORIGIN
+            return self._no_origin
         if not self._has_installer:
             return "The gateway's environment has no pip, and uv is not on its PATH."
         return None
@@ -58,7 +67,7 @@ class GatewayPackage:
 
     async def latest(self, runner: CommandRunner) -> str:
         if not self._origin:
-            raise UserError(_UNKNOWN_ORIGIN)
+            raise UserError(self._no_origin)
         on_prerelease = Version(await self.installed(runner)).is_prerelease
         releases = await self._origin.releases(Git(runner, self._env))
         wanted = [r for r in releases if on_prerelease or not r.version.is_prerelease]
