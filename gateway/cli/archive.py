@@ -19,6 +19,7 @@ import click
 
 from gateway.base.version import version
 from gateway.host.paths import open_private
+from gateway.sandboxes import plan
 from gateway.store import restores, schema
 from gateway.store.database import FILE_NAME
 from gateway.store.snapshot import copy_database, open_existing
@@ -33,16 +34,19 @@ _PREVIOUS_PREFIX, _TEMP_PREFIX = "before-restore-", ".backup-"
 _NOT_DATA = frozenset(
     {"gateway.lock", "host", "last-good", "logs", "terminals", "typing", "updates", "worktrees"}
     | {"private"}  # Plugins keep logins there, and a backup holds no secret.
+    # Confined agents' homes hold logins too, and whatever else they like to put there.
+    | {"confined", "sandbox-runtime"}
 )
 
 
 def entries(state_dir: Path) -> list[Path]:
     """The files and folders of a state directory that hold data."""
-    return [
+    at_top = [
         path
         for path in sorted(state_dir.iterdir())
         if path.name not in _NOT_DATA and not path.name.startswith((_PREVIOUS_PREFIX, _TEMP_PREFIX))
     ]
+    return at_top + [folder for folder in plan.all_attachments(state_dir) if any(folder.iterdir())]
 
 
 def write(target: Path, state_dir: Path, config: str | None) -> tuple[int, list[str]]:
@@ -109,10 +113,15 @@ def swap(state_dir: Path, staged: Path) -> Path | None:
         prefix = time.strftime(f"{_PREVIOUS_PREFIX}%Y%m%d-")
         aside = Path(tempfile.mkdtemp(prefix=prefix, dir=state_dir))
         for path in earlier:
-            path.rename(aside / path.name)
+            _move(path, aside / path.relative_to(state_dir))
     for path in entries(staged):
-        path.rename(state_dir / path.name)
+        _move(path, state_dir / path.relative_to(staged))
     return aside
+
+
+def _move(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    source.rename(target)
 
 
 def _files(state_dir: Path) -> Iterator[Path]:

@@ -24,9 +24,13 @@ def backup(operator: Operator, target: Path, as_json: bool) -> None:
     """
     from gateway.cli import archive
     from gateway.cli.config_redaction import without_secrets
+    from gateway.sandboxes.paths import Resolver
 
     if target.is_dir():
         target /= time.strftime("gateway-backup-%Y%m%d-%H%M%S.tar.gz")
+    folder, agents = target.parent.resolve(), operator.agents.values()
+    if any(agent.confine for agent in agents) and Resolver(operator.config).is_writable(folder):
+        raise click.ClickException(f"A confined agent can get at {folder}. Name another folder.")
     config, removed = without_secrets(operator.config, operator.redact)
     files, skipped = archive.write(target, operator.state_dir, config)
     written = target.stat().st_size

@@ -1,4 +1,4 @@
-"""Which sandbox serves an agent in a folder, and where its files are. Nothing here reads a disk."""
+"""Which sandbox serves an agent in a folder, and where its files are."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,6 +53,11 @@ def top_folder(config: Config, folder: Path) -> Path:
 def attachments(config: Config, agent: str, folder: Path) -> Path:
     """Holds a folder for each session. A sandbox reads its own sessions', and writes to none."""
     return _files(config.state_dir, agent, top_folder(config, folder)) / "attachments"
+
+
+def all_attachments(state_dir: Path) -> list[Path]:
+    """Each such folder that exists. Blocks."""
+    return sorted(state_dir.glob("confined/*/folders/*/attachments"))
 
 
 def _files(state_dir: Path, agent: str, folder: Path) -> Path:

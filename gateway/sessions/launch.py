@@ -72,7 +72,7 @@ def attachments_folder(config: Config, record: SessionRecord) -> Path:
 
 def all_attachments(state_dir: Path) -> list[Path]:
     """The folders that hold one for each session, whether or not it is confined now. Blocks."""
-    return [state_dir / "attachments", *state_dir.glob("confined/*/folders/*/attachments")]
+    return [state_dir / "attachments", *plan.all_attachments(state_dir)]
 
 
 def in_terminal(config: Config, session: str) -> bool:

@@ -1,5 +1,6 @@
 import asyncio
 import io
+import os
 import shutil
 import sqlite3
 import tarfile
@@ -139,3 +140,28 @@ async def test_a_bad_archive_changes_nothing(gateway, cli, stored, fault):
     assert result.code == 1 and "damaged" in result.stderr
     left = {path.name for path in gateway.state_dir.iterdir()} - {"gateway.lock"}
     assert left == {"gateway.db", "memory"} and not (gateway.root / "stray").exists()
+
+
+async def test_a_confined_agents_attachments_are_kept_and_its_home_is_left_alone(
+    gateway, cli, stored
+):
+    gateway.agent["confine"] = True
+    gateway.save()
+    own = gateway.state_dir / "confined" / "main"
+    attached = own / "folders" / "abc" / "attachments" / "session" / "photo.png"
+    login, runtime = own / "home" / "login.json", gateway.state_dir / "sandbox-runtime" / "srt"
+    for file in (attached, login, runtime, own / "folders" / "abc" / "hosts" / "spool"):
+        file.parent.mkdir(parents=True)
+        file.write_text("earlier")
+    (own / "home" / "link").symlink_to(gateway.config_path)
+    os.mkfifo(own / "home" / "pipe")
+    assert "A confined agent can get at" in (await cli("backup", gateway.workspace)).stderr
+    assert (await cli("backup", stored, "--json")).json()["skipped"] == []
+    kept = [name for name in contents(stored) if "confined" in name or "runtime" in name]
+    assert kept == [f"state/{attached.relative_to(gateway.state_dir)}"]
+
+    attached.write_text("later")
+    login.write_text("later")
+    aside = (await gateway.cli("restore", str(stored), "--force", "--json")).json()["previous"]
+    assert (attached.read_text(), login.read_text()) == ("earlier", "later") and runtime.exists()
+    assert (aside / attached.relative_to(gateway.state_dir)).read_text() == "later"
