@@ -30,6 +30,7 @@ _BUILT_IN = {
     "run": "running:run",
     "send": "send:send",
     "sessions": "sessions:sessions",
+    "shell": "shell:shell",
     "status": "status:status",
     "stop": "running:stop",
     "uninstall": "install:uninstall",

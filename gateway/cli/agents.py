@@ -8,7 +8,6 @@ import click
 
 from gateway.cli.operator import Operator
 from gateway.cli.output import json_option, print_json, say
-from gateway.config.launches import plain_launch
 
 _NONE_READY = 4
 
@@ -18,14 +17,15 @@ _NONE_READY = 4
 @click.pass_obj
 def agents(operator: Operator, as_json: bool) -> None:
     """Say whether each agent is installed and signed in. Exits with 4 if none is."""
+    from gateway.cli import health_checks
+
     report = []
-    for name in operator.config.agents:
-        backend, launch = plain_launch(operator.config, name)
-        findings = asyncio.run(backend.check(launch))
-        ready = all(finding.level != "error" for finding in findings)
+    for name, agent in operator.config.agents.items():
+        findings = asyncio.run(health_checks.check_agent(operator.config, name))
+        ready = health_checks.passed(findings)
         report.append({"name": name, "ready": ready, "findings": [asdict(f) for f in findings]})
         if not as_json:
-            say(f"Agent {name}, in {launch.agent.workspace}", "green" if ready else "red")
+            say(f"Agent {name}, in {agent.workspace}", "green" if ready else "red")
             for finding in findings:
                 say(f"  {finding.text} {finding.fix}".rstrip())
     if as_json:

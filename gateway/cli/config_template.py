@@ -12,10 +12,12 @@ _HEADER = (
 _NOTES = {
     "workspace": "the folder that the agent works in",
     "permissions": "ask, accept-edits, plan, bypass, or auto with Claude Code",
+    "confine": "in a sandbox; a table adds `network`, `read` or `write`",
     "allow_users": "the first is the admin; `gateway pair` lets in more",
 }
 _EXAMPLES = {
     "agents": {
+        "confine": "true  # work in a sandbox, after `gateway confine setup`",
         "model": '"..."  # otherwise the agent\'s own default',
         "instructions": '"Answer briefly."  # added to its system prompt',
     },

@@ -1,4 +1,4 @@
-"""What `gateway doctor` looks at. It starts no gateway or host, and repairs nothing."""
+"""What `gateway doctor` looks at. It starts no gateway or lasting host, and repairs nothing."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ import click
 from gateway.base.redaction import Redactor
 from gateway.base.version import version
 from gateway.base.wording import format_count, size
-from gateway.cli import health_checks
+from gateway.cli import health_checks, sandbox_checks
 from gateway.cli.deploy import env_files, variables
 from gateway.cli.deploy.managers import DeployError, manager_for
 from gateway.cli.operator import NotRunning, Operator
@@ -50,6 +50,9 @@ async def run_checks(operator: Operator) -> dict[str, list[Finding]]:
         "files": _in_thread(_files, config),
         "state": _in_thread(_state, state_dir),
         "database": _in_thread(_database, state_dir / FILE_NAME),
+        "sandbox": health_checks.run_check(
+            sandbox_checks.check_runtime(config), "See `gateway plugins`."
+        ),
         **{f"agent {name}": health_checks.agent_findings(config, name) for name in config.agents},
         **{f"channel {n}": health_checks.channel_findings(config, n) for n in sorted(filled_in)},
         "access": _in_thread(_access, config, state_dir / FILE_NAME),

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Sequence
 
 from gateway.base.tasks import describe
+from gateway.cli import sandbox_checks
 from gateway.config.launches import plain_launch
 from gateway.config.model import Config
 from gateway.contract.channel import Channel
@@ -25,8 +26,14 @@ async def run_check(check: Awaitable[Sequence[Finding]], fix: str) -> list[Findi
 
 
 async def agent_findings(config: Config, name: str) -> list[Finding]:
+    return await run_check(check_agent(config, name), f"See to [agents.{name}] in {config.path}.")
+
+
+async def check_agent(config: Config, name: str) -> Sequence[Finding]:
+    if config.is_confined(name):
+        return await sandbox_checks.check_agent(config, name)
     backend, launch = plain_launch(config, name)
-    return await run_check(backend.check(launch), f"See to [agents.{name}] in {config.path}.")
+    return await backend.check(launch)
 
 
 async def channel_findings(config: Config, name: str) -> list[Finding]:

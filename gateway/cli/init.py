@@ -78,4 +78,6 @@ def init(
         say(f"Wrote {file}")
     if not allowed:
         say("Nobody is allowed yet. Once it runs, write to the bot, and it says how to pair.")
+    if wizard.confined:
+        say("The agent has a login of its own. Send /login to the bot, or use `gateway shell`.")
     return say("Start it with `gateway run`, or as a service with `gateway install`.", "green")

@@ -97,7 +97,8 @@ def _warnings(found: "StatusJson") -> list[str]:
     warnings += [f"Plugin {name}: {error}" for name, error in found["plugin_errors"].items()]
     warnings += [
         f"Agent {name}: its login is missing or has expired (seen {ago(since)}). "
-        f"Send /login {name} to the bot in private, or sign it in on this machine."
+        f"Send /login {name} to the bot in private, or sign it in on this machine "
+        "(if it is confined, in `gateway shell`)."
         for name, since in found.get("expired_logins", {}).items()
     ]
     if found["host_replacement_pending"]:

@@ -7,15 +7,18 @@ import signal
 import subprocess
 import termios
 from contextlib import suppress
+from dataclasses import replace
 
 import click
 import psutil
 
 from gateway.base import locks
-from gateway.base.tasks import call_unblocking
+from gateway.base.tasks import call_unblocking, cancel
+from gateway.cli import in_sandbox
 from gateway.cli.operator import Operator
 from gateway.cli.output import say
-from gateway.contract.backend import LaunchError
+from gateway.config.model import Config
+from gateway.contract.backend import Backend, Invocation, Launch, LaunchError
 from gateway.hosts.attach import reset_terminal
 from gateway.sessions.launch import session_launch
 from gateway.sessions.terminal import OpenTerminal
@@ -30,32 +33,61 @@ def open_session(operator: Operator, session: str) -> int:
     if (lock := locks.acquire(terminal.lock)) is None:
         raise click.ClickException("That session is open in another terminal.")
     terminal.forget_requests()
-    modes = termios.tcgetattr(0) if os.isatty(0) and os.isatty(1) else None
     record = SessionRecord(**operator.call("sessions.lend", {"session": session}))
     try:
-        agent = _start(operator, record, terminal, lock)
+        if operator.config.is_confined(record.agent):
+            code = asyncio.run(_run_confined(operator.config, record, terminal))
+        else:
+            code = _run(operator.config, record, terminal, lock)
     except (LaunchError, OSError) as error:
         raise click.ClickException(str(error)) from None
-    taken_by = _wait(agent, terminal)
+    taken_by = terminal.taken_by
     terminal.forget_requests()
     fcntl.flock(lock, fcntl.LOCK_UN)  # The agent's leftover processes lose it too.
     if taken_by is None:
-        return agent.returncode if agent.returncode >= 0 else 128 - agent.returncode
-    if modes:
-        reset_terminal(modes)
+        return code
     with suppress(OSError):  # The window may have been closed.
         say(f"{taken_by} took this conversation over in its chat, so the agent here was ended.")
         say(f"To get it back: gateway sessions open {session}")
     return 0
 
 
-def _start(
-    operator: Operator, record: SessionRecord, terminal: OpenTerminal, lock: int
-) -> subprocess.Popen[bytes]:
-    backend, launch = session_launch(operator.config, record)
-    command = launch.resume_id and asyncio.run(call_unblocking(backend.terminal_command, launch))
+async def _command(backend: Backend, launch: Launch) -> Invocation:
+    command = await call_unblocking(backend.terminal_command, launch) if launch.resume_id else None
     if not command:
         raise LaunchError("This conversation cannot be opened in a terminal from here.")
+    return command
+
+
+async def _run_confined(config: Config, record: SessionRecord, terminal: OpenTerminal) -> int:
+    """The agent gets no share of the lock: if this process is killed, its sandbox ends."""
+    if not in_sandbox.has_terminal():
+        raise LaunchError("Opening a confined session needs a terminal on stdin and stdout.")
+    backend, launch = session_launch(config, record)
+    async with in_sandbox.opened(config, record.agent, launch.agent.workspace) as sandbox:
+        command = await _command(backend, replace(launch, link=sandbox))
+        ui = asyncio.create_task(in_sandbox.run_in_terminal(sandbox, launch, command))
+        while not ui.done() and terminal.taken_by is None:
+            await asyncio.wait([ui], timeout=_POLL)
+        if ui.done():
+            return ui.result()
+        await cancel(ui)
+        return 0
+
+
+def _run(config: Config, record: SessionRecord, terminal: OpenTerminal, lock: int) -> int:
+    modes = termios.tcgetattr(0) if in_sandbox.has_terminal() else None
+    agent = _start(config, record, terminal, lock)
+    if _wait(agent, terminal) is not None and modes:
+        reset_terminal(modes)
+    return agent.returncode if agent.returncode >= 0 else 128 - agent.returncode
+
+
+def _start(
+    config: Config, record: SessionRecord, terminal: OpenTerminal, lock: int
+) -> subprocess.Popen[bytes]:
+    backend, launch = session_launch(config, record)
+    command = asyncio.run(_command(backend, launch))
     # Ctrl-C is for the agent. A handler, unlike SIG_IGN, is not inherited.
     signal.signal(signal.SIGINT, lambda *_: None)
     env = {**launch.env, **command.env, **terminal.environment}

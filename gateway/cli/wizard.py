@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import sys
 from collections.abc import Container, Mapping, Sequence
 from itertools import count
 from pathlib import Path
@@ -14,7 +15,7 @@ from pydantic import BaseModel, SecretStr
 
 from gateway.base.redaction import Redactor
 from gateway.base.wording import unknown_name
-from gateway.cli import config_template, health_checks
+from gateway.cli import config_template, health_checks, sandbox_checks
 from gateway.cli.deploy import env_files
 from gateway.cli.init import toml_value
 from gateway.cli.init_pairing import pair_first_user
@@ -30,6 +31,11 @@ from gateway.host.paths import write_private
 from gateway.plugins.loader import Plugins
 
 _AGENT = "main"
+_CONFINEMENT = (
+    "A confined agent works in a sandbox, where it can change only that folder, and reaches only\n"
+    "its model and the addresses that you allow. It has a home and a login of its own. This\n"
+    "installs the sandbox runtime."
+)
 
 
 class Wizard:
@@ -41,10 +47,15 @@ class Wizard:
         self._kinds = {name: kind for p in loaded for name, kind in p.channel_types.items()}
         backends = [backend for p in loaded for backend in p.backends.values()]
         self._backends = {b.name: b for b in sorted(backends, key=lambda b: not b.default)}
+        self._can_confine = any(plugin.sandbox_runtime for plugin in loaded)
         self._secrets_file, self._shell = places.secrets_file(path), dict(os.environ)
         self._secrets: dict[str, str] = {}
         self._channel: dict[str, Any] = {}
         self._agent: dict[str, Any] = {}
+
+    @property
+    def confined(self) -> bool:
+        return self._config().is_confined(_AGENT)
 
     def ask_to_replace(self) -> None:
         if os.path.lexists(self._path):
@@ -77,6 +88,8 @@ class Wizard:
     def choose_agent(self, name: str | None, folder: Path | None, keys: Mapping[str, Any]) -> None:
         if name and name not in self._backends:
             raise click.UsageError(f"{name}: {unknown_name('backend', name, self._backends)}")
+        # A script that pipes its answers in, or gives the whole agent, expects no further question.
+        open_to_questions = self._ask and sys.stdin.isatty() and not (name and folder)
         if self._ask and not folder:
             existing = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
             folder = click.prompt(
@@ -86,6 +99,8 @@ class Wizard:
                 err=True,
             )
         table = {"workspace": str(folder or Path.cwd()), **keys}
+        if open_to_questions and self._can_confine and "confine" not in keys:
+            table |= self._offer_confinement(keys)
         if not name:
             name = self._find_agent(table)
             if self._ask:
@@ -181,7 +196,18 @@ class Wizard:
             return self._report([Finding("error", self._without_path(error))])
         return self._report(asyncio.run(health_checks.channel_findings(config, self._kind.name)))
 
+    def _offer_confinement(self, keys: Mapping[str, Any]) -> dict[str, Any]:
+        say(_CONFINEMENT, err=True)
+        if not click.confirm("Confine the agent?", err=True):
+            return {}
+        question = "Let it work in its sandbox without asking for approvals?"
+        bypass = "permissions" not in keys and click.confirm(question, True, err=True)
+        return {"confine": True} | ({"permissions": "bypass"} if bypass else {})
+
     def _find_agent(self, table: Mapping[str, Any]) -> str:
+        if table.get("confine", False) is not False and "command" not in table:
+            # Its own home has no login yet, so go by the account's, away from what it can write.
+            table = {"workspace": "/"}
         for name in self._backends:
             try:
                 config = self._checked({"backend": name, **table})
@@ -193,7 +219,13 @@ class Wizard:
         return next(iter(self._backends))
 
     def _try_agent(self) -> bool:
-        return self._report(asyncio.run(health_checks.agent_findings(self._config(), _AGENT)))
+        config = self._config()
+        if self.confined and not self._report(asyncio.run(sandbox_checks.set_up(config))):
+            return False
+        ready = self._report(asyncio.run(health_checks.agent_findings(config, _AGENT)))
+        if self.confined and not ready:
+            say("`gateway shell` works once the config is written, at the end.", err=True)
+        return ready
 
     def _config(self) -> Config:
         try:

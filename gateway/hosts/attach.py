@@ -11,7 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from gateway.hosts.client import HostClient, HostError
+from gateway.hosts import sandboxed
+from gateway.hosts.client import Client, HostClient, HostError
 
 _KEYBOARD, _DISPLAY = 0, 1
 _LONG_POLL = 600.0
@@ -26,23 +27,42 @@ _RESTORE = (
 
 
 async def attach(state_dir: Path, pid: int) -> bool:
+    """`join` a process's terminal, at the gateway's own host or at that of the sandbox it is in."""
+    async with HostClient(state_dir, start=False) as host:
+        if not (found := await _in_sandbox(host, pid)):
+            return await join(host, pid)
+    sandbox, inner_pid = found
+    async with sandboxed.SandboxClient(sandboxed.socket_path(state_dir, sandbox)) as inside:
+        return await join(inside, inner_pid)
+
+
+async def join(client: Client, pid: int) -> bool:
     """Relay until the detach key or the program's end. Return whether the program runs on."""
-    async with HostClient(state_dir, start=False) as client:
-        await _resize(client, pid)
-        with _raw_mode():
-            relays = [
-                asyncio.create_task(relay(client, pid))
-                for relay in (_relay_output, _relay_input, _relay_size)
-            ]
-            try:
-                return await next(asyncio.as_completed(relays))
-            finally:
-                for relay in relays:
-                    relay.cancel()
-                await asyncio.gather(*relays, return_exceptions=True)
+    await _resize(client, pid)
+    with _raw_mode():
+        relays = [
+            asyncio.create_task(relay(client, pid))
+            for relay in (_relay_output, _relay_input, _relay_size)
+        ]
+        try:
+            return await next(asyncio.as_completed(relays))
+        finally:
+            for relay in relays:
+                relay.cancel()
+            await asyncio.gather(*relays, return_exceptions=True)
 
 
-async def _relay_output(client: HostClient, pid: int) -> bool:
+async def _in_sandbox(host: HostClient, pid: int) -> tuple[str, int] | None:
+    """The name of the sandbox that holds a process, and the pid that it has in there."""
+    for launch in await host.launches():
+        if launch.alive and launch.id.startswith(sandboxed.LAUNCH_PREFIX):
+            for inner, outer in (await asyncio.to_thread(sandboxed.outer_pids, launch.pid)).items():
+                if outer == pid:
+                    return launch.id.removeprefix(sandboxed.LAUNCH_PREFIX), inner
+    return None
+
+
+async def _relay_output(client: Client, pid: int) -> bool:
     offset, closed = 0, False
     while not closed:
         data, offset, closed = await client.watch_terminal(pid, offset, _LONG_POLL)
@@ -50,7 +70,7 @@ async def _relay_output(client: HostClient, pid: int) -> bool:
     return False
 
 
-async def _relay_input(client: HostClient, pid: int) -> bool:
+async def _relay_input(client: Client, pid: int) -> bool:
     loop, readable = asyncio.get_running_loop(), asyncio.Event()
     while True:
         readable.clear()
@@ -70,7 +90,7 @@ async def _relay_input(client: HostClient, pid: int) -> bool:
             return True
 
 
-async def _relay_size(client: HostClient, pid: int) -> bool:
+async def _relay_size(client: Client, pid: int) -> bool:
     """Follow the window's size, until this process is told to end."""
     signals: asyncio.Queue[int] = asyncio.Queue()
     for signum in (signal.SIGWINCH, signal.SIGTERM, signal.SIGHUP):
@@ -80,7 +100,7 @@ async def _relay_size(client: HostClient, pid: int) -> bool:
     return True
 
 
-async def _resize(client: HostClient, pid: int) -> None:
+async def _resize(client: Client, pid: int) -> None:
     columns, rows = os.get_terminal_size(_DISPLAY)
     await client.resize_terminal(pid, columns, rows)
 

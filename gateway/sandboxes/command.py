@@ -26,10 +26,10 @@ def runtime_of(config: Config) -> SandboxRuntime:
     raise LaunchError(f"the plugins {names} each build sandboxes. Leave only one switched on.")
 
 
-async def for_host(config: Config, plan: Plan) -> SandboxCommand:
+async def for_host(config: Config, plan: Plan, *host_options: str) -> SandboxCommand:
     """A sandbox with a host in it, which serves at `sandboxed.socket_path`."""
     host = sandboxed.host_command(plan.host_folder(config.state_dir))
-    command = await wrap(config, plan, host, log=True)
+    command = await wrap(config, plan, [*host, *host_options], log=True)
     socket = sandboxed.socket_path(config.state_dir, plan.name)
     return replace(command, argv=sandboxed.listening(socket, command.argv))
 

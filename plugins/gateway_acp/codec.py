@@ -70,7 +70,7 @@ class AcpCodec(JsonCodec):
     asks: Asks = field(default_factory=Asks)
     session: str = ""
     model: str | None = None
-    sign_in: str = "Sign in to the agent as the user that runs the gateway."
+    sign_in: str = "Sign in to the agent."
     #: Why this process has no conversation.
     open_error: str = ""
     login: Login = field(default_factory=Login)
@@ -95,8 +95,8 @@ class AcpCodec(JsonCodec):
         )
         if isinstance(agent, AcpSettings):
             codec.login.configured = agent.auth_method
+        codec.sign_in = presets.sign_in(launch)
         if preset := presets.preset_of(launch):
-            codec.sign_in = preset.sign_in
             codec.handshake.unlisted_commands = list(preset.unlisted_commands)
             codec.handshake.builtin_commands = list(preset.builtin_commands)
             codec.asks.titles_are_commands = preset.titles_are_commands

@@ -19,7 +19,7 @@ _OPENCODE_PLUGIN = Path(__file__).parent / "static" / "opencode_plugin.js"
 class Preset:
     command: tuple[str, ...]
     package: str  #: Its name on npm.
-    sign_in: str
+    sign_in: str  #: What to do, where `{}` stands before the command.
     environment: Callable[[Launch], dict[str, str]]
     updater: tuple[str, ...] = ()  #: The arguments with which the program updates itself.
     #: Commands that it takes without listing them.
@@ -81,7 +81,7 @@ PRESETS = {
     "opencode": Preset(
         command=("opencode", "acp"),
         package="opencode-ai",
-        sign_in="Run `opencode auth login` as the user that runs the gateway.",
+        sign_in="Run `{}opencode auth login` as the user that runs the gateway.",
         environment=_opencode_environment,
         updater=("upgrade",),
         names_folders=_loads_opencode_plugin,
@@ -91,7 +91,7 @@ PRESETS = {
     "gemini": Preset(
         command=("gemini", "--acp"),
         package="@google/gemini-cli",
-        sign_in="Sign in with `gemini` as the gateway's user, or set GEMINI_API_KEY in `env`.",
+        sign_in="Sign in with `{}gemini` as the gateway's user, or set GEMINI_API_KEY in `env`.",
         # In a folder that it does not trust, Gemini CLI leaves out every MCP server without a word.
         environment=lambda launch: {
             "GEMINI_CLI_TRUST_WORKSPACE": launch.env.get("GEMINI_CLI_TRUST_WORKSPACE", "true")
@@ -117,11 +117,19 @@ async def command(launch: Launch) -> list[str]:
     return await Executable(command=words, install=f"{install}, or correct `command`.").find(launch)
 
 
+def sign_in(launch: Launch) -> str:
+    """How to sign in at a terminal. A confined agent has a home of its own."""
+    if preset := preset_of(launch):
+        return preset.sign_in.format("gateway shell " if launch.agent.confine else "")
+    where = " in `gateway shell`," if launch.agent.confine else ""
+    return f"Sign in to the agent{where} as the user that runs the gateway."
+
+
 async def login_command(launch: Launch) -> list[str]:
     """No preset has one: opencode's begins with a menu, and Gemini CLI signs in within its UI."""
     agent, preset = launch.agent, preset_of(launch)
     if not (isinstance(agent, AcpSettings) and agent.login_command):
-        advice = f" {preset.sign_in}" if preset else ""
+        advice = f" {sign_in(launch)}" if preset or agent.confine else ""
         raise LaunchError(f"Its table in the config names no `login_command`.{advice}")
     program, *arguments = agent.login_command
     if not (path := await launch.workspace.which(program)):

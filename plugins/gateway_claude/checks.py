@@ -4,11 +4,12 @@ import json
 import re
 import shlex
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from gateway.api import Finding, Launch
 from gateway_claude import policy
-from gateway_claude.installation import CLAUDE, SIGN_IN
+from gateway_claude.installation import CLAUDE, sign_in
 
 #: The release that the codec is tested against.
 _TESTED = "2.1.358"
@@ -27,6 +28,8 @@ async def _login(launch: Launch, claude: list[str]) -> Finding:
     said = await CLAUDE.probe(launch, [*claude, "auth", "status"])
     on_path = await launch.workspace.which("claude") == claude[0]
     typed = "claude" if on_path else shlex.join(claude)
+    if launch.agent.confine:  # It has a home of its own. In there its program is on the PATH.
+        typed = shlex.join(["gateway", "shell", Path(claude[0]).name, *claude[1:]])
     try:
         status = _parse(said.stdout)
         signed_in = status["loggedIn"]
@@ -34,8 +37,7 @@ async def _login(launch: Launch, claude: list[str]) -> Finding:
         fix = f"Run `{typed} auth status`."
         return Finding("warning", "Claude Code did not say whether it is signed in.", fix)
     if not signed_in:
-        fix = SIGN_IN.replace("`claude ", f"`{typed} ")
-        return Finding("error", "Claude Code is not signed in.", fix)
+        return Finding("error", "Claude Code is not signed in.", sign_in(typed))
     if (key := _key_in_use(launch, status)) and await _has_subscription(launch, claude):
         return Finding(
             "warning",

@@ -90,6 +90,7 @@ class ClaudeCodec(JsonCodec):
             mode=MODES[launch.agent.permissions],
             session_id=launch.resume_id,
             branching=launch.fork,
+            turns=Turns(confined=bool(launch.agent.confine)),
             status=Status(model_variable=launch.env.get("ANTHROPIC_MODEL", "")),
         )
 

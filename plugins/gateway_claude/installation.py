@@ -5,10 +5,6 @@ from pathlib import Path
 
 from gateway.api import Executable, Launch, Needs, Program
 
-SIGN_IN = (
-    "Run `claude auth login` on the gateway's machine, as the user that runs the gateway, "
-    "or set `ANTHROPIC_API_KEY` in the agent's `env`."
-)
 #: However Claude Code was installed, each of its releases is also published under this name.
 _NPM_PACKAGE = "@anthropic-ai/claude-code"
 #: The model, and where a subscription signs in and renews its token.
@@ -30,6 +26,13 @@ CLAUDE = Executable(
     fallback=_bundled,
     oldest="2.1.283",  # The oldest seen to work. 2.1.250 rejects --system-prompt-snapshot.
 )
+
+
+def sign_in(typed: str) -> str:
+    return (
+        f"Run `{typed} auth login` on the gateway's machine, as the user that runs the gateway, "
+        "or set `ANTHROPIC_API_KEY` in the agent's `env`."
+    )
 
 
 def config_dir(launch: Launch) -> Path:

@@ -18,12 +18,12 @@ from gateway.api import (
 )
 from gateway_claude import auto_mode, context
 from gateway_claude.hooks import Hooks
-from gateway_claude.installation import SIGN_IN
+from gateway_claude.installation import sign_in
 from gateway_claude.wire import Json, Output
 
 _SIGNED_OUT = (
     "Claude Code's login is missing or has expired. An admin can renew it with /login, in a "
-    f"private chat.\n\nWithout the chat: {SIGN_IN} `gateway agents` shows where that program is."
+    "private chat.\n\nWithout the chat: "
 )
 _LOGIN_ERROR = "authentication_failed"
 _TOO_LONG = "Try /compact, or begin afresh with /new."
@@ -32,7 +32,7 @@ _COMMANDS_DONE = {"compact": "Compacted the conversation.", "clear": "Began a ne
 _INPUT_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 
 
-@stored("queued joined running signed_out printed compacted hooks")
+@stored("queued joined running signed_out printed compacted hooks confined")
 @dataclass
 class Turns(CodecState):
     """A prompt goes from `queued` to `joined`, and leaves with its turn or by being dropped."""
@@ -47,6 +47,13 @@ class Turns(CodecState):
     #: After a compaction, what earlier commands printed is replayed.
     compacted: bool = False
     hooks: Hooks = field(default_factory=Hooks)
+    confined: bool = False
+
+    @property
+    def _signed_out_advice(self) -> str:
+        if self.confined:
+            return _SIGNED_OUT + sign_in("gateway shell claude")
+        return f"{_SIGNED_OUT}{sign_in('claude')} `gateway agents` shows where that program is."
 
     def begin(self, prompts: Iterable[str] = ()) -> Output:
         """Have a turn running, with those of `prompts` in it that were still queued."""
@@ -75,7 +82,7 @@ class Turns(CodecState):
         if (status == 401 or error == _LOGIN_ERROR) and not self.signed_out:
             self.signed_out = True
             yield SignedOut()
-            yield Notice(_SIGNED_OUT)
+            yield Notice(self._signed_out_advice)
 
     def api_error(self, line: Json) -> None:
         self.signed_out = line.get("error") == _LOGIN_ERROR
@@ -94,7 +101,7 @@ class Turns(CodecState):
             return  # This result is for a task's notification. The prompts' own is to come.
         usage = _usage(line)
         yield from self.begin(prompts)
-        if advice == _SIGNED_OUT:
+        if advice == self._signed_out_advice:
             yield SignedOut()
         explained = any(told.startswith("Auto mode") for told in self.hooks.told)
         if auto_mode.left_calls_unchecked(line) and not explained:
@@ -115,7 +122,7 @@ class Turns(CodecState):
 
     def _advice(self, line: Json) -> str:
         if self.signed_out or line.get("api_error_status") == 401:
-            return _SIGNED_OUT
+            return self._signed_out_advice
         if line.get("terminal_reason") in ("prompt_too_long", "blocking_limit"):
             return _TOO_LONG
         return _NO_MODEL if line.get("api_error_status") == 404 else ""

@@ -2,7 +2,7 @@
 
 from gateway.api import Finding, Launch
 from gateway_codex import providers
-from gateway_codex.installation import CODEX, SIGN_IN
+from gateway_codex.installation import CODEX, sign_in
 from gateway_codex.settings import ignored_rules
 
 #: The release that the codec is tested against. Earlier ones may lack requests that it makes.
@@ -27,5 +27,7 @@ async def _login(launch: Launch, codex: list[str]) -> Finding:
     if name != "openai" and not provider.get("requires_openai_auth"):
         return Finding("ok", f"Codex uses the model provider {name}.")
     if (await CODEX.probe(launch, [*codex, "login", "status"])).code != 0:
-        return Finding("error", "Codex is not signed in.", SIGN_IN)
+        return Finding(
+            "error", "Codex is not signed in.", sign_in(confined=bool(launch.agent.confine))
+        )
     return Finding("ok", "Codex is signed in.")

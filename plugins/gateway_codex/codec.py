@@ -104,6 +104,7 @@ class CodexCodec(JsonCodec):
         if agent.permissions == "bypass":
             thread.awaited.append(handshake.POLICY)
         codec = cls(thread, rules)
+        codec.turns.confined = bool(agent.confine)
         codec._start_output = lines = handshake.lines(launch)
         codec._open_request = lines[-1]
         if not launch.resume_id and (ignored := ignored_rules(launch)):

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from gateway.api import Executable, Launch, Needs, Program
 
-SIGN_IN = "Run `codex login` on the gateway's machine, as the user that runs the gateway."
 _PACKAGE = "@openai/codex"
 #: The model, by key and by subscription, and the sign-in.
 _ADDRESSES = ("api.openai.com", "chatgpt.com", "auth.openai.com")
@@ -15,6 +14,12 @@ CODEX = Executable(
     command=("codex",),
     install=f"Run `npm install --global {_PACKAGE}`, or set the agent's `command` to where it is.",
 )
+
+
+def sign_in(*, confined: bool) -> str:
+    """No browser could reach the port that a plain `codex login` opens in a sandbox."""
+    command = "gateway shell codex login --device-auth" if confined else "codex login"
+    return f"Run `{command}` on the gateway's machine, as the user that runs the gateway."
 
 
 def home(launch: Launch) -> Path:

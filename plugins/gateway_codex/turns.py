@@ -16,14 +16,14 @@ from gateway.api import (
     Usage,
     stored,
 )
-from gateway_codex.installation import SIGN_IN
+from gateway_codex.installation import sign_in
 from gateway_codex.wire import Json, Output
 
 _ATTEMPT = re.compile(r"(\d+)/(\d+)")
 _THREADS_KEPT = 20
 _SIGNED_OUT = (
     "Codex's login is missing or has expired. An admin can renew it with /login, in a private "
-    f"chat.\n\nWithout the chat: {SIGN_IN}"
+    "chat.\n\nWithout the chat: "
 )
 _ADVICE = {
     "contextWindowExceeded": "Try /compact, or begin afresh with /new.",
@@ -32,7 +32,7 @@ _ADVICE = {
 }
 
 
-@stored("sent joined open running last answer retries input_tokens output_tokens totals")
+@stored("sent joined open running last answer retries input_tokens output_tokens totals confined")
 @dataclass
 class Turns(CodecState):
     """A prompt goes from `sent` to `joined`, and leaves with its turn or by being dropped.
@@ -53,6 +53,7 @@ class Turns(CodecState):
     output_tokens: int = 0
     #: The tokens that the conversation and each sub-agent have used in all.
     totals: dict[str, int] = field(default_factory=dict)
+    confined: bool = False
 
     def started(self, turn: str) -> Output:
         self.running = turn
@@ -112,6 +113,7 @@ class Turns(CodecState):
         message = _in_words(str(error["message"]))
         advice = _advice(message, str(error.get("codexErrorInfo")))
         if advice == _SIGNED_OUT:
+            advice += sign_in(confined=self.confined)
             yield SignedOut()
         yield self._failure(message, advice)
 

@@ -80,6 +80,7 @@ async def test_from_nothing_to_a_first_answer_on_telegram(gateway, telegram, mod
     await terminal.shows(f"@{telegram.username}")
     await terminal.answer("The folder", "/no/such/folder")
     await terminal.answer("The folder")
+    await terminal.answer("Confine the agent? [y/N]")
     await terminal.answer("[claude]")
     await terminal.shows("Now write")
     telegram.user_says(telegram.dm(77), "\x1b[2Jlet me in", user_id=77)
@@ -95,6 +96,7 @@ async def test_from_nothing_to_a_first_answer_on_telegram(gateway, telegram, mod
     assert telegram.token not in text and "# the first is the admin" in text
     assert written(gateway)["channels"]["telegram"]["allow_users"] == [str(telegram.user_id)]
     assert written(gateway)["agents"]["main"]["workspace"] == str(gateway.workspace)
+    assert "# confine = true" in text and "confine" not in written(gateway)["agents"]["main"]
     assert (env_files.read(secrets), mode(secrets)) == (
         {"TELEGRAM_BOT_TOKEN": telegram.token},
         0o600,

@@ -53,7 +53,9 @@ class Agents:
         except (LaunchError, OSError) as error:
             raise UserError(f"{agent} cannot be signed in from here. {error}") from None
         if not command:
-            raise UserError(f"{agent} has no login command. Sign it in on the gateway's machine.")
+            where = f", in `gateway shell --agent {agent}`" if launch.agent.confine else ""
+            advice = f"Sign it in on the gateway's machine{where}."
+            raise UserError(f"{agent} has no login command. {advice}")
         return command
 
     def running(
