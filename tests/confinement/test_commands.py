@@ -43,9 +43,11 @@ async def test_commands_work_and_follow_nothing_out(gateway, chat, model):
     await chat.sees("seen-picture")
     assert '"type": "image"' in transcript(model.calls_for("cue-picture")[0])
 
+    parent = await gateway.session(state="idle")
     await told(chat, "/fork", "You are now in")
     assert "cue-picture" in transcript(await exchange(model, chat))
-    await told(chat, "/resume", "Fork of")
+    await told(chat, f"/delete {parent['id']} yes", "Deleted")
+    await told(chat, "/resume", "Begun at the terminal")  # Its transcript is in the agent's home.
 
     await gateway.stop()
     shutil.rmtree(work / ".git")

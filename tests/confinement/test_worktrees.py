@@ -1,8 +1,11 @@
 """A confined agent's worktrees are made, used and removed in sandboxes."""
 
+import pytest
+
+from gateway.testing import Say, eventually
 from tests.support.confinement import confine, run_script
 from tests.support.repositories import IDENTITY, commit, git, repository
-from tests.support.scripts import told
+from tests.support.scripts import bash, told
 
 COMMIT = f"echo new > new.py && git add new.py && git {' '.join(IDENTITY)} commit -qm Confined"
 
@@ -74,3 +77,24 @@ async def test_one_is_removed_and_made_again_and_leads_to_no_other_repository(ga
         gateway, chat, f"git -C {other} show; git show", folder
     )
     await told(chat, "/worktrees", "unreadable")
+
+
+@pytest.mark.parametrize("platform", ["discord"], indirect=True)
+async def test_a_thread_has_its_own_and_cannot_read_its_channels(gateway, model, platform):
+    repository(gateway.workspace)
+    platform.settings["threads"] = True
+    confine(gateway)
+    await gateway.start()
+    channel = platform.group()
+    await told(channel, "/project @feature", "on the new branch")
+    commit(parent := worktree(gateway, "feature-*"), "base.py", "committed\n")
+    (parent / "dirty.py").write_text("not-shared\n")
+
+    model.script("cue-thread", bash(f"cat base.py {parent}/dirty.py"), Say("done"))
+    channel.say("cue-thread")
+
+    def results():
+        return [result for call in model.calls_for("cue-thread") for result in call.tool_results]
+
+    (output,) = await eventually(results, "the command's output")
+    assert ("committed" in output, "not-shared" in output) == (True, False)
