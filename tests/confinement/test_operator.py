@@ -108,6 +108,16 @@ async def test_doctor_and_shell_need_no_gateway_and_leave_nothing(gateway):
     assert not (gateway.root / "ran-outside").exists()
 
 
+async def test_a_runtime_that_fails_is_quoted_and_nothing_runs(gateway):
+    confine(gateway, read=[use_stand_in(gateway)])
+    broken = script(gateway.root / "broken" / "srt", "echo 'out of order' >&2; exit 1")
+    gateway.env["PATH"] = f"{broken.parent}:{gateway.env['PATH']}"
+    gateway.save()
+    result = await in_process(gateway, "agents")
+    assert result.code == 4 and "out of order" in result.stdout
+    assert not leftovers(gateway) and not (gateway.root / "ran-outside").exists()
+
+
 async def test_shell_says_which_agents_it_is_for(gateway):
     gateway.save()
     assert "No agent is confined" in (await in_process(gateway, "shell")).stderr
