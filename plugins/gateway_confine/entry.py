@@ -50,6 +50,7 @@ def main() -> None:
     # The runtime also exempts private networks from its proxy, though no other way leads there.
     os.environ["NO_PROXY"] = os.environ["no_proxy"] = "localhost,127.0.0.1,::1"
     os.environ.pop("SRT_DEBUG", None)
+    os.environ.pop("NODE_OPTIONS", None)  # They were for the runtime.
     if sys.platform == "linux":
         os.environ["TMPDIR"] = "/tmp"
         restore_links(options["links"])

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gateway.api import Finding, SandboxCommand, SandboxRuntime, SandboxSpec, code_block, shorten
-from gateway_confine import caps, checks, installation, set_up, settings_file
+from gateway_confine import caps, checks, installation, nodelay, set_up, settings_file
 
 _ENTRY = Path(__file__).with_name("entry.py")
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost):(\d+)")
@@ -50,8 +50,9 @@ def _command(spec: SandboxSpec, argv: Sequence[str], log: bool) -> SandboxComman
     cwd, sockets, file = (spec.scratch / name for name in ("cwd", "tmp", "settings.json"))
     cwd.mkdir()
     sockets.mkdir()
-    also_read = [sockets, Path(socat), Path(bash)]
-    file.write_text(json.dumps(settings_file.settings(spec, also_read)))
+    bridge = nodelay.socat(socat, spec.scratch)
+    settings = settings_file.settings(spec, also_read=[sockets, bridge, Path(socat), Path(bash)])
+    file.write_text(json.dumps(settings | {"socatPath": str(bridge)}))
     capped = caps.choose(spec)
     options = {
         "links": {str(link): target for link, target in spec.links.items()},
@@ -64,7 +65,11 @@ def _command(spec: SandboxSpec, argv: Sequence[str], log: bool) -> SandboxComman
     flags = [*(["--debug"] if log else []), "--settings", str(file)]
     return SandboxCommand(
         argv=[*capped.prefix, srt, *flags, "--", *inside],
-        env={**spec.env, "TMPDIR": str(sockets)},
+        env={
+            **spec.env,
+            "TMPDIR": str(sockets),
+            "NODE_OPTIONS": nodelay.node_options(spec.scratch),
+        },
         cwd=cwd,
         warnings=capped.warnings,
         caps=capped.findings,

@@ -27,11 +27,13 @@ async def test_a_terminal_works_inside_and_the_test_kit_leaves_nothing_of_its_sa
         del gateway.agent["permissions"]
         chat = gateway.chat()
         await gateway.start()
-        chat.say('test -t 0 && echo "at-$HOME"')
+        chat.say('test -t 0 && echo "at-$NODE_OPTIONS$HOME"')
         await chat.sees(f"at-{gateway.state_dir}/confined/main/home")
         (runtime,) = sandboxes(gateway)
         inside = [runtime, *runtime.children(recursive=True)]
         assert set(inside) <= set(gateway.processes())
+        addresses = [word for process in inside for word in process.cmdline() if word[:3] == "TCP"]
+        assert addresses and all(address.endswith(",nodelay") for address in addresses)
         (scratch,) = runtime_dir().glob(f"{fingerprint(gateway.state_dir)}-*/")
     assert not any(map(is_alive, inside))
     assert not scratch.exists()
