@@ -5,13 +5,14 @@ import os
 import platform
 import sys
 
-from benchmarks import checkpoints, crowd, history, stand_ins, turns
+from benchmarks import checkpoints, confinement, crowd, history, stand_ins, turns
 
 PARTS = {
     "turns": turns.measure,
     "crowd": crowd.measure,
     "history": history.measure,
     "checkpoints": checkpoints.measure,
+    "confinement": confinement.measure,
     "stand-ins": stand_ins.measure,
 }
 
