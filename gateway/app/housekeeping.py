@@ -14,6 +14,7 @@ from gateway.contract.extension import UserError
 from gateway.hosts.workspace import Workspace
 from gateway.kit.checkpoints import Checkpoints
 from gateway.outbox.sender import OutboxSender
+from gateway.sandboxes.records import prune as prune_sandboxes
 from gateway.sessions.launch import Launcher, all_attachments
 from gateway.sessions.manager import SessionManager
 from gateway.store import outbox
@@ -71,6 +72,7 @@ class Housekeeping:
         for folder in self._copies:
             await asyncio.to_thread(_prune_copies, folder, needed, now)
         await asyncio.to_thread(prune_attachments, self._config.current.state_dir, now)
+        await asyncio.to_thread(prune_sandboxes, self._config.current.state_dir, now - _KEPT_FOR)
         self._sessions.unload_unused()
         for running in self._channels.configured():
             running.limiter.prune()

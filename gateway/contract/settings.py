@@ -134,9 +134,9 @@ class AgentSettings(Table):
     def allows_more_than(self, other: "AgentSettings") -> bool:
         """Whether this agent may do anything unasked about which `other` has to ask.
 
-        Where `other` is confined, so does reaching anything that it cannot.
+        If `other` is confined, any other agent does: it has folders and a home that `other` lacks.
         """
-        if other.confine and not (self.confine and self.confine.grants <= other.confine.grants):
+        if other.confine and self != other:
             return True
         more_tools = set(self.allowed_tools) - set(other.allowed_tools)
         return is_looser(self.permissions, other.permissions) or bool(more_tools)

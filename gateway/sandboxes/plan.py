@@ -60,5 +60,10 @@ def all_attachments(state_dir: Path) -> list[Path]:
     return sorted(state_dir.glob("confined/*/folders/*/attachments"))
 
 
+def all_host_folders(state_dir: Path) -> list[Path]:
+    """Each `Plan.host_folder` that exists. Blocks."""
+    return sorted(state_dir.glob("confined/*/folders/*/hosts/*"))
+
+
 def _files(state_dir: Path, agent: str, folder: Path) -> Path:
     return confined.folder(state_dir, agent) / "folders" / naming.digest(folder, 12)

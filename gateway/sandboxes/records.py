@@ -2,11 +2,12 @@
 
 import json
 import logging
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from gateway.host import paths
-from gateway.sandboxes.plan import Plan
+from gateway.sandboxes.plan import Plan, all_host_folders
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,14 @@ def load(state_dir: Path) -> list[Record]:
         except (OSError, ValueError, KeyError, TypeError) as error:
             log.warning("skipping the unreadable %s: %r", file, error)
     return records
+
+
+def prune(state_dir: Path, before: float) -> None:
+    """Delete the host's files of each sandbox that has no record, and last started before then."""
+    running = {record.plan.name for record in load(state_dir)}
+    for folder in all_host_folders(state_dir):
+        if folder.name not in running and folder.stat().st_mtime < before:
+            shutil.rmtree(folder, ignore_errors=True)  # This follows no link.
 
 
 def _file(state_dir: Path, plan: Plan) -> Path:

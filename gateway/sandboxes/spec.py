@@ -42,8 +42,9 @@ class SpecBuilder:
         folders, readable, git_folder = self._workspace()
         code = [*map(self._real, programs.gateway_code())]
         search = config.environment(plan.agent).get("PATH", os.defpath)
-        write = [*folders, *self._homes(env), self._made(plan.host_folder(config.state_dir))]
-        write += self._listed(self._confine.write)
+        host_folder = self._made(plan.host_folder(config.state_dir))
+        host_folder.touch()  # Its age says when it is deleted.
+        write = [*folders, *self._homes(env), host_folder, *self._listed(self._confine.write)]
         read = [*readable, *code, *programs.files_of(needs.programs, search, resolver)]
         read += [self._made(attachments(config, plan.agent, plan.folder))]
         read += self._listed(self._confine.read)

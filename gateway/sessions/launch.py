@@ -16,7 +16,7 @@ from gateway.config.launches import plain_launch
 from gateway.config.model import Config, LiveConfig
 from gateway.contract.backend import Backend, Capability, Codec, Launch, LaunchError, Spawn
 from gateway.contract.extension import UserError
-from gateway.contract.settings import within_reach
+from gateway.contract.settings import Confinement, within_reach
 from gateway.contract.views import SessionView
 from gateway.hosts.client import Client, HostError
 from gateway.hosts.workspace import Workspace
@@ -150,8 +150,11 @@ class Launcher:
             project=project.name,
             project_folder=project.folder,
         )
+        sandbox = self._hosts.plan(record.agent, folder, config)
         if not agent:
-            return replace(policy, fingerprint="removed")
+            return replace(
+                policy, fingerprint="removed", confine=Confinement() if sandbox else None
+            )
         capabilities = config.backends[agent.backend].capabilities
         # The fingerprint is stored: spelt otherwise, it would restart every agent at an upgrade.
         fixed = (
@@ -160,7 +163,6 @@ class Launcher:
             sorted(self._extensions.tools),
             self._hosts.tools_url if Capability.TOOLS_HTTP in capabilities else None,
         )
-        sandbox = self._hosts.plan(record.agent, folder, config)
         return replace(
             policy,
             capabilities=capabilities,

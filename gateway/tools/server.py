@@ -127,7 +127,7 @@ class ToolServer:
         agent = self._config.current.agents.get(session.record.agent)
         allowed = (*(agent.allowed_tools if agent else ()), *session.tools.grants)
         # A confined agent may do anything unasked only because its sandbox holds what it does.
-        leaves_sandbox = not approval.sandboxed and (session.view.confined or not agent)
+        leaves_sandbox = session.view.confined and not approval.sandboxed
         waived = session.view.permissions == "bypass" and not leaves_sandbox
         covered = waived or rules.covers(allowed, tool, approval)
         if covered and not session.tools.has_asked(key):

@@ -1,5 +1,7 @@
 """From `confine` to what a sandbox may reach. No sandbox is built here."""
 
+import os
+
 import pytest
 
 from gateway.api import LaunchError, Needs
@@ -8,6 +10,7 @@ from gateway.config.checking import check
 from gateway.config.launches import plain_launch
 from gateway.config.problems import ConfigError
 from gateway.plugins.loader import Plugins
+from gateway.sandboxes import records
 from gateway.sandboxes.plan import Plan
 from gateway.sandboxes.spec import SpecBuilder
 from gateway_confine import settings_file
@@ -70,16 +73,40 @@ def test_the_forms_of_confine(root):
     assert confine.memory == 3 * 2**29
 
 
-def test_a_wider_or_no_sandbox_allows_more_and_a_reload_says_so(root):
+def test_a_reload_says_when_a_sandbox_opens_more(root):
     wider = config_of(root, confine={"network": ["example.org"]})
     plain, none = config_of(root), config_of(root, confine=False)
 
     assert changes.widenings(plain, wider) == ["agents.main may now reach example.org"]
     assert changes.widenings(plain, none) == ["agents.main is no longer confined"]
     assert changes.widenings(none, plain) == changes.widenings(wider, plain) == []
-    agents = [config.agents["main"] for config in (plain, wider, none)]
-    assert [agent.allows_more_than(agents[0]) for agent in agents] == [False, True, True]
-    assert not any(agents[0].allows_more_than(agent) for agent in agents)
+
+
+def test_from_a_confined_agent_any_other_allows_more(root):
+    others = [{"confine": False}, {"confine": {"read": ["~"]}}, {"workspace": str(root / "etc")}]
+    confined = config_of(root).agents["main"]
+    agents = [config_of(root, **table).agents["main"] for table in others]
+
+    assert all(agent.allows_more_than(confined) for agent in agents)
+    assert not confined.allows_more_than(confined)
+    assert not confined.allows_more_than(agents[0])
+
+
+def test_the_files_of_a_sandbox_that_has_long_not_run_are_deleted(root):
+    config = config_of(root)
+    old, running, current = (Plan(name, "main", root / "work") for name in "abc")
+    for plan in (old, running, current):
+        (folder := plan.host_folder(config.state_dir)).mkdir(parents=True)
+        (folder / "link").symlink_to(root / "home")
+        os.utime(folder, (0, 0))
+    (root / "home" / "kept").touch()
+    records.save(config.state_dir, records.Record(running))
+    SpecBuilder(config, current).build(Needs(), root / "scratch")
+
+    records.prune(config.state_dir, before=1000)
+
+    assert sorted(each.name for each in folder.parent.iterdir()) == ["b", "c"]
+    assert (root / "home" / "kept").exists()
 
 
 async def test_outside_a_sandbox_a_confined_agents_launch_runs_nothing(root):
