@@ -17,6 +17,7 @@ from gateway.api import (
     TasksChanged,
     UserError,
 )
+from gateway.contract.settings import Confinement
 from gateway.sessions.machine import access, administration, asks, lifecycle
 from gateway.sessions.message import Message
 from gateway.sessions.rights import Rights
@@ -245,3 +246,14 @@ def test_background_work_survives_a_move_to_a_channel_with_other_ids(sim):
     sim.rights = replace(sim.rights, allows=lambda sender: sender != SECOND)
     sim.do(administration.move, Address("other", "1"), FIRST.id)
     assert sim.stop_reason is None
+
+
+def test_a_mode_that_comes_with_a_sandbox_is_not_given_to_the_agent_outside_it(sim):
+    change_rights(sim, limit="accept-edits")
+    sim.begin_turn()
+
+    sim.configure(confine=Confinement(), permissions="accept-edits", fingerprint="confined")
+    assert sim.of(SetPermissions) == []
+
+    choose(sim, "plan")
+    assert sim.of(SetPermissions) == [SetPermissions("plan")]

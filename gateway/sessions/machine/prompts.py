@@ -79,13 +79,12 @@ def _delay(step: Step, message: Message) -> str | None:
 
 def is_too_loose(step: Step) -> bool:
     """Whether the running agent may do more than is now wanted, and so must get no new work."""
-    process, confine = step.state.process, step.policy.confine
-    if process is None:
-        return False
-    granted = process.sandbox_grants
-    if confine and (granted is None or not confine.grants.issuperset(granted)):
-        return True
-    return process.grants_withdrawn or is_looser(process.permissions, step.permissions)
+    process = step.state.process
+    return process is not None and (
+        process.grants_withdrawn
+        or process.reaches_beyond(step.policy.confine)
+        or is_looser(process.permissions, step.permissions)
+    )
 
 
 def set_private(step: Step, private: bool) -> None:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from gateway.contract.agent_events import ModeChanged
 from gateway.contract.agent_requests import SetEffort, SetModel, SetPermissions
 from gateway.contract.backend import Capability
+from gateway.contract.settings import is_looser
 from gateway.sessions.machine import access
 from gateway.sessions.machine.state import Process
 from gateway.sessions.machine.step import Step
@@ -78,6 +79,9 @@ def apply_live_settings(step: Step, process: Process) -> None:
 def _can_switch_mode(step: Step, process: Process) -> bool:
     if step.permissions == "auto" and process.fingerprint != step.policy.fingerprint:
         return False  # The process may be of an earlier backend, which does not know the mode.
+    loosens = is_looser(step.permissions, process.permissions)
+    if loosens and process.reaches_beyond(step.policy.confine):
+        return False  # The mode is meant for a sandbox that the process is not in.
     modes = (process.permissions, step.permissions)
     return step.can(Capability.SET_PERMISSIONS) and "bypass" not in modes
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from gateway.base.serial import stored
 from gateway.contract.agent_events import AgentStatus, Asked, McpRequest, TaskKind, Todo
 from gateway.contract.messages import Sender
-from gateway.contract.settings import Permissions
+from gateway.contract.settings import Confinement, Permissions
 from gateway.contract.views import State
 from gateway.sessions.message import Message
 
@@ -66,6 +66,10 @@ class Process:
     takes_effort: bool = False  #: Its codec has said that it takes `SetEffort`.
     effort: str | None = None
     sandbox_grants: list[str] | None = None  #: See `Confinement.grants`. None if it is unconfined.
+
+    def reaches_beyond(self, confine: Confinement | None) -> bool:
+        granted = self.sandbox_grants
+        return confine is not None and (granted is None or not confine.grants.issuperset(granted))
 
 
 @stored("number asked_at taken id problem late spans_background taken_at")
