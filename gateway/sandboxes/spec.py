@@ -44,7 +44,7 @@ class SpecBuilder:
         search = config.environment(plan.agent).get("PATH", os.defpath)
         host_folder = self._made(plan.host_folder(config.state_dir))
         host_folder.touch()  # Its age says when it is deleted.
-        write = [*folders, *self._homes(env), host_folder, *self._listed(self._confine.write)]
+        write = [*folders, *self._homes(env), host_folder, *self._listed_to_write()]
         read = [*readable, *code, *programs.files_of(needs.programs, search, resolver)]
         read += [self._made(attachments(config, plan.agent, plan.folder))]
         read += self._listed(self._confine.read)
@@ -53,14 +53,16 @@ class SpecBuilder:
                 f"the config file is in {min(exposed)}, which its sandbox has to open. "
                 "Move it to a folder of its own."
             )
-        hidden = {*self._own, *self._config_folders, *config.protected, Path.home()}
-        others = (p for p in self._projects() if not any(map(p.is_relative_to, folders)))
+        private = {*self._own, *self._config_folders, *config.protected, Path.home()}
+        others = {p for p in self._projects() if not any(map(p.is_relative_to, folders))}
+        # Listed under `read`, another project must not become writable by a folder around it.
+        only_read = [p for p in others.intersection(read) if not _holds_any(p, write)]
         variables = config.environment(None) | self._agent.env
         return SandboxSpec(
             read=_existing(read),
             write=_existing(write),
-            hidden=_existing({*map(_real_path, hidden), *others} - {*read, *write}),
-            read_only=_existing([*code, *self._git_settings(folders[0], git_folder)]),
+            hidden=_existing({*map(_real_path, private), *others} - {*read, *write}),
+            read_only=_existing([*code, *only_read, *self._git_settings(folders[0], git_folder)]),
             links=resolver.links,
             network=[*self._addresses(needs), *self._confine.network],
             memory=self._confine.memory,
@@ -112,8 +114,7 @@ class SpecBuilder:
         launches = (unconfined_launch(config, name) for name in config.agents) if named else ()
         shared = [_real_path(Path(backend.home(launch))) for backend, launch in launches]
         for folder in map(self._real, named):
-            holds_shared = any(path.is_relative_to(folder) for path in (*shared, Path.home()))
-            if holds_shared or self._is_ours(folder):
+            if _holds_any(folder, [*shared, Path.home()]) or self._is_ours(folder):
                 raise LaunchError(
                     f"its `env` makes {folder} its home, which is also used outside the sandbox. "
                     "Remove that variable, and it gets a home of its own."
@@ -127,6 +128,16 @@ class SpecBuilder:
                 self.warnings.append(f"{path} stays closed: it holds the gateway's own files.")
             elif not real.exists():
                 self.warnings.append(f"{path} is listed in the config, and does not exist.")
+            else:
+                yield real
+
+    def _listed_to_write(self) -> Iterator[Path]:
+        for real in self._listed(self._confine.write):
+            if real == _real_path(Path.home()):
+                self.warnings.append(
+                    f"{real} stays closed: the agent could write its .profile. "
+                    "List the folders in it that the agent needs."
+                )
             else:
                 yield real
 
@@ -161,6 +172,10 @@ def _address(url: str) -> str | None:
         return None
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
     return address if ADDRESS.fullmatch(address) else None
+
+
+def _holds_any(folder: Path, paths: Iterable[Path]) -> bool:
+    return any(path.is_relative_to(folder) for path in paths)
 
 
 def _real_path(path: Path) -> Path:

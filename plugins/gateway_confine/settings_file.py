@@ -31,6 +31,11 @@ def settings(spec: SandboxSpec, also_read: Iterable[Path]) -> dict[str, object]:
     secrets = [*map(Path, _ALWAYS_HIDDEN), *Path("/etc/ssh").glob("ssh_host_*_key")]
     linux = sys.platform == "linux"  # Where a sandbox has a /tmp of its own.
     shared = [p for p in (Path(p).expanduser() for p in _OPENED_BY_SRT if linux) if p.exists()]
+    own_tmp = [Path("/tmp")] if linux else []  # Also if `/` is opened.
+    if set(own_tmp).intersection(spec.read).difference(spec.write):
+        raise LaunchError("programs must write to /tmp. Under `read`, list only folders in it.")
+    # Only by also being hidden does a folder inside a readable one stay writable. A file would not.
+    hidden = [*spec.hidden, *secrets, *own_tmp, *filter(Path.is_dir, spec.write)]
     network: dict[str, object] = {
         "allowedDomains": list(spec.network),
         "deniedDomains": [],
@@ -40,8 +45,7 @@ def settings(spec: SandboxSpec, also_read: Iterable[Path]) -> dict[str, object]:
         "parentProxy": _parent_proxy(spec),
     }
     filesystem = {
-        # Only by also being listed here does a folder inside a readable one stay writable.
-        "denyRead": ["/", *_literal([*spec.hidden, *secrets, *spec.write])],
+        "denyRead": ["/", *_literal(hidden)],
         "allowRead": list(_literal([*sorted(system), *spec.read, *also_read])),
         "allowWrite": list(_literal(spec.write)),
         "denyWrite": list(_literal([*spec.read_only, *shared])),

@@ -73,21 +73,27 @@ async def test_an_opened_folder_opens_nothing_private_that_it_holds(gateway, cha
     private = [secret_in(root / name) for name in ("home/diary", "shop/app.py", "code/lib/app.py")]
     (root / "code" / "lib" / ".git").mkdir()
     gateway.agent |= {"projects": {"shop": str(root / "shop")}, "project_roots": [f"{root}/code"]}
-    listed = [str(root), str(gateway.state_dir), str(gateway.config_path), str(root / "typo")]
-    confine(gateway, read=listed, write=["~/.cache/tool"])
+    to_read, one_file = secret_in(cache.parent / "project/app.py"), secret_in(root / "home/log")
+    gateway.agent["projects"]["to-read"] = str(to_read.parent)
+    listed = [root, to_read.parent, gateway.state_dir, gateway.config_path, root / "typo"]
+    confine(gateway, read=["/", *map(str, listed)], write=["~/.cache/tool", "~/log", "~"])
     await gateway.start()
 
-    writes = (f"echo x > {folder}/new" for folder in (public.parent, cache.parent, "."))
-    await run_script(gateway, chat, "\n".join(writes))
-    made = [
-        (folder / "new").exists() for folder in (public.parent, cache.parent, gateway.workspace)
-    ]
-    assert made == [False, True, True]
+    closed, opened = (
+        [public.parent, to_read.parent, gateway.home],
+        [cache.parent, gateway.workspace],
+    )
+    writes = [f"echo x > {folder}/new" for folder in (*closed, *opened)]
+    writes += [f"echo added >> {one_file}", "mktemp -p /tmp && echo has-a-tmp"]
+    assert "has-a-tmp" in await run_script(gateway, chat, "\n".join(writes))
+    assert [folder for folder in (*closed, *opened) if (folder / "new").exists()] == opened
+    assert one_file.read_text() == f"{SECRET}added\n"
 
     gateway.save()  # An editor puts a new file in the old one's place.
     ours = [gateway.config_path, gateway.state_dir / "gateway.db"]
-    files = [public, cache, *private, *ours]
-    assert await readable(gateway, chat, files) == [str(public), str(cache)]
+    files = [public, cache, to_read, *private, *ours]
+    assert await readable(gateway, chat, files) == [str(public), str(cache), str(to_read)]
+    await chat.sees(f"{gateway.home} stays closed")
     await chat.sees(f"{gateway.state_dir} stays closed")
     await chat.sees("typo is listed in the config, and does not exist")
 

@@ -1,6 +1,7 @@
 """From `confine` to what a sandbox may reach. No sandbox is built here."""
 
 import os
+import sys
 
 import pytest
 
@@ -170,3 +171,9 @@ def test_a_path_that_the_runtime_would_take_for_a_pattern_is_refused(root):
     (folder := root / "[draft]").mkdir()
     with pytest.raises(LaunchError, match="for patterns"):
         settings_file.settings(spec_of(root, workspace=str(folder)), [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there has a sandbox its own /tmp")
+def test_a_tmp_that_could_only_be_read_is_refused(root):
+    with pytest.raises(LaunchError, match="must write to /tmp"):
+        settings_file.settings(spec_of(root, confine={"read": ["/tmp"]}), [])
