@@ -44,7 +44,7 @@ class HostMonitor:
             self._pool.pause()
             try:
                 await self._pool.end_all("host")
-                await self._host.replace()
+                await self._hosts.replace()
                 info = await self._host.ping()
                 self._build = info.build  # The files may have changed since this gateway started.
                 log.info("the host was replaced")

@@ -12,7 +12,8 @@ from gateway.base.wording import format_duration
 from gateway.config.model import LiveConfig
 from gateway.contract.extension import StoreError, UserError
 from gateway.host import ownership
-from gateway.hosts.client import HostClient, HostUnavailable
+from gateway.hosts.client import HostUnavailable
+from gateway.sandboxes.hosts import Hosts
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
 
@@ -27,8 +28,8 @@ _KILL_AFTER = 60.0
 class HostWatchdog:
     """The next host ends a killed one's agents, and their sessions then say what was cut off."""
 
-    def __init__(self, config: LiveConfig, host: HostClient, sessions: SessionManager) -> None:
-        self._config, self._host, self._sessions = config, host, sessions
+    def __init__(self, config: LiveConfig, hosts: Hosts, sessions: SessionManager) -> None:
+        self._config, self._hosts, self._sessions = config, hosts, sessions
         self.problem: str | None = None
         self._warned: set[tuple[str, str]] = set()  # Which session was told of what.
 
@@ -62,7 +63,7 @@ class HostWatchdog:
         """Return what is wrong: the whole host, or the spools of some launches, or none of them."""
         try:
             async with asyncio.timeout(_PING_EVERY):  # This also covers connecting.
-                return await self._host.spool_errors()
+                return await self._hosts.spool_errors()
         except TimeoutError:
             return HostUnavailable("the host does not answer", "timeout")
         except HostUnavailable as error:

@@ -212,7 +212,7 @@ class App:
         self._delivery_alerts = DeliveryAlerts(db, alerts, bus)
         SandboxNotices(config, db, sessions, outbox, bus, tasks)
         self._control = ControlSocket(config.current.state_dir, extensions, redact)
-        self._host_watchdog = HostWatchdog(config, host, sessions)
+        self._host_watchdog = HostWatchdog(config, hosts, sessions)
         self._host_monitor = HostMonitor(hosts, pool, launcher)
         self._http = HttpApi(self.build_web_server, alerts)
         self._reloader = Reloader(

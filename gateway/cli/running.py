@@ -119,6 +119,8 @@ def stop(operator: Operator, as_json: bool) -> None:
 
 def stop_all(operator: Operator) -> int | None:
     """Return the pid of the gateway, if there was one."""
+    from gateway.sandboxes.shutdown import shut_down_sandboxes
+
     tree.leave_tree()
     if pid := operator.gateway_pid:
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -126,6 +128,7 @@ def stop_all(operator: Operator) -> int | None:
             _wait_or_kill(gateway, _STOP_TIMEOUT if _ask_to_stop(operator, gateway) else 0)
     state_dir = operator.state_dir
     if state_dir.exists() or registry.entries(state_dir) or supervision.find_hosts(state_dir):
+        asyncio.run(shut_down_sandboxes(state_dir))
         asyncio.run(stop_everything(state_dir))
     return pid
 

@@ -1,20 +1,23 @@
 """The way to a host that runs in a sandbox. Whatever is in there can change what it says."""
 
+import asyncio
 import os
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from gateway.base.backoff import backoff
 from gateway.host import paths
 from gateway.hosts.connection import Connection, dial
 from gateway.hosts.errors import HostUnavailable
 from gateway.hosts.requests import Client
 
 #: For a sandbox to be built, and for its host to answer.
-START_TIMEOUT = 30.0
+_START_TIMEOUT = 30.0
 #: How a sandbox's launch is named at the outer host, before the sandbox's own name.
 LAUNCH_PREFIX = "sandbox:"
 
@@ -43,8 +46,22 @@ class SandboxClient(Client):
         self._hello = {"controller": os.getpid()} if controller else {}
 
     async def _reconnect(self) -> Connection:
+        return await self._dial()
+
+    async def _dial_while(self, runs: Callable[[], Awaitable[object]]) -> Connection | None:
+        """Wait for the host of a sandbox that `runs`. None if it ends. Raises `TimeoutError`."""
+        deadline, pauses = time.monotonic() + _START_TIMEOUT, backoff(0.01, 0.1)
+        while await runs():
+            with suppress(HostUnavailable):
+                return await self._dial()
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"its host did not answer within {_START_TIMEOUT:g} s.")
+            await asyncio.sleep(next(pauses))
+        return None
+
+    async def _dial(self) -> Connection:
         try:
-            self._connection = await dial(self._socket, "", self._hello, START_TIMEOUT)
+            self._connection = await dial(self._socket, "", self._hello, _START_TIMEOUT)
         except OSError as error:
             raise HostUnavailable(f"cannot reach the sandbox: {error}", "not_running") from error
         return self._connection

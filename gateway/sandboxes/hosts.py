@@ -9,11 +9,12 @@ from gateway.base.events import EventBus
 from gateway.base.tasks import Tasks
 from gateway.config import confined
 from gateway.config.model import Config, LiveConfig
-from gateway.hosts.client import Client, HostClient, HostError
+from gateway.hosts.client import Client, HostClient
 from gateway.hosts.workspace import Workspace
-from gateway.sandboxes import records
+from gateway.sandboxes import activity, records
 from gateway.sandboxes.plan import Plan, top_folder
 from gateway.sandboxes.sandbox import Sandbox
+from gateway.sandboxes.shutdown import shut_down_sandboxes
 
 
 class Hosts:
@@ -39,11 +40,15 @@ class Hosts:
                 sandbox.adopt(record)
 
     async def close(self, *, stop: bool) -> None:
-        running = self.sandboxes
         await self._tasks.close()
         await asyncio.gather(*(sandbox.close() for sandbox in self._sandboxes.values()))
         if stop:
-            await asyncio.gather(*(sandbox.shut_down() for sandbox in running))
+            await shut_down_sandboxes(self._config.current.state_dir)
+
+    async def replace(self) -> None:
+        """Replace the gateway's own host, with which every sandbox ends."""
+        await shut_down_sandboxes(self._config.current.state_dir)
+        await self.own.replace()
 
     def plan(self, agent: str, folder: Path, config: Config | None = None) -> Plan | None:
         """The sandbox for an agent's work in a folder, if it is to have one."""
@@ -87,7 +92,7 @@ class Hosts:
         """The id of every launch, with its host."""
         found: list[tuple[Client, str]] = [(self.own, e.id) for e in await self.own.launches()]
         for sandbox in self.sandboxes:
-            with suppress(HostError, LookupError, TypeError):
+            with suppress(*activity.NO_ANSWER):
                 found += [(sandbox, str(launch.id)) for launch in await sandbox.launches()]
         return found
 
@@ -100,6 +105,13 @@ class Hosts:
         for sandbox in self.sandboxes:
             count += await sandbox.live_services()
         return count
+
+    async def spool_errors(self) -> dict[str, str]:
+        """By launch, why its output cannot be written. It waits for no sandbox."""
+        errors = await self.own.spool_errors()
+        for sandbox in self.sandboxes:
+            errors |= sandbox.last_spool_errors
+        return errors
 
     def _sandbox(self, plan: Plan) -> Sandbox:
         if plan.name not in self._sandboxes:

@@ -1,6 +1,7 @@
 """What a sandbox's chats are to be told."""
 
 import json
+import uuid
 from dataclasses import dataclass
 
 from gateway.base.markdown import code, code_block, escape
@@ -22,6 +23,12 @@ class Notice:
 
 def warning(plan: Plan, text: str) -> Notice:
     return Notice(plan, text, f"⚠️ Confining {code(plan.agent)}: {escape(text)}")
+
+
+def ended(plan: Plan, why: str) -> Notice:
+    """`why` is Markdown. Each such end is told of."""
+    which = f"The sandbox of {code(plan.agent)} in {code(str(plan.folder))}"
+    return Notice(plan, uuid.uuid4().hex, f"⚠️ {which} has ended, with any service in it. {why}")
 
 
 def refusal(config: Config, plan: Plan, address: str) -> Notice:

@@ -5,7 +5,6 @@ import itertools
 import os
 import subprocess
 import tempfile
-import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
@@ -13,16 +12,14 @@ from typing import IO
 
 import psutil
 
-from gateway.base.backoff import backoff
 from gateway.config.model import Config
 from gateway.contract.backend import LaunchError
 from gateway.contract.sandbox import SandboxCommand
-from gateway.contract.settings import ADDRESS
 from gateway.host import tree
 from gateway.hosts import sandboxed
-from gateway.hosts.errors import HostUnavailable
 from gateway.hosts.sandboxed import SandboxClient
 from gateway.sandboxes import command
+from gateway.sandboxes.output import explain, refused_in
 from gateway.sandboxes.plan import Plan, top_folder
 
 #: If the command is killed, its sandbox ends by itself.
@@ -40,29 +37,25 @@ class TemporarySandbox(SandboxClient):
     ) -> None:
         super().__init__(sandboxed.socket_path(config.state_dir, plan.name), controller=True)
         self.built = built
-        self._runtime, self._output = command.runtime_of(config), output
+        self._config, self._output = config, output
 
     def refused(self) -> list[str]:
         """The addresses that it has refused so far."""
-        found = dict.fromkeys(filter(None, map(self._runtime.refused, self._lines())))
-        return list(filter(ADDRESS.fullmatch, found))
+        return refused_in(self._config, self._last_output())
 
     async def wait_for_host(self, process: asyncio.subprocess.Process) -> None:
-        deadline = time.monotonic() + sandboxed.START_TIMEOUT
-        for pause in backoff(0.01, 0.1):
-            with suppress(HostUnavailable):
-                await self.ping()
-                return
-            if process.returncode is not None:
-                raise LaunchError(self._runtime.explain(self._lines()))
-            if time.monotonic() > deadline:
-                raise LaunchError(f"it did not start within {sandboxed.START_TIMEOUT:g} s.")
-            await asyncio.sleep(pause)
+        async def runs() -> bool:
+            return process.returncode is None
 
-    def _lines(self) -> list[str]:
+        try:
+            if not await self._dial_while(runs):
+                raise LaunchError(explain(self._config, self._last_output()))
+        except TimeoutError as error:
+            raise LaunchError(str(error)) from None
+
+    def _last_output(self) -> bytes:
         file = self._output.fileno()
-        data = os.pread(file, _MAX_OUTPUT, max(0, os.fstat(file).st_size - _MAX_OUTPUT))
-        return data.decode(errors="replace").splitlines()
+        return os.pread(file, _MAX_OUTPUT, max(0, os.fstat(file).st_size - _MAX_OUTPUT))
 
 
 @asynccontextmanager

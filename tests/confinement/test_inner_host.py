@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -13,12 +14,14 @@ from gateway.base.events import EventBus
 from gateway.config.checking import check
 from gateway.config.model import LiveConfig
 from gateway.host import wire
+from gateway.host.requests import shutting_down
 from gateway.hosts import connection
 from gateway.hosts.client import HostClient, HostError, stop_everything
 from gateway.hosts.sandboxed import SandboxClient
 from gateway.plugins.loader import Plugins
-from gateway.sandboxes import sandbox
+from gateway.sandboxes import activity, sandbox
 from gateway.sandboxes.hosts import Hosts
+from gateway.sandboxes.notices import Notice
 from gateway.testing import eventually
 from tests.support.confinement import SRT, require_runtime
 
@@ -29,6 +32,8 @@ class Setting:
         for name in ("home", "work", "etc"):
             (root / name).mkdir()
         self.config = LiveConfig(self.config_with("main"))
+        self.bus, self.notices = EventBus(), []
+        self.bus.listen(Notice, self.notices.append)
 
     def config_with(self, name):
         agent = {"backend": "claude", "workspace": str(self.work), "confine": True}
@@ -38,7 +43,7 @@ class Setting:
     @contextlib.asynccontextmanager
     async def hosts(self):
         async with HostClient(self.root / "state", controller=True) as own:
-            hosts = Hosts(self.config, own, EventBus())
+            hosts = Hosts(self.config, own, self.bus)
             await hosts.recover()
             try:
                 yield hosts
@@ -81,13 +86,13 @@ async def test_a_command_of_an_earlier_gateway_keeps_its_sandbox(setting, monkey
     with pytest.raises(ConnectionError):
         await task
 
-    answers, is_busy = [], sandbox._is_busy
+    answers, is_busy = [], activity.is_busy
 
     async def noting(inside):
         answers.append(await is_busy(inside))
         return answers[-1]
 
-    monkeypatch.setattr(sandbox, "_is_busy", noting)
+    monkeypatch.setattr(activity, "is_busy", noting)
     async with setting.hosts() as hosts:
         await eventually(lambda: answers, "a look at whether it is idle")
         (setting.work / "go").touch()
@@ -110,6 +115,74 @@ async def test_a_frozen_host_is_ended_and_its_launch_reported_lost(setting, monk
             await eventually(lambda: not agent.is_running(), "the sandbox to be ended")
 
         assert (await inside.read("agent", 0, wait=30)).exit.cause == "lost"
+
+
+async def test_output_that_cannot_be_saved_is_reported_as_at_the_outer_host(setting):
+    async with setting.hosts() as hosts:
+        inside = hosts.of("main", setting.work)
+        launch = hosts.new_launch_id(inside)
+        for name in (launch, "another-hosts-launch"):
+            await inside.spawn(name, ["cat"], cwd="/", env={"PATH": os.defpath})
+        shutil.rmtree(inside.plan.host_folder(setting.root / "state") / "host" / "launches")
+        for name in ("another-hosts-launch", launch):
+            await inside.write(name, 1, b"words\n")
+            await inside.read(name, 0, wait=30)
+
+        errors = await eventually(hosts.spool_errors, "the error to be reported")
+    assert errors == {launch: "No such file or directory"}
+
+
+async def test_a_sandbox_is_started_again_once_the_outer_host_can(setting, monkeypatch):
+    async with setting.hosts() as hosts:
+        inside, spawn = hosts.of("main", setting.work), hosts.own.spawn
+        await inside.spawn("agent", ["cat"], cwd="/", env={"PATH": os.defpath})
+        started = asyncio.Event()
+
+        async def refuse(*arguments, **options):
+            monkeypatch.setattr(hosts.own, "spawn", accept)
+            raise shutting_down()
+
+        async def accept(*arguments, **options):
+            started.set()
+            return await spawn(*arguments, **options)
+
+        monkeypatch.setattr(hosts.own, "spawn", refuse)
+        await hosts.own.stop(inside.launch_id)
+        await eventually(started.is_set, "a second attempt")
+        await eventually(lambda: not hosts.sandboxes, "the sandbox to end")
+    assert not setting.notices
+
+
+async def test_a_sandbox_that_cannot_be_built_again_says_why(setting):
+    async with setting.hosts() as hosts:
+        inside = hosts.of("main", setting.work)
+        await inside.spawn("agent", ["cat"], cwd="/", env={"PATH": os.defpath})
+        setting.config.current = replace(setting.config.current, sandbox_runtimes={})
+        await hosts.own.stop(inside.launch_id)
+        await eventually(lambda: not hosts.sandboxes, "the sandbox to be given up")
+
+        assert await inside.stop("agent") is None
+        await inside.forget("agent")
+    [notice] = setting.notices
+    assert "any service" in notice.text and "no plugin that builds sandboxes" in notice.text
+
+
+async def test_a_sandbox_that_keeps_ending_is_left_until_it_is_needed(setting, monkeypatch):
+    monkeypatch.setattr(sandbox, "_LINGER", 600)
+
+    async def crash():
+        for launch in await hosts.own.launches():
+            if launch.alive and inside.info:
+                await hosts.own.stop(launch.id)
+        return not hosts.sandboxes
+
+    async with setting.hosts() as hosts:
+        inside = hosts.of("main", setting.work)
+        await inside.ping()
+        await eventually(crash, "the sandbox to be given up")
+        [notice] = setting.notices
+        assert "keeps ending" in notice.text
+        await inside.ping()
 
 
 async def test_an_agent_that_leaves_the_config_is_not_let_out(setting):

@@ -44,6 +44,7 @@ async def test_a_refused_address_is_shown_once_with_the_line_that_allows_it(gate
         many = (f"curl -sm 20 http://host-{n}.invalid/" for n in range(MAX_REFUSALS + 2))
         await run_script(gateway, chat, "\n".join([*ways, *many]))
         await chat.sees("refused more addresses")
+        await chat.until(lambda: chat.shown("refused a connection")[MAX_REFUSALS - 1 :], "them all")
         assert len(chat.shown(f"connection to `{other}`")) == 1
         assert len(chat.shown("refused a connection")) == MAX_REFUSALS
 

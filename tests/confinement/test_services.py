@@ -4,6 +4,7 @@ import json
 
 import psutil
 
+from gateway.host import paths
 from gateway.testing import Say, Tool, eventually
 from tests.support.confinement import confine, run_script, sandboxes, use
 from tests.support.scripts import told
@@ -98,3 +99,22 @@ async def test_what_a_sandbox_stores_of_a_service_wakes_nobody_else(gateway, cha
     await told(chat, "/sh true", "true")
     [listed] = await gateway.call("services.list")
     assert (listed["owner"], listed["workspace"]) == (None, str(gateway.workspace))
+
+
+async def test_a_service_gets_its_grace_however_its_host_is_ended(gateway, chat, model):
+    async def start_job(name):
+        script = f"trap 'sleep 0.3; touch {name}; exit' TERM; echo up; sleep 600 & wait"
+        await use(model, chat, start(name, script, ready={"log": "up"}))
+
+    confine(gateway)
+    await gateway.start()
+    await start_job("replaced")
+    model.script("Your service replaced", Say("heard-of-its-end"))
+    assert (await gateway.cli("host", "replace")).code == 0
+    await chat.sees("heard-of-its-end")
+
+    await start_job("stopped")
+    await gateway.kill()
+    await gateway.stop()
+    assert {file.name for file in gateway.workspace.iterdir()} >= {"replaced", "stopped"}
+    assert not list(paths.runtime_dir().glob(f"{paths.fingerprint(gateway.state_dir)}-*/"))
