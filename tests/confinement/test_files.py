@@ -93,8 +93,8 @@ async def test_an_opened_folder_opens_nothing_private_that_it_holds(gateway, cha
     ours = [gateway.config_path, gateway.state_dir / "gateway.db"]
     files = [public, cache, to_read, *private, *ours]
     assert await readable(gateway, chat, files) == [str(public), str(cache), str(to_read)]
-    await chat.sees(f"{gateway.home} stays closed")
-    await chat.sees(f"{gateway.state_dir} stays closed")
+    await chat.sees("/home stays closed")
+    await chat.sees("/state stays closed")
     await chat.sees("typo is listed in the config, and does not exist")
 
 
