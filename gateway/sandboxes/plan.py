@@ -32,7 +32,8 @@ class Plan:
         )
         fixed = (agent, str(folder), table, sorted(config.environment(agent).items()), tools_url)
         grants = settings.confine.grants if settings.confine else frozenset()
-        return cls(naming.digest(repr(fixed), 12), agent, folder, tools_url, grants)
+        name = naming.digest(repr((fixed, _projects_to_hide(config, agent))), 12)
+        return cls(name, agent, folder, tools_url, grants)
 
     def serves(self, agent: str, folder: Path) -> bool:
         return self.agent == agent and folder.is_relative_to(self.folder)
@@ -43,6 +44,14 @@ class Plan:
 
 
 _FOLDER_KEYS = ("workspace", "projects", "project_roots")
+
+
+def _projects_to_hide(config: Config, agent: str) -> list[str]:
+    """The configured ones in what `confine` lists. A sandbox that runs cannot hide one more."""
+    confine = config.agents[agent].confine
+    listed = (*confine.read, *confine.write) if confine else ()
+    projects = {p.folder for each in config.agents.values() for p in naming.configured(each)}
+    return sorted(str(p) for p in projects if any(map(p.is_relative_to, listed)))
 
 
 def top_folder(config: Config, folder: Path) -> Path:

@@ -177,3 +177,14 @@ def test_a_path_that_the_runtime_would_take_for_a_pattern_is_refused(root):
 def test_a_tmp_that_could_only_be_read_is_refused(root):
     with pytest.raises(LaunchError, match="must write to /tmp"):
         settings_file.settings(spec_of(root, confine={"read": ["/tmp"]}), [])
+
+
+def test_a_new_project_in_an_opened_folder_makes_a_new_sandbox_which_hides_it(root):
+    def name(**projects):
+        config = config_of(root, confine={"read": ["~/code"]}, projects=projects)
+        return Plan.of(config, "main", root / "work").name
+
+    (root / "home/code/shop").mkdir(parents=True)
+    (root / "home/elsewhere").mkdir()
+
+    assert name() == name(other="~/elsewhere") != name(shop="~/code/shop")
