@@ -79,5 +79,5 @@ def init(
     if not allowed:
         say("Nobody is allowed yet. Once it runs, write to the bot, and it says how to pair.")
     if wizard.confined:
-        say("The agent has a login of its own. Send /login to the bot, or use `gateway shell`.")
+        say("The agent has its own login. If it needs one, send /login or use `gateway shell`.")
     return say("Start it with `gateway run`, or as a service with `gateway install`.", "green")
