@@ -11,7 +11,7 @@ from gateway.config.checking import check
 from gateway.config.launches import plain_launch
 from gateway.config.problems import ConfigError
 from gateway.plugins.loader import Plugins
-from gateway.sandboxes import records
+from gateway.sandboxes import programs, records
 from gateway.sandboxes.plan import Plan
 from gateway.sandboxes.spec import SpecBuilder
 from gateway_confine import settings_file
@@ -188,3 +188,16 @@ def test_a_new_project_in_an_opened_folder_makes_a_new_sandbox_which_hides_it(ro
     (root / "home/elsewhere").mkdir()
 
     assert name() == name(other="~/elsewhere") != name(shop="~/code/shop")
+
+
+def test_the_gateway_may_be_installed_in_one_of_the_agents_projects(root, monkeypatch):
+    (python := root / "code/gateway/.venv/bin/python").parent.mkdir(parents=True)
+    python.symlink_to(program(root / "python3"))
+    prefix = python.parents[1]
+    monkeypatch.setattr(sys, "prefix", str(prefix))
+    monkeypatch.setattr(programs, "gateway_code", lambda: [python, prefix])
+
+    spec = spec_of(root, folder=prefix.parent, project_roots=[str(root / "code")])
+
+    assert root / "python3" in spec.read
+    assert prefix in spec.read_only
