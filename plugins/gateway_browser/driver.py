@@ -74,7 +74,7 @@ class Driver:
                 await page.screenshot(path=command["path"], type="png")
                 return None
             case "navigate":
-                await self._navigate(page, command["url"])
+                await self._navigate(tab, command["url"])
             case "click":
                 await (await self._target(page, command)).click()
             case "fill":
@@ -99,12 +99,12 @@ class Driver:
             await self._context.new_page()
         return self._tabs[-1]
 
-    async def _navigate(self, page: Page, url: str) -> None:
+    async def _navigate(self, tab: Tab, url: str) -> None:
         for other in self._context.pages:
-            if other is not page:
+            if other is not tab.page:
                 await other.close()
         await self._forget_refs()
-        response = await page.goto(url, wait_until="domcontentloaded")
+        response = await tab.go_to(url)
         if response and not response.ok:
             self._notes.append(f"HTTP status: {response.status}")
 

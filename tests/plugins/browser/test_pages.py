@@ -1,6 +1,7 @@
 """The commands, on local pages in real Chromium."""
 
 import contextlib
+import socket
 
 import psutil
 import pytest
@@ -18,7 +19,8 @@ from gateway_browser.driver import Driver  # noqa: E402
 @pytest.fixture
 async def do(site, tmp_path):
     async with playwright.async_playwright() as running:
-        context = await chromium.launch(running, site.chromium, tmp_path / "profile", sandbox=False)
+        profile = tmp_path / "profile"
+        context = await chromium.launch(running, site.chromium, profile, sandbox=False, proxy=False)
         driver = Driver(context)
 
         async def do(op, timeout=30, **arguments):
@@ -123,3 +125,12 @@ async def test_a_snapshot_is_bounded_a_command_times_out_and_a_crashed_tab_is_re
             return (await do("navigate", url=f"{site.host}/thanks")).title == "Thanks"
 
     await eventually(recovered, "a working tab")
+
+
+async def test_the_page_of_an_error_does_not_interrupt_the_next_navigation(do, site):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        for _ in range(3):
+            with pytest.raises(UserError, match="CONNECTION_REFUSED"):
+                await do("navigate", url=f"127.0.0.1:{closed.getsockname()[1]}")
+            assert (await do("navigate", url=f"{site.host}/shop")).title == "Shop"
