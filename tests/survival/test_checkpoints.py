@@ -2,6 +2,8 @@
 
 import asyncio
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -64,6 +66,7 @@ async def test_an_undo_spares_what_was_written_while_the_gateway_was_away(gatewa
     await gateway.start()
     chat.say("cue-edit")
     progress = await chat.offered("Stop")
+    await eventually(lambda: _progress_is_stored(gateway), "the gateway to know its message's id")
     await eventually(lambda: _checkpoint_is_taken(gateway), "the checkpoint")
     await gateway.kill()
     away.set()
@@ -135,6 +138,11 @@ async def test_checkpoints_are_tried_only_in_a_repository_or_below_one(gateway, 
     chat.say("/project inner")
     chat.say("cue-touch")
     await chat.offered("Undo", about="inner")
+
+
+def _progress_is_stored(gateway):
+    with closing(sqlite3.connect(gateway.state_dir / "gateway.db")) as db:
+        return db.execute("SELECT 1 FROM progress_messages").fetchone()
 
 
 def _checkpoint_is_taken(gateway):
