@@ -22,7 +22,8 @@ _AREAS = "Africa|America|Antarctica|Arctic|Asia|Atlantic|Australia|Europe|Indian
 _REQUEST = re.compile(
     rf"(?:(?i:in|at)\s+(?P<at>(?>{_TIME}))"
     rf"|(?P<kind>(?i:cron|heartbeat))\s+(?P<quote>[\"`]?)(?P<cron>{_CRON})(?P=quote))"
-    rf"(?:\s+(?P<timezone>UTC|(?i:{_AREAS})/[\w/+-]{{1,60}}))?+\s+(?P<prompt>.+)",
+    # An atomic group, since Python 3.11.2 gets the shorter `?+` wrong.
+    rf"(?>(?:\s+(?P<timezone>UTC|(?i:{_AREAS})/[\w/+-]{{1,60}}))?)\s+(?P<prompt>.+)",
     re.DOTALL,
 )
 # Words of time that `_REQUEST` takes for the start of the prompt, which would give the wrong time.
