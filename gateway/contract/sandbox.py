@@ -57,10 +57,10 @@ class SandboxRuntime(ABC):
     """A way to build sandboxes. Ending a command's process tree must end all that is inside."""
 
     @abstractmethod
-    async def wrap(self, spec: SandboxSpec, argv: Sequence[str], *, log: bool) -> SandboxCommand:
+    async def wrap(self, spec: SandboxSpec, argv: Sequence[str]) -> SandboxCommand:
         """Raises `LaunchError` if no sandbox can be built.
 
-        With `log`, the command's output is for the two methods below, and not for a person.
+        The command's output is for the two methods below, and not for a person.
         """
 
     @abstractmethod

@@ -2,7 +2,6 @@
 
 import asyncio
 import shutil
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,15 +26,11 @@ def runtime_of(config: Config) -> SandboxRuntime:
 
 
 async def for_host(config: Config, plan: Plan, *host_options: str) -> SandboxCommand:
-    """A sandbox with a host in it, which serves at `sandboxed.socket_path`."""
-    host = sandboxed.host_command(plan.host_folder(config.state_dir))
-    command = await wrap(config, plan, [*host, *host_options], log=True)
-    socket = sandboxed.socket_path(config.state_dir, plan.name)
-    return replace(command, argv=sandboxed.listening(socket, command.argv))
+    """A sandbox with a host in it, which serves at `sandboxed.socket_path`.
 
-
-async def wrap(config: Config, plan: Plan, argv: Sequence[str], *, log: bool) -> SandboxCommand:
-    """A sandbox with any command in it. Raises `LaunchError`. `clear` follows its end."""
+    Raises `LaunchError`. `clear` follows the sandbox's end.
+    """
+    host = [*sandboxed.host_command(plan.host_folder(config.state_dir)), *host_options]
     runtime = runtime_of(config)
     backend, launch = plain_launch(config, plan.agent)
     needs = await backend.needs(launch)
@@ -47,10 +42,11 @@ async def wrap(config: Config, plan: Plan, argv: Sequence[str], *, log: bool) ->
 
     try:
         spec, warnings = await asyncio.to_thread(build)
-        command = await runtime.wrap(spec, argv, log=log)
+        command = await runtime.wrap(spec, host)
     except OSError as error:
         raise LaunchError(str(error)) from error
-    return replace(command, warnings=[*warnings, *command.warnings])
+    argv = sandboxed.listening(sandboxed.socket_path(config.state_dir, plan.name), command.argv)
+    return replace(command, argv=argv, warnings=[*warnings, *command.warnings])
 
 
 def clear(state_dir: Path, plan: Plan, *, with_host_files: bool) -> None:

@@ -20,8 +20,8 @@ _LOG_LINE = re.compile(r"\[SandboxDebug\]|[\s}\]]|$")
 
 
 class Srt(SandboxRuntime):
-    async def wrap(self, spec: SandboxSpec, argv: Sequence[str], *, log: bool) -> SandboxCommand:
-        return await asyncio.to_thread(_command, spec, argv, log)
+    async def wrap(self, spec: SandboxSpec, argv: Sequence[str]) -> SandboxCommand:
+        return await asyncio.to_thread(_command, spec, argv)
 
     async def check(self, state_dir: Path, search: str) -> Sequence[Finding]:
         return await asyncio.to_thread(checks.check, state_dir, search)
@@ -41,7 +41,7 @@ class Srt(SandboxRuntime):
         return f"the runtime failed. `gateway doctor` says what it needs.\n{quoted}".strip()
 
 
-def _command(spec: SandboxSpec, argv: Sequence[str], log: bool) -> SandboxCommand:
+def _command(spec: SandboxSpec, argv: Sequence[str]) -> SandboxCommand:
     search = spec.env["PATH"]
     srt = installation.find(spec.state_dir, search)
     # srt runs these two inside as well, and they need not be among the system's folders.
@@ -62,7 +62,7 @@ def _command(spec: SandboxSpec, argv: Sequence[str], log: bool) -> SandboxComman
     }
     python = os.path.realpath(sys.executable)
     inside = [python, "-I", "-S", os.path.realpath(_ENTRY), json.dumps(options), *argv]
-    flags = [*(["--debug"] if log else []), "--settings", str(file)]
+    flags = ["--debug", "--settings", str(file)]
     return SandboxCommand(
         argv=[*capped.prefix, srt, *flags, "--", *inside],
         env={

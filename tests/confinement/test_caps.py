@@ -75,7 +75,7 @@ def wrap(tmp_path):
             scratch=scratch,
             state_dir=tmp_path,
         )
-        return await Srt().wrap(spec, [os.path.realpath(sys.executable), "-c", GREEDY], log=False)
+        return await Srt().wrap(spec, [os.path.realpath(sys.executable), "-c", GREEDY])
 
     return wrap
 
