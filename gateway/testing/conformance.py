@@ -24,8 +24,9 @@ import psutil
 import pytest
 
 from gateway.api import Backend, Capability, Workspace
+from gateway.host.tree import is_alive
 from gateway.testing.chat import Chat
-from gateway.testing.installation import Installation, is_alive
+from gateway.testing.installation import Installation
 from gateway.testing.model_api import ModelAPI, Say, Step, Tool
 from gateway.testing.waiting import TIMEOUT, eventually
 

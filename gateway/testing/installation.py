@@ -17,6 +17,7 @@ import psutil
 import tomlkit
 
 from gateway.host.paths import fingerprint, runtime_dir, socket_path
+from gateway.host.tree import is_alive
 from gateway.testing.chat import Chat
 from gateway.testing.model_api import ModelAPI, claude_binary
 from gateway.testing.socket_platform import SocketPlatform
@@ -236,10 +237,3 @@ class Installation:
             start_new_session=True,
             **streams,
         )
-
-
-def is_alive(process: psutil.Process) -> bool:
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

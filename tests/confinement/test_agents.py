@@ -3,8 +3,8 @@
 import os
 
 from gateway.host.paths import fingerprint, runtime_dir
+from gateway.host.tree import is_alive
 from gateway.testing import Installation
-from gateway.testing.installation import is_alive
 from tests.agents import codex_shell
 from tests.support.confinement import confine, confine_codex, sandboxes, use
 

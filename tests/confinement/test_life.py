@@ -7,6 +7,7 @@ import signal
 import psutil
 import pytest
 
+from gateway.host.tree import is_alive
 from gateway.testing import Say, eventually
 from tests.support.confinement import confine, put_runtime_on_path, run_script, sandboxes
 from tests.support.scripts import agent_calls, bash, exchange, told, transcript
@@ -20,13 +21,6 @@ def inside(gateway, word):
             with contextlib.suppress(psutil.Error):
                 found += [process] * (word in process.cmdline())
     return found
-
-
-def is_gone(process):
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 async def begin_turn(model, chat, *then):
@@ -57,7 +51,7 @@ async def test_a_turn_outlives_the_gateway_and_stopping_leaves_nothing(gateway, 
     [root] = sandboxes(gateway)
     everything = [root, *root.children(recursive=True)]
     await gateway.stop()
-    assert [process for process in everything if not is_gone(process)] == []
+    assert [process for process in everything if is_alive(process)] == []
 
     await gateway.start()
     assert "cue-work" in transcript(await exchange(model, chat))
@@ -80,7 +74,7 @@ async def test_the_chat_is_told_of_a_crash_and_the_conversation_resumes(
     victims[victim].send_signal(signal.SIGKILL)
 
     await chat.sees("cut off")
-    await eventually(lambda: all(map(is_gone, everything)), "the old sandbox to be gone")
+    await eventually(lambda: not any(map(is_alive, everything)), "the old sandbox to be gone")
     assert "remember-these-words" in transcript(await exchange(model, chat))
 
 
