@@ -29,6 +29,8 @@ class Control:
         self._sees_gateway = sees_gateway
         self.present = False
         """Whether the newest gateway is connected, or at least alive."""
+        self.lease: float | None = None
+        """If that gateway is on another machine, how many seconds its work goes on without it."""
         self._on_change = on_change
         self._path = paths.host_dir(state_dir) / "generation"
         self._generation = 0
@@ -43,11 +45,14 @@ class Control:
         pid = request.count("controller", 0)
         if not pid:
             return None
+        lease = None if request.fields.get("lease") is None else request.seconds("lease")
         generation = request.count("generation", self._generation + 1)
+        if lease is not None and generation == self._generation:
+            self._drop_connection_other_than(request.peer)
         if generation > self._generation:
             self._advance(generation)
         if generation == self._generation and not request.peer.transport.is_closing():
-            self._set_controller(request.peer, pid)
+            self._set_controller(request.peer, pid, lease)
         return generation
 
     def check(self, request: Request) -> None:
@@ -70,12 +75,18 @@ class Control:
         except OSError as error:
             log.warning("cannot store the generation: %s", error)
 
-    def _set_controller(self, peer: Peer, pid: int) -> None:
+    def _drop_connection_other_than(self, peer: Peer) -> None:
+        """A gateway may give up on a connection long before this machine notices."""
+        if self._peer and self._peer is not peer:
+            self._peer.transport.abort()
+
+    def _set_controller(self, peer: Peer, pid: int, lease: float | None) -> None:
         if self._watch:
             self._watch.cancel()
-        self._peer, self._process = peer, None
-        with suppress(psutil.Error):
-            self._process = psutil.Process(pid) if self._sees_gateway else None
+        self._peer, self._process, self.lease = peer, None, lease
+        if self._sees_gateway and lease is None:
+            with suppress(psutil.Error):
+                self._process = psutil.Process(pid)
         self.present = True
         self._on_change()
 

@@ -37,13 +37,13 @@ class Countdown:
     """Calls `expire` once a condition has held for `seconds` on end. With 0, it never does."""
 
     def __init__(self, seconds: float, expire: Callable[[], None]) -> None:
-        self._seconds = seconds
+        self.seconds = seconds
         self._expire = expire
         self._timer: asyncio.TimerHandle | None = None
 
     def update(self, condition: bool) -> None:
-        if condition and self._seconds and not self._timer:
-            self._timer = asyncio.get_running_loop().call_later(self._seconds, self._expire)
+        if condition and self.seconds and not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(self.seconds, self._expire)
         elif self._timer and not condition:
             self._timer.cancel()
             self._timer = None
@@ -55,6 +55,7 @@ class Host:
     ) -> None:
         self._state_dir = state_dir
         self._endpoint = endpoint
+        self._limits = limits
         self._info = HostInfo(os.getpid(), PROTOCOL, build_id())
         self._ending = asyncio.Event()
         self._exiting_idle = False
@@ -131,7 +132,11 @@ class Host:
         """Start or cancel the countdowns. Called whenever something they depend on changes."""
         gateway, launches = self._control.present, self._launches.live
         services = [spec.persistent for spec in self._services.live]
-        self._idle_countdown.update(not (gateway or self._server.busy or launches or any(services)))
+        # A gateway with a lease may be only out of reach, so each of its services is still wanted.
+        lease = self._control.lease
+        wanted = any(services) if lease is None else bool(services)
+        self._idle_countdown.update(not (gateway or self._server.busy or launches or wanted))
+        self._abandon_countdown.seconds = self._limits.abandon_after if lease is None else lease
         persistent = all(services) and all(launch.persistent for launch in launches)
         self._abandon_countdown.update(not (gateway or persistent))
 

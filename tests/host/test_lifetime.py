@@ -155,3 +155,61 @@ async def test_shutdown_tells_readers_and_brings_no_new_host(hosts, client):
     await client.shutdown()
     with pytest.raises(HostUnavailable, match="no host is running"):
         await client.launches()
+
+
+@pytest.mark.parametrize("limit", [0, 600])
+async def test_a_lease_runs_from_the_disconnect_whatever_has_the_gateways_pid(hosts, limit):
+    await hosts.host(abandon_after=limit)
+    gateway = await hosts.dial()
+    await gateway.ask("hello", controller=os.getpid(), lease=0.05)
+    client = hosts.client()
+    await shell(client, "a", "cat")
+    assert (await client.read("a", 0, wait=0.2)).exit is None
+
+    gateway.writer.close()
+    assert (await drain(client, "a"))[1].cause == "shutdown"
+
+
+async def test_a_lease_ends_with_the_next_gateways_hello(hosts):
+    await hosts.host(abandon_after=0.05)
+    await (await hosts.dial()).ask("hello", controller=os.getpid(), lease=600)
+    gateway = await pose_as_gateway(hosts)
+    client = hosts.client()
+    await shell(client, "a", "cat")
+
+    gateway.kill()
+    assert (await drain(client, "a"))[1].cause == "shutdown"
+
+
+async def test_a_gateway_with_a_lease_takes_over_from_its_own_dead_connection(hosts):
+    await hosts.host()
+    old, new, client = await hosts.dial(), await hosts.dial(), hosts.client()
+    hello = {"controller": os.getpid(), "lease": 0.05}
+    generation = (await old.ask("hello", **hello))["generation"]
+    await shell(client, "a", "cat")
+
+    assert (await new.ask("hello", **hello, generation=generation))["generation"] == generation
+    await old.hung_up()
+    assert (await client.read("a", 0, wait=0.2)).exit is None
+
+
+async def test_a_partition_costs_no_service_and_nothing_that_is_unread(hosts):
+    host = await hosts.host(idle_exit=COUNTDOWN)
+    gateway = await hosts.dial()
+    await gateway.ask("hello", controller=os.getpid(), lease=600)
+    await gateway.ask("spawn", launch="a", argv=["sh", "-c", "echo done; exit 3"], cwd="/", env=ENV)
+    spec = {"name": "job", "program": "cat", "cwd": "/", "pty": False}
+    started = await gateway.ask(
+        "service.start", workspace="w", spec=spec, environment=ENV, owner={"chat": 1}
+    )
+    gateway.writer.close()
+    await outwait_countdown()
+    assert alive(started["service"]["pid"])
+
+    os.kill(started["service"]["pid"], signal.SIGKILL)
+    await gone(host.pid)
+    client = hosts.client()
+    output, exit = await drain(client, "a")
+    assert (output, exit.code, exit.cause) == (b"done\n", 3, "exited")
+    [completion] = (await client.request("service.completions"))["completions"]
+    assert completion["service"]["reason"].startswith("killed by signal 9")
