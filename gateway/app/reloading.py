@@ -172,7 +172,7 @@ class Reloader:
         old = self._config.current
         admins = self._admins()
         self._redact.add(new.sensitive)
-        self._config.current = new
+        self._config.use(new)
         await self._keep_copy()
         await retry_until_stored(self._apply_everywhere)
         if self.error:

@@ -9,9 +9,10 @@ from gateway.contract.settings import is_looser
 
 def differences(old: Config, new: Config) -> list[str]:
     def tables(config: Config) -> dict[str, Any]:
-        sections = ("agents", "channels", "plugins")
+        sections = ("agents", "channels", "machines", "plugins")
         found = {f"{s}.{n}": t for s in sections for n, t in getattr(config, s).items()}
         found |= {"sessions": config.sessions, "limits": config.limits, "http": config.http}
+        found["fleet"] = config.fleet
         return {name: vars(table) for name, table in found.items() if table}
 
     return list(_differences(tables(old), tables(new)))
@@ -51,6 +52,9 @@ def widenings(old: Config, new: Config) -> list[str]:
         elif was_agent.confine and agent.confine:
             opened = sorted(agent.confine.grants - was_agent.confine.grants)
             found += [f"agents.{name} may now {grant}" for grant in opened]
+        if agent.machine != was_agent.machine:
+            where = agent.machine or "the gateway's own machine"
+            found.append(f"agents.{name} now runs on {where}")
         known = {was_agent.workspace, *was_agent.projects.values()}
         for folder in {agent.workspace, *agent.projects.values()} - known:
             found.append(f"agents.{name} may now work in {folder}")

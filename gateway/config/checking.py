@@ -10,15 +10,22 @@ from pydantic_settings import SettingsError
 
 from gateway.base.wording import unknown_name
 from gateway.config import origins, reading
+from gateway.config.machines import MachineSettings, with_home
 from gateway.config.model import API_CHANNEL, Config, Settings
 from gateway.config.problems import ConfigError, Location, Problem, explain
-from gateway.contract.settings import AgentSettings, ChannelSettings, Confinement, PluginSettings
+from gateway.contract.settings import (
+    ELSEWHERE,
+    AgentSettings,
+    ChannelSettings,
+    Confinement,
+    PluginSettings,
+)
 from gateway.plugins.loader import Plugins
 
 M = TypeVar("M", bound=BaseModel)
 
 _NAME = re.compile(r"[A-Za-z0-9][\w-]{0,47}", re.ASCII)
-_SECTIONS = ("agents", "channels", "plugins")
+_SECTIONS = ("agents", "channels", "machines", "plugins")
 
 
 def check(
@@ -65,7 +72,10 @@ class _Checker:
         for name, key in settings.http.keys.items() if settings.http else ():
             for agent in set(key.agents) - set(agents):
                 self._note(("http", "keys", name, "agents"), unknown_name("agent", agent, agents))
+        machines = self._machines(settings, agents)
         return Config(
+            fleet=settings.fleet,
+            machines=machines,
             path=self._path,
             source=source,
             state_dir=self._absolute(settings.state_dir),
@@ -99,31 +109,47 @@ class _Checker:
         if not backend and "backend" in table:
             self._note((*at, "backend"), self._missing("backend", table["backend"], self._backends))
             return None
-        agent = self._validate(backend.settings if backend else AgentSettings, table, at)
+        model = backend.settings if backend else AgentSettings
+        agent = self._validate(model, table, at, ELSEWHERE if "machine" in table else None)
         if not agent:
             return None
         if backend and agent.permissions == "auto" and not backend.auto_mode:
             why = f"the backend {backend.name} has no auto mode. The nearest is accept-edits"
             self._note((*at, "permissions"), why)
+        return agent if agent.machine else self._with_own_folders(with_home(agent, Path.home()), at)
+
+    def _with_own_folders(self, agent: AgentSettings, at: Location) -> AgentSettings:
         projects = {
             project: self._folder(folder, (*at, "projects", project))
             for project, folder in agent.projects.items()
         }
-        command = agent.command and (
-            *(
-                str(Path.home() / word[2:]) if word.startswith("~/") else word
-                for word in agent.command
-            ),
-        )
         workspace = self._folder(agent.workspace, (*at, "workspace"))
         roots = tuple(self._folder(root, (*at, "project_roots")) for root in agent.project_roots)
         folders = {"workspace": workspace, "projects": projects, "project_roots": roots}
         confine = agent.confine and self._with_absolute_paths(agent.confine)
-        return agent.model_copy(update={**folders, "command": command, "confine": confine})
+        return agent.model_copy(update={**folders, "confine": confine})
 
     def _with_absolute_paths(self, confine: Confinement) -> Confinement:
         read, write = (tuple(map(self._absolute, paths)) for paths in (confine.read, confine.write))
         return confine.model_copy(update={"read": read, "write": write})
+
+    def _machines(
+        self, settings: Settings, agents: dict[str, AgentSettings | None]
+    ) -> dict[str, MachineSettings]:
+        tables = dict(self._tables("machines"))
+        found = {n: self._validate(MachineSettings, t, ("machines", n)) for n, t in tables.items()}
+        machines = {name: machine for name, machine in found.items() if machine}
+        for name, machine in machines.items():
+            if not (machine.ssh or settings.fleet or "fleet" in self._data):
+                self._note(("machines", name), "give it `ssh`, or add a [fleet] with a broker")
+            if taken := tables.keys() & machine.labels:
+                self._note(("machines", name, "labels"), f"{min(taken)} is a machine's name")
+        known = [*tables, *(label for machine in machines.values() for label in machine.labels)]
+        for name, agent in agents.items():
+            if agent and agent.machine is not None and agent.machine not in known:
+                why = unknown_name("machine or label", agent.machine, dict.fromkeys(known))
+                self._note(("agents", name, "machine"), why)
+        return machines
 
     def _channel(
         self, name: str, table: dict[str, Any], agents: list[str]
@@ -174,9 +200,11 @@ class _Checker:
             else:
                 yield name, table
 
-    def _validate(self, model: type[M], table: dict[str, Any], at: Location) -> M | None:
+    def _validate(
+        self, model: type[M], table: dict[str, Any], at: Location, context: str | None = None
+    ) -> M | None:
         try:
-            return model.model_validate(table)
+            return model.model_validate(table, context=context)
         except ValidationError as error:
             self.problems += explain(error, model, at)
             return None

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +13,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from gateway.base import proxies
 from gateway.config import confined, places
+from gateway.config.machines import FleetSettings, MachineInfo, MachineSettings, with_home
 from gateway.contract.backend import Backend
 from gateway.contract.channel import ChannelType
 from gateway.contract.sandbox import SandboxRuntime
@@ -75,6 +76,7 @@ class Settings(BaseSettings):
     sessions: SessionSettings = Field(default_factory=SessionSettings)
     limits: LimitSettings = Field(default_factory=LimitSettings)
     http: HttpSettings | None = None
+    fleet: FleetSettings | None = None
 
     @classmethod
     def settings_customise_sources(
@@ -102,6 +104,24 @@ class Config:
     backends: Mapping[str, Backend]
     channel_types: Mapping[str, ChannelType]
     sandbox_runtimes: Mapping[str, SandboxRuntime] = field(default_factory=dict)  #: By plugin.
+    fleet: FleetSettings | None = None
+    machines: Mapping[str, MachineSettings] = field(default_factory=dict)
+    machine: MachineInfo | None = None  #: The machine that this is the config `on`, if not ours.
+
+    def on(self, machine: MachineInfo | None) -> "Config":
+        """With that machine's state directory, home and environment in place of ours."""
+        if not machine:
+            return self
+        agents = {
+            name: with_home(agent, machine.home) if agent.machine else agent
+            for name, agent in self.agents.items()
+        }
+        return replace(self, machine=machine, state_dir=machine.state_dir, agents=agents)
+
+    def machines_of(self, agent: str) -> list[str]:
+        """The other machines on which an agent's new session may be placed."""
+        wanted = self.agents[agent].machine if agent in self.agents else None
+        return [name for name, each in self.machines.items() if wanted in (name, *each.labels)]
 
     def is_confined(self, agent: str) -> bool:
         return agent in self.agents and self.agents[agent].confine is not None
@@ -118,17 +138,20 @@ class Config:
     @cached_property
     def sensitive(self) -> frozenset[str]:
         """What is never shown: our secrets, and those that agents are given."""
-        variables = [*os.environ.items(), *(v for a in self.agents.values() for v in a.env.items())]
+        variables = [
+            *self._variables.items(),
+            *(v for a in self.agents.values() for v in a.env.items()),
+        ]
         named = {value for name, value in variables if _SECRET_NAME.search(name)}
         given = {*_secrets_in(self.agents), *proxies.logins(variables)}
         return self.secrets | {v for v in named if len(v) >= 12} | given
 
     def environment(self, agent: str | None) -> dict[str, str]:
-        """The environment of a child process: ours, less our secrets, plus the agent's."""
+        """A child process's environment: its machine's, less our secrets, plus the agent's."""
         tokens = {kind.token_variable for kind in self.channel_types.values()}
         inherited = {
             name: value
-            for name, value in os.environ.items()
+            for name, value in self._variables.items()
             if name not in tokens and not any(secret in value for secret in self.secrets)
         }
         settings = self.agents.get(agent or "")
@@ -138,9 +161,17 @@ class Config:
         env = inherited | (settings.env if settings else {})
         return proxies.exempting_loopback(env) if proxies.names_a_proxy(env) else env
 
+    @property
+    def _variables(self) -> Mapping[str, str]:
+        if not self.machine:
+            return os.environ
+        return self.machine.environment or {"HOME": str(self.machine.home)}
+
     @cached_property
     def protected(self) -> tuple[Path, ...]:
         """What agents' file tools are denied, and what is never sent to a chat."""
+        if self.machine:
+            return self.machine.protected
         own = ("gateway.db", "gateway.db-wal", "gateway.db-shm", "host", "logs", "private")
         paths = [self.path, places.secrets_file(self.path), places.last_good_dir()]
         paths.append(self.path.with_name("service.env"))
@@ -153,6 +184,23 @@ class LiveConfig:
     """The config in use. A reload replaces `current`, so read it afresh each time."""
 
     current: Config
+    _on_machines: dict[str, "LiveConfig"] = field(default_factory=dict)
+
+    def on(self, machine: str | None) -> "LiveConfig":
+        """See `Config.on`. None is the gateway's own machine."""
+        if machine is None:
+            return self
+        if machine not in self._on_machines:
+            self._on_machines[machine] = LiveConfig(self.current.on(MachineInfo(name=machine)))
+        return self._on_machines[machine]
+
+    def use(self, config: Config) -> None:
+        self.current = config
+        for live in self._on_machines.values():
+            live.current = config.on(live.current.machine)
+
+    def learn(self, machine: MachineInfo) -> None:
+        self.on(machine.name).current = self.current.on(machine)
 
 
 def _secrets_in(value: object) -> Iterator[str]:

@@ -4,12 +4,23 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PositiveInt,
+    ValidationInfo,
+)
 
 #: How much an agent may do without asking. Only a backend with `auto_mode` is ever given "auto".
 Permissions = Literal["ask", "accept-edits", "plan", "auto", "bypass"]
 
 _STRICTEST_FIRST: tuple[Permissions, ...] = ("plan", "ask", "accept-edits", "auto", "bypass")
+#: The context in which a table is validated if its paths are another machine's. They keep their ~.
+ELSEWHERE = "elsewhere"
+
 _CENTURY = 100 * 365 * 86400
 _UNITS = {"": 1, "ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"\s*(-?\d+(?:\.\d+)?)\s*(ms|[smhd]?)\s*")
@@ -72,9 +83,13 @@ def _confinement(value: object) -> object:
     return value
 
 
-def _expand_home(path: Path) -> Path:
+def _expand_home(path: Path, info: ValidationInfo) -> Path:
     if "\0" in str(path):
         raise ValueError("a path cannot hold a null character")
+    if info.context == ELSEWHERE:
+        if not (path.is_absolute() or path.parts[:1] == ("~",)):
+            raise ValueError("a path on another machine begins with / or ~/")
+        return path
     try:
         return path.expanduser()
     except RuntimeError:
@@ -130,13 +145,16 @@ class AgentSettings(Table):
     env: dict[str, str] = Field(default_factory=dict)
     project_roots: tuple[UserPath, ...] = ()
     confine: Annotated[Confinement | None, BeforeValidator(_confinement)] = None
+    #: A machine's name or label. With one, the paths above are there, and may still begin with ~.
+    machine: str | None = None
 
     def allows_more_than(self, other: "AgentSettings") -> bool:
         """Whether this agent may do anything unasked about which `other` has to ask.
 
         If `other` is confined, any other agent does: it has folders and a home that `other` lacks.
+        So does one that runs on another machine.
         """
-        if other.confine and self != other:
+        if (other.confine and self != other) or self.machine != other.machine:
             return True
         more_tools = set(self.allowed_tools) - set(other.allowed_tools)
         return is_looser(self.permissions, other.permissions) or bool(more_tools)

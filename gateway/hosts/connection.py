@@ -168,7 +168,7 @@ async def _keep_trying(
     while True:
         host = _sole_host(state_dir)
         try:
-            return await dial(socket, _token(state_dir), hello, HELLO_TIMEOUT)
+            return await dial(socket, token_of(state_dir), hello, HELLO_TIMEOUT)
         except (FileNotFoundError, ConnectionError, ConnectionLost):
             pass
         except HostUnavailable:
@@ -193,7 +193,7 @@ def _sole_host(state_dir: Path) -> int | None:
     return hosts[0] if hosts else None
 
 
-def _token(state_dir: Path) -> str:
+def token_of(state_dir: Path) -> str:
     return (paths.host_dir(state_dir) / "token").read_text()
 
 

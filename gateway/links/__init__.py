@@ -1,0 +1,1 @@
+"""The ways to another machine, and the bridge at their far end."""
