@@ -29,7 +29,7 @@ def require_runtime():
     missing += [] if SRT.exists() else ["srt (make test installs it)"]
     if sys.platform != "linux":
         pytest.skip("these sandboxes have only been tried on Linux")
-    if not missing and (refusal := _refusal_of_namespaces()):
+    if not missing and (refusal := refusal_of_namespaces()):
         missing = [f"user namespaces, which this system refuses: {refusal}"]
     if missing:
         give_up = pytest.fail if os.environ.get("REQUIRE_SANDBOX") else pytest.skip
@@ -37,7 +37,7 @@ def require_runtime():
 
 
 @functools.cache
-def _refusal_of_namespaces():
+def refusal_of_namespaces():
     probe = "bwrap --unshare-user --unshare-net --unshare-pid --ro-bind / / --proc /proc true"
     done = subprocess.run(probe.split(), capture_output=True, text=True, timeout=30)
     return (done.stderr.strip() or "bwrap failed") if done.returncode else None
