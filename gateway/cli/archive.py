@@ -19,6 +19,7 @@ import click
 
 from gateway.base.version import version
 from gateway.host.paths import open_private
+from gateway.links import keys
 from gateway.sandboxes import plan
 from gateway.store import restores, schema
 from gateway.store.database import FILE_NAME
@@ -33,7 +34,7 @@ _PREVIOUS_PREFIX, _TEMP_PREFIX = "before-restore-", ".backup-"
 #: What belongs to live processes, is made again, or is kept by git. The rest is the user's.
 _NOT_DATA = frozenset(
     {"gateway.lock", "host", "last-good", "logs", "terminals", "typing", "updates", "worktrees"}
-    | {"private"}  # Plugins keep logins there, and a backup holds no secret.
+    | {"private"}  # Plugins keep logins there. Of all that, a backup holds only the fleet's keys.
     # Confined agents' homes hold logins too, and whatever else they like to put there.
     | {"confined", "sandbox-runtime"}
 )
@@ -46,7 +47,8 @@ def entries(state_dir: Path) -> list[Path]:
         for path in sorted(state_dir.iterdir())
         if path.name not in _NOT_DATA and not path.name.startswith((_PREVIOUS_PREFIX, _TEMP_PREFIX))
     ]
-    return at_top + [folder for folder in plan.all_attachments(state_dir) if any(folder.iterdir())]
+    below = [*plan.all_attachments(state_dir), state_dir / keys.FOLDER]
+    return at_top + [folder for folder in below if folder.is_dir() and any(folder.iterdir())]
 
 
 def write(target: Path, state_dir: Path, config: str | None) -> tuple[int, list[str]]:
@@ -120,7 +122,7 @@ def swap(state_dir: Path, staged: Path) -> Path | None:
 
 
 def _move(source: Path, target: Path) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
+    target.parent.mkdir(0o700, parents=True, exist_ok=True)
     source.rename(target)
 
 

@@ -24,6 +24,7 @@ def backup(operator: Operator, target: Path, as_json: bool) -> None:
     """
     from gateway.cli import archive
     from gateway.cli.config_redaction import without_secrets
+    from gateway.links import keys
     from gateway.sandboxes.paths import Resolver
 
     if target.is_dir():
@@ -39,6 +40,8 @@ def backup(operator: Operator, target: Path, as_json: bool) -> None:
         return print_json(report | {"skipped": skipped, "secrets_removed": removed})
     for name in skipped:
         say(f"Left out {name}, which is no ordinary file.", "yellow")
+    if (operator.state_dir / keys.FOLDER).exists():
+        say("It holds the key by which the gateway commands its machines.", "yellow")
     if removed:
         say(f"In its copy of the config, variables stand for secrets: {', '.join(removed)}.")
     return say(f"Wrote {target}: {format_count(files, 'file')}, {size(written)}.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import signal
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -33,6 +34,8 @@ def join(file: Path | None, url: str | None, state_dir: Path | None, stdio: bool
 
     FILE is the ticket that `gateway machines add` wrote.
     """
+    from gateway.cli.deploy import env_files
+    from gateway.config.problems import ConfigError
     from gateway.links import joining
     from gateway.links.bridge import default_root
 
@@ -41,6 +44,10 @@ def join(file: Path | None, url: str | None, state_dir: Path | None, stdio: bool
     tree.leave_tree()
     raise_descriptor_limit()
     root = state_dir or default_root().resolve()
+    try:
+        env_files.adopt(joining.service_ticket(root))
+    except ConfigError as error:
+        raise click.ClickException(str(error)) from None
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     if not file:
         return asyncio.run(joining.serve_stdio(root))
@@ -48,6 +55,23 @@ def join(file: Path | None, url: str | None, state_dir: Path | None, stdio: bool
     for name in ("gateway.links.joining", "gateway.links.member"):
         logging.getLogger(name).setLevel(logging.INFO)
     return asyncio.run(joining.serve_ticket(root, ticket, file, joining.claim(root, ticket)))
+
+
+def stop_joined(roots: list[Path] | None) -> bool:
+    """End each `gateway join` and host of these folders, or of all. Return whether any ran."""
+    from gateway.cli.running import end_process
+    from gateway.links import joining
+    from gateway.links.bridge import stop_hosts
+
+    tree.leave_tree()
+    ran = False
+    for root in roots or joining.roots():
+        ran |= joining.has_host(root)
+        for pid in joining.running_joins(root):
+            end_process(pid, signal.SIGINT)
+            ran = True
+        asyncio.run(stop_hosts(root))
+    return ran
 
 
 def read_ticket(file: Path, url: str | None = None) -> Ticket:

@@ -106,15 +106,29 @@ def _end_what_is_left(state_dir: Path) -> None:
 
 
 @click.command()
+@click.option(
+    "--state-dir",
+    "root",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
+    help="End only `gateway join` and its hosts, which keep their state here.",
+)
 @json_option
 @click.pass_obj
-def stop(operator: Operator, as_json: bool) -> None:
-    """End the gateway, the host and every child but detached services."""
-    pid = stop_all(operator)
+def stop(operator: Operator, root: Path | None, as_json: bool) -> None:
+    """End the gateway, the host and every child but detached services.
+
+    Where there is no config file, it also ends `gateway join` and all that that has started.
+    """
+    from gateway.cli.join import stop_joined
+
+    if root and running_gateway(root):
+        raise click.UsageError(f"{root} is a gateway's state directory: leave out --state-dir.")
+    joined = (root or operator.source.is_absent) and stop_joined([root] if root else None)
+    pid = None if root else stop_all(operator)
     if as_json:
         print_json({"stopped": True, "pid": pid})
     else:
-        say("Stopped." if pid else "No gateway was running, and nothing of one is left.")
+        say("Stopped." if pid or joined else "No gateway was running, and nothing of one is left.")
 
 
 def stop_all(operator: Operator) -> int | None:
@@ -136,9 +150,14 @@ def stop_all(operator: Operator) -> int | None:
 def end_gateway(operator: Operator) -> None:
     """End the gateway alone, if there is one."""
     if pid := operator.gateway_pid:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            (gateway := psutil.Process(pid)).terminate()
-            _wait_or_kill(gateway, _STOP_TIMEOUT)
+        end_process(pid)
+
+
+def end_process(pid: int, signum: int = signal.SIGTERM) -> None:
+    """End a gateway or a `gateway join`, and kill it if it takes too long."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        (process := psutil.Process(pid)).send_signal(signum)
+        _wait_or_kill(process, _STOP_TIMEOUT)
 
 
 def _ask_to_stop(operator: Operator, gateway: psutil.Process) -> bool:

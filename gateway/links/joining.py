@@ -13,6 +13,8 @@ from typing import Any
 
 from gateway.base import locks
 from gateway.base.tasks import cancel
+from gateway.config import places
+from gateway.host import registry
 from gateway.links import keys
 from gateway.links.bridge import Bridge, default_root, stop_hosts
 from gateway.links.stdio import StdioStream
@@ -29,13 +31,30 @@ def roots() -> list[Path]:
     return [root for root in dict.fromkeys(found) if root.is_dir()]
 
 
+def service_ticket(root: Path) -> Path:
+    """Where `gateway install --join` keeps the ticket."""
+    return root / "ticket"
+
+
+def service_file(root: Path) -> Path:
+    return places.service_file(service_ticket(root))
+
+
+def lock_file(root: Path, ticket: Ticket) -> Path:
+    return root / f"{ticket.subjects.key}.lock"
+
+
+def has_host(root: Path) -> bool:
+    return any(registry.live_pids(folder.parent, "host") for folder in root.glob("*/host"))
+
+
 def running_joins(root: Path) -> list[int]:
     return [pid for lock in root.glob("*.lock") if (pid := locks.holder(lock))]
 
 
 def claim(root: Path, ticket: Ticket) -> keys.Holder:
     """Be the only one here that serves this ticket, for as long as this process lives."""
-    lock = root / f"{ticket.subjects.key}.lock"
+    lock = lock_file(root, ticket)
     if locks.acquire(lock) is None:
         pid = locks.holder(lock)
         raise LinkError(f"`gateway join` (pid {pid}) is already running with this ticket.")
@@ -45,13 +64,21 @@ def claim(root: Path, ticket: Ticket) -> keys.Holder:
             (default_root() / f"{hashlib.sha256(bytes(root)).hexdigest()[:16]}.root").symlink_to(
                 root
             )
-    return keys.Holder(keys.first_written(root / "id", secrets.token_hex(16)), socket.gethostname())
+    return keys.Holder(_lasting_id(root), socket.gethostname())
+
+
+def _lasting_id(root: Path) -> str:
+    """The system's own id tells computers apart that share a home folder, or copies of one."""
+    seed = keys.first_written(root / "id", secrets.token_hex(16)).encode()
+    with suppress(OSError):
+        seed += Path("/etc/machine-id").read_bytes()
+    return hashlib.sha256(seed).hexdigest()[:32]
 
 
 async def serve_ticket(root: Path, ticket: Ticket, file: Path, holder: keys.Holder) -> None:
     from gateway.links.member import Member
 
-    member = Member(ticket, holder, Bridge(root, [file]).serve)
+    member = Member(ticket, holder, _bridge(root, file).serve)
     ending = await _until_signal(member.run())
     if isinstance(ending, str):
         raise LinkError(f"The gateway refuses this machine: {ending}.")
@@ -61,7 +88,11 @@ async def serve_ticket(root: Path, ticket: Ticket, file: Path, holder: keys.Hold
 
 
 async def serve_stdio(root: Path) -> None:
-    await Bridge(root).serve(await StdioStream.open())
+    await _bridge(root).serve(await StdioStream.open())
+
+
+def _bridge(root: Path, *protected: Path) -> Bridge:
+    return Bridge(root, [*protected, service_ticket(root), service_file(root)])
 
 
 async def _until_signal(work: Coroutine[Any, Any, str]) -> str | signal.Signals:

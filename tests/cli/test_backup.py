@@ -87,6 +87,21 @@ async def test_no_secret_enters_a_backup(gateway, cli, stored):
     assert restored["unset"] == sorted([*report["secrets_removed"], "KEPT"])
 
 
+async def test_a_backup_keeps_the_fleets_keys_and_nothing_else_that_is_private(
+    gateway, cli, stored
+):
+    gateway.config["fleet"] = {"url": "nats://localhost"}
+    gateway.save()
+    await cli("machines", "add", "build", "--ticket", gateway.root / "ticket")
+    before = (await cli("machines", "broker-config")).stdout
+    (private := gateway.state_dir / "private").joinpath("login").write_text("secret")
+    assert "It holds the key" in (await cli("backup", stored)).stdout
+    shutil.rmtree(gateway.state_dir)
+    assert (await gateway.cli("restore", str(stored))).code == 0
+    assert "build" in before and (await cli("machines", "broker-config")).stdout == before
+    assert [path.name for path in private.iterdir()] == ["fleet"] and mode(private) == 0o700
+
+
 async def test_a_plugins_database_is_copied_whole_but_no_link_or_cache(gateway, cli, stored):
     state = gateway.state_dir
     (state / "memory" / "link.md").symlink_to(gateway.config_path)

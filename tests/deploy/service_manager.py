@@ -20,7 +20,7 @@ PID, UNITS = HOME / "service.pid", HOME / ".config/systemd/user"
 
 
 def start(argv, variables):
-    env = {name: os.environ[name] for name in ("HOME", "TMPDIR", "SCRATCH_INSTALLATION")}
+    env = {k: v for k, v in os.environ.items() if k in ("HOME", "TMPDIR") or "SCRATCH_" in k}
     quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
     process = subprocess.Popen(argv, env=env | variables, cwd=HOME, start_new_session=True, **quiet)
     PID.write_text(str(process.pid))
@@ -36,17 +36,17 @@ def stop():
                 process.wait(0.05)
 
 
-def setting(name):
-    return shlex.split(re.search(f"(?m)^{name}=(.*)", (UNITS / "gateway.service").read_text())[1])
+def setting(unit, name):
+    return shlex.split(re.search(f"(?m)^{name}=(.*)", (UNITS / unit).read_text())[1])
 
 
 def main(*words):
     with (HOME / "service.calls").open("a") as log:
         print(*words, file=log)
     match words:
-        case ["systemctl", "--user", "restart", _]:
+        case ["systemctl", "--user", "restart", unit]:
             stop()
-            start(setting("ExecStart"), dict([setting("Environment")[0].split("=", 1)]))
+            start(setting(unit, "ExecStart"), dict([setting(unit, "Environment")[0].split("=", 1)]))
         case ["launchctl", "bootstrap", _, file]:
             job = plistlib.loads(Path(file).read_bytes())
             start(job["ProgramArguments"], job["EnvironmentVariables"])

@@ -9,7 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from gateway.cli.deploy.managers import DeployError, Launchd, Service, Systemd
+from gateway.cli.deploy.managers import (
+    DeployError,
+    Launchd,
+    LaunchdForJoin,
+    Service,
+    Systemd,
+    SystemdForJoin,
+)
 
 PROJECT = Path(__file__).parents[2]
 AWKWARD = """/a b/100%h/$HOME/"q"/'s'/\\n/<&>/é"""
@@ -32,16 +39,17 @@ def test_the_examples_are_what_the_templates_give(kind):
 def test_the_templates_are_package_data():
     project = tomllib.loads((PROJECT / "pyproject.toml").read_text())
     patterns = project["tool"]["setuptools"]["package-data"]["*"]
-    for name in (*Systemd.files, *Launchd.files):
+    for name in (*Systemd.files, *Launchd.files, *SystemdForJoin.files, *LaunchdForJoin.files):
         assert any(fnmatch.fnmatch(f"templates/{name}", pattern) for pattern in patterns)
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="needs systemd-analyze")
-def test_systemd_accepts_the_units_and_reads_paths_as_they_were_meant(tmp_path):
+@pytest.mark.parametrize("kind", [Systemd, SystemdForJoin])
+def test_systemd_accepts_the_units_and_reads_paths_as_they_were_meant(tmp_path, kind):
     (python := tmp_path / "my python 100%").symlink_to(sys.executable)
     service = Service(str(python), AWKWARD, AWKWARD)
-    units = written(Systemd(tmp_path), service)
-    assert Systemd(tmp_path).installed() == service
+    units = written(kind(tmp_path), service)
+    assert kind(tmp_path).installed() == service
 
     def verify(**more):
         env = dict(PATH=os.environ["PATH"], HOME=tmp_path, XDG_RUNTIME_DIR=tmp_path, **more)
@@ -54,12 +62,13 @@ def test_systemd_accepts_the_units_and_reads_paths_as_they_were_meant(tmp_path):
     assert "KillMode: process" in parsed and f"Environment: PATH={AWKWARD}\n" in parsed
 
 
-def test_the_plist_is_valid_and_spares_the_host(tmp_path):
+@pytest.mark.parametrize("kind", [Launchd, LaunchdForJoin])
+def test_the_plist_is_valid_and_spares_the_host(tmp_path, kind):
     service = Service(AWKWARD, AWKWARD, AWKWARD, AWKWARD)
-    (file,) = written(Launchd(tmp_path), service)
+    (file,) = written(kind(tmp_path), service)
     job = plistlib.loads(file.read_bytes())
     assert job["AbandonProcessGroup"] and job["KeepAlive"] == {"SuccessfulExit": False}
-    assert f"{job['Label']}.plist" == file.name and Launchd(tmp_path).installed() == service
+    assert f"{job['Label']}.plist" == file.name and kind(tmp_path).installed() == service
 
 
 @pytest.mark.parametrize("service", [Service("/p", "/c\nExecStop=x", "/"), Service('/"', "/", "/")])

@@ -276,9 +276,9 @@ class NatsMachine(Machine):
         ticket.write(self.ticket)
         broker.keys.add(self.name, ticket.subjects.key)
 
-    async def start(self, until="Waiting"):
+    async def start(self, *options, until="Waiting"):
         """Run `gateway join`, until it has reached the broker or said why not."""
-        argv = self._inside(*self.command, "join", self.ticket, "--url", self.url)
+        argv = self._inside(*self.command, "join", self.ticket, "--url", self.url, *options)
         await self.server.run(argv, until, env=self.env)
 
     async def kill(self, signum=signal.SIGKILL):

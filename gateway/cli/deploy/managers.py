@@ -32,7 +32,7 @@ class Service:
     """What goes into the files. None of it is secret."""
 
     python: str
-    config: str
+    config: str  #: The config file, or for `gateway join` its state directory.
     path: str  #: The PATH on which agents and their tools are found.
     log: str = ""  #: Where a manager with no journal puts the reason for a failed start.
 
@@ -40,6 +40,7 @@ class Service:
 class Manager(ABC):
     name: ClassVar[str]
     files: ClassVar[tuple[str, ...]]  #: The first is the gateway's own.
+    installer: ClassVar[str] = "gateway install"
 
     def __init__(self, folder: Path | None = None) -> None:
         self.folder = folder or self._usual_folder()
@@ -63,7 +64,7 @@ class Manager(ABC):
         try:
             return self._parse(self.main_file.read_text())
         except (ValueError, LookupError, TypeError, ExpatError):
-            raise DeployError(f"{self.main_file} was not written by `gateway install`.") from None
+            raise DeployError(f"{self.main_file} was not written by `{self.installer}`.") from None
 
     @abstractmethod
     def before_writing(self) -> list[Argv]:
@@ -140,7 +141,8 @@ class Systemd(Manager):
 
     def _parse(self, text: str) -> Service:
         (path,) = re.findall(r'(?m)^Environment="PATH=(.*)"$', text)
-        ((python, config),) = re.findall(r'(?m)^ExecStart="(.*)" -P .* --config "(.*)"$', text)
+        start = r'(?m)^ExecStart="(.*)" -P .* --(?:config|state-dir) "(.*)"$'
+        ((python, config),) = re.findall(start, text)
         values = python, config.replace("$$", "$"), path
         return Service(*(re.sub(r"\\(.)", r"\1", v).replace("%%", "%") for v in values))
 
@@ -166,7 +168,8 @@ class Launchd(Manager):
     def findings(self) -> list[Finding]:
         if self._is_loaded():
             return []
-        return [Finding("warning", "launchd has not loaded the gateway.", "Run `gateway install`.")]
+        fix = f"Run `{self.installer}`."
+        return [Finding("warning", "launchd has not loaded the gateway.", fix)]
 
     def _is_loaded(self) -> bool:
         return _output_or_none(["launchctl", "print", self._JOB]) is not None
@@ -185,9 +188,25 @@ class Launchd(Manager):
         )
 
 
-def manager_for(name: str | None = None, folder: Path | None = None) -> Manager:
+class SystemdForJoin(Systemd):
+    files = ("gateway-join.service", "gateway-join-agents.service")
+    installer = "gateway install --join"
+
+
+class LaunchdForJoin(Launchd):
+    files = ("coding-agent-gateway-join.plist",)
+    installer = "gateway install --join"
+    _JOB = f"{Launchd._JOB}-join"
+
+
+def manager_for(
+    name: str | None = None, folder: Path | None = None, *, join: bool = False
+) -> Manager:
+    """With `join`, for the service of `gateway join`, which can stand beside a gateway's."""
     name = name or (Launchd.name if sys.platform == "darwin" else Systemd.name)
-    return Launchd(folder) if name == Launchd.name else Systemd(folder)
+    if name == Launchd.name:
+        return LaunchdForJoin(folder) if join else Launchd(folder)
+    return SystemdForJoin(folder) if join else Systemd(folder)
 
 
 def run_command(argv: Argv) -> str:

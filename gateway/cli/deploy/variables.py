@@ -6,12 +6,16 @@ import json
 import os
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from gateway.cli.deploy import env_files
 from gateway.config import places
+from gateway.config.checking import check
 from gateway.config.launches import unconfined_launch
 from gateway.config.model import Config
+from gateway.config.problems import ConfigError
+from gateway.plugins.loader import Plugins
 
 SECRET_NAME = re.compile(r"(KEY|KEY_ID|TOKEN|SECRET|PASSWORD|CREDENTIALS)$", re.IGNORECASE)
 _REFERENCE = re.compile(r"(?<!\$)\$\{(\w+)\}")
@@ -37,21 +41,30 @@ def referenced(source: object) -> set[str]:
 def to_record(config: Config, extra: Collection[str]) -> dict[Path, dict[str, str]]:
     """For each of the two files, the variables that it lacks or has with another value."""
     named = referenced(config.source).difference(_SET_BY_THE_SERVICE)
-    wanted = {
-        places.secrets_file(config.path): named & os.environ.keys(),
-        places.service_file(config.path): {
-            *extra,
-            *filter(_SETTING.fullmatch, os.environ),
-            *_of_agents(config),
-        },
-    }
+    secrets, service = places.secrets_file(config.path), places.service_file(config.path)
     return {
-        file: {
-            name: os.environ[name] for name in sorted(names) if held.get(name) != os.getenv(name)
-        }
-        for file, names in wanted.items()
-        for held in [env_files.read(file)]
+        secrets: _not_in(secrets, named & os.environ.keys()),
+        service: _not_in(service, _for_service(config, extra)),
     }
+
+
+def to_record_for_join(file: Path, plugins: Plugins, extra: Collection[str]) -> dict[str, str]:
+    """A machine has no config, and may be asked for an agent of any backend."""
+    names = set(extra)
+    for backend in (name for plugin in plugins.load() for name in plugin.backends):
+        agent = {"backend": backend, "workspace": "/"}
+        with suppress(ConfigError):  # Such a backend needs to be told its program.
+            names |= _for_service(check(file, {"agents": {"main": agent}}, plugins), ())
+    return _not_in(file, names)
+
+
+def _for_service(config: Config, extra: Collection[str]) -> set[str]:
+    return {*extra, *filter(_SETTING.fullmatch, os.environ), *_of_agents(config)}
+
+
+def _not_in(file: Path, names: set[str]) -> dict[str, str]:
+    held = env_files.read(file)
+    return {name: os.environ[name] for name in sorted(names) if held.get(name) != os.getenv(name)}
 
 
 def _of_agents(config: Config) -> set[str]:
