@@ -5,11 +5,12 @@ import os
 import platform
 import sys
 
-from benchmarks import checkpoints, confinement, crowd, history, stand_ins, turns
+from benchmarks import checkpoints, confinement, crowd, fleet, history, stand_ins, turns
 
 PARTS = {
     "turns": turns.measure,
     "crowd": crowd.measure,
+    "fleet": fleet.measure,
     "history": history.measure,
     "checkpoints": checkpoints.measure,
     "confinement": confinement.measure,

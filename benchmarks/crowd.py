@@ -1,13 +1,13 @@
 """500 live chats, at 100 turns a second."""
 
 import asyncio
-import random
 import time
 
 import psutil
 
 from benchmarks import echo_agent
-from benchmarks.figures import percentile, show
+from benchmarks.figures import cpu_seconds, percentile, show
+from benchmarks.load import turns_at_rate
 from gateway.testing import Installation, ModelAPI
 
 CHATS, RATE, SECONDS = 500, 100, 30
@@ -36,22 +36,12 @@ async def measure():
             await echo_agent.timed_turn(chat, "hello")
         status = await gateway.call("status")
         processes = [psutil.Process(status[key]) for key in ("pid", "host_pid")]
-        used = sum(sum(process.cpu_times()[:2]) for process in processes)
-
-        # Arrivals keep to the clock, however slow the answers are.
-        rng, turns, due = random.Random(1), [], (started := time.monotonic())
-        for number in range(RATE * SECONDS):
-            due += rng.expovariate(RATE)
-            await asyncio.sleep(due - time.monotonic())
-            turns.append(
-                asyncio.create_task(echo_agent.timed_turn(rng.choice(chats), f"t{number}.", due))
-            )
-        results = await asyncio.gather(*turns, return_exceptions=True)
-        elapsed = time.monotonic() - started
-        used = sum(sum(process.cpu_times()[:2]) for process in processes) - used
+        used, started = cpu_seconds(processes), time.monotonic()
+        turns = await turns_at_rate(chats, RATE, SECONDS)
+        used, elapsed = cpu_seconds(processes) - used, time.monotonic() - started
 
         bare = percentile(await bare_turns(500), 0.5)
-        added = [result - bare for result in results if isinstance(result, float)]
+        added = [turn.seconds - bare for turn in turns if turn.seconds is not None]
         answers = sum(m.text.startswith("echo t") for chat in chats for m in chat.messages)
         show("live agents", sum(1 for session in status["sessions"] if session["pid"]))
         show("turns a second", f"{len(added) / elapsed:.0f}")

@@ -14,3 +14,7 @@ def compare(what, ours, baseline, against):
 
 def percentile(samples, share):
     return sorted(samples)[int(share * (len(samples) - 1))]
+
+
+def cpu_seconds(processes):
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
