@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 
 _STOP_TIMEOUT = 25.0
 _RESTART_TIMEOUT = 60.0
+#: With Python's own, a turn's objects outlive two collections and count as lasting. They then bring
+#: on full collections, each of which stops a gateway with 2,000 sessions for a third of a second.
+_GC_THRESHOLDS = 20_000, 2, 2
 _SILENT = logging.CRITICAL + 1
 #: Names the lock's descriptor across a restart, so that `stop` never takes that gap for an end.
 #: The next release reads it too.
@@ -42,6 +45,7 @@ log = logging.getLogger(__name__)
 def run(operator: Operator, quiet: bool) -> None:
     """Serve in the foreground. Ctrl-C stops everything; SIGTERM leaves agents working."""
     gc.disable()  # Until `serve`: imports make many objects and no garbage.
+    gc.set_threshold(*_GC_THRESHOLDS)
     tree.leave_tree()
     raise_descriptor_limit()
     signal.signal(signal.SIGHUP, lambda *_: None)  # Ignored until the gateway can reload.
