@@ -70,7 +70,7 @@ class Access:
             return ()
         if settings.admins is not None:
             return settings.admins
-        return (*settings.allow_users, *self._paired_on(channel))[:1]
+        return (settings.allow_users or self._paired_on(channel))[:1]
 
     @property
     def staleness(self) -> Staleness:
@@ -188,8 +188,8 @@ class Access:
     async def _load_pairings(self) -> None:
         self._paired = [p for p in await self.pairings() if p.code is None]
 
-    def _paired_on(self, channel: str) -> list[str]:
-        return [pairing.user for pairing in self._paired if pairing.channel == channel]
+    def _paired_on(self, channel: str) -> tuple[str, ...]:
+        return tuple(pairing.user for pairing in self._paired if pairing.channel == channel)
 
 
 def _refusal_notice(at: Address, author: str, sender: Sender) -> OutboxMessage:

@@ -29,7 +29,7 @@ from gateway.inbox.prompt_builder import PromptBuilder
 from gateway.inbox.routing import Router
 from gateway.outbox.outbox import Outbox
 from gateway.plugins.extensions import Extensions
-from gateway.sessions.events import Settled
+from gateway.sessions.events import Settled, Stepped
 from gateway.sessions.manager import SessionManager
 from gateway.store import inbox
 from gateway.store.database import Connection, Database, retry_until_stored
@@ -74,6 +74,7 @@ class Dispatcher:
         self._reading: dict[str, Address] = {}  # The items whose read-only commands are running.
         self._toasts: dict[str, asyncio.Future[str]] = {}
         self._started = asyncio.Event()
+        bus.listen(Stepped, prompts.stepped)
 
     def dispatch(self, db: Connection, at: Address, *, presses: bool = False) -> None:
         """Have a chat's new items handled once this transaction is committed.

@@ -4,7 +4,6 @@ import asyncio
 import time
 from dataclasses import replace
 from pathlib import Path
-from weakref import WeakSet
 
 from gateway.base.markdown import code
 from gateway.config.model import API_CHANNEL, LiveConfig
@@ -16,7 +15,9 @@ from gateway.inbox import prompt_text
 from gateway.inbox.attachments import Downloader, Downloads
 from gateway.inbox.parts import is_forward
 from gateway.inbox.routing import Router
+from gateway.inbox.shared_folders import SharedFolders
 from gateway.outbox.outbox import Outbox
+from gateway.sessions.events import Stepped
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.message import Message
 from gateway.sessions.session import Session
@@ -33,10 +34,6 @@ _UNREADABLE = (
 _PARTLY_UNREADABLE = "⚠️ This bot cannot read part of that message. The agent gets the rest."
 _QUOTE_LEFT_OUT = (
     "The agent's commands take only your own words, so the quoted message is left out."
-)
-_SHARED_FOLDER = (
-    "⚠️ Another session is at work in this same folder, so their edits may collide. "
-    "`/project worktree new` begins a session in a checkout of its own."
 )
 
 
@@ -57,7 +54,11 @@ class PromptBuilder:
         self._config, self._sessions, self._router = config, sessions, router
         self._downloader, self._outbox = downloader, outbox
         self._downloading: dict[Address, asyncio.Timeout] = {}
-        self._warned_of_shared_folder: WeakSet[Session] = WeakSet()
+        self._shared_folders = SharedFolders()
+
+    def stepped(self, event: Stepped) -> None:
+        if session := self._sessions.loaded(event.session):
+            self._shared_folders.note(session)
 
     def cancel_downloads(self, at: Address) -> None:
         if (deadline := self._downloading.get(at)) and not deadline.expired():
@@ -110,11 +111,11 @@ class PromptBuilder:
             return
         if first.revision and await session.revise(message, prompt_text.unedited(prompt)):
             return
-        warning = self._shared_folder_warning(session)
+        warning = self._shared_folders.warning(session)
         title = text or first.text  # Without a comment, the first forward's words.
         await session.submit(message, first.sender.name, title, notice=warning)
         if warning:
-            self._warned_of_shared_folder.add(session)
+            self._shared_folders.warned(session)
 
     async def submit_injected(self, item: Item, prompt: InjectedPrompt) -> None:
         owner = prompt.on_behalf.id if prompt.on_behalf else None
@@ -152,15 +153,6 @@ class PromptBuilder:
             return None
         card = await self._outbox.shown_as(at, reply.quote.id)
         return card.key if card and session.is_denied_by_reply(card.key, reply.sender) else None
-
-    def _shared_folder_warning(self, session: Session) -> str:
-        shared = session not in self._warned_of_shared_folder and any(
-            other is not session
-            and other.view.typing
-            and other.view.workspace == session.view.workspace
-            for other in self._sessions.active()
-        )
-        return _SHARED_FOLDER if shared else ""
 
     async def _compose(
         self, session: Session, item: Item, parts: list[Incoming], text: str

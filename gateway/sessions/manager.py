@@ -64,6 +64,9 @@ class SessionManager:
 
     def loaded_in(self, at: Address) -> Session | None:
         """The session that a chat is on, if it is known without the store."""
+        known = self._loaded.get(self._current.get(at, ""))
+        if known and known.current and known.record.address == at:
+            return known
         return next(
             (s for s in self._loaded.values() if s.current and s.record.address == at), None
         )
@@ -345,8 +348,9 @@ class SessionManager:
 
     async def _make_current(self, session: Session, at: Address) -> None:
         await self._apply_chats_settings(session, at)
+        in_chat = await self._db.read(sessions.in_chat, at)
         self._current[at] = session.id
-        for other in [s for s in self._loaded.values() if s.record.address == at]:
+        for other in filter(None, map(self.loaded, in_chat)):
             await other.set_current(other is session)
 
     def _forget_current(self, at: Address, session: Session) -> None:
