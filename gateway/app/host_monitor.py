@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import logging
 
+from gateway.app.strays import end_strays
 from gateway.base.tasks import describe, keep_running
 from gateway.host.identity import build_id
-from gateway.sandboxes.hosts import Hosts
+from gateway.machines.machine import Machine
 from gateway.sessions.launch import Launcher
 from gateway.sessions.pool import ProcessPool
 
@@ -16,8 +17,8 @@ _RECHECK_EVERY = 2.0
 
 
 class HostMonitor:
-    def __init__(self, hosts: Hosts, pool: ProcessPool, launcher: Launcher) -> None:
-        self._hosts, self._host = hosts, hosts.own
+    def __init__(self, machine: Machine, pool: ProcessPool, launcher: Launcher) -> None:
+        self._machine, self._hosts, self._host = machine, machine.hosts, machine.hosts.own
         self._pool, self._launcher = pool, launcher
         self._build = build_id()
         self._replacing = asyncio.Lock()
@@ -56,7 +57,7 @@ class HostMonitor:
         while True:
             await self._host.ping()
             self.problem = None
-            await self._end_strays()
+            await end_strays(self._machine, self._pool, self._launcher)
             while self.outdated:
                 if await self._is_replaceable():
                     await self.replace()
@@ -65,16 +66,7 @@ class HostMonitor:
                         await asyncio.wait_for(self._host.disconnected(), _RECHECK_EVERY)
             await self._host.disconnected()
 
-    async def _end_strays(self) -> None:
-        """A crash can leave a process that no session knows. It was never given any work."""
-        for host, launch in await self._hosts.launches():
-            known = any(session.process.launch_id == launch for session in self._pool.sessions)
-            if not (
-                known or self._launcher.is_unrecorded(launch) or self._hosts.is_sandbox(launch)
-            ):
-                await host.forget(launch)
-
     async def _is_replaceable(self) -> bool:
         if await self._hosts.attached_services():
             return False
-        return all(session.process.evictable for session in self._pool.sessions)
+        return all(session.process.evictable for session in self._pool.sessions(None))

@@ -82,7 +82,8 @@ class HostWatchdog:
             else "cannot be reached. Work here waits for it; `gateway status` says why."
         )
         for session in self._sessions.active():
-            await self._warn(session, trouble)
+            if session.record.machine is None:
+                await self._warn(session, trouble)
 
     async def _report_spool_errors(self, errors: dict[str, str]) -> None:
         self.problem = f"the host cannot save output: {', '.join(sorted(set(errors.values())))}"

@@ -18,6 +18,7 @@ from gateway.app.host_monitor import HostMonitor
 from gateway.app.host_watchdog import HostWatchdog
 from gateway.app.housekeeping import Housekeeping
 from gateway.app.http import HttpApi
+from gateway.app.machine_monitor import MachineMonitor
 from gateway.app.operations import GatewayOperations
 from gateway.app.plugin_api import PluginApi
 from gateway.app.reloading import Reloader
@@ -60,6 +61,7 @@ from gateway.inbox.prompt_builder import PromptBuilder
 from gateway.inbox.routing import Router
 from gateway.inbox.stale import StaleButtons
 from gateway.inbox.store_warnings import StoreWarnings
+from gateway.machines.machines import Machines
 from gateway.outbox.files import OutboxFiles
 from gateway.outbox.outbox import Outbox
 from gateway.outbox.progress import ProgressMessages
@@ -67,12 +69,10 @@ from gateway.outbox.sender import OutboxSender
 from gateway.plugins.extensions import Extensions
 from gateway.plugins.hooks import Hooks
 from gateway.plugins.loader import Plugins
-from gateway.projects.catalog import Catalog
-from gateway.projects.worktrees import Worktrees
-from gateway.sandboxes.hosts import Hosts
-from gateway.sandboxes.services import ServiceRouter
 from gateway.sessions.launch import Launcher
+from gateway.sessions.machine_wait import MachineWait
 from gateway.sessions.manager import SessionManager
+from gateway.sessions.placement import Placement
 from gateway.sessions.pool import ProcessPool
 from gateway.sessions.process import AgentProcess
 from gateway.sessions.rule_book import RuleBook
@@ -158,15 +158,19 @@ class App:
         self._access = access = Access(config, db, outbox, channels)
         self._rules = rules = RuleBook(db)
         self._tools = ToolServer(config, db, extensions, access, redact)
-        catalog = Catalog(config, db, host)
-        self._hosts = hosts = Hosts(config, host, bus)
-        services = ServiceRouter(config, hosts)
-        worktrees = Worktrees(config, catalog, hosts)
-        launcher = Launcher(config, hosts, plugins, extensions, hooks, catalog, worktrees)
-        self._pool = pool = ProcessPool(config)
+        self._machines = machines = Machines(config, db, host, bus, redact)
+        launcher = Launcher(config, machines, plugins, extensions, hooks)
+        self._pool = pool = ProcessPool(config, machines)
+        placement = Placement(config, machines, pool)
         self._sleep = SleepWatch()
         self._checkpoint_tasks = Tasks()
-        make_process = partial(AgentProcess, launcher=launcher, pool=pool, tools=self._tools.handle)
+        make_process = partial(
+            AgentProcess,
+            launcher=launcher,
+            pool=pool,
+            machine=MachineWait(machines, placement),
+            tools=self._tools.handle,
+        )
         make_session = partial(
             Session,
             db=db,
@@ -181,18 +185,23 @@ class App:
             bus=bus,
             redact=redact,
         )
-        self._sessions = sessions = SessionManager(config, db, outbox, access, make_session)
+        self._sessions = sessions = SessionManager(
+            config, db, outbox, access, placement, make_session
+        )
 
         # Channel -> Inbox -> Session
         downloader = Downloader(config, channels, hooks)
-        router = Router(config, db, sessions, catalog, worktrees, hosts, outbox, self._progress)
+        router = Router(db, sessions, machines, outbox, self._progress)
         prompts = PromptBuilder(config, sessions, router, downloader, outbox)
         self._dispatcher = Dispatcher(
             config, db, access, sessions, router, prompts, extensions, outbox, bus, redact
         )
         self._inbox = inbox = Inbox(config, db, access, self._dispatcher, outbox, bus, redact)
         self._store_warnings = StoreWarnings(db, channels, access, sessions, self._waiting_chats)
-        attempts, agents = Attempts(db, outbox), Agents(config, db, hosts, launcher, sessions)
+        attempts, agents = (
+            Attempts(db, outbox),
+            Agents(config, db, machines.own.hosts, launcher, sessions),
+        )
         self._login = LoginCommand(agents, attempts, tasks)
         pastes = Pastes(config, attempts, self._login, access, channels, outbox)
         self._make_inlet = partial(
@@ -212,8 +221,9 @@ class App:
         self._delivery_alerts = DeliveryAlerts(db, alerts, bus)
         SandboxNotices(config, db, sessions, outbox, bus, tasks)
         self._control = ControlSocket(config.current.state_dir, extensions, redact)
-        self._host_watchdog = HostWatchdog(config, hosts, sessions)
-        self._host_monitor = HostMonitor(hosts, pool, launcher)
+        self._host_watchdog = HostWatchdog(config, machines.own.hosts, sessions)
+        self._host_monitor = HostMonitor(machines.own, pool, launcher)
+        self._machine_monitor = MachineMonitor(machines, sessions, pool, launcher, bus)
         self._http = HttpApi(self.build_web_server, alerts)
         self._reloader = Reloader(
             source, config, plugins, access, sessions, alerts, redact, self._apply_config
@@ -231,8 +241,7 @@ class App:
             PluginApi,
             config=config,
             db=db,
-            hosts=hosts,
-            services=services,
+            machines=machines,
             channels=channels,
             inbox=inbox,
             outbox=outbox,
@@ -244,8 +253,8 @@ class App:
         restart = partial(self.shutdown.request, "restart")
         extensions.add_built_in(
             *(commands(self._make_api("builtin")) for commands in (*COMMANDS, UpdateCommand)),
-            ProjectCommand(config, sessions, catalog, worktrees),
-            WorktreesCommand(config, db, services, sessions, worktrees),
+            ProjectCommand(machines, sessions),
+            WorktreesCommand(db, machines, sessions),
             StaleButtons(db, outbox, sessions, self._dispatcher.dispatch),
             self._login,
             TakeoverButton(config, sessions),
@@ -278,6 +287,7 @@ class App:
         self._tasks.spawn(self._sleep.run(), "sleep watch")
         self._tasks.spawn(self._host_monitor.run(), "host monitor")
         self._tasks.spawn(self._host_watchdog.run(), "host watchdog")
+        self._tasks.spawn(self._machine_monitor.run(), "machine monitor")
         if not await self._until_stored(self._resume_work):
             return False
         await self._control.open()
@@ -295,8 +305,9 @@ class App:
     async def _recover(self) -> None:
         await self._access.load()
         await self._rules.load()
+        await self._machines.recover()
         await self._apply_config_for_agents()
-        await self._hosts.recover()
+        await self._machines.apply()
         await self._sessions.recover()
 
     async def _resume_work(self) -> None:
@@ -349,7 +360,7 @@ class App:
         await self._pool.close()
         await self._checkpoint_tasks.close()
         await self._extensions.close()
-        await self._hosts.close(stop=stopping)
+        await self._machines.close(stop=stopping)
         await self._sender.drain(_DRAIN_TIMEOUT)
         grace = _DRAIN_TIMEOUT if stopping else 0
         await asyncio.gather(self._progress.close(grace), self._sender.close())
@@ -359,6 +370,7 @@ class App:
     async def _apply_config(self) -> None:
         await self._http.reapply(self._config.current.http)  # First: a withdrawn key ends at once.
         await self._apply_config_for_agents()
+        await self._machines.apply()
         await self._apply_config_for_people()
 
     async def _apply_config_for_agents(self) -> None:
@@ -370,7 +382,7 @@ class App:
             from gateway.tools.endpoint import ToolEndpoint  # A web server is slow to import.
 
             endpoint = ToolEndpoint(self._db, self._sessions, self._tools)
-            self._hosts.tools_url = await endpoint.open()
+            self._machines.own.hosts.tools_url = await endpoint.open()
             self._tool_endpoint = endpoint
 
     async def _apply_config_for_people(self) -> None:

@@ -19,10 +19,9 @@ from gateway.contract.views import Address, SessionView
 from gateway.hosts.client import HostError
 from gateway.hosts.workspace import Workspace
 from gateway.inbox.inbox import Inbox
+from gateway.machines.machines import Machines
 from gateway.outbox.outbox import Outbox
 from gateway.plugins.extensions import Extensions
-from gateway.sandboxes.hosts import Hosts
-from gateway.sandboxes.services import ServiceRouter
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.message import PLUGIN_KEY_PREFIX
 from gateway.store.database import Database
@@ -40,8 +39,7 @@ class PluginApi:
         *,
         config: LiveConfig,
         db: Database,
-        hosts: Hosts,
-        services: ServiceRouter,
+        machines: Machines,
         channels: Channels,
         inbox: Inbox,
         outbox: Outbox,
@@ -51,7 +49,7 @@ class PluginApi:
         redact: Redactor,
     ) -> None:
         self._plugin, self._config, self._db = plugin, config, db
-        self._hosts, self._services = hosts, services
+        self._machines = machines
         self._channels, self._inbox, self._outbox = channels, inbox, outbox
         self._sessions, self._extensions = sessions, extensions
         self._bus, self._redact = bus, redact
@@ -94,8 +92,11 @@ class PluginApi:
     def environment(self, agent: str | None) -> Mapping[str, str]:
         return self._config.current.environment(agent)
 
-    def workspace(self, agent: str | None, folder: Path) -> Workspace:
-        return self._hosts.workspace(agent, folder)
+    def workspace(self, session: SessionView | None, folder: Path | None = None) -> Workspace:
+        if not session:
+            return self._machines.own.hosts.workspace(None, folder or Path("/"))
+        hosts = self._machines.of(session.machine).hosts
+        return hosts.workspace(session.agent, folder or session.workspace)
 
     async def show_typing(self, to: Address) -> None:
         running = self._channel(to)
@@ -135,6 +136,7 @@ class PluginApi:
         due: float | None = None,
         workspace: Path | None = None,
         agent: str | None = None,
+        machine: str | None = None,
     ) -> None:
         prompt = InjectedPrompt(
             text=text,
@@ -146,6 +148,7 @@ class PluginApi:
             steer=steer,
             due=due,
             agent=agent,
+            machine=machine,
             workspace=str(workspace) if workspace else None,
         )
         await self._inbox.inject(self._key(key), to, prompt)
@@ -162,8 +165,8 @@ class PluginApi:
     async def host(self, op: str, **fields: Any) -> dict[str, Any]:
         try:
             if op.startswith("service."):
-                return await self._services.request(op, **fields)
-            return await self._hosts.own.request(op, **fields)
+                return await self._machines.own.services.request(op, **fields)
+            return await self._machines.own.hosts.own.request(op, **fields)
         except HostError as error:
             if error.code == "unknown_op":
                 raise UserError("The host is too old for this: `gateway host replace`.") from None

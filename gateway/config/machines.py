@@ -12,6 +12,8 @@ from pydantic import AfterValidator, BeforeValidator, PositiveInt
 from gateway.base.serial import stored
 from gateway.contract.settings import AgentSettings, Duration, Table, UserPath
 
+DEFAULT_WAIT = 24 * 3600
+
 
 def is_loopback(host: str | None) -> bool:
     try:
@@ -69,7 +71,7 @@ class MachineSettings(Table):
 
     max_live: PositiveInt | None = None  #: None is that of `[sessions]`.
     labels: tuple[str, ...] = ()
-    wait: Duration = 24 * 3600  #: For how long messages wait for it, and its agents work alone.
+    wait: Duration = DEFAULT_WAIT  #: For how long messages wait for it, and its agents work alone.
     #: A destination, or ssh's options and then a destination.
     ssh: Annotated[str | tuple[str, ...], BeforeValidator(_ssh)] | None = None
     program: Annotated[str, AfterValidator(_program)] = "gateway"  #: What ssh runs there.

@@ -64,11 +64,11 @@ class Gateway(Protocol):
         A confined agent's names a home that the agent writes, so use it only in its `workspace`.
         """
 
-    def workspace(self, agent: str | None, folder: Path) -> Workspace:
-        """A folder on an agent's host, or with None on the gateway's own. See `environment`.
+    def workspace(self, session: SessionView | None, folder: Path | None = None) -> Workspace:
+        """A session's workspace, or another `folder` on its host, with its agent's environment.
 
-        For a confined agent that is a sandbox which can write to `folder`. So pass a session's
-        workspace, and never a path that an agent has chosen.
+        With None, it is on the gateway's own host. For a confined agent it is in a sandbox which
+        can write to `folder`, so never pass a path that an agent has chosen.
         """
 
     async def show_typing(self, to: Address) -> None:
@@ -107,6 +107,7 @@ class Gateway(Protocol):
         due: float | None = None,
         workspace: Path | None = None,
         agent: str | None = None,
+        machine: str | None = None,
     ) -> None:
         """Durably queue a turn in a chat, once for each key. Keys are remembered for 30 days.
 
@@ -116,8 +117,8 @@ class Gateway(Protocol):
         equal to `silent_if` is not posted. With `steer` it joins a running turn, as a message in
         the chat would. If it was `due` before the data was restored from a backup, it may have run
         already, and asks first.
-        With `workspace` it goes to the chat's latest session in that folder, or else to a new one
-        of `agent`, and the chat stays on the session that it has.
+        With `workspace` it goes to the chat's latest session in that folder of `machine`, or else
+        to a new one of `agent`, and the chat stays on the session that it has.
         """
 
     async def transaction(self, work: Callable[[Connection], T]) -> T:

@@ -11,7 +11,7 @@ from gateway.contract.messages import Sender
 from gateway.contract.settings import Permissions
 
 #: What a session is doing. docs/architecture.md says what each word means.
-State = Literal["stopped", "idle", "working", "asking", "waiting"]
+State = Literal["stopped", "idle", "working", "asking", "waiting", "unreachable"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +55,9 @@ class SessionView:
     project: str = ""
     #: Its next message, and all that the gateway does for it, runs in a sandbox.
     confined: bool = False
+    #: Where its agent, its `workspace` and its `pid` are. None is the gateway's own machine, and
+    #: "" one that has yet to be chosen.
+    machine: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -75,6 +78,7 @@ class SessionSummary:
     project: str = ""  #: As in `SessionView`.
     workspace: Path = Path()
     in_terminal: bool = False  #: `gateway sessions open` has the conversation.
+    machine: str | None = None  #: As in `SessionView`.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import os
-from collections.abc import AsyncGenerator, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -72,10 +72,14 @@ class Connection:
     info: HostInfo
 
     def __init__(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, token: str
+        self,
+        reader: asyncio.StreamReader,
+        write: Callable[[bytes], None],
+        abort: Callable[[], None],
+        token: str,
     ) -> None:
         self.generation: int | None = None
-        self._writer = writer
+        self._write, self._abort = write, abort
         self._token = token
         self._ids = itertools.count(1)
         self._pending: dict[int, _Replies] = {}
@@ -85,6 +89,15 @@ class Connection:
     @property
     def is_open(self) -> bool:
         return not self._receiver.done()
+
+    async def opened(self, hello: Mapping[str, Any], timeout: float) -> "Connection":
+        """This connection, once the host has answered. Otherwise it is closed."""
+        try:
+            await self.hello(hello, timeout)
+        except BaseException:
+            await self.close()
+            raise
+        return self
 
     async def hello(self, fields: Mapping[str, Any], timeout: float) -> None:
         reply = (await self.call("hello", fields, timeout)).header
@@ -131,7 +144,7 @@ class Connection:
     def _send(self, op: str, fields: Mapping[str, Any], body: bytes = b"") -> int:
         number = next(self._ids)
         envelope = {"op": op, "token": self._token, "generation": self.generation}
-        self._writer.write(wire.encode({**envelope, **fields, "id": number}, body))
+        self._write(wire.encode({**envelope, **fields, "id": number}, body))
         return number
 
     async def _receive(self, reader: asyncio.StreamReader) -> None:
@@ -143,7 +156,7 @@ class Connection:
                     replies.add(frame)
 
     def _hang_up(self, _receiver: object) -> None:
-        self._writer.transport.abort()
+        self._abort()
         for replies in self._pending.values():
             replies.fail(ConnectionLost(replies.op))
 
@@ -200,10 +213,6 @@ def token_of(state_dir: Path) -> str:
 async def dial(socket: Path, token: str, hello: Mapping[str, Any], timeout: float) -> Connection:
     """One attempt to connect to a host, which has `timeout` seconds to answer."""
     reader, writer = await asyncio.open_unix_connection(socket, limit=wire.MAX_FRAME)
-    connection = Connection(reader, writer, token)
-    try:
-        await connection.hello(hello, timeout)
-    except BaseException:
-        await connection.close()
-        raise
-    return connection
+    return await Connection(reader, writer.write, writer.transport.abort, token).opened(
+        hello, timeout
+    )

@@ -18,6 +18,16 @@ class ConnectionLost(HostUnavailable):
         super().__init__(f"the connection to the host was lost during `{op}`")
 
 
+class Unreachable(HostUnavailable):
+    """The request has not been sent to the other machine."""
+
+    code = "unreachable"
+
+    def __init__(self, machine: str, *, forgotten: bool = False) -> None:
+        why = "has been given up" if forgotten else "is out of reach"
+        super().__init__(f"the machine {machine} {why}" if machine else "no machine is in reach")
+
+
 class NoSandbox(UnknownLaunch):
     """A sandbox does not run and cannot be built, so none of its launches is left."""
 

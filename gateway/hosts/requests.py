@@ -28,8 +28,6 @@ _REPEATABLE = frozenset(
 class Client(ABC):
     """Connects on first use, and again whenever the connection has been lost."""
 
-    python = sys.executable
-
     def __init__(self) -> None:
         self._connection: Connection | None = None
         self._connecting: asyncio.Task[Connection] | None = None
@@ -41,6 +39,10 @@ class Client(ABC):
 
     async def __aexit__(self, *exc_info: object) -> None:
         await self.close()
+
+    @property
+    def python(self) -> str:
+        return sys.executable
 
     @property
     def info(self) -> HostInfo | None:

@@ -149,7 +149,7 @@ class PromptBuilder:
 
     async def _card_denied_by(self, at: Address, reply: Incoming, session: Session) -> str | None:
         """The outbox's key for the approval that this message replies to, and may deny."""
-        if session.view.state != "asking" or not (reply.quote and reply.quote.id):
+        if not (reply.quote and reply.quote.id and session.open_asks):
             return None
         card = await self._outbox.shown_as(at, reply.quote.id)
         return card.key if card and session.is_denied_by_reply(card.key, reply.sender) else None

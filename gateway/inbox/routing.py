@@ -1,20 +1,19 @@
 """Which session an item is for, where that may not be the one that its chat is on."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from gateway.base.markdown import code, escape, shorten
-from gateway.config.model import LiveConfig
 from gateway.contract.extension import UserError
 from gateway.contract.messages import Button, Incoming
 from gateway.contract.views import Address
+from gateway.hosts.workspace import Workspace
 from gateway.inbox import set_up
+from gateway.machines.machines import Machines
 from gateway.outbox.outbox import Outbox
 from gateway.outbox.progress import ProgressMessages
 from gateway.projects import naming
-from gateway.projects.catalog import Catalog
-from gateway.projects.worktrees import Worktrees
-from gateway.sandboxes.hosts import Hosts
 from gateway.sessions.launch import session_project
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
@@ -31,18 +30,14 @@ class Router:
 
     def __init__(
         self,
-        config: LiveConfig,
         db: Database,
         sessions: SessionManager,
-        catalog: Catalog,
-        worktrees: Worktrees,
-        hosts: Hosts,
+        machines: Machines,
         outbox: Outbox,
         progress: ProgressMessages,
     ) -> None:
-        self._config, self._db, self._sessions = config, db, sessions
-        self._catalog, self._worktrees, self._hosts = catalog, worktrees, hosts
-        self._outbox, self._progress = outbox, progress
+        self._db, self._sessions = db, sessions
+        self._machines, self._outbox, self._progress = machines, outbox, progress
 
     async def route(self, item: Item, message: Incoming, *, urgent: bool) -> None:
         """Put the chat on the session that a person's message is for.
@@ -61,24 +56,24 @@ class Router:
         self, at: Address, prompt: InjectedPrompt, folder: Path, owner: str | None
     ) -> Session:
         """The chat's latest session in a folder, or a new one. The chat stays where it is."""
-        config = self._config.current
+        machine = self._machines.of(prompt.machine)
+        config = machine.config.current
         agent = prompt.agent or config.agent_of(at.channel)
         project = naming.project_of(config, agent, folder)
-        workspace = self._catalog.workspace(agent, folder)
-        if folder != project.folder and not await workspace.stat():
+        if folder != project.folder and await _is_gone(machine.catalog.workspace(agent, folder)):
             notice = f"runs in the main folder of {project.name}: its worktree has been removed."
             await self._tell_daily(at, prompt, notice)
             folder = project.folder
         # What a confined agent has scheduled must not get another agent's rights.
-        only = agent if self._hosts.plan(agent, folder) else None
-        if session := await self._sessions.latest_in(at, folder, only):
+        only = agent if machine.hosts.plan(agent, folder) else None
+        if session := await self._sessions.latest_in(at, machine.name, folder, only):
             return session
         settings = config.agents.get(agent)
         if not (settings and (project.found or project in naming.configured(settings))):
             notice = f"was not run: the config no longer gives {agent} the folder {folder}."
             await self._tell_daily(at, prompt, notice)
             raise UserError("")
-        return await self._sessions.start_aside(at, owner, agent, folder)
+        return await self._sessions.start_aside(at, owner, agent, machine.name, folder)
 
     async def _meant_for(
         self, item: Item, message: Incoming, at: Address, *, urgent: bool = False
@@ -121,12 +116,13 @@ class Router:
         if not (like and like.record.address == parent):
             like = await self._sessions.current(parent)
         session = await self._sessions.open_thread(item.at, parent, message.sender.id, like)
-        config = self._config.current
+        machine = self._machines.of(session.record.machine if session else None)
+        config = machine.config.current
         root = session and naming.worktree_of(config.state_dir, session.view.workspace)
         if not (like and session and root and root.name == naming.chat_worktree(item.at)):
             return
         await self._db.write(set_up.note, item.at)  # Even if this message is refused.
-        opened = await self._worktrees.of_chat(
+        opened = await machine.worktrees.of_chat(
             session.record.agent,
             session_project(config, session.record),
             item.at,
@@ -142,6 +138,13 @@ class Router:
         day = int(time.time() // _REPEAT_NOTICE_AFTER)
         key = f"folder:{at.channel}:{at.chat}:{naming.digest(text)}:{day}"
         await self._outbox.post(at, OutboxMessage(escape(text), key=key))
+
+
+async def _is_gone(workspace: Workspace) -> bool:
+    """While its machine is out of reach, a prompt waits in the session that has this folder."""
+    with suppress(ConnectionError):
+        return not await workspace.stat()
+    return False
 
 
 def _back_to(left: Session, entered: Session) -> Button:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gateway.config.model import LiveConfig
 from gateway.contract.extension import UserError
-from gateway.hosts.client import HostClient
+from gateway.hosts.client import Client
 from gateway.hosts.workspace import Workspace
 from gateway.projects.naming import Project, configured, with_root
 from gateway.store import values
@@ -18,7 +18,7 @@ _RESERVED = ("default", "worktree", "worktrees")
 
 
 class Catalog:
-    def __init__(self, config: LiveConfig, db: Database, host: HostClient) -> None:
+    def __init__(self, config: LiveConfig, db: Database, host: Client) -> None:
         self._config, self._db, self._host = config, db, host
 
     def workspace(self, agent: str, folder: Path) -> Workspace:
@@ -54,7 +54,8 @@ class Catalog:
     async def _key(self, agent: str, project: Project) -> str:
         """The real path, so that a link in a confirmed folder's place is not confirmed too."""
         [real] = await self.workspace(agent, project.folder).resolve(".")
-        return str(real)
+        machine = self._config.current.machine
+        return f"{machine.name}:{real}" if machine else str(real)
 
 
 async def _repositories(workspace: Workspace, roots: tuple[Path, ...]) -> list[tuple[Path, Path]]:

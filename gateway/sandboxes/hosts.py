@@ -9,18 +9,18 @@ from gateway.base.events import EventBus
 from gateway.base.tasks import Tasks
 from gateway.config import confined
 from gateway.config.model import Config, LiveConfig
-from gateway.hosts.client import Client, HostClient
+from gateway.hosts.client import Client
 from gateway.hosts.workspace import Workspace
 from gateway.sandboxes import activity, records
 from gateway.sandboxes.plan import Plan, top_folder
-from gateway.sandboxes.sandbox import Sandbox
+from gateway.sandboxes.sandbox import OuterHost, Sandbox
 from gateway.sandboxes.shutdown import shut_down_sandboxes
 
 
 class Hosts:
     """The id of a launch in a sandbox begins with the sandbox's name, which outlasts a reload."""
 
-    def __init__(self, config: LiveConfig, own: HostClient, bus: EventBus) -> None:
+    def __init__(self, config: LiveConfig, own: OuterHost, bus: EventBus) -> None:
         self.own = own
         #: Where agents that need HTTP find the gateway's tools.
         self.tools_url: str | None = None
@@ -42,7 +42,7 @@ class Hosts:
     async def close(self, *, stop: bool) -> None:
         await self._tasks.close()
         await asyncio.gather(*(sandbox.close() for sandbox in self._sandboxes.values()))
-        if stop:
+        if stop and not self._config.current.machine:
             await shut_down_sandboxes(self._config.current.state_dir)
 
     async def replace(self) -> None:
@@ -60,7 +60,7 @@ class Hosts:
             return Plan("removed", agent, top_folder(config, folder))
         return None
 
-    def of(self, agent: str | None, folder: Path) -> HostClient | Sandbox:
+    def of(self, agent: str | None, folder: Path) -> OuterHost | Sandbox:
         plan = self.plan(agent, folder) if agent else None
         if not plan:
             return self.own
@@ -96,7 +96,8 @@ class Hosts:
                 found += [(sandbox, str(launch.id)) for launch in await sandbox.launches()]
         return found
 
-    def is_sandbox(self, launch_id: str) -> bool:
+    def is_own(self, launch_id: str) -> bool:
+        """Whether a launch is the gateway's own, and no session's."""
         return any(sandbox.launch_id == launch_id for sandbox in self.sandboxes)
 
     async def attached_services(self) -> int:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from gateway.base.events import EventBus
 from gateway.config.model import Config, LiveConfig
 from gateway.contract.settings import ADDRESS
-from gateway.hosts.client import HostClient, UnknownLaunch
+from gateway.hosts.client import Client, UnknownLaunch
 from gateway.sandboxes import command, notices, records
 from gateway.sandboxes.records import Record
 
@@ -38,7 +38,7 @@ class Refusals:
         self._config, self._bus = config, bus
         self._seen: set[str] = set()
 
-    async def follow(self, host: HostClient, launch: str) -> None:
+    async def follow(self, host: Client, launch: str) -> None:
         """Returns when the sandbox has ended."""
         offset, unfinished = self._stored_offset, b""
         with suppress(UnknownLaunch):

@@ -18,6 +18,7 @@ from gateway.hosts import sandboxed
 from gateway.hosts.client import Exit, HostClient, HostUnavailable
 from gateway.hosts.connection import Connection
 from gateway.hosts.errors import NoSandbox
+from gateway.hosts.remote import RemoteClient
 from gateway.hosts.sandboxed import SandboxClient
 from gateway.sandboxes import activity, command, notices, records
 from gateway.sandboxes.output import Refusals, explain
@@ -25,6 +26,9 @@ from gateway.sandboxes.plan import Plan
 from gateway.sandboxes.records import Record
 
 log = logging.getLogger(__name__)
+
+#: A machine's own host, which is in no sandbox.
+OuterHost = HostClient | RemoteClient
 
 #: So long a sandbox with no agent or service waits for a further request.
 _LINGER = 4.0
@@ -44,7 +48,7 @@ class Sandbox(SandboxClient):
         self,
         plan: Plan,
         config: LiveConfig,
-        host: HostClient,
+        host: OuterHost,
         tasks: Tasks,
         bus: EventBus,
         on_completions: Callable[[], None],
@@ -156,6 +160,8 @@ class Sandbox(SandboxClient):
             raise NoSandbox(f"its sandbox could not be built: {error}") from error
 
     async def _spawn(self) -> None:
+        if self._config.current.machine:
+            raise LaunchError("no sandbox can be built on another machine.")
         if self.outdated:
             raise LaunchError("its settings have changed.")
         await self._host.forget(self.launch_id)

@@ -20,14 +20,14 @@ from pydantic import TypeAdapter
 from gateway.config.model import LiveConfig
 from gateway.host import paths
 from gateway.host.results import ServiceStatus
-from gateway.hosts.client import HostClient, HostError
+from gateway.hosts.client import HostError
 from gateway.sandboxes.hosts import Hosts
-from gateway.sandboxes.sandbox import Sandbox
+from gateway.sandboxes.sandbox import OuterHost, Sandbox
 
 log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
-Host = HostClient | Sandbox
+Host = OuterHost | Sandbox
 
 _MALFORMED = (LookupError, TypeError, ValueError)
 

@@ -124,7 +124,7 @@ class Checkpointer:
                 due = turn_log.due(self._steps.state)
                 closed = due is not None and await self._may_be_in_repository(due.number)
                 if closed != self._gate_closed:
-                    folder, gate = self._launcher.attachments(record), self._launcher.gate(record)
+                    folder, gate = self._launcher.readable(record), self._launcher.gate(record)
                     await tool_gate.set_closed(folder, gate, closed)
                     self._gate_closed = closed
 

@@ -13,6 +13,7 @@ from gateway.base.digests import digest
 from gateway.base.proxies import exempting_loopback
 from gateway.base.tasks import call_unblocking, describe
 from gateway.config.launches import plain_launch
+from gateway.config.machines import DEFAULT_WAIT
 from gateway.config.model import Config, LiveConfig
 from gateway.contract.backend import Backend, Capability, Codec, Launch, LaunchError, Spawn
 from gateway.contract.extension import UserError
@@ -20,16 +21,15 @@ from gateway.contract.settings import Confinement, within_reach
 from gateway.contract.views import SessionView
 from gateway.hosts.client import Client, HostError
 from gateway.hosts.workspace import Workspace
+from gateway.machines.machines import Machines
 from gateway.plugins.extensions import Extensions
 from gateway.plugins.hooks import Hooks
 from gateway.plugins.loader import Plugins
-from gateway.projects.catalog import Catalog
 from gateway.projects.naming import Project, project_of
-from gateway.projects.worktrees import Worktrees
 from gateway.sandboxes import plan
 from gateway.sandboxes.hosts import Hosts
 from gateway.sandboxes.sandbox import Sandbox
-from gateway.sessions import tool_gate
+from gateway.sessions import attachments, placement, tool_gate
 from gateway.sessions.ask_files import AskFiles
 from gateway.sessions.policy import Policy
 from gateway.sessions.terminal import OpenTerminal
@@ -55,6 +55,7 @@ class Spawned:
 
 
 def workspace_folder(config: Config, record: SessionRecord) -> Path:
+    """Here and below, `config` is the one on the session's machine."""
     if record.workspace or record.agent not in config.agents:
         return Path(record.workspace or config.state_dir / "no-workspace")
     return config.agents[record.agent].workspace
@@ -96,52 +97,82 @@ def session_launch(config: Config, record: SessionRecord) -> tuple[Backend, Laun
     return backend, launch
 
 
+def _machine_wait(config: Config, record: SessionRecord) -> float:
+    """With no machine yet, the longest among those that it could have."""
+    names = [record.machine] if record.machine else config.machines_of(record.agent)
+    waits = [config.machines[name].wait for name in names if name in config.machines]
+    return max(waits, default=DEFAULT_WAIT)
+
+
 class Launcher:
     """Works out how a session's agent is to be started, and has the host start it."""
 
     def __init__(
         self,
         config: LiveConfig,
-        hosts: Hosts,
+        machines: Machines,
         plugins: Plugins,
         extensions: Extensions,
         hooks: Hooks,
-        catalog: Catalog,
-        worktrees: Worktrees,
     ) -> None:
-        self._config, self._hosts = config, hosts
-        self._catalog, self._worktrees = catalog, worktrees
+        self._config, self._machines = config, machines
         self._plugins, self._extensions, self._hooks = plugins, extensions, hooks
         self._unrecorded: set[str] = set()
 
+    def _config_of(self, record: SessionRecord) -> Config:
+        return self._config.on(record.machine).current
+
+    def _hosts_of(self, record: SessionRecord) -> Hosts:
+        return self._machines.of(record.machine).hosts
+
     def workspace(self, record: SessionRecord) -> Workspace:
-        return self._hosts.workspace(record.agent, workspace_folder(self._config.current, record))
+        folder = workspace_folder(self._config_of(record), record)
+        return self._hosts_of(record).workspace(record.agent, folder)
 
     def attachments(self, record: SessionRecord) -> Workspace:
-        """The gateway's way to the session's attachments, which a sandbox can only read."""
-        return self._hosts.workspace(None, attachments_folder(self._config.current, record))
+        """Where files for the session are put: here, so that none waits for another machine."""
+        config = self._config.current
+        elsewhere = config.state_dir / "attachments" / record.id
+        folder = attachments_folder(config, record) if record.machine is None else elsewhere
+        return self._machines.own.hosts.workspace(None, folder)
+
+    def readable(self, record: SessionRecord) -> Workspace:
+        """The gateway's way to where the agent finds those files. A sandbox can only read it."""
+        folder = attachments_folder(self._config_of(record), record)
+        return self._hosts_of(record).workspace(None, folder)
+
+    async def send_attachments(self, record: SessionRecord, line: bytes) -> list[tuple[str, str]]:
+        """Copy the files that a line of input names to its machine. See `attachments.copy`."""
+        if record.machine is None or not (folders := attachments.named_in(line, record.id)):
+            return []
+        return await attachments.copy(folders, self.attachments(record), self.readable(record))
 
     def host_of(self, record: SessionRecord, launch_id: str) -> Client:
-        folder = workspace_folder(self._config.current, record)
-        return self._hosts.of_launch(launch_id, record.agent, folder)
+        folder = workspace_folder(self._config_of(record), record)
+        return self._hosts_of(record).of_launch(launch_id, record.agent, folder)
 
     def gate(self, record: SessionRecord) -> Path:
         """The file of the session's `tool_gate`, in a folder that goes when the session does."""
-        return attachments_folder(self._config.current, record) / ".checkpoint"
+        return attachments_folder(self._config_of(record), record) / ".checkpoint"
 
     def in_terminal(self, record: SessionRecord) -> bool:
         return in_terminal(self._config.current, record.id)
 
     def ask_files(self, record: SessionRecord) -> AskFiles:
-        attachments = attachments_folder(self._config.current, record)
-        return AskFiles(self.workspace(record), self._protected(), [attachments])
+        readable = attachments_folder(self._config_of(record), record)
+        return AskFiles(self.workspace(record), self._protected(record), [readable])
 
-    def _protected(self) -> tuple[Path, ...]:
-        added = [path for each in self._extensions.of_plugins() for path in each.protected]
-        return (*self._config.current.protected, *added)
+    def _protected(self, record: SessionRecord) -> tuple[Path, ...]:
+        """Plugins keep their files on the gateway's own machine."""
+        plugins = self._extensions.of_plugins() if record.machine is None else ()
+        return (
+            *self._config_of(record).protected,
+            *(p for each in plugins for p in each.protected),
+        )
 
-    def policy(self, record: SessionRecord, config: Config | None = None) -> Policy:
-        config = config or self._config.current
+    def policy(self, record: SessionRecord, draft: Config | None = None) -> Policy:
+        config, hosts = self._config_of(record), self._hosts_of(record)
+        config = draft.on(config.machine) if draft else config
         agent, folder = config.agents.get(record.agent), workspace_folder(config, record)
         project = project_of(config, record.agent, folder)
         policy = Policy(
@@ -150,7 +181,14 @@ class Launcher:
             project=project.name,
             project_folder=project.folder,
         )
-        sandbox = self._hosts.plan(record.agent, folder, config)
+        if record.machine is not None:
+            policy = replace(
+                policy,
+                machine_wanted=(agent and agent.machine) or "",
+                machine_wait=_machine_wait(config, record),
+                attachments=(self.attachments(record).root, attachments_folder(config, record)),
+            )
+        sandbox = hosts.plan(record.agent, folder, config)
         if not agent:
             return replace(
                 policy, fingerprint="removed", confine=Confinement() if sandbox else None
@@ -161,7 +199,7 @@ class Launcher:
             agent.model_dump_json(exclude=_LIVE_KEYS, exclude_defaults=True),
             str(folder),
             sorted(self._extensions.tools),
-            self._hosts.tools_url if Capability.TOOLS_HTTP in capabilities else None,
+            hosts.tools_url if Capability.TOOLS_HTTP in capabilities else None,
         )
         return replace(
             policy,
@@ -179,8 +217,9 @@ class Launcher:
 
     def launch_for(self, record: SessionRecord) -> tuple[Backend, Launch]:
         """`session_launch`, on the session's host."""
-        backend, launch = session_launch(self._config.current, record)
-        return backend, replace(launch, link=self._hosts.of(record.agent, launch.agent.workspace))
+        backend, launch = session_launch(self._config_of(record), record)
+        host = self._hosts_of(record).of(record.agent, launch.agent.workspace)
+        return backend, replace(launch, link=host)
 
     def restore_codec(self, backend_name: str, snapshot: dict[str, Any]) -> Codec | None:
         backend = self._plugins.backend(backend_name)
@@ -191,8 +230,13 @@ class Launcher:
         self, record: SessionRecord, view: SessionView, grants: Sequence[str]
     ) -> AsyncIterator[Spawned]:
         """Start the agent, for the block to record. Any failure to start is a `LaunchError`."""
-        host = self._hosts.of(record.agent, workspace_folder(self._config.current, record))
-        with self.unrecorded(launch_id := self._hosts.new_launch_id(host)):
+        if not placement.may_stay(self._config.current, record):
+            raise LaunchError(
+                "it no longer runs on this session's machine. Begin afresh with /new."
+            )
+        hosts = self._hosts_of(record)
+        host = hosts.of(record.agent, workspace_folder(self._config_of(record), record))
+        with self.unrecorded(launch_id := hosts.new_launch_id(host)):
             try:
                 spawned = await self._spawn(host, launch_id, record, view, grants)
             except Exception as error:
@@ -229,9 +273,11 @@ class Launcher:
         """`host`, the fingerprint and the launch are all from before the first wait."""
         fingerprint = self.policy(record).fingerprint
         backend, launch = await self._full_launch(record, grants)
-        await self._check_folder(record, self._hosts.workspace(None, launch.agent.workspace))
-        for readable in launch.readable:
-            await asyncio.to_thread(readable.mkdir, parents=True, exist_ok=True)
+        await self._check_folder(record, launch.agent.workspace)
+        if record.machine is None:
+            await asyncio.to_thread(self.readable(record).root.mkdir, parents=True, exist_ok=True)
+        else:  # A host makes a folder only on the way to a file.
+            await self.readable(record).write(".keep", b"")
         command = await call_unblocking(backend.command, launch)
         codec = backend.codec(launch)
         spawn = Spawn(argv=list(command.argv), env={**launch.env, **command.env})
@@ -254,11 +300,13 @@ class Launcher:
             terminal=command.terminal,
         )
 
-    async def _check_folder(self, record: SessionRecord, workspace: Workspace) -> None:
+    async def _check_folder(self, record: SessionRecord, root: Path) -> None:
         """Every way into a session ends here, so none leads past a project's confirmation."""
-        project = session_project(self._config.current, record)
-        in_worktree = workspace.root != project.folder
-        async with self._worktrees.lock(project) if in_worktree else nullcontext():
+        machine = self._machines.of(record.machine)
+        workspace = machine.hosts.workspace(None, root)
+        project = session_project(machine.config.current, record)
+        in_worktree = root != project.folder
+        async with machine.worktrees.lock(project) if in_worktree else nullcontext():
             folder = await workspace.stat()
         if in_worktree and not folder:
             raise LaunchError(
@@ -266,8 +314,9 @@ class Launcher:
                 "session in this chat's own, and /project offers other folders."
             )
         if not folder or folder.kind != "folder":
-            raise LaunchError(f"its workspace {workspace.root} does not exist.")
-        await self._catalog.require_confirmed(record.agent, project)
+            where = f" on the machine {machine.name}" if machine.name else ""
+            raise LaunchError(f"its workspace {root} does not exist{where}.")
+        await machine.catalog.require_confirmed(record.agent, project)
 
     async def _full_launch(
         self, record: SessionRecord, grants: Collection[str]
@@ -282,11 +331,12 @@ class Launcher:
         launch = replace(
             launch,
             agent=launch.agent.model_copy(update=extended),
-            protected=self._protected(),
-            readable=(attachments_folder(self._config.current, record),),
+            protected=self._protected(record),
+            readable=(attachments_folder(self._config_of(record), record),),
             before_tool=tool_gate.command(self.gate(record)),
         )
-        if self._hosts.tools_url and Capability.TOOLS_HTTP in backend.capabilities:
-            url = f"{self._hosts.tools_url}/{record.id}"
+        tools_url = self._hosts_of(record).tools_url
+        if tools_url and Capability.TOOLS_HTTP in backend.capabilities:
+            url = f"{tools_url}/{record.id}"
             launch = replace(launch, tools_url=url, tools_token=secrets.token_urlsafe(32))
         return backend, launch

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from gateway.base.markdown import code
 from gateway.base.wording import unknown_name
-from gateway.config.model import API_CHANNEL, LiveConfig
+from gateway.config.model import API_CHANNEL, Config, LiveConfig
 from gateway.contract.backend import Capability, Conversation
 from gateway.contract.extension import NotFound, Reply, UserError
 from gateway.contract.messages import Sender
@@ -20,6 +20,7 @@ from gateway.contract.views import Address, SearchHit, SessionSummary
 from gateway.outbox.outbox import Outbox
 from gateway.projects import naming
 from gateway.sessions import launch, new_records, views
+from gateway.sessions.placement import Placement, may_stay
 from gateway.sessions.rights import AGENT_IS_RESTRICTED, RightsSource
 from gateway.sessions.session import Session
 from gateway.store import history, journal, outbox, sessions, turns
@@ -42,10 +43,11 @@ class SessionManager:
         db: Database,
         outbox: Outbox,
         rights: RightsSource,
+        placement: Placement,
         make_session: Callable[[StoredSession], Session],
     ) -> None:
         self._config, self._db, self._outbox, self._make = config, db, outbox, make_session
-        self._rights = rights
+        self._rights, self._placement = rights, placement
         #: A session stays here while anybody holds it, so there are never two objects for one id.
         self._loaded: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self._used_at: dict[Session, float] = {}  # Keeps recently used sessions loaded.
@@ -103,25 +105,34 @@ class SessionManager:
         listed = await self._db.read(sessions.listing, at=at, archived=archived, limit=limit)
         return [self.summary(entry) for entry in listed]
 
-    async def latest_in(self, at: Address, folder: Path, agent: str | None) -> Session | None:
+    async def latest_in(
+        self, at: Address, machine: str | None, folder: Path, agent: str | None
+    ) -> Session | None:
         """A chat's session in a folder: the one that it is on, or else the most recently used.
 
         With None for `agent`, it may be any agent's.
         """
         listed = await self._db.read(sessions.listing, at=at, limit=-1)
-        config = self._config.current
+        config = self._config.on(machine).current
         for entry in sorted(listed, key=lambda e: (e.current, e.used_at), reverse=True):
             record = entry.record
-            is_there = launch.workspace_folder(config, record) == folder
+            is_there = (record.machine, launch.workspace_folder(config, record)) == (
+                machine,
+                folder,
+            )
             if is_there and agent in (None, record.agent) and self.is_served(record):
                 return await self.get(record.id)
         return None
 
     def is_served(self, record: SessionRecord, usual: str | None = None) -> bool:
-        """Whether a session's agent is its chat's usual one, or one that somebody chose."""
+        """Whether a session's agent is its chat's usual one, or one that somebody chose.
+
+        It must still run where the session is, too.
+        """
         config = self._config.current
         chosen = record.agent_chosen and record.agent in config.agents
-        return chosen or record.agent == (usual or config.agent_of(record.channel))
+        is_usual = record.agent == (usual or config.agent_of(record.channel))
+        return (chosen or is_usual) and may_stay(config, record)
 
     async def of_all_chats(self, limit: int) -> Sequence[SessionSummary]:
         """`listing`, but only of the sessions that a chat is on."""
@@ -131,8 +142,9 @@ class SessionManager:
     def summary(self, listed: ListedSession) -> SessionSummary:
         if session := self._loaded.get(listed.record.id):
             return session.summary
-        project = launch.session_project(self._config.current, listed.record)
-        folder = launch.workspace_folder(self._config.current, listed.record)
+        config = self._config_of(listed.record)
+        project = launch.session_project(config, listed.record)
+        folder = launch.workspace_folder(config, listed.record)
         in_terminal = launch.in_terminal(self._config.current, listed.record.id)
         return views.summary(listed, project.name, folder, "stopped", in_terminal=in_terminal)
 
@@ -171,10 +183,12 @@ class SessionManager:
         kept = self.is_served(session.record, wanted)
         if (kept and session.is_open_to(owner)) or session.is_busy:
             return session
-        record = replace(new_records.blank(self._config.current, at), agent=wanted, owner=owner)
+        blank = new_records.blank(self._config.current, at, wanted)
+        record = replace(blank, agent_chosen=False, owner=owner)
         async with self._lock:
             session = await self._insert(record, "create", "agent changed")
-        notice = f"This chat is now served by the agent {code(wanted)}, in a new session."
+        where = f" on {code(session.record.machine)}" if session.record.machine else ""
+        notice = f"This chat is now served by the agent {code(wanted)}{where}, in a new session."
         await session.post(notice, silent=True)
         return session
 
@@ -189,7 +203,7 @@ class SessionManager:
             return None
         config, inherits = self._config.current, self.may_use_agent(owner, model.record)
         if inherits:
-            record = new_records.for_thread(config, model.record, at)
+            record = new_records.for_thread(self._config_of(model.record), model.record, at)
         else:
             record = new_records.blank(config, at)
         async with self._lock:
@@ -199,13 +213,13 @@ class SessionManager:
         return session
 
     async def start_aside(
-        self, at: Address, owner: str | None, agent: str, folder: Path
+        self, at: Address, owner: str | None, agent: str, machine: str | None, folder: Path
     ) -> Session:
         """A new session in a chat that stays on the one it has."""
         config = self._config.current
         chosen = None if agent == config.agent_of(at.channel) else agent
-        record = replace(new_records.blank(config, at, chosen), owner=owner)
-        record = new_records.in_folder(config, record, folder)
+        record = replace(new_records.blank(config, at, chosen), owner=owner, machine=machine)
+        record = new_records.in_folder(self._config_of(record), record, folder)
         if not self.may_use_agent(owner, record):
             raise UserError(AGENT_IS_RESTRICTED)
         await self._db.write(_store_new, record, "create", "prompt for another folder")
@@ -236,7 +250,7 @@ class SessionManager:
                 else:
                     withheld = old
         if workspace is not None:
-            record = new_records.in_folder(config, record, workspace)
+            record = new_records.in_folder(self._config_of(record), record, workspace)
         session = await self._create(record, origin)
         if withheld:
             await _tell_of_usual_agent(session, withheld)
@@ -266,8 +280,11 @@ class SessionManager:
         self, session_id: str, conversation: Conversation, origin: SessionOrigin
     ) -> Session:
         like = (await self.get(session_id)).record
-        record = new_records.adopted(self._config.current, like, conversation)
+        record = new_records.adopted(self._config_of(like), like, conversation)
         return await self._create(record, origin)
+
+    def _config_of(self, record: SessionRecord) -> Config:
+        return self._config.on(record.machine).current
 
     def may_use_agent(self, user: str | None, record: SessionRecord) -> bool:
         return self._rights.rights(record).may_use_agent(user)
@@ -284,6 +301,8 @@ class SessionManager:
             return await self._insert(record, action, origin.cause)
 
     async def _insert(self, record: SessionRecord, action: str, cause: str) -> Session:
+        record = self._placement.place(record)
+
         def insert(db: Connection) -> None:
             _store_new(db, record, action, cause)
             sessions.make_current(db, record.id, record.address)
@@ -386,6 +405,11 @@ class SessionManager:
         self._unload(session)
 
     # Upkeep
+
+    async def refresh_on(self, machine: str) -> None:
+        """Have a machine's loaded sessions take note of what it has said of itself."""
+        for session in [s for s in self._loaded.values() if s.record.machine == machine]:
+            await session.refresh()
 
     async def refresh(self) -> None:
         """Have every loaded session take note of a changed config."""

@@ -1,4 +1,7 @@
-"""What a new session begins with: its agent, its folder, its settings and its conversation."""
+"""What a new session begins with: its agent, its folder, its settings and its conversation.
+
+Where one takes after another, `config` is the one on the other's machine.
+"""
 
 import time
 from dataclasses import replace
@@ -11,17 +14,19 @@ from gateway.contract.extension import UserError
 from gateway.contract.views import Address
 from gateway.projects import naming
 from gateway.sessions.launch import session_launch
+from gateway.sessions.placement import first_machine
 from gateway.store import sessions
 from gateway.store.sessions import SessionRecord
 
 
 def blank(config: Config, at: Address, chosen_agent: str | None = None) -> SessionRecord:
-    now = time.time()
+    now, agent = time.time(), chosen_agent or config.agent_of(at.channel)
     return SessionRecord(
         id=sessions.new_id(),
         channel=at.channel,
         chat=at.chat,
-        agent=chosen_agent or config.agent_of(at.channel),
+        agent=agent,
+        machine=first_machine(config, agent),
         agent_chosen=bool(chosen_agent),
         created_at=now,
         updated_at=now,
@@ -34,8 +39,8 @@ def in_folder(config: Config, record: SessionRecord, folder: Path) -> SessionRec
 
 
 def with_agent_of(config: Config, old: SessionRecord, at: Address) -> SessionRecord:
-    """With another session's agent, and the workspace, model and effort that go with it."""
-    new = replace(blank(config, at), model=old.model, effort=old.effort)
+    """With another session's agent, and the machine, folder, model and effort that go with it."""
+    new = replace(blank(config, at), model=old.model, effort=old.effort, machine=old.machine)
     return replace(new, agent=old.agent, agent_chosen=old.agent_chosen, workspace=old.workspace)
 
 

@@ -27,3 +27,8 @@ class Policy:
     backend: str = ""  #: Empty if the agent is no longer configured.
     known_commands: frozenset[str] = frozenset()  #: See `Backend.known_commands`.
     gateway_commands: frozenset[str] = frozenset()
+    machine_wanted: str = ""  #: The agent's `machine`.
+    machine_wait: float = 0.0  #: For how long a message waits for that.
+    #: On another machine: the folder in which the gateway has the session's attachments, and the
+    #: one in which the agent gets them.
+    attachments: tuple[Path, Path] | None = None

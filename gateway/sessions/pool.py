@@ -1,13 +1,18 @@
-"""The limit on live agents. Sessions get a slot in the order in which they asked."""
+"""Each machine's limit on live agents. Sessions get a slot in the order in which they asked."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Coroutine
+from collections import defaultdict
+from collections.abc import Coroutine, Iterable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from gateway.base.markdown import code
 from gateway.base.tasks import Tasks, wait_for
 from gateway.config.model import LiveConfig
+from gateway.machines.machine import Machine
+from gateway.machines.machines import Machines
 from gateway.sessions.terminal import OpenTerminal
 
 if TYPE_CHECKING:
@@ -18,21 +23,37 @@ _TERMINAL_POLL = 0.5
 _EXIT_TIMEOUT = 10.0
 
 
+@dataclass
+class _Slots:
+    """One machine's, by the sessions' ids."""
+
+    holders: dict[str, Session] = field(default_factory=dict)
+    waiting: dict[str, asyncio.Event] = field(default_factory=dict)
+
+
 class ProcessPool:
     """Hands out the `max_live` slots, and owns the tasks that follow the processes."""
 
-    def __init__(self, config: LiveConfig) -> None:
-        self._config = config
-        self._holders: set[Session] = set()
-        self._waiting: dict[Session, asyncio.Event] = {}
+    def __init__(self, config: LiveConfig, machines: Machines) -> None:
+        self._config, self._machines = config, machines
+        self._slots: defaultdict[str | None, _Slots] = defaultdict(_Slots)
         self._tasks = Tasks()
         self._open = asyncio.Event()
         self._open.set()
 
-    @property
-    def sessions(self) -> list[Session]:
-        """The sessions that have a slot."""
-        return list(self._holders)
+    def sessions(self, machine: str | None) -> list[Session]:
+        """The sessions that have a slot there."""
+        return list(self._slots[machine].holders.values())
+
+    def load(self, machine: Machine) -> int:
+        """How many sessions have a slot there, or wait for one."""
+        slots = self._slots[machine.name]
+        return len(slots.holders) + len(slots.waiting)
+
+    def counts(self, session_id: str, machine: Machine) -> bool:
+        """Whether a session is part of that `load`."""
+        slots = self._slots[machine.name]
+        return session_id in slots.holders or session_id in slots.waiting
 
     def run(self, work: Coroutine[Any, Any, None], name: str) -> asyncio.Task[None]:
         """Own the task that looks after one session's process."""
@@ -46,15 +67,15 @@ class ProcessPool:
 
     def hold(self, session: Session) -> None:
         """Count a process that is running already."""
-        self._holders.add(session)
+        self._slots[session.record.machine].holders[session.id] = session
 
     def release(self, session: Session) -> None:
-        self._holders.discard(session)
-        self.recheck()
+        self._slots[session.record.machine].holders.pop(session.id, None)
+        self.recheck(session.record.machine)
 
-    def recheck(self) -> None:
-        """A session has changed, so there may be a slot now, or an agent to evict."""
-        for woken in self._waiting.values():
+    def recheck(self, machine: str | None) -> None:
+        """It or one of its sessions has changed, so there may be a slot, or an agent to evict."""
+        for woken in self._slots[machine].waiting.values():
             woken.set()
 
     def pause(self) -> None:
@@ -65,8 +86,13 @@ class ProcessPool:
         self._open.set()
 
     async def end_all(self, reason: Literal["host", "shutdown"]) -> None:
-        """Whatever goes wrong here, the host's own shutdown still ends the process."""
-        endings = (session.process.end(reason, _EXIT_TIMEOUT) for session in self._holders)
+        """For "host", only on the gateway's own machine.
+
+        Whatever goes wrong here, the host's own shutdown still ends the process.
+        """
+        machines = [None] if reason == "host" else list(self._slots)
+        sessions = [session for machine in machines for session in self.sessions(machine)]
+        endings = (session.process.end(reason, _EXIT_TIMEOUT) for session in sessions)
         await asyncio.gather(*endings, return_exceptions=True)
 
     async def close(self) -> None:
@@ -84,32 +110,34 @@ class ProcessPool:
         await session.process.wait_for_terminal_ended()
 
     async def _wait_for_slot(self, session: Session) -> bool:
-        self._waiting[session] = woken = asyncio.Event()
-        told = False
+        machine = self._machines.of(session.record.machine)
+        slots, told = self._slots[machine.name], False
+        slots.waiting[session.id] = woken = asyncio.Event()
         try:
-            while session.has_messages:
-                limit = self._config.current.sessions.max_live
-                lacking = len(self._holders) + list(self._waiting).index(session) + 1 - limit
+            while session.has_messages and machine.status in ("connected", "connecting"):
+                limit, holders = machine.max_live, slots.holders.values()
+                lacking = len(holders) + list(slots.waiting).index(session.id) + 1 - limit
                 if lacking <= 0:
-                    self._holders.add(session)
+                    self.hold(session)
                     return True
-                if lacking > sum(holder.process.stopping for holder in self._holders):
-                    if idlest := self._idlest():
+                if lacking > sum(holder.process.stopping for holder in holders):
+                    if idlest := _idlest(holders):
                         await idlest.process.evict()
                         continue
-                    if not told and not any(map(_is_about_to_idle, self._holders)):
-                        told = True
-                        notice = f"All {limit} places for agents are busy. Your message is waiting."
-                        await session.post(notice)
+                    if not told and not any(map(_is_about_to_idle, holders)):
+                        told, where = True, f" on {code(machine.name)}" if machine.name else ""
+                        busy = f"All {limit} places for agents{where} are busy."
+                        await session.post(f"{busy} Your message is waiting.")
                 await wait_for(woken, _RECHECK_EVERY)
             return False
         finally:
-            del self._waiting[session]
-            self.recheck()
+            del slots.waiting[session.id]
+            self.recheck(machine.name)
 
-    def _idlest(self) -> Session | None:
-        idle = [s for s in self._holders if s.process.evictable and not s.process.stopping]
-        return min(idle, key=lambda session: session.summary.used_at, default=None)
+
+def _idlest(sessions: Iterable[Session]) -> Session | None:
+    idle = [s for s in sessions if s.process.evictable and not s.process.stopping]
+    return min(idle, key=lambda session: session.summary.used_at, default=None)
 
 
 def _is_about_to_idle(session: Session) -> bool:

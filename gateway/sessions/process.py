@@ -11,13 +11,15 @@ from contextlib import aclosing, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from gateway.base.tasks import keep_running, log_retry, wait_for
+from gateway.base.markdown import escape
+from gateway.base.tasks import describe, keep_running, log_retry, wait_for
 from gateway.contract.agent_events import McpRequest
 from gateway.contract.agent_requests import McpReply
 from gateway.contract.backend import LaunchError
 from gateway.hosts.client import Client, Exit, HostError, HostUnavailable, Output, UnknownLaunch
 from gateway.sessions.launch import Launcher
 from gateway.sessions.lines import LineSplitter, in_batches
+from gateway.sessions.machine_wait import MachineWait
 from gateway.sessions.pool import ProcessPool
 from gateway.sessions.process_state import RolledBack
 from gateway.store.database import StoreUnavailable
@@ -47,9 +49,10 @@ class AgentProcess:
         session: Session,
         launcher: Launcher,
         pool: ProcessPool,
+        machine: MachineWait,
         tools: ToolHandler,
     ) -> None:
-        self._session, self._tools = session, tools
+        self._session, self._machine, self._tools = session, machine, tools
         self._state, self._launcher, self._pool = session.process, launcher, pool
         self._input: deque[tuple[int, bytes]] = deque()  # Bounded by the session's own queue.
         self._has_input = asyncio.Event()
@@ -71,7 +74,7 @@ class AgentProcess:
         if (state.launch_id or session.has_messages) and (not self._task or self._task.done()):
             name = f"session {session.id}"
             self._task = self._pool.run(keep_running(self._run, partial(log_retry, name)), name)
-        self._pool.recheck()
+        self._pool.recheck(session.record.machine)
 
     async def kill(self, launch: str) -> None:
         """End the agent's tree without a step. The session learns of it from the exit."""
@@ -84,26 +87,37 @@ class AgentProcess:
         session, state = self._session, self._state
         while True:
             await session.until(lambda: True)  # Let a step that is under way finish.
+            if not state.launch_id:
+                self._input.clear()
+                self._pool.release(session)
+                if not session.has_messages:
+                    return
+            if await self._machine.in_reach(session):
+                await self._start_or_follow()
+
+    async def _start_or_follow(self) -> None:
+        """Whatever fails along with the link is no failure: it is tried again when that is back."""
+        session, state = self._session, self._state
+        losses = self._machine.losses(session)
+        try:
             if state.launch_id:
                 await self._follow(state.launch_id)
-                continue
-            self._input.clear()
-            self._pool.release(session)
-            if not session.has_messages:
-                return
-            if await self._pool.acquire(session):
+            elif await self._pool.acquire(session):
+                losses = self._machine.losses(session)
                 await self._start()
+        except Exception as error:
+            if losses is None or losses != self._machine.losses(session):
+                log.info("session %s: %s", session.id, describe(error))
+            elif isinstance(error, LaunchError):
+                await state.not_started(str(error))
+            else:
+                raise
 
     async def _start(self) -> None:
-        session, state = self._session, self._state
-        try:
-            grants = session.tools.grants
-            async with self._launcher.spawn(session.record, session.view, grants) as new:
-                await state.started(new)
-        except LaunchError as error:
-            await state.not_started(str(error))
-        else:
-            log.info("session %s: started %s as pid %d", session.id, new.backend.name, new.pid)
+        session = self._session
+        async with self._launcher.spawn(session.record, session.view, session.tools.grants) as new:
+            await self._state.started(new)
+        log.info("session %s: started %s as pid %d", session.id, new.backend.name, new.pid)
 
     async def _follow(self, launch: str) -> None:
         """See a process through to its end."""
@@ -147,7 +161,10 @@ class AgentProcess:
             if not self._input:
                 continue
             await self._session.checkpoints.before_input()
+            if self._state.stopping:  # The chat may have been told that these will not run.
+                return
             seq, line = self._input[0]
+            await self._send_attachments(line)
             try:
                 await self._host(launch).write(launch, seq, line)
             except UnknownLaunch:
@@ -159,6 +176,12 @@ class AgentProcess:
             else:
                 self._input.popleft()
                 self._state.input_written(seq)
+
+    async def _send_attachments(self, line: bytes) -> None:
+        session = self._session
+        for name, why in await self._launcher.send_attachments(session.record, line):
+            text = f"⚠️ {escape(name)} could not be saved on the agent's machine: {escape(why)}."
+            await session.post(text)
 
     async def _read(self, launch: str, lines: LineSplitter, rollbacks: int) -> Exit:
         state = self._state

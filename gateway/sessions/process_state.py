@@ -10,8 +10,9 @@ from gateway.contract.agent_events import McpRequest
 from gateway.contract.agent_requests import McpReply
 from gateway.host.results import Exit
 from gateway.sessions.launch import Spawned
-from gateway.sessions.machine import lifecycle, login, terminal_wait, timers
+from gateway.sessions.machine import lifecycle, login, outage, terminal_wait, timers
 from gateway.sessions.machine.state import Process
+from gateway.sessions.machine.step import Step
 from gateway.sessions.machine.transition import Transition, reply_to_tool
 from gateway.sessions.stepper import Stepper
 
@@ -78,7 +79,7 @@ class ProcessState:
 
     async def end(self, reason: Literal["host", "shutdown"], timeout: float) -> None:
         await self._steps.run(lifecycle.end, reason)
-        await self._durable.until(lambda: not self.launch_id, timeout)
+        await self._durable.until(lambda: not self.launch_id or self._steps.state.outage, timeout)
 
     async def login_changed(self) -> None:
         """Have the process replaced once that costs no work."""
@@ -90,6 +91,33 @@ class ProcessState:
 
     async def exited(self, exit: Exit) -> None:
         await self._steps.run(lifecycle.exited, exit)
+
+    # Its machine
+
+    async def placed(self, machine: str | None) -> None:
+        if machine:
+            await self._steps.run(Step.update, machine=machine)
+
+    async def machine_out_of_reach(self, since: float) -> None:
+        if not self._steps.state.outage:
+            await self._steps.run(outage.begin, since)
+
+    async def machine_in_reach(self) -> None:
+        if self._steps.state.outage:
+            self._durable.refresh_policy()
+            await self._steps.run(outage.end)
+
+    async def machine_forgotten(self) -> None:
+        await self._steps.run(outage.forgotten)
+
+    @property
+    def machine_deadline(self) -> float:
+        """When `give_up_overdue` is due."""
+        return outage.next_deadline(self._steps.peek())
+
+    async def give_up_overdue(self) -> None:
+        if self.machine_deadline <= time.time():
+            await self._steps.run(outage.give_up_overdue)
 
     # Its input and output
 

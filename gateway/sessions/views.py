@@ -80,6 +80,7 @@ def view(step: Step, redact: Redactor) -> SessionView:
         last_message=state.last_platform_id,
         project=step.policy.project,
         confined=step.policy.confine is not None,
+        machine=record.machine,
     )
 
 
@@ -102,6 +103,7 @@ def summary(
         project=project,
         workspace=workspace,
         in_terminal=in_terminal,
+        machine=record.machine,
     )
 
 

@@ -11,7 +11,7 @@ from gateway.contract.messages import Incoming, Press, Sender
 from gateway.contract.views import Address
 
 
-@serial.stored("text author on_behalf session since silent_if steer due agent workspace")
+@serial.stored("text author on_behalf session since silent_if steer due agent workspace machine")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class InjectedPrompt:
     """A prompt from a plugin, the operator or the HTTP API."""
@@ -26,6 +26,7 @@ class InjectedPrompt:
     due: float | None = None  #: If this is before a restore, the prompt may have run already.
     agent: str | None = None  #: For the new session, if the chat has none in `workspace`.
     workspace: str | None = None  #: The prompt is for a session in this folder.
+    machine: str | None = None  #: Where that folder is.
 
 
 BATCH = 20

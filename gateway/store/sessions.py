@@ -12,6 +12,9 @@ from gateway.contract.extension import NotFound
 from gateway.contract.settings import Permissions
 from gateway.contract.views import Address
 
+#: The `machine` of a session whose agent has a label, while no machine with it is in reach.
+UNPLACED = ""
+
 _ID = re.compile(r"[0-9a-f]{10}")
 
 
@@ -42,6 +45,7 @@ class SessionRecord:
     archived_at: float | None = None
     reset_at: float | None = None
     effort: str | None = None
+    machine: str | None = None
 
     @property
     def address(self) -> Address:

@@ -52,7 +52,7 @@ class Project:
         agent, folder = session.agent if session.confined else None, session.workspace
         key = os.fsencode(f"{agent}\0{folder}" if agent else folder)
         records = gateway.state_dir / "private" / "browser" / hashlib.sha256(key).hexdigest()[:12]
-        workspace = gateway.workspace(agent, folder)
+        workspace = gateway.workspace(session if agent else None, folder)
         if not agent:
             return cls(records, records, workspace, ServiceClient(gateway))
         profiles = folder / gateway.environment(agent)["HOME"] / ".gateway-browser" / records.name

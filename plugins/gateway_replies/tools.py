@@ -56,7 +56,7 @@ class Replies(Extension):
     async def reply(self, call: ToolCall, params: ReplyParams) -> str:
         if not (params.text.strip() or params.files):
             raise UserError("There is nothing to send: give text, files or both.")
-        workspace = self._gateway.workspace(call.session.agent, call.session.workspace)
+        workspace = self._gateway.workspace(call.session)
         own_files = self._gateway.own_files
         try:
             files = [await sendable(workspace, name, own_files) for name in params.files]

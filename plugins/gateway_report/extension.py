@@ -76,10 +76,10 @@ class Reports(Extension):
         self, period: periods.Period, asker: SessionView | None = None, only: Path | None = None
     ) -> Report:
         """A confined `asker` gets the histories in its own home, which are read in its sandbox."""
-        agents, workspace = self._gateway.agents, self._gateway.workspace(None, Path("/"))
+        agents, workspace = self._gateway.agents, self._gateway.workspace(None)
         # An agent that has been removed may have been confined.
         if asker and (asker.confined or asker.agent not in agents):
-            agents, workspace = {}, self._gateway.workspace(asker.agent, asker.workspace)
+            agents, workspace = {}, self._gateway.workspace(asker)
         async with self._scanning:
             return await make_report(workspace, agents, period, only)
 

@@ -64,7 +64,7 @@ class ServiceOperations:
 
     async def real_path(self, session: SessionView, path: Path = Path()) -> str:
         """By default that of the session's workspace, under which its services are known."""
-        return await real_path(self._gateway.workspace(session.agent, session.workspace), path)
+        return await real_path(self._gateway.workspace(session), path)
 
     async def start(
         self, params: Start, session: SessionView | None = None, key: str | None = None

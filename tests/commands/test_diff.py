@@ -64,7 +64,7 @@ class Repository:
     def view(self):
         return SimpleNamespace(id=SESSION, agent="main", workspace=self.folder, address=HERE)
 
-    def workspace(self, agent, folder):
+    def workspace(self, session, folder=None):
         return Workspace(folder, self.env)
 
     def redact(self, text):

@@ -21,7 +21,7 @@ class FileCommand(Extension):
     async def file(self, call: CommandCall) -> Reply:
         if not call.text:
             raise UserError("Name a file of the workspace, as in `/file src/app.py`.")
-        workspace = self._gateway.workspace(call.session.agent, call.session.workspace)
+        workspace = self._gateway.workspace(call.session)
         limit = self._gateway.limits(call.session.address.channel).upload_bytes
         name = await existing_path(workspace, call.text) or as_typed(call.text)
         path = await sendable(workspace, name, self._gateway.own_files)

@@ -100,7 +100,7 @@ class UndoCommand(Extension):
         return _Target(session, turn, self._checkpoints(session, turn), redo)
 
     def _checkpoints(self, session: Session, turn: TurnRecord) -> Checkpoints:
-        return Checkpoints(self._gateway.workspace(session.view.agent, turn.workspace))
+        return Checkpoints(self._gateway.workspace(session.view, turn.workspace))
 
     async def _refuse_if_busy(self, session: Session, folder: Path) -> None:
         if session.details.busy_since:

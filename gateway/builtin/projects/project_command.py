@@ -4,14 +4,14 @@ from gateway.base.markdown import code, escape, shorten
 from gateway.base.tasks import describe
 from gateway.base.wording import unknown_name
 from gateway.builtin.projects.request import USAGE, Request, parse
-from gateway.config.model import LiveConfig
 from gateway.contract.extension import Command, CommandCall, Extension, Reply, UserError
 from gateway.contract.messages import Button, Buttons, in_rows
 from gateway.contract.sessions import SessionOrigin
+from gateway.machines.machine import Machine
+from gateway.machines.machines import Machines
 from gateway.projects import naming
-from gateway.projects.catalog import Catalog
 from gateway.projects.naming import Project
-from gateway.projects.worktrees import Opened, Worktrees
+from gateway.projects.worktrees import Opened
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.rights import AGENT_IS_RESTRICTED
 
@@ -24,23 +24,18 @@ _WHY_CONFIRM = (
 
 
 class ProjectCommand(Extension):
-    def __init__(
-        self,
-        config: LiveConfig,
-        sessions: SessionManager,
-        catalog: Catalog,
-        worktrees: Worktrees,
-    ) -> None:
-        self._config, self._sessions, self._catalog = config, sessions, catalog
-        self._worktrees = worktrees
+    def __init__(self, machines: Machines, sessions: SessionManager) -> None:
+        self._machines, self._sessions = machines, sessions
         description = "Change project; add “worktree” or @BRANCH for a checkout of its own"
         self.commands = [Command("project", description, self.project)]
 
     async def project(self, call: CommandCall) -> Reply | str:
-        if call.session.agent not in self._config.current.agents:
+        if call.session.agent not in self._machine(call).config.current.agents:
             raise UserError("This session's agent is no longer configured. Begin afresh with /new.")
         try:
-            return await self._run(call, await self._catalog.projects(call.session.agent))
+            return await self._run(
+                call, await self._machine(call).catalog.projects(call.session.agent)
+            )
         except OSError as error:
             raise UserError(f"The projects cannot be read: {describe(error)}") from None
 
@@ -53,13 +48,13 @@ class ProjectCommand(Extension):
         request = parse(call.text, names)
         if not (project := self._chosen(call, request.name, projects)):
             return _matches(call, request, projects)
-        if not await self._catalog.is_confirmed(call.session.agent, project):
+        if not await self._machine(call).catalog.is_confirmed(call.session.agent, project):
             if request.name != _CONFIRM + _key(project):
                 return _question(call, request, project)
             if not call.admin:
                 raise UserError("Only an admin may confirm a project.")
             by = f"{call.session.address.channel}:{call.sender.id}"
-            await self._catalog.confirm(call.session.agent, project, by)
+            await self._machine(call).catalog.confirm(call.session.agent, project, by)
         return await self._enter(call, request, project)
 
     def _chosen(self, call: CommandCall, name: str, projects: list[Project]) -> Project | None:
@@ -75,8 +70,13 @@ class ProjectCommand(Extension):
         exact = by_name.get(name) or by_key.get(name.removeprefix(_CONFIRM))
         return exact or (alike[0] if len(alike) == 1 else None)
 
+    def _machine(self, call: CommandCall) -> Machine:
+        return self._machines.of(call.session.machine)
+
     def _here(self, call: CommandCall) -> Project:
-        return naming.project_of(self._config.current, call.session.agent, call.session.workspace)
+        return naming.project_of(
+            self._machine(call).config.current, call.session.agent, call.session.workspace
+        )
 
     async def _enter(self, call: CommandCall, request: Request, project: Project) -> Reply:
         record = (await self._sessions.get(call.session.id)).record
@@ -97,14 +97,14 @@ class ProjectCommand(Extension):
     async def _open_worktree(
         self, call: CommandCall, request: Request, project: Project
     ) -> Opened | None:
-        agent = call.session.agent
+        agent, worktrees = call.session.agent, self._machine(call).worktrees
         match request.worktree:
             case "own":
-                return await self._worktrees.of_chat(agent, project, call.session.address)
+                return await worktrees.of_chat(agent, project, call.session.address)
             case "fresh":
-                return await self._worktrees.fresh(agent, project, call.id)
+                return await worktrees.fresh(agent, project, call.id)
             case "branch":
-                return await self._worktrees.on_branch(agent, project, request.branch, call.id)
+                return await worktrees.on_branch(agent, project, request.branch, call.id)
         return None
 
     def _overview(self, call: CommandCall, projects: list[Project]) -> Reply:

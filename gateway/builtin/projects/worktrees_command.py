@@ -10,14 +10,14 @@ from gateway.base.markdown import code, escape, shorten
 from gateway.base.tasks import describe
 from gateway.base.wording import ago, format_count, prose
 from gateway.builtin.commands.shell import table as shell_commands
-from gateway.config.model import LiveConfig
 from gateway.contract.extension import Command, CommandCall, Extension, Reply, UserError
 from gateway.contract.messages import Button, in_rows
 from gateway.contract.sessions import SessionOrigin
 from gateway.hosts.client import HostError
+from gateway.machines.machine import Machine
+from gateway.machines.machines import Machines
 from gateway.projects import naming
-from gateway.projects.worktrees import MAX_PER_PROJECT, Contents, Worktree, Worktrees
-from gateway.sandboxes.services import ServiceRouter
+from gateway.projects.worktrees import MAX_PER_PROJECT, Contents, Worktree
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.terminal import OpenTerminal
 from gateway.store import sessions
@@ -55,16 +55,8 @@ class _Entry:
 class WorktreesCommand(Extension):
     """Removal always asks first, and the answer holds only while the worktree stays as it was."""
 
-    def __init__(
-        self,
-        config: LiveConfig,
-        db: Database,
-        services: ServiceRouter,
-        sessions: SessionManager,
-        worktrees: Worktrees,
-    ) -> None:
-        self._config, self._db, self._services = config, db, services
-        self._sessions, self._worktrees = sessions, worktrees
+    def __init__(self, db: Database, machines: Machines, sessions: SessionManager) -> None:
+        self._db, self._machines, self._sessions = db, machines, sessions
         self.commands = [Command("worktrees", "List and remove worktrees", self.worktrees)]
 
     async def worktrees(self, call: CommandCall) -> Reply | str:
@@ -146,13 +138,13 @@ class WorktreesCommand(Extension):
     async def _remove_one(self, call: CommandCall, entry: _Entry) -> str:
         worktree, agent = entry.worktree, call.session.agent
         # No agent starts in the worktree while the lock is held, and none is left running.
-        async with self._worktrees.lock(worktree.project):
-            now = _Entry(worktree, entry.contents, (await self._sessions_in())[worktree.root])
+        async with self._machine(call).worktrees.lock(worktree.project):
+            now = _Entry(worktree, entry.contents, (await self._sessions_in(call))[worktree.root])
             contents = await self._check(call, now)
             for listed in now.sessions:
                 if session := self._sessions.loaded(listed.record.id):
                     await session.close()
-            kept = await self._worktrees.remove(agent, worktree, contents)
+            kept = await self._machine(call).worktrees.remove(agent, worktree, contents)
         line = f"🗑 Removed {entry.name}." + (f" Its commits stay on {code(kept)}." if kept else "")
         if call.session.workspace.is_relative_to(worktree.root):
             origin = SessionOrigin(key=call.id, cause="/worktrees", owner=call.sender.id)
@@ -172,21 +164,25 @@ class WorktreesCommand(Extension):
         in_shell = {session for _, session, _ in await self._db.read(shell_commands.unanswered)}
         if any(listed.record.id in in_shell for listed in entry.sessions):
             raise UserError("A /sh command runs in that worktree. Let it finish, or stop it.")
-        if service := await self._service_in(entry.worktree):
+        if service := await self._service_in(call, entry.worktree):
             raise UserError(f"The service {service} runs in that worktree. Stop it first.")
         return entry.contents
 
+    def _machine(self, call: CommandCall) -> Machine:
+        return self._machines.of(call.session.machine)
+
     def _is_at_work(self, entry: _Entry) -> bool:
-        state_dir, ids = self._config.current.state_dir, [s.record.id for s in entry.sessions]
+        state_dir = self._machines.own.config.current.state_dir
+        ids = [listed.record.id for listed in entry.sessions]
         views = [session.view for id in ids if (session := self._sessions.loaded(id))]
         return any(v.state not in ("stopped", "idle") or v.background for v in views) or any(
             OpenTerminal.of(state_dir, id) for id in ids
         )
 
-    async def _service_in(self, worktree: Worktree) -> str | None:
+    async def _service_in(self, call: CommandCall, worktree: Worktree) -> str | None:
         """A service is known by its folder's real path, which ends as the worktree's does."""
         ending = "/{}/{}/".format(*worktree.root.parts[-2:])
-        for service in (await self._services.request("service.list"))["services"]:
+        for service in (await self._machine(call).services.request("service.list"))["services"]:
             ended = service["state"] in ("exited", "failed")
             if ending in f"{service['workspace']}/" and not ended:
                 return str(service["name"])
@@ -194,13 +190,18 @@ class WorktreesCommand(Extension):
 
     async def _find(self, call: CommandCall) -> list[_Found]:
         """The agent's worktrees, the most recently used first."""
-        found, within = await self._worktrees.listing(call.session.agent), await self._sessions_in()
+        found, within = (
+            await self._machine(call).worktrees.listing(call.session.agent),
+            await self._sessions_in(call),
+        )
         found.sort(key=lambda worktree: _used_at(within[worktree.root]), reverse=True)
         return [(worktree, within[worktree.root]) for worktree in found]
 
-    async def _sessions_in(self) -> defaultdict[Path | None, list[ListedSession]]:
+    async def _sessions_in(
+        self, call: CommandCall
+    ) -> defaultdict[Path | None, list[ListedSession]]:
         """By the root of each worktree."""
-        state_dir = self._config.current.state_dir
+        state_dir = self._machine(call).config.current.state_dir
         below = state_dir / "worktrees"
         listed = await self._db.read(sessions.listing, archived=None, below=below, limit=-1)
         within: defaultdict[Path | None, list[ListedSession]] = defaultdict(list)
@@ -214,7 +215,9 @@ class WorktreesCommand(Extension):
         async def inspect(worktree: Worktree, listed: list[ListedSession]) -> _Entry:
             try:
                 async with slots:
-                    contents = await self._worktrees.contents(call.session.agent, worktree)
+                    contents = await self._machine(call).worktrees.contents(
+                        call.session.agent, worktree
+                    )
             except UserError as error:
                 return _Entry(worktree, str(error), listed)
             return _Entry(worktree, contents, listed)

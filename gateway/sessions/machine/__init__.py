@@ -9,11 +9,12 @@ The session
 -----------
 Its phase is not stored: `state.phase` derives it. The first row that holds wins.
 
-    asking    an ask is open
-    working   there is a turn, or a message that is not settled
-    stopped   there is no process
-    waiting   a background task is inside its grace
-    idle      nothing has been outstanding for `timers.IDLE_DELAY`; until then, working
+    unreachable  the agent's machine is out of reach: see `outage`
+    asking       an ask is open
+    working      there is a turn, or a message that is not settled
+    stopped      there is no process
+    waiting      a background task is inside its grace
+    idle         nothing has been outstanding for `timers.IDLE_DELAY`; until then, working
 
     from               input                                     to         in
     -----------------  ----------------------------------------  ---------  ------------------
@@ -36,6 +37,7 @@ A message
     started        TurnEnded                                        settled
     held           /stop, a withdrawal, or a start that fails       settled
     held           a start that fails, if it is deferrable          deferred, until the next submit
+    any            its machine has been out of reach for too long   settled
     held           it has grown stale                               parked
     parked         access.decide_parked                             held, or settled
     not yet sent   access.enforce refuses it                        settled

@@ -39,6 +39,7 @@ _STOP_REASONS: dict[StopReason, str] = {
     "context": "its conversation was gone",
     "unreadable": "its output could not be read",
     "killed": "it was told to stop while nothing could be saved",
+    "unreachable": "its machine was out of reach for too long",
 }
 #: What the host's word for an exit means, when the session has stored no reason of its own.
 _CAUSES: dict[str, StopReason] = {"shutdown": "shutdown", "stopped": "killed"}
@@ -115,18 +116,24 @@ def ignore_survivors(step: Step) -> None:
         process.survivors_ignored = True
 
 
-def exited(step: Step, exit: Exit) -> None:
-    state, process = step.state, step.state.process
-    assert process
-    lost, in_turn, interruption = background.lose_all(step), bool(state.turn), state.interruption
-    started = [message for message in state.messages if message.stage == "started"]
-    sent = [message for message in state.messages if message.stage == "sent"]
+def clear_process(step: Step) -> None:
+    """Drop the process, and all that only a process can have."""
+    state = step.state
     state.process, state.tool_requests, state.interruption = None, {}, None
     asks.withdraw_where(step, lambda _: True, "The agent has ended.")
     turns.abandon(step)
     tool_uses.close_overdue(step, float("inf"))
     for message in state.in_flight:  # All output has been read, so "sent" means not begun.
         message.stage, message.prompt_id = "held", None
+
+
+def exited(step: Step, exit: Exit) -> None:
+    state, process = step.state, step.state.process
+    assert process
+    lost, in_turn, interruption = background.lose_all(step), bool(state.turn), state.interruption
+    started = [message for message in state.messages if message.stage == "started"]
+    sent = [message for message in state.messages if message.stage == "sent"]
+    clear_process(step)
 
     reason = process.stop_reason or _CAUSES.get(exit.cause)
     if exit.cause == "lost" and not reason:

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 
 from gateway.base.markdown import escape
 from gateway.contract.agent_events import PromptsDropped
@@ -66,6 +67,8 @@ def _lacks_title(step: Step) -> bool:
 def _delay(step: Step, message: Message) -> str | None:
     """Why a message will not be acted on at once."""
     state = step.state
+    if state.outage and state.outage.card:
+        return "This waits for the machine too."
     if is_too_loose(step) and (state.turn or state.tasks_in_grace):
         return (
             "This waits for the agent's restart with stricter permissions: see /status and /tasks."
@@ -126,7 +129,10 @@ def release(step: Step) -> None:
         state.last_platform_id = message.platform_id or state.last_platform_id
         images = tuple(step.images[path] for path, _ in message.images if path in step.images)
         prompt = Prompt(message.prompt_id, message.text, images, message.command, message.words)
-        step.requests.append(lost_context.add_history(step, added_context.prepend(step, prompt)))
+        prompt = lost_context.add_history(step, added_context.prepend(step, prompt))
+        if folders := step.policy.attachments:
+            prompt = replace(prompt, text=prompt.text.replace(str(folders[0]), str(folders[1])))
+        step.requests.append(prompt)
 
 
 def stop(step: Step, notice: str = STOPPED, *, gave_up: bool = False) -> bool:

@@ -26,6 +26,7 @@ StopReason = Literal[
     "context",  # The conversation to resume is gone.
     "unreadable",  # The agent's output cannot be read.
     "killed",  # A person said stop while no step could be stored.
+    "unreachable",  # Its messages have failed, as its machine was out of reach for too long.
 ]
 
 
@@ -223,13 +224,22 @@ class AddedContext:
     told: bool = False
 
 
+@stored("since card")
+@dataclass(kw_only=True, slots=True)
+class Outage:
+    """The machine that runs the agent is out of reach."""
+
+    since: float
+    card: str | None = None  #: The key of the notice that says so.
+
+
 @stored(
     "process messages deferred turn tools asks tasks grants commands models defaults"
     " requester private busy_since quiet_since used_at crashes failures unread read_at"
     " terminal_card settled_on_cards answered_at tool_refusals"
     " parked grantors chosen_by answered_by asking_since woke_at crashed_on"
     " history_owed history_prompt unreported status status_for effort_checked last_effort"
-    " model_dropped"
+    " model_dropped outage"
     " turns_begun checkpoints_asked next_checkpoint ended_turns added_context",
     interruption="stopping",
     tool_requests="calls",
@@ -287,6 +297,7 @@ class SessionState:
     read_at: float = 0.0
     #: While the messages wait for a terminal, the key of the notice that says so.
     terminal_card: str | None = None
+    outage: Outage | None = None
     added_context: list[AddedContext] = field(default_factory=list)
     turns_begun: int = 0
     checkpoints_asked: int = 0
@@ -326,6 +337,8 @@ class SessionState:
 
 def phase(state: SessionState) -> State:
     """What the session is doing, as people and plugins are told."""
+    if state.outage:
+        return "unreachable"
     if state.asks:
         return "asking"
     if state.turn or state.messages:
@@ -339,16 +352,16 @@ def phase(state: SessionState) -> State:
 
 def typing(state: SessionState) -> bool:
     """Whether the chat should show typing."""
-    waits_for_person = state.asks or state.terminal_card
-    return not waits_for_person and bool(state.turn or state.messages or state.awaited_tasks)
+    held_up = state.asks or state.terminal_card or state.outage
+    return not held_up and bool(state.turn or state.messages or state.awaited_tasks)
 
 
 def work_id(state: SessionState) -> str | None:
     """Names the stretch of work that one progress message covers; None if there is no work."""
     if state.messages and all(message.silent_if for message in state.messages):
         return None  # A scheduled check shows nothing unless it has something to report.
-    if state.terminal_card:
-        return None  # Nothing is starting, and that notice says why.
+    if state.terminal_card or state.outage:
+        return None  # A notice says why nothing is seen to happen.
     if state.busy_since:
         return f"{int(state.busy_since * 1000):x}"
     return f"after-{int(state.used_at * 1000):x}" if state.awaited_tasks else None

@@ -19,6 +19,7 @@ from gateway.sessions.machine import (
     lifecycle,
     login,
     lost_context,
+    outage,
     prompts,
     settings,
     stale,
@@ -211,7 +212,9 @@ def advance(step: Step) -> None:
     if step.caught_up:  # The rest of the output may withdraw a request, or change the mode.
         asks.follow_rules(step)
     clocks.follow_asks(step)
-    stale.park_overdue(step)
+    if not state.outage:  # The chat has been told for how long messages wait then.
+        stale.park_overdue(step)
+    outage.follow(step)
     if process and process.ready and not process.stop_reason and step.caught_up:
         settings.apply_live_settings(step, process)
         status.check_effort(step, process)

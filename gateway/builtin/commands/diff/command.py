@@ -6,7 +6,6 @@ import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from gateway.api import (
     Button,
@@ -62,7 +61,7 @@ class DiffCommand(Extension):
         if first.lower() == "turn":
             request = await self._turn_request(call, rest)
         else:
-            workspace = self._gateway.workspace(call.session.agent, call.session.workspace)
+            workspace = self._gateway.workspace(call.session)
             git = await versions.open_repository(workspace)
             request, *other = await Arguments(call.session.id, workspace, git).meanings(call.text)
             if other:
@@ -96,7 +95,7 @@ class DiffCommand(Extension):
         summary = replace(summary, session=request.session)
         if page_number or not any(file.hunks for file in files):
             return summary
-        machine = self._gateway.workspace(None, Path("/"))
+        machine = self._gateway.workspace(None)
         upload = self._gateway.limits(call.session.address.channel).upload_bytes
         limit = min(page.MAX_BYTES, upload // 2)
         html = await page.render(title, notes, files, machine, limit)
@@ -110,7 +109,7 @@ class DiffCommand(Extension):
             raise UserError("No turn of this session has used a tool yet, so none has a diff.")
         turn, path = turns[0], ""
         if text:
-            workspace = self._gateway.workspace(call.session.agent, turn.workspace)
+            workspace = self._gateway.workspace(call.session, turn.workspace)
             arguments = Arguments(session.id, workspace, await Checkpoints(workspace).git())
             path = await arguments.path(text, turn.before)
         return Request(session.id, turn.id, path=path)
@@ -121,7 +120,7 @@ class DiffCommand(Extension):
         if request.turn is not None:
             yield await self._of_turn(session, request.turn)
             return
-        workspace = self._gateway.workspace(session.view.agent, session.view.workspace)
+        workspace = self._gateway.workspace(session.view)
         git = await versions.open_repository(workspace)
         # A button has only the start of each id, and its commits may be gone.
         old, new = [id and await versions.find_commit(git, id) for id in (request.old, request.new)]
@@ -141,7 +140,7 @@ class DiffCommand(Extension):
 
     async def _of_turn(self, session: Session, turn_id: int) -> _Subject:
         turn = await session.turn(turn_id)
-        workspace = self._gateway.workspace(session.view.agent, turn.workspace)
+        workspace = self._gateway.workspace(session.view, turn.workspace)
         comparison = await versions.of_turn(self._gateway, workspace, turn)
         notes = list(turn.caveats)
         if await self._gateway.session_manager.turns_during(turn):

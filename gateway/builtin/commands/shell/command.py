@@ -157,4 +157,4 @@ class ShellCommand(Extension):
         return is_here and await process.stop(self._workspace(view), command_id)
 
     def _workspace(self, session: SessionView) -> Workspace:
-        return self._gateway.workspace(session.agent, session.workspace)
+        return self._gateway.workspace(session)

@@ -1,0 +1,58 @@
+"""Looking after the hosts of other machines, and passing on what becomes of their links."""
+
+import asyncio
+from contextlib import suppress
+from typing import NoReturn
+
+from gateway.app.strays import end_strays
+from gateway.base.events import EventBus
+from gateway.base.tasks import KeyedWorkers
+from gateway.config.machines import MachineInfo
+from gateway.hosts.client import HostUnavailable
+from gateway.machines.machines import MachineChanged, Machines
+from gateway.sessions.launch import Launcher
+from gateway.sessions.manager import SessionManager
+from gateway.sessions.pool import ProcessPool
+
+_TEND_EVERY = 60.0
+
+
+class MachineMonitor:
+    def __init__(
+        self,
+        machines: Machines,
+        sessions: SessionManager,
+        pool: ProcessPool,
+        launcher: Launcher,
+        bus: EventBus,
+    ) -> None:
+        self._machines, self._sessions = machines, sessions
+        self._pool, self._launcher = pool, launcher
+        self._workers = KeyedWorkers("machine", self._tend)
+        self._bus = bus
+        self._refreshed_for: dict[str, MachineInfo | None] = {}
+
+    async def run(self) -> NoReturn:
+        """It begins once the sessions are loaded, or their agents would pass for strays."""
+        stop_listening = self._bus.listen(MachineChanged, self._changed)
+        try:
+            while True:
+                for machine in self._machines.others:
+                    self._workers.wake(machine.name or "")
+                await asyncio.sleep(_TEND_EVERY)
+        finally:
+            stop_listening()
+            await self._workers.close()
+
+    def _changed(self, event: MachineChanged) -> None:
+        self._pool.recheck(event.name)
+        self._workers.wake(event.name)
+
+    async def _tend(self, name: str) -> None:
+        machine = self._machines.of(name)
+        if machine.status == "connected":
+            if self._refreshed_for.get(name) != (info := machine.config.current.machine):
+                await self._sessions.refresh_on(name)
+                self._refreshed_for[name] = info
+            with suppress(HostUnavailable):  # Its return wakes this again.
+                await end_strays(machine, self._pool, self._launcher)

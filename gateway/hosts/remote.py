@@ -1,0 +1,53 @@
+"""The way to a host on another machine."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, Protocol
+
+from gateway.hosts.connection import Connection
+from gateway.hosts.errors import ConnectionLost
+from gateway.hosts.requests import REQUEST_TIMEOUT, Client
+
+
+class Dialer(Protocol):
+    """What makes connections to the hosts of one machine."""
+
+    @property
+    def python(self) -> str:
+        """The interpreter there in which the gateway is installed."""
+
+    async def dial(self, socket: str, hello: Mapping[str, Any]) -> Connection:
+        """`socket` is its name in that machine's state directory. Raises `HostUnavailable`."""
+
+
+class RemoteClient(Client):
+    """The machine starts its host whenever this connects.
+
+    With a `lease` it is the controller, and agents work on for so many seconds without it.
+    """
+
+    def __init__(self, dialer: Dialer, *, lease: float | None = None) -> None:
+        super().__init__()
+        self.dialer, self.lease = dialer, lease
+
+    @property
+    def python(self) -> str:
+        return self.dialer.python
+
+    async def shutdown(self) -> None:
+        """End the host and its children. It hangs up only once they are gone, as does a link."""
+        connection = await self._connected()
+        await connection.call("shutdown", {}, REQUEST_TIMEOUT)
+        await connection.wait_closed()
+
+    async def replace(self) -> None:
+        with suppress(ConnectionLost):
+            await self.shutdown()
+        await self.ping()
+
+    async def _reconnect(self) -> Connection:
+        # Each takes a new generation, so that no request is heeded that a lost link still held.
+        hello = {"controller": os.getpid(), "lease": self.lease} if self.lease else {}
+        self._connection = await self.dialer.dial("host", hello)
+        return self._connection

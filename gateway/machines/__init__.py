@@ -1,0 +1,1 @@
+"""The machines on which agents run: the gateway's own, and those behind a link."""

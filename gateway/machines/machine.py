@@ -1,0 +1,37 @@
+"""One machine, and all that the gateway has for working there."""
+
+from gateway.base.events import EventBus
+from gateway.config.model import LiveConfig
+from gateway.hosts.client import HostClient
+from gateway.machines.link import MachineLink, Status
+from gateway.projects.catalog import Catalog
+from gateway.projects.worktrees import Worktrees
+from gateway.sandboxes.hosts import Hosts
+from gateway.sandboxes.services import ServiceRouter
+from gateway.store.database import Database
+
+
+class Machine:
+    """Each part sees the config as it is on this machine, and so serves any machine alike."""
+
+    def __init__(
+        self, config: LiveConfig, way: HostClient | MachineLink, db: Database, bus: EventBus
+    ) -> None:
+        self.config = config
+        self.link = way if isinstance(way, MachineLink) else None
+        self.name = self.link.name if self.link else None  #: None for the gateway's own.
+        host = way.host if isinstance(way, MachineLink) else way
+        self.hosts = Hosts(config, host, bus)
+        self.services = ServiceRouter(config, self.hosts)
+        self.catalog = Catalog(config, db, host)
+        self.worktrees = Worktrees(config, self.catalog, self.hosts)
+
+    @property
+    def status(self) -> Status:
+        return self.link.status if self.link else "connected"
+
+    @property
+    def max_live(self) -> int:
+        config = self.config.current
+        settings = config.machines.get(self.name or "")
+        return (settings and settings.max_live) or config.sessions.max_live

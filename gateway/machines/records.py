@@ -1,0 +1,46 @@
+"""What the store keeps about other machines, so that it is known while they are out of reach."""
+
+import secrets
+from dataclasses import replace
+from sqlite3 import Connection
+
+from gateway.base import serial
+from gateway.config.machines import MachineInfo
+from gateway.store import values
+
+# The owners of these values in the store.
+_GATEWAY, _KNOWN = "gateway", "machines"
+_FORGOTTEN, _STOP_OWED = "forgotten machines", "machines to stop"
+
+
+def gateway_id(db: Connection) -> str:
+    """By this a machine tells gateways apart. The first call writes."""
+    if not values.get(db, _GATEWAY, "id"):
+        values.put(db, _GATEWAY, "id", secrets.token_hex(4))
+    return str(values.get(db, _GATEWAY, "id"))
+
+
+def known(db: Connection) -> list[MachineInfo]:
+    """Those that have ever been reached."""
+    return [serial.load(MachineInfo, text) for text in values.of(db, _KNOWN).values()]
+
+
+def save(db: Connection, info: MachineInfo) -> None:
+    values.put(db, _KNOWN, info.name, serial.dump(replace(info, environment={})))
+
+
+def forgotten(db: Connection) -> set[str]:
+    return set(values.of(db, _FORGOTTEN))
+
+
+def set_forgotten(db: Connection, name: str, is_forgotten: bool) -> None:
+    values.put(db, _FORGOTTEN, name, is_forgotten or None)
+
+
+def owed_a_stop(db: Connection) -> set[str]:
+    """Those whose host `gateway stop` has yet to end."""
+    return set(values.of(db, _STOP_OWED))
+
+
+def set_stop_owed(db: Connection, name: str, owed: bool) -> None:
+    values.put(db, _STOP_OWED, name, owed or None)

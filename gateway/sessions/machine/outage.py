@@ -1,0 +1,122 @@
+"""The time in which the machine that runs the session's agent is out of reach.
+
+Sleep and death look alike from here, so the session never moves. Its messages wait, and then fail.
+"""
+
+import math
+
+from gateway.base.markdown import code
+from gateway.base.wording import format_duration
+from gateway.sessions.machine import asks, background, clocks, lifecycle, prompts
+from gateway.sessions.machine.state import Outage
+from gateway.sessions.machine.step import Step
+from gateway.sessions.message import Message
+from gateway.store.sessions import UNPLACED
+
+_NOT_WAITING = "📡 Nothing here waits for {} any more."
+
+
+def begin(step: Step, since: float) -> None:
+    step.state.outage = step.state.outage or Outage(since=since)
+
+
+def follow(step: Step) -> None:
+    """Tell the chat once somebody waits. An idle agent on a laptop that sleeps is no news."""
+    state = step.state
+    if not (outage := state.outage):
+        return
+    if not (state.process or state.messages):
+        _close(step, _NOT_WAITING.format(_machine(step)))
+    elif not outage.card and _somebody_waits(step):
+        outage.card = f"{step.record.id}:outage:{step.now}"
+        step.post(_notice(step), key=outage.card)
+
+
+def _somebody_waits(step: Step) -> bool:
+    state = step.state
+    if state.messages:
+        return not all(message.silent_if for message in state.messages)
+    at_work = state.turn or state.asks or state.tasks_in_grace
+    return bool(at_work and state.process and not state.process.stop_reason)
+
+
+def _notice(step: Step) -> str:
+    state, wait = step.state, format_duration(step.policy.machine_wait)
+    if step.record.machine == UNPLACED:
+        return f"📡 Waiting for {_machine(step)}: none is in reach. Messages wait for up to {wait}."
+    text = f"📡 Waiting for {_machine(step)}, which is out of reach."
+    if state.turn or state.in_flight or state.tasks_in_grace:
+        text += " If it is awake, the agent works on there."
+    return f"{text} Messages wait for up to {wait}."
+
+
+def end(step: Step) -> None:
+    """None of that time counts towards a deadline, or ages a message."""
+    if not (outage := step.state.outage):
+        return
+    clocks.slept(step, step.now - outage.since)
+    for message in step.state.messages:
+        since = message.waiting_since
+        if since is not None and not step.rights.staleness.predates_restore(since):
+            message.waiting_since = since + step.now - max(since, outage.since)
+    _close(step, f"📡 The machine {code(step.record.machine or '')} is in reach.")
+
+
+def _close(step: Step, text: str) -> None:
+    if step.state.outage:
+        _settle_card(step, step.state.outage, text)
+    step.state.outage = None
+
+
+def _settle_card(step: Step, outage: Outage, text: str) -> None:
+    if outage.card:
+        step.post(text, edits=outage.card)
+    outage.card = None
+
+
+def next_deadline(step: Step) -> float:
+    return min((_deadline(step, message) for message in step.state.messages), default=math.inf)
+
+
+def _deadline(step: Step, message: Message) -> float:
+    if not (outage := step.state.outage):
+        return math.inf
+    return max(outage.since, message.waiting_since or 0) + step.policy.machine_wait
+
+
+def give_up_overdue(step: Step) -> None:
+    state = step.state
+    overdue = [message for message in state.messages if _deadline(step, message) <= step.now]
+    why = f"Gave up waiting for {_machine(step)} after {format_duration(step.policy.machine_wait)}."
+    if any(message.stage != "held" for message in overdue):
+        lifecycle.end(step, "unreachable")
+        step.fail(
+            state.in_flight,
+            f"{why} When it is back, its agent is stopped, and any answer that it has finished is "
+            f"posted.\n\nNot answered:\n{prompts.quoted(state.in_flight)}",
+        )
+        asks.withdraw_where(step, lambda _: True, "Its machine is out of reach.")
+    if held := [message for message in overdue if message.stage == "held"]:
+        step.fail(held, f"{why} Not run:\n{prompts.quoted(held)}")
+    if overdue and state.outage and not _somebody_waits(step):
+        _settle_card(step, state.outage, _NOT_WAITING.format(_machine(step)))
+
+
+def forgotten(step: Step) -> None:
+    """Whatever runs there is never heard of again."""
+    state = step.state
+    messages, lost, in_turn = list(state.messages), background.lose_all(step), bool(state.turn)
+    if messages or lost or in_turn:
+        notice = f"The operator has given up {_machine(step)}, with this conversation.{lost}"
+        notice += " Begin afresh with /new."
+        if messages:
+            notice += f"\n\nNot answered:\n{prompts.quoted(messages)}"
+        step.fail(messages, notice)
+    if state.process:
+        lifecycle.clear_process(step)
+
+
+def _machine(step: Step) -> str:
+    if step.record.machine == UNPLACED:
+        return f"a machine labelled {code(step.policy.machine_wanted)}"
+    return f"the machine {code(step.record.machine or '')}"
