@@ -1,0 +1,83 @@
+"""A session whose machine goes out of reach."""
+
+import asyncio
+
+from gateway.testing import Say, eventually
+from tests.support.scripts import bash, exchange, told, transcript
+
+PNG = bytes.fromhex(
+    "89504e470d0a1a0a0000000d4948445200000001000000010802000000907753de"
+    "0000000c4944415408d763f8cfc000000301010018dd8db00000000049454e44ae426082"
+)
+
+
+async def test_a_turn_outlasts_a_partition_and_a_killed_gateway(
+    gateway, chat, model, build_over_either
+):
+    build = build_over_either
+    build.env["WHERE"], gateway.env["WHERE"] = "over-there", "over-here"
+    await build.kill()
+    await build.start()
+    gateway.agent["permissions"] = "accept-edits"
+    gateway.agent["allowed_tools"] = ["Bash"]
+    gateway.config["sessions"]["silence_timeout"] = "8s"
+    await gateway.start()
+    gate = asyncio.Event()
+    model.script("cue-work", bash("echo $WHERE >> made.txt", gate=gate), Say("worked"))
+    chat.say("cue-work")
+    await model.wait_for("cue-work")
+
+    build.cut()
+    gate.set()
+    await gateway.session(state="unreachable")
+    notice = await chat.sees("Waiting for the machine `build`")
+    assert (build.files / "made.txt").read_text() == "over-there\n"
+    assert not (gateway.state_dir / "typing/test/1.processing").exists()
+
+    model.script("cue-look", Say("looked"))
+    chat.send_file("shot.png", PNG, caption="cue-look", kind="image")
+    await chat.sees("This waits for the machine too", silent=True)
+    await gateway.kill()
+    await gateway.start()
+    build.mend()
+
+    await chat.sees("worked")
+    await chat.sees("looked")
+    await gateway.session(state="idle")
+    [picture] = build.root.glob("*/attachments/*/*/shot.png")
+    assert picture.read_bytes() == PNG
+    assert str(picture) in transcript(model.calls_for("cue-look")[0])
+    assert "image/png" in transcript(model.calls_for("cue-look")[0])
+    assert (build.files / "made.txt").read_text() == "over-there\n"
+    assert [message.id for message in chat.shown("`build` is in reach")] == [notice.id]
+    assert not chat.shown("⚠️")
+    assert len([message for message in chat.shown("worked") if not message.silent]) == 1
+
+
+async def test_messages_fail_visibly_after_the_wait_and_never_run(gateway, chat, model, build):
+    build.settings["wait"] = "1s"
+    other = gateway.chat("2")
+    await gateway.start()
+    await exchange(model, other)
+    gate = asyncio.Event()
+    model.script("cue-work", Say("finished-alone", gate=gate))
+    chat.say("cue-work")
+    [call] = await model.wait_for("cue-work")
+    agent = (await gateway.session(chat="1"))["pid"]
+
+    build.cut()
+    gate.set()
+    other.say("cue-lost")  # The gateway cannot know yet that this will not arrive.
+    assert "cue-work" in (await chat.sees("Gave up waiting for the machine `build`")).text
+    assert "cue-lost" in (await other.sees("Gave up waiting")).text
+    assert "cue-late" in (await told(chat, "cue-late", "Not run")).text
+    await call.done.wait()
+
+    await build.kill()  # With it go the bytes that the partition held up.
+    build.mend()
+    await build.start()
+    await chat.sees("finished-alone")
+    await eventually(lambda: agent not in [p.pid for p in build.processes()], "the agent to end")
+    await gateway.session(chat="2", state="stopped")
+    assert "cue-work" in transcript(await exchange(model, chat))
+    assert not any("cue-lost" in call.text or "cue-late" in call.text for call in model.calls)
