@@ -59,8 +59,8 @@ $(VENV)/.claude: $(VENV)/.installed
 	@echo "Installing Claude Code into $(VENV)"
 	@$(INSTALL) -e '.[claude]' && touch $@
 
-$(VENV)/.dev: $(VENV)/.installed
-	$(INSTALL) -e '.[dev]' && touch $@
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) -e '.[dev]' && touch $(VENV)/.installed $@
 
 # Without Node, the tests of Codex and opencode are skipped.
 tests/agents/node_modules: tests/agents/package.json
