@@ -37,10 +37,11 @@ def use_codex(gateway: Installation) -> None:
 def use_opencode(gateway: Installation) -> None:
     gateway.agent |= {"backend": "acp", "command": [_program("opencode"), "acp"]}
     gateway.env = _with_node(gateway.model.opencode_env(gateway.home))
-    # Half of a start's CPU time goes to the catalog of other providers' models, and to a
-    # compiler that pays only in a long run.
+    # Half of a start's CPU time goes to the catalog of other providers' models, and to
+    # compilers that pay only in a long run.
     (catalog := gateway.home / "models.json").write_text("{}")
-    gateway.env |= {"OPENCODE_MODELS_PATH": str(catalog), "BUN_JSC_useFTLJIT": "0"}
+    gateway.env["OPENCODE_MODELS_PATH"] = str(catalog)
+    gateway.env |= {"BUN_JSC_useFTLJIT": "0", "BUN_JSC_useDFGJIT": "0"}
 
 
 def codex_shell(command: str) -> Tool:
