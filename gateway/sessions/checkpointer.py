@@ -111,7 +111,8 @@ class Checkpointer:
         found = await workspace.stat(".git") is not None
         if not found and time.monotonic() - self._looked_above_at > _LOOK_ABOVE_EVERY:
             [root] = await workspace.resolve(".")
-            self._git_above = any([await workspace.stat(above / ".git") for above in root.parents])
+            looks = [workspace.stat(above / ".git") for above in root.parents]
+            self._git_above = any(await asyncio.gather(*looks))  # Each may cross a network.
             self._looked_above_at = time.monotonic()
         self._looked_for = number, found or self._git_above
         return self._looked_for[1]
