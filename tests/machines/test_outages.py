@@ -62,7 +62,7 @@ async def test_messages_fail_visibly_after_the_wait_and_never_run(gateway, chat,
     gate = asyncio.Event()
     model.script("cue-work", Say("finished-alone", gate=gate))
     chat.say("cue-work")
-    [call] = await model.wait_for("cue-work")
+    call = await model.wait_for("cue-work")
     agent = (await gateway.session(chat="1"))["pid"]
 
     build.cut()
