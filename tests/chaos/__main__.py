@@ -2,6 +2,9 @@
 
     python -m tests.chaos --kills 500 --chats 20 --seed 1
 
+With `--links nats nats ssh` the agents run on a machine behind each, and the faults are partitions,
+kills of the broker and the gateway, and restarts of `gateway join`.
+
 The seed fixes the faults and what each person asks for. It cannot fix how they interleave with the
 real processes.
 """
@@ -13,12 +16,14 @@ import time
 
 from gateway.testing import Installation, ModelAPI
 from tests.chaos.run import run
+from tests.support.machines import LINKS
 
 
 async def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     for name, default in (("kills", 500), ("chats", 20), ("seed", 1)):
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--links", nargs="+", choices=LINKS, default=())
     options, started = parser.parse_args(), time.monotonic()
     async with ModelAPI() as model, Installation(model) as gateway:
         tally = await run(gateway, **vars(options))

@@ -22,6 +22,20 @@ KILLS_PER_HEAVY_FAULT = 10
 FROZEN_HOST_TIMEOUT = 180
 
 
+async def serving(gateway):
+    async def status():
+        with suppress(OSError):
+            return await gateway.call("status")
+
+    return await eventually(status, "the gateway to serve")
+
+
+def forget_logins(gateway):
+    """Past 20 Discord logins an hour the gateway waits, and would be killed first."""
+    with closing(sqlite3.connect(gateway.state_dir / "gateway.db", timeout=30)) as db, db:
+        values.put(db, "channel discord", "sessions", None)
+
+
 class Faults:
     def __init__(self, gateway, platforms, rng):
         self.gateway, self.platforms, self.rng = gateway, platforms, rng
@@ -36,10 +50,10 @@ class Faults:
         for number in range(1, kills + 1):
             # A fifth of the kills fall into the start-up, and the rest into the work.
             if number % every == 0:
-                await self.serving()
+                await serving(self.gateway)
                 await next(heavy)()
             elif self.rng.random() > 0.2:
-                await self.serving()
+                await serving(self.gateway)
             await asyncio.sleep(self.rng.uniform(0, 0.8))
             if self.rng.random() < 0.5:
                 self.misbehave(self.rng.choice(self.platforms))
@@ -47,15 +61,8 @@ class Faults:
             await self.gateway.kill()
             self.counts["kills of the gateway"] += 1
             if number % 15 == 0:
-                self.forget_logins()
+                forget_logins(self.gateway)
             await self.gateway.start(save=False, wait=False)
-
-    async def serving(self):
-        async def status():
-            with suppress(OSError):
-                return await self.gateway.call("status")
-
-        return await eventually(status, "the gateway to serve")
 
     def misbehave(self, platform):
         api = platform.api
@@ -72,11 +79,6 @@ class Faults:
                 lambda: api.drop_next("getUpdates", after_effect=True) or api.disconnect(),
             ]
         )()
-
-    def forget_logins(self):
-        """Past 20 Discord logins an hour the gateway waits, and would be killed first."""
-        with closing(sqlite3.connect(self.gateway.state_dir / "gateway.db", timeout=30)) as db, db:
-            values.put(db, "channel discord", "sessions", None)
 
     async def refuse(self):
         """People see to it that an answer is refused: see `Person.script`."""
@@ -106,7 +108,7 @@ class Faults:
     async def fill_disk(self):
         self.counts["full disks"] += 1
         with ExitStack() as stack:
-            for pid in ((await self.serving())["pid"], (await self.host()).pid):
+            for pid in ((await serving(self.gateway))["pid"], (await self.host()).pid):
                 stack.enter_context(full_disk(self.gateway, pid))
             await asyncio.sleep(self.rng.uniform(2, 8))
         self.costly.append(time.monotonic())  # The host starts no agent that it cannot record.

@@ -1,6 +1,7 @@
 """One run: a gateway on both platforms, its people and its faults, and the count at the end."""
 
 import asyncio
+import itertools
 import random
 import re
 import sqlite3
@@ -8,10 +9,14 @@ from collections import Counter
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, field
 
+from gateway.testing import eventually
 from gateway_telegram.render import REPEAT_MARK
-from tests.chaos.faults import Faults
+from tests.chaos.faults import Faults, serving
+from tests.chaos.link_faults import LONG_PARTITION, LinkFaults
 from tests.chaos.people import FORBIDDEN, Person
+from tests.support.machines import Machines
 from tests.support.platforms import PLATFORMS
+from tests.support.repositories import repository
 from tests.support.scripts import agent_calls
 
 LAST_ANSWERS_TIMEOUT = 180  # For the answers that are still owed after the last fault.
@@ -25,6 +30,8 @@ class Tally:
     answered: int = 0
     errors: dict = field(default_factory=Counter)  #: By their first words.
     tool_calls: int = 0
+    workspaces_used: int = 0
+    told_of_outage: int = 0
     marked_repeats: int = 0
     stray_progress_messages: int = 0
     #: With neither an answer nor an error that its sender can see.
@@ -39,7 +46,8 @@ class Tally:
         return not (self.lost or self.needless_errors or self.repeated or self.leftovers)
 
 
-async def run(gateway, *, kills, chats, seed):
+async def run(gateway, *, kills, chats, seed, links=()):
+    """With `links`, the agents run on a machine behind each, and the faults are theirs."""
     async with AsyncExitStack() as stack:
         platforms = [k(await stack.enter_async_context(k.server())) for k in PLATFORMS.values()]
         people = []
@@ -48,9 +56,18 @@ async def run(gateway, *, kills, chats, seed):
             chat = platform.dm(number // len(platforms))
             people.append(Person(gateway, platform, chat, random.Random(f"{seed}/{number}")))
         configure(gateway, platforms, chats)
+        rng, machines = random.Random(f"{seed}/faults"), None
+        if links:
+            machines = await stack.enter_async_context(Machines(gateway))
+            workspaces = await add_machines(gateway, machines, links)
+            faults = LinkFaults(gateway, machines, rng)
+        else:
+            workspaces, faults = [gateway.workspace], Faults(gateway, platforms, rng)
+        for workspace, script in itertools.product(workspaces, ("allowed.sh", "guarded.sh")):
+            (workspace / script).write_text('echo "$1" >> ran\n')
         await gateway.start()
 
-        over, faults = asyncio.Event(), Faults(gateway, platforms, random.Random(f"{seed}/faults"))
+        over = asyncio.Event()
         async with asyncio.TaskGroup() as tasks:
             talks = [tasks.create_task(person.converse(over, chats / 2)) for person in people]
             await faults.strike(kills)
@@ -59,10 +76,35 @@ async def run(gateway, *, kills, chats, seed):
             for talk in talks:
                 talk.cancel()
         # Stopping reports what it cuts off, which would hide a message that was stuck.
-        tally = count(gateway, people, faults)
+        tally = count(gateway, people, faults, workspaces)
+        if machines:
+            await all_connected(gateway, machines)
         await gateway.stop()
-        tally.leftovers = [" ".join(process.cmdline()) for process in gateway.processes()]
+        left = []
+        for machine in machines.all.values() if machines else ():
+            await machine.kill()  # `gateway join` is meant to run on.
+            left += machine.processes()
+        left += gateway.processes()
+        tally.leftovers = [" ".join(process.cmdline()) for process in left]
         return tally
+
+
+async def add_machines(gateway, machines, links):
+    """Returns where the test finds each one's workspace."""
+    for number, link in enumerate(links):
+        machine = await machines.add(f"m{number}", link, labels=["any"])
+        (machine.home / "work").symlink_to(machine.workspace)
+    gateway.agent |= {"machine": "any", "workspace": "~/work"}
+    gateway.config["sessions"]["silence_timeout"] = LONG_PARTITION - 1
+    return [repository(machine.files) for machine in machines.all.values()]
+
+
+async def all_connected(gateway, machines):
+    async def connected():
+        listed = (await serving(gateway))["machines"]
+        return [machine["status"] for machine in listed] == ["connected"] * len(machines.all)
+
+    await eventually(connected, "every machine to be connected")
 
 
 def configure(gateway, platforms, chats):
@@ -77,13 +119,14 @@ def configure(gateway, platforms, chats):
         }
         platform.api.refuse_text(FORBIDDEN)
         platform.refusals_due = 0
-    for script in ("allowed.sh", "guarded.sh"):
-        (gateway.workspace / script).write_text('echo "$1" >> ran\n')
 
 
-def count(gateway, people, faults):
-    tally, record = Tally(faults=dict(faults.counts)), gateway.workspace / "ran"
-    ran = Counter(record.read_text().split() if record.exists() else ())
+def count(gateway, people, faults, workspaces):
+    tally = Tally(faults=dict(faults.counts))
+    records = [file for workspace in workspaces if (file := workspace / "ran").exists()]
+    ran = Counter(name for record in records for name in record.read_text().split())
+    tally.workspaces_used = len(records)
+    tally.told_of_outage = sum(len(person.chat.shown("📡")) for person in people)
     for person in people:
         tally.messages[person.platform.name] += len(person.requests)
         tally.stray_progress_messages += sum(

@@ -37,7 +37,7 @@ class Simulation:
             project_folder=Path("/work"),
             capabilities=frozenset(Capability),
         )
-        self.rights, self.current = Rights(), True
+        self.rights, self.current, self.caught_up = Rights(), True, True
         self.effects, self.requests, self.saved_rules = [], [], set()
         self._serial = itertools.count(1)
 
@@ -60,6 +60,7 @@ class Simulation:
             now=self.now,
             rights_for=lambda _: self.rights,
             current=self.current,
+            caught_up=self.caught_up,
             saved_rules=frozenset(self.saved_rules),
         )
 

@@ -1,0 +1,108 @@
+"""What a session does while its machine is out of reach, on a clock of our own."""
+
+from dataclasses import replace
+
+import pytest
+
+from gateway.api import Asked, Task, TasksChanged
+from gateway.sessions.events import Settled
+from gateway.sessions.machine import outage, prompts, timers
+from gateway.sessions.staleness import Staleness
+from gateway.store.outbox import OutboxMessage
+from tests.sessions.simulation import HOUR, MINUTE, Simulation
+
+
+@pytest.fixture
+def sim():
+    sim = Simulation()
+    sim.session = replace(sim.session, machine="build")
+    sim.configure(machine_wait=24 * HOUR)
+    return sim
+
+
+def lose(sim):
+    sim.caught_up = False
+    sim.do(outage.begin, sim.now)
+
+
+def regain(sim):
+    sim.do(outage.end)
+    sim.caught_up = True
+    sim.do(timers.restart_clocks)
+
+
+def wait(sim, seconds):
+    """As `MachineWait` does: nothing else acts on a deadline."""
+    sim.now += seconds
+    sim.do(outage.give_up_overdue)
+
+
+def said(sim):
+    return [message.text for message in sim.of(OutboxMessage)]
+
+
+def test_an_idle_sessions_chat_is_told_only_once_somebody_waits(sim):
+    sim.begin_turn()
+    sim.end_turn()
+    lose(sim)
+    assert (sim.phase, said(sim)) == ("unreachable", ["answer"])
+    sim.say()
+    assert "Waiting for the machine `build`" in said(sim)[-1]
+    assert not sim.typing
+
+
+def test_a_message_that_has_waited_for_hours_runs_unasked(sim):
+    sim.rights = replace(sim.rights, staleness=Staleness(after=HOUR))
+    sim.begin_turn()
+    sim.end_turn()
+    lose(sim)
+    sim.say("late")
+    wait(sim, 23 * HOUR)
+    assert sim.state.held
+    regain(sim)
+    assert [message.text for message in sim.state.in_flight] == ["late"]
+
+
+def test_each_message_has_its_own_wait(sim):
+    first = sim.say("first")
+    lose(sim)
+    wait(sim, 20 * HOUR)
+    sim.say("second")
+    wait(sim, 5 * HOUR)
+    assert [(each.keys, each.outcome) for each in sim.of(Settled)] == [([first], "failed")]
+    wait(sim, 20 * HOUR)
+    assert "second" in said(sim)[-2]
+    assert sim.phase == "stopped"
+
+
+def test_no_grace_runs_meanwhile(sim):
+    sim.begin_turn()
+    sim.hear(TasksChanged((Task("task", "agent", "the audit"),)))
+    sim.end_turn()
+    sim.wait(10 * MINUTE)
+    lose(sim)
+    wait(sim, 5 * HOUR)
+    regain(sim)
+    sim.wait(4 * MINUTE)
+    assert sim.phase == "waiting"
+    sim.wait(2 * MINUTE)
+    assert sim.state.tasks["task"].expired
+
+
+def test_stop_takes_back_what_waits(sim):
+    sim.say()
+    lose(sim)
+    sim.do(prompts.stop)
+    assert sim.phase == "stopped"
+    assert sim.of(OutboxMessage)[-1].edits == sim.of(OutboxMessage)[0].key
+
+
+def test_a_forgotten_machine_takes_its_work_along_and_says_so(sim):
+    sim.begin_turn("the work")
+    sim.hear(Asked(id="ask", kind="approval", title="Run it?"))
+    lose(sim)
+    sim.say("the next")
+    sim.do(outage.forgotten)
+    [notice] = [text for text in said(sim) if "/new" in text]
+    assert "the work" in notice and "the next" in notice
+    assert (sim.phase, sim.state.asks, sim.state.messages) == ("stopped", {}, [])
