@@ -168,7 +168,7 @@ class App:
             AgentProcess,
             launcher=launcher,
             pool=pool,
-            machine=MachineWait(machines, placement),
+            machine_wait=MachineWait(machines, placement),
             tools=self._tools.handle,
         )
         make_session = partial(

@@ -64,6 +64,11 @@ class MachineLink:
             raise Unreachable(self.name, forgotten=self.status == "forgotten")
         return await self._remote.dial(socket, hello)
 
+    async def back(self, seconds: float) -> bool:
+        """Whether it is up within so long."""
+        await self._changed.wait_for(lambda: self.is_up or self.status == "forgotten", seconds)
+        return self.is_up
+
     def expect(self) -> None:
         """`run` is about to begin."""
         self.problem = ""

@@ -1,5 +1,8 @@
 """One machine, and all that the gateway has for working there."""
 
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
 from gateway.base.events import EventBus
 from gateway.config.model import LiveConfig
 from gateway.hosts.client import HostClient
@@ -9,6 +12,8 @@ from gateway.projects.worktrees import Worktrees
 from gateway.sandboxes.hosts import Hosts
 from gateway.sandboxes.services import ServiceRouter
 from gateway.store.database import Database
+
+T = TypeVar("T")
 
 
 class Machine:
@@ -29,6 +34,25 @@ class Machine:
     @property
     def status(self) -> Status:
         return self.link.status if self.link else "connected"
+
+    @property
+    def losses(self) -> int | None:
+        """How often its link has been lost, or None while that is down. For `lost_since`."""
+        return 0 if not self.link else self.link.losses if self.link.is_up else None
+
+    def lost_since(self, losses: int | None) -> bool:
+        """If so, whatever has failed meanwhile may have failed only for that."""
+        return losses is None or losses != self.losses
+
+    async def retrying(self, work: Callable[[], Awaitable[T]], patience: float) -> T:
+        """Repeat `work` if it fails along with the link, and that is back within `patience`."""
+        while True:
+            losses = self.losses
+            try:
+                return await work()
+            except Exception:
+                if not (self.link and self.lost_since(losses) and await self.link.back(patience)):
+                    raise
 
     @property
     def max_live(self) -> int:

@@ -33,6 +33,7 @@ class Machines:
         self.changed = Notifier()  #: Notified with each `MachineChanged`.
         self._config, self._db, self._bus, self._redact = config, db, bus, redact
         self._links, self._tasks = Links(config), Tasks()
+        self._applying = asyncio.Lock()
         self._others: dict[str, Machine] = {}
         #: The task that keeps each link up, and the settings with which it began.
         self._kept: dict[str, tuple[asyncio.Task[None], object]] = {}
@@ -71,6 +72,10 @@ class Machines:
 
     async def apply(self) -> None:
         """Make the links match the config, and the machines that have been forgotten."""
+        async with self._applying:
+            await self._apply()
+
+    async def _apply(self) -> None:
         config, forgotten = self._config.current, await self._db.read(records.forgotten)
         wanted = {n: (config.fleet, s) for n, s in config.machines.items() if n not in forgotten}
         for name, (task, settings) in list(self._kept.items()):

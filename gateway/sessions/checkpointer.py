@@ -96,9 +96,13 @@ class Checkpointer:
 
     async def _snapshot(self, number: int) -> tuple[str | None, str]:
         """The checkpoint's id, or why there is none. Neither, outside a repository."""
-        try:
+
+        async def take() -> str | None:
             possible = await self._may_be_in_repository(number)
-            return await self._checkpoints().take() if possible else None, ""
+            return await self._checkpoints().take() if possible else None
+
+        try:
+            return await self._despite_outages(take), ""
         except (UserError, OSError) as error:
             log.warning("session %s: no checkpoint: %s", self._durable.record.id, describe(error))
             return None, f"No checkpoint could be taken: {describe(error)}"
@@ -129,6 +133,10 @@ class Checkpointer:
                     await tool_gate.set_closed(folder, gate, closed)
                     self._gate_closed = closed
 
+    async def _despite_outages(self, work: Callable[[], Awaitable[T]]) -> T:
+        machine = self._launcher.machine(self._durable.record)
+        return await machine.retrying(work, self._durable.policy.machine_wait)
+
     def _checkpoints(self) -> Checkpoints:
         return Checkpoints(self._launcher.workspace(self._durable.record))
 
@@ -138,17 +146,21 @@ class Checkpointer:
         before, after = turn.before.id, turn.after and turn.after.id
         if not (before and after) or before == after:
             return Changes()
-        workspace, edited_since = self._launcher.workspace(self._durable.record), []
-        try:
+
+        async def compare() -> Changes:
+            workspace, edited_since = self._launcher.workspace(self._durable.record), []
             files = await self._checkpoints().changes(before, after)
             if gap := turn_log.unwatched(turn):
                 for file in files:
                     found = await workspace.stat(file.path)
                     if found and gap[0] < found.modified_at <= gap[1]:
                         edited_since.append(file.path)
+            return Changes(files, edited_since)
+
+        try:
+            return await self._despite_outages(compare)
         except (UserError, OSError) as error:
             return Changes(problem=f"The checkpoints could not be compared: {describe(error)}")
-        return Changes(files, edited_since)
 
     async def _with_early_receipts(self, work: Awaitable[T]) -> T:
         working = asyncio.ensure_future(work)

@@ -21,6 +21,7 @@ from gateway.contract.settings import Confinement, within_reach
 from gateway.contract.views import SessionView
 from gateway.hosts.client import Client, HostError
 from gateway.hosts.workspace import Workspace
+from gateway.machines.machine import Machine
 from gateway.machines.machines import Machines
 from gateway.plugins.extensions import Extensions
 from gateway.plugins.hooks import Hooks
@@ -119,11 +120,14 @@ class Launcher:
         self._plugins, self._extensions, self._hooks = plugins, extensions, hooks
         self._unrecorded: set[str] = set()
 
+    def machine(self, record: SessionRecord) -> Machine:
+        return self._machines.of(record.machine)
+
     def _config_of(self, record: SessionRecord) -> Config:
         return self._config.on(record.machine).current
 
     def _hosts_of(self, record: SessionRecord) -> Hosts:
-        return self._machines.of(record.machine).hosts
+        return self.machine(record).hosts
 
     def workspace(self, record: SessionRecord) -> Workspace:
         folder = workspace_folder(self._config_of(record), record)
@@ -302,7 +306,7 @@ class Launcher:
 
     async def _check_folder(self, record: SessionRecord, root: Path) -> None:
         """Every way into a session ends here, so none leads past a project's confirmation."""
-        machine = self._machines.of(record.machine)
+        machine = self.machine(record)
         workspace = machine.hosts.workspace(None, root)
         project = session_project(machine.config.current, record)
         in_worktree = root != project.folder

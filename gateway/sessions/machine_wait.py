@@ -20,11 +20,6 @@ class MachineWait:
     def __init__(self, machines: Machines, placement: Placement) -> None:
         self._machines, self._placement = machines, placement
 
-    def losses(self, session: Session) -> int | None:
-        """How often the link has been lost, or None if it is down now."""
-        link = self._machines.of(session.record.machine).link
-        return 0 if not link else link.losses if link.is_up else None
-
     async def in_reach(self, session: Session) -> bool:
         """True at once if it is. Otherwise it waits a while, and the session should look again."""
         state, status = session.process, self._status(session)

@@ -49,10 +49,10 @@ class AgentProcess:
         session: Session,
         launcher: Launcher,
         pool: ProcessPool,
-        machine: MachineWait,
+        machine_wait: MachineWait,
         tools: ToolHandler,
     ) -> None:
-        self._session, self._machine, self._tools = session, machine, tools
+        self._session, self._machine_wait, self._tools = session, machine_wait, tools
         self._state, self._launcher, self._pool = session.process, launcher, pool
         self._input: deque[tuple[int, bytes]] = deque()  # Bounded by the session's own queue.
         self._has_input = asyncio.Event()
@@ -92,21 +92,22 @@ class AgentProcess:
                 self._pool.release(session)
                 if not session.has_messages:
                     return
-            if await self._machine.in_reach(session):
+            if await self._machine_wait.in_reach(session):
                 await self._start_or_follow()
 
     async def _start_or_follow(self) -> None:
         """Whatever fails along with the link is no failure: it is tried again when that is back."""
         session, state = self._session, self._state
-        losses = self._machine.losses(session)
+        machine = self._launcher.machine(session.record)
+        losses = machine.losses
         try:
             if state.launch_id:
                 await self._follow(state.launch_id)
             elif await self._pool.acquire(session):
-                losses = self._machine.losses(session)
+                losses = machine.losses
                 await self._start()
         except Exception as error:
-            if losses is None or losses != self._machine.losses(session):
+            if machine.lost_since(losses):
                 log.info("session %s: %s", session.id, describe(error))
             elif isinstance(error, LaunchError):
                 await state.not_started(str(error))

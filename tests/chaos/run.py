@@ -140,6 +140,9 @@ def count(gateway, people, faults, workspaces):
     with closing(sqlite3.connect(gateway.state_dir / "gateway.db")) as db:
         unsettled = db.execute("SELECT key FROM inbox WHERE state != 'settled' AND kind != 'press'")
         tally.lost += [f"inbox row {key}" for (key,) in unsettled]
+        if isinstance(faults, LinkFaults):
+            failed = db.execute("SELECT session, id FROM turns WHERE record LIKE '%could%be%'")
+            tally.lost += [f"the checkpoints of turn {turn}" for turn in failed]
     return tally
 
 

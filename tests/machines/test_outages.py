@@ -1,8 +1,10 @@
 """A session whose machine goes out of reach."""
 
 import asyncio
+import shutil
 
 from gateway.testing import Say, eventually
+from tests.support.repositories import repository
 from tests.support.scripts import bash, exchange, told, transcript
 
 PNG = bytes.fromhex(
@@ -81,3 +83,27 @@ async def test_messages_fail_visibly_after_the_wait_and_never_run(gateway, chat,
     await gateway.session(chat="2", state="stopped")
     assert "cue-work" in transcript(await exchange(model, chat))
     assert not any("cue-lost" in call.text or "cue-late" in call.text for call in model.calls)
+
+
+async def test_a_checkpoint_that_is_lost_with_the_link_is_taken_again(
+    gateway, chat, model, machines
+):
+    build = await machines.add("build", "ssh")
+    repository(build.files)
+    hold, held, git = (build.home / name for name in ("hold", "held", "git"))
+    wait = f"while [ -e {hold} ]; do touch {held}; sleep 0.05; done"
+    git.write_text(f'#!/bin/sh\n{wait}\nexec {shutil.which("git")} "$@"\n')
+    git.chmod(0o755)
+    gateway.agent["env"] = {"PATH": f"{build.home}:{build.env['PATH']}"}
+    gateway.agent |= {"machine": "build", "workspace": str(build.workspace)}
+    gateway.agent["allowed_tools"] = ["Bash"]
+    await gateway.start()
+    model.script("cue-work", bash(f"touch made.txt {hold}"), Say("worked"))
+    chat.say("cue-work")
+    await chat.sees("worked")
+    await eventually(held.exists, "the checkpoint to begin")
+
+    await build.kill()
+    hold.unlink()
+    await build.start()
+    assert "1 file" in (await chat.offered("Undo")).text

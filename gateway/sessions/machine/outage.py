@@ -117,6 +117,7 @@ def forgotten(step: Step) -> None:
 
 
 def _machine(step: Step) -> str:
-    if step.record.machine == UNPLACED:
-        return f"a machine labelled {code(step.policy.machine_wanted)}"
-    return f"the machine {code(step.record.machine or '')}"
+    if machine := step.record.machine:
+        return f"the machine {code(machine)}"
+    label = step.policy.machine_wanted
+    return f"a machine labelled {code(label)}" if label else "this session's machine"
