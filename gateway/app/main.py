@@ -62,6 +62,7 @@ from gateway.inbox.routing import Router
 from gateway.inbox.stale import StaleButtons
 from gateway.inbox.store_warnings import StoreWarnings
 from gateway.machines.machines import Machines
+from gateway.machines.services import Services
 from gateway.outbox.files import OutboxFiles
 from gateway.outbox.outbox import Outbox
 from gateway.outbox.progress import ProgressMessages
@@ -159,6 +160,7 @@ class App:
         self._rules = rules = RuleBook(db)
         self._tools = ToolServer(config, db, extensions, access, redact)
         self._machines = machines = Machines(config, db, host, bus, redact)
+        self._services = Services(machines, bus)
         launcher = Launcher(config, machines, plugins, extensions, hooks)
         self._pool = pool = ProcessPool(config, machines)
         placement = Placement(config, machines, pool)
@@ -242,6 +244,7 @@ class App:
             config=config,
             db=db,
             machines=machines,
+            services=self._services,
             channels=channels,
             inbox=inbox,
             outbox=outbox,
@@ -288,6 +291,7 @@ class App:
         self._tasks.spawn(self._host_monitor.run(), "host monitor")
         self._tasks.spawn(self._host_watchdog.run(), "host watchdog")
         self._tasks.spawn(self._machine_monitor.run(), "machine monitor")
+        self._tasks.spawn(self._services.run(), "completions of other machines")
         if not await self._until_stored(self._resume_work):
             return False
         await self._control.open()

@@ -20,6 +20,7 @@ from gateway.hosts.client import HostError
 from gateway.hosts.workspace import Workspace
 from gateway.inbox.inbox import Inbox
 from gateway.machines.machines import Machines
+from gateway.machines.services import Services
 from gateway.outbox.outbox import Outbox
 from gateway.plugins.extensions import Extensions
 from gateway.sessions.manager import SessionManager
@@ -40,6 +41,7 @@ class PluginApi:
         config: LiveConfig,
         db: Database,
         machines: Machines,
+        services: Services,
         channels: Channels,
         inbox: Inbox,
         outbox: Outbox,
@@ -49,7 +51,7 @@ class PluginApi:
         redact: Redactor,
     ) -> None:
         self._plugin, self._config, self._db = plugin, config, db
-        self._machines = machines
+        self._machines, self._services = machines, services
         self._channels, self._inbox, self._outbox = channels, inbox, outbox
         self._sessions, self._extensions = sessions, extensions
         self._bus, self._redact = bus, redact
@@ -165,7 +167,7 @@ class PluginApi:
     async def host(self, op: str, **fields: Any) -> dict[str, Any]:
         try:
             if op.startswith("service."):
-                return await self._machines.own.services.request(op, **fields)
+                return await self._services.request(op, **fields)
             return await self._machines.own.hosts.own.request(op, **fields)
         except HostError as error:
             if error.code == "unknown_op":

@@ -107,6 +107,7 @@ class Config:
     fleet: FleetSettings | None = None
     machines: Mapping[str, MachineSettings] = field(default_factory=dict)
     machine: MachineInfo | None = None  #: The machine that this is the config `on`, if not ours.
+    gateway_state_dir: Path | None = None  #: With `machine`, see `own_state_dir`.
 
     def on(self, machine: MachineInfo | None) -> "Config":
         """With that machine's state directory, home and environment in place of ours."""
@@ -116,7 +117,26 @@ class Config:
             name: with_home(agent, machine.home) if agent.machine else agent
             for name, agent in self.agents.items()
         }
-        return replace(self, machine=machine, state_dir=machine.state_dir, agents=agents)
+        return replace(
+            self,
+            machine=machine,
+            state_dir=machine.state_dir,
+            gateway_state_dir=self.own_state_dir,
+            agents=agents,
+        )
+
+    @property
+    def own_state_dir(self) -> Path:
+        """The one on the gateway's own disk, whichever machine this is the config on."""
+        return self.gateway_state_dir or self.state_dir
+
+    @property
+    def machine_name(self) -> str | None:
+        return self.machine.name if self.machine else None
+
+    def runs_here(self, agent: str) -> bool:
+        """Not if the agent is for other machines and this is the gateway's own, or the reverse."""
+        return agent in self.agents and bool(self.agents[agent].machine) == bool(self.machine)
 
     def machines_of(self, agent: str) -> list[str]:
         """The other machines on which an agent's new session may be placed."""

@@ -133,7 +133,8 @@ class Gateway(Protocol):
     async def host(self, op: str, **fields: Any) -> dict[str, Any]:
         """Make a request of the host process. docs/host.md lists the operations.
 
-        Where the host knows no such service or launch, this raises `NotFound`.
+        Where the host knows no such service or launch, this raises `NotFound`. It is the host on
+        the gateway's own machine, except that `ServiceClient` reaches the services of all.
         """
 
 

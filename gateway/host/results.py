@@ -90,6 +90,8 @@ class ServiceStatus:
     output_bytes: int  #: Since the last start or restart.
     persist: bool  #: Whether it runs on while no gateway does.
     detached: bool  #: Whether it outlives the host too.
+    #: Where it runs, and where its `workspace` and `pid` are. None is the gateway's own machine.
+    machine: str | None = None
 
     @property
     def live(self) -> bool:
@@ -99,4 +101,5 @@ class ServiceStatus:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         """Read the JSON of a status. Keys that it does not know are ignored."""
+        data = {"machine": None, **data}
         return cls(**{field.name: data[field.name] for field in dataclasses.fields(cls)})

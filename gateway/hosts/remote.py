@@ -35,6 +35,10 @@ class RemoteClient(Client):
     def python(self) -> str:
         return self.dialer.python
 
+    async def connect(self) -> None:
+        """From then on, the machine's environment and interpreter are known."""
+        await self._connected()
+
     async def shutdown(self) -> None:
         """End the host and its children. It hangs up only once they are gone, as does a link."""
         connection = await self._connected()

@@ -119,10 +119,20 @@ class ServiceClient:
     Raises `NotFound` for an unknown service, and `UserError` for any other failure.
     """
 
-    def __init__(self, gateway: Gateway, session: SessionView | None = None) -> None:
-        """A client for a confined `session` reaches only the services in its sandbox."""
+    def __init__(
+        self, gateway: Gateway, session: SessionView | None = None, *, machine: str | None = None
+    ) -> None:
+        """A client for a `session` reaches only the services on its machine, or in its sandbox.
+
+        Any other starts services on the gateway's own machine, and finds those of a folder on all
+        that are connected. `machine` ties it to one, and "." is the gateway's own.
+        """
         self._gateway = gateway
-        self._scope = {"within": [session.agent, str(session.workspace)]} if session else {}
+        self._scope: dict[str, object] = (
+            {"within": [session.agent, str(session.workspace)]} if session else {}
+        )
+        if (machine := session.machine if session else machine) is not None:
+            self._scope["machine"] = machine
 
     async def start(
         self,
@@ -138,7 +148,8 @@ class ServiceClient:
 
         `owner` is JSON data that the status repeats. It makes the service's end a completion,
         which the services plugin consumes, so other plugins leave it out. For a confined agent, it
-        runs in the sandbox of the folder `workspace`.
+        runs in the sandbox of the folder `workspace`. On another machine, the environment is that
+        machine's, and a `workspace` that is a folder stands for its real path there.
         """
         return await self._call(
             ServiceStarted,
@@ -283,4 +294,4 @@ class ServiceClient:
 
     async def _call(self, result: type[S], op: str, **fields: object) -> S:
         reply = await self._gateway.host(f"service.{op}", **fields, **self._scope)
-        return result.from_json({**reply["service"], **reply})
+        return result.from_json({**reply, **reply["service"]})

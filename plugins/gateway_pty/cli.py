@@ -27,6 +27,11 @@ def attach(operator: Operator, session: str) -> None:
     if len(chosen) != 1:
         known = "".join(f"\n  {s['id']}  {s['agent']} on {s['channel']}" for s in terminals)
         raise click.ClickException(f"Name one of these sessions:{known}")
+    if machine := chosen[0].get("machine"):  # Here, its pid would be some other process's.
+        raise click.ClickException(
+            f"That session runs on the machine {machine}, and only a terminal on this one can be "
+            "joined. /screen in its chat shows it."
+        )
     click.echo(f"Attaching to {chosen[0]['id']}. Ctrl-] detaches.", err=True)
     try:
         alive = attach_terminal(operator.state_dir, chosen[0]["pid"])

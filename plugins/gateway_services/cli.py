@@ -21,19 +21,31 @@ from gateway.api import (
     printable,
 )
 from gateway_services.log_view import LogView
+from gateway_services.params import OWN_MACHINE
 from gateway_services.text import screen_text, summary
 
 _TIMEOUT_MARGIN = 45.0
 
 
-def _absolute(_context: click.Context, _option: click.Parameter, path: str | None) -> str | None:
+def _absolute(context: click.Context, _option: click.Parameter, path: str | None) -> str | None:
+    if _is_elsewhere(context.params):
+        if path and not path.startswith("/"):
+            raise click.BadParameter("on another machine, give the full path")
+        return path
     return str(Path(path).resolve()) if path and Path(path).is_dir() else path
+
+
+def _is_elsewhere(params: Mapping[str, Any]) -> bool:
+    return params.get("machine") not in (None, OWN_MACHINE)
 
 
 _name = click.argument("name")
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _workspace = click.option(
     "--workspace", metavar="DIR", callback=_absolute, help="The workspace that it belongs to."
+)
+_machine = click.option(
+    "--machine", metavar="NAME", is_eager=True, help="Where it runs. The gateway's own is `.`."
 )
 _timeout = click.option("--timeout", default=30.0, show_default=True, help="Seconds to wait.")
 _cursor = click.option("--cursor", type=int, help="Only output after this cursor.")
@@ -58,6 +70,7 @@ def services() -> None:
 @click.option("--detached", is_flag=True, help="Have it outlive even `gateway stop`.")
 @_timeout
 @_workspace
+@_machine
 @_json
 @click.pass_obj
 def start(
@@ -76,7 +89,7 @@ def start(
     params |= {
         "program": command[0],
         "args": command[1:],
-        "cwd": str(Path(cwd).resolve()),
+        "cwd": cwd if _is_elsewhere(params) else str(Path(cwd).resolve()),
         "env": dict(variable.split("=", 1) for variable in variables),
         "ready": ready if any(value is not None for value in ready.values()) else None,
     }
@@ -86,11 +99,12 @@ def start(
 
 @services.command("list")
 @_workspace
+@_machine
 @_json
 @click.pass_obj
 def list_(operator: Operator, /, as_json: bool, **params: Any) -> None:
     """Show the live services, then the ten that ended last."""
-    found = operator.call("services.list", params)
+    found = _call(operator, "list", params)
     if as_json:
         _print_json(found)
         return
@@ -99,6 +113,7 @@ def list_(operator: Operator, /, as_json: bool, **params: Any) -> None:
     several = len({service.workspace for service in statuses}) > 1
     for service in statuses:
         where = f"  in {service.workspace}" if several else ""
+        where += f"  on {service.machine}" if service.machine else ""
         _say(f"{service.name:{width}}  {summary(service)}{where}")
     if not found:
         _say("No services.")
@@ -107,6 +122,7 @@ def list_(operator: Operator, /, as_json: bool, **params: Any) -> None:
 @services.command()
 @_name
 @_workspace
+@_machine
 @_json
 @click.pass_obj
 def describe(operator: Operator, /, as_json: bool, **params: Any) -> None:
@@ -119,6 +135,7 @@ def describe(operator: Operator, /, as_json: bool, **params: Any) -> None:
             "command": shlex.join([spec.program, *spec.args]),
             "cwd": spec.cwd,
             "workspace": status.workspace,
+            "machine": status.machine,
             "env": shlex.join(f"{name}={value}" for name, value in spec.env.items()),
             "ready": ", ".join(f"{k} {v}" for k, v in (spec.ready or {}).items() if v),
             "restart": spec.restart,
@@ -140,6 +157,7 @@ def describe(operator: Operator, /, as_json: bool, **params: Any) -> None:
 @_cursor
 @_timeout
 @_workspace
+@_machine
 @_json
 @click.pass_obj
 def logs(operator: Operator, /, as_json: bool, **params: Any) -> None:
@@ -150,7 +168,7 @@ def logs(operator: Operator, /, as_json: bool, **params: Any) -> None:
     view = LogView.from_json(_call(operator, "logs", params | {"follow": False}))
     _print_output(view)
     while params["follow"] and view.log.live:
-        onward = {"lines": 1000, "head": False, "workspace": view.log.workspace}
+        onward = {"lines": 1000, "head": False, **_place(view.log)}
         cursor = None if params["screen"] else view.log.cursor
         view = LogView.from_json(_call(operator, "logs", params | onward | {"cursor": cursor}))
         if view.log.truncated and not (params["screen"] or params["raw"]):
@@ -166,6 +184,7 @@ def logs(operator: Operator, /, as_json: bool, **params: Any) -> None:
 @_cursor
 @_timeout
 @_workspace
+@_machine
 @_json
 @click.pass_obj
 def wait(operator: Operator, /, as_json: bool, **params: Any) -> None:
@@ -183,6 +202,7 @@ def wait(operator: Operator, /, as_json: bool, **params: Any) -> None:
 @click.option("--key", "keys", multiple=True, metavar="KEY", help="Such as tab, up or ctrl-c.")
 @click.option("--signal", metavar="NAME", help="INT, TERM, HUP, QUIT or KILL.")
 @_workspace
+@_machine
 @_json
 @click.pass_obj
 def send(operator: Operator, /, as_json: bool, **params: Any) -> None:
@@ -193,6 +213,7 @@ def send(operator: Operator, /, as_json: bool, **params: Any) -> None:
 @services.command()
 @_name
 @_workspace
+@_machine
 @_json
 @click.pass_obj
 def stop(operator: Operator, /, as_json: bool, **params: Any) -> None:
@@ -204,23 +225,30 @@ def stop(operator: Operator, /, as_json: bool, **params: Any) -> None:
 @_name
 @_timeout
 @_workspace
+@_machine
 @_json
 @click.pass_obj
 def restart(operator: Operator, /, as_json: bool, **params: Any) -> None:
     """Launch a service afresh, whether or not it has ended."""
     status = ServiceStarted.from_json(_call(operator, "restart", params))
-    spec = _describe(operator, {"name": status.name, "workspace": status.workspace}).spec
+    spec = _describe(operator, {"name": status.name, **_place(status)}).spec
     _report(status, as_json, ok=_came_up(status, bool(spec.ready)))
 
 
 @services.command()
 @_name
 @_workspace
+@_machine
 @click.pass_obj
 def attach(operator: Operator, /, **params: Any) -> None:
     """Join a service's terminal. Ctrl-] detaches, and leaves it running."""
     status = _describe(operator, params)
     name = status.name
+    if status.machine:
+        raise click.ClickException(
+            f"{name} runs on the machine {status.machine}, and only a terminal on this one can be "
+            "joined. Try `logs --screen --follow` and `send`."
+        )
     if status.detached or not status.spec.pty:
         raise click.ClickException(f"{name} has no terminal. Try `logs --follow`.")
     if not status.pid:
@@ -235,7 +263,13 @@ def attach(operator: Operator, /, **params: Any) -> None:
 
 def _call(operator: Operator, op: str, params: Mapping[str, Any]) -> Any:
     timeout = min(3600, max(0, params.get("timeout", 0))) + _TIMEOUT_MARGIN
+    if params.get("machine") is None:  # A gateway of an earlier release would refuse the key.
+        params = {key: value for key, value in params.items() if key != "machine"}
     return operator.call(f"services.{op}", params, timeout=timeout)
+
+
+def _place(status: ServiceStatus) -> dict[str, str]:
+    return {"workspace": status.workspace, "machine": status.machine or OWN_MACHINE}
 
 
 def _describe(operator: Operator, params: Mapping[str, object]) -> ServiceDescribed:

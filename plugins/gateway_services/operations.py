@@ -20,6 +20,7 @@ from gateway.api import (
 )
 from gateway_services.log_view import LogView
 from gateway_services.params import (
+    OWN_MACHINE,
     Logs,
     Restart,
     Send,
@@ -60,7 +61,8 @@ class ServiceOperations:
     def __init__(self, gateway: Gateway) -> None:
         self._gateway = gateway
         self._screens = Screens()
-        self.known: dict[tuple[str, str], KnownService] = {}  #: By workspace and name.
+        #: By machine, workspace and name.
+        self.known: dict[tuple[str | None, str, str], KnownService] = {}
 
     async def real_path(self, session: SessionView, path: Path = Path()) -> str:
         """By default that of the session's workspace, under which its services are known."""
@@ -69,11 +71,14 @@ class ServiceOperations:
     async def start(
         self, params: Start, session: SessionView | None = None, key: str | None = None
     ) -> ServiceStatus:
-        workspace = await self._workspace(params) or await self._workspace_around(params.cwd)
+        machine, workspace = _other_machine(params, session), await self._workspace(params, session)
+        if machine and not workspace:
+            raise UserError(f"Give the `workspace` on the machine {machine} that it belongs to.")
+        workspace = workspace or await self._workspace_around(params.cwd)
         fields = params.model_dump(include={"name", *Spec.model_fields})
-        fields["cwd"] = str(working_directory(workspace, params.cwd))
+        fields["cwd"] = str(working_directory(workspace, params.cwd, machine))
         spec = ServiceSpec(**fields)
-        status = await self._client(session).start(
+        status = await self._client(params, session).start(
             workspace,
             spec,
             agent=session.agent if session else None,
@@ -95,7 +100,7 @@ class ServiceOperations:
     ) -> ServiceStatus:
         """A session that restarts a service becomes its owner. Another id is refused."""
         status, new_owner = await self.describe(params, session), None if keep_owner else session
-        return await self._client(session).restart(
+        return await self._client_for(status, session).restart(
             status.workspace,
             params.name,
             agent=new_owner.agent if new_owner else (status.owner or {}).get("agent"),
@@ -108,18 +113,20 @@ class ServiceOperations:
     async def list(
         self, params: WorkspaceParams, session: SessionView | None = None
     ) -> Sequence[ServiceStatus]:
-        return await self._client(session).list(await self._workspace(params))
+        return await self._client(params, session).list(await self._workspace(params, session))
 
     async def describe(
         self, params: ServiceParams, session: SessionView | None = None
     ) -> ServiceStatus:
-        status = await self._client(session).describe(await self._workspace(params), params.name)
+        status = await self._client(params, session).describe(
+            await self._workspace(params, session), params.name
+        )
         self._note(status, status.spec)
         return status
 
     async def logs(self, params: Logs, session: SessionView | None = None) -> LogView:
-        log = await self._client(session).logs(
-            await self._workspace(params),
+        log = await self._client(params, session).logs(
+            await self._workspace(params, session),
             params.name,
             lines=params.lines,
             head=params.head,
@@ -137,8 +144,8 @@ class ServiceOperations:
         return LogView(log, rows)
 
     async def wait(self, params: Wait, session: SessionView | None = None) -> ServiceStatus:
-        return await self._client(session).wait(
-            await self._workspace(params),
+        return await self._client(params, session).wait(
+            await self._workspace(params, session),
             params.name,
             until=params.until,
             pattern=params.pattern,
@@ -153,8 +160,8 @@ class ServiceOperations:
         key: str | None = None,
         service_id: str | None = None,
     ) -> ServiceStatus:
-        return await self._client(session).send(
-            await self._workspace(params),
+        return await self._client(params, session).send(
+            await self._workspace(params, session),
             params.name,
             text=params.text,
             enter=params.enter,
@@ -168,9 +175,9 @@ class ServiceOperations:
         self, params: ServiceParams, session: SessionView | None = None
     ) -> ServiceStatus:
         """The owner's chat may be waiting for a result, so it is told if another stops it."""
-        workspace = await self._workspace(params)
-        before = await self._client(session).describe(workspace, params.name)
-        status = await self._client(session).stop(workspace, params.name)
+        workspace = await self._workspace(params, session)
+        before = await self._client(params, session).describe(workspace, params.name)
+        status = await self._client_for(before, session).stop(workspace, params.name)
         if before.live and (chat := _chat_of(status)) and not (session and session.address == chat):
             how = "from another chat" if session else "by the operator"
             notice = Reply(f"The service {code(status.name)} was stopped {how}.")
@@ -180,18 +187,24 @@ class ServiceOperations:
 
     def _note(self, status: ServiceStatus, spec: ServiceSpec) -> None:
         shown = Spec(**{name: getattr(spec, name) for name in Spec.model_fields})
-        remember(self.known, (status.workspace, status.name), KnownService(status.id, shown))
+        key = status.machine, status.workspace, status.name
+        remember(self.known, key, KnownService(status.id, shown))
 
-    def _client(self, session: SessionView | None) -> ServiceClient:
-        return ServiceClient(self._gateway, session)
+    def _client(self, params: WorkspaceParams, session: SessionView | None) -> ServiceClient:
+        return ServiceClient(self._gateway, session, machine=params.machine)
+
+    def _client_for(self, status: ServiceStatus, session: SessionView | None) -> ServiceClient:
+        return ServiceClient(self._gateway, session, machine=status.machine or OWN_MACHINE)
 
     async def _outside(self, folder: Path) -> str:
         """A configured folder's real path, for which no sandbox need start."""
         return await real_path(self._gateway.workspace(None, folder))
 
-    async def _workspace(self, params: WorkspaceParams) -> str | None:
+    async def _workspace(self, params: WorkspaceParams, session: SessionView | None) -> str | None:
         """Other plugins keep their services in workspaces that are not folders."""
         workspace = params.workspace
+        if _other_machine(params, session) is not None:  # Its links are followed over there.
+            return workspace
         if workspace and workspace.startswith("/") and "\0" not in workspace:
             return await self._outside(Path(workspace))
         return workspace
@@ -201,10 +214,16 @@ class ServiceOperations:
         folders = [
             await self._outside(folder)
             for agent in self._gateway.agents.values()
+            if not agent.machine
             for folder in (agent.workspace, *agent.projects.values())
         ] or [await self._outside(Path.home())]
         here = working_directory(folders[0], cwd)
         return max(filter(here.is_relative_to, folders), key=len, default=folders[0])
+
+
+def _other_machine(params: WorkspaceParams, session: SessionView | None) -> str | None:
+    machine = session.machine if session else params.machine
+    return None if machine == OWN_MACHINE else machine
 
 
 def _owner(session: SessionView | None) -> dict[str, object] | None:

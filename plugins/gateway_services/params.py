@@ -6,6 +6,9 @@ from pydantic import Field, field_validator
 
 from gateway.api import Params
 
+#: As the `machine` of a request, where None is any.
+OWN_MACHINE = "."
+
 
 class Readiness(Params):
     log: str | None = Field(None, description="A regular expression that the output must match.")
@@ -66,6 +69,9 @@ class Input(Params):
 
 class WorkspaceParams(Params):
     workspace: str | None = Field(None, min_length=1, description="By default, any.")
+    machine: str | None = Field(
+        None, min_length=1, description="By default, any. The gateway's own is `.`."
+    )
 
 
 class ServiceParams(WorkspaceParams):

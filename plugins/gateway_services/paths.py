@@ -14,7 +14,9 @@ async def real_path(workspace: Workspace, path: Path = Path()) -> str:
     return str(real)
 
 
-def working_directory(workspace: str, cwd: str | None) -> Path:
+def working_directory(workspace: str, cwd: str | None, machine: str | None = None) -> Path:
+    if machine and (cwd or "").startswith("~"):
+        raise UserError(f"On the machine {machine}, give `cwd` without a ~.")
     try:
         return Path(workspace, Path(cwd or "").expanduser())
     except RuntimeError:

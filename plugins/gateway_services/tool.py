@@ -32,7 +32,7 @@ are woken with its exit code, so end your turn instead of polling.
 - wait: name, and until or pattern. Pass the cursor that `send` returned to see only the response.
 - send: name, and text, keys or signal
 - list; describe, stop, restart: name"""
-_HIDDEN_FROM_AGENTS = ("workspace", "owner", "id")
+_HIDDEN_FROM_AGENTS = ("workspace", "owner", "id", "machine")
 
 
 class ServiceTool:
@@ -59,11 +59,12 @@ class ServiceTool:
         workspace, name = await self._operations.real_path(call.session), params.name
 
         async def folder(cwd: str | None) -> str:
-            return await self._operations.real_path(call.session, working_directory(workspace, cwd))
+            path = working_directory(workspace, cwd, call.session.machine)
+            return await self._operations.real_path(call.session, path)
 
         if params.op == "start":
             return approvals.to_start(workspace, await folder(params.cwd), name, params)
-        if known := self._operations.known.get((workspace, name)):
+        if known := self._operations.known.get((call.session.machine, workspace, name)):
             remember(self._approved, _key(call), known.id)
         if params.op == "send":
             return approvals.to_send(name, params, known)

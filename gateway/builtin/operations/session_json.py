@@ -36,6 +36,7 @@ class SessionJson(TypedDict):
     used_at: float
     workspace: str
     project: str
+    machine: str | None
 
 
 def session_json(summary: SessionSummary, sessions: SessionManager) -> SessionJson:
@@ -59,4 +60,5 @@ def session_json(summary: SessionSummary, sessions: SessionManager) -> SessionJs
         "used_at": summary.used_at,
         "workspace": str(summary.workspace),
         "project": summary.project,
+        "machine": summary.machine,
     }

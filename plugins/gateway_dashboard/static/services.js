@@ -13,7 +13,7 @@ const PALETTE = {
 /** For each service: whether it is open, its screen, and how much output that shows. */
 let views = new Map();
 
-const keyOf = ({ workspace, name }) => JSON.stringify([workspace, name]);
+const keyOf = ({ machine, workspace, name }) => JSON.stringify([machine, workspace, name]);
 
 export async function refreshServices() {
   const listing = await get("/services").catch((error) => {
@@ -35,6 +35,7 @@ function row(service) {
   const view = views.get(keyOf(service));
   const facts = [
     service.workspace.split("/").at(-1),
+    service.machine && `on ${service.machine}`,
     service.exit_code === null ? service.pid && `pid ${service.pid}` : `exit code ${service.exit_code}`,
     service.reason,
     service.restarts && `restarts: ${service.restarts}`,
@@ -54,12 +55,12 @@ function row(service) {
 }
 
 async function refreshScreen(view) {
-  const { name, workspace, started_at, output_bytes } = view.service;
+  const { name, machine, workspace, started_at, output_bytes } = view.service;
   const position = `${started_at}/${output_bytes}`;
   if (!view.open || view.shows === position) return;
   view.shows = position;
   try {
-    const { rows, text } = await get(path`/services/${name}/logs?workspace=${workspace}&screen=true&lines=${LOG_LINES}`);
+    const { rows, text } = await get(path`/services/${name}/logs?machine=${machine ?? "."}&workspace=${workspace}&screen=true&lines=${LOG_LINES}`);
     const lines = rows?.slice(0, rows.findLastIndex((runs) => runs.length) + 1);
     view.screen.replaceChildren(...(lines?.map((runs) => h("span", runs.map(styled), "\n")) ?? (text ? [text] : [])));
   } catch (error) {

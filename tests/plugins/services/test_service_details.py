@@ -17,8 +17,8 @@ from gateway_services.tool import ServiceTool
 BLANK = dict.fromkeys(ServiceStatus.__dataclass_fields__)
 
 
-def local(agent, folder):
-    return Workspace(folder, {})
+def local(session, folder=None):
+    return Workspace(folder or session.workspace, {})
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def operations():
 @pytest.fixture
 def asked(tmp_path, operations):
     approval = ServiceTool(operations).approval
-    call = ToolCall("call", SimpleNamespace(id="s", agent="a", workspace=tmp_path))
+    call = ToolCall("call", SimpleNamespace(id="s", agent="a", workspace=tmp_path, machine=None))
     return lambda op, **fields: asyncio.run(approval(call, ToolParams(op=op, name="web", **fields)))
 
 
@@ -63,7 +63,7 @@ def test_typing_and_restarting_need_approval_and_looking_does_not(asked, operati
     assert "````\n```\nrm x\n````" in asked("send", text="```\nrm x").detail
     with pytest.raises(UserError, match="`describe` for web first"):
         asked("restart")
-    operations.known[str(tmp_path), "web"] = KnownService("1", Spec(program="serve"))
+    operations.known[None, str(tmp_path), "web"] = KnownService("1", Spec(program="serve"))
     assert "```sh\nserve\n```" in asked("restart").detail
     assert not any(asked(op) for op in ("list", "describe", "logs", "wait", "stop"))
 
@@ -119,7 +119,7 @@ async def test_a_completion_is_acknowledged_only_once_it_has_been_accepted():
 def test_a_grant_reaches_one_service_or_one_spec(asked, operations, tmp_path):
     grants = [asked("send", text=text) for text in "ab"]
     for word in "12":
-        operations.known[str(tmp_path), "web"] = KnownService(word, Spec(program="cat"))
+        operations.known[None, str(tmp_path), "web"] = KnownService(word, Spec(program="cat"))
         grants += [asked("send", text="a"), asked("restart")]
         grants += [asked("start", program="cat", env={"A": word})]
     assert len({grant.scope for grant in grants} - {None}) == len(grants)
@@ -138,9 +138,14 @@ async def test_an_approval_is_bound_to_the_service_that_it_showed(tmp_path, op):
     operations = ServiceOperations(
         SimpleNamespace(host=host, workspace=local, environment=lambda agent: {})
     )
-    operations.known[str(tmp_path), "web"] = KnownService("shown", Spec(program="cat"))
+    operations.known[None, str(tmp_path), "web"] = KnownService("shown", Spec(program="cat"))
     session = SimpleNamespace(
-        id="s", agent="a", workspace=tmp_path, address=Address("c", "1"), requester=None
+        machine=None,
+        id="s",
+        agent="a",
+        workspace=tmp_path,
+        address=Address("c", "1"),
+        requester=None,
     )
     tool, call, params = (
         ServiceTool(operations),

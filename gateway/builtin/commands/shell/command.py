@@ -18,6 +18,7 @@ from gateway.api import (
     UserError,
     Workspace,
     backoff,
+    code,
     escape,
 )
 from gateway.builtin.commands.shell import process, replies, table
@@ -102,13 +103,8 @@ class ShellCommand(Extension):
         return is_new
 
     async def _carry_out(self, job: _Job) -> None:
-        began, redact = time.monotonic(), self._gateway.redact
         try:
-            done = await process.run(self._workspace(job.session), job.id, job.command)
-            seconds = time.monotonic() - began
-            reply = await asyncio.to_thread(
-                replies.ended, job.command, done, seconds, job.stopped, redact
-            )
+            reply = await self._outcome(job)
         except Exception as error:  # It must not end the other commands' tasks.
             log.warning("a shell command failed", exc_info=not isinstance(error, OSError))
             reply = replies.failed(job.command, f"This did not run to its end: {error}")
@@ -116,6 +112,24 @@ class ShellCommand(Extension):
             await self._answer(job, reply)
             del self._jobs[job.id]
             job.answered.set()
+
+    async def _outcome(self, job: _Job) -> Reply:
+        began, redact = time.monotonic(), self._gateway.redact
+        try:
+            workspace = await self._workspace(job.session)
+        except OSError as error:
+            return replies.failed(job.command, f"This was not run: {error}")
+        try:
+            done = await process.run(workspace, job.id, job.command)
+        except ConnectionError:
+            if not (machine := job.session.machine):
+                raise
+            cause = f"The connection to the machine {code(machine)} was lost"
+            return replies.lost(job.id, job.command, cause)
+        seconds = time.monotonic() - began
+        return await asyncio.to_thread(
+            replies.ended, job.command, done, seconds, job.stopped, redact
+        )
 
     async def _answer(self, job: _Job, reply: Reply) -> None:
         """Of a command's result and the notice that it is lost, the key lets only one through."""
@@ -154,7 +168,9 @@ class ShellCommand(Extension):
         else:
             return False
         is_here = view.address == call.session.address
-        return is_here and await process.stop(self._workspace(view), command_id)
+        return is_here and await process.stop(await self._workspace(view), command_id)
 
-    def _workspace(self, session: SessionView) -> Workspace:
+    async def _workspace(self, session: SessionView) -> Workspace:
+        if session.machine is not None:  # Its environment is known only once it has been reached.
+            await self._gateway.workspace(session).stat()
         return self._gateway.workspace(session)

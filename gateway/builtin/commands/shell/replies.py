@@ -34,9 +34,9 @@ def no_longer_awaited(command: str) -> Reply:
     return Reply(f"This took a while. Its answer is below.\n{_block(command)}", silent=True)
 
 
-def lost(command_id: str, command: str) -> Reply:
+def lost(command_id: str, command: str, cause: str = "The gateway went down") -> Reply:
     text = (
-        "⚠️ The gateway went down during this command, so its output is lost. It was not run again, "
+        f"⚠️ {cause} during this command, so its output is lost. It was not run again, "
         f"and may still be running, for {format_duration(DEADLINE)} at most."
     )
     return Reply(f"{text}\n{_block(command)}", _stop_button(command_id))
