@@ -13,6 +13,7 @@ from gateway.machines.machines import MachineChanged, Machines
 from gateway.sessions.launch import Launcher
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.pool import ProcessPool
+from gateway.tools.relays import ToolRelays
 
 _TEND_EVERY = 60.0
 
@@ -24,10 +25,11 @@ class MachineMonitor:
         sessions: SessionManager,
         pool: ProcessPool,
         launcher: Launcher,
+        relays: ToolRelays,
         bus: EventBus,
     ) -> None:
         self._machines, self._sessions = machines, sessions
-        self._pool, self._launcher = pool, launcher
+        self._pool, self._launcher, self._relays = pool, launcher, relays
         self._workers = KeyedWorkers("machine", self._tend)
         self._bus = bus
         self._refreshed_for: dict[str, MachineInfo | None] = {}
@@ -51,6 +53,7 @@ class MachineMonitor:
     async def _tend(self, name: str) -> None:
         machine = self._machines.of(name)
         if machine.status == "connected":
+            self._relays.tend(name)
             if self._refreshed_for.get(name) != (info := machine.config.current.machine):
                 await self._sessions.refresh_on(name)
                 self._refreshed_for[name] = info

@@ -9,7 +9,7 @@ import os
 import signal
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -80,6 +80,7 @@ from gateway.sessions.rule_book import RuleBook
 from gateway.sessions.session import Session
 from gateway.sessions.sleep import SleepWatch
 from gateway.store.database import FILE_NAME, Database, StoreUnavailable, retry_until_stored
+from gateway.tools.relays import ToolRelays
 from gateway.tools.server import ToolServer
 
 if TYPE_CHECKING:
@@ -161,7 +162,7 @@ class App:
         self._tools = ToolServer(config, db, extensions, access, redact)
         self._machines = machines = Machines(config, db, host, bus, redact)
         self._services = Services(machines, bus)
-        launcher = Launcher(config, machines, plugins, extensions, hooks)
+        launcher = Launcher(config, machines, plugins, extensions, hooks, self._with_relay)
         self._pool = pool = ProcessPool(config, machines)
         placement = Placement(config, machines, pool)
         self._sleep = SleepWatch()
@@ -190,6 +191,7 @@ class App:
         self._sessions = sessions = SessionManager(
             config, db, outbox, access, placement, make_session
         )
+        self._relays = ToolRelays(db, machines, sessions, pool, self._tools)
 
         # Channel -> Inbox -> Session
         downloader = Downloader(config, channels, hooks)
@@ -225,7 +227,9 @@ class App:
         self._control = ControlSocket(config.current.state_dir, extensions, redact)
         self._host_watchdog = HostWatchdog(config, machines.own.hosts, sessions)
         self._host_monitor = HostMonitor(machines.own, pool, launcher)
-        self._machine_monitor = MachineMonitor(machines, sessions, pool, launcher, bus)
+        self._machine_monitor = MachineMonitor(
+            machines, sessions, pool, launcher, self._relays, bus
+        )
         self._http = HttpApi(self.build_web_server, alerts)
         self._reloader = Reloader(
             source, config, plugins, access, sessions, alerts, redact, self._apply_config
@@ -335,6 +339,9 @@ class App:
                 break
         return False
 
+    def _with_relay(self, machine: str) -> AbstractAsyncContextManager[None]:
+        return self._relays.serving(machine)
+
     def _waiting_chats(self) -> set[Address]:
         """The chats in which somebody waits for the gateway."""
         at_work = [s.record.address for s in self._sessions.active() if s.view.state != "idle"]
@@ -355,6 +362,7 @@ class App:
         await self._http.close()
         await self._dispatcher.close()
         await self._control.close()
+        await self._relays.close()
         if self._tool_endpoint:
             await self._tool_endpoint.close()
         if stopping := self.shutdown.mode == "stop":

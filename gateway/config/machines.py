@@ -98,6 +98,15 @@ class MachineInfo:
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
+def tools_port_file(state_dir: Path) -> Path:
+    """Where a machine keeps its `tools_port`."""
+    return state_dir / "host" / "tools-port"
+
+
+def tools_url(port: int) -> str:
+    return f"http://127.0.0.1:{port}/mcp"
+
+
 def with_home(agent: AgentSettings, home: Path) -> AgentSettings:
     """An agent's settings, with each leading ~ standing for this folder."""
 

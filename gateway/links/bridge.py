@@ -13,7 +13,7 @@ from pathlib import Path
 from gateway.base.tasks import Tasks, describe
 from gateway.base.version import version
 from gateway.config import places
-from gateway.config.machines import MachineInfo
+from gateway.config.machines import MachineInfo, tools_port_file
 from gateway.host import paths, wire
 from gateway.host.errors import HostError
 from gateway.hosts import connection
@@ -83,7 +83,7 @@ class Bridge:
             home=Path.home(),
             state_dir=host_dir.parent,
             protected=tuple(dict.fromkeys([*own, *(path.resolve() for path in own)])),
-            tools_port=_tools_port(host_dir / "tools-port"),
+            tools_port=_tools_port(tools_port_file(host_dir.parent)),
             environment={k: v for k, v in os.environ.items() if k not in _LOGIN_VARIABLES},
         )
 

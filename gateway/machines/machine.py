@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from gateway.base.events import EventBus
+from gateway.config.machines import MachineInfo
 from gateway.config.model import LiveConfig
 from gateway.hosts.client import HostClient
 from gateway.machines.link import MachineLink, Status
@@ -30,6 +31,12 @@ class Machine:
         self.services = ServiceRouter(config, self.hosts)
         self.catalog = Catalog(config, db, host)
         self.worktrees = Worktrees(config, self.catalog, self.hosts)
+
+    @property
+    def info(self) -> MachineInfo:
+        """What another machine has said of itself."""
+        assert self.config.current.machine
+        return self.config.current.machine
 
     @property
     def status(self) -> Status:

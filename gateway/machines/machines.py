@@ -7,6 +7,7 @@ from functools import partial
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
 from gateway.base.tasks import Tasks, cancel
+from gateway.config.machines import MachineInfo
 from gateway.config.model import LiveConfig
 from gateway.host.notifier import Notifier
 from gateway.hosts.client import HostClient
@@ -106,6 +107,9 @@ class Machines:
         if info.name in await self._db.read(records.owed_a_stop):
             await stopping.end_host(remote)
             await self._db.write(records.set_stop_owed, info.name, False)
+        await self.learn(info)
+
+    async def learn(self, info: MachineInfo) -> None:
         await self._db.write(records.save, info)
         self._config.learn(info)
         self._redact.add(self._config.on(info.name).current.sensitive)

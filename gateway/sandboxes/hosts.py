@@ -8,6 +8,7 @@ from pathlib import Path
 from gateway.base.events import EventBus
 from gateway.base.tasks import Tasks
 from gateway.config import confined
+from gateway.config.machines import tools_url
 from gateway.config.model import Config, LiveConfig
 from gateway.hosts.client import Client
 from gateway.hosts.workspace import Workspace
@@ -16,18 +17,30 @@ from gateway.sandboxes.plan import Plan, top_folder
 from gateway.sandboxes.sandbox import OuterHost, Sandbox
 from gateway.sandboxes.shutdown import shut_down_sandboxes
 
+#: How the launch id of a machine's relay for the gateway's tools begins.
+RELAY_PREFIX = "tools:"
+
 
 class Hosts:
     """The id of a launch in a sandbox begins with the sandbox's name, which outlasts a reload."""
 
     def __init__(self, config: LiveConfig, own: OuterHost, bus: EventBus) -> None:
         self.own = own
-        #: Where agents that need HTTP find the gateway's tools.
-        self.tools_url: str | None = None
+        self._tools_url: str | None = None
         #: Set when a sandbox has the end of a service to report.
         self.has_completions = asyncio.Event()
         self._config, self._bus, self._tasks = config, bus, Tasks()
         self._sandboxes: dict[str, Sandbox] = {}
+
+    @property
+    def tools_url(self) -> str | None:
+        """Where agents that need HTTP find the gateway's tools. Another machine has said so."""
+        info = self._config.current.machine
+        return tools_url(info.tools_port) if info else self._tools_url
+
+    @tools_url.setter
+    def tools_url(self, url: str) -> None:
+        self._tools_url = url
 
     @property
     def sandboxes(self) -> list[Sandbox]:
@@ -98,7 +111,8 @@ class Hosts:
 
     def is_own(self, launch_id: str) -> bool:
         """Whether a launch is the gateway's own, and no session's."""
-        return any(sandbox.launch_id == launch_id for sandbox in self.sandboxes)
+        is_sandbox = any(sandbox.launch_id == launch_id for sandbox in self.sandboxes)
+        return is_sandbox or launch_id.startswith(RELAY_PREFIX)
 
     async def attached_services(self) -> int:
         """How many live services would end with the gateway's own host."""

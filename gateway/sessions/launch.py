@@ -3,8 +3,14 @@
 import asyncio
 import logging
 import secrets
-from collections.abc import AsyncIterator, Collection, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, nullcontext, suppress
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
+from contextlib import (
+    AbstractAsyncContextManager,
+    asynccontextmanager,
+    contextmanager,
+    nullcontext,
+    suppress,
+)
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -115,8 +121,10 @@ class Launcher:
         plugins: Plugins,
         extensions: Extensions,
         hooks: Hooks,
+        relay: Callable[[str], AbstractAsyncContextManager[None]],
     ) -> None:
-        self._config, self._machines = config, machines
+        """Within `relay`'s block, the gateway's tools can be reached on the machine so named."""
+        self._config, self._machines, self._relay = config, machines, relay
         self._plugins, self._extensions, self._hooks = plugins, extensions, hooks
         self._unrecorded: set[str] = set()
 
@@ -238,6 +246,19 @@ class Launcher:
             raise LaunchError(
                 "it no longer runs on this session's machine. Begin afresh with /new."
             )
+        # The relay comes first: its port is part of the fingerprint, and of a sandbox's name.
+        async with self._tools_in_reach(record), self._started(record, view, grants) as spawned:
+            yield spawned
+
+    def _tools_in_reach(self, record: SessionRecord) -> AbstractAsyncContextManager[None]:
+        if record.machine and Capability.TOOLS_HTTP in self.policy(record).capabilities:
+            return self._relay(record.machine)
+        return nullcontext()
+
+    @asynccontextmanager
+    async def _started(
+        self, record: SessionRecord, view: SessionView, grants: Sequence[str]
+    ) -> AsyncIterator[Spawned]:
         hosts = self._hosts_of(record)
         host = hosts.of(record.agent, workspace_folder(self._config_of(record), record))
         with self.unrecorded(launch_id := hosts.new_launch_id(host)):

@@ -1,6 +1,6 @@
 """What a session does for its agent's calls to the gateway's own tools."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -41,6 +41,12 @@ class ToolCalls:
         await steps.durable.until(lambda: asked.id not in steps.state.asks)
         if not steps.state.tool_decisions.get(asked.id):
             raise UserError(steps.state.tool_refusals.get(asked.id, "The user did not allow this."))
+
+    async def withdraw_all_but(self, http_calls: Collection[str]) -> None:
+        """Take back each approval whose caller has hung up. Allowed, it would run unseen."""
+        state = self._steps.state
+        if state.asks and asks.unawaited(state, http_calls):
+            await self._steps.run(asks.withdraw_unawaited, http_calls, "The agent stopped waiting.")
 
     async def reply(self, call_id: str, text: str, files: Sequence[Path]) -> None:
         """The agent speaks through a tool."""

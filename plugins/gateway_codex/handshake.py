@@ -53,5 +53,6 @@ def _tools(launch: Launch) -> Json:
         "http_headers": {"Authorization": f"Bearer {launch.tools_token}"},
         "default_tools_approval_mode": "approve",  # The gateway asks by itself where it has to.
         "tool_timeout_sec": _TOOL_TIMEOUT,
+        "startup_timeout_sec": _TOOL_TIMEOUT,  # On another machine, the gateway may be away.
     }
     return {f"mcp_servers.{MCP_SERVER}": server}

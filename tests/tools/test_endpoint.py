@@ -16,13 +16,13 @@ from mcp.client.streamable_http import streamable_http_client
 
 from gateway.testing import eventually
 
+BARE_AGENT = [sys.executable, str(Path(__file__).with_name("bare_agent.py"))]
 PING = b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
 
 
 @pytest.fixture(autouse=True)
 def bare_agent(gateway):
-    program = str(Path(__file__).with_name("bare_agent.py"))
-    gateway.agent |= {"backend": "acp", "command": [sys.executable, program]}
+    gateway.agent |= {"backend": "acp", "command": BARE_AGENT}
 
 
 async def server_of(chat, *, other_than=None):

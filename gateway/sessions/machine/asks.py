@@ -1,6 +1,6 @@
 """Approvals, questions and plans, from being asked to being closed exactly once."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from gateway.base.markdown import escape, shorten
@@ -12,7 +12,7 @@ from gateway.contract.messages import Sender
 from gateway.kit.previews import one_line
 from gateway.sessions.events import Settled
 from gateway.sessions.machine import ask_text, cards, saved_rules
-from gateway.sessions.machine.state import Ask
+from gateway.sessions.machine.state import Ask, SessionState
 from gateway.sessions.machine.step import HistoryAdded, Step
 
 _DECISIONS_KEPT = 50
@@ -140,10 +140,19 @@ def answer_as_operator(
 
 def withdraw_orphans(step: Step) -> None:
     """A call over HTTP ends with the gateway that served it, so nobody awaits its approval."""
-    awaited = {f"tool:{call.call_id}" for call in step.state.tool_requests.values()}
-    withdraw_where(
-        step, lambda a: a.from_gateway and a.asked.id not in awaited, "The gateway restarted."
-    )
+    if step.record.machine is None:  # On another machine, a relay keeps the call open.
+        withdraw_unawaited(step, (), "The gateway restarted.")
+
+
+def unawaited(state: SessionState, http_calls: Iterable[str]) -> list[Ask]:
+    """The approvals for the gateway's tools that no call waits for."""
+    calls = (*http_calls, *(call.call_id for call in state.tool_requests.values()))
+    awaited = {f"tool:{call}" for call in calls}
+    return [a for a in state.asks.values() if a.from_gateway and a.asked.id not in awaited]
+
+
+def withdraw_unawaited(step: Step, http_calls: Iterable[str], why: str) -> None:
+    withdraw_where(step, unawaited(step.state, http_calls).__contains__, why)
 
 
 def withdrawn(step: Step, event: AskWithdrawn) -> None:
