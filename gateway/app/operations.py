@@ -86,7 +86,7 @@ class GatewayOperations(Extension):
             "config_error": self._reloader.error,
             "store_error": self._db.problem,
             "host_error": self._host.problem or self._watchdog.problem,
-            "host_replacement_pending": self._host.outdated,
+            "host_replacement_pending": self._host.replacement_pending,
             "plugin_errors": self._plugins.errors(),
             "channels": channels,
             "sessions": [session_json(summary, self._sessions) for summary in summaries.values()],

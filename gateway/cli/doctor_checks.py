@@ -200,7 +200,7 @@ async def _host(state_dir: Path) -> list[Finding]:
         except HostUnavailable as error:
             return idle if error.code == "not_running" else [Finding("error", str(error))]
     if info.build != build_id():
-        fix = "The gateway replaces it once nothing is busy; `gateway host replace` does it now."
+        fix = "A running gateway brings it up to date; `gateway host replace` does it now."
         return [Finding("warning", f"It is of another release (pid {info.pid}).", fix)]
     return [Finding("ok", f"It answers, as pid {info.pid}.")]
 

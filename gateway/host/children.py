@@ -59,7 +59,9 @@ class Spawner:
         """Each command's own environment goes on top of `env`."""
         self._scanner, self._env = scanner, env
         self._loop = asyncio.get_running_loop()
-        self._running: dict[int, tuple[subprocess.Popen[bytes], asyncio.Future[int | None]]] = {}
+        self._running: dict[int, asyncio.Future[int | None]] = {}
+        # A `Popen` that is dropped without its status would reap the child itself.
+        self._started: dict[int, subprocess.Popen[bytes]] = {}
         self._loop.add_signal_handler(signal.SIGCHLD, self._reap)
 
     def start(self, command: Command, marker: str, *, merged: bool = False) -> Child:
@@ -79,6 +81,19 @@ class Spawner:
         streams = {"stdin": stdin, "stdout": output, "stderr": output}
         return self._start(command, marker, preexec_fn=set_terminal, **streams)[1]
 
+    def is_child(self, pid: int) -> bool:
+        return pid in self._running
+
+    def tree(self, marker: str) -> Tree:
+        """Return what may be left of a tree whose root has ended."""
+        return Tree(self._scanner, marker, None)
+
+    def take_over(self, pid: int, marker: str) -> Root:
+        """Watch a child from before an upgrade. All must be known before the event loop runs."""
+        if not self._running:  # One that ended during the exec sends no further signal.
+            self._loop.call_soon(self._reap)
+        return self._watch(pid, marker)
+
     def _start(
         self, command: Command, marker: str, **options: Any
     ) -> tuple[subprocess.Popen[bytes], Root]:
@@ -94,22 +109,25 @@ class Spawner:
             )
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             raise SpawnFailed(_explain(command, error)) from error
-        exited: asyncio.Future[int | None] = self._loop.create_future()
-        self._running[process.pid] = process, exited
+        self._started[process.pid] = process
+        return process, self._watch(process.pid, marker)
+
+    def _watch(self, pid: int, marker: str) -> Root:
+        self._running[pid] = exited = self._loop.create_future()
         root, born = None, 0.0
         with suppress(psutil.Error, OSError):  # The marker finds the root without this.
-            root = psutil.Process(process.pid)
+            root = psutil.Process(pid)
             born = root.create_time()
-        return process, Root(process.pid, born, Tree(self._scanner, marker, root), exited)
+        return Root(pid, born, Tree(self._scanner, marker, root), exited)
 
     def _reap(self) -> None:
         with suppress(ChildProcessError):
             while (reaped := os.waitpid(-1, os.WNOHANG))[0]:
-                pid, status = reaped
+                pid, code = reaped[0], os.waitstatus_to_exitcode(reaped[1])
+                if process := self._started.pop(pid, None):
+                    process.returncode = code
                 if pid in self._running:  # As pid 1 of a container, we also inherit orphans.
-                    process, exited = self._running.pop(pid)
-                    process.returncode = os.waitstatus_to_exitcode(status)
-                    exited.set_result(process.returncode)
+                    self._running.pop(pid).set_result(code)
 
 
 def _explain(command: Command, error: Exception) -> str:

@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 from gateway.host import paths
-from gateway.host.children import Child, Spawner
+from gateway.host.children import Child, Command, Spawner
 from gateway.host.errors import survivors_error
 from gateway.host.pipes import PipeReader, PipeWriter, TailBuffer
 from gateway.host.requests import Operation, Request, shutting_down
@@ -37,15 +37,18 @@ class Commands:
         )
         return [pid for survivors in outcomes for pid in survivors]
 
-    async def _run(self, request: Request) -> Frame:
-        command, timeout = request.command(), request.seconds("timeout")
+    async def run(self, command: Command, stdin: bytes, timeout: float) -> Frame:
+        """Return the reply to a `run` request."""
         if self._closing.done():
             raise shutting_down()
         child = self._spawner.start(command, new_marker(self._scope))
-        task = asyncio.create_task(self._collect(child, request.body, timeout))
+        task = asyncio.create_task(self._collect(child, stdin, timeout))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         return await task
+
+    async def _run(self, request: Request) -> Frame:
+        return await self.run(request.command(), request.body, request.seconds("timeout"))
 
     async def _collect(self, child: Child, data: bytes, timeout: float) -> Frame:
         stdin, stdout, stderr = (

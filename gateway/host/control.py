@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +11,9 @@ import psutil
 from gateway.base.backoff import backoff
 from gateway.host import paths
 from gateway.host.errors import displaced
-from gateway.host.requests import Peer, Request
+from gateway.host.handover import SavedControl
+from gateway.host.peer import Peer
+from gateway.host.requests import Request
 from gateway.host.tree import is_alive
 
 _FIRST_PAUSE, _MAX_PAUSE = 0.05, 5.0
@@ -51,7 +53,7 @@ class Control:
             self._drop_connection_other_than(request.peer)
         if generation > self._generation:
             self._advance(generation)
-        if generation == self._generation and not request.peer.transport.is_closing():
+        if generation == self._generation and not request.peer.closed:
             self._set_controller(request.peer, pid, lease)
         return generation
 
@@ -68,6 +70,18 @@ class Control:
             self._peer = None
             self._watch_process(backoff(_FIRST_PAUSE, _MAX_PAUSE))
 
+    def hand_over(self) -> SavedControl:
+        peer = self._peer.descriptor if self._peer and not self._peer.closed else None
+        pid = self._process.pid if self._process and self.present else None
+        return SavedControl(self._generation, self.lease, peer, pid)
+
+    def take_over(self, saved: SavedControl, peers: Mapping[int, Peer]) -> None:
+        self._generation = saved.generation
+        peer = None if saved.peer is None else peers[saved.peer]
+        self._set_controller(peer, saved.pid, saved.lease)
+        if peer is None:
+            self._watch_process(backoff(_FIRST_PAUSE, _MAX_PAUSE))
+
     def _advance(self, generation: int) -> None:
         self._generation = generation
         try:
@@ -78,13 +92,13 @@ class Control:
     def _drop_connection_other_than(self, peer: Peer) -> None:
         """A gateway may give up on a connection long before this machine notices."""
         if self._peer and self._peer is not peer:
-            self._peer.transport.abort()
+            self._peer.close()
 
-    def _set_controller(self, peer: Peer, pid: int, lease: float | None) -> None:
+    def _set_controller(self, peer: Peer | None, pid: int | None, lease: float | None) -> None:
         if self._watch:
             self._watch.cancel()
         self._peer, self._process, self.lease = peer, None, lease
-        if self._sees_gateway and lease is None:
+        if pid and self._sees_gateway and lease is None:
             with suppress(psutil.Error):
                 self._process = psutil.Process(pid)
         self.present = True

@@ -7,9 +7,10 @@ import asyncio
 import json
 import logging
 import os
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -24,18 +25,27 @@ log = logging.getLogger(__name__)
 
 def load_seen(state_dir: Path) -> Seen:
     """Return the processes that an earlier host saw, as far as they still exist. Blocks."""
-    seen: Seen = {}
     path = paths.host_dir(state_dir) / _FILE
     try:
-        for marker, members in json.loads(path.read_bytes()).items():
-            for pid, born in members:
-                if process := find_process(pid, born):
-                    seen.setdefault(marker, set()).add(process)
+        return seen_from_json(json.loads(path.read_bytes()))
     except FileNotFoundError:
         pass
     except (OSError, ValueError, TypeError, AttributeError) as error:
         log.warning("skipping the unreadable %s: %r", path, error)
+    return {}
+
+
+def seen_from_json(stored: Mapping[str, Any]) -> Seen:
+    seen: Seen = {}
+    for marker, members in stored.items():
+        for pid, born in members:
+            if process := find_process(pid, born):
+                seen.setdefault(marker, set()).add(process)
     return seen
+
+
+def seen_to_json(seen: Seen) -> dict[str, Any]:
+    return {marker: list(_identities(members)) for marker, members in seen.items()}
 
 
 class DescendantWatcher:
@@ -92,8 +102,7 @@ def _newcomers(known: Set[int]) -> tuple[Set[int], Snapshot]:
 
 
 def _write(path: Path, seen: Seen) -> None:
-    stored = {marker: list(_identities(members)) for marker, members in seen.items()}
-    paths.write_private(path, json.dumps(stored))
+    paths.write_private(path, json.dumps(seen_to_json(seen)))
 
 
 def _identities(members: Iterable[psutil.Process]) -> Iterator[tuple[int, float]]:

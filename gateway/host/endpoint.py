@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gateway.host import paths
+from gateway.host.handover import Descriptor, SavedEndpoint
 
 _TOKEN_BYTES = 32
 
@@ -19,8 +20,8 @@ class InheritedEndpoint:
     a file inside, which no client could trust.
     """
 
-    def __init__(self) -> None:
-        self.socket = socket.socket(fileno=os.dup(0))
+    def __init__(self, descriptor: int = 0) -> None:
+        self.socket = socket.socket(fileno=os.dup(descriptor))
 
     def accepts(self, token: object) -> bool:
         return True
@@ -31,17 +32,24 @@ class InheritedEndpoint:
     def remove(self) -> None:
         """The socket's file is out of this host's reach."""
 
+    def hand_over(self) -> None:
+        """The new code finds the socket on stdin too."""
+
 
 class OwnEndpoint:
     """Made by the holder of the lock, so any socket already there is a dead host's."""
 
-    def __init__(self, state_dir: Path) -> None:
+    def __init__(self, state_dir: Path, saved: SavedEndpoint | None = None) -> None:
         self._state_dir = state_dir
+        self._path = paths.socket_path(state_dir, "host")
+        if saved:
+            self.socket = socket.socket(fileno=saved.socket)
+            self._token, self._bound = saved.token, saved.file
+            return
         self._token = self._stored_token()
         if not (self._token.isascii() and len(self._token) == 2 * _TOKEN_BYTES):
             self._token = secrets.token_hex(_TOKEN_BYTES)
         self._store_token()
-        self._path = paths.socket_path(state_dir, "host")
         self._path.unlink(missing_ok=True)
         self._bind()
 
@@ -62,8 +70,15 @@ class OwnEndpoint:
     def remove(self) -> None:
         """Delete the socket file, unless it is now another host's."""
         with suppress(FileNotFoundError):
-            if os.path.samestat(self._path.stat(), self._bound):
+            if self._file() == self._bound:
                 self._path.unlink()
+
+    def hand_over(self) -> SavedEndpoint:
+        return SavedEndpoint(Descriptor(self.socket.fileno()), self._token, self._bound)
+
+    def _file(self) -> list[int]:
+        status = self._path.stat()
+        return [status.st_dev, status.st_ino]
 
     def _bind(self) -> None:
         listener = socket.socket(socket.AF_UNIX)
@@ -75,7 +90,7 @@ class OwnEndpoint:
             listener.close()
             raise OSError(f"cannot listen at {self._path}: {error}") from error
         self.socket = listener
-        self._bound = self._path.stat()
+        self._bound = self._file()
 
     def _stored_token(self) -> str:
         with suppress(FileNotFoundError, UnicodeError):

@@ -13,10 +13,11 @@ from gateway.host import files, ownership, registry
 from gateway.host.children import Spawner
 from gateway.host.commands import Commands
 from gateway.host.control import Control
-from gateway.host.descendants import DescendantWatcher, load_seen
+from gateway.host.descendants import DescendantWatcher, load_seen, seen_from_json, seen_to_json
 from gateway.host.endpoint import Endpoint
 from gateway.host.errors import HostError, survivors_error
-from gateway.host.identity import PROTOCOL, build_id
+from gateway.host.handover import Descriptor, Handover
+from gateway.host.identity import PROTOCOL, build_id, source_build
 from gateway.host.launches import Launches
 from gateway.host.limits import Limits
 from gateway.host.orphans import prune_registry
@@ -28,6 +29,7 @@ from gateway.host.services.operations import ServiceOperations
 from gateway.host.services.run import RunFactory
 from gateway.host.terminal import Terminals
 from gateway.host.tree import ProcessScanner
+from gateway.host.upgrade import Upgrader, accept_signals
 from gateway.host.wire import Frame
 
 log = logging.getLogger(__name__)
@@ -51,11 +53,19 @@ class Countdown:
 
 class Host:
     def __init__(
-        self, state_dir: Path, endpoint: Endpoint, limits: Limits, *, sandboxed: bool = False
+        self,
+        state_dir: Path,
+        endpoint: Endpoint,
+        limits: Limits,
+        locks: list[int],
+        *,
+        sandboxed: bool = False,
     ) -> None:
+        """`locks` are the descriptors that must stay open for as long as the process lives."""
         self._state_dir = state_dir
         self._endpoint = endpoint
         self._limits = limits
+        self._locks = locks
         self._info = HostInfo(os.getpid(), PROTOCOL, build_id())
         self._ending = asyncio.Event()
         self._exiting_idle = False
@@ -78,6 +88,7 @@ class Host:
             "hello": Operation(self._hello, controls=False),
             "ping": Operation(self._ping, controls=False),
             "shutdown": Operation(self._shutdown),
+            "upgrade": Operation(self._upgrade),
             **dict.fromkeys(files.OPERATIONS, Operation(_file_request)),
             **self._launches.operations,
             **self._commands.operations,
@@ -87,8 +98,12 @@ class Host:
         self._server = Server(
             endpoint, operations, self._control, limits.auth_timeout, self._update_countdowns
         )
+        arguments = [str(state_dir), *(["--sandboxed"] if sandboxed else [])]
+        self._upgrader = Upgrader(
+            arguments, self._server, self._commands, self._is_steady, self._hand_over
+        )
 
-    async def run(self) -> bool:
+    async def run(self, handover: Handover | None = None) -> bool:
         """Serve until told to stop or no longer needed. Return whether every child is gone."""
         loop = asyncio.get_running_loop()
         loop.set_default_executor(ThreadPoolExecutor(max_workers=4))
@@ -99,11 +114,12 @@ class Host:
         # Hundreds of children exiting at once overflow the loop's wake-up socket. That is
         # harmless, as any one SIGCHLD reaps them all, but Python's warning about it is not.
         signal.set_wakeup_fd(signal.set_wakeup_fd(-1), warn_on_full_buffer=False)
-        registry.register(self._state_dir, "host")
-        ownership.write_pid_file(self._state_dir)
-        await self._launches.recover(self._scanner)
-        await self._services.recover()
-        await self._server.listen()
+        accept_signals()
+        if handover:
+            self._take_over(handover)
+        else:
+            await self._recover()
+        self._server.listen()
         log.info("serving %s, build %s", self._state_dir, self._info.build)
         self._update_countdowns()
 
@@ -128,6 +144,37 @@ class Host:
             log.error("%s", survivors_error(survivors))
         return not survivors
 
+    async def _recover(self) -> None:
+        """Begin from what earlier hosts left on disk."""
+        if (entry := registry.register(self._state_dir, "host")) is not None:
+            self._locks.append(entry)
+        self._locks.append(ownership.write_pid_file(self._state_dir))
+        await self._launches.recover(self._scanner)
+        await self._services.recover()
+
+    def _is_steady(self) -> bool:
+        return not self._ending.is_set() and self._launches.steady and self._services.steady
+
+    def _hand_over(self) -> Handover:
+        return Handover(
+            limits=self._limits,
+            locks=list(map(Descriptor, self._locks)),
+            endpoint=self._endpoint.hand_over(),
+            control=self._control.hand_over(),
+            peers=self._server.hand_over(),
+            launches=self._launches.hand_over(),
+            services=self._services.hand_over(),
+            seen=seen_to_json(self._scanner.seen),
+        )
+
+    def _take_over(self, handover: Handover) -> None:
+        """It must not yield to the event loop, which would reap a child that is not yet known."""
+        self._scanner.seen.update(seen_from_json(handover.seen))
+        peers = self._server.take_over(handover.peers)
+        self._launches.take_over(handover.launches, peers)
+        self._services.take_over(handover.services, peers)
+        self._control.take_over(handover.control, peers)
+
     def _update_countdowns(self) -> None:
         """Start or cancel the countdowns. Called whenever something they depend on changes."""
         gateway, launches = self._control.present, self._launches.live
@@ -150,7 +197,7 @@ class Host:
             try:
                 if self._endpoint.restore():
                     log.warning("the socket had been deleted; listening again")
-                    await self._server.listen()
+                    self._server.listen()
             except OSError as error:
                 log.error("cannot restore the socket and token: %s", error)
 
@@ -169,8 +216,17 @@ class Host:
 
     async def _ping(self, request: Request) -> Frame:
         attached = sum(not spec.detached for spec in self._services.live)
-        counts = {"attached": attached, "commands": self._commands.running}
-        return Frame({**asdict(self._info), **counts, "spool_errors": self._launches.spool_errors})
+        reply = {**asdict(self._info), "attached": attached, "commands": self._commands.running}
+        # Only when asked, since a slow disk must not make the host look frozen.
+        if request.optional("source", bool):
+            reply["source_build"] = await asyncio.to_thread(source_build)
+        return Frame({**reply, "spool_errors": self._launches.spool_errors})
+
+    async def _upgrade(self, request: Request) -> Frame:
+        """The new code gets this request again, finds nothing to do, and answers it."""
+        request.resumable = True
+        await self._upgrader.upgrade()
+        return Frame(asdict(self._info))
 
     async def _shutdown(self, request: Request) -> Frame:
         self._ending.set()

@@ -3,15 +3,19 @@
 import asyncio
 import logging
 import signal
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import replace
+from functools import partial
+from typing import IO
 
-from gateway.host.children import Child, Command, Root
+from gateway.host.children import Child, Command, Root, Spawner
 from gateway.host.errors import HostError
+from gateway.host.handover import SavedLaunch, SavedPipes
 from gateway.host.limits import Limits
 from gateway.host.notifier import Notifier
 from gateway.host.orphans import ORPHAN_GRACE
-from gateway.host.pipes import PipeReader, PipeWriter, TailBuffer
+from gateway.host.peer import Peer
+from gateway.host.pipes import PipeReader, PipeWriter, TailBuffer, reopen
 from gateway.host.records import Record
 from gateway.host.results import Cause, Exit, LaunchInfo, Output
 from gateway.host.spool import Spool
@@ -28,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 class Launch:
-    """Begins with `attach`, for a child of this host, or `inherit`, for one of an earlier host."""
+    """Begins with `attach` for a new child, `inherit` for an earlier host's, or `take_over`."""
 
     def __init__(self, record: Record, limits: Limits, on_exit: Callable[[], None]) -> None:
         self.record = record
@@ -37,8 +41,11 @@ class Launch:
         self._grace = limits.stop_grace
         self._on_exit = on_exit
         self._spool = Spool(record.directory, limits.spool_limit)
+        self._root: Root | None = None
         self._tree: Tree | None = None
         self._stdin: PipeWriter | TerminalAdapter | None = None
+        self._readers: tuple[PipeReader, ...] = ()
+        self._stderr = TailBuffer(4 * _STDERR_CHARS)
         self._last_seq: int | None = None
         self._changed = Notifier()
         self._stopping: asyncio.Future[Cause] = asyncio.get_running_loop().create_future()
@@ -59,18 +66,58 @@ class Launch:
         """Why the child, if it is alive, has to wait for the disk."""
         return None if self.exit else self._spool.error
 
+    @property
+    def steady(self) -> bool:
+        """Whether it simply runs or has ended, with no teardown under way."""
+        if self._task is None or self._task.done():
+            return True
+        return bool(self._root and not (self._root.exited.done() or self._stopping.done()))
+
     def attach(self, child: Child) -> None:
         self.record.note_start(child.pid, child.born)
-        self._tree = child.tree
-        self._stdin = PipeWriter(child.stdin)
-        self._start_task(self._run_on_pipes(child, self._stdin))
+        self._use_pipes(child, PipeWriter(child.stdin), child.stdout, child.stderr)
 
     def attach_terminal(self, terminals: Terminals, command: Command) -> None:
-        self._stdin = TerminalAdapter(terminals, command, self.record.marker, self._take_output)
-        root = self._stdin.terminal.root
-        self.record.note_start(root.pid, root.born)
-        self._tree = root.tree
-        self._start_task(self._run_in_terminal(self._stdin))
+        open_terminal = partial(terminals.start, command, self.record.marker)
+        adapter = TerminalAdapter(open_terminal, self._take_output)
+        self.record.note_start(adapter.terminal.root.pid, adapter.terminal.root.born)
+        self._use_terminal(adapter)
+
+    def hand_over(self) -> SavedLaunch:
+        stdin, pipes, adapter = None if self.exit else self._stdin, None, None
+        if isinstance(stdin, PipeWriter):
+            pipes = SavedPipes(stdin.hand_over(), *(r.hand_over() for r in self._readers))
+        elif stdin:
+            adapter = stdin.hand_over()
+        return SavedLaunch(
+            record=replace(self.record, exit=self.exit),
+            persistent=self.persistent,
+            last_seq=self._last_seq,
+            spool=self._spool.hand_over(),
+            stderr=self._stderr.hand_over(),
+            pipes=pipes,
+            adapter=adapter,
+        )
+
+    def take_over(
+        self, saved: SavedLaunch, spawner: Spawner, terminals: Terminals, peers: Mapping[int, Peer]
+    ) -> None:
+        record = self.record
+        self.exit, self.persistent, self._last_seq = record.exit, saved.persistent, saved.last_seq
+        self._stderr.take_over(saved.stderr)
+        if pipes := saved.pipes:
+            root = spawner.take_over(record.pid, record.marker)
+            outputs = reopen(pipes.stdout, "rb"), reopen(pipes.stderr, "rb")
+            self._use_pipes(root, PipeWriter.take_over(pipes.stdin), *outputs)
+        elif saved.adapter:
+            root = spawner.take_over(record.pid, record.marker)
+            open_terminal = partial(terminals.take_over, saved.adapter.terminal, root, peers=peers)
+            adapter = TerminalAdapter(open_terminal, self._take_output)
+            adapter.take_over(saved.adapter)
+            self._use_terminal(adapter)
+        else:
+            self._tree = spawner.tree(record.marker)
+        self._spool.take_over(saved.spool)
 
     def inherit(self, orphans: Tree | None) -> None:
         self._tree = orphans
@@ -112,7 +159,7 @@ class Launch:
         """End the tree, or join the teardown under way, or try its survivors again."""
         if not self._stopping.done():
             self._stopping.set_result(cause)
-        if self.exit and self.exit.survivors and self._tree and self._task and self._task.done():
+        if self.exit and self.exit.survivors and self._tree and self.steady:
             self._start_task(self._end_survivors(self._tree, self.exit))
         if self._task:
             await asyncio.shield(self._task)
@@ -131,22 +178,30 @@ class Launch:
         if not task.cancelled() and (error := task.exception()):
             log.error("the cleanup of launch %r failed", self.record.launch, exc_info=error)
 
-    async def _run_on_pipes(self, child: Child, stdin: PipeWriter) -> None:
-        tail = TailBuffer(4 * _STDERR_CHARS)
-        stdout, stderr = (
-            PipeReader(child.stdout, self._take_output),
-            PipeReader(child.stderr, tail.append),
-        )
-        self._spool.on_flow = stdout.set_flowing
+    def _use_pipes(
+        self, root: Root, stdin: PipeWriter, stdout: IO[bytes], stderr: IO[bytes]
+    ) -> None:
+        self._root, self._tree, self._stdin = root, root.tree, stdin
+        output = PipeReader(stdout, self._take_output)
+        self._readers = output, PipeReader(stderr, self._stderr.append)
+        self._spool.on_flow = output.set_flowing
+        self._start_task(self._run_on_pipes(root, stdin))
 
-        exit = await self._supervise(child)
+    def _use_terminal(self, adapter: TerminalAdapter) -> None:
+        root = adapter.terminal.root
+        self._root, self._tree, self._stdin = root, root.tree, adapter
+        self._spool.on_flow = adapter.terminal.output.set_flowing
+        self._start_task(self._run_in_terminal(adapter))
+
+    async def _run_on_pipes(self, root: Root, stdin: PipeWriter) -> None:
+        exit = await self._supervise(root)
         stdin.close()
-        stdout.finish()
-        stderr.finish()
-        self._publish(replace(exit, stderr=bytes(tail).decode(errors="replace")[-_STDERR_CHARS:]))
+        for reader in self._readers:
+            reader.finish()
+        stderr = bytes(self._stderr).decode(errors="replace")[-_STDERR_CHARS:]
+        self._publish(replace(exit, stderr=stderr))
 
     async def _run_in_terminal(self, adapter: TerminalAdapter) -> None:
-        self._spool.on_flow = adapter.terminal.output.set_flowing
         exit = await self._supervise(adapter.terminal.root, hang_up=True)
         adapter.close(ended=exit.cause == "exited", status=exit.code)
         self._publish(exit)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -10,9 +10,11 @@ from weakref import WeakValueDictionary
 from gateway.host import paths
 from gateway.host.children import Spawner
 from gateway.host.errors import HostError, SpawnFailed, UnknownLaunch, survivors_error
+from gateway.host.handover import SavedLaunch
 from gateway.host.launch import Launch
 from gateway.host.limits import Limits
 from gateway.host.orphans import end_trees, find_orphans
+from gateway.host.peer import Peer
 from gateway.host.records import Record, load_records
 from gateway.host.requests import Operation, Request, shutting_down
 from gateway.host.results import Exit
@@ -58,6 +60,20 @@ class Launches:
     @property
     def spool_errors(self) -> dict[str, str]:
         return {name: e for name, launch in self._launches.items() if (e := launch.spool_error)}
+
+    @property
+    def steady(self) -> bool:
+        ending_orphans = self._ending_orphans and not self._ending_orphans.done()
+        return not ending_orphans and all(launch.steady for launch in self._launches.values())
+
+    def hand_over(self) -> list[SavedLaunch]:
+        return [launch.hand_over() for launch in self._launches.values()]
+
+    def take_over(self, saved_launches: list[SavedLaunch], peers: Mapping[int, Peer]) -> None:
+        for saved in saved_launches:
+            launch = Launch(saved.record, self._limits, self._on_change)
+            launch.take_over(saved, self._spawner, self._terminals, peers)
+            self._launches[saved.record.launch] = launch
 
     async def recover(self, scanner: ProcessScanner) -> None:
         """Take over from earlier hosts, and begin to end whatever they left running."""
@@ -117,8 +133,9 @@ class Launches:
         launch, offset = await self._require(request), request.count("offset")
         trim, wait = min(request.count("trim", 0), offset), request.seconds("wait", 0)
         window_end = offset + request.count("window", 0)
+        offset = request.progress.get("offset", offset)
         while True:
-            await launch.wait_for_output(offset, trim, wait)
+            await launch.wait_for_output(offset, trim, request.time_left(wait))
             output = launch.read(offset, request.peer.room)
             offset, exit = output.end, output.exit
             header = {"end": offset, "exit": exit and asdict(exit), "written_at": output.written_at}
@@ -128,6 +145,7 @@ class Launches:
             if not expects_more or launch.blocked or request.peer.congested:
                 return reply
             request.reply(reply, more=True)
+            request.progress = {"offset": offset}  # The next wait has a deadline of its own.
 
     async def _stop(self, request: Request) -> Frame:
         launch = await self._find(request.text("launch"))

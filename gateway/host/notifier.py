@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
+_POLL_INTERVAL = 0.005
+
 
 class Notifier:
     """Like `asyncio.Condition`, but with no lock, so that a plain callback can notify."""
@@ -23,3 +25,14 @@ class Notifier:
                 while not condition():
                     await self._event.wait()
         return bool(condition())
+
+
+async def poll_until(condition: Callable[[], object], seconds: float) -> bool:
+    """For a short wait that nothing notifies. Return whether the condition holds now."""
+    clock = asyncio.get_running_loop().time
+    deadline = clock() + seconds
+    while not condition():
+        if clock() >= deadline:
+            return False
+        await asyncio.sleep(_POLL_INTERVAL)
+    return True

@@ -24,10 +24,11 @@ def take_lock(state_dir: Path) -> int | None:
     return None
 
 
-def write_pid_file(state_dir: Path) -> None:
+def write_pid_file(state_dir: Path) -> int:
     """Name this process as a host until it exits, and delete the pid files of dead hosts.
 
     Unlike the lock, which can be deleted and taken anew, pid files show when there are two hosts.
+    Return the descriptor that holds the file.
     """
     directory = _pid_files_dir(state_dir)
     for path in directory.iterdir():
@@ -35,6 +36,7 @@ def write_pid_file(state_dir: Path) -> None:
             path.unlink(missing_ok=True)
     descriptor = open_private(directory / str(os.getpid()), os.O_RDWR | os.O_CREAT)
     fcntl.flock(descriptor, fcntl.LOCK_EX)
+    return descriptor
 
 
 def live_hosts(state_dir: Path) -> list[int]:

@@ -2,11 +2,13 @@
 
 import asyncio
 import errno
+import io
 import os
 from collections.abc import Callable
-from typing import IO
+from typing import IO, Literal, Self
 
 from gateway.host.errors import HostError
+from gateway.host.handover import Descriptor, SavedTail, SavedWriter
 
 _CHUNK = 64 << 10
 _MAX_PIPE = 1 << 20
@@ -16,14 +18,27 @@ _BYTES_PER_PERIOD = 512 << 10
 _READS_PER_PERIOD = 100
 
 
+def reopen(descriptor: int | None, mode: Literal["rb", "wb"]) -> IO[bytes]:
+    """Return a descriptor as a file. None stands for one that has been closed."""
+    if descriptor is not None:
+        return os.fdopen(descriptor, mode, buffering=0)
+    with io.BytesIO() as closed:
+        return closed
+
+
 class PipeReader:
     """Hands whatever arrives on a descriptor to `sink`."""
 
-    def __init__(self, pipe: IO[bytes], sink: Callable[[bytes], None]) -> None:
+    def __init__(
+        self,
+        pipe: IO[bytes],
+        sink: Callable[[bytes], None],
+        on_end: Callable[[], None] = lambda: None,
+    ) -> None:
         self._loop = asyncio.get_running_loop()
         self._pipe = pipe
-        self._sink = sink
-        os.set_blocking(pipe.fileno(), False)
+        self._sink, self._on_end = sink, on_end
+        _set_nonblocking(pipe)
         self.set_flowing(True)
 
     def set_flowing(self, flowing: bool) -> None:
@@ -40,13 +55,22 @@ class PipeReader:
         taken = 0
         while taken < _MAX_PIPE and not self._pipe.closed and (size := self._read()):
             taken += size
-        self._close()
+        self.close()
+
+    def close(self) -> None:
+        self.set_flowing(False)
+        self._pipe.close()
+
+    def hand_over(self) -> Descriptor | None:
+        return _descriptor(self._pipe)
 
     def _read(self) -> int:
         try:
             data = os.read(self._pipe.fileno(), _CHUNK)
         except BlockingIOError:
             return 0
+        except ConnectionError:
+            data = b""
         except OSError as error:
             if error.errno != errno.EIO:  # How Linux says that a terminal has no process left.
                 raise
@@ -54,12 +78,9 @@ class PipeReader:
         if data:
             self._sink(data)
         else:
-            self._close()
+            self.close()
+            self._on_end()
         return len(data)
-
-    def _close(self) -> None:
-        self.set_flowing(False)
-        self._pipe.close()
 
 
 class ThrottledReader(PipeReader):
@@ -101,7 +122,16 @@ class PipeWriter:
         self._pipe = pipe
         self._backlog = bytearray()
         self._ending = False
-        os.set_blocking(pipe.fileno(), False)
+        _set_nonblocking(pipe)
+
+    @classmethod
+    def take_over(cls, saved: SavedWriter) -> Self:
+        writer = cls(reopen(saved.descriptor, "wb"))
+        writer.write(saved.backlog, last=saved.ending)
+        return writer
+
+    def hand_over(self) -> SavedWriter:
+        return SavedWriter(_descriptor(self._pipe), bytes(self._backlog), self._ending)
 
     @property
     def backlog(self) -> int:
@@ -169,3 +199,18 @@ class TailBuffer:
         self.end += len(data)
         self._data += data
         del self._data[: -self._limit]
+
+    def hand_over(self) -> SavedTail:
+        return SavedTail(bytes(self), self.end)
+
+    def take_over(self, saved: SavedTail) -> None:
+        self._data, self.end = bytearray(saved.data), saved.end
+
+
+def _set_nonblocking(pipe: IO[bytes]) -> None:
+    if not pipe.closed:
+        os.set_blocking(pipe.fileno(), False)
+
+
+def _descriptor(pipe: IO[bytes]) -> Descriptor | None:
+    return None if pipe.closed else Descriptor(pipe.fileno())

@@ -42,16 +42,22 @@ class Entry:
             return False
 
 
-def register(state_dir: Path, role: Role) -> None:
-    """List this process. It can serve without that, so a failure is only logged."""
+def register(state_dir: Path, role: Role) -> int | None:
+    """List this process, and return the descriptor that holds its entry.
+
+    It can serve without one, so a failure is only logged.
+    """
+    descriptor = None
     try:
         name = f"{_key(state_dir)}.{role}.{os.getpid()}.{paths.fingerprint(state_dir)}"
         path = _directory() / name
-        fcntl.flock(paths.open_private(path, os.O_RDWR | os.O_CREAT), fcntl.LOCK_EX)
+        descriptor = paths.open_private(path, os.O_RDWR | os.O_CREAT)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
         far_ahead = time.time() + _TEN_YEARS  # Cleaners of /tmp go by a file's age.
         os.utime(path, (far_ahead, far_ahead))
     except OSError as error:
         log.warning("`gateway stop` cannot find this process without %s: %s", state_dir, error)
+    return descriptor
 
 
 def entries(state_dir: Path | None = None) -> list[Entry]:

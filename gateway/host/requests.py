@@ -1,62 +1,31 @@
 """What an operation is given, and how it is declared."""
 
-import asyncio
-import logging
+import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from gateway.host import wire
 from gateway.host.children import Command
 from gateway.host.errors import HostError
+from gateway.host.peer import Peer
 
 T = TypeVar("T")
 
-MAX_UNREAD = 16 << 20
 _MAX_WAIT = 365 * 24 * 3600
 
-log = logging.getLogger(__name__)
 
-
-class Peer:
-    """A connected client."""
-
-    def __init__(self, writer: asyncio.StreamWriter) -> None:
-        self.requests: set[asyncio.Task[None]] = set()
-        self.waits: dict[asyncio.Task[None], Request] = {}
-        """The requests that only wait, and so can be cancelled."""
-        self.on_disconnect: list[Callable[[], None]] = []
-        self.transport = writer.transport
-
-    @property
-    def congested(self) -> bool:
-        """Whether so many replies are unread that no more should be sent than it has asked for."""
-        return self.transport.get_write_buffer_size() >= MAX_UNREAD // 4
-
-    @property
-    def room(self) -> int:
-        """How much bulk data a reply should carry now.
-
-        A gateway that catches up on many agents at once must not be taken for one that is stuck.
-        """
-        return 8 << 10 if self.congested else 1 << 20
-
-    def send(self, header: dict[str, Any], body: bytes = b"") -> None:
-        if self.transport.is_closing():
-            return
-        self.transport.write(wire.encode(header, body))
-        if self.transport.get_write_buffer_size() >= MAX_UNREAD:
-            log.warning("disconnecting a client that does not read its replies")
-            self.transport.abort()
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Request:
     """A request's fields, checked as they are read. Fields that nobody reads are ignored."""
 
     peer: Peer
     fields: dict[str, Any]
     body: bytes
+    #: What its operation notes to go on from, should it begin again after an upgrade.
+    progress: dict[str, Any] = field(default_factory=dict)
+    #: Whether it could do so now. It would not get its body again.
+    resumable: bool = False
 
     @property
     def id(self) -> int | None:
@@ -67,6 +36,11 @@ class Request:
         """With `more`, another reply to this request follows."""
         header = {**frame.header, "id": self.id}
         self.peer.send(header | {"more": True} if more else header, frame.body)
+
+    def time_left(self, seconds: float) -> float:
+        """Return what remains of a wait that began at the first call, even before an upgrade."""
+        deadline: float = self.progress.setdefault("deadline", time.monotonic() + seconds)
+        return max(deadline - time.monotonic(), 0)
 
     def text(self, name: str) -> str:
         value = self.fields.get(name)
@@ -116,7 +90,10 @@ class Operation:
     controls: bool = True
     """Whether a gateway that has been displaced is refused."""
     outlives_client: bool = True
-    """Whether it runs to its end although the client has disconnected."""
+    """Whether it runs to its end although the client has disconnected.
+
+    If not, it only waits: it can be cancelled, and is always `resumable`.
+    """
 
 
 def shutting_down() -> HostError:

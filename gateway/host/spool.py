@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gateway.host.errors import HostError
+from gateway.host.handover import SavedSpool
 from gateway.host.paths import open_private
 
 _SEGMENT = 1 << 20
@@ -80,6 +81,15 @@ class Spool:
     def close(self) -> None:
         if self._retry:
             self._retry.cancel()
+
+    def hand_over(self) -> SavedSpool:
+        held = bytes(self._held)
+        return SavedSpool(self._starts, self._stored, self._trimmed, held, self.written_at)
+
+    def take_over(self, saved: SavedSpool) -> None:
+        self._starts, self._stored, self._trimmed = saved.starts, saved.stored, saved.trimmed
+        self._held, self.written_at = bytearray(saved.held), saved.written
+        self._store()
 
     def _store(self) -> None:
         try:

@@ -6,17 +6,19 @@ import re
 import struct
 import sys
 import termios
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from gateway.host.children import Command, Root, Spawner
 from gateway.host.errors import HostError, SpawnFailed
+from gateway.host.handover import Descriptor, SavedTerminal
 from gateway.host.keys import key_bytes
 from gateway.host.notifier import Notifier
-from gateway.host.pipes import PipeWriter, TailBuffer, ThrottledReader
-from gateway.host.requests import Operation, Peer, Request
+from gateway.host.peer import Peer
+from gateway.host.pipes import PipeWriter, TailBuffer, ThrottledReader, reopen
+from gateway.host.requests import Operation, Request
 from gateway.host.wire import Frame
 
 COLUMNS, ROWS = 120, 40
@@ -51,8 +53,8 @@ class Terminal:
 
     def __init__(self, master: int, root: Root, sink: Callable[[bytes], None]) -> None:
         self.root = root
-        self.input = PipeWriter(os.fdopen(os.dup(master), "wb", buffering=0))
-        self.output = ThrottledReader(os.fdopen(master, "rb", buffering=0), self._on_output)
+        self.input = PipeWriter(reopen(os.dup(master), "wb"))
+        self.output = ThrottledReader(reopen(master, "rb"), self._on_output)
         self.columns, self.rows = COLUMNS, ROWS
         self.viewers: set[Peer] = set()
         self.closed = False
@@ -86,6 +88,11 @@ class Terminal:
             with suppress(OSError):
                 _set_size(self._master, columns, rows)
 
+    def join(self, viewer: Peer) -> None:
+        if viewer not in self.viewers:
+            self.viewers.add(viewer)
+            viewer.on_disconnect.append(partial(self.leave, viewer))
+
     def leave(self, viewer: Peer) -> None:
         self.viewers.discard(viewer)
         if not self.viewers:
@@ -102,6 +109,28 @@ class Terminal:
         os.close(self._master)
         self.closed = True
         self._changed.notify_all()
+
+    def hand_over(self) -> SavedTerminal:
+        return SavedTerminal(
+            master=Descriptor(self._master),
+            backlog=self.input.hand_over().backlog,
+            columns=self.columns,
+            rows=self.rows,
+            viewers=[viewer.descriptor for viewer in self.viewers if not viewer.closed],
+            application_mode=self._application_mode,
+            line_length=self._line_length,
+            unfinished=self._unfinished,
+            recent=self._recent.hand_over(),
+        )
+
+    def take_over(self, saved: SavedTerminal, peers: Mapping[int, Peer]) -> None:
+        self.input.write(saved.backlog)
+        self.columns, self.rows = saved.columns, saved.rows
+        for viewer in saved.viewers:
+            self.join(peers[viewer])
+        self._application_mode, self._line_length = saved.application_mode, saved.line_length
+        self._unfinished = saved.unfinished
+        self._recent.take_over(saved.recent)
 
     def _line_lengths(self, data: bytes) -> list[int]:
         """How long each line that the kernel may collect would be, the unfinished one included."""
@@ -158,9 +187,21 @@ class Terminals:
         self._terminals[root.pid] = terminal = Terminal(master, root, sink)
         return terminal
 
+    def take_over(
+        self,
+        saved: SavedTerminal,
+        root: Root,
+        sink: Callable[[bytes], None],
+        peers: Mapping[int, Peer],
+    ) -> Terminal:
+        self._terminals[root.pid] = terminal = Terminal(saved.master, root, sink)
+        terminal.take_over(saved, peers)
+        return terminal
+
     async def _read(self, request: Request) -> Frame:
         terminal = self._require(request)
-        data, end = await terminal.read(request.count("offset"), request.seconds("wait", 0))
+        wait = request.time_left(request.seconds("wait", 0))
+        data, end = await terminal.read(request.count("offset"), wait)
         return Frame({"end": end, "closed": terminal.closed}, data)
 
     async def _write(self, request: Request) -> Frame:
@@ -173,10 +214,8 @@ class Terminals:
     async def _resize(self, request: Request) -> Frame:
         terminal, peer = self._require(request), request.peer
         columns, rows = request.count("columns") or COLUMNS, request.count("rows") or ROWS
-        if not peer.transport.is_closing():
-            if peer not in terminal.viewers:
-                terminal.viewers.add(peer)
-                peer.on_disconnect.append(partial(terminal.leave, peer))
+        if not peer.closed:
+            terminal.join(peer)
             terminal.resize(min(columns, _MAX_COLUMNS), min(rows, _MAX_ROWS))
         return Frame({})
 

@@ -8,11 +8,13 @@ from collections import deque
 from collections.abc import Callable
 from typing import TypedDict
 
-from gateway.host.children import Command
 from gateway.host.errors import HostError
+from gateway.host.handover import SavedAdapter
 from gateway.host.keys import key_name
 from gateway.host.pipes import TailBuffer
-from gateway.host.terminal import Terminals
+from gateway.host.terminal import Terminal
+
+Sink = Callable[[bytes], None]
 
 _REPORT_EVERY = 2.0
 _MAX_REPORT = 32 << 10
@@ -32,10 +34,8 @@ class _Input(TypedDict, total=False):
 class TerminalAdapter:
     """Reports output in batches of bounded size and rate, and tells when it has gone quiet."""
 
-    def __init__(
-        self, terminals: Terminals, command: Command, marker: str, emit: Callable[[bytes], None]
-    ) -> None:
-        self.terminal = terminals.start(command, marker, self._on_output)
+    def __init__(self, open_terminal: Callable[[Sink], Terminal], emit: Sink) -> None:
+        self.terminal = open_terminal(self._on_output)
         self._loop = asyncio.get_running_loop()
         self._emit = emit
         self._output = TailBuffer(_MAX_REPORT)
@@ -68,6 +68,33 @@ class TerminalAdapter:
                 timer.cancel()
         if ended:
             self._report(settled=True, ended=True, status=status)
+
+    def hand_over(self) -> SavedAdapter:
+        return SavedAdapter(
+            terminal=self.terminal.hand_over(),
+            output=self._output.hand_over(),
+            reported=self._reported,
+            inputs=list(self._inputs),
+            typed=self._typed,
+            refused=self._refused,
+            quiet_after=self._quiet_after,
+            typed_at=self._typed_at,
+            active_at=self._active_at,
+            reported_at=self._reported_at,
+            types_at=self._typing.when() if self._typing else None,
+            checks_at=self._timer.when() if self._timer else None,
+        )
+
+    def take_over(self, saved: SavedAdapter) -> None:
+        self._output.take_over(saved.output)
+        self._reported, self._reported_at = saved.reported, saved.reported_at
+        self._inputs, self._queued = deque(saved.inputs), sum(map(len, saved.inputs))
+        self._typed, self._typed_at, self._refused = saved.typed, saved.typed_at, saved.refused
+        self._quiet_after, self._active_at = saved.quiet_after, saved.active_at
+        if saved.types_at is not None:
+            self._typing = self._loop.call_at(saved.types_at, self._type_next)
+        if saved.checks_at is not None:
+            self._timer = self._loop.call_at(saved.checks_at, self._check)
 
     def _type_next(self) -> None:
         self._typing = None

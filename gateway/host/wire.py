@@ -43,6 +43,47 @@ async def read_frame(reader: asyncio.StreamReader) -> Frame:
         line = await reader.readuntil(b"\n")
     except asyncio.LimitOverrunError:
         raise TooLarge from None
+    header, size = _parse_header(line)
+    return Frame(header, await reader.readexactly(size))
+
+
+class FrameBuffer:
+    """What has arrived of a stream and has yet to be taken as frames."""
+
+    def __init__(self) -> None:
+        self._data = bytearray()
+        self._needed = 0  # So that a header is not parsed again for each piece of its body.
+
+    def __bytes__(self) -> bytes:
+        return bytes(self._data)
+
+    def append(self, data: bytes) -> None:
+        self._data += data
+
+    def take(self) -> Frame | None:
+        """Return the next frame, or None until all of it is there."""
+        data = self._data
+        if len(data) < self._needed:
+            return None
+        if not (start := data.find(b"\n") + 1):
+            if len(data) > MAX_FRAME:
+                raise TooLarge
+            return None
+        try:
+            header, size = _parse_header(bytes(data[:start]))
+        except Malformed:
+            del data[:start]
+            raise
+        if len(data) < (end := start + size):
+            self._needed = end
+            return None
+        frame, self._needed = Frame(header, bytes(data[start:end])), 0
+        del data[:end]
+        return frame
+
+
+def _parse_header(line: bytes) -> tuple[dict[str, Any], int]:
+    """Return the fields, and the size of the body."""
     try:
         header = json.loads(line)
     except (ValueError, RecursionError) as error:
@@ -54,4 +95,4 @@ async def read_frame(reader: asyncio.StreamReader) -> Frame:
         raise Malformed("`size` is not a byte count")
     if len(line) + size > MAX_FRAME:
         raise TooLarge
-    return Frame(header, await reader.readexactly(size))
+    return header, size

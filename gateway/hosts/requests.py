@@ -9,6 +9,7 @@ from typing import Any, Self
 from weakref import WeakValueDictionary
 
 from gateway.host import files
+from gateway.host.errors import HostError
 from gateway.host.results import CompletedProcess, Exit, HostInfo, LaunchInfo, Output
 from gateway.host.wire import Frame
 from gateway.hosts.connection import Connection
@@ -20,8 +21,10 @@ PING_TIMEOUT = 3.0
 #: How much output one `follow` asks for. It bounds what piles up here, and what stays untrimmed.
 FOLLOW_WINDOW = 256 << 10
 _RESENDS = 2
+_UPGRADE_TIMEOUT = 60.0
+_UPGRADE_RETRY = 2.0
 _REPEATABLE = frozenset(
-    {"ping", "spawn", "write", "read", "stop", "forget", "launches", *files.OPERATIONS}
+    {"ping", "spawn", "write", "read", "stop", "forget", "launches", "upgrade", *files.OPERATIONS}
 )
 
 
@@ -64,8 +67,29 @@ class Client(ABC):
             await self._connection.wait_closed()
 
     async def ping(self) -> HostInfo:
-        reply = (await self._call("ping", {}, PING_TIMEOUT)).header
-        return HostInfo(reply["pid"], reply["protocol"], reply["build"])
+        return self._note_info((await self._call("ping", {}, PING_TIMEOUT)).header)
+
+    async def can_upgrade(self) -> bool:
+        """Whether the host has other code on its own disk, and is able to execute it in place."""
+        reply = (await self._call("ping", {"source": True}, REQUEST_TIMEOUT)).header
+        return reply.get("source_build") not in (None, self._note_info(reply).build)
+
+    async def upgrade_if_outdated(self) -> bool:
+        """Upgrade the host in place if it `can_upgrade`, and return whether it did.
+
+        It keeps trying for as long as a command holds the host back. If the new code does not
+        start, it fails with the code `upgrade_failed`, and the host carries on.
+        """
+        while await self.can_upgrade():
+            try:
+                self._note_info((await self._call("upgrade", {}, _UPGRADE_TIMEOUT)).header)
+            except HostError as error:
+                if error.code != "busy":
+                    raise
+                await asyncio.sleep(_UPGRADE_RETRY)
+            else:
+                return True
+        return False
 
     async def attached_services(self) -> int:
         """How many live services would end with the host, as they are not detached."""
@@ -190,6 +214,13 @@ class Client(ABC):
         if op.startswith("service."):  # Their `timeout`, 30 s if absent, covers only the waiting.
             reply_timeout += REQUEST_TIMEOUT
         return (await self._call(op, fields, reply_timeout)).header
+
+    def _note_info(self, reply: Mapping[str, Any]) -> HostInfo:
+        """A connection outlasts an upgrade, so the build in its `hello` may be out of date."""
+        info = HostInfo(reply["pid"], reply["protocol"], reply["build"])
+        if self._connection:
+            self._connection.info = info
+        return info
 
     async def _run(
         self, argv: Sequence[str], cwd: str, env: Mapping[str, str], timeout: float, stdin: bytes

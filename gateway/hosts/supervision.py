@@ -12,6 +12,7 @@ import psutil
 from gateway.host import ownership, paths, registry, tree
 from gateway.host.descendants import load_seen
 from gateway.host.errors import survivors_error
+from gateway.host.identity import PACKAGE_ROOT
 from gateway.host.orphans import end_trees, find_orphans, prune_registry
 from gateway.host.records import load_records
 from gateway.host.services.record import load_services
@@ -20,7 +21,6 @@ from gateway.hosts.errors import HostUnavailable
 EXIT_TIMEOUT = 10.0
 _MAX_LOG = 1 << 20
 _HOST_ARGUMENTS = ("-m", "gateway.host", "--detach")
-_PACKAGE_ROOT = Path(__file__).parents[2]
 # What an interpreter needs to start. Tokens are not passed on.
 _INHERITED = (
     "DYLD_LIBRARY_PATH",
@@ -47,7 +47,7 @@ async def start_host(state_dir: Path) -> bool:
     try:
         launcher = await asyncio.create_subprocess_exec(
             *(sys.executable, *_HOST_ARGUMENTS, paths.host_dir(state_dir).parent),
-            cwd=_PACKAGE_ROOT,
+            cwd=PACKAGE_ROOT,
             env={**host_environment(), tree.MARKER: tree.LEFT},
             stdin=asyncio.subprocess.DEVNULL,
             stdout=log,

@@ -89,6 +89,15 @@ class Sandbox(SandboxClient):
     def adopt(self, record: Record) -> None:
         """Take over from an earlier gateway."""
         self._begin_watching(record)
+        self._tasks.spawn(self._upgrade(), f"upgrade of {self.launch_id}")
+
+    async def _upgrade(self) -> None:
+        """A host that cannot upgrade serves on until the sandbox ends."""
+        try:
+            async with SandboxClient(self._socket) as inside:
+                await inside.upgrade_if_outdated()
+        except activity.NO_ANSWER as error:
+            log.info("the host in a sandbox of %s was not upgraded: %r", self.plan.agent, error)
 
     def holds(self, real_path: str) -> bool:
         return Path(real_path).is_relative_to(self._real_folder)

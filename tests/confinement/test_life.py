@@ -10,6 +10,7 @@ import pytest
 from gateway.host.tree import is_alive
 from gateway.testing import Say, eventually
 from tests.support.confinement import confine, put_runtime_on_path, run_script, sandboxes
+from tests.support.package_copy import PackageCopy
 from tests.support.scripts import agent_calls, bash, exchange, told, transcript
 
 
@@ -34,6 +35,8 @@ async def begin_turn(model, chat, *then):
 
 async def test_a_turn_outlives_the_gateway_and_stopping_leaves_nothing(gateway, chat, model):
     confine(gateway)
+    package = PackageCopy(gateway.root / "package")
+    gateway.env["PYTHONPATH"] = str(package.root)
     await gateway.start()
     gate = await begin_turn(model, chat, Say("the-answer"))
     agent = psutil.Process((await gateway.session(state="working"))["pid"])
@@ -41,8 +44,11 @@ async def test_a_turn_outlives_the_gateway_and_stopping_leaves_nothing(gateway, 
     await gateway.kill()
     gate.set()
     await eventually((gateway.workspace / "ran.txt").exists, "the agent to work on")
+    package.update()
     await gateway.start()
     await chat.sees("the-answer")
+    host = agent.parent()
+    await eventually(lambda: "--handover" in " ".join(host.cmdline()), "its host to upgrade")
     assert (gateway.workspace / "ran.txt").read_text() == "once\n"
 
     daemon = "sh -c 'trap \"\" TERM; sleep 300; :' lingering"

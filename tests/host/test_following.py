@@ -18,13 +18,13 @@ LONG = 600
 #: Injected into a host, which then knows neither `window` nor `cancel`.
 FIRST_RELEASE = """
 from gateway.host import wire
-read_frame = wire.read_frame
-async def read_as_first_release(reader):
-    frame = await read_frame(reader)
-    frame.header.pop("window", None)
-    frame.header["op"] = frame.header["op"].replace("cancel", "unheard-of")
+take = wire.FrameBuffer.take
+def take_as_first_release(buffer):
+    if frame := take(buffer):
+        frame.header.pop("window", None)
+        frame.header["op"] = frame.header["op"].replace("cancel", "unheard-of")
     return frame
-wire.read_frame = read_as_first_release
+wire.FrameBuffer.take = take_as_first_release
 """
 TWO_AT_A_TIME = "import gateway.host.server as server; server.MAX_IN_FLIGHT = 2"
 

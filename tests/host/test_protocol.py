@@ -21,7 +21,7 @@ async def drop(operation, request):
         return await answer(operation, request)
     unlucky.remove(request.fields["op"])
     await operation.handle(request)
-    request.peer.transport.abort()
+    request.peer.close()
 server._answer = drop
 """
 

@@ -3,9 +3,11 @@ import os
 import signal
 import textwrap
 
+import psutil
 import tomlkit
 
 from gateway.testing import Say, eventually
+from tests.support.package_copy import PackageCopy
 from tests.support.platforms import Telegram
 from tests.support.plugins import install_plugin
 from tests.support.scripts import BackgroundTask, exchange, transcript
@@ -86,7 +88,44 @@ async def test_a_second_gateway_is_refused_even_on_another_state_directory(gatew
     assert gateway.processes() == []
 
 
-async def test_an_outdated_host_is_replaced_once_nothing_is_at_stake(gateway, model, chat):
+async def test_a_busy_host_upgrades_in_place_once_its_new_code_starts(gateway, model, chat):
+    package, gate = PackageCopy(gateway.root / "package"), asyncio.Event()
+    gateway.env["PYTHONPATH"] = str(package.root)
+    model.script("cue-slow", Say("slow-answer", gate=gate))
+    await gateway.start()
+    chat.say("cue-slow")
+    await model.wait_for("cue-slow")
+    host = (await gateway.call("status"))["host_pid"]
+    agent = (await gateway.session(state="working"))["pid"]
+
+    async def restart_with(code, error):
+        await gateway.kill()
+        package.update(code)
+        await gateway.start()
+
+        async def settled():
+            status = await gateway.call("status")
+            found = status["host_pid"], status["host_replacement_pending"], status["host_error"]
+            return found == (host, False, error)
+
+        await eventually(settled, f"the same host, with the error {error}")
+
+    refusal = "the host cannot upgrade: the new code does not start: a fault"
+    await restart_with("import sys\nif '--trial' in sys.argv: sys.exit('a fault')", refusal)
+    await restart_with("", None)
+
+    assert psutil.Process(host).cmdline()[-1].startswith("--handover")
+    assert (await gateway.session(state="working"))["pid"] == agent
+    gate.set()
+    await chat.sees("slow-answer")
+    assert len(model.calls_for("cue-slow")) == 1
+    await gateway.stop()
+    assert gateway.processes() == []
+
+
+async def test_a_host_that_cannot_upgrade_is_replaced_once_nothing_is_at_stake(
+    gateway, model, chat
+):
     gate = asyncio.Event()
     model.script("cue-slow", Say("slow-answer", gate=gate))
     await gateway.start()

@@ -33,6 +33,10 @@ class Log:
     def start(self) -> int:
         return self._starts[0]
 
+    @property
+    def rotating(self) -> bool:
+        return self._rotating.locked()
+
     def open(self) -> int:
         """Return a descriptor that appends to the current file."""
         return open_private(self._path(self._starts[-1]), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
@@ -54,7 +58,7 @@ class Log:
 
     def refresh(self) -> None:
         """Take note of what a child has written straight to the file."""
-        if not self._rotating.locked():
+        if not self.rotating:
             self._measure()
 
     async def catch_up(self) -> None:

@@ -5,12 +5,14 @@ import logging
 import secrets
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from gateway.host.errors import HostError, SpawnFailed
+from gateway.host.handover import SavedService
 from gateway.host.notifier import Notifier
 from gateway.host.paths import private_dir
+from gateway.host.peer import Peer
 from gateway.host.services.record import Completion, Owner, Record, load_services, service_dir
 from gateway.host.services.run import RunFactory
 from gateway.host.services.service import SHUT_DOWN, Service, Stop
@@ -35,6 +37,19 @@ class ServiceManager:
     @property
     def live(self) -> list[Spec]:
         return [s.record.spec for s in self._services.values() if not s.record.ended]
+
+    @property
+    def steady(self) -> bool:
+        return all(service.steady for service in self._services.values())
+
+    def hand_over(self) -> list[SavedService]:
+        return [service.hand_over() for service in self._services.values()]
+
+    def take_over(self, saved_services: list[SavedService], peers: Mapping[int, Peer]) -> None:
+        for saved in saved_services:
+            service = Service(saved.directory, saved.record, self._runs, self._note_change)
+            service.take_over(saved, peers)
+            self._services[saved.record.workspace, saved.record.spec.name] = service
 
     async def recover(self) -> None:
         for directory, record in (await asyncio.to_thread(load_services, self._state_dir)).items():

@@ -51,6 +51,8 @@ class ServiceOperations:
         workspace, spec = request.text("workspace"), Spec.parse(request.fields.get("spec"))
         environment, owner = request.environment("environment"), request.optional("owner", dict)
         key, timeout = request.optional("key", str), _timeout(request)
+        if request.progress:  # It was launched before an upgrade.
+            return await _started(request, self._manager.find(workspace, spec.name), timeout)
         if not await asyncio.to_thread(Path(spec.cwd).is_dir):
             raise HostError(f"the working directory {spec.cwd!r} does not exist", "bad_request")
         if spec.ready and spec.ready.log:
@@ -66,11 +68,13 @@ class ServiceOperations:
             service.record.environment = environment
             service.remember_key(key)
             service.launch()
-        return await _started(service, timeout)
+        return await _started(request, service, timeout)
 
     async def _restart(self, request: Request) -> Frame:
         service, key, timeout = self._find(request), request.optional("key", str), _timeout(request)
         environment, owner = request.environment("environment"), request.optional("owner", dict)
+        if request.progress:  # It was launched before an upgrade.
+            return await _started(request, service, timeout)
         async with self._lock(service):
             record = service.record
             if key not in record.keys:
@@ -83,7 +87,7 @@ class ServiceOperations:
                 record.restarts += 1
                 service.remember_key(key)
                 service.launch()
-        return await _started(service, timeout)
+        return await _started(request, service, timeout)
 
     async def _stop(self, request: Request) -> Frame:
         service = self._find(request)
@@ -107,9 +111,9 @@ class ServiceOperations:
         head, timed_out = bool(request.optional("head", bool)), False
         log.refresh()
         if request.optional("follow", bool):
-            seen = request.count("cursor", log.end)
+            seen = request.progress.setdefault("seen", request.count("cursor", log.end))
             timed_out = not await service.changed.wait_for(
-                lambda: log.end > seen or service.record.ended, _timeout(request)
+                lambda: log.end > seen or service.record.ended, request.time_left(_timeout(request))
             )
         first, end, status = max(cursor, log.start), log.end, service.status
         start = first if head else max(first, end - _MAX_READ)
@@ -124,7 +128,8 @@ class ServiceOperations:
 
     async def _wait(self, request: Request) -> Frame:
         service, pattern = self._find(request), _pattern(request, "pattern")
-        record, epoch, timeout = service.record, service.epoch, _timeout(request)
+        record, epoch = service.record, request.progress.setdefault("epoch", service.epoch)
+        timeout = request.time_left(_timeout(request))
         until, match = request.optional("until", str) or "exit", None
         if until not in ("exit", "ready"):
             raise HostError("`until` must be exit or ready", "bad_request")
@@ -187,9 +192,8 @@ class ServiceOperations:
 
     async def _completions(self, request: Request) -> Frame:
         manager = self._manager
-        await manager.changed.wait_for(
-            lambda: manager.closing or manager.completions(), request.seconds("timeout", 0)
-        )
+        timeout = request.time_left(request.seconds("timeout", 0))
+        await manager.changed.wait_for(lambda: manager.closing or manager.completions(), timeout)
         self._check_open()
         oldest = manager.completions()[:_COMPLETIONS_AT_ONCE]
         return Frame({"completions": [asdict(completion) for completion in oldest]})
@@ -210,14 +214,15 @@ class ServiceOperations:
             raise shutting_down()
 
 
-async def _started(service: Service, timeout: float) -> Frame:
-    record, epoch = service.record, service.epoch
+async def _started(request: Request, service: Service, timeout: float) -> Frame:
+    record, epoch = service.record, request.progress.setdefault("epoch", service.epoch)
+    request.resumable = True
 
     def decided() -> bool:
         search_failed = record.reason is not None and service.run is not None
         return record.state != "starting" or service.epoch != epoch or search_failed
 
-    timed_out = not await service.changed.wait_for(decided, timeout)
+    timed_out = not await service.changed.wait_for(decided, request.time_left(timeout))
     if record.state == "running" and not shell.is_on_path(record.spec, record.environment or {}):
         # Only the shell can tell whether its profile supplies the program.
         await service.changed.wait_for(lambda: service.between_runs, _SHELL_TIMEOUT)

@@ -17,13 +17,13 @@ def relaunches(restart: str, exit_code: int | None) -> bool:
 class RelaunchDelays:
     """The seconds before each relaunch: growing after quick exits, and 1 after a healthy run."""
 
-    def __init__(self) -> None:
-        self._delays = backoff(2.0, _MAX_DELAY)
+    def __init__(self, upcoming: float = 2.0) -> None:
+        self.upcoming = upcoming
 
     def after(self, ran_for: float) -> float:
-        if ran_for >= _HEALTHY_RUN:
-            self._delays = backoff(1.0, _MAX_DELAY)
-        return next(self._delays)
+        delays = backoff(1.0 if ran_for >= _HEALTHY_RUN else self.upcoming, _MAX_DELAY)
+        delay, self.upcoming = next(delays), next(delays)
+        return delay
 
 
 def explain(status: int | None) -> str:

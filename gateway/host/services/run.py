@@ -11,8 +11,10 @@ from pathlib import Path
 from gateway.host import paths
 from gateway.host.children import Root, Spawner
 from gateway.host.errors import HostError, SpawnFailed
+from gateway.host.handover import SavedPipes, SavedRun
 from gateway.host.keys import key_bytes
-from gateway.host.pipes import PipeWriter, ThrottledReader
+from gateway.host.peer import Peer
+from gateway.host.pipes import PipeWriter, ThrottledReader, reopen
 from gateway.host.services import shell
 from gateway.host.services.log import Log
 from gateway.host.services.record import Record
@@ -112,6 +114,29 @@ class RunFactory:
 
         poll()
         return Run(Root(record.pid or 0, record.born, tree, exited), poll=poll)
+
+    def hand_over(self, run: Run) -> SavedRun:
+        pipes, terminal = None, run.terminal.hand_over() if run.terminal else None
+        if run.stdin and run.stdout:
+            pipes = SavedPipes(run.stdin.hand_over(), run.stdout.hand_over())
+        return SavedRun(self._spawner.is_child(run.root.pid), pipes, terminal)
+
+    def take_over(
+        self,
+        saved: SavedRun,
+        record: Record,
+        sink: Callable[[bytes], None],
+        peers: Mapping[int, Peer],
+    ) -> Run:
+        if not (saved.is_child and record.pid):
+            return self.adopt(record)
+        root = self._spawner.take_over(record.pid, record.marker)
+        if saved.terminal:
+            return Run(root, self._terminals.take_over(saved.terminal, root, sink, peers))
+        if pipes := saved.pipes:
+            stdout = ThrottledReader(reopen(pipes.stdout, "rb"), sink)
+            return Run(root, stdin=PipeWriter.take_over(pipes.stdin), stdout=stdout)
+        return Run(root)
 
     def _scope_of(self, spec: Spec) -> str:
         return detached_scope(self._scope) if spec.detached else self._scope

@@ -4,15 +4,17 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from gateway.host.errors import HostError, SpawnFailed
+from gateway.host.handover import SavedService
 from gateway.host.notifier import Notifier
 from gateway.host.orphans import ORPHAN_GRACE
+from gateway.host.peer import Peer
 from gateway.host.results import ServiceState, ServiceStatus
 from gateway.host.services import policy, shell, waiting
 from gateway.host.services.log import Log
@@ -55,6 +57,9 @@ class Service:
         self.epoch = 0
         #: Whether the run's output so far is that of a shell's profile, and not the program's.
         self._in_profile = False
+        self._profile_filter: shell.ProfileFilter | None = None
+        self._delays = policy.RelaunchDelays()
+        self._relaunches_at: float | None = None
         self._runs = runs
         self._on_change = on_change
         self._stop: asyncio.Future[Stop] = asyncio.get_running_loop().create_future()
@@ -77,11 +82,21 @@ class Service:
     def between_runs(self) -> bool:
         return self.record.ended or self.record.state == "restarting"
 
+    @property
+    def steady(self) -> bool:
+        """Whether it simply runs, waits for its relaunch or has ended."""
+        if self._task is None or self._task.done():
+            return True
+        if self._stop.done() or self.log.rotating:
+            return False
+        return not self.run.root.exited.done() if self.run else self._relaunches_at is not None
+
     def launch(self) -> None:
         """Start the service, with a new log file. It must be new or have ended."""
         self.log.rotate()
         self.record.origin = self.log.end
         self._stop = asyncio.get_running_loop().create_future()
+        self._delays = policy.RelaunchDelays()
         self._spawn()
         self._start_task(self._supervise())
 
@@ -114,6 +129,28 @@ class Service:
         elif self.run.root.exited.done():
             self._stop.set_result(Stop("ended while no host ran", ORPHAN_GRACE, asked_for=False))
         self._start_task(self._supervise())
+
+    def hand_over(self) -> SavedService:
+        return SavedService(
+            directory=self.directory,
+            record=self.record,
+            epoch=self.epoch,
+            run=self._runs.hand_over(self.run) if self.run else None,
+            in_profile=self._in_profile,
+            held_output=self._profile_filter.held if self._profile_filter else b"",
+            next_delay=self._delays.upcoming,
+            relaunches_at=self._relaunches_at,
+        )
+
+    def take_over(self, saved: SavedService, peers: Mapping[int, Peer]) -> None:
+        self.epoch, self._in_profile = saved.epoch, saved.in_profile
+        self._delays = policy.RelaunchDelays(saved.next_delay)
+        self._relaunches_at = saved.relaunches_at
+        if saved.run:
+            sink = self._new_sink(saved.held_output)
+            self.run = self._runs.take_over(saved.run, self.record, sink, peers)
+        if not self.record.ended:
+            self._start_task(self._supervise())
 
     async def stop(self, request: Stop) -> list[int]:
         """End the service, or join the stop under way. Return the pids that remain."""
@@ -176,10 +213,8 @@ class Service:
         record.exited_at = record.exit_code = record.reason = None
         record.unmet = ready.conditions if ready else []
         self._enter("starting")  # With the marker stored, a crash from here on loses no process.
-        sink: Callable[[bytes], None] = self._append_output
         self._in_profile = record.spec.in_terminal
-        if self._in_profile:
-            sink = shell.ProfileFilter(sink, self._end_profile)
+        sink = self._new_sink()
         try:
             self.run = self._runs.start(record, record.environment or {}, self.log, sink)
         except SpawnFailed as error:
@@ -188,6 +223,13 @@ class Service:
         else:
             record.pid, record.born = self.run.root.pid, self.run.root.born
             self._enter("starting" if ready else "running")
+
+    def _new_sink(self, held: bytes = b"") -> Callable[[bytes], None]:
+        self._profile_filter = None
+        if self._in_profile:
+            self._profile_filter = shell.ProfileFilter(self._append_output, self._end_profile)
+            self._profile_filter.held = held
+        return self._profile_filter or self._append_output
 
     def _append_output(self, data: bytes) -> None:
         self.log.append(data)
@@ -198,21 +240,27 @@ class Service:
         self.changed.notify_all()
 
     async def _supervise(self) -> None:
-        record, delays = self.record, policy.RelaunchDelays()
-        while True:
+        record, failed = self.record, False
+        while self._relaunches_at is None or await self._relaunch(self._relaunches_at):
             failed = await self._watch(self.run) if self.run else True
             record.pid, record.unmet, record.exited_at = None, [], time.time()
             if self._stop.done() or not policy.relaunches(record.spec.restart, record.exit_code):
                 break
-            delay = delays.after(record.exited_at - (record.started_at or 0))
+            delay = self._delays.after(record.exited_at - (record.started_at or 0))
+            self._relaunches_at = time.monotonic() + delay
             record.ready_at = record.ready_match = None
             self._enter("restarting")
-            await asyncio.wait([self._stop], timeout=delay)
-            if self._stop.done():
-                break
-            record.restarts += 1
-            self._spawn()
         self._finish(failed)
+
+    async def _relaunch(self, due: float) -> bool:
+        """Start the next run when it is due. Return False if a stop comes first."""
+        await asyncio.wait([self._stop], timeout=due - time.monotonic())
+        self._relaunches_at = None
+        if self._stop.done():
+            return False
+        self.record.restarts += 1
+        self._spawn()
+        return True
 
     def _finish(self, failed: bool) -> None:
         record, request = self.record, self._stop.result() if self._stop.done() else None

@@ -20,17 +20,17 @@ class ProfileFilter:
 
     def __init__(self, sink: Callable[[bytes], None], on_end: Callable[[], None]) -> None:
         self._sink, self._on_end = sink, on_end
-        self._held = b""
+        self.held = b""  #: What may turn out to be the start of `PROFILE_END`.
         self._ended = False
 
     def __call__(self, data: bytes) -> None:
         if not self._ended:
-            profile, end, data = (self._held + data).partition(PROFILE_END)
+            profile, end, data = (self.held + data).partition(PROFILE_END)
             if not end:
                 start = profile.rfind(PROFILE_END[:1])
                 unfinished = start >= 0 and PROFILE_END.startswith(profile[start:])
-                self._held = profile[start:] if unfinished else b""
-                self._sink(profile.removesuffix(self._held))
+                self.held = profile[start:] if unfinished else b""
+                self._sink(profile.removesuffix(self.held))
                 return
             self._sink(profile)
             self._ended = True
