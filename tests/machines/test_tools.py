@@ -46,12 +46,12 @@ async def test_a_call_waits_for_the_link_and_the_gateway_and_runs_once(gateway, 
         "command": BARE_AGENT,
         "workspace": str(gateway.workspace),
     }
-    local_chat = gateway.chat("2")
+    local_chat, other_chat = gateway.chat("2"), gateway.chat("3")
     gateway.config["channels"]["test"] |= {"agent": "main", "admins": ["1", "2"]}
     await gateway.start()
     assert not relay_of(build)
     url, token = await server_of(chat)
-    relay, agent = relay_of(build), (await gateway.session(state="idle"))["pid"]
+    relay, agent = relay_of(build), (await gateway.session(chat="1", state="idle"))["pid"]
 
     # A token counts only on its session's machine.
     await told(local_chat, "/agent local", "local")
@@ -66,8 +66,8 @@ async def test_a_call_waits_for_the_link_and_the_gateway_and_runs_once(gateway, 
     # Two calls wait for approval. The output after them is trimmed, and one caller gives up.
     kept = begin(url, token, "schedule_create", prompt="kept", at="2h")
     card = await chat.offered("Allow")
-    dropped = begin(url, token, "schedule_create", prompt="dropped", at="2h")
-    await chat.sees("dropped")
+    dropped = begin(*await server_of(other_chat), "schedule_create", prompt="dropped", at="2h")
+    await other_chat.offered("Allow")
     for _ in range(2):
         assert await status(url, "Bearer wrong", b" " * 2**21) == 401
     await gateway.kill()
@@ -77,7 +77,7 @@ async def test_a_call_waits_for_the_link_and_the_gateway_and_runs_once(gateway, 
     await eventually(lambda: spooled(build).count(b'"kind":"call"') > before, "the call")
     await gateway.start()
     assert await late == "Sent."
-    await chat.sees("The agent stopped waiting")
+    await other_chat.sees("The agent stopped waiting")
 
     await build.kill()
     await chat.press(card, "Allow")
