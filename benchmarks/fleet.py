@@ -106,8 +106,8 @@ async def measure(sessions=SESSIONS, rate=RATE, seconds=SECONDS, machines=MACHIN
 
         show("live agents, hosts", f"{live}, {len(named['hosts'])}")
         exact = audit(chats, turns)
-        times = [turn.seconds for turn in turns if turn.seconds is not None]
-        show("turns a second", f"{len(times) / elapsed:.0f}")
+        times = [turn.seconds or math.inf for turn in turns]  # The audit counts late answers too.
+        show("turns a second", f"{sum(map(math.isfinite, times)) / elapsed:.0f}")
         for name, share in (("median", 0.5), ("p90", 0.9), ("p99", 0.99), ("slowest", 1)):
             show(f"turn, {name}", f"{percentile(times, share) * 1000:.1f} ms")
         for side, name in enumerate(named):
