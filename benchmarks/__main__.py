@@ -5,7 +5,10 @@ import os
 import platform
 import sys
 
+import pytest
+
 from benchmarks import checkpoints, confinement, crowd, fleet, history, stand_ins, turns
+from benchmarks.figures import show
 
 PARTS = {
     "turns": turns.measure,
@@ -22,4 +25,7 @@ if unknown := set(sys.argv[1:]) - set(PARTS):
 print(f"Python {platform.python_version()}, {platform.platform()}, {os.cpu_count()} cores")
 for name in sys.argv[1:] or PARTS:
     print(f"\n{name}")
-    asyncio.run(PARTS[name]())
+    try:
+        asyncio.run(PARTS[name]())
+    except pytest.skip.Exception as reason:  # A helper of the tests lacks a program.
+        show("not measured", reason)

@@ -7,7 +7,6 @@ from contextlib import AsyncExitStack
 from statistics import median
 
 import psutil
-import pytest
 
 from benchmarks.figures import compare, show
 from benchmarks.turns import through_gateway
@@ -70,11 +69,7 @@ async def memory(gateway, when):
 
 
 async def measure():
-    try:
-        require_runtime()
-    except pytest.skip.Exception as reason:
-        show("not measured", reason)
-        return
+    require_runtime()
     async with ModelAPI() as model, AsyncExitStack() as stack:
         pair = [await started(stack, model, confined=confined) for confined in (True, False)]
         await first_starts(pair)
