@@ -65,7 +65,9 @@ async def reach(links, machine, *, patiently=False):
 
     stream = await eventually(attempt, f"a link to {machine}")
     try:
-        yield (reached := Reached(stream, await greeting.greet(stream, "test", machine)))
+        reached = Reached(stream, await greeting.greet(stream, "test", machine))
+        await reached.host_pid()  # A host hangs up on a connection that never speaks.
+        yield reached
     finally:
         await stream.close()
     await reached.lost

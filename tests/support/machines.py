@@ -249,6 +249,15 @@ class Machine:
             *map(str, [program("bwrap"), "--unshare-user", *mounts, "--chdir", self.home, *argv])
         ]
 
+    async def _stop_hosts(self):
+        """Again if need be: a bridge that was killed may have been starting a host."""
+
+        async def stopped():
+            await stop_hosts(self.root)
+            return not self.processes()
+
+        await eventually(stopped, f"the hosts of {self.name} to end", state=self.processes)
+
     async def _end(self):
         def kill_all():
             for process in (found := self._all_processes()):
@@ -401,7 +410,7 @@ class Machines:
                 await machine.kill()
                 print(f"--- {machine.name}\n{machine.log}")
                 if not failure:
-                    await stop_hosts(machine.root)
+                    await machine._stop_hosts()
             if not failure:
                 await self.assert_nothing_left()
         finally:
