@@ -43,7 +43,10 @@ class SandboxNotices:
         """Those at work there. For a service or a shell command, the one that was used last."""
 
         def is_there(record: SessionRecord) -> bool:
-            return notice.plan.serves(record.agent, workspace_folder(self._config.current, record))
+            folder = workspace_folder(self._config.on(record.machine).current, record)
+            return record.machine == notice.plan.machine and notice.plan.serves(
+                record.agent, folder
+            )
 
         at_work = [s.record for s in self._manager.active() if s.view.state != "idle"]
         if found := list(filter(is_there, at_work)):

@@ -1,32 +1,17 @@
-"""Whether sandboxes can be built, and whether a confined agent would work in its own."""
+"""Getting a machine ready to build sandboxes, and asking another whether it is."""
 
-import asyncio
-import os
 from collections.abc import Sequence
-from dataclasses import replace
 
 from gateway.cli.output import say
-from gateway.config.launches import plain_launch
-from gateway.config.model import Config
+from gateway.config.model import Config, LiveConfig
 from gateway.contract.backend import LaunchError
 from gateway.contract.checks import Finding
-from gateway.contract.sandbox import SandboxCommand
+from gateway.hosts.remote import RemoteClient
+from gateway.sandboxes.checks import check_agent, check_runtime, why_no_sandbox
 from gateway.sandboxes.command import runtime_of
-from gateway.sandboxes.paths import Resolver
-from gateway.sandboxes.temporary import temporary_sandbox
+from gateway.sandboxes.remote_system import RemoteSystem
 
-
-async def check_runtime(config: Config) -> Sequence[Finding]:
-    """With no confined agent, nothing is needed."""
-    if not any(map(config.is_confined, config.agents)):
-        return []
-    try:
-        runtime = runtime_of(config)
-    except LaunchError as error:
-        return [Finding("error", f"No sandbox can be built: {error}")]
-    path = os.environ.get("PATH", os.defpath)
-    search = await asyncio.to_thread(lambda: Resolver(config).search_path(path))
-    return await runtime.check(config.state_dir, search)
+__all__ = ["check_agent", "check_on_machine", "check_runtime", "set_up", "why_no_sandbox"]
 
 
 async def set_up(config: Config) -> Sequence[Finding]:
@@ -38,30 +23,9 @@ async def set_up(config: Config) -> Sequence[Finding]:
     return await runtime_of(config).set_up(config.state_dir)
 
 
-async def check_agent(config: Config, name: str) -> Sequence[Finding]:
-    """The agent writes its own home, so its backend's check runs in a sandbox too."""
-    backend, launch = plain_launch(config, name)
+async def check_on_machine(config: Config, host: RemoteClient, name: str) -> Sequence[Finding]:
+    """`check_runtime` and `check_agent`, run by a machine's host. `config` is the one there."""
     try:
-        async with temporary_sandbox(config, name, launch.agent.workspace) as sandbox:
-            return [
-                Finding("ok", f"Its sandbox starts. Its home is {launch.env['HOME']}."),
-                *_limits(sandbox.built),
-                *await backend.check(replace(launch, link=sandbox)),
-            ]
+        return await RemoteSystem(LiveConfig(config), host).check(name)
     except LaunchError as error:
-        return [await why_no_sandbox(config, error)]
-
-
-async def why_no_sandbox(config: Config, error: LaunchError) -> Finding:
-    """What the machine lacks says more than how the runtime then failed."""
-    for cause in await check_runtime(config):
-        if cause.level == "error" and cause.fix:
-            return replace(cause, text=f"Its sandbox could not be built. {cause.text}")
-    return Finding("error", f"Its sandbox could not be built: {error}")
-
-
-def _limits(built: SandboxCommand) -> list[Finding]:
-    """A cap that was asked for and does not hold is among the warnings too."""
-    told = tuple(cap.text for cap in built.caps)
-    others = [Finding("warning", text) for text in built.warnings if not text.startswith(told)]
-    return [*built.caps, *others]
+        return [Finding("error", f"Its sandbox could not be built: {error}")]

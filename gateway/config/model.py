@@ -134,9 +134,10 @@ class Config:
     def machine_name(self) -> str | None:
         return self.machine.name if self.machine else None
 
-    def runs_here(self, agent: str) -> bool:
-        """Not if the agent is for other machines and this is the gateway's own, or the reverse."""
-        return agent in self.agents and bool(self.agents[agent].machine) == bool(self.machine)
+    @cached_property
+    def agents_here(self) -> Mapping[str, AgentSettings]:
+        """On the gateway's own machine, those that name no other. On any other, the rest."""
+        return {n: a for n, a in self.agents.items() if bool(a.machine) == bool(self.machine)}
 
     def machines_of(self, agent: str) -> list[str]:
         """The other machines on which an agent's new session may be placed."""
@@ -191,7 +192,7 @@ class Config:
     def protected(self) -> tuple[Path, ...]:
         """What agents' file tools are denied, and what is never sent to a chat."""
         if self.machine:
-            return self.machine.protected
+            return (*self.machine.protected, self.state_dir / "private")
         own = ("gateway.db", "gateway.db-wal", "gateway.db-shm", "host", "logs", "private")
         paths = [self.path, places.secrets_file(self.path), places.last_good_dir()]
         paths.append(self.path.with_name("service.env"))

@@ -8,6 +8,7 @@ import socket
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from gateway.base.tasks import Tasks, describe
@@ -16,8 +17,8 @@ from gateway.config import places
 from gateway.config.machines import MachineInfo, tools_port_file
 from gateway.host import paths, wire
 from gateway.host.errors import HostError
-from gateway.hosts import connection
-from gateway.hosts.client import stop_everything
+from gateway.hosts import connection, sandboxed
+from gateway.hosts.client import HostClient, stop_everything
 from gateway.links import greeting
 from gateway.links.multiplexer import PIECE, Multiplexer, Tunnel
 from gateway.links.stream import Stream
@@ -37,7 +38,19 @@ def default_root() -> Path:
 async def stop_hosts(root: Path) -> None:
     """End every host under `root`, and all that it runs."""
     for folder in await asyncio.to_thread(lambda: list(root.glob("*/host"))):
-        await stop_everything(folder.parent)
+        await _stop_host(folder.parent)
+
+
+async def _stop_host(state_dir: Path) -> None:
+    sandboxes = []
+    with suppress(HostError, TimeoutError):
+        async with asyncio.timeout(2 * sandboxed.GRACE), HostClient(state_dir, start=False) as host:
+            sandboxes = await sandboxed.shut_down_all(
+                host, partial(sandboxed.socket_path, state_dir)
+            )
+    await stop_everything(state_dir)
+    for name in sandboxes:
+        await asyncio.to_thread(sandboxed.clear, state_dir, name)
 
 
 class Bridge:

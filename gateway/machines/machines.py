@@ -69,6 +69,7 @@ class Machines:
     async def recover(self) -> None:
         for info in await self._db.read(records.known):
             self._config.learn(info)
+            await self.of(info.name).hosts.recover()
         await self.own.hosts.recover()
 
     async def apply(self) -> None:

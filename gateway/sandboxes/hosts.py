@@ -1,4 +1,4 @@
-"""Which host does an agent's work in a folder: the gateway's own, or one in a sandbox."""
+"""Which host does an agent's work in a folder: the machine's own, or one in a sandbox."""
 
 import asyncio
 import uuid
@@ -11,11 +11,13 @@ from gateway.config import confined
 from gateway.config.machines import tools_url
 from gateway.config.model import Config, LiveConfig
 from gateway.hosts.client import Client
+from gateway.hosts.remote import RemoteClient
 from gateway.hosts.workspace import Workspace
 from gateway.sandboxes import activity, records
 from gateway.sandboxes.plan import Plan, top_folder
-from gateway.sandboxes.sandbox import OuterHost, Sandbox
-from gateway.sandboxes.shutdown import shut_down_sandboxes
+from gateway.sandboxes.remote_system import RemoteSystem
+from gateway.sandboxes.sandbox import Sandbox
+from gateway.sandboxes.system import LocalSystem, OuterHost
 
 #: How the launch id of a machine's relay for the gateway's tools begins.
 RELAY_PREFIX = "tools:"
@@ -30,6 +32,9 @@ class Hosts:
         #: Set when a sandbox has the end of a service to report.
         self.has_completions = asyncio.Event()
         self._config, self._bus, self._tasks = config, bus, Tasks()
+        self._system = (
+            RemoteSystem(config, own) if isinstance(own, RemoteClient) else LocalSystem(config, own)
+        )
         self._sandboxes: dict[str, Sandbox] = {}
 
     @property
@@ -48,7 +53,9 @@ class Hosts:
         return [sandbox for sandbox in self._sandboxes.values() if sandbox.in_use]
 
     async def recover(self) -> None:
-        for record in await asyncio.to_thread(records.load, self._config.current.state_dir):
+        """It needs no link to the machine."""
+        state_dir, machine = self._config.current.own_state_dir, self._config.current.machine_name
+        for record in await asyncio.to_thread(records.load, state_dir, machine):
             if not (sandbox := self._sandbox(record.plan)).in_use:
                 sandbox.adopt(record)
 
@@ -56,11 +63,11 @@ class Hosts:
         await self._tasks.close()
         await asyncio.gather(*(sandbox.close() for sandbox in self._sandboxes.values()))
         if stop and not self._config.current.machine:
-            await shut_down_sandboxes(self._config.current.state_dir)
+            await self._system.shut_down()
 
     async def replace(self) -> None:
         """Replace the gateway's own host, with which every sandbox ends."""
-        await shut_down_sandboxes(self._config.current.state_dir)
+        await self._system.shut_down()
         await self.own.replace()
 
     def plan(self, agent: str, folder: Path, config: Config | None = None) -> Plan | None:
@@ -68,9 +75,9 @@ class Hosts:
         config = config or self._config.current
         if config.is_confined(agent):
             return Plan.of(config, agent, folder, self.tools_url)
-        if agent not in config.agents and confined.folder(config.state_dir, agent).exists():
+        if agent not in config.agents and confined.folder(config.own_state_dir, agent).exists():
             # Its last turn may still be running, and must not be let out.
-            return Plan("removed", agent, top_folder(config, folder))
+            return Plan("removed", agent, top_folder(config, folder), machine=config.machine_name)
         return None
 
     def of(self, agent: str | None, folder: Path) -> OuterHost | Sandbox:
@@ -99,7 +106,9 @@ class Hosts:
         if sandbox := self._sandboxes.get(name):
             return sandbox
         plan = self.plan(agent, folder)
-        return self._sandbox(plan if plan and plan.name == name else Plan(name, agent, folder))
+        if not (plan and plan.name == name):
+            plan = Plan(name, agent, folder, machine=self._config.current.machine_name)
+        return self._sandbox(plan)
 
     async def launches(self) -> list[tuple[Client, str]]:
         """The id of every launch, with its host."""
@@ -131,6 +140,6 @@ class Hosts:
     def _sandbox(self, plan: Plan) -> Sandbox:
         if plan.name not in self._sandboxes:
             self._sandboxes[plan.name] = Sandbox(
-                plan, self._config, self.own, self._tasks, self._bus, self.has_completions.set
+                plan, self._config, self._system, self._tasks, self._bus, self.has_completions.set
             )
         return self._sandboxes[plan.name]

@@ -28,6 +28,7 @@ def warning(plan: Plan, text: str) -> Notice:
 def ended(plan: Plan, why: str) -> Notice:
     """`why` is Markdown. Each such end is told of."""
     which = f"The sandbox of {code(plan.agent)} in {code(str(plan.folder))}"
+    which += f" on the machine {code(plan.machine)}" if plan.machine else ""
     return Notice(plan, uuid.uuid4().hex, f"⚠️ {which} has ended, with any service in it. {why}")
 
 

@@ -50,7 +50,7 @@ class Refusals:
                 if output.exit:
                     return
                 if (offset := output.end) - self._stored_offset > _TRIM_EVERY:
-                    state_dir = self._config.current.state_dir
+                    state_dir = self._config.current.own_state_dir
                     await asyncio.to_thread(records.save, state_dir, Record(self._plan, offset))
                     self._stored_offset = offset
                 await asyncio.sleep(0.1)  # The runtime logs every connection.

@@ -27,7 +27,7 @@ class Resolver:
     def __init__(self, config: Config) -> None:
         self.links: dict[Path, str] = {}
         writable, holders = list[Path](), [config.state_dir / "worktrees"]
-        for name, agent in config.agents.items():
+        for name, agent in config.agents_here.items():
             if agent.confine:
                 writable += [agent.workspace, *agent.projects.values(), *agent.confine.write]
                 writable += homes(config, name)

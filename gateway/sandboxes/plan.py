@@ -19,6 +19,7 @@ class Plan:
     folder: Path
     tools_url: str | None = None
     grants: frozenset[str] = frozenset()  #: See `Confinement.grants`.
+    machine: str | None = None  #: None is the gateway's own.
 
     @classmethod
     def of(cls, config: Config, agent: str, folder: Path, tools_url: str | None = None) -> Self:
@@ -30,10 +31,12 @@ class Plan:
             exclude={"model", "permissions", "instructions", "allowed_tools", *_FOLDER_KEYS},
             exclude_defaults=True,
         )
-        fixed = (agent, str(folder), table, sorted(config.environment(agent).items()), tools_url)
+        # Another machine's environment is not always known, and differs from login to login.
+        place = config.machine_name or sorted(config.environment(agent).items())
+        fixed = (agent, str(folder), table, place, tools_url)
         grants = settings.confine.grants if settings.confine else frozenset()
         name = naming.digest(repr((fixed, _projects_to_hide(config, agent))), 12)
-        return cls(name, agent, folder, tools_url, grants)
+        return cls(name, agent, folder, tools_url, grants, config.machine_name)
 
     def serves(self, agent: str, folder: Path) -> bool:
         return self.agent == agent and folder.is_relative_to(self.folder)
@@ -50,7 +53,7 @@ def _projects_to_hide(config: Config, agent: str) -> list[str]:
     """The configured ones in what `confine` lists. A sandbox that runs cannot hide one more."""
     confine = config.agents[agent].confine
     listed = (*confine.read, *confine.write) if confine else ()
-    projects = {p.folder for each in config.agents.values() for p in naming.configured(each)}
+    projects = {p.folder for each in config.agents_here.values() for p in naming.configured(each)}
     return sorted(str(p) for p in projects if any(map(p.is_relative_to, listed)))
 
 

@@ -13,22 +13,20 @@ from gateway.base.events import EventBus
 from gateway.base.tasks import Tasks, keep_running, log_retry
 from gateway.config.model import LiveConfig
 from gateway.contract.backend import LaunchError
+from gateway.host.results import HostInfo
 from gateway.host.wire import Frame
 from gateway.hosts import sandboxed
-from gateway.hosts.client import Exit, HostClient, HostUnavailable
+from gateway.hosts.client import Exit, HostUnavailable
 from gateway.hosts.connection import Connection
 from gateway.hosts.errors import NoSandbox
-from gateway.hosts.remote import RemoteClient
 from gateway.hosts.sandboxed import SandboxClient
-from gateway.sandboxes import activity, command, notices, records
+from gateway.sandboxes import activity, notices, records
 from gateway.sandboxes.output import Refusals, explain
 from gateway.sandboxes.plan import Plan
 from gateway.sandboxes.records import Record
+from gateway.sandboxes.system import System
 
 log = logging.getLogger(__name__)
-
-#: A machine's own host, which is in no sandbox.
-OuterHost = HostClient | RemoteClient
 
 #: So long a sandbox with no agent or service waits for a further request.
 _LINGER = 4.0
@@ -48,19 +46,19 @@ class Sandbox(SandboxClient):
         self,
         plan: Plan,
         config: LiveConfig,
-        host: OuterHost,
+        system: System,
         tasks: Tasks,
         bus: EventBus,
         on_completions: Callable[[], None],
     ) -> None:
-        self._state_dir = config.current.state_dir
-        super().__init__(sandboxed.socket_path(self._state_dir, plan.name))
+        super().__init__(system.socket(plan.name))
+        self._system, self._records_dir = system, config.current.own_state_dir
         self.plan, self.launch_id = plan, f"{sandboxed.LAUNCH_PREFIX}{plan.name}"
         #: What the host inside last gave for `service.completions`, unchecked.
         self.completions: list[Any] = []
         #: As `Client.spool_errors`, at the last poll.
         self.last_spool_errors: dict[str, str] = {}
-        self._config, self._host, self._tasks, self._bus = config, host, tasks, bus
+        self._config, self._host, self._tasks, self._bus = config, system.host, tasks, bus
         self._on_completions = on_completions
         self._lock = asyncio.Lock()  # Held while it starts or ends.
         self._watcher: asyncio.Task[None] | None = None
@@ -115,7 +113,7 @@ class Sandbox(SandboxClient):
 
     async def outer_pids(self) -> dict[int, int]:
         root = await self._pid()
-        return await asyncio.to_thread(sandboxed.outer_pids, root) if root else {}
+        return await self._system.outer_pids(root) if root else {}
 
     async def stop(self, launch: str) -> Exit | None:
         with suppress(NoSandbox):
@@ -139,7 +137,7 @@ class Sandbox(SandboxClient):
 
     async def _reconnect(self) -> Connection:
         async with self._lock:
-            self._real_folder = await asyncio.to_thread(self.plan.folder.resolve)
+            self._real_folder = await self._system.real_path(self.plan.folder)
             try:
                 connection = await self._dial_while(self._pid)
             except TimeoutError:
@@ -166,16 +164,15 @@ class Sandbox(SandboxClient):
             await self._end(with_host_files=True)  # They may be why its host does not start.
             if ended_unasked:  # No host is left to tell of its services.
                 self._bus.publish(notices.ended(self.plan, f"It cannot be built again: {error}"))
-            raise NoSandbox(f"its sandbox could not be built: {error}") from error
+            where = f" on the machine {self.plan.machine}" if self.plan.machine else ""
+            raise NoSandbox(f"its sandbox could not be built{where}: {error}") from error
 
     async def _spawn(self) -> None:
-        if self._config.current.machine:
-            raise LaunchError("no sandbox can be built on another machine.")
         if self.outdated:
             raise LaunchError("its settings have changed.")
         await self._host.forget(self.launch_id)
-        built = await command.for_host(self._config.current, self.plan)
-        await asyncio.to_thread(records.save, self._state_dir, Record(self.plan))
+        built = await self._system.build(self.plan)
+        await asyncio.to_thread(records.save, self._records_dir, Record(self.plan))
         await self._host.spawn(
             self.launch_id, built.argv, cwd=str(built.cwd), env=built.env, persist=True
         )
@@ -186,9 +183,14 @@ class Sandbox(SandboxClient):
     # While it runs
 
     def _begin_watching(self, record: Record) -> None:
-        name = self.launch_id
         watch = partial(self._watch, Refusals(record, self._config, self._bus))
-        self._watcher = self._tasks.spawn(keep_running(watch, partial(log_retry, name)), name)
+        self._watcher = self._tasks.spawn(keep_running(watch, self._failed), self.launch_id)
+
+    def _failed(self, error: Exception) -> None:
+        """That a machine is out of reach is logged once, and not for each of its sandboxes."""
+        _, other = ExceptionGroup("", [error]).split(HostUnavailable)
+        if other or not self.plan.machine:
+            log_retry(self.launch_id, error)
 
     def _stop_watching(self) -> None:
         if self._watcher and self._watcher is not asyncio.current_task():
@@ -196,6 +198,7 @@ class Sandbox(SandboxClient):
         self._watcher, self.completions, self.last_spool_errors = None, [], {}
 
     async def _watch(self, refusals: Refusals) -> None:
+        await self._system.wait_until_in_reach()
         began = time.monotonic()
         while True:
             async with asyncio.TaskGroup() as group:
@@ -216,7 +219,7 @@ class Sandbox(SandboxClient):
         await asyncio.sleep(_POLL)
         if self._short_runs < _MAX_SHORT_RUNS:
             # This task is cancelled as soon as the sandbox has been spawned, or given up.
-            await keep_running(self._use, partial(log_retry, self.launch_id))
+            await keep_running(self._use, self._failed)
             return
         async with self._lock:
             await self._end(with_host_files=False)
@@ -232,7 +235,7 @@ class Sandbox(SandboxClient):
         failures = 0
         async with SandboxClient(self._socket, controller=True) as inside:
             while True:
-                began = time.monotonic()
+                began, outer = time.monotonic(), self._host.info
                 try:
                     async with asyncio.timeout(_POLL_TIMEOUT):
                         reply = await inside.request("service.completions", timeout=_POLL)
@@ -244,11 +247,20 @@ class Sandbox(SandboxClient):
                             return used_at
                     failures = 0
                 except activity.NO_ANSWER:
-                    failures += 1
+                    failures += await self._link_has_held(outer)
                 if failures >= _MAX_FAILURES:
                     log.error("ending a sandbox of %s: its host does not answer", self.plan.agent)
                     await self._host.stop(self.launch_id)
                 await asyncio.sleep(began + _POLL - time.monotonic())
+
+    async def _link_has_held(self, outer: HostInfo | None) -> bool:
+        """A sandbox is to blame only if the outer host still answers, on the same connection."""
+        if not self.plan.machine:
+            return True
+        with suppress(HostUnavailable):
+            await self._host.ping()
+            return self._host.info is outer
+        return False
 
     def _take_completions(self, completions: list[Any]) -> None:
         self.completions = completions
@@ -276,8 +288,7 @@ class Sandbox(SandboxClient):
         if connection:
             await connection.close()
         await self._host.forget(self.launch_id)
-        clear = partial(command.clear, with_host_files=with_host_files)
-        await asyncio.to_thread(clear, self._state_dir, self.plan)
-        await asyncio.to_thread(records.delete, self._state_dir, self.plan)
+        await self._system.clear(self.plan, with_host_files=with_host_files)
+        await asyncio.to_thread(records.delete, self._records_dir, self.plan)
         self._short_runs = 0
         self._stop_watching()

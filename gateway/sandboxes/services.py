@@ -25,7 +25,8 @@ from gateway.hosts.client import HostError
 from gateway.hosts.errors import ConnectionLost, HostUnavailable
 from gateway.hosts.remote import RemoteClient
 from gateway.sandboxes.hosts import Hosts
-from gateway.sandboxes.sandbox import OuterHost, Sandbox
+from gateway.sandboxes.sandbox import Sandbox
+from gateway.sandboxes.system import OuterHost
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +54,7 @@ class ServiceRouter:
         if isinstance(own := self._hosts.own, RemoteClient):
             fields = await self._for_other_machine(own, agent, fields)
         config, workspace = self._config.current, fields.get("workspace")
-        if agent and agent in config.agents and not config.runs_here(agent):
+        if agent in config.agents and agent not in config.agents_here:
             raise HostError(f"the agent {agent} does not run on this machine", "bad_request")
         confined = agent if agent and config.is_confined(agent) else None
         if confined and op == "service.start" and not within:

@@ -8,8 +8,6 @@ from gateway.hosts import sandboxed
 from gateway.sandboxes import activity, command, records
 from gateway.sandboxes.plan import Plan
 
-_TIMEOUT = 7.0
-
 
 async def shut_down_sandboxes(state_dir: Path) -> None:
     """It needs no gateway. Whatever does not answer is left to end with the outer host."""
@@ -20,11 +18,10 @@ async def shut_down_sandboxes(state_dir: Path) -> None:
 async def _shut_down(state_dir: Path, plan: Plan) -> None:
     socket = sandboxed.socket_path(state_dir, plan.name)
     with suppress(OSError, *activity.NO_ANSWER):
-        async with asyncio.timeout(_TIMEOUT), sandboxed.SandboxClient(socket) as inside:
+        async with asyncio.timeout(sandboxed.GRACE), sandboxed.SandboxClient(socket) as inside:
             # A busy one's record stays, for the next gateway to tell what became of its work.
             if not await activity.is_busy(inside):
                 await asyncio.to_thread(records.delete, state_dir, plan)
-            await inside.request("shutdown")
-            await inside.disconnected()
+            await inside.shutdown()
     with suppress(OSError):
         await asyncio.to_thread(command.clear, state_dir, plan, with_host_files=False)

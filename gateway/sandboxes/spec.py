@@ -33,7 +33,10 @@ class SpecBuilder:
         self._real = self._resolver.real
         # A mask on the file alone would be lost when an editor replaces the file.
         self._config_folders = {self._real(config.path.parent), self._real(config.path).parent}
-        self._own = [*map(self._real, (config.state_dir, places.last_good_dir(), runtime_dir()))]
+        own = [config.state_dir, places.last_good_dir(), runtime_dir()]
+        if config.machine:  # Other gateways have hosts there too, and it may run one of its own.
+            own += [config.state_dir.parent, places.default_state_dir()]
+        self._own = [*map(self._real, own)]
 
     def build(self, needs: Needs, scratch: Path) -> SandboxSpec:
         config, plan, resolver = self._config, self._plan, self._resolver
@@ -111,7 +114,7 @@ class SpecBuilder:
         own, *named = homes(config, self._plan.agent)
         home.create(own, env)
         yield self._real(own)
-        launches = (unconfined_launch(config, name) for name in config.agents) if named else ()
+        launches = (unconfined_launch(config, name) for name in config.agents_here) if named else ()
         shared = [_real_path(Path(backend.home(launch))) for backend, launch in launches]
         for folder in map(self._real, named):
             if _holds_any(folder, [*shared, Path.home()]) or self._is_ours(folder):
@@ -143,7 +146,7 @@ class SpecBuilder:
 
     def _projects(self) -> Iterator[Path]:
         """Every agent's projects and homes, which even a folder that is opened does not open."""
-        for name, agent in self._config.agents.items():
+        for name, agent in self._config.agents_here.items():
             found = [git.parent for root in agent.project_roots for git in root.glob("*/.git")]
             own = homes(self._config, name) if agent.confine else []
             yield from map(_real_path, (agent.workspace, *agent.projects.values(), *found, *own))

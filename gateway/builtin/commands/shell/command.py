@@ -171,6 +171,11 @@ class ShellCommand(Extension):
         return is_here and await process.stop(await self._workspace(view), command_id)
 
     async def _workspace(self, session: SessionView) -> Workspace:
-        if session.machine is not None:  # Its environment is known only once it has been reached.
-            await self._gateway.workspace(session).stat()
+        """Another machine's home and environment are known only once it has been reached."""
+        if session.machine is not None:
+            try:
+                await self._gateway.workspace(session).stat()
+            except OSError:
+                session = (await self._gateway.session_manager.get(session.id)).view
+                await self._gateway.workspace(session).stat()
         return self._gateway.workspace(session)
