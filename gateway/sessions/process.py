@@ -33,7 +33,6 @@ log = logging.getLogger(__name__)
 ToolHandler = Callable[["Session", dict[str, Any], str | None], Awaitable[dict[str, Any]]]
 
 _LONG_POLL = 600.0
-_LONGEST_WAIT = 5.0  # The event loop's timers stand still while the machine sleeps.
 _FULL_READ = 2**20
 _SURVIVOR_RETRY = 5.0
 _LAST_OUTPUT_TIMEOUT = 10.0  # For reading what an agent that has been stopped has left.
@@ -233,14 +232,10 @@ class AgentProcess:
             await self._host(launch).stop(launch)
 
     async def _run_timers(self, launch: str, lines: LineSplitter) -> None:
-        session, state = self._session, self._state
         while True:
-            due = state.next_deadline
-            wait = min(max(due - time.time(), 0), _LONGEST_WAIT)
-            await session.until(lambda: state.next_deadline < due, wait)  # noqa: B023
-            if state.next_deadline <= time.time():
-                await self._wait_for_output(launch, lines)
-                await state.tick()
+            await self._state.wait_for_deadline()
+            await self._wait_for_output(launch, lines)
+            await self._state.tick()
 
     async def _wait_for_output(self, launch: str, lines: LineSplitter) -> None:
         """Output that is still with the host may be the very sign of life that a timer wants."""

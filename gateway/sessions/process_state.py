@@ -187,6 +187,11 @@ class ProcessState:
             return math.inf
         return 0 if self._steps.has_slept else timers.next_deadline(self._steps.peek()) or math.inf
 
+    async def wait_for_deadline(self) -> None:
+        while (due := self.next_deadline) > time.time():
+            async with self._steps.sleep.at_most(due - time.time()):
+                await self._durable.until(lambda: self.next_deadline < due)
+
     @property
     def evictable(self) -> bool:
         """Whether ending the process now would cost nothing."""

@@ -21,7 +21,7 @@ class Stepper:
     def __init__(
         self, durable: DurableState, rights: RightsSource, sleep: SleepWatch, *, current: bool
     ) -> None:
-        self.durable, self._rights, self._sleep = durable, rights, sleep
+        self.durable, self._rights, self.sleep = durable, rights, sleep
         self.current = current  #: The session's chat is on it.
         self.caught_up = False  #: The agent's output has been read up to the present.
         self.http_calls = 0  #: How many of the gateway's tools the agent is calling over HTTP.
@@ -34,7 +34,7 @@ class Stepper:
     @property
     def has_slept(self) -> bool:
         """Whether the deadlines are wrong until the next step, because the machine has slept."""
-        return self._sleep.slept(self.state.woke_at, time.time()) > 0
+        return self.sleep.slept(self.state.woke_at, time.time()) > 0
 
     async def run(
         self, change: Callable[Concatenate[Step, P], T], *args: P.args, **kwargs: P.kwargs
@@ -59,10 +59,10 @@ class Stepper:
     def begin(self) -> Step:
         """A `Step` to change, with the time since the last one accounted for."""
         step = self.peek()
-        if slept := self._sleep.slept(self.state.woke_at, step.now):
+        if slept := self.sleep.slept(self.state.woke_at, step.now):
             clocks.slept(step, slept)
         if (since := self._working_since) is not None:
-            stale.discount(step, step.now - since - self._sleep.slept(since, step.now))
+            stale.discount(step, step.now - since - self.sleep.slept(since, step.now))
             self._working_since = step.now
         return step
 

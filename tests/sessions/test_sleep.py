@@ -79,3 +79,14 @@ async def test_a_message_behind_a_turn_ages_only_while_the_machine_sleeps(sim, w
     stay_awake(sim, watch, MINUTE)
     [held] = steps.begin().state.held
     assert sim.now - held.waiting_since == HOUR
+
+
+@pytest.mark.parametrize("jump", [3, HOUR])
+async def test_a_long_wait_ends_when_the_clock_has_run_ahead_of_the_loop(monkeypatch, jump):
+    monkeypatch.setattr("gateway.sessions.sleep._CHECK_EVERY", 0.01)
+    running = asyncio.create_task((watch := SleepWatch()).run())
+    await asyncio.sleep(0)
+    async with asyncio.timeout(60), watch.at_most(HOUR):
+        monkeypatch.setattr(time, "time", lambda now=time.time: now() + jump)
+        await asyncio.Future()
+    running.cancel()
