@@ -7,13 +7,14 @@ import sys
 
 import pytest
 
-from benchmarks import checkpoints, confinement, crowd, fleet, history, stand_ins, turns
+from benchmarks import checkpoints, confinement, crowd, fleet, history, links, stand_ins, turns
 from benchmarks.figures import show
 
 PARTS = {
     "turns": turns.measure,
     "crowd": crowd.measure,
     "fleet": fleet.measure,
+    "links": links.measure,
     "history": history.measure,
     "checkpoints": checkpoints.measure,
     "confinement": confinement.measure,

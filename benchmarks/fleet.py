@@ -37,8 +37,7 @@ async def placed(gateway, sessions, machines, link):
         fleet = await stack.enter_async_context(Machines(gateway))
         others = [await fleet.add(f"m{n}", link, start=False, **settings) for n in range(machines)]
         for machine in others:
-            if link == "nats":
-                machine.url = fleet.broker.url  # Past the tests' relay, which would add to a turn.
+            machine.bypass_relay()  # It would add to a turn.
             await machine.start()
         yield lambda: {
             "hosts": hosts_among(p for machine in others for p in machine.processes()),

@@ -120,7 +120,7 @@ class Relay:
     """A TCP proxy. While it is cut it swallows bytes, and passes on no end of a connection."""
 
     def __init__(self, to):
-        self._to, self._tasks, self._whole = to, set(), asyncio.Event()
+        self.to, self._tasks, self._whole = to, set(), asyncio.Event()
         self._whole.set()
 
     async def open(self):
@@ -146,7 +146,7 @@ class Relay:
     async def _serve(self, reader, writer):
         with contextlib.suppress(OSError), contextlib.closing(writer):
             await self._whole.wait()
-            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._to)
+            far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self.to)
             await asyncio.gather(self._copy(reader, far_writer), self._copy(far_reader, writer))
 
     async def _copy(self, source, sink):
@@ -285,6 +285,9 @@ class NatsMachine(Machine):
         ticket.write(self.ticket)
         broker.keys.add(self.name, ticket.subjects.key)
 
+    def bypass_relay(self):
+        self.url = self.url.replace(str(self.relay.port), str(self.relay.to))
+
     async def start(self, *options, until="Waiting"):
         """Run `gateway join`, until it has reached the broker or said why not."""
         argv = self._inside(*self.command, "join", self.ticket, "--url", self.url, *options)
@@ -327,6 +330,10 @@ class SshMachine(Machine):
         # Where pipx and uv put it, which is not on the PATH that sshd gives.
         self.program = self.home / ".local/bin/gateway"
         self.program.parent.mkdir(parents=True)
+
+    def bypass_relay(self):
+        text = self.ssh_config.read_text()
+        self.ssh_config.write_text(text.replace(f"Port {self.relay.port}", f"Port {self._port}"))
 
     async def start(self):
         """Run sshd."""
