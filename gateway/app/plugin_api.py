@@ -91,8 +91,11 @@ class PluginApi:
     def limits(self, channel: str) -> Limits:
         return self._channels.limits(channel)
 
-    def environment(self, agent: str | None) -> Mapping[str, str]:
-        return self._config.current.environment(agent)
+    def state_dir_on(self, machine: str | None) -> Path:
+        return self._config.on(machine).current.state_dir
+
+    def environment(self, agent: str | None, machine: str | None = None) -> Mapping[str, str]:
+        return self._config.on(machine).current.environment(agent)
 
     def workspace(self, session: SessionView | None, folder: Path | None = None) -> Workspace:
         if not session:

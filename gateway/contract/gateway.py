@@ -58,9 +58,13 @@ class Gateway(Protocol):
     def limits(self, channel: str) -> Limits:
         """What a channel can do."""
 
-    def environment(self, agent: str | None) -> Mapping[str, str]:
+    def state_dir_on(self, machine: str | None) -> Path:
+        """As `state_dir`, on a session's `machine`. Reach it through that session's `workspace`."""
+
+    def environment(self, agent: str | None, machine: str | None = None) -> Mapping[str, str]:
         """The environment for a child process: the gateway's own, less its secrets.
 
+        With a session's `machine` it is that one's, once the gateway has reached it.
         A confined agent's names a home that the agent writes, so use it only in its `workspace`.
         """
 

@@ -20,7 +20,7 @@ from gateway.api import (
     shorten,
 )
 from gateway_browser import client
-from gateway_browser.requirements import find_chromium
+from gateway_browser.requirements import find_chromium, find_chromium_on
 from gateway_browser.settings import BrowserSettings
 from gateway_browser.view import View
 
@@ -44,6 +44,7 @@ class Project:
     workspace: Workspace
     services: ServiceClient
     confined_agent: str | None = None
+    machine: str | None = None
 
     @classmethod
     def of(cls, gateway: Gateway, session: SessionView) -> Self:
@@ -51,12 +52,19 @@ class Project:
             raise UserError("This session's agent is no longer configured. Begin afresh with /new.")
         agent, folder = session.agent if session.confined else None, session.workspace
         key = os.fsencode(f"{agent}\0{folder}" if agent else folder)
-        records = gateway.state_dir / "private" / "browser" / hashlib.sha256(key).hexdigest()[:12]
-        workspace = gateway.workspace(session if agent else None, folder)
-        if not agent:
-            return cls(records, records, workspace, ServiceClient(gateway))
-        profiles = folder / gateway.environment(agent)["HOME"] / ".gateway-browser" / records.name
-        return cls(records, profiles, workspace, ServiceClient(gateway, session), agent)
+        if (machine := session.machine) is not None:
+            key += f"\0{machine}".encode()
+        own = Path("private", "browser", hashlib.sha256(key).hexdigest()[:12])
+        records = gateway.state_dir / own
+        if not agent and machine is None:
+            return cls(records, records, gateway.workspace(None, folder), ServiceClient(gateway))
+        if agent:
+            home = folder / gateway.environment(agent, machine)["HOME"]
+            profiles = home / ".gateway-browser" / own.name
+        else:
+            profiles = gateway.state_dir_on(machine) / own
+        services = ServiceClient(gateway, session)
+        return cls(records, profiles, gateway.workspace(session), services, agent, machine)
 
     @property
     def service_workspace(self) -> str:
@@ -166,7 +174,10 @@ class Browsers:
 
     async def _launch(self, browser: Browser) -> None:
         project, agent = browser.project, browser.project.confined_agent
-        chromium = await asyncio.to_thread(find_chromium, self._settings)
+        if project.machine:
+            chromium = await find_chromium_on(project.machine, project.workspace)
+        else:
+            chromium = await asyncio.to_thread(find_chromium, self._settings)
         args = ["-P", "-m", "gateway_browser.server", str(browser.folder), chromium]
         args += [] if self._settings.sandbox else ["--no-sandbox"]
         spec = ServiceSpec(

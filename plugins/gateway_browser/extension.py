@@ -125,7 +125,7 @@ class BrowserExtension(Extension):
 
         A sandbox cannot write to those, so there it goes beside the profile.
         """
-        attachments = self._gateway.state_dir / "attachments" / session.id
+        attachments = self._gateway.state_dir_on(session.machine) / "attachments" / session.id
         holder = browser.folder / SCREENSHOTS if session.confined else attachments
         folder = f"browser-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
         file = holder / folder / "screenshot.png"

@@ -1,9 +1,9 @@
-"""What a browser needs of this machine, and what to do when that is missing."""
+"""What a browser needs of its machine, and what to do when that is missing."""
 
 import importlib.util
 import shutil
 
-from gateway.api import Finding, UserError
+from gateway.api import Finding, UserError, Workspace
 from gateway_browser.settings import BrowserSettings
 
 _PROGRAMS = (
@@ -14,6 +14,8 @@ _PROGRAMS = (
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
 )
+_HAS_PLAYWRIGHT = "import importlib.util as u, sys; sys.exit(not u.find_spec('playwright'))"
+_INSTALL_EXTRA = "Run `pip install '.[browser]'` in the gateway's source folder, with its Python."
 
 
 class Missing(UserError):
@@ -26,10 +28,7 @@ def find_chromium(settings: BrowserSettings) -> str:
     """The program to run, if Playwright is there to run it."""
     importlib.invalidate_caches()
     if not importlib.util.find_spec("playwright"):
-        raise Missing(
-            "The browser needs the browser extra.",
-            "Run `pip install '.[browser]'` in the gateway's source folder, with its Python.",
-        )
+        raise Missing("The browser needs the browser extra.", _INSTALL_EXTRA)
     for name in [str(settings.chromium)] if settings.chromium else _PROGRAMS:
         if found := shutil.which(name):
             return found
@@ -37,6 +36,24 @@ def find_chromium(settings: BrowserSettings) -> str:
         f"Chromium was not found{f' at {settings.chromium}' if settings.chromium else ''}.",
         "Install it (`apt install chromium`, or Google Chrome), or give its path as `chromium` "
         "under [plugins.browser].",
+    )
+
+
+async def find_chromium_on(machine: str, workspace: Workspace) -> str:
+    """On another machine, where the path in the settings would mean nothing."""
+    try:
+        argv = [workspace.python, "-P", "-c", _HAS_PLAYWRIGHT]
+        if (await workspace.run(argv, cwd="/", timeout=30)).code != 0:
+            what = f"The browser needs the browser extra on the machine {machine}."
+            raise Missing(what, _INSTALL_EXTRA)
+        for name in _PROGRAMS:
+            if found := await workspace.which(name):
+                return found
+    except OSError as error:
+        raise UserError(f"The browser did not start: {error}") from None
+    raise Missing(
+        f"Chromium was not found on the machine {machine}.",
+        "Install it there (`apt install chromium`, or Google Chrome), on the agent's PATH.",
     )
 
 

@@ -58,7 +58,7 @@ def test_incomplete_commands_are_explained(arguments, complaint):
 def test_all_but_looking_needs_approval():
     gateway = SimpleNamespace(state_dir=Path("/state"), agents=["main"], workspace=Mock())
     browsing = BrowserExtension(gateway, BrowserSettings())
-    session = SimpleNamespace(agent="main", workspace=Path("/work"), confined=False)
+    session = SimpleNamespace(agent="main", workspace=Path("/work"), confined=False, machine=None)
     call = SimpleNamespace(session=session)
     free = [
         op
@@ -77,6 +77,6 @@ def test_a_missing_chromium_or_extra_is_reported_with_what_to_do(tmp_path, monke
 
 async def test_an_agent_that_was_removed_and_may_have_been_confined_is_refused():
     browsing = BrowserExtension(SimpleNamespace(agents={}), BrowserSettings())
-    call = SimpleNamespace(session=SimpleNamespace(agent="gone", confined=False))
+    call = SimpleNamespace(session=SimpleNamespace(agent="gone", confined=False, machine=None))
     with pytest.raises(UserError, match="no longer configured"):
         await browsing.tool(call, BrowserParams(op="list"))
