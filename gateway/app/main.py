@@ -63,6 +63,7 @@ from gateway.inbox.stale import StaleButtons
 from gateway.inbox.store_warnings import StoreWarnings
 from gateway.machines.machines import Machines
 from gateway.machines.services import Services
+from gateway.machines.stopping import explain, stop_machines
 from gateway.outbox.files import OutboxFiles
 from gateway.outbox.outbox import Outbox
 from gateway.outbox.progress import ProgressMessages
@@ -119,13 +120,17 @@ async def open_app(
         aclosing(Database(config.state_dir / FILE_NAME)) as db,
         HostClient(config.state_dir, controller=True) as host,
     ):
-        app = App(source, LiveConfig(config), plugins, db, host, redact)
+        app = App(source, live := LiveConfig(config), plugins, db, host, redact)
         try:
             yield app
         finally:
             await app.close()
     if app.shutdown.mode == "stop":
-        await stop_everything(config.state_dir)
+        try:
+            await stop_everything(config.state_dir)
+        finally:
+            for line in explain(await stop_machines(live.current)):
+                log.warning("%s", line)
 
 
 class App:
@@ -357,6 +362,8 @@ class App:
     async def close(self) -> None:
         """Take nothing new, then finish what is quick. The store keeps the rest for next time."""
         self._pool.pause()
+        if self.shutdown.mode == "stop":
+            await self._machines.owe_stops()
         await self._tasks.close()
         await self._channels.stop_receiving()
         await self._http.close()

@@ -20,6 +20,7 @@ import click
 from gateway.base.version import version
 from gateway.host.paths import open_private
 from gateway.links import keys
+from gateway.machines import records
 from gateway.sandboxes import plan
 from gateway.store import restores, schema
 from gateway.store.database import FILE_NAME
@@ -105,6 +106,8 @@ def unpacked(file: Path, state_dir: Path) -> Iterator[Path]:
             _require_usable(Path(work, FILE_NAME))
             with contextlib.closing(sqlite3.connect(Path(work, FILE_NAME))) as db, db:
                 restores.record(db, time.time())
+                # Whatever runs on a machine now is not what this data remembers of it.
+                records.owe_stops(db, [machine.name for machine in records.known(db)])
         yield Path(work)
 
 

@@ -56,9 +56,11 @@ def restore(operator: Operator, file: Path, force: bool, as_json: bool) -> None:
     """Put a backup's data back, and its config too if there is none."""
     from gateway.cli import archive
     from gateway.cli.deploy.variables import referenced
+    from gateway.cli.running import not_stopped_json, print_not_stopped
     from gateway.config import last_good, places, reading
     from gateway.host.paths import write_private
     from gateway.hosts.client import stop_everything
+    from gateway.machines.stopping import stop_machines
 
     path, config = operator.source.path, archive.config_in(file)
     running = click.ClickException("The gateway is running. End it first, with `gateway stop`.")
@@ -76,11 +78,14 @@ def restore(operator: Operator, file: Path, force: bool, as_json: bool) -> None:
         raise click.ClickException(f"{state_dir} already holds data. --force moves that aside.")
     with archive.unpacked(file, state_dir) as staged:
         asyncio.run(stop_everything(state_dir))  # The old data's agents may still run.
+        missed = asyncio.run(stop_machines(operator.config))
         aside = archive.swap(state_dir, staged)
     unset = sorted(referenced(operator.config.source) - reading.variables(path).keys())
     if as_json:
-        return print_json({"state_dir": state_dir, "previous": aside, "unset": unset})
+        report = {"state_dir": state_dir, "previous": aside, "unset": unset}
+        return print_json(report | not_stopped_json(missed))
     say(f"Restored {state_dir}." + (f" What it held is in {aside}." if aside else ""))
+    print_not_stopped(missed)
     if unset:
         say(f"Set these in {places.secrets_file(path)}: {', '.join(unset)}.", "yellow")
     return say("Check it with `gateway doctor`, then start the gateway.")

@@ -124,7 +124,7 @@ def uninstall(
 ) -> None:
     """Stop everything and remove the service. The config, secrets and data stay."""
     from gateway.cli.deploy.managers import manager_for, run_command
-    from gateway.cli.running import stop_all
+    from gateway.cli.running import not_stopped_json, print_not_stopped, stop_all
     from gateway.config import places
     from gateway.links.joining import service_file
 
@@ -139,11 +139,12 @@ def uninstall(
         files = [file for name in system.files if (file := system.folder / name).exists()]
         live = files and not folder
         before, after = (system.disabling(), system.after_removing()) if live else ([], [])
+        missed: dict[str, str] = {}
         if not dry_run:
             if root and live:
                 stop_joined([root])
             elif live and system is not for_join:
-                stop_all(operator)
+                _, missed = stop_all(operator)
             for argv in before:
                 run_command(argv)
             for file in files:
@@ -151,7 +152,9 @@ def uninstall(
             for argv in after:
                 run_command(argv)
     if as_json:
-        return print_json({"files": files, "commands": before + after, "dry_run": dry_run})
+        report = {"files": files, "commands": before + after, "dry_run": dry_run}
+        return print_json(report | not_stopped_json(missed))
+    print_not_stopped(missed)
     _print_commands(before + after, dry_run)
     for file in files:
         say(f"{'Would remove' if dry_run else 'Removed'} {file}")

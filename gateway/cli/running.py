@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import gc
 import logging
 import os
@@ -121,6 +122,8 @@ def _end_what_is_left(state_dir: Path) -> None:
 def stop(operator: Operator, root: Path | None, as_json: bool) -> None:
     """End the gateway, the host and every child but detached services.
 
+    That includes the hosts of other machines. It names any that it could not reach.
+
     Where there is no config file, it also ends `gateway join` and all that that has started.
     """
     from gateway.cli.join import stop_joined
@@ -128,27 +131,62 @@ def stop(operator: Operator, root: Path | None, as_json: bool) -> None:
     if root and running_gateway(root):
         raise click.UsageError(f"{root} is a gateway's state directory: leave out --state-dir.")
     joined = (root or operator.source.is_absent) and stop_joined([root] if root else None)
-    pid = None if root else stop_all(operator)
+    pid, missed = (None, {}) if root else stop_all(operator)
     if as_json:
-        print_json({"stopped": True, "pid": pid})
-    else:
-        say("Stopped." if pid or joined else "No gateway was running, and nothing of one is left.")
+        return print_json({"stopped": True, "pid": pid} | not_stopped_json(missed))
+    left = "nothing of one is left here" if missed else "nothing of one is left"
+    say("Stopped." if pid or joined else f"No gateway was running, and {left}.")
+    return print_not_stopped(missed)
 
 
-def stop_all(operator: Operator) -> int | None:
-    """Return the pid of the gateway, if there was one."""
+def not_stopped_json(missed: dict[str, str]) -> dict[str, object]:
+    machines = [{"name": name, "problem": why} for name, why in missed.items()]
+    return {"machines_not_stopped": machines} if machines else {}
+
+
+def print_not_stopped(missed: dict[str, str]) -> None:
+    from gateway.machines.stopping import explain
+
+    for line in explain(missed):
+        say(line, "yellow")
+
+
+def stop_all(operator: Operator) -> tuple[int | None, dict[str, str]]:
+    """Return the pid of the gateway, if there was one, and why any machine was not stopped."""
     from gateway.sandboxes.shutdown import shut_down_sandboxes
 
     tree.leave_tree()
+    began = time.time()
     if pid := operator.gateway_pid:
         with contextlib.suppress(psutil.NoSuchProcess):
             gateway = psutil.Process(pid)
             _wait_or_kill(gateway, _STOP_TIMEOUT if _ask_to_stop(operator, gateway) else 0)
     state_dir = operator.state_dir
-    if state_dir.exists() or registry.entries(state_dir) or supervision.find_hosts(state_dir):
-        asyncio.run(shut_down_sandboxes(state_dir))
-        asyncio.run(stop_everything(state_dir))
-    return pid
+    try:
+        if state_dir.exists() or registry.entries(state_dir) or supervision.find_hosts(state_dir):
+            asyncio.run(shut_down_sandboxes(state_dir))
+            asyncio.run(stop_everything(state_dir))
+    finally:
+        missed = asyncio.run(_stop_machines(operator, began))
+    return pid, missed
+
+
+async def _stop_machines(operator: Operator, began: float) -> dict[str, str]:
+    """Those that the gateway has not got to."""
+    from gateway.contract.extension import StoreError
+    from gateway.machines import records
+    from gateway.machines.stopping import stop_machines
+    from gateway.machines.visits import in_store
+
+    try:
+        config = dataclasses.replace(operator.config, state_dir=operator.state_dir)
+    except click.ClickException:
+        with contextlib.suppress(StoreError):
+            await in_store(operator.state_dir, records.owe_stops)
+            names = await in_store(operator.state_dir, records.in_use)
+            return dict.fromkeys(sorted(names), "the config cannot be read")
+        return {}
+    return await stop_machines(config, tried_since=began)
 
 
 def end_gateway(operator: Operator) -> None:

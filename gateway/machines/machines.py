@@ -1,6 +1,7 @@
 """All machines: finding one by its name, and keeping a link to each that the config names."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,6 +10,7 @@ from gateway.base.redaction import Redactor
 from gateway.base.tasks import Tasks, cancel
 from gateway.config.machines import MachineInfo
 from gateway.config.model import LiveConfig
+from gateway.contract.extension import StoreError
 from gateway.host.notifier import Notifier
 from gateway.hosts.client import HostClient
 from gateway.links.links import Links
@@ -94,6 +96,12 @@ class Machines:
             (link := self._link(name)).expect()
             keep = link.run(partial(reach, self._links.open, gateway_id, name), self._prepare)
             self._kept[name] = self._tasks.spawn(keep, f"link to {name}"), wanted[name]
+
+    async def owe_stops(self) -> None:
+        """A stop begins. If the gateway dies during it, the next one finishes it."""
+        if self._others:
+            with suppress(StoreError):
+                await self._db.write(records.owe_stops)
 
     async def close(self, *, stop: bool) -> None:
         await asyncio.gather(
