@@ -4,16 +4,17 @@ import asyncio
 import logging
 import os
 import signal
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 
+from gateway.base.markdown import code, escape, shorten
 from gateway.base.tasks import describe, keep_running
 from gateway.base.wording import format_duration
 from gateway.config.model import LiveConfig
 from gateway.contract.extension import StoreError, UserError
 from gateway.host import ownership
 from gateway.hosts.client import HostUnavailable
-from gateway.sandboxes.hosts import Hosts
+from gateway.machines.machines import Machines
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
 
@@ -28,10 +29,12 @@ _KILL_AFTER = 60.0
 class HostWatchdog:
     """The next host ends a killed one's agents, and their sessions then say what was cut off."""
 
-    def __init__(self, config: LiveConfig, hosts: Hosts, sessions: SessionManager) -> None:
-        self._config, self._hosts, self._sessions = config, hosts, sessions
+    def __init__(self, config: LiveConfig, machines: Machines, sessions: SessionManager) -> None:
+        self._config, self._machines, self._sessions = config, machines, sessions
         self.problem: str | None = None
-        self._warned: set[tuple[str, str]] = set()  # Which session was told of what.
+        #: By machine, which session was told of what.
+        self._warned: defaultdict[str | None, set[tuple[str, str]]] = defaultdict(set)
+        self._spool_failures: Counter[str | None] = Counter()  # Rounds in a row, by other machine.
 
     async def run(self) -> None:
         await keep_running(self._watch, lambda error: log.error("watchdog: %s", describe(error)))
@@ -41,16 +44,19 @@ class HostWatchdog:
         failures, state_dir = 0, self._config.current.state_dir
         while True:
             reply, _ = await asyncio.gather(self._ping(), asyncio.sleep(_PING_EVERY))
+            await self._watch_other_machines()
             if not reply:
                 silences, failures, self.problem = Counter(), 0, None
-                self._warned.clear()
+                self._warned.pop(None, None)
                 continue
             failures += 1
             lasting = failures * _PING_EVERY >= _WARN_AFTER
             if not isinstance(reply, HostUnavailable):
                 silences.clear()
                 if lasting:
-                    await self._report_spool_errors(reply)
+                    causes = ", ".join(sorted(set(reply.values())))
+                    self.problem = f"the host cannot save output: {causes}"
+                    await self._report_spool_errors(None, reply)
                 continue
             frozen = ownership.live_hosts(state_dir) if reply.code == "timeout" else []
             silences.update(frozen)
@@ -59,11 +65,22 @@ class HostWatchdog:
             if lasting:
                 await self._report_unavailable(reply, frozen=bool(frozen))
 
+    async def _watch_other_machines(self) -> None:
+        """Their links do the pinging, and tell of a host that does not answer."""
+        for machine in self._machines.others:
+            if machine.link and (errors := machine.link.spool_errors):
+                self._spool_failures[machine.name] += 1
+                if self._spool_failures[machine.name] * _PING_EVERY >= _WARN_AFTER:
+                    await self._report_spool_errors(machine.name, errors)
+            else:
+                del self._spool_failures[machine.name]
+                self._warned.pop(machine.name, None)
+
     async def _ping(self) -> HostUnavailable | dict[str, str]:
         """Return what is wrong: the whole host, or the spools of some launches, or none of them."""
         try:
             async with asyncio.timeout(_PING_EVERY):  # This also covers connecting.
-                return await self._hosts.spool_errors()
+                return await self._machines.own.hosts.spool_errors()
         except TimeoutError:
             return HostUnavailable("the host does not answer", "timeout")
         except HostUnavailable as error:
@@ -85,19 +102,22 @@ class HostWatchdog:
             if session.record.machine is None:
                 await self._warn(session, trouble)
 
-    async def _report_spool_errors(self, errors: dict[str, str]) -> None:
-        self.problem = f"the host cannot save output: {', '.join(sorted(set(errors.values())))}"
+    async def _report_spool_errors(self, machine: str | None, errors: dict[str, str]) -> None:
         for session in self._sessions.active():
-            if error := errors.get(session.process.launch_id or ""):
-                trouble = f"cannot save the agent's output: {error}. Work here waits for its disk."
+            error = errors.get(session.process.launch_id or "")
+            if error and session.record.machine == machine:
+                cause = escape(shorten(str(error), 200))
+                trouble = f"cannot save the agent's output: {cause}. Work here waits for its disk."
                 await self._warn(session, trouble)
 
     async def _warn(self, session: Session, trouble: str) -> None:
-        if (session.id, trouble) not in self._warned and session.view.state != "idle":
+        warned = self._warned[machine := session.record.machine]
+        where = f" on {code(machine)}" if machine else ""
+        if (session.id, trouble) not in warned and session.view.state != "idle":
             # The next round tries again. A store that keeps failing sends a warning of its own.
             with suppress(StoreError, UserError):
-                await session.post(f"⚠️ The host process, which runs the agents, {trouble}")
-                self._warned.add((session.id, trouble))
+                await session.post(f"⚠️ The host process, which runs the agents{where}, {trouble}")
+                warned.add((session.id, trouble))
 
 
 def _wake_or_kill(pid: int, *, kill: bool) -> None:

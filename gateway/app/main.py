@@ -34,6 +34,7 @@ from gateway.builtin.login.agents import Agents
 from gateway.builtin.login.attempts import Attempts
 from gateway.builtin.login.command import LoginCommand
 from gateway.builtin.login.pastes import Pastes
+from gateway.builtin.operations.machines import MachineOperations
 from gateway.builtin.operations.outbox import OutboxOperations
 from gateway.builtin.operations.pairing import PairingOperations
 from gateway.builtin.operations.rules import RuleOperations
@@ -230,7 +231,7 @@ class App:
         self._delivery_alerts = DeliveryAlerts(db, alerts, bus)
         SandboxNotices(config, db, sessions, outbox, bus, tasks)
         self._control = ControlSocket(config.current.state_dir, extensions, redact)
-        self._host_watchdog = HostWatchdog(config, machines.own.hosts, sessions)
+        self._host_watchdog = HostWatchdog(config, machines, sessions)
         self._host_monitor = HostMonitor(machines.own, pool, launcher)
         self._machine_monitor = MachineMonitor(
             machines, sessions, pool, launcher, self._relays, bus
@@ -262,6 +263,7 @@ class App:
             bus=bus,
             redact=redact,
         )
+        self._machine_operations = MachineOperations(machines, pool, redact)
         restart = partial(self.shutdown.request, "restart")
         extensions.add_built_in(
             *(commands(self._make_api("builtin")) for commands in (*COMMANDS, UpdateCommand)),
@@ -279,11 +281,13 @@ class App:
                 sessions=sessions,
                 host=self._host_monitor,
                 watchdog=self._host_watchdog,
+                machines=self._machine_operations,
                 http=self._http,
                 reloader=self._reloader,
                 shutdown=self.shutdown,
                 started_at=self._started_at,
             ),
+            self._machine_operations,
             PairingOperations(access, sessions, alerts),
             OutboxOperations(db, self._sender),
             SessionOperations(db, sessions, redact),
@@ -419,8 +423,11 @@ class App:
 
         config, db, sessions, bus = self._config, self._db, self._sessions, self._bus
         extensions, redact = self._extensions, self._redact
-        processes = Processes(self._host, sessions)
-        metrics = Metrics(db, self._channels, sessions, processes, bus, redact, self._started_at)
+        processes = Processes(self._machines, sessions, self._tasks)
+        machines = self._machine_operations.listing
+        metrics = Metrics(
+            db, self._channels, sessions, machines, processes, bus, redact, self._started_at
+        )
         routes = [
             *Messages(config, db, self._inbox, sessions, bus, redact).routes,
             Events(extensions, bus, redact).route,

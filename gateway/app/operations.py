@@ -12,6 +12,7 @@ from gateway.app.http import HttpApi
 from gateway.app.reloading import Reloader, ReloadReport
 from gateway.app.shutdown import Shutdown
 from gateway.base.version import version
+from gateway.builtin.operations.machines import MachineOperations
 from gateway.builtin.operations.session_json import session_json
 from gateway.builtin.operations.status_json import ChannelJson, StatusJson
 from gateway.channels.running import Channels
@@ -48,6 +49,7 @@ class GatewayOperations(Extension):
         sessions: SessionManager,
         host: HostMonitor,
         watchdog: HostWatchdog,
+        machines: MachineOperations,
         http: HttpApi,
         reloader: Reloader,
         shutdown: Shutdown,
@@ -56,6 +58,7 @@ class GatewayOperations(Extension):
         self._db, self._plugins, self._channels, self._sessions = db, plugins, channels, sessions
         self._host, self._http, self._reloader, self._shutdown = host, http, reloader, shutdown
         self._config, self._watchdog, self._started_at = config, watchdog, started_at
+        self._machines = machines
         self.operations = [
             Operation("status", "The gateway's state", NoParams, self.status, ("GET", "/status")),
             Operation("reload", "Apply the config file", Reload, self.reload, ("POST", "/reload")),
@@ -95,6 +98,7 @@ class GatewayOperations(Extension):
             "http_url": self._http.url,
             "http_error": self._http.error,
             "expired_logins": await self._db.read(logins.expired, self._config.current.agents),
+            "machines": self._machines.listing(),
         }
 
     async def reload(self, params: Reload) -> ReloadReport:

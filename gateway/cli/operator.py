@@ -7,6 +7,7 @@ import os
 import socket
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -104,6 +105,11 @@ class Operator:
                 raise
             click.echo(f"Warning: {failure.message}", err=True)
         return earlier if earlier and running else wanted
+
+    @property
+    def config_in_use(self) -> Config:
+        """`config`, with the `state_dir` that a running gateway has kept."""
+        return replace(self.config, state_dir=self.state_dir)
 
     @cached_property
     def redact(self) -> Redactor:

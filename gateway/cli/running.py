@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import dataclasses
 import gc
 import logging
 import os
@@ -179,7 +178,7 @@ async def _stop_machines(operator: Operator, began: float) -> dict[str, str]:
     from gateway.machines.visits import in_store
 
     try:
-        config = dataclasses.replace(operator.config, state_dir=operator.state_dir)
+        config = operator.config_in_use
     except click.ClickException:
         with contextlib.suppress(StoreError):
             await in_store(operator.state_dir, records.owe_stops)

@@ -43,6 +43,12 @@ def status(operator: Operator, as_json: bool) -> None:
     for channel in found["channels"]:
         health = "healthy" if channel["healthy"] else channel["problem"] or "connecting"
         say(f"Channel {channel['name']}: {health}", "green" if channel["healthy"] else "red")
+    for machine in found.get("machines", ()):
+        since = f" since {ago(machine['since'])}" if machine["since"] else ""
+        line = f"Machine {machine['name']}: {machine['status']}{since}"
+        line += f", {machine['live']} of {machine['max_live']} agents live"
+        well = machine["status"] == "connected" and not machine["problem"]
+        say("; ".join(filter(None, [line, machine["problem"]])), "green" if well else "red")
     for warning in _warnings(found):
         say(warning, "yellow")
     click.echo()
@@ -66,7 +72,7 @@ def print_sessions(sessions: list["SessionJson"]) -> None:
             (
                 s["id"],
                 s["title"],
-                _folder(s.get("workspace", "")),  # The running gateway may be an earlier release.
+                _folder(s),
                 ago(s["used_at"]),
                 f"{s['channel']}:{s['chat']}",
                 s["agent"],
@@ -81,7 +87,10 @@ def print_sessions(sessions: list["SessionJson"]) -> None:
     )
 
 
-def _folder(path: str) -> str:
+def _folder(session: "SessionJson") -> str:
+    path = session.get("workspace", "")  # The running gateway may be an earlier release.
+    if (machine := session.get("machine")) is not None:
+        return f"{machine or '?'}:{path}"
     folder, home = Path(path), Path.home()
     return str("~" / folder.relative_to(home)) if folder.is_relative_to(home) else path
 

@@ -47,6 +47,11 @@ class Machines:
         return [self.of(name) for name in self._config.current.machines]
 
     @property
+    def ever_used(self) -> list[Machine]:
+        """The others that this gateway has had to do with, in the config or not."""
+        return list(self._others.values())
+
+    @property
     def connected(self) -> list[Machine]:
         """The gateway's own first."""
         return [self.own, *(other for other in self.others if other.status == "connected")]

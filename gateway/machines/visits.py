@@ -3,12 +3,14 @@
 import asyncio
 import sqlite3
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
+from gateway.config.machines import MachineInfo
 from gateway.config.model import Config, LiveConfig
 from gateway.contract.extension import StoreError
+from gateway.hosts.remote import RemoteClient
 from gateway.links.links import Links
 from gateway.links.remote import Remote, reach
 from gateway.links.stream import LinkError
@@ -19,6 +21,7 @@ from gateway.store.snapshot import LOCK_TIMEOUT
 P = ParamSpec("P")
 T = TypeVar("T")
 
+FORGOTTEN = "it has been forgotten"
 _REACH_TIMEOUT = 15.0
 
 
@@ -79,6 +82,26 @@ class Visits:
             except StoreError as error:
                 raise LinkError(str(error)) from None
             yield remote
+
+    @asynccontextmanager
+    async def host(self, name: str) -> AsyncIterator[tuple[Config, RemoteClient]]:
+        """The config on a machine, and its host. One that this starts ends when it is idle."""
+        if name in await self.forgotten():
+            raise LinkError(FORGOTTEN)
+        async with self.reach(name) as remote, RemoteClient(remote) as host:
+            with suppress(StoreError):  # So that `gateway stop` knows of that host.
+                await in_store(self.config.state_dir, records.save, remote.info)
+            yield self.config.on(remote.info), host
+
+    async def known(self) -> dict[str, MachineInfo]:
+        with suppress(StoreError):
+            return {i.name: i for i in await in_store(self.config.state_dir, records.known)}
+        return {}
+
+    async def forgotten(self) -> set[str]:
+        with suppress(StoreError):  # There is none yet, or `reach` says what is wrong with it.
+            return await in_store(self.config.state_dir, records.forgotten)
+        return set()
 
     async def _gateway_id(self) -> str:
         async with self._identifying:

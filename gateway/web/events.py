@@ -12,6 +12,7 @@ from gateway.base.redaction import Redactor
 from gateway.builtin.operations.status_json import StatusJson
 from gateway.channels.running import ChannelConnected
 from gateway.contract.extension import Delivered, NotFound, Params, SessionChanged
+from gateway.machines.machines import MachineChanged
 from gateway.outbox.failures import DeliveryFailed
 from gateway.plugins.extensions import Extensions
 from gateway.sessions.events import Stepped
@@ -20,6 +21,7 @@ from gateway.web.routes import API, Call, Route
 
 _AT_MOST_EVERY = 0.25
 _AT_LEAST_EVERY = 3.0  # Some things change with no event, such as a channel falling silent.
+_NEWS = (SessionChanged, Delivered, DeliveryFailed, ChannelConnected, MachineChanged)
 
 
 class Follow(Params):
@@ -60,7 +62,7 @@ class Events:
 
         with stream, ExitStack() as listening:
             listening.callback(bus.listen(Stepped, stepped))
-            for kind in (SessionChanged, Delivered, DeliveryFailed, ChannelConnected):
+            for kind in _NEWS:
                 listening.callback(bus.listen(kind, lambda _: call.woken.set()))
             while True:
                 snapshots = await self._snapshots(params.session)

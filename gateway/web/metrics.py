@@ -1,7 +1,7 @@
 """Figures for Prometheus: events are counted as they happen, and the rest is read at a scrape."""
 
 import collections
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from sqlite3 import Connection
 from typing import get_args
 
@@ -21,6 +21,7 @@ from gateway.channels.running import Channels
 from gateway.contract.agent_events import Outcome, TaskKind
 from gateway.contract.extension import NoParams
 from gateway.contract.views import State
+from gateway.machines.listing import MachineJson
 from gateway.outbox.failures import DeliveryFailed
 from gateway.sessions.events import TurnFinished
 from gateway.sessions.manager import SessionManager
@@ -39,6 +40,7 @@ class Metrics:
         db: Database,
         channels: Channels,
         sessions: SessionManager,
+        machines: Callable[[], list[MachineJson]],
         processes: Processes,
         bus: EventBus,
         redact: Redactor,
@@ -46,6 +48,7 @@ class Metrics:
     ) -> None:
         self._db, self._channels, self._sessions = db, channels, sessions
         self._processes, self._redact, self._started_at = processes, redact, started_at
+        self._machines = machines
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._turns = Counter("gateway_turns", "Turns that have ended.", ["outcome"], registry=None)
         self._latency = Histogram(
@@ -87,7 +90,7 @@ class Metrics:
         for channel in (*(c.name for c in self._channels.configured()), *self._channels.broken):
             self._failures.labels(channel)  # A series that begins at zero shows its first failure.
         stored, processes = await self._db.read(_stored), await self._processes.tree()
-        self._read = [*stored, *self._live(), *self._memory(processes)]
+        self._read = [*stored, *self._live(), *self._of_machines(), *self._memory(processes)]
         text = self._redact(generate_latest(self._registry).decode())
         return web.Response(body=text.encode(), headers={"Content-Type": _CONTENT_TYPE})
 
@@ -113,8 +116,17 @@ class Metrics:
         ):
             yield GaugeMetricFamily(f"gateway_{name}", meaning, value)
 
+    def _of_machines(self) -> Iterator[Metric]:
+        machines = self._machines()
+        connected = {m["name"]: m["status"] == "connected" for m in machines}
+        yield _gauge("machine_connected", "1 if its link is up.", "machine", connected)
+        live = {m["name"]: m["live"] or 0 for m in machines}
+        yield _gauge("machine_live_agents", "Agents that run there.", "machine", live)
+        limits = {m["name"]: m["max_live"] for m in machines}
+        yield _gauge("machine_max_live_agents", "How many may.", "machine", limits)
+
     def _memory(self, processes: list[Process]) -> Iterator[Metric]:
-        own = {p.role: p.memory for p in processes if p.role and p.parent is None}
+        own = {p.role: p.memory for p in processes if p.role and not (p.parent or p.machine)}
         yield _gauge("memory_bytes", "The gateway's and the host's own memory.", "process", own)
         totals = collections.Counter[str | None]()
         for process in processes:

@@ -169,6 +169,7 @@ def _line(call: CommandCall, summary: SessionSummary) -> str:
     parts = [
         ("📌 " if summary.pinned else "") + escape(summary.project),
         f"**{escape(summary.title or 'Untitled')}**",
+        f"on {escape(summary.machine)}" if summary.machine else "",
         "current" if summary.id == call.session.id else "",
         f"🔵 unread {summary.unread}" if summary.unread else "",
         "" if state in ("stopped", "idle") else state,

@@ -27,6 +27,7 @@ from gateway.api import (
 from gateway.builtin.commands import agent_commands
 
 _BRANCH_TIMEOUT = 1.0
+_MACHINES_SHOWN = 5
 
 
 class StatusCommands(Extension):
@@ -47,6 +48,7 @@ class StatusCommands(Extension):
             f"**{escape(session.summary.title or 'New session')}** {code(view.id)}",
             f"State: {_state(session)}",
             f"Project: {code(view.project)}{f' on {code(branch)}' if branch else ''}",
+            *([f"Machine: {code(view.machine)}"] if view.machine else []),
             f"Workspace: {code(str(view.workspace))}",
             f"Agent: {code(view.agent)} · permissions {code(view.permissions)}{confined}",
             *_model_lines(details),
@@ -90,9 +92,14 @@ class StatusCommands(Extension):
         status = await self._gateway.call("status", {})
         live = format_count(sum(bool(view.pid) for view in self._gateway.sessions()), "live agent")
         lines = ["", f"Gateway: up {format_duration(time.time() - status['started_at'])}, {live}"]
+        if machines := status["machines"]:
+            connected = sum(machine["status"] == "connected" for machine in machines)
+            lines.append(f"Machines: {connected} of {len(machines)} connected")
         problems = [f"{c['name']}: {c['problem']}" for c in status["channels"] if c["problem"]]
         problems += [f"{name}: {error}" for name, error in status["plugin_errors"].items()]
         problems += [f"{name} is signed out: /login {name}" for name in status["expired_logins"]]
+        troubled = [f"{m['name']}: {m['problem']}" for m in machines if m["problem"]]
+        problems += troubled[:_MACHINES_SHOWN]
         problems += filter(None, [status["config_error"], status["host_error"]])
         if failed := status["outbox"]["failed"]:
             problems.append(f"{format_count(failed, 'message')} undelivered: see gateway outbox")

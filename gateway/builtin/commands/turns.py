@@ -77,7 +77,7 @@ class TurnCommands(Extension):
         lines, buttons = [], []
         for number, task in enumerate(tasks, 1):
             left = f"{format_duration(task.grace_ends_at - now)} of grace"
-            if session.view.state == "asking":
+            if session.view.state in ("asking", "unreachable"):
                 left = "grace paused"
             grace = "no longer awaited" if task.expired else left
             note = f": {escape(shorten(task.note, 80))}" if task.note else ""

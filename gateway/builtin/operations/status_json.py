@@ -3,6 +3,7 @@
 from typing import TypedDict
 
 from gateway.builtin.operations.session_json import SessionJson
+from gateway.machines.listing import MachineJson
 
 
 class ChannelJson(TypedDict):
@@ -32,3 +33,4 @@ class StatusJson(TypedDict):
     http_url: str | None
     http_error: str | None
     expired_logins: dict[str, float]  #: By agent, when its login was first refused.
+    machines: list[MachineJson]

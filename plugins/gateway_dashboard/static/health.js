@@ -5,7 +5,7 @@ import { $, badge, button, fill, h } from "./dom.js";
 import { countdown, now, since, ticking, titleOf } from "./format.js";
 
 const NEARLY_OVER = 60;
-const WAITS_FOR = { working: "its turn", asking: "an answer", waiting: "background work" };
+const WAITS_FOR = { working: "its turn", asking: "an answer", waiting: "background work", unreachable: "its machine" };
 
 export function showHealth(status) {
   fill($("about"), [[status.version, status.started_at]], ([version, startedAt]) =>
@@ -21,10 +21,12 @@ export function showHealth(status) {
       ...task,
       session: session.id,
       from: titleOf(session),
-      paused: session.state === "asking" && !task.expired,
+      paused: ["asking", "unreachable"].includes(session.state) && !task.expired,
     })),
   );
   fill($("tasks"), tasks, taskRow);
+  $("machines-card").hidden = !status.machines.length;
+  fill($("machines"), status.machines, machineRow);
   fill($("restarts"), restarts(status), ([title, why]) => h("li", h("b.clip", title), h("span.quiet", why)));
   setFigures({
     "Live sessions": status.sessions.filter((session) => session.state !== "stopped").length,
@@ -60,6 +62,20 @@ function restarts(status) {
     .filter((session) => session.restart_pending)
     .map((session) => [titleOf(session), session.state in WAITS_FOR ? `New settings wait for ${WAITS_FOR[session.state]}.` : "Restarting now."]);
   return [...host, ...agents];
+}
+
+function machineRow(machine) {
+  const facts = [machine.link, machine.platform, machine.version, ...machine.labels];
+  return h(
+    "li",
+    h("div.line", h("b.clip.grow", machine.name), badge(machine.status), since(machine.since)),
+    h(
+      "div.line.quiet",
+      h("span.clip.grow", facts.filter(Boolean).join(" · ")),
+      h("span.number", `${machine.live} of ${machine.max_live} live`),
+    ),
+    machine.problem && h("div.quiet", machine.problem),
+  );
 }
 
 function taskRow(task) {

@@ -11,14 +11,15 @@ export async function refreshProcesses(sessions) {
   const processes = await get("/processes");
   const largest = Math.max(1, ...processes.map(({ memory }) => memory));
   const depths = new Map();
-  const rows = processes.map(({ pid, parent, name, role, session, memory }) => {
-    depths.set(pid, depths.has(parent) ? depths.get(parent) + 1 : 0);
+  const rows = processes.map(({ pid, parent, name, role, session, memory, machine }) => {
+    const depth = (depths.get(`${machine}:${parent}`) ?? -1) + 1;
+    depths.set(`${machine}:${pid}`, depth);
     const isAgent = role === "agent";
     return {
       pid,
-      name: isAgent ? name : (role ?? name),
+      name: isAgent ? name : role && machine ? `${role} on ${machine}` : (role ?? name),
       note: isAgent ? titleOf(sessions.find(({ id }) => id === session)) : String(pid),
-      depth: Math.min(depths.get(pid), MAX_INDENT),
+      depth: Math.min(depth, MAX_INDENT),
       memory: bytes(memory),
       share: (memory / largest).toFixed(2),
     };

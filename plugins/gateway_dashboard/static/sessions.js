@@ -7,7 +7,7 @@ import { prose } from "./prose.js";
 
 const PAGE = 100;
 // Whether a session at rest has a process says nothing of its use.
-const RANK = { asking: 0, working: 1, waiting: 2, idle: 3, stopped: 3 };
+const RANK = { asking: 0, unreachable: 1, working: 2, waiting: 3, idle: 4, stopped: 4 };
 
 export function showSessions(sessions, chosen, choose) {
   const row = (session) =>
@@ -18,7 +18,7 @@ export function showSessions(sessions, chosen, choose) {
       h(
         "span.line",
         badge(session.state),
-        h("span.quiet.clip", `${session.channel} · ${session.agent}`, session.queued ? ` · ${session.queued} queued` : ""),
+        h("span.quiet.clip", `${session.channel} · ${session.agent}`, session.machine ? ` on ${session.machine}` : "", session.queued ? ` · ${session.queued} queued` : ""),
       ),
     );
   fill($("sessions"), ranked(sessions), row);
@@ -102,6 +102,7 @@ export class Transcript {
 function heading({ usage, ...session }) {
   const facts = [
     `${session.channel}:${session.chat}`,
+    session.machine && `on ${session.machine}`,
     session.model,
     `${compact(usage.input_tokens + usage.output_tokens)} tokens`,
     dollars(usage.cost_usd),
@@ -110,7 +111,7 @@ function heading({ usage, ...session }) {
   return h(
     "div.line",
     h("div.grow", h("h3.clip", titleOf(session)), h("div.quiet.clip", facts.filter(Boolean).join(" · "))),
-    ["working", "asking"].includes(session.state) && button("Stop turn", stop),
+    ["working", "asking", "unreachable"].includes(session.state) && button("Stop turn", stop),
   );
 }
 
