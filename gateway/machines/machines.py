@@ -34,6 +34,7 @@ class Machines:
     ) -> None:
         self.own = Machine(config, host, db, bus)
         self.changed = Notifier()  #: Notified with each `MachineChanged`.
+        self.owed_a_stop: set[str] = set()  #: Since before this gateway started.
         self._config, self._db, self._bus, self._redact = config, db, bus, redact
         self._links, self._tasks = Links(config), Tasks()
         self._applying = asyncio.Lock()
@@ -77,6 +78,7 @@ class Machines:
         for info in await self._db.read(records.known):
             self._config.learn(info)
             await self.of(info.name).hosts.recover()
+        self.owed_a_stop = await self._db.read(records.owed_a_stop)
         await self.own.hosts.recover()
 
     async def apply(self) -> None:
@@ -121,6 +123,7 @@ class Machines:
         if info.name in await self._db.read(records.owed_a_stop):
             await stopping.end_host(remote)
             await self._db.write(records.set_stop_owed, info.name, False)
+        self.owed_a_stop.discard(info.name)
         await self.learn(info)
 
     async def learn(self, info: MachineInfo) -> None:

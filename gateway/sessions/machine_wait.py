@@ -33,6 +33,12 @@ class MachineWait:
             await state.machine_forgotten()
         else:
             if link and status == "unreachable":
+                if (
+                    link.name in self._machines.owed_a_stop
+                    and state.launch_id
+                    and not state.stopping
+                ):
+                    await state.end("shutdown", 0)  # That stop may have had no gateway.
                 await state.machine_out_of_reach(link.since)
             wait = min(state.machine_deadline - time.time(), _LONGEST_WAIT)
             await self._machines.changed.wait_for(lambda: self._status(session) != status, wait)

@@ -6,7 +6,7 @@ import pytest
 
 from gateway.api import Asked, Task, TasksChanged
 from gateway.sessions.events import Settled
-from gateway.sessions.machine import outage, prompts, timers
+from gateway.sessions.machine import lifecycle, outage, prompts, timers
 from gateway.sessions.staleness import Staleness
 from gateway.store.outbox import OutboxMessage
 from tests.sessions.simulation import HOUR, MINUTE, Simulation
@@ -106,3 +106,12 @@ def test_a_forgotten_machine_takes_its_work_along_and_says_so(sim):
     [notice] = [text for text in said(sim) if "/new" in text]
     assert "the work" in notice and "the next" in notice
     assert (sim.phase, sim.state.asks, sim.state.messages) == ("stopped", {}, [])
+
+
+def test_a_stop_is_told_of_without_waiting_for_the_machine(sim):
+    sim.begin_turn()
+    lose(sim)
+    sim.do(lifecycle.end, "shutdown")
+    assert any("the gateway was shut down" in text for text in said(sim))
+    assert "Nothing here waits" in said(sim)[-1]
+    assert not sim.state.messages

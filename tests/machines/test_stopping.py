@@ -37,7 +37,6 @@ async def test_stop_ends_what_is_in_reach_and_the_rest_when_it_returns(
     assert "laptop could not be stopped" in gateway.log
     await eventually(lambda: not build.processes(), "the host to exit")
     assert build.server.running
-    await near.sees("the gateway was shut down")
 
     settings = gateway.config["machines"].pop("laptop")
     agent = gateway.config["agents"].pop("away")
@@ -49,8 +48,9 @@ async def test_stop_ends_what_is_in_reach_and_the_rest_when_it_returns(
     gateway.config["machines"]["laptop"], gateway.config["agents"]["away"] = settings, agent
     await laptop.start()
     await gateway.start()
+    await near.sees("the gateway was shut down")
     await far.sees("the gateway was shut down")
-    assert not set(away) & set(laptop.processes())
+    await eventually(lambda: not set(away) & set(laptop.processes()), "the old host to end")
     await exchange(model, far)
     assert len(model.calls_for("cue-far")) == 1
 
@@ -61,8 +61,6 @@ async def test_stop_ends_what_is_in_reach_and_the_rest_when_it_returns(
 async def test_stop_and_restore_need_no_gateway(gateway, chat, model, machines, build, tmp_path):
     await gateway.start()
     await begin_turn(model, chat, "cue-work")
-    backup = tmp_path / "backup.tar.gz"
-    assert (await gateway.cli("backup", str(backup))).code == 0
     await gateway.kill()
     assert (await gateway.cli("stop", "--json")).json() == {"stopped": True, "pid": None}
     await machines.assert_nothing_left()
@@ -70,12 +68,15 @@ async def test_stop_and_restore_need_no_gateway(gateway, chat, model, machines, 
     await gateway.start()
     await chat.sees("the gateway was shut down")
     await begin_turn(model, chat, "cue-more")
+    backup = tmp_path / "backup.tar.gz"
+    assert (await gateway.cli("backup", str(backup))).code == 0
     await gateway.kill()
     old = build.processes()
     await build.kill()
     restored = await gateway.cli("restore", "--force", str(backup))
     assert restored.code == 0 and "build could not be stopped" in restored.stdout
-    await build.start()
     await gateway.start()
+    await chat.sees("shut down, and the machine `build` is out of reach")
+    await build.start()
     await eventually(lambda: not set(old) & set(build.processes()), "the old data's host to end")
     await gateway.stop()

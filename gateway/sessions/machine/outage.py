@@ -25,6 +25,11 @@ def follow(step: Step) -> None:
     state = step.state
     if not (outage := state.outage):
         return
+    if state.process and state.process.stop_reason == "shutdown" and state.in_flight:
+        why = "The turn was interrupted: the gateway was shut down"
+        _give_up_in_flight(step, f"{why}, and {_machine(step)} is out of reach.")
+        if not _somebody_waits(step):
+            _settle_card(step, outage, _NOT_WAITING.format(_machine(step)))
     if not (state.process or state.messages):
         _close(step, _NOT_WAITING.format(_machine(step)))
     elif not outage.card and _somebody_waits(step):
@@ -90,16 +95,20 @@ def give_up_overdue(step: Step) -> None:
     why = f"Gave up waiting for {_machine(step)} after {format_duration(step.policy.machine_wait)}."
     if any(message.stage != "held" for message in overdue):
         lifecycle.end(step, "unreachable")
-        step.fail(
-            state.in_flight,
-            f"{why} When it is back, its agent is stopped, and any answer that it has finished is "
-            f"posted.\n\nNot answered:\n{prompts.quoted(state.in_flight)}",
-        )
-        asks.withdraw_where(step, lambda _: True, "Its machine is out of reach.")
+        _give_up_in_flight(step, why)
     if held := [message for message in overdue if message.stage == "held"]:
         step.fail(held, f"{why} Not run:\n{prompts.quoted(held)}")
     if overdue and state.outage and not _somebody_waits(step):
         _settle_card(step, state.outage, _NOT_WAITING.format(_machine(step)))
+
+
+def _give_up_in_flight(step: Step, why: str) -> None:
+    step.fail(
+        step.state.in_flight,
+        f"{why} When it is back, its agent is stopped, and any answer that it has finished is "
+        f"posted.\n\nNot answered:\n{prompts.quoted(step.state.in_flight)}",
+    )
+    asks.withdraw_where(step, lambda _: True, "Its machine is out of reach.")
 
 
 def forgotten(step: Step) -> None:
