@@ -272,7 +272,7 @@ class App:
             StaleButtons(db, outbox, sessions, self._dispatcher.dispatch),
             self._login,
             TakeoverButton(config, sessions),
-            UpdateOperations(config, db, host, outbox, tasks, redact, restart),
+            UpdateOperations(config, db, machines, outbox, tasks, redact, restart),
             GatewayOperations(
                 config=config,
                 db=db,

@@ -29,7 +29,7 @@ def backup(operator: Operator, target: Path, as_json: bool) -> None:
 
     if target.is_dir():
         target /= time.strftime("gateway-backup-%Y%m%d-%H%M%S.tar.gz")
-    folder, agents = target.parent.resolve(), operator.agents.values()
+    folder, agents = target.parent.resolve(), operator.config.agents_here.values()
     if any(agent.confine for agent in agents) and Resolver(operator.config).is_writable(folder):
         raise click.ClickException(f"A confined agent can get at {folder}. Name another folder.")
     config, removed = without_secrets(operator.config, operator.redact)

@@ -17,7 +17,7 @@ import click
 from gateway.base.redaction import Redactor
 from gateway.base.version import version
 from gateway.base.wording import format_count, size
-from gateway.cli import health_checks, sandbox_checks
+from gateway.cli import health_checks, machine_checks, sandbox_checks
 from gateway.cli.deploy import env_files, variables
 from gateway.cli.deploy.managers import DeployError, manager_for
 from gateway.cli.operator import NotRunning, Operator
@@ -53,7 +53,7 @@ async def run_checks(operator: Operator) -> dict[str, list[Finding]]:
         "sandbox": health_checks.run_check(
             sandbox_checks.check_runtime(config), "See `gateway plugins`."
         ),
-        **{f"agent {name}": health_checks.agent_findings(config, name) for name in config.agents},
+        **{f"agent {n}": health_checks.agent_findings(config, n) for n in config.agents_here},
         **{f"channel {n}": health_checks.channel_findings(config, n) for n in sorted(filled_in)},
         "access": _in_thread(_access, config, state_dir / FILE_NAME),
         **{
@@ -67,7 +67,13 @@ async def run_checks(operator: Operator) -> dict[str, list[Finding]]:
         "outbox": _in_thread(_outbox, state_dir / FILE_NAME),
         "service": _in_thread(_service, config),
     }
-    report = dict(zip(checks, await asyncio.gather(*checks.values()), strict=True))
+    here, machines = await asyncio.gather(
+        asyncio.gather(*checks.values()), machine_checks.check_machines(operator.config_in_use)
+    )
+    report = dict(zip(checks, here, strict=True))
+    for name, machine in machines.items():
+        report[f"machine {name}"] = machine.findings
+        report |= {f"agent {agent} on {name}": found for agent, found in machine.agents.items()}
     redact = operator.redact
     return {
         check: [replace(f, text=redact(f.text), fix=redact(f.fix)) for f in findings]
@@ -229,6 +235,10 @@ def _gateway(operator: Operator) -> Iterator[Finding]:
         if problem := channel["problem"]:
             text = f"Its channel {channel['name']} is down: {problem}"
             yield Finding("error", text, "It keeps trying by itself. See `gateway logs`.")
+    for machine in status.get("machines", ()):
+        if (problem := machine["problem"]) and machine["status"] != "forgotten":
+            text = f"It has trouble with the machine {machine['name']}: {problem}"
+            yield Finding("warning", text, "It keeps trying by itself. See `gateway machines`.")
 
 
 def _outbox(database: Path) -> Iterator[Finding]:
@@ -277,7 +287,7 @@ def _service(config: Config) -> Iterator[Finding]:
 async def _programs_missing_from(path: str, config: Config) -> list[str]:
     """The agents' programs that this shell finds, and another PATH does not."""
     missing = []
-    for agent in config.agents.values():
+    for agent in config.agents_here.values():
         program = agent.command[0] if agent.command else agent.backend
         here = Workspace(agent.workspace, os.environ)
         there = Workspace(agent.workspace, {**os.environ, "PATH": path})

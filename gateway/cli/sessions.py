@@ -104,6 +104,12 @@ def open_(operator: Operator, session: str | None) -> None:
     from gateway.cli.terminal import open_session
 
     chosen = _latest(operator) if session is None else _named(operator, session)
+    if chosen.get("machine") is not None:
+        raise click.ClickException(
+            f"The conversation of {chosen['id']} is on another machine "
+            f"({chosen['machine'] or 'yet to be chosen'}). "
+            "Only one on this machine can be opened in a terminal."
+        )
     say(f"Opening {chosen['id']}: {chosen['title'] or 'Untitled'}", err=True)
     raise SystemExit(open_session(operator, chosen["id"]))
 

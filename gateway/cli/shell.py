@@ -39,6 +39,14 @@ def _chosen(config: Config, named: str | None) -> str:
     confined = list(filter(config.is_confined, config.agents))
     if named and named not in config.agents:
         raise click.UsageError(f"{named}: {unknown_name('agent', named, config.agents)}")
+    here = [name for name in confined if name in config.agents_here]
+    far = named or (confined[0] if confined and not here else None)
+    if far and far not in config.agents_here:
+        raise click.ClickException(
+            f"{far} runs on another machine ({config.agents[far].machine}), and this command "
+            f"reaches only sandboxes on this one. To sign it in, send /login {far} to the bot."
+        )
+    confined = here
     if not confined or (named and named not in confined):
         who = f"{named} is not" if named else "No agent is"
         raise click.ClickException(f"{who} confined, so run the program in your own shell.")

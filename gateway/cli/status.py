@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gateway.base.wording import ago, format_count
+from gateway.base.wording import ago, format_count, format_duration
 from gateway.cli.operator import NotRunning, Operator
 from gateway.cli.output import json_option, print_json, say, table
 
@@ -44,7 +44,9 @@ def status(operator: Operator, as_json: bool) -> None:
         health = "healthy" if channel["healthy"] else channel["problem"] or "connecting"
         say(f"Channel {channel['name']}: {health}", "green" if channel["healthy"] else "red")
     for machine in found.get("machines", ()):
-        since = f" since {ago(machine['since'])}" if machine["since"] else ""
+        since = (
+            f" for {format_duration(found['now'] - machine['since'])}" if machine["since"] else ""
+        )
         line = f"Machine {machine['name']}: {machine['status']}{since}"
         line += f", {machine['live']} of {machine['max_live']} agents live"
         well = machine["status"] == "connected" and not machine["problem"]

@@ -4,7 +4,8 @@ import asyncio
 import signal
 import sys
 from collections.abc import Callable, Coroutine
-from dataclasses import asdict, replace
+from contextlib import AsyncExitStack
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -15,6 +16,8 @@ from gateway.cli.output import json_option, print_json, say, table
 
 if TYPE_CHECKING:
     from gateway.builtin.updates.updater import Updater
+    from gateway.config.model import Config
+    from gateway.hosts.link import Link
 
 T = TypeVar("T")
 
@@ -51,7 +54,7 @@ def _install(operator: Operator, name: str) -> Outcome:
         click.echo("This can take a few minutes.", err=True)
     if operator.gateway_pid is None:
         outcome = _without_gateway(operator, lambda updater: updater.update(name))
-        return replace(outcome, output=outcome.output and operator.redact(outcome.output))
+        return outcome.redacted(operator.redact)
     started_at = operator.call("status", {})["started_at"]
     outcome = Outcome(**operator.call("updates.install", {"name": name}, timeout=_TIMEOUT))
     if outcome.restarting:
@@ -63,14 +66,22 @@ def _without_gateway(operator: Operator, work: Callable[["Updater"], Coroutine[A
     """With no gateway to ask, do in this process what it would have done."""
     from gateway.builtin.updates.updater import Updater
     from gateway.contract.extension import UserError
+    from gateway.machines.visits import Visits
 
     config = operator.config
 
     async def run() -> T:
-        task = asyncio.create_task(work(Updater(lambda: config)))
-        # SIGTERM acts like Ctrl-C, so that no updater is left running without the lock.
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
-        return await task
+        async with Visits(config) as visits, AsyncExitStack() as hosts:
+
+            async def reach(machine: str) -> "tuple[Config, Link]":
+                there, host = await hosts.enter_async_context(visits.host(machine))
+                operator.redact.add(there.sensitive)
+                return there, host
+
+            task = asyncio.create_task(work(Updater(lambda: config, reach=reach)))
+            # SIGTERM acts like Ctrl-C, so that no updater is left running without the lock.
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, task.cancel)
+            return await task
 
     try:
         return asyncio.run(run())

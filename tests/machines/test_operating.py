@@ -1,8 +1,12 @@
 """What the operator sees of other machines, and forgetting one."""
 
+import json
+from collections import defaultdict
+
 import psutil
 
 from gateway.testing import eventually
+from tests.cli.helpers import script
 from tests.machines.test_stopping import begin_turn
 from tests.support.faults import answer_held, full_disk
 from tests.support.scripts import exchange, told
@@ -33,6 +37,7 @@ async def test_machines_are_shown_everywhere(gateway, chat, model, machines, bui
     said = (await told(chat, "/status", "Machine: `build`")).text
     assert "1 of 2 connected" in said and "spare: " in said
     await told(chat, "/sessions", "on build")
+    assert "another machine (build)" in (await gateway.cli("sessions", "open")).stderr
 
     async def of_session():
         processes = (await api.get("/api/v1/processes")).json
@@ -71,3 +76,39 @@ async def test_a_machine_is_forgotten_and_taken_back(gateway, chat, model, machi
 
     assert (await gateway.cli("machines", "add", "laptop")).code == 0
     await exchange(model, chat)
+
+
+async def test_an_agent_is_checked_and_updated_on_its_machines(gateway, chat, machines, build):
+    await machines.add("spare", "nats", start=False, labels=["any"])
+    build.settings["labels"] = ["any"]
+    tools = build.mount / "bin"  # The gateway does not see it.
+    version = build.real(tools / "version")
+    answers = f"""case $1 in --version) cat {tools}/version;; auth) echo '{{"loggedIn": false}}';;
+        update) echo 9.1.0 > {tools}/version;; esac"""
+    script(build.real(tools / "claude"), answers)
+    script(build.real(tools / "npm"), "echo 9.1.0")
+    version.write_text("9.0.0")
+    gateway.agent |= {"machine": "any", "command": ["claude"], "env": {"PATH": f"{tools}:/bin"}}
+    gateway.config["agents"]["lost"] = gateway.agent | {"machine": "build", "workspace": "~/gone"}
+    gateway.config["channels"]["test"]["agent"] = "main"
+    gateway.save()
+
+    said = defaultdict(str)
+    for finding in json.loads((await gateway.cli("doctor", "--json")).stdout)["findings"]:
+        said[finding["check"]] += finding["text"]
+    assert "agent main" not in said
+    assert "It answers through the broker" in said["machine build"]
+    assert "`gateway join` is not connected" in said["machine spare"]
+    assert "9.0.0" in said["agent main on build"] and "not signed in" in said["agent main on build"]
+    assert f"{build.home}/gone is no folder" in said["agent lost on build"]
+    assert "On spare: Its machine is out of reach" in (await gateway.cli("agents")).stdout
+    assert "another machine" in (await gateway.cli("shell", "--agent", "main")).stderr
+
+    updated = await gateway.cli("update", "claude")
+    assert updated.code == 1 and version.read_text() == "9.1.0\n"
+    assert "Updated claude@build from 9.0.0 to 9.1.0" in updated.stderr
+    assert "spare is out of reach" in updated.stderr
+
+    version.write_text("9.0.1")
+    await gateway.start()
+    await told(chat, "/update claude@build", "from 9.0.1 to 9.1.0")

@@ -45,6 +45,5 @@ class MachineOperations(Extension):
         if (link := self._machines.of(name).link) and link.is_up:
             with suppress(HostError, TimeoutError):
                 async with asyncio.timeout(PING_TIMEOUT):
-                    reply = await link.host.request("ping", source=True)
-                    return reply.get("source_build") not in (None, reply.get("build"))
+                    return await link.host.can_upgrade()
         return None

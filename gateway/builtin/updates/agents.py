@@ -17,6 +17,7 @@ from gateway.config.model import Config
 from gateway.contract.backend import Launch
 from gateway.contract.extension import UserError
 from gateway.contract.programs import Program
+from gateway.contract.settings import AgentSettings
 from gateway.hosts.link import Link
 
 VERSION_TIMEOUT = 10.0
@@ -91,13 +92,17 @@ class MissingProgram:
 
 
 async def programs(config: Config, link: Link | None = None) -> dict[str, Target]:
-    """Each agent's program, once. A second copy of a program is named NAME.AGENT."""
+    """The program of each agent on `config`'s machine, once. A second copy is named NAME.AGENT."""
+    config = replace(config, agents=_agents_on(config))
     found: dict[str, Target] = {}
     seen: list[str] = []
     for agent in config.agents:
         backend, launch = unconfined_launch(config, agent)
         target: Target
         try:
+            if config.machine and any(map(config.is_confined, config.agents)):
+                # `trust` looks at the gateway's own disk.
+                raise UserError("A confined agent runs there, so update it on that machine itself.")
             launch = await asyncio.to_thread(trust.safe_launch, config, replace(launch, link=link))
             if not (program := await call_unblocking(backend.program, launch)):
                 continue
@@ -111,3 +116,12 @@ async def programs(config: Config, link: Link | None = None) -> dict[str, Target
             seen.append(identity)
             found[f"{name}.{agent}" if name in found or name == GATEWAY else name] = target
     return found
+
+
+def _agents_on(config: Config) -> dict[str, AgentSettings]:
+    here = config.machine_name
+    return {
+        name: agent
+        for name, agent in config.agents_here.items()
+        if not here or here in config.machines_of(name)
+    }

@@ -13,7 +13,7 @@ from gateway.base.markdown import code_block, escape
 from gateway.base.redaction import Redactor
 from gateway.base.tasks import Tasks, describe
 from gateway.builtin.updates.results import Outcome
-from gateway.config.model import LiveConfig
+from gateway.config.model import Config, LiveConfig
 from gateway.contract.extension import (
     Extension,
     Operation,
@@ -21,7 +21,8 @@ from gateway.contract.extension import (
     UserError,
 )
 from gateway.contract.views import Address
-from gateway.hosts.client import HostClient
+from gateway.hosts.link import Link
+from gateway.machines.machines import Machines
 from gateway.outbox.outbox import Outbox
 from gateway.store import values
 from gateway.store.database import Connection, Database, retry_until_stored
@@ -57,13 +58,13 @@ class UpdateOperations(Extension):
         self,
         config: LiveConfig,
         db: Database,
-        host: HostClient,
+        machines: Machines,
         outbox: Outbox,
         tasks: Tasks,
         redact: Redactor,
         restart: Callable[[], None],
     ) -> None:
-        self._config, self._db, self._host, self._outbox = config, db, host, outbox
+        self._config, self._db, self._machines, self._outbox = config, db, machines, outbox
         self._tasks, self._redact, self._restart = tasks, redact, restart
         self.operations = [
             Operation(
@@ -85,7 +86,15 @@ class UpdateOperations(Extension):
     def _updater(self) -> "Updater":
         from gateway.builtin.updates.updater import Updater  # Most gateways never get here.
 
-        return Updater(lambda: self._config.current, self._host)
+        return Updater(lambda: self._config.current, self._machines.own.hosts.own, self._reach)
+
+    async def _reach(self, name: str) -> tuple[Config, Link]:
+        machine = self._machines.of(name)
+        assert machine.link
+        if machine.status in ("unreachable", "forgotten"):
+            raise ConnectionError(machine.link.problem)
+        await machine.link.host.connect()
+        return machine.config.current, machine.link.host
 
     async def check(self, params: Selection) -> object:
         return [asdict(check) for check in await self._updater.check(params.name)]
@@ -133,8 +142,8 @@ class UpdateOperations(Extension):
             log.warning("no update of %r: %s", name[:60], error, exc_info=not expected)
             return self._redact(describe(error))
         log.info("update of %s: from %s to %s", name, outcome.before, outcome.after)
-        output = outcome.output and self._redact(outcome.output)
-        return replace(outcome, restarting=name == GATEWAY and outcome.changed, output=output)
+        restarting = name == GATEWAY and outcome.changed
+        return replace(outcome.redacted(self._redact), restarting=restarting)
 
     def _restart_after(self, outcome: _Result) -> None:
         if isinstance(outcome, Outcome) and outcome.restarting:

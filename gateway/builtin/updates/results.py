@@ -1,6 +1,7 @@
 """What a check and an update come to. Their words are the same in a chat as in a terminal."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,17 @@ class Outcome:
     changed: bool
     restarting: bool = False  #: Set by a gateway that has updated itself.
     output: str | None = None  #: What the updater said, if it ran and brought no new version.
+    others: Sequence[str] = ()  #: The summary for each further machine that has the program.
 
     @property
     def summary(self) -> str:
-        """One line, and under it any `output`."""
-        return f"{self._verdict} Its updater said:\n{self.output}" if self.output else self._verdict
+        """One line, and under it any `output` and the `others`."""
+        said = f" Its updater said:\n{self.output}" if self.output else ""
+        return "\n".join([self._verdict + said, *self.others])
+
+    def redacted(self, redact: Callable[[str], str]) -> "Outcome":
+        output, others = self.output and redact(self.output), tuple(map(redact, self.others))
+        return replace(self, output=output, others=others)
 
     @property
     def _verdict(self) -> str:

@@ -81,7 +81,7 @@ def _of_agents(config: Config) -> set[str]:
 
 
 async def _named_by_backends(config: Config) -> list[str]:
-    launches = (unconfined_launch(config, agent) for agent in config.agents)
+    launches = (unconfined_launch(config, agent) for agent in config.agents_here)
     return [name for backend, launch in launches for name in await backend.variables(launch)]
 
 
