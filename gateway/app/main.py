@@ -125,12 +125,17 @@ async def open_app(
         try:
             yield app
         finally:
-            await app.close()
+            began, closing = time.time(), asyncio.create_task(app.close())
+            try:
+                if app.shutdown.mode == "stop":  # The wait for absent machines begins at once.
+                    await stop_machines(live.current, after=closing)
+            finally:
+                await closing
     if app.shutdown.mode == "stop":
         try:
             await stop_everything(config.state_dir)
         finally:
-            for line in explain(await stop_machines(live.current)):
+            for line in explain(await stop_machines(live.current, tried_since=began)):
                 log.warning("%s", line)
 
 

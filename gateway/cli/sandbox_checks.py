@@ -23,9 +23,9 @@ async def set_up(config: Config) -> Sequence[Finding]:
     return await runtime_of(config).set_up(config.state_dir)
 
 
-async def check_on_machine(there: Config, host: RemoteClient, name: str) -> Sequence[Finding]:
-    """`check_runtime` and `check_agent`, on that machine. Raises `HostError` if it is lost."""
+async def check_on_machine(config: Config, host: RemoteClient, name: str) -> Sequence[Finding]:
+    """`check_runtime` and `check_agent`, run by a machine's host. `config` is the one there."""
     try:
-        return await RemoteSystem(LiveConfig(there), host).check(name)
+        return await RemoteSystem(LiveConfig(config), host).check(name)
     except LaunchError as error:
         return [Finding("error", f"Its sandbox could not be built: {error}")]

@@ -68,6 +68,7 @@ def set_stopped(db: Connection, name: str) -> None:
 
 
 def set_stop_failed(db: Connection, name: str, why: str) -> None:
+    set_stop_owed(db, name, True)
     values.put(db, _FAILED_STOPS, name, [time.time(), why])
 
 

@@ -33,11 +33,13 @@ async def end_host(remote: Remote) -> None:
         raise LinkError("the link was lost while its agents were being ended")
 
 
-async def stop_machines(config: Config, *, tried_since: float = math.inf) -> dict[str, str]:
+async def stop_machines(
+    config: Config, *, tried_since: float = math.inf, after: asyncio.Task[None] | None = None
+) -> dict[str, str]:
     """End the host of each machine in use. Return, by name, why any could not be ended.
 
-    No gateway may keep a link up meanwhile, or it would start a new host. A machine on which an
-    attempt has failed after `tried_since` is not waited for again.
+    A gateway's link would start a new host, so a gateway names the task that closes its links as
+    `after`. A machine on which an attempt has failed since `tried_since` is not waited for again.
     """
     if not has_store(config.state_dir):
         return {}
@@ -47,16 +49,21 @@ async def stop_machines(config: Config, *, tried_since: float = math.inf) -> dic
     except StoreError as error:
         return dict.fromkeys(config.machines, str(error))
     missed = {name: failed[name] for name in names & failed.keys()}
-    return dict(sorted((missed | await stop_each(config, names - missed.keys())).items()))
+    missed |= await stop_each(config, names - missed.keys(), after)
+    return dict(sorted(missed.items()))
 
 
-async def stop_each(config: Config, names: Collection[str]) -> dict[str, str]:
+async def stop_each(
+    config: Config, names: Collection[str], after: asyncio.Task[None] | None = None
+) -> dict[str, str]:
     """A store that takes no write keeps no machine from being stopped."""
     state_dir, missed = config.state_dir, dict[str, str]()
 
     async def stop(name: str) -> None:
         try:
             async with visits.reach(name) as remote:
+                if after:
+                    await asyncio.wait([after])
                 await end_host(remote)
         except (OSError, HostError) as error:
             missed[name] = describe(error)
