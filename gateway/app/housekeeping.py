@@ -13,13 +13,16 @@ from gateway.config.model import LiveConfig
 from gateway.contract.extension import UserError
 from gateway.hosts.workspace import Workspace
 from gateway.kit.checkpoints import Checkpoints
+from gateway.machines.machine import Machine
+from gateway.machines.machines import Machines
 from gateway.outbox.sender import OutboxSender
 from gateway.sandboxes.records import prune as prune_sandboxes
-from gateway.sessions.launch import Launcher, all_attachments
+from gateway.sessions import attachments
+from gateway.sessions.launch import Launcher
 from gateway.sessions.manager import SessionManager
-from gateway.store import outbox
+from gateway.store import outbox, sessions
 from gateway.store.database import Connection, Database
-from gateway.store.sessions import SessionRecord, listing
+from gateway.store.sessions import SessionRecord
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +49,7 @@ class Housekeeping:
         self,
         config: LiveConfig,
         db: Database,
+        machines: Machines,
         sessions: SessionManager,
         launcher: Launcher,
         channels: Channels,
@@ -53,7 +57,7 @@ class Housekeeping:
         copies: Sequence[Path],
     ) -> None:
         """`copies` are the folders in which files lie on their way to or from a chat."""
-        self._config, self._db, self._sessions = config, db, sessions
+        self._config, self._db, self._machines, self._sessions = config, db, machines, sessions
         self._channels, self._sender, self._copies = channels, sender, copies
         self._launcher, self._checkpoints_pruned_at = launcher, 0.0
 
@@ -71,7 +75,8 @@ class Housekeeping:
         needed = {Path(file).parent for entry in unsent for file in entry.message.files}
         for folder in self._copies:
             await asyncio.to_thread(_prune_copies, folder, needed, now)
-        await asyncio.to_thread(prune_attachments, self._config.current.state_dir, now)
+        machines = self._machines.connected
+        await asyncio.gather(*(prune_attachments(self._db, each, now) for each in machines))
         await asyncio.to_thread(prune_sandboxes, self._config.current.state_dir, now - _KEPT_FOR)
         self._sessions.unload_unused()
         for running in self._channels.configured():
@@ -91,12 +96,12 @@ async def prune_checkpoints(
 ) -> None:
     """Taking a checkpoint prunes the old ones, but a project may never be worked in again."""
     recent = await db.read(
-        listing, archived=None, used_since=now - _KEPT_FOR, limit=_SESSIONS_PRUNED
+        sessions.listing, archived=None, used_since=now - _KEPT_FOR, limit=_SESSIONS_PRUNED
     )
     # The last for a folder counts. Where a confined agent writes, git must run in its sandbox.
     records = sorted((listed.record for listed in recent), key=lambda r: is_confined(r.agent))
-    workspaces = map(workspace_of, records)
-    for root, workspace in {workspace.root: workspace for workspace in workspaces}.items():
+    workspaces = ((record.machine, workspace_of(record)) for record in records)
+    for (_, root), workspace in {(on, each.root): each for on, each in workspaces}.items():
         try:
             await Checkpoints(workspace).prune()
         except UserError as error:
@@ -116,12 +121,14 @@ def prune_rows(db: Connection, now: float) -> int:
     )
 
 
-def prune_attachments(state_dir: Path, now: float, budget: int = _ATTACHMENT_BYTES) -> None:
-    folders = [folder for root in all_attachments(state_dir) for folder in root.glob("*/*")]
-    for folder in sorted(folders, key=lambda folder: folder.stat().st_mtime, reverse=True):
-        budget -= sum(file.lstat().st_size for file in folder.rglob("*"))
-        if budget < 0 or folder.stat().st_mtime < now - _KEPT_FOR:
-            shutil.rmtree(folder, ignore_errors=True)
+async def prune_attachments(db: Database, machine: Machine, now: float) -> None:
+    """Another machine may still have those of a session that was deleted while it was away."""
+    try:
+        found = await attachments.prune(machine, now - _KEPT_FOR, _ATTACHMENT_BYTES)
+        if machine.link and (deleted := await db.read(sessions.unknown, found)):
+            await attachments.delete(machine, deleted)
+    except OSError as error:
+        log.warning("the attachments on %s stay: %s", machine.name or "this machine", error)
 
 
 def _prune_copies(root: Path, needed: set[Path], now: float) -> None:

@@ -215,7 +215,7 @@ class App:
         self._store_warnings = StoreWarnings(db, channels, access, sessions, self._waiting_chats)
         attempts, agents = (
             Attempts(db, outbox),
-            Agents(config, db, machines.own.hosts, launcher, sessions),
+            Agents(config, db, machines, launcher, sessions),
         )
         self._login = LoginCommand(agents, attempts, tasks)
         pastes = Pastes(config, attempts, self._login, access, channels, outbox)
@@ -248,6 +248,7 @@ class App:
         self._housekeeping = Housekeeping(
             config,
             db,
+            machines,
             sessions,
             launcher,
             channels,

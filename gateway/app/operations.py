@@ -12,6 +12,7 @@ from gateway.app.http import HttpApi
 from gateway.app.reloading import Reloader, ReloadReport
 from gateway.app.shutdown import Shutdown
 from gateway.base.version import version
+from gateway.builtin.login.agents import configured_logins
 from gateway.builtin.operations.machines import MachineOperations
 from gateway.builtin.operations.session_json import session_json
 from gateway.builtin.operations.status_json import ChannelJson, StatusJson
@@ -97,8 +98,10 @@ class GatewayOperations(Extension):
             "outbox": await self._db.read(outbox.counts),
             "http_url": self._http.url,
             "http_error": self._http.error,
-            "expired_logins": await self._db.read(logins.expired, self._config.current.agents),
             "machines": self._machines.listing(),
+            "expired_logins": await self._db.read(
+                logins.expired, configured_logins(self._config.current)
+            ),
         }
 
     async def reload(self, params: Reload) -> ReloadReport:

@@ -37,7 +37,10 @@ class Gateway(Protocol):
 
     @property
     def own_files(self) -> Sequence[Path]:
-        """The gateway's own files and folders, which are never sent to a chat."""
+        """The gateway's own files and folders, which are never sent to a chat.
+
+        These are on the gateway's machine. `Workspace.own_files` has those on a session's.
+        """
 
     @property
     def session_manager(self) -> SessionManager:

@@ -25,7 +25,8 @@ class Unreachable(HostUnavailable):
 
     def __init__(self, machine: str, *, forgotten: bool = False) -> None:
         why = "has been given up" if forgotten else "is out of reach"
-        super().__init__(f"the machine {machine} {why}" if machine else "no machine is in reach")
+        unplaced = "this session has no machine yet: a message gives it one that is in reach"
+        super().__init__(f"the machine {machine} {why}" if machine else unplaced)
 
 
 class NoSandbox(UnknownLaunch):

@@ -46,8 +46,15 @@ class Workspace:
     One that a plugin makes for itself, as in a test, works on this process's own machine.
     """
 
-    def __init__(self, root: Path, env: Mapping[str, str], link: Link | None = None) -> None:
+    def __init__(
+        self,
+        root: Path,
+        env: Mapping[str, str],
+        link: Link | None = None,
+        own_files: Sequence[Path] = (),
+    ) -> None:
         self.root = root
+        self.own_files = own_files  #: As `Gateway.own_files`, on this workspace's machine.
         self._env, self._link = env, link or InProcess()
 
     @property

@@ -192,6 +192,8 @@ class Dispatcher:
             raise
         except UserError as error:
             await self._settle(items, "refused", str(error))
+        except ConnectionError as error:  # A host, or its machine, is out of reach.
+            await self._settle(items, "failed", f"That could not be done: {describe(error)}.")
         except Exception as error:
             log.exception("could not handle %s", items[0].key)
             await self._settle(items, "failed", f"That went wrong: {describe(error)}")

@@ -1,6 +1,7 @@
 """Finding an agent's program and its home on a host, and asking the program about itself."""
 
 import asyncio
+import importlib.util
 import logging
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -11,11 +12,13 @@ from pathlib import Path
 from gateway.contract.backend import Conversation, Launch, LaunchError
 from gateway.contract.checks import Finding
 from gateway.host.results import CompletedProcess
+from gateway.hosts.link import Refusing
 from gateway.hosts.workspace import FileInfo
 from gateway.kit.previews import one_line
 
 log = logging.getLogger(__name__)
 
+_FIND_PACKAGE = "import importlib.util, sys; print(importlib.util.find_spec(sys.argv[1]).origin)"
 _LISTING_TIMEOUT = 30.0
 _PROBE_TIMEOUT = 15.0
 _UPDATE = "Update it, or set the agent's `command` to a newer one."
@@ -119,6 +122,19 @@ class Executable:
         return Path(launch.env.get("HOME") or Path.home(), default)
 
     @staticmethod
+    async def package(launch: Launch, name: str) -> Path | None:
+        """The folder of a Python package beside the gateway's, on the agent's machine."""
+        # A link that refuses is that of a sandbox being planned, which is done on its machine.
+        if launch.agent.machine and not isinstance(launch.link, Refusing):
+            argv = [launch.workspace.python, "-P", "-c", _FIND_PACKAGE, name]
+            said = await launch.workspace.run(argv, cwd="/", timeout=_PROBE_TIMEOUT)
+            origin = said.stdout.strip().rpartition("\n")[2] if said.code == 0 else None
+        else:
+            spec = await asyncio.to_thread(importlib.util.find_spec, name)
+            origin = spec.origin if spec else None
+        return Path(origin).parent if origin else None
+
+    @staticmethod
     async def conversations(
         launch: Launch, newest: Callable[[str, str], Sequence[tuple[str, str, float]]], home: str
     ) -> list[Conversation]:
@@ -132,6 +148,8 @@ class Executable:
             found = await workspace.run_function(
                 newest, home, str(workspace.root), timeout=_LISTING_TIMEOUT
             )
+        except ConnectionError:
+            raise
         except OSError as error:
             log.warning("cannot list the conversations in %s: %s", home, error)
             return []

@@ -65,7 +65,7 @@ class OutboxFiles:
             found = await source.stat(file)
             if not found or found.kind != "file":
                 raise UserError(f"There is no file {file}.")
-            refuse_own_file(found.path, self._config.current.protected)
+            refuse_own_file(found.path, source.own_files or self._config.current.protected)
             return await source.read(found.path, limit=limit)
         except OSError as error:
             raise UserError(f"{file.name} cannot be read: {error.strerror or error}.") from None

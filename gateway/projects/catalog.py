@@ -8,7 +8,7 @@ from gateway.config.model import LiveConfig
 from gateway.contract.extension import UserError
 from gateway.hosts.client import Client
 from gateway.hosts.workspace import Workspace
-from gateway.projects.naming import Project, configured, with_root
+from gateway.projects.naming import Project, configured, on_machine, with_root
 from gateway.store import values
 from gateway.store.database import Database
 
@@ -55,7 +55,7 @@ class Catalog:
         """The real path, so that a link in a confirmed folder's place is not confirmed too."""
         [real] = await self.workspace(agent, project.folder).resolve(".")
         machine = self._config.current.machine
-        return f"{machine.name}:{real}" if machine else str(real)
+        return on_machine(machine.name if machine else None, real)
 
 
 async def _repositories(workspace: Workspace, roots: tuple[Path, ...]) -> list[tuple[Path, Path]]:

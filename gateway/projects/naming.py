@@ -57,6 +57,11 @@ def labelled(text: str, project: str, record: SessionRecord) -> str:
 # Worktrees. Stored sessions have these paths, so the way to spell them never changes.
 
 
+def on_machine(machine: str | None, folder: Path) -> str:
+    """A folder as it is stored, told apart from those of other machines."""
+    return str(folder) if machine is None else f"{machine}:{folder}"
+
+
 def worktrees_folder(state_dir: Path, project: Path) -> Path:
     return state_dir / "worktrees" / f"{project.name}-{digest(project)}"
 

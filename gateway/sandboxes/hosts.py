@@ -89,7 +89,10 @@ class Hosts:
         return sandbox
 
     def workspace(self, agent: str | None, folder: Path) -> Workspace:
-        return Workspace(folder, self._config.current.environment(agent), self.of(agent, folder))
+        config = self._config.current
+        return Workspace(
+            folder, config.environment(agent), self.of(agent, folder), config.protected
+        )
 
     async def discard(self, folder: Path) -> None:
         """End a deleted folder's sandboxes, which would not see a new folder of that name."""

@@ -1,10 +1,19 @@
-"""Copying a message's files to the session's machine, just before its agent is told of them."""
+"""A message's files on its session's machine: copied there as its agent is told, and deleted."""
 
+import asyncio
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypeVar
 
 from gateway.base.tasks import describe
 from gateway.hosts.workspace import Workspace
+from gateway.machines.machine import Machine
+from gateway.sessions import attachment_folders
+
+T = TypeVar("T")
+
+_TIMEOUT = 60.0
 
 
 def named_in(line: bytes, session: str) -> set[str]:
@@ -29,3 +38,20 @@ async def copy(
             except OSError as error:
                 failed.append((file.path.name, error.strerror or describe(error)))
     return failed
+
+
+async def prune(machine: Machine, before: float, budget: int) -> list[str]:
+    """See `attachment_folders.prune`."""
+    return await _run_on(machine, attachment_folders.prune, before, budget)
+
+
+async def delete(machine: Machine, sessions: list[str]) -> None:
+    await _run_on(machine, attachment_folders.delete, sessions)
+
+
+async def _run_on(machine: Machine, function: Callable[..., T], *arguments: object) -> T:
+    state_dir = str(machine.config.current.state_dir)
+    if not machine.link:
+        return await asyncio.to_thread(function, state_dir, *arguments)
+    workspace = machine.hosts.workspace(None, Path("/"))
+    return await workspace.run_function(function, state_dir, *arguments, timeout=_TIMEOUT)

@@ -20,6 +20,7 @@ from gateway.contract.extension import UserError
 from gateway.contract.turns import TurnRecord
 from gateway.outbox.outbox import Outbox
 from gateway.projects import naming
+from gateway.projects.naming import on_machine
 from gateway.sessions.events import RuleSaved, Settled, TurnFinished
 from gateway.sessions.launch import Launcher
 from gateway.sessions.machine import lifecycle, lost_context
@@ -96,9 +97,14 @@ class DurableState:
         self._restore()
 
     @property
+    def project(self) -> str:
+        """What its saved rules are kept under."""
+        return on_machine(self.record.machine, self.policy.project_folder)
+
+    @property
     def saved_rules(self) -> frozenset[str]:
         """The keys of the rules for this agent and project."""
-        return self._rules.keys(self.record.agent, self.policy.project_folder)
+        return self._rules.keys(self.record.agent, self.project)
 
     def refresh_policy(self) -> None:
         self.policy = self._launcher.policy(self.record)
@@ -270,15 +276,16 @@ class DurableState:
                 db.after_commit.append(partial(self._bus.publish, effect))
             case RuleSaved():
                 rule = replace(effect.rule, covers=self._clean(effect.rule.covers))
-                project, by = step.policy.project_folder, self._clean(effect.by)
-                self._rules.add(db, record.agent, project, rule, by)
+                project = on_machine(record.machine, step.policy.project_folder)
+                self._rules.add(db, record.agent, project, rule, self._clean(effect.by))
                 db.after_commit.append(partial(self._bus.publish, effect))
             case JournalEntry():
                 journal.add(db, effect.action, record.id, effect.cause)
             case Choices():
                 choices.put(db, record, effect)
             case LoginTried():
-                (logins.works if effect.works else logins.refused)(db, record.agent)
+                login = logins.name(record.agent, record.machine)
+                (logins.works if effect.works else logins.refused)(db, login)
             case TaskExpired():
                 pass
             case _:

@@ -78,11 +78,6 @@ def attachments_folder(config: Config, record: SessionRecord) -> Path:
     return config.state_dir / "attachments" / record.id
 
 
-def all_attachments(state_dir: Path) -> list[Path]:
-    """The folders that hold one for each session, whether or not it is confined now. Blocks."""
-    return [state_dir / "attachments", *plan.all_attachments(state_dir)]
-
-
 def in_terminal(config: Config, session: str) -> bool:
     return OpenTerminal.of(config.state_dir, session) is not None
 
@@ -158,6 +153,13 @@ class Launcher:
         if record.machine is None or not (folders := attachments.named_in(line, record.id)):
             return []
         return await attachments.copy(folders, self.attachments(record), self.readable(record))
+
+    async def delete_attachments(self, record: SessionRecord) -> None:
+        """Those on a machine that is out of reach are left to the housekeeping."""
+        await attachments.delete(self._machines.own, [record.id])
+        if record.machine and (machine := self.machine(record)).status == "connected":
+            with suppress(OSError):
+                await attachments.delete(machine, [record.id])
 
     def host_of(self, record: SessionRecord, launch_id: str) -> Client:
         folder = workspace_folder(self._config_of(record), record)

@@ -1,7 +1,6 @@
 """All sessions: finding, creating and deleting them, and which one each chat is on."""
 
 import asyncio
-import shutil
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -396,10 +395,6 @@ class SessionManager:
     async def _erase(self, session: Session) -> None:
         await self._leave_chat(session)
         await session.discard_work()
-        for holder in await asyncio.to_thread(
-            launch.all_attachments, self._config.current.state_dir
-        ):
-            await asyncio.to_thread(shutil.rmtree, holder / session.id, ignore_errors=True)
         await session.erase()
         self._loaded.pop(session.id, None)
         self._unload(session)

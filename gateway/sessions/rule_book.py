@@ -1,7 +1,6 @@
 """The rules that "Always allow" has saved, kept in memory so that no step waits for them."""
 
 from functools import partial
-from pathlib import Path
 
 from gateway.contract.agent_events import LastingRule
 from gateway.store import rules
@@ -14,21 +13,21 @@ class RuleBook:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._keys: dict[tuple[str, Path], frozenset[str]] = {}
+        self._keys: dict[tuple[str, str], frozenset[str]] = {}
 
     async def load(self) -> None:
         self._keys = await self._db.read(rules.keys)
 
-    def keys(self, agent: str, project: Path) -> frozenset[str]:
+    def keys(self, agent: str, project: str) -> frozenset[str]:
         return self._keys.get((agent, project), frozenset())
 
-    async def of(self, agent: str, project: Path) -> list[SavedRule]:
+    async def of(self, agent: str, project: str) -> list[SavedRule]:
         return await self._db.read(rules.of, agent, project)
 
     async def every(self) -> list[SavedRule]:
         return await self._db.read(rules.every)
 
-    def add(self, db: Connection, agent: str, project: Path, rule: LastingRule, by: str) -> None:
+    def add(self, db: Connection, agent: str, project: str, rule: LastingRule, by: str) -> None:
         """Part of the transaction of the step that answers the request."""
         rules.add(db, agent, project, rule, by)
         self._follow(db)

@@ -189,7 +189,7 @@ class Session:
 
     async def saved_rules(self) -> list[SavedRule]:
         """Those of this session's agent and project."""
-        return await self._rules.of(self.record.agent, self._durable.policy.project_folder)
+        return await self._rules.of(self.record.agent, self._durable.project)
 
     @property
     def turn_text(self) -> views.TurnText | None:
@@ -463,6 +463,8 @@ class Session:
         await self._require_exit()
 
     async def erase(self) -> None:
+        await self._launcher.delete_attachments(self.record)
+
         def erase(db: Connection) -> None:
             sessions.delete(db, self.id)
             journal.finish(db, "delete", self.id)

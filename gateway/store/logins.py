@@ -1,4 +1,4 @@
-"""The agents whose login was refused, and has not worked since."""
+"""The logins that were refused, and have not worked since."""
 
 import time
 from collections.abc import Collection
@@ -9,15 +9,20 @@ from gateway.store import values
 _OWNER = "expired logins"
 
 
-def refused(db: Connection, agent: str) -> None:
-    if not values.get(db, _OWNER, agent):
-        values.put(db, _OWNER, agent, time.time())
+def name(agent: str, machine: str | None) -> str:
+    """An agent has a login on each of its machines."""
+    return agent if machine is None else f"{agent}@{machine}"
 
 
-def works(db: Connection, agent: str) -> None:
-    values.put(db, _OWNER, agent, None)
+def refused(db: Connection, login: str) -> None:
+    if not values.get(db, _OWNER, login):
+        values.put(db, _OWNER, login, time.time())
 
 
-def expired(db: Connection, agents: Collection[str]) -> dict[str, float]:
-    """Those of `agents` that are signed out, each with when that was first seen."""
-    return {agent: since for agent, since in values.of(db, _OWNER).items() if agent in agents}
+def works(db: Connection, login: str) -> None:
+    values.put(db, _OWNER, login, None)
+
+
+def expired(db: Connection, logins: Collection[str]) -> dict[str, float]:
+    """Those of `logins` that are signed out, each with when that was first seen."""
+    return {login: since for login, since in values.of(db, _OWNER).items() if login in logins}

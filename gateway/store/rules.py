@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
 from sqlite3 import Connection
 
 from gateway.contract.agent_events import LastingRule
@@ -17,31 +16,31 @@ class SavedRule:
 
     id: int
     agent: str
-    project: str  #: The project's main folder.
+    project: str  #: The project's main folder, after `MACHINE:` if it is on another.
     covers: str
     saved_by: str
     saved_at: float
 
 
-def add(db: Connection, agent: str, project: Path, rule: LastingRule, by: str) -> None:
+def add(db: Connection, agent: str, project: str, rule: LastingRule, by: str) -> None:
     db.execute(
         "INSERT OR IGNORE INTO rules (agent, project, key, covers, saved_by, saved_at)"
         " VALUES (?, ?, ?, ?, ?, ?)",
-        (agent, str(project), rule.key, rule.covers, by, time.time()),
+        (agent, project, rule.key, rule.covers, by, time.time()),
     )
 
 
-def keys(db: Connection) -> dict[tuple[str, Path], frozenset[str]]:
+def keys(db: Connection) -> dict[tuple[str, str], frozenset[str]]:
     """By agent and project."""
     found = defaultdict[tuple[str, str], set[str]](set)
     for agent, project, key in db.execute("SELECT agent, project, key FROM rules"):
         found[agent, project].add(key)
-    return {(agent, Path(project)): frozenset(keys) for (agent, project), keys in found.items()}
+    return {where: frozenset(keys) for where, keys in found.items()}
 
 
-def of(db: Connection, agent: str, project: Path) -> list[SavedRule]:
+def of(db: Connection, agent: str, project: str) -> list[SavedRule]:
     query = f"SELECT {_COLUMNS} FROM rules WHERE agent = ? AND project = ? ORDER BY id"
-    return [SavedRule(*row) for row in db.execute(query, (agent, str(project)))]
+    return [SavedRule(*row) for row in db.execute(query, (agent, project))]
 
 
 def every(db: Connection) -> list[SavedRule]:

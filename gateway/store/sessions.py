@@ -190,6 +190,12 @@ def listing(
     return [ListedSession(_record(r), bool(r["current"]), r["unread"], r["used_at"]) for r in rows]
 
 
+def unknown(db: Connection, ids: Collection[str]) -> list[str]:
+    """Those that no session has."""
+    query = "SELECT 1 FROM sessions WHERE id = ?"
+    return [each for each in ids if not db.execute(query, (each,)).fetchone()]
+
+
 def pinned(db: Connection) -> int:
     return int(db.execute("SELECT count(pinned_at) FROM sessions").fetchone()[0])
 

@@ -31,7 +31,9 @@ def during(db: Connection, turn: TurnRecord) -> list[TurnRecord]:
     """Other sessions' turns that overlapped this one, in its folder or one above or below it."""
     rows = db.execute(
         "SELECT record FROM turns"
-        " WHERE (ended_at > ? OR ended_at IS NULL) AND +created_at < ? AND session != ?",
+        " WHERE (ended_at > ?1 OR ended_at IS NULL) AND +created_at < ?2 AND session != ?3"
+        " AND (SELECT machine FROM sessions WHERE id = turns.session)"
+        " IS (SELECT machine FROM sessions WHERE id = ?3)",
         (turn.started_at, turn.ended_at or math.inf, turn.session),
     )
     here = turn.workspace

@@ -24,7 +24,7 @@ class AcpBackend(Backend):
     model_variables = frozenset({"ANTHROPIC_*", "GEMINI_*", "OPENAI_*", "OPENCODE_*"})
 
     async def command(self, launch: Launch) -> Invocation:
-        return Invocation(await presets.command(launch), presets.environment(launch))
+        return Invocation(await presets.command(launch), await presets.environment(launch))
 
     def codec(self, launch: Launch) -> Codec:
         from gateway_acp.codec import AcpCodec

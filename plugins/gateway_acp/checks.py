@@ -47,7 +47,7 @@ async def _handshake(argv: list[str], launch: Launch) -> Json:
         argv,
         str(launch.agent.workspace),
         initialize("").line.decode(),
-        env=presets.environment(launch),
+        env=await presets.environment(launch),
         timeout=_HANDSHAKE_TIMEOUT,
     )
     if response is None:

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,6 @@ from gateway_acp.settings import AcpSettings
 
 #: A call to one of the gateway's tools may wait for a person.
 _TOOL_TIMEOUT_MS = 7 * 86_400_000
-_OPENCODE_PLUGIN = Path(__file__).parent / "static" / "opencode_plugin.js"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +19,7 @@ class Preset:
     command: tuple[str, ...]
     package: str  #: Its name on npm.
     sign_in: str  #: What to do, where `{}` stands before the command.
-    environment: Callable[[Launch], dict[str, str]]
+    environment: Callable[[Launch], Awaitable[dict[str, str]]]
     updater: tuple[str, ...] = ()  #: The arguments with which the program updates itself.
     #: Commands that it takes without listing them.
     unlisted_commands: tuple[str, ...] = ()
@@ -32,13 +31,13 @@ class Preset:
     names_folders: Callable[[Launch], bool] = lambda _: False
 
 
-def _opencode_environment(launch: Launch) -> dict[str, str]:
+async def _opencode_environment(launch: Launch) -> dict[str, str]:
     """By itself opencode asks about next to nothing, and ends the turn when it is denied."""
     config, own_rules = (_object(launch, f"OPENCODE_{n}") for n in ("CONFIG_CONTENT", "PERMISSION"))
     wanted = {"continue_loop_on_deny": True, "mcp_timeout": _TOOL_TIMEOUT_MS}
     config["experimental"] = wanted | config.get("experimental", {})
     if _loads_opencode_plugin(launch):
-        config["plugin"] = [*config.get("plugin", ()), _OPENCODE_PLUGIN.as_uri()]
+        config["plugin"] = [*config.get("plugin", ()), await _opencode_plugin(launch)]
     # The last rule that matches wins. A tool of an MCP server is named SERVER_TOOL.
     rules: dict[str, object] = dict.fromkeys(
         ("bash", "edit", "webfetch", "websearch", "*_*"), "ask"
@@ -56,6 +55,17 @@ def _opencode_environment(launch: Launch) -> dict[str, str]:
         "OPENCODE_SERVER_PASSWORD": launch.env.get("OPENCODE_SERVER_PASSWORD")
         or secrets.token_urlsafe(24),
     }
+
+
+async def _gemini_environment(launch: Launch) -> dict[str, str]:
+    """In a folder that it does not trust, Gemini CLI leaves out every MCP server without a word."""
+    return {"GEMINI_CLI_TRUST_WORKSPACE": launch.env.get("GEMINI_CLI_TRUST_WORKSPACE", "true")}
+
+
+async def _opencode_plugin(launch: Launch) -> str:
+    if not (package := await Executable.package(launch, __package__)):
+        raise LaunchError("The gateway on its machine lacks the ACP plugin. Install it again.")
+    return (package / "static" / "opencode_plugin.js").as_uri()
 
 
 def _loads_opencode_plugin(launch: Launch) -> bool:
@@ -81,7 +91,7 @@ PRESETS = {
     "opencode": Preset(
         command=("opencode", "acp"),
         package="opencode-ai",
-        sign_in="Run `{}opencode auth login` as the user that runs the gateway.",
+        sign_in="Run `{}opencode auth login` as the user that runs it.",
         environment=_opencode_environment,
         updater=("upgrade",),
         names_folders=_loads_opencode_plugin,
@@ -91,11 +101,8 @@ PRESETS = {
     "gemini": Preset(
         command=("gemini", "--acp"),
         package="@google/gemini-cli",
-        sign_in="Sign in with `{}gemini` as the gateway's user, or set GEMINI_API_KEY in `env`.",
-        # In a folder that it does not trust, Gemini CLI leaves out every MCP server without a word.
-        environment=lambda launch: {
-            "GEMINI_CLI_TRUST_WORKSPACE": launch.env.get("GEMINI_CLI_TRUST_WORKSPACE", "true")
-        },
+        sign_in="Sign in with `{}gemini` as the user that runs it, or set GEMINI_API_KEY in `env`.",
+        environment=_gemini_environment,
         titles_are_commands=True,
     ),
 }
@@ -122,7 +129,7 @@ def sign_in(launch: Launch) -> str:
     if preset := preset_of(launch):
         return preset.sign_in.format("gateway shell " if launch.agent.confine else "")
     where = " in `gateway shell`," if launch.agent.confine else ""
-    return f"Sign in to the agent{where} as the user that runs the gateway."
+    return f"Sign in to the agent{where} as the user that runs it."
 
 
 async def login_command(launch: Launch) -> list[str]:
@@ -137,9 +144,9 @@ async def login_command(launch: Launch) -> list[str]:
     return [path, *arguments]
 
 
-def environment(launch: Launch) -> dict[str, str]:
+async def environment(launch: Launch) -> dict[str, str]:
     """The variables that the agent gets on top of its own."""
-    return preset.environment(launch) if (preset := preset_of(launch)) else {}
+    return await preset.environment(launch) if (preset := preset_of(launch)) else {}
 
 
 async def program(launch: Launch) -> Program | None:

@@ -64,7 +64,7 @@ class ClaudeBackend(Backend):
 
     async def login_command(self, launch: Launch) -> Invocation:
         claude = await installation.CLAUDE.find(launch)
-        # A browser on the gateway's machine would be of no use to the person in the chat.
+        # A browser on the agent's machine would be of no use to the person in the chat.
         return Invocation([*claude, "auth", "login"], {"BROWSER": "true"})
 
     async def program(self, launch: Launch) -> Program:

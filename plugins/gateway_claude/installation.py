@@ -1,6 +1,5 @@
 """Where Claude Code and its files are, and how it is updated."""
 
-import importlib.util
 from pathlib import Path
 
 from gateway.api import Executable, Launch, Needs, Program
@@ -11,26 +10,28 @@ _NPM_PACKAGE = "@anthropic-ai/claude-code"
 _ADDRESSES = ("api.anthropic.com", "platform.claude.com", "console.anthropic.com", "claude.ai")
 
 
-def _bundled() -> str | None:
-    """Where claude-agent-sdk has its binary. Importing that package would take over a second."""
-    spec = importlib.util.find_spec("claude_agent_sdk")
-    return str(Path(spec.origin).parent / "_bundled" / "claude") if spec and spec.origin else None
+class _Claude(Executable):
+    async def programs(self, launch: Launch) -> list[str]:
+        """The binary in claude-agent-sdk comes last."""
+        programs = await super().programs(launch)
+        if programs == ["claude"] and (sdk := await self.package(launch, "claude_agent_sdk")):
+            programs.append(str(sdk / "_bundled" / "claude"))
+        return programs
 
 
-CLAUDE = Executable(
+CLAUDE = _Claude(
     command=("claude",),
     install=(
         "Install Claude Code, or run `pip install claude-agent-sdk` in the gateway's environment, "
         "or set the agent's `command` to where it is."
     ),
-    fallback=_bundled,
     oldest="2.1.283",  # The oldest seen to work. 2.1.250 rejects --system-prompt-snapshot.
 )
 
 
 def sign_in(typed: str) -> str:
     return (
-        f"Run `{typed} auth login` on the gateway's machine, as the user that runs the gateway, "
+        f"Run `{typed} auth login` on the agent's machine, as the user that runs the agent, "
         "or set `ANTHROPIC_API_KEY` in the agent's `env`."
     )
 

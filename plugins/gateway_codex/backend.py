@@ -30,7 +30,7 @@ class CodexBackend(Backend):
     model_variables = frozenset({"OPENAI_*", "CODEX_API_KEY"})
 
     async def command(self, launch: Launch) -> Invocation:
-        check_sandbox(launch.agent)
+        await check_sandbox(launch)
         return Invocation([*await installation.command(launch), "app-server"])
 
     def codec(self, launch: Launch) -> Codec:

@@ -19,7 +19,7 @@ CODEX = Executable(
 def sign_in(*, confined: bool) -> str:
     """No browser could reach the port that a plain `codex login` opens in a sandbox."""
     command = "gateway shell codex login --device-auth" if confined else "codex login"
-    return f"Run `{command}` on the gateway's machine, as the user that runs the gateway."
+    return f"Run `{command}` on the agent's machine, as the user that runs the agent."
 
 
 def home(launch: Launch) -> Path:

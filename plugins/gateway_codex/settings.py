@@ -1,8 +1,6 @@
 """The agent's table of the config file."""
 
-import os
-
-from gateway.api import AgentSettings, Launch, LaunchError, PermissionRules
+from gateway.api import AgentSettings, Executable, Launch, LaunchError, PermissionRules
 
 
 class CodexSettings(AgentSettings):
@@ -14,9 +12,11 @@ def sandboxed(agent: AgentSettings) -> bool:
     return isinstance(agent, CodexSettings) and agent.sandbox
 
 
-def check_sandbox(agent: AgentSettings) -> None:
+async def check_sandbox(launch: Launch) -> None:
     """Root needs a capability to nest user namespaces, and a confined agent has none."""
-    if sandboxed(agent) and agent.confine and agent.permissions != "bypass" and os.getuid() == 0:
+    agent = launch.agent
+    nests = sandboxed(agent) and agent.confine and agent.permissions != "bypass"
+    if nests and (await Executable.probe(launch, ["id", "-u"])).stdout.strip() == "0":
         raise LaunchError(
             "as root, a confined Codex cannot build its own sandbox. Remove `sandbox = true`, "
             "or run the gateway as an ordinary user."

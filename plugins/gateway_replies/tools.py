@@ -57,9 +57,8 @@ class Replies(Extension):
         if not (params.text.strip() or params.files):
             raise UserError("There is nothing to send: give text, files or both.")
         workspace = self._gateway.workspace(call.session)
-        own_files = self._gateway.own_files
         try:
-            files = [await sendable(workspace, name, own_files) for name in params.files]
+            files = [await sendable(workspace, name) for name in params.files]
             await self._gateway.reply(call, params.text, files)
         except UserError as error:
             if len(params.files) + bool(params.text.strip()) == 1:

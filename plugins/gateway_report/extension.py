@@ -1,6 +1,7 @@
 """/report and the `report` tool, and who may see how much."""
 
 import asyncio
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Literal
@@ -63,7 +64,7 @@ class Reports(Extension):
         if not call.private:
             raise UserError("The report quotes other conversations, so ask in a private chat.")
         period = _period_in(call.text)
-        return Reply(render(await self._report(period), MARKDOWN))
+        return Reply(render(await self._report(period, call.session, by_person=True), MARKDOWN))
 
     async def tool(self, call: ToolCall, params: ReportParams) -> str:
         period = periods.choose(params.period, params.since, params.until, date.today())
@@ -73,15 +74,22 @@ class Reports(Extension):
         return f"{render(report, PLAIN)}\n\n{_WITHHELD}"
 
     async def _report(
-        self, period: periods.Period, asker: SessionView | None = None, only: Path | None = None
+        self,
+        period: periods.Period,
+        asker: SessionView,
+        only: Path | None = None,
+        *,
+        by_person: bool = False,
     ) -> Report:
-        """A confined `asker` gets the histories in its own home, which are read in its sandbox."""
-        agents, workspace = self._gateway.agents, self._gateway.workspace(None)
+        """Of the session's machine. A confined agent gets its own home, read in its sandbox."""
+        agents, machine = self._gateway.agents, asker.machine
         # An agent that has been removed may have been confined.
-        if asker and (asker.confined or asker.agent not in agents):
+        if not by_person and (asker.confined or asker.agent not in agents):
             agents, workspace = {}, self._gateway.workspace(asker)
+        else:  # With no agent, it is outside any sandbox and has the machine's own variables.
+            workspace = self._gateway.workspace(replace(asker, agent=""), Path("/"))
         async with self._scanning:
-            return await make_report(workspace, agents, period, only)
+            return await make_report(workspace, agents, period, only, machine)
 
 
 def _period_in(text: str) -> periods.Period:

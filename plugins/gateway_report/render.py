@@ -36,6 +36,8 @@ def _paragraphs(report: Report, style: Style) -> Iterator[str]:
             yield "\n".join([style.heading(heading), *(f"- {item}" for item in items)])
     if report.truncated:
         yield "Only the newest part of the histories was read, so some work may be missing."
+    if report.covers:
+        yield f"This covers only {style.text(report.covers)}."
     if report.left_out:
         names = ", ".join(map(style.text, report.left_out))
         yield f"Confined agents are left out: {names}. Ask each for a report of its own work."

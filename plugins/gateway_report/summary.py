@@ -41,6 +41,7 @@ class Report:
     excerpts: Sequence[Excerpt]
     truncated: bool
     left_out: Sequence[str] = ()  #: The configured agents that are confined.
+    covers: str = ""  #: Its machine in words, if there are several.
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:

@@ -34,11 +34,14 @@ async def make_report(
     agents: Mapping[str, AgentSettings],
     period: Period,
     only: Path | None = None,
+    machine: str | None = None,
 ) -> Report:
-    """The report of `workspace`'s host. With `only`, just the counts for that folder.
+    """The report of `workspace`'s `machine`. With `only`, just the counts for that folder.
 
     Confined `agents` are left out: a link in their homes could lead to anybody's files.
     """
+    several = machine is not None or any(agent.machine for agent in agents.values())
+    agents = {name: a for name, a in agents.items() if bool(a.machine) == (machine is not None)}
     request = _Request(
         since=period.since.isoformat(),
         until=period.until.isoformat(),
@@ -60,7 +63,9 @@ async def make_report(
         cause = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.code}"
         raise UserError(f"The histories could not be read: {shorten(cause, 300)}")
     left_out = [name for name, agent in agents.items() if agent.confine]
-    return replace(Report.from_json(json.loads(done.stdout)), left_out=left_out)
+    place = f"the machine {machine}" if machine else "the gateway's own machine"
+    report = Report.from_json(json.loads(done.stdout))
+    return replace(report, left_out=left_out, covers=place if several else "")
 
 
 def _report_for(request: _Request) -> Report:

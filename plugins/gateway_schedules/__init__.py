@@ -30,6 +30,7 @@ _MIGRATIONS = (
     ALTER TABLE schedules ADD COLUMN workspace TEXT;
     ALTER TABLE schedules ADD COLUMN agent TEXT;
     """,
+    "ALTER TABLE schedules ADD COLUMN machine TEXT;",
 )
 
 

@@ -19,6 +19,7 @@ from gateway_schedules import table, timing, wording
 from gateway_schedules.table import Schedule
 
 MAX_PROMPT_LENGTH = 4000
+_BUSY = ("working", "asking", "unreachable")
 _CLOCK_CHECK_INTERVAL = 30.0
 _BUSY_CHECK_INTERVAL = 2.0
 _CLOCK_CORRECTION = 3 * 3600  # As in cron, a clock set back further had been wrong.
@@ -88,14 +89,19 @@ class Scheduler:
     ) -> Schedule:
         """Store a schedule, once for each key. `draft` is the one that an approval showed.
 
-        It keeps the project of the session that it is `made_in`.
+        It keeps the project of the session that it is `made_in`, once that has a machine.
         """
         if made := await self._gateway.transaction(partial(table.find, id=_id(to, key))):
             return made
         schedule = draft or self.draft(request, to, owner, key)
-        if made_in:
+        # A workspace still begins with ~ if its machine has never been reached.
+        if made_in and made_in.machine != "" and made_in.workspace.is_absolute():
             schedule = replace(
-                schedule, project=made_in.project, workspace=made_in.workspace, agent=made_in.agent
+                schedule,
+                project=made_in.project,
+                workspace=made_in.workspace,
+                agent=made_in.agent,
+                machine=made_in.machine,
             )
         await self._gateway.transaction(partial(table.add, schedule=schedule))
         self._changed.set()
@@ -122,7 +128,7 @@ class Scheduler:
     async def fire_due(self) -> float | None:
         """Fire what is due. Returns when to call again, or None if there are no schedules."""
         now, transaction = self._clock(), self._gateway.transaction
-        busy = [s for s in self._gateway.sessions() if s.state in ("working", "asking")]
+        busy = [s for s in self._gateway.sessions() if s.state in _BUSY]
         wake_at, failures = [], []
         async with self._firing_lock:
             ahead = partial(table.repeating_planned_after, moment=now + _CLOCK_CORRECTION)
@@ -152,6 +158,7 @@ class Scheduler:
             due=None if schedule.cron else schedule.next_at,
             workspace=schedule.workspace,
             agent=schedule.agent,
+            machine=schedule.machine,
         )
         await self._advance(schedule, now)
 
@@ -177,6 +184,8 @@ class Scheduler:
 
 def _may_serve(session: SessionView, schedule: Schedule) -> bool:
     if session.address != schedule.to:
+        return False
+    if schedule.workspace and session.machine != schedule.machine:
         return False
     # By its name too: a schedule whose worktree has been removed runs in the main folder.
     return not schedule.workspace or (

@@ -22,10 +22,11 @@ class Schedule:
     owner: Sender | None  #: None for the operator.
     next_at: float
     planned_at: float  #: What the clock said when `next_at` was worked out.
-    #: These three are from the session in which it was made. With None, it follows its chat.
+    #: These are from the session in which it was made. With None, it follows its chat.
     project: str | None = None
     workspace: Path | None = None
     agent: str | None = None
+    machine: str | None = None  #: Where `workspace` is. None is the gateway's own.
 
 
 def add(db: Connection, schedule: Schedule) -> None:
@@ -37,7 +38,7 @@ def add(db: Connection, schedule: Schedule) -> None:
     workspace = str(schedule.workspace) if schedule.workspace else None
     db.execute(
         "INSERT INTO schedules VALUES (:id, :channel, :chat, :prompt, :cron, :timezone,"
-        " :heartbeat, :owner, :next_at, :planned_at, :project, :workspace, :agent)",
+        " :heartbeat, :owner, :next_at, :planned_at, :project, :workspace, :agent, :machine)",
         asdict(schedule) | asdict(schedule.to) | {"owner": owner, "workspace": workspace},
     )
 
@@ -96,6 +97,7 @@ def _schedule(row: Row) -> Schedule:
         project=row["project"],
         workspace=Path(row["workspace"]) if row["workspace"] else None,
         agent=row["agent"],
+        machine=row["machine"],
     )
 
 

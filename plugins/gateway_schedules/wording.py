@@ -34,7 +34,8 @@ def when(schedule: Schedule) -> str:
 
 def where(schedule: Schedule) -> str:
     """What follows `when`, as plain text."""
-    return f", in {schedule.project}" if schedule.project else ""
+    machine = f" on {schedule.machine}" if schedule.machine else ""
+    return f", in {schedule.project}{machine}" if schedule.project else ""
 
 
 def line(schedule: Schedule) -> str:

@@ -21,7 +21,7 @@ KEY = "-----BEGIN EC PRIVATE KEY-----\n" + "line\n" * 10
 class Repository:
     """A real repository, and as much of a gateway as the command needs."""
 
-    own_files = overlapping = ()
+    overlapping = ()
 
     def __init__(self, root):
         self.root = self.folder = root / "work"
@@ -65,7 +65,7 @@ class Repository:
         return SimpleNamespace(id=SESSION, agent="main", workspace=self.folder, address=HERE)
 
     def workspace(self, session, folder=None):
-        return Workspace(folder, self.env)
+        return Workspace(folder or self.folder, self.env)
 
     def redact(self, text):
         return text.replace(SECRET, "(redacted)")

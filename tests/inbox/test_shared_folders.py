@@ -6,7 +6,7 @@ from gateway.inbox.shared_folders import SharedFolders
 
 class Session:
     def __init__(self, id, folder):
-        self.id, self.view = id, SimpleNamespace(workspace=Path(folder), typing=True)
+        self.id, self.view = id, SimpleNamespace(workspace=Path(folder), typing=True, machine=None)
 
 
 def test_only_another_session_at_work_in_the_same_folder_is_pointed_out_and_only_once():
@@ -21,7 +21,8 @@ def test_only_another_session_at_work_in_the_same_folder_is_pointed_out_and_only
     assert not warns()
     assert warns(workspace=Path("/a"))
     assert not warns(typing=False)
-    assert warns(typing=True)
+    assert not warns(typing=True, machine="build")
+    assert warns(machine=None)
     assert not warns(workspace=Path("/b"))
     folders.warned(ours)
     assert not warns(workspace=Path("/a"))

@@ -10,6 +10,7 @@ import pytest
 from gateway.api import Address, StoreError, UserError
 from gateway.app import housekeeping
 from gateway.base import serial
+from gateway.sessions import attachment_folders
 from gateway.store import history, inbox, outbox, schema, sessions
 from gateway.store.database import Database
 from gateway.store.sessions import SessionRecord
@@ -149,7 +150,7 @@ def test_attachments_are_kept_within_their_budget_newest_first(tmp_path):
         (folder := tmp_path / holder / "session" / str(number)).mkdir(parents=True)
         (folder / "file").write_bytes(bytes(100))
         os.utime(folder, (number, number))
-    housekeeping.prune_attachments(tmp_path, now=10, budget=250)
+    assert attachment_folders.prune(str(tmp_path), before=0, budget=250) == ["session"]
     assert sorted(folder.name for folder in tmp_path.glob("**/session/*")) == ["1", "2"]
 
 

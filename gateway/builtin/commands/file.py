@@ -24,7 +24,7 @@ class FileCommand(Extension):
         workspace = self._gateway.workspace(call.session)
         limit = self._gateway.limits(call.session.address.channel).upload_bytes
         name = await existing_path(workspace, call.text) or as_typed(call.text)
-        path = await sendable(workspace, name, self._gateway.own_files)
+        path = await sendable(workspace, name)
         try:  # One byte more than the limit is enough for the outbox to refuse the file.
             content = await workspace.read(path, limit=limit + 1)
         except OSError as error:

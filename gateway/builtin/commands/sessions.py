@@ -65,9 +65,14 @@ class SessionCommands(Extension):
 
     async def resume(self, call: CommandCall) -> Reply | str:
         here = await self._sessions.get(call.session.id)
-        conversations = await here.conversations() if _sees_all(call) else []
+        try:
+            conversations, problem = await here.conversations() if _sees_all(call) else [], ""
+        except UserError as error:  # The way to sessions on other machines stays open.
+            conversations = []
+            problem = f"The agent's own conversations cannot be read: {str(error).rstrip('.')}."
         if not call.text:
-            return await self._choices(call, [c for c, holder in conversations if not holder])
+            outside = [conversation for conversation, holder in conversations if not holder]
+            return await self._choices(call, outside, problem)
         for conversation, holder in conversations:
             if call.text in (conversation.resume_id, _button_id(conversation)):
                 if holder:
@@ -76,7 +81,11 @@ class SessionCommands(Extension):
                 fresh = time.time() - conversation.updated_at < _RECENTLY
                 warning = "\n⚠️ It was in use a moment ago: close it at the terminal first."
                 return Reply(f"Continuing {code(conversation.title)}.{warning if fresh else ''}")
-        return await self._switch(call, await self._target(call, call.text))
+        try:
+            target = await self._target(call, call.text)
+        except UserError as error:
+            raise UserError(f"{error} {problem}".strip()) from None
+        return await self._switch(call, target)
 
     async def fork(self, call: CommandCall) -> Reply:
         fork = await self._sessions.fork(call.session.id, _origin(call))
@@ -125,8 +134,12 @@ class SessionCommands(Extension):
         ]
         return Reply("\n".join(lines), _resume_buttons([hit.session for hit in hits]))
 
-    async def _choices(self, call: CommandCall, outside: list[Conversation]) -> Reply | str:
+    async def _choices(
+        self, call: CommandCall, outside: list[Conversation], problem: str
+    ) -> Reply | str:
         lines, targets = await self._list(call, archived=False)
+        if problem:
+            lines += ["", f"⚠️ {escape(problem)}"]
         if outside:
             lines += ["", "Begun at the terminal:", ""]
         for conversation in outside[:_FROM_TERMINAL]:

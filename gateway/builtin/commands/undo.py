@@ -109,7 +109,8 @@ class UndoCommand(Extension):
         busy = [view for view in self._gateway.sessions() if view.typing or view.state == "asking"]
         if any(view.id == session.id for view in busy):
             raise UserError("Background tasks are at work. Wait for them, or stop them in /tasks.")
-        here, *theirs = await session.workspace.resolve(folder, *(view.workspace for view in busy))
+        folders = [view.workspace for view in busy if view.machine == session.view.machine]
+        here, *theirs = await session.workspace.resolve(folder, *folders)
         if any(here.is_relative_to(there) or there.is_relative_to(here) for there in theirs):
             raise UserError(
                 "Another session is at work in this folder. Try again when it has finished."
@@ -173,7 +174,8 @@ class UndoCommand(Extension):
         text = undo_text.for_agent(target.turn, files, redo=target.redo, finished=finished)
         await target.session.add_context(text, key=f"undo:{key}")
         # The chat may have moved on to another session, which has read the same files.
-        if call.session.id != target.session.id and call.session.workspace == target.turn.workspace:
+        chats, undone = call.session, (target.session.view.machine, target.turn.workspace)
+        if chats.id != target.session.id and (chats.machine, chats.workspace) == undone:
             await (await self._sessions.get(call.session.id)).add_context(text, key=f"undo:{key}")
 
     async def _plan(self, target: _Target, only: Collection[str] | None) -> Files:
@@ -196,7 +198,7 @@ class UndoCommand(Extension):
         contested: set[Path] = set()
         for other, other_root in zip(others, roots, strict=True):
             contested.update(other_root / path for path in await self._changed_by(other))
-        own, edited = set(self._gateway.own_files), set(turn.edited_since)
+        own, edited = set(target.session.workspace.own_files), set(turn.edited_since)
         spared = {}
         for path in paths:
             places = {root / path, *(root / path).parents}

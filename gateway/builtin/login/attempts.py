@@ -22,7 +22,7 @@ class Attempt:
     channel: str
     chat: str
     user: str
-    agent: str
+    agent: str  #: As `logins.name` gives it.
     started_at: float
     over: bool = False  #: The chat has been told how it ended.
     link: str = ""

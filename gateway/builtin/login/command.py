@@ -110,7 +110,7 @@ class LoginCommand(Extension):
         attempt_id = digest(call.id, 10)
         if any(attempt.id == attempt_id for attempt in await self._attempts.all()):
             return
-        agent = await self._agents.choose(call.text, call.session.agent)
+        agent = await self._agents.choose(call.text, call.session)
         command = await self._agents.login_command(agent)
         await self._cancel(call)
         at = call.session.address

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gateway.builtin.login import codes
+from gateway.builtin.login.agents import configured_logins
 from gateway.builtin.login.attempts import Attempt, Attempts
 from gateway.builtin.login.codes import Code
 from gateway.builtin.login.command import LoginCommand
@@ -59,7 +60,8 @@ class Pastes:
     def _code_in(self, channel: str, message: Incoming, attempts: list[Attempt]) -> Code | None:
         text, expecting = message.text, _expecting(channel, message, attempts)
         name, rest = split_command(text) or ("", "")
-        if name.lower() == "login" and rest not in self._config.current.agents:
+        config = self._config.current
+        if name.lower() == "login" and rest not in {*config.agents, *configured_logins(config)}:
             text = rest
         if found := codes.find(text, attempts, expecting, alone=message.private):
             return max(found, key=lambda code: code.certain)

@@ -7,6 +7,7 @@ from gateway.builtin.projects.request import USAGE, Request, parse
 from gateway.contract.extension import Command, CommandCall, Extension, Reply, UserError
 from gateway.contract.messages import Button, Buttons, in_rows
 from gateway.contract.sessions import SessionOrigin
+from gateway.hosts.client import HostError
 from gateway.machines.machine import Machine
 from gateway.machines.machines import Machines
 from gateway.projects import naming
@@ -32,11 +33,12 @@ class ProjectCommand(Extension):
     async def project(self, call: CommandCall) -> Reply | str:
         if call.session.agent not in self._machine(call).config.current.agents:
             raise UserError("This session's agent is no longer configured. Begin afresh with /new.")
+        machine = self._machine(call)
         try:
-            return await self._run(
-                call, await self._machine(call).catalog.projects(call.session.agent)
-            )
-        except OSError as error:
+            if machine.link:  # Until it has been reached, not even its home is known.
+                await machine.link.host.connect()
+            return await self._run(call, await machine.catalog.projects(call.session.agent))
+        except (OSError, HostError) as error:
             raise UserError(f"The projects cannot be read: {describe(error)}") from None
 
     async def _run(self, call: CommandCall, projects: list[Project]) -> Reply | str:

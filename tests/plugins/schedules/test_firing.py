@@ -42,7 +42,13 @@ class FakeGateway:
 
     def sessions(self):
         return [
-            SimpleNamespace(address=HERE, state=self.state, workspace=Path("/shop"), project="shop")
+            SimpleNamespace(
+                address=HERE,
+                state=self.state,
+                workspace=Path("/shop"),
+                project="shop",
+                machine=None,
+            )
         ]
 
     async def transaction(self, work):
@@ -192,11 +198,13 @@ async def test_a_bad_request_is_explained_and_stores_nothing(fake, request_, pro
 
 
 async def test_a_schedule_waits_only_for_work_in_its_own_project(fake):
-    for project in ("shop", "blog"):
-        made_in = SimpleNamespace(project=project, workspace=Path(f"/{project}"), agent="main")
+    for project, machine in (("shop", None), ("blog", None), ("shop", "build")):
+        made_in = SimpleNamespace(
+            project=project, workspace=Path(f"/{project}"), agent="main", machine=machine
+        )
         request = Request(prompt=project, cron="0 9 * * *")
-        await fake.start().create(request, HERE, None, project, made_in=made_in)
+        await fake.start().create(request, HERE, None, f"{project} {machine}", made_in=made_in)
     fake.state = "working"
     await fake.at("01-01T09:00")
-    (prompt,) = fake.inbox.values()
-    assert (prompt.workspace, prompt.agent) == (Path("/blog"), "main")
+    fired = [(prompt.workspace, prompt.agent, prompt.machine) for prompt in fake.inbox.values()]
+    assert fired == [(Path("/blog"), "main", None), (Path("/shop"), "main", "build")]

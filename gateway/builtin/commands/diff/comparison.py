@@ -100,7 +100,7 @@ class Comparison:
         (root,) = await self._workspace.resolve(".")
 
         def is_secret(path: str) -> bool:
-            own = any(map((root / path).is_relative_to, self._gateway.own_files))
+            own = any(map((root / path).is_relative_to, self._workspace.own_files))
             return own or has_secret_name(PurePath(path))
 
         return await asyncio.to_thread(lambda: {f for f in files if any(map(is_secret, f.paths))})
