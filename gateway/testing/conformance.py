@@ -156,7 +156,7 @@ class Conformance:
             assert not any("Queued" in message.text for message in chat.messages)
 
     async def test_the_gateways_tools_work_before_and_after_a_killed_gateway(self) -> None:
-        """A call made while no gateway runs waits if it is inline, and fails over HTTP."""
+        """A call made while no gateway runs waits, except over HTTP on the gateway's machine."""
         ways = (Capability.TOOLS_INLINE, Capability.TOOLS_HTTP)
         async with self._running(*ways) as (gateway, chat):
             away, back = asyncio.Event(), asyncio.Event()
@@ -170,13 +170,13 @@ class Conformance:
             await gateway.kill()
             away.set()
             inline = Capability.TOOLS_INLINE in self.backend.capabilities
-            if not inline:  # Over HTTP the call fails, and the turn goes on.
+            if not (waits := inline or "machine" in gateway.agent):  # The turn goes on.
                 failed = await gateway.model.wait_for(cue, 3, timeout=TIMEOUT)
                 assert "Sent." not in failed.tool_results[0]
             await gateway.start()
             back.set()
             await chat.sees("last-answer")
-            assert (_count(chat, "news-meanwhile"), _count(chat, "news-after")) == (inline, 1)
+            assert (_count(chat, "news-meanwhile"), _count(chat, "news-after")) == (waits, 1)
             assert "Sent." in gateway.model.calls_for(cue)[-1].tool_results[0]
 
     async def test_a_turn_leaves_a_receipt_and_can_be_undone(self) -> None:
@@ -213,9 +213,7 @@ class Conformance:
     async def _running(self, *any_of: Capability) -> AsyncIterator[tuple[Installation, Chat]]:
         if any_of and self.backend.capabilities.isdisjoint(any_of):
             pytest.skip(f"the {self.backend.name} backend does not declare {' or '.join(any_of)}")
-        async with ModelAPI("unscripted") as model, Installation(model) as gateway:
-            gateway.agent["backend"] = self.backend.name
-            self.configure(gateway)
+        async with ModelAPI("unscripted") as model, self._installed(model) as gateway:
             chat = gateway.chat()
             try:
                 await gateway.start()
@@ -224,6 +222,13 @@ class Conformance:
                 assert not _count(chat, "The sandbox refused")
             finally:
                 print(gateway.log)  # pytest shows this if the test has failed.
+
+    @contextlib.asynccontextmanager
+    async def _installed(self, model: ModelAPI) -> AsyncIterator[Installation]:
+        async with Installation(model) as gateway:
+            gateway.agent["backend"] = self.backend.name
+            self.configure(gateway)
+            yield gateway
 
     async def _converse(self, gateway: Installation, chat: Chat, answer: str) -> str:
         chat.say(prompt := self.prompt_to_say(gateway.model, answer))
