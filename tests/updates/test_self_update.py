@@ -92,6 +92,7 @@ async def test_an_editable_checkout_is_updated_with_no_gateway_running(gateway, 
         "changed": True,
         "restarting": False,
         "output": None,
+        "others": [],
     }
     where = "import gateway; print(gateway.__file__)"
     assert (await releases.run(releases.python, "-c", where, cwd="/")).startswith(str(clone))
