@@ -1,6 +1,7 @@
 """Looking after the hosts of other machines, and passing on what becomes of their links."""
 
 import asyncio
+import logging
 from contextlib import suppress
 from typing import NoReturn
 
@@ -8,12 +9,15 @@ from gateway.app.strays import end_strays
 from gateway.base.events import EventBus
 from gateway.base.tasks import KeyedWorkers
 from gateway.config.machines import MachineInfo
-from gateway.hosts.client import HostUnavailable
+from gateway.hosts.client import HostError, HostUnavailable
+from gateway.machines.machine import Machine
 from gateway.machines.machines import MachineChanged, Machines
 from gateway.sessions.launch import Launcher
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.pool import ProcessPool
 from gateway.tools.relays import ToolRelays
+
+log = logging.getLogger(__name__)
 
 _TEND_EVERY = 60.0
 
@@ -59,3 +63,20 @@ class MachineMonitor:
                 self._refreshed_for[name] = info
             with suppress(HostUnavailable):  # Its return wakes this again.
                 await end_strays(machine, self._pool, self._launcher)
+                await _upgrade(machine)
+
+
+async def _upgrade(machine: Machine) -> None:
+    """Have its host take up whatever has been installed there since it started."""
+    assert machine.link
+    try:
+        if await machine.link.host.upgrade_if_outdated():
+            log.info("the host of the machine %s was upgraded", machine.name)
+    except HostError as error:
+        if error.code != "upgrade_failed":
+            raise
+        if str(error) != machine.link.upgrade_error:
+            log.error("the machine %s: %s", machine.name, error)
+        machine.link.upgrade_error = str(error)
+    else:
+        machine.link.upgrade_error = ""

@@ -40,6 +40,7 @@ class MachineLink:
         self.since = time.time()  #: When it was last reached, or lost.
         self.problem = "it is not in the config"
         self.losses = 0
+        self.upgrade_error = ""  #: Why its host cannot run the code that is installed there.
         #: As `Client.spool_errors`, at the last ping.
         self.spool_errors: dict[str, str] = {}
         self._remote: Remote | None = None

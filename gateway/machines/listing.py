@@ -42,7 +42,7 @@ def _from_config(config: Config) -> MachineJson:
 
 
 def machine_json(config: Config, link: MachineLink, live: int) -> MachineJson:
-    problem = link.problem
+    problem = link.problem or link.upgrade_error
     if errors := ", ".join(sorted(set(map(str, link.spool_errors.values())))):
         problem = f"its host cannot save output: {errors}"
     return _from_config(config) | {
