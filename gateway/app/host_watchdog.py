@@ -68,7 +68,8 @@ class HostWatchdog:
     async def _watch_other_machines(self) -> None:
         """Their links do the pinging, and tell of a host that does not answer."""
         for machine in self._machines.others:
-            if machine.link and (errors := machine.link.spool_errors):
+            inside = machine.hosts.spool_errors_in_sandboxes
+            if machine.link and (errors := machine.link.spool_errors | inside):
                 self._spool_failures[machine.name] += 1
                 if self._spool_failures[machine.name] * _PING_EVERY >= _WARN_AFTER:
                     await self._report_spool_errors(machine.name, errors)

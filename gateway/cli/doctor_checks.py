@@ -17,7 +17,7 @@ import click
 from gateway.base.redaction import Redactor
 from gateway.base.version import version
 from gateway.base.wording import format_count, size
-from gateway.cli import health_checks, machine_checks, sandbox_checks
+from gateway.cli import health_checks, machine_checks
 from gateway.cli.deploy import env_files, variables
 from gateway.cli.deploy.managers import DeployError, manager_for
 from gateway.cli.operator import NotRunning, Operator
@@ -30,6 +30,7 @@ from gateway.host.identity import build_id
 from gateway.hosts.client import HostClient, HostUnavailable
 from gateway.hosts.workspace import Workspace
 from gateway.plugins.loader import Plugins
+from gateway.sandboxes.checks import check_runtime
 from gateway.store import outbox, pairings, schema
 from gateway.store.database import FILE_NAME
 from gateway.store.snapshot import open_existing
@@ -50,9 +51,7 @@ async def run_checks(operator: Operator) -> dict[str, list[Finding]]:
         "files": _in_thread(_files, config),
         "state": _in_thread(_state, state_dir),
         "database": _in_thread(_database, state_dir / FILE_NAME),
-        "sandbox": health_checks.run_check(
-            sandbox_checks.check_runtime(config), "See `gateway plugins`."
-        ),
+        "sandbox": health_checks.run_check(check_runtime(config), "See `gateway plugins`."),
         **{f"agent {n}": health_checks.agent_findings(config, n) for n in config.agents_here},
         **{f"channel {n}": health_checks.channel_findings(config, n) for n in sorted(filled_in)},
         "access": _in_thread(_access, config, state_dir / FILE_NAME),

@@ -5,11 +5,11 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Sequence
 
 from gateway.base.tasks import describe
-from gateway.cli import sandbox_checks
 from gateway.config.launches import plain_launch
 from gateway.config.model import Config
 from gateway.contract.channel import Channel
 from gateway.contract.checks import Finding
+from gateway.sandboxes import checks as sandbox_checks
 
 _CHECK_TIMEOUT = 45.0
 

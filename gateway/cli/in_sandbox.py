@@ -10,12 +10,12 @@ import click
 
 from gateway.base.tasks import cancel
 from gateway.cli.output import say
-from gateway.cli.sandbox_checks import why_no_sandbox
 from gateway.config.model import Config
 from gateway.contract.backend import Invocation, Launch, LaunchError
 from gateway.host.results import Exit
 from gateway.hosts.attach import join
 from gateway.hosts.client import Client, HostError
+from gateway.sandboxes.checks import why_no_sandbox
 from gateway.sandboxes.notices import MAX_REFUSALS
 from gateway.sandboxes.temporary import temporary_sandbox
 

@@ -7,11 +7,9 @@ from gateway.config.model import Config, LiveConfig
 from gateway.contract.backend import LaunchError
 from gateway.contract.checks import Finding
 from gateway.hosts.remote import RemoteClient
-from gateway.sandboxes.checks import check_agent, check_runtime, why_no_sandbox
+from gateway.sandboxes.checks import check_runtime
 from gateway.sandboxes.command import runtime_of
 from gateway.sandboxes.remote_system import RemoteSystem
-
-__all__ = ["check_agent", "check_on_machine", "check_runtime", "set_up", "why_no_sandbox"]
 
 
 async def set_up(config: Config) -> Sequence[Finding]:
@@ -24,7 +22,7 @@ async def set_up(config: Config) -> Sequence[Finding]:
 
 
 async def check_on_machine(config: Config, host: RemoteClient, name: str) -> Sequence[Finding]:
-    """`check_runtime` and `check_agent`, run by a machine's host. `config` is the one there."""
+    """The runtime and the agent, as a machine's host finds them. `config` is the one there."""
     try:
         return await RemoteSystem(LiveConfig(config), host).check(name)
     except LaunchError as error:

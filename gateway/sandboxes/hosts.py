@@ -135,10 +135,11 @@ class Hosts:
 
     async def spool_errors(self) -> dict[str, str]:
         """By launch, why its output cannot be written. It waits for no sandbox."""
-        errors = await self.own.spool_errors()
-        for sandbox in self.sandboxes:
-            errors |= sandbox.last_spool_errors
-        return errors
+        return await self.own.spool_errors() | self.spool_errors_in_sandboxes
+
+    @property
+    def spool_errors_in_sandboxes(self) -> dict[str, str]:
+        return {k: v for sandbox in self.sandboxes for k, v in sandbox.last_spool_errors.items()}
 
     def _sandbox(self, plan: Plan) -> Sandbox:
         if plan.name not in self._sandboxes:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -64,6 +64,7 @@ class Sandbox(SandboxClient):
         self._watcher: asyncio.Task[None] | None = None
         self._requests, self._used_at = 0, time.monotonic()
         self._short_runs, self._real_folder = 0, plan.folder
+        self._remembered_pids: dict[int, int] = {}
 
     @property
     def in_use(self) -> bool:
@@ -109,11 +110,17 @@ class Sandbox(SandboxClient):
 
     async def outer_pid(self, pid: int) -> int:
         """The pid that a process inside has outside. If it has ended, the sandbox's own."""
-        return (await self.outer_pids()).get(pid) or await self._pid() or 0
+        return (await self.outer_pids({pid})).get(pid) or await self._pid() or 0
 
-    async def outer_pids(self) -> dict[int, int]:
-        root = await self._pid()
-        return await self._system.outer_pids(root) if root else {}
+    async def outer_pids(self, wanted: Set[int]) -> Mapping[int, int]:
+        """Another machine's are remembered: asking is slow there, and they are only ever shown."""
+        if wanted - self._remembered_pids.keys():
+            root = await self._pid()
+            found = await self._system.outer_pids(root) if root else {}
+            if not self.plan.machine:
+                return found
+            self._remembered_pids = found
+        return self._remembered_pids
 
     async def stop(self, launch: str) -> Exit | None:
         with suppress(NoSandbox):
@@ -171,6 +178,7 @@ class Sandbox(SandboxClient):
         if self.outdated:
             raise LaunchError("its settings have changed.")
         await self._host.forget(self.launch_id)
+        self._remembered_pids = {}
         built = await self._system.build(self.plan)
         await asyncio.to_thread(records.save, self._records_dir, Record(self.plan))
         await self._host.spawn(

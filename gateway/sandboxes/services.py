@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cache, cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -102,10 +103,15 @@ class ServiceRouter:
         return list(dict.fromkeys([hosts.of(agent, folder), *earlier]))
 
     async def _list(self, hosts: list[Host], fields: Json) -> Json:
-        services = (await self._ask(hosts[0], "service.list", fields))["services"]
-        for host in hosts[1:]:
-            with suppress(HostError):  # A sandbox that fails must not hide the others' services.
-                services += (await self._ask(host, "service.list", fields))["services"]
+        async def ask(host: Host) -> list[Json]:
+            try:
+                return list((await self._ask(host, "service.list", fields))["services"])
+            except HostError:
+                if host is hosts[0]:
+                    raise
+                return []  # A sandbox that fails must not hide the others' services.
+
+        services = chain.from_iterable(await asyncio.gather(*map(ask, hosts)))
         wanted = [s for s in services if fields.get("workspace") in (None, s["workspace"])]
         return {"services": sorted(wanted, key=lambda status: not is_live(status))}
 
@@ -184,13 +190,14 @@ class ServiceRouter:
                 raise
             why = f"the connection to the machine {self._machine} was lost during this request"
             raise HostUnavailable(why) from None
-        pids = await host.outer_pids() if isinstance(host, Sandbox) else {}
         try:
-            if op == "service.list":
-                return {"services": [self._checked(host, each, pids) for each in reply["services"]]}
-            return reply | {"service": self._checked(host, reply["service"], pids)}
+            statuses = reply["services"] if op == "service.list" else [reply["service"]]
+            inner = {status["pid"] for status in statuses if status["pid"]}
+            pids = await host.outer_pids(inner) if isinstance(host, Sandbox) else {}
+            checked = [self._checked(host, status, pids) for status in statuses]
         except _MALFORMED:
             raise HostError(f"the host's reply to `{op}` is malformed") from None
+        return {"services": checked} if op == "service.list" else reply | {"service": checked[0]}
 
     def _checked(self, host: Host, data: object, pids: Mapping[int, int]) -> Json:
         """An owner decides which session is woken and with whose rights, so it is signed."""

@@ -14,6 +14,7 @@ from gateway.contract.sandbox import Needs, SandboxSpec
 from gateway.contract.settings import ADDRESS, Confinement
 from gateway.host.paths import runtime_dir
 from gateway.hosts.supervision import host_environment
+from gateway.links.bridge import default_root
 from gateway.projects import naming
 from gateway.sandboxes import home, programs
 from gateway.sandboxes.paths import Resolver, homes
@@ -33,7 +34,7 @@ class SpecBuilder:
         self._real = self._resolver.real
         # A mask on the file alone would be lost when an editor replaces the file.
         self._config_folders = {self._real(config.path.parent), self._real(config.path).parent}
-        own = [config.state_dir, places.last_good_dir(), runtime_dir()]
+        own = [config.state_dir, places.last_good_dir(), runtime_dir(), default_root()]
         if config.machine:  # Other gateways have hosts there too, and it may run one of its own.
             own += [config.state_dir.parent, places.default_state_dir()]
         self._own = [*map(self._real, own)]

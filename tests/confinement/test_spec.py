@@ -201,3 +201,9 @@ def test_the_gateway_may_be_installed_in_one_of_the_agents_projects(root, monkey
 
     assert root / "python3" in spec.read
     assert prefix in spec.read_only
+
+
+def test_the_hosts_that_this_machine_runs_for_other_gateways_stay_hidden(root, monkeypatch):
+    monkeypatch.delenv("XDG_STATE_HOME", raising=False)
+    (joined := root / "home/.local/state/gateway-machine").mkdir(parents=True)
+    assert joined in spec_of(root, confine={"read": ["~"]}).hidden

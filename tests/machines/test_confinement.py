@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 
 from gateway.base import serial
+from gateway.cli.sandbox_checks import check_on_machine
 from gateway.config.checking import check
 from gateway.config.machines import MachineInfo
 from gateway.config.model import LiveConfig
@@ -159,6 +160,9 @@ async def test_a_silent_machine_is_not_taken_for_a_frozen_sandbox(setting, monke
                     for process in silent:
                         process.resume()
             assert [launch.alive for launch in await inside.launches()] == [True]
+
+            findings = await check_on_machine(config, outer, "main")
+            assert any("Its sandbox starts" in finding.text for finding in findings)
 
             spec = {"name": "web", "program": "sh", "args": ["-c", GRACEFUL], "pty": False}
             spec |= {"cwd": str(setting.work), "ready": {"log": "up"}}
