@@ -5,8 +5,10 @@ import os
 import shutil
 import signal
 import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 import psutil
 
@@ -34,7 +36,12 @@ GRACEFUL = "trap 'sleep 0.3; touch had-grace; exit' TERM; echo up; sleep 600 & w
 
 
 def runtimes(machine):
-    return [process for process in machine.processes() if "--settings" in process.cmdline()]
+    found = []
+    for process in machine.processes():
+        with suppress(psutil.Error):
+            found += [process] if "gateway_confine/entry.py" in " ".join(process.cmdline()) else []
+    assert found
+    return set(found)
 
 
 async def test_its_sandbox_is_there_and_outlasts_the_gateway_and_the_link(
@@ -80,6 +87,14 @@ async def test_its_sandbox_is_there_and_outlasts_the_gateway_and_the_link(
     await chat.sees("heard-of-its-end")
     assert runtimes(build) == before
     assert (await gateway.session(state="idle"))["pid"] == agent
+
+    # With no agent in it, no session leads a new gateway to the sandbox.
+    psutil.Process(agent).kill()
+    await gateway.session(state="stopped")
+    await gateway.kill()
+    await gateway.start()
+    listed = await gateway.call("services.list", machine="build")
+    assert [(s["name"], s["state"]) for s in listed] == [("web", "ready"), ("job", "exited")]
 
     await gateway.kill()
     await build.kill(signal.SIGINT)
@@ -149,6 +164,7 @@ async def test_a_silent_machine_is_not_taken_for_a_frozen_sandbox(setting, monke
             silent = [agent.parent(), psutil.Process(outer.info.pid)]
             with monkeypatch.context() as patch:
                 patch.setattr(sandbox.Sandbox, "_link_has_held", noting)
+                patch.setattr(outer, "stop", stop := AsyncMock())
                 patch.setattr(sandbox, "_POLL_TIMEOUT", 0.1)
                 patch.setattr(sandbox, "_MAX_FAILURES", 2)
                 patch.setattr(requests, "PING_TIMEOUT", 0.1)
@@ -159,6 +175,7 @@ async def test_a_silent_machine_is_not_taken_for_a_frozen_sandbox(setting, monke
                 finally:
                     for process in silent:
                         process.resume()
+            stop.assert_not_called()
             assert [launch.alive for launch in await inside.launches()] == [True]
 
             findings = await check_on_machine(config, outer, "main")
