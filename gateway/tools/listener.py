@@ -1,18 +1,26 @@
 """The loopback port at which agents call the gateway's tools, on any machine."""
 
+import asyncio
 import errno
+import json
 import logging
 import socket
 import uuid
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
 
 from aiohttp import web
 
+from gateway.kit import jsonrpc
 from gateway.tools.calls import Answer, Call, proof_of
 
 log = logging.getLogger(__name__)
 
 _MAX_REQUEST = 4 * 2**20
+_KEEP_ALIVE_EVERY = 60.0
+_JSON = "application/json"
+_SERVER_ERROR = -32000
 
 
 class Listener:
@@ -33,16 +41,46 @@ class Listener:
     async def close(self) -> None:
         await self._runner.cleanup()
 
-    async def _handle(self, request: web.Request) -> web.Response:
+    async def _handle(self, request: web.Request) -> web.StreamResponse:
         call = Call(
             key=uuid.uuid4().hex,
             session=request.match_info["session"],
             proof=proof_of(request.headers.get("Authorization", "")),
             body=await request.read(),
         )
-        answer = await self._answer(call)
-        kind = "application/json" if answer.status == 200 else None
-        return web.Response(status=answer.status, text=answer.text or None, content_type=kind)
+        slow = web.StreamResponse(headers={"Content-Type": _JSON})
+        waiting = asyncio.create_task(_keep_alive(request, slow, call))
+        try:
+            answer = await self._answer(call)
+        finally:
+            waiting.cancel()
+        if not slow.prepared:
+            kind = _JSON if answer.status == 200 else None
+            return web.Response(status=answer.status, text=answer.text or None, content_type=kind)
+        text = answer.text
+        if answer.status != 200:  # The status has gone out already.
+            text = json.dumps(jsonrpc.error(_id_of(call), _SERVER_ERROR, text))
+        with suppress(ConnectionError):
+            await slow.write(text.encode())
+        return slow
+
+
+async def _keep_alive(request: web.Request, response: web.StreamResponse, call: Call) -> None:
+    """Some clients drop a connection after five silent minutes. JSON may begin with blanks."""
+    await asyncio.sleep(_KEEP_ALIVE_EVERY)
+    if _id_of(call) is None:  # A notification's response has no body.
+        return
+    with suppress(ConnectionError):
+        await response.prepare(request)
+        while True:
+            await response.write(b" ")
+            await asyncio.sleep(_KEEP_ALIVE_EVERY)
+
+
+def _id_of(call: Call) -> Any:
+    with suppress(ValueError, RecursionError, AttributeError):
+        return json.loads(call.body).get("id")
+    return None
 
 
 def bind(port: int) -> socket.socket:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import socket
+import sqlite3
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -79,10 +80,15 @@ async def test_a_call_waits_for_the_link_and_the_gateway_and_runs_once(gateway, 
     assert await late == "Sent."
     await other_chat.sees("The agent stopped waiting")
 
+    await eventually(lambda: len(spooled(build)) < 2**21, "the spool to be trimmed")
+
     await build.kill()
     await chat.press(card, "Allow")
     await eventually(lambda: gateway.call("schedules.list"), "the tool to run")
     await gateway.kill()  # The result is stored, and the relay has not had it.
+    with contextlib.closing(sqlite3.connect(gateway.state_dir / "gateway.db")) as db, db:
+        outdate = """replace(value, 'version\\":\\"', 'version\\":\\"before-')"""
+        db.execute(f"UPDATE facts SET value = {outdate} WHERE owner = 'tool relays'")
     await build.start()
     await gateway.start()
     result = await kept
@@ -90,8 +96,9 @@ async def test_a_call_waits_for_the_link_and_the_gateway_and_runs_once(gateway, 
     assert schedule["prompt"] == "kept" and str(schedule["id"]) in result
     assert len(chat.shown("made-meanwhile")) == 1
     await gateway.session(chat="1", state="idle", pid=agent, restart_pending=False)
-    assert is_alive(relay)
-    assert len(spooled(build)) < 2**21
+
+    # The outdated relay has made way, now that no call is open.
+    relay = await eventually(lambda: not is_alive(relay) and relay_of(build), "a new relay")
 
     # A relay that dies is replaced. If its port is taken by then, so is the agent.
     await gateway.kill()

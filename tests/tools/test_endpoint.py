@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import socket
 import sys
 from pathlib import Path
@@ -15,6 +16,8 @@ from mcp import ClientSession
 from mcp.client.streamable_http import streamable_http_client
 
 from gateway.testing import eventually
+from gateway.tools import listener
+from gateway.tools.calls import Answer
 
 BARE_AGENT = [sys.executable, str(Path(__file__).with_name("bare_agent.py"))]
 PING = b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
@@ -113,3 +116,24 @@ async def test_when_the_port_is_taken_the_agent_is_restarted_with_another(gatewa
     with socket.create_server(("127.0.0.1", urlsplit(url).port)):
         await gateway.start()
         assert await status(*await server_of(chat, other_than=url)) == 200
+
+
+@pytest.mark.parametrize(("code", "outcome"), [(200, "result"), (401, "error")])
+async def test_a_call_that_waits_is_sent_blanks_meanwhile(monkeypatch, code, outcome):
+    monkeypatch.setattr(listener, "_KEEP_ALIVE_EVERY", 0.01)
+    decided = asyncio.Event()
+
+    async def answer(call):
+        await decided.wait()
+        return Answer(key=call.key, status=code, text='{"id": 1, "result": {}}')
+
+    server = listener.Listener(answer)
+    async with contextlib.AsyncExitStack() as stack, asyncio.timeout(20):
+        stack.push_async_callback(server.close)
+        await server.serve(bound := listener.bind(0))
+        url = f"http://127.0.0.1:{bound.getsockname()[1]}/mcp/0123456789"
+        async with aiohttp.request("POST", url, data=PING) as response:
+            assert await response.content.readexactly(2) == b"  "
+            decided.set()
+            reply = json.loads(await response.read())
+    assert reply["id"] == 1 and outcome in reply
