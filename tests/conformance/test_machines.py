@@ -7,7 +7,7 @@ import contextlib
 import itertools
 import os
 
-from gateway.testing import Installation
+from gateway.testing import Installation, eventually
 from gateway.testing.conformance import Conformance
 from tests.conformance import test_claude, test_codex, test_opencode
 from tests.support.machines import LINKS, Machines
@@ -33,7 +33,15 @@ class WithMachine(Installation):
     machine = None
 
     def processes(self):
-        return super().processes() + (self.machine.processes() if self.machine else [])
+        if not self.machine:
+            return super().processes()
+        # The machine's end of the link names the state directory too, in order to hide it.
+        link = self.machine._link_processes()
+        return [p for p in super().processes() if p not in link] + self.machine.processes()
+
+    async def stop(self):
+        await super().stop()
+        await eventually(lambda: not self.machine.processes(), "the machine's host to exit")
 
 
 class OnAnotherMachine:
