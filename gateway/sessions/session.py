@@ -473,5 +473,9 @@ class Session:
         self._durable.mark_deleted()
 
     async def _require_exit(self) -> None:
-        if not await self.until(lambda: not self.process.launch_id, _EXIT_TIMEOUT):
+        await self.until(lambda: not self.process.launch_id or self._state.outage, _EXIT_TIMEOUT)
+        if self.process.launch_id and self._state.outage:
+            why = f"the machine {self.record.machine} is out of reach"
+            raise UserError(f"The session's agent cannot be ended yet: {why}.")
+        if self.process.launch_id:
             raise UserError("The session's agent has not ended yet. Try again in a moment.")

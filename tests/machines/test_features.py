@@ -125,9 +125,10 @@ async def test_the_login_and_own_files_are_the_machines_and_errors_name_it(
 
     await build.stop()
     commands = "/file x", "/diff", "/undo", "/project", "/worktrees", "/resume", "/login", "/report"
-    await gateway.session(state="unreachable")
+    session = await gateway.session(state="unreachable")
     for command in commands:
         await told(chat, command, "the machine build is out of reach")
+    await told(chat, f"/delete {session['id']} yes", "the machine build is out of reach")
     await told(chat, "/agent pooled", "pooled")
     for command in (command for command in commands if command != "/login"):
         await told(chat, command, "has no machine yet")
