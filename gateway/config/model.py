@@ -169,18 +169,22 @@ class Config:
 
     def environment(self, agent: str | None) -> dict[str, str]:
         """A child process's environment: its machine's, less our secrets, plus the agent's."""
-        tokens = {kind.token_variable for kind in self.channel_types.values()}
-        inherited = {
-            name: value
-            for name, value in self._variables.items()
-            if name not in tokens and not any(secret in value for secret in self.secrets)
-        }
+        inherited = self._inherited
         settings = self.agents.get(agent or "")
         if agent and settings and settings.confine:
             home, backend = confined.home(self.state_dir, agent), self.backends[settings.backend]
             return confined.environment(inherited, settings, backend, home)
-        env = inherited | (settings.env if settings else {})
+        env = {**inherited, **(settings.env if settings else {})}
         return proxies.exempting_loopback(env) if proxies.names_a_proxy(env) else env
+
+    @cached_property
+    def _inherited(self) -> Mapping[str, str]:
+        tokens = {kind.token_variable for kind in self.channel_types.values()}
+        return {
+            name: value
+            for name, value in self._variables.items()
+            if name not in tokens and not any(secret in value for secret in self.secrets)
+        }
 
     @property
     def _variables(self) -> Mapping[str, str]:

@@ -68,6 +68,12 @@ def _which(fields: Mapping[str, Any], _: bytes) -> Reply:
     return {"path": shutil.which(fields["program"], path=fields["search"])}, b""
 
 
+def _nearest(fields: Mapping[str, Any], _: bytes) -> Reply:
+    start = Path(os.path.realpath(fields["path"]))
+    candidates = (str(folder / fields["name"]) for folder in (start, *start.parents))
+    return {"path": next(filter(os.path.exists, candidates), None)}, b""
+
+
 def _describe(path: Path) -> dict[str, Any]:
     status = path.stat()
     kind = {stat.S_IFREG: "file", stat.S_IFDIR: "folder"}.get(stat.S_IFMT(status.st_mode), "other")
@@ -95,6 +101,7 @@ OPERATIONS = {
     "file.read": _read,
     "file.write": _write,
     "file.which": _which,
+    "file.nearest": _nearest,
 }
 
 if __name__ == "__main__":

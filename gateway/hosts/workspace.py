@@ -74,6 +74,11 @@ class Workspace:
         reply, _ = await self._request("file.resolve", ".", paths=list(map(str, paths)))
         return list(map(Path, reply["paths"]))
 
+    async def nearest(self, name: str) -> Path | None:
+        """What has this name in `root`, or else in the closest folder above that has one."""
+        reply, _ = await self._request("file.nearest", ".", name=name)
+        return Path(reply["path"]) if reply["path"] else None
+
     async def glob(self, folder: str | Path, pattern: str) -> list[FileInfo]:
         """The newest 1,000 matches of a `pathlib` pattern below a folder, newest first."""
         reply, _ = await self._request("file.glob", folder, pattern=pattern, limit=_MAX_MATCHES)

@@ -15,11 +15,12 @@ T = TypeVar("T")
 
 _TIMEOUT = 60.0
 
+_FOLDER = re.compile(rb"/attachments/(\w+)/([\w-]+)/")
+
 
 def named_in(line: bytes, session: str) -> set[str]:
     """Each message has a folder. This end of its path is spelt alike in any agent's protocol."""
-    pattern = rb"/attachments/%s/([\w-]+)/" % session.encode()
-    return {name.decode() for name in re.findall(pattern, line)}
+    return {name.decode() for owner, name in _FOLDER.findall(line) if owner == session.encode()}
 
 
 async def copy(

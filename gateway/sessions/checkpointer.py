@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -28,7 +27,6 @@ T = TypeVar("T")
 
 _RECEIPT_DELAY = 2.0  # After this, a receipt is posted without the files and completed later.
 _CATCH_UP_TIMEOUT = 10.0
-_LOOK_ABOVE_EVERY = 60.0
 
 
 class Checkpointer:
@@ -41,7 +39,6 @@ class Checkpointer:
         self._launcher, self._progress, self._tasks = launcher, progress, tasks
         self._task: asyncio.Task[None] | None = None
         self._gate_lock, self._gate_closed = asyncio.Lock(), False
-        self._looked_above_at, self._git_above = -math.inf, False
         self._looked_for: tuple[int, bool] | None = None  # The checkpoint's number, and the result.
 
     def ensure_running(self) -> None:
@@ -109,16 +106,9 @@ class Checkpointer:
 
     async def _may_be_in_repository(self, number: int) -> bool:
         """Asking git would cost a process for each turn, also where there is no repository."""
-        if self._looked_for and self._looked_for[0] == number:
-            return self._looked_for[1]
-        workspace = self._launcher.workspace(self._durable.record)
-        found = await workspace.stat(".git") is not None
-        if not found and time.monotonic() - self._looked_above_at > _LOOK_ABOVE_EVERY:
-            [root] = await workspace.resolve(".")
-            looks = [workspace.stat(above / ".git") for above in root.parents]
-            self._git_above = any(await asyncio.gather(*looks))  # Each may cross a network.
-            self._looked_above_at = time.monotonic()
-        self._looked_for = number, found or self._git_above
+        if not (self._looked_for and self._looked_for[0] == number):
+            workspace = self._launcher.workspace(self._durable.record)
+            self._looked_for = number, await workspace.nearest(".git") is not None
         return self._looked_for[1]
 
     async def _update_gate(self) -> None:

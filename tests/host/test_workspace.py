@@ -101,3 +101,13 @@ async def test_a_write_outlasts_the_replacement_of_a_host_of_the_first_release(t
     finally:
         await stop_everything(tmp_path / "state")
     assert (tmp_path / "file").read_bytes() == b"whole"
+
+
+async def test_the_nearest_of_a_name_is_found_from_the_real_folder(workspace):
+    top = workspace.root.resolve()
+    for folder in ("a/dummy-mark", "a/b/dummy-mark", "a/b/c"):
+        (top / folder).mkdir(parents=True)
+    (top / "link").symlink_to("a/b/c")
+    assert await workspace.nearest("dummy-mark") is None
+    workspace.root = top / "link"
+    assert await workspace.nearest("dummy-mark") == top / "a/b/dummy-mark"
