@@ -5,7 +5,7 @@ import inspect
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,11 +104,12 @@ class Workspace:
 
     async def which(self, program: str) -> str | None:
         """The full path of a program: a name on the PATH, or a path, which may start with ~/."""
-        if program.startswith("~/") and (home := self._env.get("HOME")):
+        env = await self._environment()
+        if program.startswith("~/") and (home := env.get("HOME")):
             program = f"{home}/{program[2:]}"
         if "/" in program:
             program = str(self.root / program)
-        search = self._env.get("PATH", os.defpath)
+        search = env.get("PATH", os.defpath)
         reply, _ = await self._request("file.which", ".", program=program, search=search)
         return str(reply["path"]) if reply["path"] else None
 
@@ -122,7 +123,7 @@ class Workspace:
         stdin: bytes = b"",
     ) -> CompletedProcess:
         """Run a command to its end or its timeout. `env` is added to the workspace's own."""
-        whole = {**self._env, **(env or {})}
+        whole = {**await self._environment(), **(env or {})}
         with _as_os_error():
             return await self._link.run(
                 argv, cwd=str(self.root / cwd), env=whole, timeout=timeout, stdin=stdin
@@ -157,6 +158,9 @@ class Workspace:
             raise OSError(f"{name} printed something, or its result is too large") from None
         return result
 
+    async def _environment(self) -> Mapping[str, str]:
+        return self._env
+
     async def _request(
         self, op: str, path: str | Path, body: bytes = b"", /, **fields: object
     ) -> files.Reply:
@@ -166,6 +170,24 @@ class Workspace:
         if "errno" in reply:
             raise OSError(reply["errno"], reply["strerror"], absolute)
         return reply, data
+
+
+class RemoteWorkspace(Workspace):
+    """A gateway that has just started knows a machine's environment only once it has reached it."""
+
+    def __init__(
+        self,
+        root: Path,
+        env: Callable[[], Awaitable[Mapping[str, str]]],
+        link: Link,
+        own_files: Sequence[Path],
+    ) -> None:
+        super().__init__(root, {}, link, own_files)
+        self._fetch_env = env
+
+    async def _environment(self) -> Mapping[str, str]:
+        with _as_os_error():
+            return await self._fetch_env()
 
 
 def _file_info(fields: Mapping[str, Any]) -> FileInfo:

@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from gateway.config.machines import tools_url
 from gateway.config.model import Config, LiveConfig
 from gateway.hosts.client import Client
 from gateway.hosts.remote import RemoteClient
-from gateway.hosts.workspace import Workspace
+from gateway.hosts.workspace import RemoteWorkspace, Workspace
 from gateway.sandboxes import activity, records
 from gateway.sandboxes.plan import Plan, top_folder
 from gateway.sandboxes.remote_system import RemoteSystem
@@ -89,10 +90,15 @@ class Hosts:
         return sandbox
 
     def workspace(self, agent: str | None, folder: Path) -> Workspace:
-        config = self._config.current
-        return Workspace(
-            folder, config.environment(agent), self.of(agent, folder), config.protected
-        )
+        config, own, host = self._config.current, self.own, self.of(agent, folder)
+        if not isinstance(own, RemoteClient) or own.info:
+            return Workspace(folder, config.environment(agent), host, config.protected)
+
+        async def environment() -> Mapping[str, str]:
+            await own.connect()
+            return config.on(self._config.current.machine).environment(agent)
+
+        return RemoteWorkspace(folder, environment, host, config.protected)
 
     async def discard(self, folder: Path) -> None:
         """End a deleted folder's sandboxes, which would not see a new folder of that name."""
