@@ -2,6 +2,7 @@
 
 from gateway.base.backoff import backoff
 from gateway.base.markdown import code, code_block, escape, shorten
+from gateway.base.printable import printable
 from gateway.base.serial import stored
 from gateway.base.wording import format_count, format_duration, unknown_name
 from gateway.contract.agent_events import (
@@ -158,7 +159,6 @@ from gateway.kit.git import Git
 from gateway.kit.network import http_connector
 from gateway.kit.permissions import MCP_SERVER, PermissionRules, Verdict
 from gateway.kit.platform_calls import http_failure, read_upload, reconnect_backoff
-from gateway.kit.printable import printable
 from gateway.kit.screen import Screen, ScreenSpan
 from gateway.kit.secret_files import SECRET_CONTENT, has_secret_name
 from gateway.kit.sendable import sendable

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from logging.handlers import QueueHandler, QueueListener, RotatingFileHandler
 from pathlib import Path
 
+from gateway.base.printable import printable
 from gateway.base.redaction import Redactor
 
 _FILE_BYTES = 10 * 2**20
@@ -20,7 +21,7 @@ class _Redacting(QueueHandler):
         self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
 
     def format(self, record: logging.LogRecord) -> str:
-        return self._redact(super().format(record))
+        return printable(self._redact(super().format(record)))
 
     def enqueue(self, record: logging.LogRecord) -> None:
         with contextlib.suppress(queue.Full):

@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
+from gateway.base.printable import printable
 from gateway.cli.operator import Operator
 from gateway.host.errors import HostError
-from gateway.kit.printable import printable
 
 _BUILT_IN = {
     "agents": "agents:agents",

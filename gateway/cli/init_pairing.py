@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from gateway.base.markdown import shorten
+from gateway.base.printable import printable
 from gateway.base.redaction import Redactor
 from gateway.base.tasks import Tasks, describe, keep_running
 from gateway.cli import health_checks
@@ -18,7 +19,6 @@ from gateway.cli.output import say
 from gateway.config.model import Config
 from gateway.contract.channel import Channel, ChannelError
 from gateway.contract.messages import Incoming, Outgoing, Press, Sender
-from gateway.kit.printable import printable
 
 _PAIRING_TIMEOUT = 600.0
 _SEND_TIMEOUT = 15.0

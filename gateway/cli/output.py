@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gateway.kit.printable import printable
+from gateway.base.printable import printable
 
 if TYPE_CHECKING:
     from gateway.contract.checks import Finding

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, cast
 
 import click
 
+from gateway.base.printable import printable
 from gateway.base.wording import ago
 from gateway.cli.operator import Operator
 from gateway.cli.output import json_option, print_json, say, table
 from gateway.cli.status import print_sessions
-from gateway.kit.printable import printable
 
 if TYPE_CHECKING:
     from gateway.builtin.operations.session_json import SessionJson

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from gateway.base.printable import printable
 from gateway.base.wording import unknown_name
 from gateway.cli.operator import Operator
 from gateway.cli.output import say
-from gateway.kit.printable import printable
 
 if TYPE_CHECKING:
     from gateway.config.model import Config

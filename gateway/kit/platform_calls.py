@@ -6,8 +6,8 @@ from http import HTTPStatus
 from pathlib import Path
 
 from gateway.base.backoff import backoff
+from gateway.base.printable import printable
 from gateway.contract.channel import ChannelError, OutcomeUnknown, Refused
-from gateway.kit.printable import printable
 
 _ATTEMPTS_PER_DOUBLING = 10
 

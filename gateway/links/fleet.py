@@ -9,8 +9,8 @@ from typing import Self
 
 from nats.aio.msg import Msg
 
+from gateway.base.printable import printable
 from gateway.base.tasks import Tasks
-from gateway.kit.printable import printable
 from gateway.links.broker import Broker
 from gateway.links.keys import Holder, Keys
 from gateway.links.stream import LinkError, Stream

@@ -8,9 +8,9 @@ from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import Mapping
 from contextlib import suppress
 
+from gateway.base.printable import printable
 from gateway.base.tasks import cancel
 from gateway.config.machines import MachineSettings
-from gateway.kit.printable import printable
 from gateway.links.stdio import READY, SSH_PATH
 from gateway.links.stream import LinkError, Stream
 
