@@ -24,6 +24,8 @@ _OPTIONS = (
     *("ClearAllForwardings=yes", "ForwardAgent=no", "ForwardX11=no", "Tunnel=no"),
     *("ControlMaster=no", "ConnectTimeout=10"),
 )
+#: Most systems' ssh_config sends these, and no option takes that back.
+_SENT_BY_DEFAULT = re.compile(r"LANG|LANGUAGE|LC_.*|XMODIFIERS|COLORTERM|NO_COLOR")
 #: It ends its process group when its input closes, as that does however the gateway ends.
 _WATCHDOG = ("/bin/sh", "-c", "read _; kill -s KILL 0")
 
@@ -52,7 +54,7 @@ async def open_stream(machine: MachineSettings, environment: Mapping[str, str]) 
             stdin=PIPE,
             stdout=PIPE,
             stderr=PIPE,
-            env=environment,
+            env={k: v for k, v in environment.items() if not _SENT_BY_DEFAULT.fullmatch(k)},
             process_group=watchdog.pid,
             limit=1 << 20,
         )

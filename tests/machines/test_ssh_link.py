@@ -32,6 +32,8 @@ async def test_a_plain_destination_gives_a_logins_path_despite_its_chatter(
     script(wrapper, f'exec {program("ssh")} -F {build.ssh_config} "$@"')
     monkeypatch.setenv("PATH", f"{wrapper.parent}:/usr/bin:/bin")
     monkeypatch.setenv("OURS", "the-admin-key")
+    for name in (sent_by_default := {"LANG", "LC_TIME"}):
+        monkeypatch.setenv(name, "C")
     gateway.config["http"] = {"admin_key": "the-admin-key"}
     build.settings["ssh"] = "build"
     (build.home / ".profile").write_text("echo Hello; printf 'no end of line'; PATH=/mine:$PATH\n")
@@ -41,7 +43,8 @@ async def test_a_plain_destination_gives_a_logins_path_despite_its_chatter(
             variables = first.info.environment
             assert variables["PATH"].startswith("/mine:") and variables["HOME"] == str(build.home)
             assert not [name for name in variables if "GATEWAY" in name]
-            assert ["OURS" in ssh.environ() for ssh in clients(build)] == [False, False]
+            withheld = {"OURS", *sent_by_default}
+            assert [withheld & ssh.environ().keys() for ssh in clients(build)] == [set(), set()]
         assert not clients(build)
         await eventually(lambda: not build.bridges(), "the bridges to end")
     assert build.processes()
