@@ -148,6 +148,8 @@ class _Checker:
         for name, agent in agents.items():
             if agent and agent.machine is not None and agent.machine not in known:
                 why = unknown_name("machine or label", agent.machine, dict.fromkeys(known))
+                if not known:
+                    why = f"no machine is configured: add a table [machines.{agent.machine}]"
                 self._note(("agents", name, "machine"), why)
         return machines
 

@@ -81,6 +81,7 @@ def test_a_file_as_people_really_save_it(read, text, home):
         ("1002]", '1002]\nagent = "mian"', 'line 8: .* "main"'),
         ("1002]", "1002]\n[sessions]\nidle_timout = 5", 'line 9: .* "idle_timeout"'),
         ("1002]", "1002]\n[plugins.tpying]", 'line 8: .* "typing"'),
+        ('"claude"', '"claude"\nmachine = "far"', r"line 3: .* add a table \[machines.far\]"),
         ("1002]", "1002]\n[http]\nport = 1", "http.admin_key: this key is required"),
         ("1002]", '1002]\n[channels.b]\ntype = "telegram"\ntoken = "${BOT}"', "same token"),
     ],
