@@ -51,7 +51,8 @@ class Executable:
             if any_version or not (outdated := await self._outdated(launch, path)):
                 return [path, *arguments]
             problem = problem or f"{outdated} {_UPDATE}"
-        raise LaunchError(problem or f"Cannot find the program `{name}`. {self.install}")
+        where = f" on its machine ({launch.agent.machine})" if launch.agent.machine else ""
+        raise LaunchError(problem or f"Cannot find the program `{name}`{where}. {self.install}")
 
     async def programs(self, launch: Launch) -> list[str]:
         """All that `find` may choose from, for `Needs.programs`."""
