@@ -37,10 +37,11 @@ def public_key(seed: str) -> str:
     require_nats()
     import nkeys
 
-    try:
-        return str(nkeys.from_seed(seed.encode()).public_key.decode())
-    except (nkeys.NkeysError, ValueError):
-        raise ValueError("the key is damaged") from None
+    with suppress(nkeys.NkeysError, ValueError):
+        prefix, secret = nkeys.decode_seed(seed.encode())
+        if nkeys.encode_seed(secret, prefix) == seed.encode():  # Decoding ignores the checksum.
+            return str(nkeys.from_seed(seed.encode()).public_key.decode())
+    raise ValueError("the key is damaged")
 
 
 def first_written(file: Path, text: str) -> str:

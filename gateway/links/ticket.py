@@ -1,6 +1,8 @@
 """The file that lets one machine join."""
 
 import json
+import ssl
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -25,11 +27,14 @@ class Ticket:
 
     @classmethod
     def read(cls, file: Path) -> "Ticket":
-        try:
+        with suppress(ValueError, TypeError, ssl.SSLError):
             match json.loads(file.read_bytes()):
                 case {"machine": str(name), "url": str(url), "seed": str(seed), "ca": str(ca)}:
+                    if ca:
+                        ssl.create_default_context(cadata=ca)
                     if NAME.fullmatch(name) and keys.public_key(seed):
                         return cls(machine=name, url=url, seed=seed, ca=ca)
-        except ValueError:
-            pass
-        raise ValueError(f"{file} is no ticket. `gateway machines add` writes one.")
+        raise ValueError(
+            f"{file} is no ticket, or is damaged. Copy it again, or have `gateway machines add` "
+            "write another."
+        )

@@ -1,10 +1,14 @@
 """The keys and commands of links, where no link is needed."""
 
+import json
+
 import pytest
 from pydantic import ValidationError
 
+from gateway.api import AgentSettings, Executable, Launch, LaunchError
 from gateway.config.machines import FleetSettings, MachineSettings
 from gateway.links import keys, ssh
+from gateway.links.ticket import Ticket
 from tests.cli.helpers import in_process
 
 
@@ -30,6 +34,29 @@ def test_a_destination_is_never_an_option(value):
 def test_options_come_before_the_end_of_options():
     argv = ssh.command(MachineSettings(ssh=["-p", "2222", "me@host"]))
     assert argv[-5:-1] == ["-p", "2222", "--", "me@host"]
+
+
+@pytest.mark.parametrize("damaged", ["seed", "ca"])
+def test_a_damaged_ticket_is_not_taken_for_a_fault_of_the_broker(tmp_path, damaged):
+    seed, file = keys.new_seed(), tmp_path / "ticket"
+    damage = {
+        "seed": seed[:20] + ("B" if seed[20] == "A" else "A") + seed[21:],
+        "ca": "-----BEGIN CERTIFICATE-----\nMIIB\n",
+    }
+    ticket = {"machine": "build", "url": "tls://example.org", "seed": seed, "ca": ""}
+    file.write_text(json.dumps(ticket))
+    assert Ticket.read(file).seed == seed
+    file.write_text(json.dumps(ticket | {damaged: damage[damaged]}))
+    with pytest.raises(ValueError, match="damaged"):
+        Ticket.read(file)
+
+
+async def test_a_missing_program_is_said_to_be_missing_there(tmp_path):
+    agent = AgentSettings(backend="any", workspace=tmp_path, machine="build")
+    with pytest.raises(LaunchError, match=r"`absent` on its machine \(build\)\. Install it\."):
+        await Executable(command=["absent"], install="Install it.").find(
+            Launch(agent=agent, env={})
+        )
 
 
 async def test_bad_input_changes_no_key_and_no_file(gateway):
