@@ -32,8 +32,6 @@ def attach(operator: Operator, session: str) -> None:
             f"That session runs on the machine {machine}, and only a terminal on this one can be "
             "joined. /screen in its chat shows it."
         )
-    if machine := chosen[0].get("machine"):
-        raise click.ClickException(f"That terminal is on the machine {machine}. Use /screen.")
     click.echo(f"Attaching to {chosen[0]['id']}. Ctrl-] detaches.", err=True)
     try:
         alive = attach_terminal(operator.state_dir, chosen[0]["pid"])
