@@ -3,6 +3,9 @@
 import re
 from pathlib import Path
 
+from gateway.api import AgentSettings
+from gateway.config.machines import FleetSettings, MachineSettings
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 
@@ -24,6 +27,12 @@ def test_every_link_leads_to_a_file_and_a_heading():
         if not target.exists() or (anchor and anchor not in anchors(target))
     ]
     assert links and broken == []
+
+
+def test_every_key_of_an_agent_and_a_machine_is_in_a_table():
+    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/configuration.md").read_text(), re.MULTILINE)
+    keys = {key for m in (AgentSettings, MachineSettings, FleetSettings) for key in m.model_fields}
+    assert keys - set(re.findall(r"\w+", " ".join(rows))) == set()
 
 
 def test_every_file_that_the_architecture_names_exists():
