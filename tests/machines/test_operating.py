@@ -70,7 +70,7 @@ async def test_a_machine_is_forgotten_and_taken_back(gateway, chat, model, machi
     await gateway.start()
     await begin_turn(model, chat, "cue-work")
     assert (await gateway.cli("machines", "forget", "laptop")).code == 0
-    assert "cue-work" in (await chat.sees("Begin afresh with /new")).text
+    assert "cue-work" in (await chat.sees("/new, or with /agent if")).text
     await machines.assert_nothing_left()
     assert {m["status"] for m in (await gateway.call("status"))["machines"]} == {"forgotten"}
 

@@ -117,7 +117,7 @@ def forgotten(step: Step) -> None:
     messages, lost, in_turn = list(state.messages), background.lose_all(step), bool(state.turn)
     if messages or lost or in_turn:
         notice = f"The operator has given up {_machine(step)}, with this conversation.{lost}"
-        notice += " Begin afresh with /new."
+        notice += " Begin afresh with /new, or with /agent if this agent has no other machine."
         if messages:
             notice += f"\n\nNot answered:\n{prompts.quoted(messages)}"
         step.fail(messages, notice)
