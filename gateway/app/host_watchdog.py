@@ -2,8 +2,6 @@
 
 import asyncio
 import logging
-import os
-import signal
 from collections import Counter, defaultdict
 from contextlib import suppress
 
@@ -14,6 +12,7 @@ from gateway.config.model import LiveConfig
 from gateway.contract.extension import StoreError, UserError
 from gateway.host import ownership
 from gateway.hosts.client import HostUnavailable
+from gateway.hosts.supervision import wake_or_kill
 from gateway.machines.machines import Machines
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
@@ -61,7 +60,7 @@ class HostWatchdog:
             frozen = ownership.live_hosts(state_dir) if reply.code == "timeout" else []
             silences.update(frozen)
             for pid in frozen:
-                _wake_or_kill(pid, kill=silences[pid] * _PING_EVERY >= self._patience)
+                wake_or_kill(pid, kill=silences[pid] * _PING_EVERY >= self._patience)
             if lasting:
                 await self._report_unavailable(reply, frozen=bool(frozen))
 
@@ -119,11 +118,3 @@ class HostWatchdog:
             with suppress(StoreError, UserError):
                 await session.post(f"⚠️ The host process, which runs the agents{where}, {trouble}")
                 warned.add((session.id, trouble))
-
-
-def _wake_or_kill(pid: int, *, kill: bool) -> None:
-    """A host that a signal has stopped only needs another, and then nothing is lost."""
-    if kill:
-        log.error("killing the host (pid %d), which does not answer", pid)
-    with suppress(ProcessLookupError):
-        os.kill(pid, signal.SIGKILL if kill else signal.SIGCONT)

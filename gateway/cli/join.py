@@ -61,7 +61,7 @@ def stop_joined(roots: list[Path] | None) -> bool:
     """End each `gateway join` and host of these folders, or of all. Return whether any ran."""
     from gateway.cli.running import end_process
     from gateway.links import joining
-    from gateway.links.bridge import stop_hosts
+    from gateway.links.upkeep import stop_hosts
 
     tree.leave_tree()
     ran = False

@@ -169,7 +169,7 @@ async def connect(state_dir: Path, hello: Mapping[str, Any], *, start: bool) -> 
             return await _keep_trying(state_dir, socket, hello, start)
     except TimeoutError:
         message = f"no host answered at {socket} within {CONNECT_TIMEOUT:g} s"
-        raise HostUnavailable(f"{message}; {log_hint(state_dir)}") from None
+        raise HostUnavailable(f"{message}; {log_hint(state_dir)}", "timeout") from None
     except OSError as error:
         raise HostUnavailable(f"cannot reach the host of {state_dir}: {error}") from error
 

@@ -2,12 +2,10 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any, Protocol
 
 from gateway.hosts.connection import Connection
-from gateway.hosts.errors import ConnectionLost
-from gateway.hosts.requests import REQUEST_TIMEOUT, Client
+from gateway.hosts.requests import Client
 
 
 class Dialer(Protocol):
@@ -38,17 +36,6 @@ class RemoteClient(Client):
     async def connect(self) -> None:
         """From then on, the machine's environment and interpreter are known."""
         await self._connected()
-
-    async def shutdown(self) -> None:
-        """End the host and its children. It hangs up only once they are gone, as does a link."""
-        connection = await self._connected()
-        await connection.call("shutdown", {}, REQUEST_TIMEOUT)
-        await connection.wait_closed()
-
-    async def replace(self) -> None:
-        with suppress(ConnectionLost):
-            await self.shutdown()
-        await self.ping()
 
     async def _reconnect(self) -> Connection:
         # Each takes a new generation, so that no request is heeded that a lost link still held.

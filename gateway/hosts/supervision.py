@@ -1,6 +1,7 @@
 """Starting and ending the host's own process, from outside it."""
 
 import asyncio
+import logging
 import os
 import signal
 import sys
@@ -17,6 +18,8 @@ from gateway.host.orphans import end_trees, find_orphans, prune_registry
 from gateway.host.records import load_records
 from gateway.host.services.record import load_services
 from gateway.hosts.errors import HostUnavailable
+
+log = logging.getLogger(__name__)
 
 EXIT_TIMEOUT = 10.0
 _MAX_LOG = 1 << 20
@@ -43,19 +46,19 @@ def host_environment() -> dict[str, str]:
 
 async def start_host(state_dir: Path) -> bool:
     """Start a detached host. Return False if another process holds the state directory."""
-    log = _open_log(state_dir)
+    output = _open_log(state_dir)
     try:
         launcher = await asyncio.create_subprocess_exec(
             *(sys.executable, *_HOST_ARGUMENTS, paths.host_dir(state_dir).parent),
             cwd=PACKAGE_ROOT,
             env={**host_environment(), tree.MARKER: tree.LEFT},
             stdin=asyncio.subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
+            stdout=output,
+            stderr=output,
             start_new_session=True,
         )
     finally:
-        os.close(log)
+        os.close(output)
     try:
         status = await launcher.wait()
     finally:
@@ -75,6 +78,14 @@ async def wait_until_gone(pid: int) -> None:
         if await tree.wait_for_exit([psutil.Process(pid)], EXIT_TIMEOUT):
             message = f"the host (pid {pid}) is still running after {EXIT_TIMEOUT:g} s"
             raise HostUnavailable(message, "still_running")
+
+
+def wake_or_kill(pid: int, *, kill: bool) -> None:
+    """A host that a signal has stopped only needs another, and then nothing is lost."""
+    if kill:
+        log.error("killing the host (pid %d), which does not answer", pid)
+    with suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL if kill else signal.SIGCONT)
 
 
 def find_hosts(state_dir: Path) -> list[int]:
@@ -157,17 +168,17 @@ def was_deleted(state_dir: Path) -> bool:
 
 def log_hint(state_dir: Path) -> str:
     """Point at the host's log, and quote its last line."""
-    log = paths.log_path(state_dir)
-    with suppress(OSError), log.open("rb") as file:
-        file.seek(max(0, log.stat().st_size - 1000))
+    path = paths.log_path(state_dir)
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 1000))
         if lines := file.read().decode(errors="replace").strip().splitlines():
-            return f"{log} ends with: {lines[-1]}"
-    return f"see {log}"
+            return f"{path} ends with: {lines[-1]}"
+    return f"see {path}"
 
 
 def _open_log(state_dir: Path) -> int:
-    log = paths.log_path(state_dir)
+    path = paths.log_path(state_dir)
     with suppress(FileNotFoundError):
-        if log.stat().st_size > _MAX_LOG:
-            log.replace(log.with_suffix(".log.1"))
-    return paths.open_private(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        if path.stat().st_size > _MAX_LOG:
+            path.replace(path.with_suffix(".log.1"))
+    return paths.open_private(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND)

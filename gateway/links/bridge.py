@@ -8,7 +8,6 @@ import socket
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 from gateway.base.tasks import Tasks, describe
@@ -17,10 +16,9 @@ from gateway.config import places
 from gateway.config.machines import MachineInfo, tools_port_file
 from gateway.host import paths, wire
 from gateway.host.errors import HostError
-from gateway.hosts import connection, sandboxed
-from gateway.hosts.client import HostClient, stop_everything
-from gateway.links import greeting
-from gateway.links.multiplexer import PIECE, Multiplexer, Tunnel
+from gateway.hosts import connection
+from gateway.links import greeting, upkeep
+from gateway.links.multiplexer import PIECE, STOP, Multiplexer, Tunnel
 from gateway.links.stream import Stream
 
 log = logging.getLogger(__name__)
@@ -33,24 +31,6 @@ _LOGIN_VARIABLES = ("SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY")
 def default_root() -> Path:
     """Beside the state directory of any gateway that runs on this machine too."""
     return places.default_state_dir().with_name("gateway-machine")
-
-
-async def stop_hosts(root: Path) -> None:
-    """End every host under `root`, and all that it runs."""
-    for folder in await asyncio.to_thread(lambda: list(root.glob("*/host"))):
-        await _stop_host(folder.parent)
-
-
-async def _stop_host(state_dir: Path) -> None:
-    sandboxes = []
-    with suppress(HostError, TimeoutError):
-        async with asyncio.timeout(2 * sandboxed.GRACE), HostClient(state_dir, start=False) as host:
-            sandboxes = await sandboxed.shut_down_all(
-                host, partial(sandboxed.socket_path, state_dir)
-            )
-    await stop_everything(state_dir)
-    for name in sandboxes:
-        await asyncio.to_thread(sandboxed.clear, state_dir, name)
 
 
 class Bridge:
@@ -66,7 +46,9 @@ class Bridge:
             if info := await self._greet(stream):
 
                 def accept(tunnel: Tunnel, to: str) -> None:
-                    tasks.spawn(_carry(tunnel, info.state_dir, to), f"tunnel to {to}")
+                    folder = info.state_dir
+                    work = _stop(tunnel, folder) if to == STOP else _carry(tunnel, folder, to)
+                    tasks.spawn(work, f"tunnel to {to}")
 
                 log.info("%s", await Multiplexer(stream, accept).run())
         finally:
@@ -111,6 +93,14 @@ def _tools_port(file: Path) -> int:
     return port
 
 
+async def _stop(tunnel: Tunnel, state_dir: Path) -> None:
+    try:
+        await upkeep.stop_host(state_dir)
+    except (OSError, HostError) as error:
+        return tunnel.close(describe(error))
+    return tunnel.close()
+
+
 async def _carry(tunnel: Tunnel, state_dir: Path, to: str) -> None:
     """Join a tunnel to a socket, until either ends."""
     try:
@@ -147,6 +137,6 @@ async def _open(state_dir: Path, to: str) -> tuple[asyncio.StreamReader, asyncio
         raise FileNotFoundError(f"there is no socket {to[:60]!r}")
     token = ""
     if to == "host":
-        await (await connection.connect(state_dir, {}, start=True)).close()
+        await upkeep.ensure_host(state_dir)
         token = connection.token_of(state_dir)
     return *await asyncio.open_unix_connection(paths.socket_path(state_dir, to)), token

@@ -16,10 +16,11 @@ from gateway.base.tasks import cancel
 from gateway.config import places
 from gateway.host import registry
 from gateway.links import keys
-from gateway.links.bridge import Bridge, default_root, stop_hosts
+from gateway.links.bridge import Bridge, default_root
 from gateway.links.stdio import StdioStream
 from gateway.links.stream import LinkError
 from gateway.links.ticket import Ticket
+from gateway.links.upkeep import stop_hosts
 
 log = logging.getLogger(__name__)
 

@@ -14,6 +14,8 @@ _HEARTBEAT_EVERY = 1.0
 _MAX_MISSED = 8
 #: Only a whole frame is a sign of life, so on a slow link none may take long.
 PIECE = 64 << 10
+#: A tunnel to this carries nothing: the bridge ends the host, and then closes it.
+STOP = "stop"
 
 
 class Tunnel:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal, NoReturn
 
 from gateway.base.backoff import backoff
@@ -13,7 +13,7 @@ from gateway.config.model import LiveConfig
 from gateway.host.notifier import Notifier
 from gateway.hosts.client import HostError
 from gateway.hosts.connection import Connection
-from gateway.hosts.errors import ConnectionLost, Unreachable
+from gateway.hosts.errors import Unreachable
 from gateway.hosts.remote import RemoteClient
 from gateway.links.remote import Remote
 from gateway.links.stream import LinkError
@@ -111,8 +111,7 @@ class MachineLink:
         self._changed.notify_all()
         try:
             while remote.is_open:
-                with suppress(ConnectionLost):  # Either the host restarts, or the loop ends.
-                    await self._ping(remote)
+                await self._ping(remote)
                 await asyncio.wait([remote.lost], timeout=_PING_EVERY)
             return await remote.lost
         finally:

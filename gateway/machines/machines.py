@@ -9,13 +9,13 @@ from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
 from gateway.base.tasks import Tasks, cancel
 from gateway.config.machines import MachineInfo
-from gateway.config.model import LiveConfig
+from gateway.config.model import Config, LiveConfig
 from gateway.contract.extension import StoreError
 from gateway.host.notifier import Notifier
 from gateway.hosts.client import HostClient
 from gateway.links.links import Links
 from gateway.links.remote import Remote, reach
-from gateway.machines import records, stopping
+from gateway.machines import records
 from gateway.machines.link import MachineLink
 from gateway.machines.machine import Machine
 from gateway.store.database import Database
@@ -88,7 +88,7 @@ class Machines:
 
     async def _apply(self) -> None:
         config, forgotten = self._config.current, await self._db.read(records.forgotten)
-        wanted = {n: (config.fleet, s) for n, s in config.machines.items() if n not in forgotten}
+        wanted = {n: _link_settings(config, n) for n in config.machines.keys() - forgotten}
         for name, (task, settings) in list(self._kept.items()):
             if wanted.get(name) != settings:
                 await cancel(task)
@@ -121,7 +121,7 @@ class Machines:
     async def _prepare(self, remote: Remote) -> None:
         info = remote.info
         if info.name in await self._db.read(records.owed_a_stop):
-            await stopping.end_host(remote)
+            await remote.stop_host()
             await self._db.write(records.set_stop_owed, info.name, False)
         self.owed_a_stop.discard(info.name)
         await self.learn(info)
@@ -139,3 +139,9 @@ class Machines:
     def _announce(self, name: str) -> None:
         self.changed.notify_all()
         self._bus.publish(MachineChanged(name))
+
+
+def _link_settings(config: Config, name: str) -> object:
+    """A change to these needs a new stream, which costs the commands that are under way."""
+    settings = config.machines[name]
+    return settings.ssh or config.fleet, settings.program, settings.wait

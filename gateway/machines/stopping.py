@@ -4,33 +4,12 @@ import asyncio
 import math
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from functools import partial
 
 from gateway.base.tasks import describe
 from gateway.config.model import Config
 from gateway.contract.extension import StoreError
-from gateway.hosts import sandboxed
-from gateway.hosts.client import HostError
-from gateway.hosts.remote import RemoteClient
-from gateway.hosts.supervision import EXIT_TIMEOUT
-from gateway.links.remote import Remote
-from gateway.links.stream import LinkError
 from gateway.machines import records
 from gateway.machines.visits import Visits, has_store, in_store
-
-_END_TIMEOUT = sandboxed.GRACE + 2 * EXIT_TIMEOUT
-
-
-async def end_host(remote: Remote) -> None:
-    """Returns only if the host and its children are gone."""
-    try:
-        async with RemoteClient(remote) as host, asyncio.timeout(_END_TIMEOUT):
-            await sandboxed.shut_down_all(host, partial(sandboxed.RemoteSocket, host))
-            await host.shutdown()
-    except TimeoutError:
-        raise LinkError(f"its host has not ended within {_END_TIMEOUT:g} s") from None
-    if not remote.is_open:
-        raise LinkError("the link was lost while its agents were being ended")
 
 
 async def stop_machines(
@@ -64,8 +43,8 @@ async def stop_each(
             async with visits.reach(name) as remote:
                 if after:
                     await asyncio.wait([after])
-                await end_host(remote)
-        except (OSError, HostError) as error:
+                await remote.stop_host()
+        except OSError as error:
             missed[name] = describe(error)
         with suppress(StoreError):
             if name in missed:

@@ -68,6 +68,7 @@ class Hosts:
 
     async def replace(self) -> None:
         """Replace the gateway's own host, with which every sandbox ends."""
+        assert not isinstance(self.own, RemoteClient)
         await self._system.shut_down()
         await self.own.replace()
 

@@ -18,9 +18,9 @@ from gateway.config.checking import check
 from gateway.config.machines import MachineInfo
 from gateway.config.model import LiveConfig
 from gateway.host import paths
-from gateway.hosts import connection, requests, sandboxed
+from gateway.hosts import connection, requests
 from gateway.hosts.remote import RemoteClient
-from gateway.machines.stopping import end_host
+from gateway.links.upkeep import stop_host
 from gateway.plugins.loader import Plugins
 from gateway.sandboxes import jobs, sandbox
 from gateway.sandboxes.hosts import Hosts
@@ -132,7 +132,7 @@ def test_each_machine_considers_and_learns_only_its_own_agents(tmp_path):
 class Nearby:
     """A `Dialer` for a machine that is only another state directory."""
 
-    python, is_open = sys.executable, True
+    python = sys.executable
 
     def __init__(self, state_dir):
         self.state_dir, self.leases = state_dir, set()
@@ -186,6 +186,5 @@ async def test_a_silent_machine_is_not_taken_for_a_frozen_sandbox(setting, monke
             await inside.request("service.start", workspace="w", spec=spec, environment={})
         finally:
             await hosts.close(stop=False)
-            await end_host(dialer)
-            sandboxed.clear(dialer.state_dir, inside.plan.name)
+            await stop_host(dialer.state_dir)
     assert (setting.work / "had-grace").exists()

@@ -27,9 +27,9 @@ import pytest
 
 from gateway.host.tree import is_alive
 from gateway.links import keys
-from gateway.links.bridge import stop_hosts
 from gateway.links.broker_config import broker_config
 from gateway.links.ticket import Ticket
+from gateway.links.upkeep import stop_hosts
 from gateway.testing import eventually
 from gateway.testing.installation import Result
 from tests.support.confinement import refusal_of_namespaces
