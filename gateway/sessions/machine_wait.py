@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from functools import partial
 from typing import TYPE_CHECKING
 
 from gateway.machines.link import Status
@@ -24,6 +25,9 @@ class MachineWait:
         """True at once if it is. Otherwise it waits a while, and the session should look again."""
         state, status = session.process, self._status(session)
         link = self._machines.of(session.record.machine).link
+        changes_within = partial(
+            self._machines.changed.wait_for, lambda: self._status(session) != status
+        )
         if status == "connected" and session.record.machine == UNPLACED:
             await state.placed(self._placement.choose(session.record))
         elif status == "connected":
@@ -31,18 +35,14 @@ class MachineWait:
             return True
         elif status == "forgotten":
             await state.machine_forgotten()
-        else:
-            if link and status == "unreachable":
-                if (
-                    link.name in self._machines.owed_a_stop
-                    and state.launch_id
-                    and not state.stopping
-                ):
-                    await state.end("shutdown", 0)  # That stop may have had no gateway.
-                await state.machine_out_of_reach(link.since)
-            wait = min(state.machine_deadline - time.time(), _LONGEST_WAIT)
-            await self._machines.changed.wait_for(lambda: self._status(session) != status, wait)
-            await state.give_up_overdue()
+        elif link and status == "unreachable":
+            if link.name in self._machines.owed_a_stop and state.launch_id and not state.stopping:
+                await state.end("shutdown", 0)  # That stop may have had no gateway.
+            await state.machine_out_of_reach(link.since)
+            if not await changes_within(min(state.machine_deadline - time.time(), _LONGEST_WAIT)):
+                await state.give_up_overdue()
+        else:  # No message fails yet: the machine may have come back while no gateway ran.
+            await changes_within(_LONGEST_WAIT)
         return False
 
     def _status(self, session: Session) -> Status:

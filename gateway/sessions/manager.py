@@ -384,6 +384,7 @@ class SessionManager:
 
     async def delete(self, session_id: str, cause: str) -> None:
         session = await self.get(session_id)
+        session.require_agent_in_reach()
         await self._db.write(journal.add, "delete", session.id, cause, "started")
         await self._erase(session)
 

@@ -17,6 +17,7 @@ from gateway.contract.agent_events import McpRequest
 from gateway.contract.agent_requests import McpReply
 from gateway.contract.backend import LaunchError
 from gateway.hosts.client import Client, Exit, HostError, HostUnavailable, Output, UnknownLaunch
+from gateway.sessions.flapping import Flapping
 from gateway.sessions.launch import Launcher
 from gateway.sessions.lines import LineSplitter, in_batches
 from gateway.sessions.machine_wait import MachineWait
@@ -58,6 +59,7 @@ class AgentProcess:
         self._task: asyncio.Task[None] | None = None
         #: The launch and the stored offset of the latest attempts at output that was unreadable.
         self._failed_reads: deque[tuple[str, int]] = deque(maxlen=_READ_ATTEMPTS)
+        self._flapping = Flapping()
 
     def send(self, lines: Iterable[tuple[int, bytes]]) -> None:
         """Queue stored, numbered lines for `_write`. The host drops a number that it has seen."""
@@ -93,12 +95,14 @@ class AgentProcess:
                     return
             if await self._machine_wait.in_reach(session):
                 await self._start_or_follow()
+            elif session.view.state == "unreachable":
+                self._flapping.reset()
 
     async def _start_or_follow(self) -> None:
         """Whatever fails along with the link is no failure: it is tried again when that is back."""
         session, state = self._session, self._state
         machine = self._launcher.machine(session.record)
-        losses = machine.losses
+        losses, began = machine.losses, time.time()
         try:
             if state.launch_id:
                 await self._follow(state.launch_id)
@@ -108,10 +112,14 @@ class AgentProcess:
         except Exception as error:
             if machine.lost_since(losses):
                 log.info("session %s: %s", session.id, describe(error))
-            elif isinstance(error, LaunchError):
-                await state.not_started(str(error))
-            else:
+                position = state.launch_id, state.output_offset
+                if since := self._flapping.lost(position, began, time.time()):
+                    await state.link_flaps(since)
+                return
+            if not isinstance(error, LaunchError):
                 raise
+            await state.not_started(str(error))
+        self._flapping.reset()
 
     async def _start(self) -> None:
         session = self._session

@@ -107,6 +107,9 @@ class ProcessState:
             self._durable.refresh_policy()
             await self._steps.run(outage.end)
 
+    async def link_flaps(self, since: float) -> None:
+        await self._steps.run(outage.flaps, since)
+
     async def machine_forgotten(self) -> None:
         await self._steps.run(outage.forgotten)
 

@@ -457,6 +457,11 @@ class Session:
             also=lambda db: sessions.leave_chat(db, self.id),
         )
 
+    def require_agent_in_reach(self) -> None:
+        if self.process.launch_id and self._state.outage:
+            why = f"the machine {self.record.machine} is out of reach"
+            raise UserError(f"The session's agent cannot be ended yet: {why}.")
+
     async def discard_work(self) -> None:
         """Drop every message, and wait for the process to end."""
         await self._steps.run(administration.discard)
@@ -474,8 +479,6 @@ class Session:
 
     async def _require_exit(self) -> None:
         await self.until(lambda: not self.process.launch_id or self._state.outage, _EXIT_TIMEOUT)
-        if self.process.launch_id and self._state.outage:
-            why = f"the machine {self.record.machine} is out of reach"
-            raise UserError(f"The session's agent cannot be ended yet: {why}.")
+        self.require_agent_in_reach()
         if self.process.launch_id:
             raise UserError("The session's agent has not ended yet. Try again in a moment.")

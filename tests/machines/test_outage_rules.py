@@ -6,6 +6,7 @@ import pytest
 
 from gateway.api import Asked, Task, TasksChanged
 from gateway.sessions.events import Settled
+from gateway.sessions.flapping import Flapping
 from gateway.sessions.machine import lifecycle, outage, prompts, timers
 from gateway.sessions.staleness import Staleness
 from gateway.store.outbox import OutboxMessage
@@ -115,3 +116,48 @@ def test_a_stop_is_told_of_without_waiting_for_the_machine(sim):
     assert any("the gateway was shut down" in text for text in said(sim))
     assert "Nothing here waits" in said(sim)[-1]
     assert not sim.state.messages
+
+
+def test_an_open_request_does_not_expire_meanwhile(sim):
+    sim.begin_turn()
+    sim.hear(Asked(id="ask", kind="approval", title="Run it?"))
+    timeout = sim.peek().policy.timers.approval_timeout
+    lose(sim)
+    sim.now += 2 * timeout
+    regain(sim)
+    sim.wait(timeout - 1)
+    assert sim.phase == "asking"
+    sim.wait(2)
+    assert sim.told("Nobody answered")
+
+
+@pytest.mark.parametrize("noticed", [True, False])
+def test_a_stop_that_has_to_wait_says_so_once(sim, noticed):
+    sim.begin_turn()
+    if noticed:
+        lose(sim)
+    sim.do(prompts.stop)
+    lose(sim)
+    wait(sim, HOUR)
+    assert sum("is stopped when the machine `build` is back" in text for text in said(sim)) == 1
+
+
+def test_a_link_that_never_holds_is_told_of_and_given_up(sim):
+    sim.begin_turn("the work")
+    sim.caught_up, flapping = False, Flapping()
+
+    def lose_attempts(positions, seconds):
+        for position in positions:
+            began, sim.now = sim.now, sim.now + seconds
+            if since := flapping.lost(position, began, sim.now):
+                sim.do(outage.flaps, since)
+
+    lose_attempts(range(10), 5)
+    lose_attempts([10] * 10, 5 * MINUTE)
+    assert not said(sim)
+    lose_attempts([10] * 10, 5)
+    [notice] = {message.key: message.text for message in sim.of(OutboxMessage)}.values()
+    assert "`build` keeps failing" in notice
+    sim.now += 24 * HOUR
+    lose_attempts([10], 5)
+    assert "Gave up waiting" in said(sim)[-1] and "the work" in said(sim)[-1]

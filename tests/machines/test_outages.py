@@ -85,6 +85,39 @@ async def test_messages_fail_visibly_after_the_wait_and_never_run(gateway, chat,
     assert not any("cue-lost" in call.text or "cue-late" in call.text for call in model.calls)
 
 
+async def test_a_gateway_that_starts_looks_for_the_machine_before_it_gives_up(
+    gateway, chat, model, build
+):
+    other = gateway.chat("2")
+    await gateway.start()
+    await exchange(model, other)
+    gate = asyncio.Event()
+    model.script("cue-work", Say("worked", gate=gate))
+    chat.say("cue-work")
+    await model.wait_for("cue-work")
+    connected_at = (await gateway.call("status"))["machines"][0]["since"]
+    build.settings |= {"labels": ["new"], "max_live": 5}
+    gateway.save()
+    await gateway.call("reload")
+    [listed] = (await gateway.call("status"))["machines"]
+    assert (listed["labels"], listed["since"]) == (["new"], connected_at)
+
+    await build.kill()
+    await chat.sees("Waiting for the machine")
+    idle = await gateway.session(chat="2", state="unreachable")
+    refused = await gateway.cli("sessions", "delete", idle["id"])
+    assert "build is out of reach" in refused.stderr
+    assert not (await gateway.session(chat="2"))["archived"]
+
+    await gateway.kill()
+    build.settings["wait"] = "1s"
+    await build.start()
+    await gateway.start()
+    gate.set()
+    await chat.sees("worked")
+    assert not chat.shown("Gave up")
+
+
 async def test_a_checkpoint_that_is_lost_with_the_link_is_taken_again(
     gateway, chat, model, machines
 ):

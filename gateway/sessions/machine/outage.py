@@ -35,6 +35,9 @@ def follow(step: Step) -> None:
     elif not outage.card and _somebody_waits(step):
         outage.card = f"{step.record.id}:outage:{step.now}"
         step.post(_notice(step), key=outage.card)
+    if state.interruption and outage.card and not outage.told_of_stop:
+        outage.told_of_stop = True
+        step.post(f"⏹ The turn is stopped when {_machine(step)} is back.")
 
 
 def _somebody_waits(step: Step) -> bool:
@@ -60,6 +63,8 @@ def end(step: Step) -> None:
     if not (outage := step.state.outage):
         return
     clocks.slept(step, step.now - outage.since)
+    for ask in step.state.asks.values():
+        ask.asked_at += step.now - max(ask.asked_at, outage.since)
     for message in step.state.messages:
         since = message.waiting_since
         if since is not None and not step.rights.staleness.predates_restore(since):
@@ -79,19 +84,33 @@ def _settle_card(step: Step, outage: Outage, text: str) -> None:
     outage.card = None
 
 
+def flaps(step: Step, since: float) -> None:
+    """The machine keeps coming back, but nothing has got through since then."""
+    if _somebody_waits(step):
+        wait = format_duration(step.policy.machine_wait)
+        text = f"📡 The link to {_machine(step)} keeps failing. Messages wait for up to {wait}."
+        step.post(text, key=f"{step.record.id}:flaps:{since}")
+    _give_up_waiting(step, since)
+
+
 def next_deadline(step: Step) -> float:
-    return min((_deadline(step, message) for message in step.state.messages), default=math.inf)
-
-
-def _deadline(step: Step, message: Message) -> float:
     if not (outage := step.state.outage):
         return math.inf
-    return max(outage.since, message.waiting_since or 0) + step.policy.machine_wait
+    return min((_deadline(step, m, outage.since) for m in step.state.messages), default=math.inf)
+
+
+def _deadline(step: Step, message: Message, since: float) -> float:
+    return max(since, message.waiting_since or 0) + step.policy.machine_wait
 
 
 def give_up_overdue(step: Step) -> None:
+    if outage := step.state.outage:
+        _give_up_waiting(step, outage.since)
+
+
+def _give_up_waiting(step: Step, since: float) -> None:
     state = step.state
-    overdue = [message for message in state.messages if _deadline(step, message) <= step.now]
+    overdue = [message for message in state.messages if _deadline(step, message, since) <= step.now]
     why = f"Gave up waiting for {_machine(step)} after {format_duration(step.policy.machine_wait)}."
     if any(message.stage != "held" for message in overdue):
         lifecycle.end(step, "unreachable")

@@ -224,13 +224,14 @@ class AddedContext:
     told: bool = False
 
 
-@stored("since card")
+@stored("since card told_of_stop")
 @dataclass(kw_only=True, slots=True)
 class Outage:
     """The machine that runs the agent is out of reach."""
 
     since: float
     card: str | None = None  #: The key of the notice that says so.
+    told_of_stop: bool = False  #: The chat knows that the end of the turn has to wait.
 
 
 @stored(
