@@ -9,7 +9,7 @@ from gateway.config.model import Config
 from gateway.contract.settings import AgentSettings
 from gateway.sandboxes.plan import Plan
 
-Op = Literal["build", "check", "clear"]
+Op = Literal["build", "check", "clear", "program"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,6 +15,7 @@ from gateway.config import confined
 from gateway.config.model import Config, LiveConfig
 from gateway.contract.backend import LaunchError
 from gateway.contract.checks import Finding
+from gateway.contract.programs import Program
 from gateway.contract.sandbox import SandboxCommand
 from gateway.hosts import sandboxed
 from gateway.hosts.client import HostError, HostUnavailable
@@ -64,6 +65,12 @@ class RemoteSystem(System):
         config = await self._config_in_reach()
         plan = Plan("check", agent, config.agents[agent].workspace)
         return await self._do(list[Finding], jobs.with_agents("check", config, plan))
+
+    async def safe_program(self, agent: str) -> tuple[Program | None, str]:
+        """As `trust.safe_program`, on that machine."""
+        config = await self._config_in_reach()
+        job = jobs.with_agents("program", config, Plan("program", agent, Path("/")))
+        return await self._do(tuple[Program | None, str], job)
 
     async def clear(self, plan: Plan, *, with_host_files: bool) -> None:
         config = await self._config_in_reach()

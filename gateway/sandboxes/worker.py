@@ -16,11 +16,12 @@ from pydantic_core import to_json
 
 from gateway.base import serial
 from gateway.config import places
+from gateway.config.launches import unconfined_launch
 from gateway.config.model import Config, LimitSettings, SessionSettings
 from gateway.contract.backend import Backend, LaunchError
 from gateway.contract.settings import ELSEWHERE, AgentSettings
 from gateway.plugins.loader import Plugins
-from gateway.sandboxes import checks, command, records
+from gateway.sandboxes import checks, command, records, trust
 from gateway.sandboxes.jobs import Job
 
 _KEPT_FOR = 30 * 86400
@@ -36,6 +37,9 @@ async def _perform(job: Job) -> object:
             if any(finding.level == "error" for finding in runtime):
                 return runtime
             return [*runtime, *await checks.check_agent(config, job.plan.agent)]
+        case "program":
+            config = _config(job)
+            return await trust.safe_program(config, *unconfined_launch(config, job.plan.agent))
         case "clear":
             state_dir = job.machine.state_dir
             command.clear(state_dir, job.plan, with_host_files=job.with_host_files)

@@ -112,3 +112,18 @@ async def test_an_agent_is_checked_and_updated_on_its_machines(gateway, chat, ma
     version.write_text("9.0.1")
     await gateway.start()
     await told(chat, "/update claude@build", "from 9.0.1 to 9.1.0")
+
+    boxed = gateway.agent | {"machine": "build", "confine": True}
+    gateway.config["agents"]["boxed"] = boxed
+    version.write_text("9.0.2")
+    gateway.save()
+    await gateway.call("reload")
+    await told(chat, "/update claude@build", "from 9.0.2 to 9.1.0")
+
+    boxed["confine"] = {"write": [str(tools)]}
+    gateway.agent["command"] = [str(tools / "claude")]
+    version.write_text("9.0.3")
+    gateway.save()
+    await gateway.call("reload")
+    await told(chat, "/update claude@build", "a confined agent can change")
+    assert version.read_text() == "9.0.3"

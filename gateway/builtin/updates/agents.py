@@ -1,6 +1,5 @@
 """The agents' programs, each updated by the command that its backend declares."""
 
-import asyncio
 import glob
 import re
 from collections.abc import Sequence
@@ -9,16 +8,19 @@ from pathlib import Path
 
 from gateway.base.markdown import shorten
 from gateway.base.tasks import call_unblocking, describe
-from gateway.builtin.updates import trust, versions
+from gateway.builtin.updates import versions
 from gateway.builtin.updates.runner import CommandRunner
 from gateway.builtin.updates.target import GATEWAY, LOOKUP_TIMEOUT, Target
 from gateway.config.launches import unconfined_launch
-from gateway.config.model import Config
+from gateway.config.model import Config, LiveConfig
 from gateway.contract.backend import Launch
 from gateway.contract.extension import UserError
 from gateway.contract.programs import Program
 from gateway.contract.settings import AgentSettings
 from gateway.hosts.link import Link
+from gateway.hosts.remote import RemoteClient
+from gateway.sandboxes import trust
+from gateway.sandboxes.remote_system import RemoteSystem
 
 VERSION_TIMEOUT = 10.0
 _NPM_PACKAGE = re.compile(r".*?/node_modules/(?:@[^/]+/)?[^/]+")
@@ -97,17 +99,12 @@ async def programs(config: Config, link: Link | None = None) -> dict[str, Target
     found: dict[str, Target] = {}
     seen: list[str] = []
     for agent in config.agents:
-        backend, launch = unconfined_launch(config, agent)
+        backend = config.backends[config.agents[agent].backend]
         target: Target
         try:
-            if config.machine and any(map(config.is_confined, config.agents)):
-                # `trust` looks at the gateway's own disk.
-                raise UserError("A confined agent runs there, so update it on that machine itself.")
-            launch = await asyncio.to_thread(trust.safe_launch, config, replace(launch, link=link))
-            if not (program := await call_unblocking(backend.program, launch)):
+            program, launch = await _program_of(config, agent, link)
+            if not program:
                 continue
-            commands = (program.version, program.latest, program.update)
-            await asyncio.to_thread(trust.require_safe, config, launch, *commands)
             name, target, identity = program.name, AgentProgram(program, launch), repr(program)
         except Exception as error:  # One faulty backend spares the rest.
             identity = describe(error)
@@ -116,6 +113,21 @@ async def programs(config: Config, link: Link | None = None) -> dict[str, Target
             seen.append(identity)
             found[f"{name}.{agent}" if name in found or name == GATEWAY else name] = target
     return found
+
+
+async def _program_of(
+    config: Config, agent: str, link: Link | None
+) -> tuple[Program | None, Launch]:
+    backend, launch = unconfined_launch(config, agent)
+    launch = replace(launch, link=link)
+    if not trust.any_confined(config):
+        return await call_unblocking(backend.program, launch), launch
+    if isinstance(link, RemoteClient):
+        program, path = await RemoteSystem(LiveConfig(config), link).safe_program(agent)
+    else:
+        program, path = await trust.safe_program(config, backend, launch)
+    away = launch.agent.model_copy(update={"workspace": Path("/")})
+    return program, replace(launch, agent=away, env={**launch.env, "PATH": path})
 
 
 def _agents_on(config: Config) -> dict[str, AgentSettings]:

@@ -16,11 +16,11 @@ from pathlib import Path
 from packaging.version import Version
 
 from gateway.base.version import DISTRIBUTION
-from gateway.builtin.updates import trust
 from gateway.builtin.updates.origins import Checkout, Git, Origin, Release, Wheels, origin_in
 from gateway.builtin.updates.runner import CommandRunner
 from gateway.config.model import Config
 from gateway.contract.extension import UserError
+from gateway.sandboxes import trust
 from gateway.store.database import FILE_NAME
 from gateway.store.snapshot import copy_database
 
