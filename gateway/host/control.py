@@ -49,8 +49,6 @@ class Control:
             return None
         lease = None if request.fields.get("lease") is None else request.seconds("lease")
         generation = request.count("generation", self._generation + 1)
-        if lease is not None and generation == self._generation:
-            self._drop_connection_other_than(request.peer)
         if generation > self._generation:
             self._advance(generation)
         if generation == self._generation and not request.peer.closed:
@@ -88,11 +86,6 @@ class Control:
             paths.write_private(self._path, str(generation))
         except OSError as error:
             log.warning("cannot store the generation: %s", error)
-
-    def _drop_connection_other_than(self, peer: Peer) -> None:
-        """A gateway may give up on a connection long before this machine notices."""
-        if self._peer and self._peer is not peer:
-            self._peer.close()
 
     def _set_controller(self, peer: Peer | None, pid: int | None, lease: float | None) -> None:
         if self._watch:

@@ -181,18 +181,6 @@ async def test_a_lease_ends_with_the_next_gateways_hello(hosts):
     assert (await drain(client, "a"))[1].cause == "shutdown"
 
 
-async def test_a_gateway_with_a_lease_takes_over_from_its_own_dead_connection(hosts):
-    await hosts.host()
-    old, new, client = await hosts.dial(), await hosts.dial(), hosts.client()
-    hello = {"controller": os.getpid(), "lease": 0.05}
-    generation = (await old.ask("hello", **hello))["generation"]
-    await shell(client, "a", "cat")
-
-    assert (await new.ask("hello", **hello, generation=generation))["generation"] == generation
-    await old.hung_up()
-    assert (await client.read("a", 0, wait=0.2)).exit is None
-
-
 async def test_a_partition_costs_no_service_and_nothing_that_is_unread(hosts):
     host = await hosts.host(idle_exit=COUNTDOWN)
     gateway = await hosts.dial()
