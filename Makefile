@@ -4,7 +4,7 @@ WORKSPACE ?= .
 BIN := $(abspath $(VENV))/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run demo test lint speech-model chaos bench trace pins
+.PHONY: run demo test lint speech-model chaos chaos-machines bench trace pins
 
 ## Serve. With no config file the agent works in WORKSPACE; with no agent signed in, show the demo.
 run: $(VENV)/.installed
@@ -18,7 +18,7 @@ demo: $(VENV)/.claude
 
 ## Many tests wait for a flood limit or a timer, so there are more workers than cores.
 test: lint tests/agents/node_modules
-	$(BIN)/pytest -n 4 --dist worksteal
+	$(BIN)/pytest -n 6 --dist worksteal
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
@@ -34,6 +34,10 @@ speech-model: .cache/whisper-tiny
 ## The long chaos run of docs/reliability.md.
 chaos: $(VENV)/.dev
 	$(BIN)/python -m tests.chaos --kills 500 --chats 20
+
+## The same, with the faults of several machines.
+chaos-machines: $(VENV)/.dev
+	$(BIN)/python -m tests.chaos --kills 50 --chats 12 --links nats nats ssh
 
 ## The figures of docs/performance.md.
 bench: $(VENV)/.dev

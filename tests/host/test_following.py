@@ -102,7 +102,7 @@ async def test_a_stream_goes_on_from_its_place_after_a_lost_connection(client):
     await shell(client, "a", "echo 0; cat")
     async with follow(client) as outputs:
         await anext(outputs)
-        client._connection._writer.transport.abort()
+        client._connection._abort()
         await client.write("a", 1, b"1\n")
         assert await anext(outputs) == Output(b"1\n", 4, None)
 

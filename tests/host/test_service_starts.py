@@ -54,6 +54,7 @@ async def test_start_gives_a_running_process_and_describe_gives_the_spec_back(se
         "output_bytes": 0,
         "persist": False,
         "detached": False,
+        "machine": None,
     }
     await services.start("sleep 600", "loose", detached=True)
     assert (await client.request("ping"))["attached"] == 1
