@@ -5,12 +5,15 @@ import re
 from dataclasses import replace
 
 from gateway.base import serial
+from gateway.base.markdown import shorten
 from gateway.config.machines import MachineInfo
 from gateway.host import wire
 from gateway.links.stream import LinkError, Stream
 
 #: It changes only if an older bridge could not serve a newer gateway. Fields are only added.
 PROTOCOL = 1
+#: So much of a machine's own words about a failure is shown.
+MAX_PROBLEM = 500
 _TIMEOUT = 20.0
 _NAME = re.compile(r"[\w-]{1,64}", re.ASCII)
 
@@ -19,11 +22,12 @@ async def greet(stream: Stream, gateway_id: str, machine: str) -> MachineInfo:
     stream.write(wire.encode({"protocol": PROTOCOL, "gateway": gateway_id, "machine": machine}))
     header, body = await _read(stream)
     if "error" in header:
-        raise LinkError(str(header["error"]))
+        raise LinkError(shorten(str(header["error"]), MAX_PROBLEM))
     try:
-        return replace(serial.load(MachineInfo, body.decode()), name=machine)
+        info = serial.load(MachineInfo, body.decode())
     except ValueError:
         raise LinkError("its greeting cannot be read") from None
+    return replace(info, name=machine, version=info.version[:40], platform=info.platform[:40])
 
 
 async def receive(stream: Stream) -> tuple[str, str]:

@@ -8,6 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal, NoReturn
 
 from gateway.base.backoff import backoff
+from gateway.base.markdown import shorten
 from gateway.base.tasks import describe
 from gateway.config.model import LiveConfig
 from gateway.host.notifier import Notifier
@@ -15,6 +16,7 @@ from gateway.hosts.client import HostError
 from gateway.hosts.connection import Connection
 from gateway.hosts.errors import Unreachable
 from gateway.hosts.remote import RemoteClient
+from gateway.links.greeting import MAX_PROBLEM
 from gateway.links.remote import Remote
 from gateway.links.stream import LinkError
 
@@ -93,7 +95,7 @@ class MachineLink:
                     await prepare(remote)
                     problem = await self._use(remote)
             except Exception as error:
-                problem = describe(error)
+                problem = shorten(describe(error), MAX_PROBLEM)
                 least_pause = error.retry_after if isinstance(error, LinkError) else 0
                 if not isinstance(error, OSError | HostError) and problem != self.problem:
                     log.exception("the link to the machine %s failed", self.name)

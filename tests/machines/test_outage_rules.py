@@ -7,7 +7,7 @@ import pytest
 from gateway.api import Asked, Task, TasksChanged
 from gateway.sessions.events import Settled
 from gateway.sessions.flapping import Flapping
-from gateway.sessions.machine import lifecycle, outage, prompts, timers
+from gateway.sessions.machine import lifecycle, outage, prompts, stale, timers
 from gateway.sessions.staleness import Staleness
 from gateway.store.outbox import OutboxMessage
 from tests.sessions.simulation import HOUR, MINUTE, Simulation
@@ -159,5 +159,6 @@ def test_a_link_that_never_holds_is_told_of_and_given_up(sim):
     [notice] = {message.key: message.text for message in sim.of(OutboxMessage)}.values()
     assert "`build` keeps failing" in notice
     sim.now += 24 * HOUR
+    sim.do(stale.discount, 1)  # Between two losses, the turn counts as at work.
     lose_attempts([10], 5)
     assert "Gave up waiting" in said(sim)[-1] and "the work" in said(sim)[-1]

@@ -100,7 +100,9 @@ def next_deadline(step: Step) -> float:
 
 
 def _deadline(step: Step, message: Message, since: float) -> float:
-    return max(since, message.waiting_since or 0) + step.policy.machine_wait
+    """The age of a message that has been sent begins anew with each sign of life."""
+    arrived = (message.waiting_since or 0) if message.stage == "held" else 0
+    return max(since, arrived) + step.policy.machine_wait
 
 
 def give_up_overdue(step: Step) -> None:
