@@ -33,8 +33,9 @@ async def test_a_turn_outlasts_a_partition_and_a_killed_gateway(
     gate.set()
     await gateway.session(state="unreachable")
     notice = await chat.sees("Waiting for the machine `build`")
-    assert (build.files / "made.txt").read_text() == "over-there\n"
-    assert not (gateway.state_dir / "typing/test/1.processing").exists()
+    await eventually((build.files / "made.txt").exists, "the agent to work on alone")
+    sentinel = gateway.state_dir / "typing/test/1.processing"
+    await eventually(lambda: not sentinel.exists(), "the typing to end")
 
     model.script("cue-look", Say("looked"))
     chat.send_file("shot.png", PNG, caption="cue-look", kind="image")

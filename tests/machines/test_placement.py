@@ -42,6 +42,7 @@ async def test_a_label_gives_the_machine_with_most_room_for_good(gateway, machin
     await gateway.start()
     model.script("cue-again", Say("still-there"))
     await told(first, "cue-again", "Waiting for the machine `small`")
+    await eventually(lambda: gateway.log.count("machine large is connected") > 1, "its return")
     await told(first, "/new", "New session")
     assert await machine_of(gateway, first) == "large"
     assert "cue-early" not in transcript(await exchange(model, first))
