@@ -134,6 +134,12 @@ class Config:
     def machine_name(self) -> str | None:
         return self.machine.name if self.machine else None
 
+    @property
+    def max_live(self) -> int:
+        """On the machine that this is the config on."""
+        settings = self.machines.get(self.machine_name or "")
+        return (settings and settings.max_live) or self.sessions.max_live
+
     @cached_property
     def agents_here(self) -> Mapping[str, AgentSettings]:
         """On the gateway's own machine, those that name no other. On any other, the rest."""

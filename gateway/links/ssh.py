@@ -12,7 +12,7 @@ from gateway.base.printable import printable
 from gateway.base.tasks import cancel
 from gateway.config.machines import MachineSettings
 from gateway.links.stdio import READY, SSH_PATH
-from gateway.links.stream import LinkError, Stream
+from gateway.links.stream import LinkError, PipeStream, Stream
 
 _OPEN_TIMEOUT = 30.0
 #: Servers ban an address that fails to log in several times in a few minutes.
@@ -72,20 +72,13 @@ async def open_stream(machine: MachineSettings, environment: Mapping[str, str]) 
     return stream
 
 
-class _SshStream:
+class _SshStream(PipeStream):
     def __init__(self, ssh: Process, watchdog: Process) -> None:
         assert ssh.stdin and ssh.stdout and ssh.stderr
         self._ssh, self._watchdog = ssh, watchdog
-        self.reader, self._writer = ssh.stdout, ssh.stdin
+        super().__init__(ssh.stdout, ssh.stdin)
         self._last_words = b""
         self._listening = asyncio.create_task(self._listen(ssh.stderr), name="reading ssh's errors")
-
-    def write(self, data: bytes) -> None:
-        if not self._writer.is_closing():
-            self._writer.write(data)
-
-    async def drain(self) -> None:
-        await self._writer.drain()
 
     async def close(self) -> None:
         assert self._watchdog.stdin

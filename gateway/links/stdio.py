@@ -4,19 +4,22 @@ import asyncio
 import os
 from typing import Self
 
+from gateway.links.stream import PipeStream
+
 READY = b"\0gateway-bridge\n"
 #: The PATH that sshd gave, on its way through the login shell.
 SSH_PATH = "_GATEWAY_SSH_PATH"
 
 
-class StdioStream:
+class StdioStream(PipeStream):
     def __init__(
         self,
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
         source: asyncio.ReadTransport,
     ) -> None:
-        self.reader, self._writer, self._source = reader, writer, source
+        super().__init__(reader, writer)
+        self._source = source
 
     @classmethod
     async def open(cls) -> Self:
@@ -37,13 +40,6 @@ class StdioStream:
         stream = cls(reader, asyncio.StreamWriter(sink, protocol, None, loop), source)
         stream.write(READY)
         return stream
-
-    def write(self, data: bytes) -> None:
-        if not self._writer.is_closing():
-            self._writer.write(data)
-
-    async def drain(self) -> None:
-        await self._writer.drain()
 
     async def close(self) -> None:
         self._source.close()

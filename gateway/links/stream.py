@@ -25,3 +25,17 @@ class Stream(Protocol):
 
     async def close(self) -> None:
         """Quickly, even across a partition, and without raising."""
+
+
+class PipeStream:
+    """The reading and writing of a `Stream` on pipes. Each kind closes in its own way."""
+
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self.reader, self._writer = reader, writer
+
+    def write(self, data: bytes) -> None:
+        if not self._writer.is_closing():
+            self._writer.write(data)
+
+    async def drain(self) -> None:
+        await self._writer.drain()

@@ -35,7 +35,7 @@ def _from_config(config: Config) -> MachineJson:
         "problem": None,
         "labels": list(settings.labels) if settings else [],
         "live": None,
-        "max_live": (settings and settings.max_live) or config.sessions.max_live,
+        "max_live": config.max_live,
         "version": info.version or None,
         "platform": info.platform or None,
     }

@@ -63,6 +63,4 @@ class Machine:
 
     @property
     def max_live(self) -> int:
-        config = self.config.current
-        settings = config.machines.get(self.name or "")
-        return (settings and settings.max_live) or config.sessions.max_live
+        return self.config.current.max_live

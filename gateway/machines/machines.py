@@ -18,6 +18,7 @@ from gateway.links.remote import Remote, reach
 from gateway.machines import records
 from gateway.machines.link import MachineLink
 from gateway.machines.machine import Machine
+from gateway.machines.visits import FORGOTTEN
 from gateway.store.database import Database
 
 
@@ -95,7 +96,7 @@ class Machines:
                 self._kept.pop(name, None)
         for name in {*self._others, *forgotten} - wanted.keys():
             if name in forgotten:
-                self._link(name).give_up("forgotten", "it has been forgotten")
+                self._link(name).give_up("forgotten", FORGOTTEN)
             else:
                 self._link(name).give_up("unreachable", "it is not in the config")
         gateway_id = await self._db.write(records.gateway_id) if wanted else ""
