@@ -66,6 +66,16 @@ async def cancel(*tasks: asyncio.Task[Any]) -> None:
         log.error("%s ignores cancellation", task.get_name())
 
 
+async def unless(work: Coroutine[Any, Any, T], interruption: Coroutine[Any, Any, Any]) -> T | None:
+    """The result of `work`, or None if `interruption` ends first. Neither outlives the call."""
+    working, interrupting = asyncio.create_task(work), asyncio.create_task(interruption)
+    try:
+        await asyncio.wait([working, interrupting], return_when=asyncio.FIRST_COMPLETED)
+        return working.result() if working.done() else None
+    finally:
+        await cancel(working, interrupting)
+
+
 async def keep_running(
     work: Callable[[], Awaitable[None]], failed: Callable[[Exception], None]
 ) -> None:

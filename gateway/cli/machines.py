@@ -105,9 +105,9 @@ def add(operator: Operator, name: str, file: Path | None, as_json: bool) -> None
 
     It also takes back a machine that was forgotten.
     """
+    from gateway.config.names import NAME
     from gateway.links import keys
     from gateway.links.links import private_ca
-    from gateway.links.subjects import NAME
     from gateway.links.ticket import Ticket
 
     config = operator.config

@@ -1,6 +1,5 @@
 """From plain data to a `Config`, or to every problem with it."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,6 +11,7 @@ from gateway.base.wording import unknown_name
 from gateway.config import origins, reading
 from gateway.config.machines import MachineSettings, with_home
 from gateway.config.model import API_CHANNEL, Config, Settings
+from gateway.config.names import NAME
 from gateway.config.problems import ConfigError, Location, Problem, explain
 from gateway.contract.settings import (
     ELSEWHERE,
@@ -24,7 +24,6 @@ from gateway.plugins.loader import Plugins
 
 M = TypeVar("M", bound=BaseModel)
 
-_NAME = re.compile(r"[A-Za-z0-9][\w-]{0,47}", re.ASCII)
 _SECTIONS = ("agents", "channels", "machines", "plugins")
 
 
@@ -197,7 +196,7 @@ class _Checker:
         for name, table in tables.items():
             if not isinstance(table, dict):
                 self._note((section, name), f"expected a table: keys go under [{section}.NAME]")
-            elif not _NAME.fullmatch(name):
+            elif not NAME.fullmatch(name):
                 self._note((section, name), "a name is up to 48 letters, digits, - and _")
             else:
                 yield name, table

@@ -11,10 +11,11 @@ from nats.aio.msg import Msg
 
 from gateway.base.printable import printable
 from gateway.base.tasks import Tasks
+from gateway.config.names import NAME
 from gateway.links.broker import Broker
 from gateway.links.keys import Holder, Keys
 from gateway.links.stream import LinkError, Stream
-from gateway.links.subjects import EVERY_MACHINE, NAME, Subjects
+from gateway.links.subjects import EVERY_MACHINE, Subjects
 
 log = logging.getLogger(__name__)
 

@@ -8,10 +8,7 @@
 TO and FROM are ids of connections to the broker, so no stream outlasts a reconnection.
 """
 
-import re
 from dataclasses import dataclass
-
-NAME = re.compile(r"[A-Za-z0-9][\w-]{0,47}", re.ASCII)
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,10 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+from gateway.config.names import NAME
 from gateway.host.paths import write_private
 from gateway.links import keys
-from gateway.links.subjects import NAME, Subjects
+from gateway.links.subjects import Subjects
 
 
 @dataclass(frozen=True, kw_only=True)

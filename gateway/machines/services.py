@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 
 from gateway.base.events import EventBus
-from gateway.base.tasks import KeyedWorkers
+from gateway.base.tasks import KeyedWorkers, unless
 from gateway.base.wording import unknown_name
 from gateway.host.notifier import Notifier
 from gateway.hosts.client import HostError
@@ -123,16 +123,10 @@ class Services:
     async def _completions(self, fields: Json) -> Json:
         """Wait at the gateway's own machine, but only until another has one."""
         if not self._fetched:
-            router = self._machines.own.services
-            own = asyncio.create_task(router.request("service.completions", **fields))
-            woken = asyncio.create_task(self._changed.wait_for(lambda: self._fetched))
-            try:
-                await asyncio.wait([own, woken], return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                own.cancel()
-                woken.cancel()
-            if own.done():
-                return own.result()
+            own = self._machines.own.services.request("service.completions", **fields)
+            reply = await unless(own, self._changed.wait_for(lambda: self._fetched))
+            if reply is not None:
+                return reply
         return {"completions": list(self._fetched.values())}
 
     async def _fetch_completions(self, name: str) -> None:

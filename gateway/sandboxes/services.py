@@ -19,6 +19,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from gateway.base.tasks import unless
 from gateway.config.model import LiveConfig
 from gateway.host import paths
 from gateway.host.results import ServiceStatus
@@ -135,15 +136,9 @@ class ServiceRouter:
         hosts = self._hosts
         hosts.has_completions.clear()
         if not self._completions_in_sandboxes():
-            own = asyncio.create_task(self._own_completions(fields))
-            woken = asyncio.create_task(hosts.has_completions.wait())
-            try:
-                done, _ = await asyncio.wait([own, woken], return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                own.cancel()
-                woken.cancel()
-            if own in done:
-                return {"completions": own.result()}
+            own = await unless(self._own_completions(fields), hosts.has_completions.wait())
+            if own is not None:
+                return {"completions": own}
         waiting = await self._own_completions({})
         return {"completions": [*waiting, *self._completions_in_sandboxes()]}
 
