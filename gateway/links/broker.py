@@ -13,7 +13,7 @@ from nats import errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
-from gateway.base.tasks import Tasks, describe
+from gateway.base.tasks import Tasks, describe, unless
 from gateway.links.nats_stream import NatsStream
 from gateway.links.stream import LinkError
 
@@ -58,6 +58,14 @@ class Broker:
         """If nobody listens, the broker sends an empty message to the subject `if_unheard`."""
         try:
             await self._client.publish(subject, data, reply=if_unheard)
+        except errors.Error:
+            raise self.loss from None
+
+    async def flush(self) -> None:
+        """Wait until the broker has acted on all that was subscribed and published, or is lost."""
+        try:
+            for _ in range(2):  # The client writes a ping ahead of what it has buffered.
+                await unless(self._client.flush(int(_CONNECT_TIMEOUT)), self.lost.wait())
         except errors.Error:
             raise self.loss from None
 

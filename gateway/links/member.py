@@ -58,7 +58,9 @@ class Member:
             await broker.subscribe(own, partial(self._receive, broker))
             await broker.subscribe(self._subjects.down("call"), say_here)
             await say_here()
-            self._say(f"Waiting for the gateway, at the broker {broker.url}.")
+            await broker.flush()
+            if not (broker.streams or broker.lost.is_set()):
+                self._say(f"Waiting for the gateway, at the broker {broker.url}.")
             await broker.lost.wait()
             if not self._refusal:
                 self._say(f"Waiting: {broker.loss}.")

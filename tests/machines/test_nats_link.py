@@ -15,13 +15,7 @@ from gateway.links.ticket import Ticket
 from gateway.testing import eventually
 from tests.cli.helpers import in_process, mode
 from tests.machines.link_helpers import links_of, reach, refusal
-from tests.support.machines import Machines, Relay, program
-
-
-@pytest.fixture
-async def machines(gateway):
-    async with Machines(gateway) as machines:
-        yield machines
+from tests.support.machines import Relay, program
 
 
 async def test_the_host_outlasts_join_and_the_broker_but_not_ctrl_c(gateway, machines):
@@ -65,6 +59,13 @@ async def test_both_ends_notice_a_broker_that_falls_silent(gateway, machines):
         async with reach(links, "build", patiently=True) as reached:
             assert reached.info.name == "build"
     await relay.close()
+
+
+async def test_join_says_that_it_waits_for_the_gateway_only_once_it_would_hear_it(machines):
+    build = await machines.add("build", "nats", start=False)
+    build.relay.hangs_up_on = b".call "
+    await build.start(until="was lost")
+    assert "Waiting for the gateway" not in build.log
 
 
 async def test_a_machine_neither_hears_nor_poses_as_another_or_the_gateway(machines):

@@ -122,6 +122,7 @@ class Relay:
     def __init__(self, to):
         self.to, self._tasks, self._whole = to, set(), asyncio.Event()
         self._whole.set()
+        self.hangs_up_on = None  #: Bytes that end the connection instead of passing.
 
     async def open(self):
         def accept(reader, writer):
@@ -154,6 +155,8 @@ class Relay:
         with contextlib.closing(sink):
             with contextlib.suppress(OSError):
                 while data := await source.read(2**18):
+                    if self.hangs_up_on and self.hangs_up_on in data:
+                        break
                     await self._whole.wait()
                     sink.write(data)
                     await sink.drain()
