@@ -17,6 +17,7 @@ from gateway.contract.agent_events import McpRequest
 from gateway.contract.agent_requests import McpReply
 from gateway.contract.backend import LaunchError
 from gateway.hosts.client import Client, Exit, HostError, HostUnavailable, Output, UnknownLaunch
+from gateway.hosts.requests import REQUEST_TIMEOUT
 from gateway.sessions.flapping import Flapping
 from gateway.sessions.launch import Launcher
 from gateway.sessions.lines import LineSplitter, in_batches
@@ -36,7 +37,8 @@ ToolHandler = Callable[["Session", dict[str, Any], str | None], Awaitable[dict[s
 _LONG_POLL = 600.0
 _FULL_READ = 2**20
 _SURVIVOR_RETRY = 5.0
-_LAST_OUTPUT_TIMEOUT = 10.0  # For reading what an agent that has been stopped has left.
+#: For each piece of what a stopped agent has left. A read that times out first is tried again.
+_LAST_OUTPUT_TIMEOUT = REQUEST_TIMEOUT + 5
 _READ_ATTEMPTS = 3
 _LOST = Exit(code=None, signal=None, stderr="", cause="lost")
 
@@ -157,7 +159,10 @@ class AgentProcess:
                     group.create_task(self._serve_tools()),
                 ]
                 await asyncio.wait([reading, stopping], return_when=asyncio.FIRST_COMPLETED)
-                await asyncio.wait([reading], timeout=_LAST_OUTPUT_TIMEOUT)
+                received = None
+                while not reading.done() and received != lines.received:
+                    received = lines.received
+                    await asyncio.wait([reading], timeout=_LAST_OUTPUT_TIMEOUT)
                 for task in (reading, stopping, *helpers):
                     task.cancel()
         finally:
