@@ -19,7 +19,6 @@ from gateway_schedules import table, timing, wording
 from gateway_schedules.table import Schedule
 
 MAX_PROMPT_LENGTH = 4000
-_BUSY = ("working", "asking", "unreachable")
 _CLOCK_CHECK_INTERVAL = 30.0
 _BUSY_CHECK_INTERVAL = 2.0
 _CLOCK_CORRECTION = 3 * 3600  # As in cron, a clock set back further had been wrong.
@@ -128,7 +127,7 @@ class Scheduler:
     async def fire_due(self) -> float | None:
         """Fire what is due. Returns when to call again, or None if there are no schedules."""
         now, transaction = self._clock(), self._gateway.transaction
-        busy = [s for s in self._gateway.sessions() if s.state in _BUSY]
+        busy = [s for s in self._gateway.sessions() if await self._is_busy(s)]
         wake_at, failures = [], []
         async with self._firing_lock:
             ahead = partial(table.repeating_planned_after, moment=now + _CLOCK_CORRECTION)
@@ -147,6 +146,13 @@ class Scheduler:
         if earliest := await transaction(partial(table.earliest, after=now)):
             wake_at.append(earliest)
         return min(wake_at, default=None)
+
+    async def _is_busy(self, view: SessionView) -> bool:
+        """For a machine that is out of reach, one prompt waits in the chat, which is told so."""
+        if view.state != "unreachable":
+            return view.state in ("working", "asking")
+        session = await self._gateway.session_manager.get(view.id)
+        return session.details.busy_since is not None
 
     async def _fire(self, schedule: Schedule, now: float) -> None:
         await self._gateway.prompt(

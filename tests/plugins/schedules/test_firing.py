@@ -22,6 +22,7 @@ class FakeGateway:
 
     def __init__(self, db):
         self.db, self.inbox, self.state, self.crash = db, {}, "idle", None
+        self.busy_since, self.session_manager = None, self
         self.set_clock("01-01T08:00")
 
     def set_clock(self, text):
@@ -43,6 +44,7 @@ class FakeGateway:
     def sessions(self):
         return [
             SimpleNamespace(
+                id="session",
                 address=HERE,
                 state=self.state,
                 workspace=Path("/shop"),
@@ -50,6 +52,9 @@ class FakeGateway:
                 machine=None,
             )
         ]
+
+    async def get(self, session_id):
+        return SimpleNamespace(details=SimpleNamespace(busy_since=self.busy_since))
 
     async def transaction(self, work):
         with self.db:
@@ -140,6 +145,14 @@ async def test_occurrences_do_not_pile_up_behind_a_long_turn(fake):
         assert await fake.at(f"01-01T08:0{minute}") == []
     fake.state = "waiting"
     assert len(await fake.at("01-01T08:10")) == 1
+
+
+async def test_one_occurrence_waits_in_the_chat_for_a_machine_that_is_out_of_reach(fake):
+    await fake.add(cron="* * * * *")
+    fake.state = "unreachable"
+    assert len(await fake.at("01-01T08:01")) == 1
+    fake.busy_since = fake.now
+    assert await fake.at("01-01T08:02") == []
 
 
 async def test_a_schedule_that_cannot_fire_spares_the_others(fake):
