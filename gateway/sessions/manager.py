@@ -1,6 +1,7 @@
 """All sessions: finding, creating and deleting them, and which one each chat is on."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -26,6 +27,8 @@ from gateway.store import history, journal, outbox, sessions, turns
 from gateway.store.database import Connection, Database
 from gateway.store.outbox import OutboxMessage
 from gateway.store.sessions import ListedSession, SessionRecord, StoredSession
+
+log = logging.getLogger(__name__)
 
 _UNLOAD_AFTER = 3600
 
@@ -391,11 +394,18 @@ class SessionManager:
     async def finish_deletions(self) -> None:
         """Complete the deletions that a crash cut short."""
         for session_id in await self._db.read(journal.unfinished, "delete"):
-            await self._erase(await self.get(session_id))
+            try:
+                await self._erase(await self.get(session_id))
+            except UserError as error:
+                log.warning("session %s: %s", session_id, error)
 
     async def _erase(self, session: Session) -> None:
         await self._leave_chat(session)
-        await session.discard_work()
+        try:
+            await session.discard_work()
+        except UserError as error:  # Its owner may go back to it, so no later start may delete it.
+            await self._db.write(journal.finish, "delete", session.id, "refused")
+            raise UserError(f"{error} It has been archived, but not deleted.") from None
         await session.erase()
         self._loaded.pop(session.id, None)
         self._unload(session)

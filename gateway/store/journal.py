@@ -21,11 +21,10 @@ def add(db: Connection, action: str, session: str, cause: str, outcome: str = "d
     )
 
 
-def finish(db: Connection, action: str, session: str) -> None:
+def finish(db: Connection, action: str, session: str, outcome: str = "done") -> None:
     db.execute(
-        "UPDATE journal SET outcome = 'done'"
-        " WHERE outcome = 'started' AND action = ? AND session = ?",
-        (action, session),
+        "UPDATE journal SET outcome = ? WHERE outcome = 'started' AND action = ? AND session = ?",
+        (outcome, action, session),
     )
 
 

@@ -59,9 +59,11 @@ async def test_a_turn_outlasts_a_partition_and_a_killed_gateway(
 
 async def test_messages_fail_visibly_after_the_wait_and_never_run(gateway, chat, model, build):
     build.settings["wait"] = "1s"
-    other = gateway.chat("2")
+    other, third = gateway.chat("2"), gateway.chat("3")
     await gateway.start()
     await exchange(model, other)
+    await exchange(model, third)
+    doomed = (await gateway.session(chat="3"))["id"]
     gate = asyncio.Event()
     model.script("cue-work", Say("finished-alone", gate=gate))
     chat.say("cue-work")
@@ -71,6 +73,10 @@ async def test_messages_fail_visibly_after_the_wait_and_never_run(gateway, chat,
     build.cut()
     gate.set()
     other.say("cue-lost")  # The gateway cannot know yet that this will not arrive.
+    refusal = await told(third, f"/delete {doomed} yes", "build is out of reach")
+    assert "archived, but not deleted" in refusal.text
+    [*_, entry] = await gateway.call("sessions.journal")
+    assert (entry["action"], entry["outcome"]) == ("delete", "refused")  # Or a start would do it.
     assert "cue-work" in (await chat.sees("Gave up waiting for the machine `build`")).text
     assert "cue-lost" in (await other.sees("Gave up waiting")).text
     assert "cue-late" in (await told(chat, "cue-late", "Not run")).text
