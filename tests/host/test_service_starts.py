@@ -11,11 +11,7 @@ from gateway.hosts.client import HostError
 from gateway.testing import eventually
 from tests.host.hosts import alive
 from tests.host.services import OWNER, WAITS_FOR_GO, ServiceClient
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+from tests.support.ports import free_port
 
 
 async def test_start_gives_a_running_process_and_describe_gives_the_spec_back(services, client):

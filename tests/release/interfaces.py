@@ -3,13 +3,13 @@
 import asyncio
 import json
 import re
-import socket
 
 import aiohttp
 
 from gateway.testing import Installation, ModelAPI, Say, Tool, eventually
 from tests.release.installation import equip, host_client
 from tests.release.names import schema_facts
+from tests.support.ports import free_port
 
 KEY = "k" * 40
 #: Each list has an entry by then. The commands of a row run in order, and the rows side by side.
@@ -57,8 +57,7 @@ async def offered():
 async def busy(gateway):
     """Start it, and leave a session with a background task and an open approval."""
     model, chat = gateway.model, gateway.chat()
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     gateway.config["http"] = {"port": port, "admin_key": KEY}
     gateway.chat("2")
     equip(gateway)

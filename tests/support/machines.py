@@ -13,10 +13,10 @@ import asyncio
 import contextlib
 import getpass
 import os
+import re
 import shlex
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -33,6 +33,7 @@ from gateway.links.upkeep import stop_hosts
 from gateway.testing import eventually
 from gateway.testing.installation import Result
 from tests.support.confinement import refusal_of_namespaces
+from tests.support.ports import free_port
 
 LINKS = ("nats", "ssh")
 _MARKER = "SCRATCH_MACHINE"
@@ -46,11 +47,6 @@ def program(name):
 def _give_up(missing):
     give_up = pytest.fail if os.environ.get("REQUIRE_LINKS") else pytest.skip
     give_up(f"another machine needs {missing}")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 class Server:
@@ -68,7 +64,7 @@ class Server:
         return self.process is not None and self.process.returncode is None
 
     async def run(self, argv, until, **options):
-        """Start it, and wait until it prints `until`."""
+        """Start it, and wait until it prints the pattern `until`."""
         assert not self.running
         before = len(self.log)
         with self._output.open("ab") as output:
@@ -78,13 +74,13 @@ class Server:
             )
         await self.prints(until, after=before)
 
-    async def prints(self, text, after=0):
+    async def prints(self, pattern, after=0):
         def printed():
             ended, log = not self.running, self.log[after:]
-            assert text in log or not ended, f"it has exited:\n{log}"
-            return text in log
+            assert re.search(pattern, log) or not ended, f"it has exited:\n{log}"
+            return re.search(pattern, log)
 
-        await eventually(printed, repr(text), state=lambda: self.log)
+        await eventually(printed, repr(pattern), state=lambda: self.log)
 
     async def kill(self):
         if self.running:
@@ -291,7 +287,7 @@ class NatsMachine(Machine):
     def bypass_relay(self):
         self.url = self.url.replace(str(self.relay.port), str(self.relay.to))
 
-    async def start(self, *options, until="Waiting"):
+    async def start(self, *options, until="Waiting|Connected"):
         """Run `gateway join`, until it has reached the broker or said why not."""
         argv = self._inside(*self.command, "join", self.ticket, "--url", self.url, *options)
         await self.server.run(argv, until, env=self.env)

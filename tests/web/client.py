@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import socket
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,16 +10,11 @@ from typing import Any
 import aiohttp
 
 from gateway.testing import Installation
+from tests.support.ports import free_port
 
 ADMIN_KEY = "admin-key-for-tests"
 LIMITED_KEY = "limited-key-for-tests"
 MESSAGES = "/api/v1/agents/main/messages"
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def configure(gateway: Installation) -> dict[str, Any]:

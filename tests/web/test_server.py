@@ -15,7 +15,8 @@ from gateway.testing import Say, eventually
 from gateway.web import auth
 from gateway.web.responses import HttpError
 from tests.support.plugins import install_plugin
-from tests.web.client import ADMIN_KEY, MESSAGES, free_port
+from tests.support.ports import free_port
+from tests.web.client import ADMIN_KEY, MESSAGES
 
 STATUS = "/api/v1/status"
 PLUGIN = """

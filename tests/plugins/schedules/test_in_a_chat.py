@@ -4,6 +4,7 @@ from contextlib import closing
 from aiohttp import ClientSession
 
 from gateway.testing import Say, Tool, eventually
+from tests.support.ports import free_port
 
 
 def use(tool, **arguments):
@@ -84,11 +85,12 @@ async def test_schedules_are_managed_from_the_chat_and_the_command_line(gateway,
     assert await gateway.call("schedules.list") == []
 
 
-async def test_schedules_are_managed_over_http(gateway, unused_tcp_port):
+async def test_schedules_are_managed_over_http(gateway):
+    port = free_port()
     key = "a-key-for-this-test-and-nothing-else"
-    gateway.config["http"] = {"port": unused_tcp_port, "admin_key": key}
+    gateway.config["http"] = {"port": port, "admin_key": key}
     await gateway.start()
-    url = f"http://127.0.0.1:{unused_tcp_port}/api/v1/schedules"
+    url = f"http://127.0.0.1:{port}/api/v1/schedules"
     async with ClientSession(headers={"Authorization": f"Bearer {key}"}) as http:
 
         async def ask(method, path="", **body):

@@ -1,7 +1,6 @@
 """Services from the chat and the command line, with a real gateway and the real Claude Code."""
 
 import json
-import socket
 import sys
 import termios
 
@@ -10,6 +9,7 @@ import psutil
 
 from gateway.testing import Say, Tool, eventually
 from tests.plugins.services.console import console_running
+from tests.support.ports import free_port
 
 WOKEN = "Your service tests has ended"
 
@@ -21,11 +21,6 @@ def service(op, name="", **arguments):
 def failing_run(name="tests"):
     script = f"until [ -e {name}.go ]; do sleep 0.02; done; echo '1 failed: test_total'; exit 3"
     return service("start", name, program="sh", args=["-c", script])
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def awaiting(chat, answer):
