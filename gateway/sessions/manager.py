@@ -405,7 +405,7 @@ class SessionManager:
             await session.discard_work()
         except UserError as error:  # Its owner may go back to it, so no later start may delete it.
             await self._db.write(journal.finish, "delete", session.id, "refused")
-            raise UserError(f"{error} It has been archived, but not deleted.") from None
+            raise UserError(f"The session has been archived, but not deleted. {error}") from None
         await session.erase()
         self._loaded.pop(session.id, None)
         self._unload(session)

@@ -37,10 +37,16 @@ ToolHandler = Callable[["Session", dict[str, Any], str | None], Awaitable[dict[s
 _LONG_POLL = 600.0
 _FULL_READ = 2**20
 _SURVIVOR_RETRY = 5.0
-#: For each piece of what a stopped agent has left. A read that times out first is tried again.
-_LAST_OUTPUT_TIMEOUT = REQUEST_TIMEOUT + 5
+# Limits on what a stopped agent has left. A read that times out first is tried again.
+_LAST_OUTPUT_STALL = REQUEST_TIMEOUT + 5
+_LAST_OUTPUT_TIMEOUT = 3600.0
+_LAST_DECODING_TIME = 10.0  # Not counting the waits for it: it may be a flood.
 _READ_ATTEMPTS = 3
 _LOST = Exit(code=None, signal=None, stderr="", cause="lost")
+
+
+class _Flood(Exception):
+    """A stopped agent has left more output than is worth decoding."""
 
 
 class AgentProcess:
@@ -159,10 +165,7 @@ class AgentProcess:
                     group.create_task(self._serve_tools()),
                 ]
                 await asyncio.wait([reading, stopping], return_when=asyncio.FIRST_COMPLETED)
-                received = None
-                while not reading.done() and received != lines.received:
-                    received = lines.received
-                    await asyncio.wait([reading], timeout=_LAST_OUTPUT_TIMEOUT)
+                await _wait_for_last_output(reading, lines)
                 for task in (reading, stopping, *helpers):
                     task.cancel()
         finally:
@@ -196,12 +199,16 @@ class AgentProcess:
             text = f"⚠️ {escape(name)} could not be saved on the agent's machine: {escape(why)}."
             await session.post(text)
 
-    async def _read(self, launch: str, lines: LineSplitter, rollbacks: int) -> Exit:
-        state = self._state
+    async def _read(self, launch: str, lines: LineSplitter, rollbacks: int) -> Exit | None:
+        state, time_left = self._state, _LAST_DECODING_TIME
 
         async def take(output: Output) -> Exit | None:
+            nonlocal time_left
             spent = 0.0
             for batch in in_batches(output.data):
+                if time_left < 0:
+                    raise _Flood
+                arrived = time.monotonic()
                 if spent:  # An agent that floods gets half of the event loop's time at most.
                     await asyncio.sleep(spent)
                 began = time.monotonic()
@@ -209,6 +216,8 @@ class AgentProcess:
                     lines.feed(batch), lines.offset, rollbacks, output.written_at
                 )
                 spent = time.monotonic() - began
+                if state.stopping:
+                    time_left -= time.monotonic() - arrived
             return output.exit
 
         try:
@@ -231,6 +240,8 @@ class AgentProcess:
                             return exit
         except UnknownLaunch:
             return _LOST
+        except _Flood:
+            return None
         except Exception as error:
             if _is_unreadable(error):
                 self._failed_reads.append((launch, state.stored_offset))
@@ -290,6 +301,14 @@ class AgentProcess:
                 return
             exit = await self._host(launch).stop(launch)
             survivors = exit.survivors if exit else ()
+
+
+async def _wait_for_last_output(reading: asyncio.Task[Exit | None], lines: LineSplitter) -> None:
+    """A backlog takes long on a slow link, so the wait goes on while something arrives."""
+    deadline, received = time.monotonic() + _LAST_OUTPUT_TIMEOUT, None
+    while not reading.done() and received != lines.received and time.monotonic() < deadline:
+        received = lines.received
+        await asyncio.wait([reading], timeout=_LAST_OUTPUT_STALL)
 
 
 def _is_unreadable(error: Exception) -> bool:

@@ -32,7 +32,7 @@ async def test_a_slow_backlog_is_given_up_only_if_it_stalls(monkeypatch, ends):
             yield Output(line, end, None)
         yield Output(b"", end, STOPPED) if ends else await never()
 
-    monkeypatch.setattr(process, "_LAST_OUTPUT_TIMEOUT", PATIENCE)
+    monkeypatch.setattr(process, "_LAST_OUTPUT_STALL", PATIENCE)
     state = AsyncMock(stopping=True, output_offset=0, tool_requests={}, wait_for_deadline=never)
     state.check_rollbacks = state.output_interrupted = Mock()
     launcher = Mock(host_of=lambda *_: AsyncMock(follow=follow, **{"stop.return_value": STOPPED}))
