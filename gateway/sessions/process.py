@@ -166,8 +166,10 @@ class AgentProcess:
                 ]
                 await asyncio.wait([reading, stopping], return_when=asyncio.FIRST_COMPLETED)
                 await _wait_for_last_output(reading, lines)
-                for task in (reading, stopping, *helpers):
+                for task in (tasks := [reading, stopping, *helpers]):
                     task.cancel()
+                # If one failed while the group exits, this task would count as cancelled for good.
+                await asyncio.wait(tasks)
         finally:
             state.output_interrupted()
         return None if reading.cancelled() else reading.result()
