@@ -403,7 +403,11 @@ class SessionManager:
         await self._leave_chat(session)
         try:
             await session.discard_work()
-        except UserError as error:  # Its owner may go back to it, so no later start may delete it.
+        except UserError as error:
+            if not self.loaded(session.id):  # Another deletion of it was quicker.
+                await self._db.write(journal.finish, "delete", session.id)
+                return
+            # Its owner may go back to it, so no later start may delete it.
             await self._db.write(journal.finish, "delete", session.id, "refused")
             raise UserError(f"The session has been archived, but not deleted. {error}") from None
         await session.erase()
