@@ -29,7 +29,11 @@ async def test_the_host_outlasts_join_and_the_broker_but_not_ctrl_c(gateway, mac
             assert again.code == 1 and "already running with this ticket" in again.stderr
             assert await build.kill(signal.SIGTERM) == 0
             assert await first.lost == await second.lost == "the link was closed"
-        assert "`gateway join` is not connected" in str(await refusal(links, "build"))
+
+        async def is_missed():  # The broker may take a call before it sees that `join` has gone.
+            return "`gateway join` is not connected" in str(await refusal(links, "build"))
+
+        await eventually(is_missed, "the broker to miss `gateway join`")
 
         await build.start()
         async with reach(links, "build") as reached:
@@ -76,7 +80,7 @@ async def test_a_machine_neither_hears_nor_poses_as_another_or_the_gateway(machi
     async def note(error):
         refused.append(str(error))
 
-    options = {"error_cb": note, "allow_reconnect": False}
+    options = {"error_cb": note, "allow_reconnect": False, "connect_timeout": 60}
     client = await nats.connect(machines.broker.url, nkeys_seed_str=tickets[0].seed, **options)
     await client.subscribe(own.down("call"))
     await client.publish(own.up("here"))

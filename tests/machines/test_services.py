@@ -1,12 +1,14 @@
 """Services and /sh on another machine."""
 
 import json
+import os
 import signal
 from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
 
+from gateway.host import ownership
 from gateway.testing import Say, Tool, eventually
 from gateway_pty.cli import pty
 from tests.support.confinement import use
@@ -66,7 +68,7 @@ async def test_they_run_there_and_the_operator_reaches_them(gateway, chat, model
     build.cut()
     (build.files / "go").touch()
     assert [s["machine"] for s in await gateway.call("services.list")] == [None]
-    assert (build.files / "gone").exists()
+    await eventually((build.files / "gone").exists, "the job to end")
     await gateway.kill()
     build.mend()
     await gateway.start()
@@ -75,7 +77,7 @@ async def test_they_run_there_and_the_operator_reaches_them(gateway, chat, model
     assert len(model.calls_for("Your service job has ended")) == 1
 
     await told(chat, "/sh touch begun; sleep 600", "Still running")
-    assert (build.files / "begun").exists()
+    await eventually((build.files / "begun").exists, "the command to begin")
     await build.kill()
     await chat.sees("The connection to the machine `build` was lost")
     await told(chat, "/sh true", "This was not run: the machine build is out of reach")
@@ -92,8 +94,9 @@ async def test_a_machine_cannot_choose_whom_a_completion_wakes(
 ):
     await use(model, chat, start("job", "cat"))
     await gateway.kill()
-    [host] = [p for p in build.processes() if "gateway.host" in p.cmdline()]
-    host.send_signal(signal.SIGTERM)
+    [state_dir] = (folder.parent for folder in build.root.glob("*/host"))
+    [host] = ownership.live_hosts(state_dir)
+    os.kill(host, signal.SIGTERM)
     await eventually(lambda: not build.processes(), "the machine's host to end")
     file, record = stored(build, "job")
     assert record["completions"]

@@ -1,7 +1,9 @@
 """The gateway's tools for an agent on another machine, which calls them over HTTP."""
 
 import asyncio
+import base64
 import contextlib
+import re
 import socket
 import sqlite3
 from urllib.parse import urlsplit
@@ -37,7 +39,16 @@ def begin(*arguments, **options):
 
 
 def spooled(machine):
-    return b"".join(file.read_bytes() for file in machine.root.glob("*/host/launches/*/*.out"))
+    pieces = []
+    for file in machine.root.glob("*/host/launches/*/*.out"):
+        with contextlib.suppress(FileNotFoundError):  # It has been trimmed meanwhile.
+            pieces.append(file.read_bytes())
+    return b"".join(pieces)
+
+
+def has_spooled(machine, words):
+    bodies = re.findall(rb'"body":"([\w=-]{1,999})"', spooled(machine))
+    return any(words in base64.urlsafe_b64decode(body) for body in bodies)
 
 
 async def test_a_call_waits_for_the_link_and_the_gateway_and_runs_once(gateway, chat, build):
@@ -73,9 +84,8 @@ async def test_a_call_waits_for_the_link_and_the_gateway_and_runs_once(gateway, 
         assert await status(url, "Bearer wrong", b" " * 2**21) == 401
     await gateway.kill()
     dropped.cancel()
-    before = spooled(build).count(b'"kind":"call"')
     late = begin(url, token, "reply", text="made-meanwhile")
-    await eventually(lambda: spooled(build).count(b'"kind":"call"') > before, "the call")
+    await eventually(lambda: has_spooled(build, b"made-meanwhile"), "the call")
     await gateway.start()
     assert await late == "Sent."
     await other_chat.sees("The agent stopped waiting")
