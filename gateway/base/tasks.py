@@ -87,9 +87,17 @@ async def keep_running(
             return await work()
         except Exception as error:
             failed(error)
+        _forget_cancellation()
         if time.monotonic() - started > 60:
             pauses = backoff(0.5, 30)
         await asyncio.sleep(next(pauses))
+
+
+def _forget_cancellation() -> None:
+    """A failed `TaskGroup` may leave one counted. In Python 3.11.2, a timeout then raises it."""
+    task = asyncio.current_task()
+    while task and task.cancelling():
+        task.uncancel()
 
 
 class Tasks:
