@@ -141,7 +141,10 @@ def count(gateway, people, faults, workspaces):
         unsettled = db.execute("SELECT key FROM inbox WHERE state != 'settled' AND kind != 'press'")
         tally.lost += [f"inbox row {key}" for (key,) in unsettled]
         if isinstance(faults, LinkFaults):
-            failed = db.execute("SELECT session, id FROM turns WHERE record LIKE '%could%be%'")
+            problems = db.execute(
+                "SELECT session, id, json_extract(record, '$.problem') FROM turns"
+            )
+            failed = (turn for turn in problems if re.search("could.* be ", turn[2] or ""))
             tally.lost += [f"the checkpoints of turn {turn}" for turn in failed]
     return tally
 
