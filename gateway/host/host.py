@@ -128,7 +128,7 @@ class Host:
                 group.create_task(self._stay_reachable()),
                 group.create_task(self._stop_when_abandoned()),
                 group.create_task(self._descendants.run()),
-                group.create_task(prune_registry(self._scanner)),
+                group.create_task(prune_registry(self._state_dir, self._scanner)),
             ]
             await self._ending.wait()
             log.info("shutting down")

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from pathlib import Path
 
 from gateway.host import registry
 from gateway.host.records import Record
@@ -37,9 +38,12 @@ async def end_trees(trees: Iterable[Tree]) -> list[int]:
     return sorted(pid for survivors in outcomes for pid in survivors)
 
 
-async def prune_registry(scanner: ProcessScanner) -> None:
-    """Delete the entries of dead processes, but for those whose scope still finds a tree."""
-    dead = await asyncio.to_thread(lambda: [e for e in registry.entries() if not e.live])
+async def prune_registry(state_dir: Path, scanner: ProcessScanner) -> None:
+    """Delete the entries of dead processes, but for those whose scope still finds a tree.
+
+    Another state directory's entries stay: from a container, its trees would all seem to be gone.
+    """
+    dead = await asyncio.to_thread(lambda: [e for e in registry.entries(state_dir) if not e.live])
     if dead and (snapshot := await scanner.snapshot()):
         markers = " ".join(snapshot.by_marker)
         await asyncio.to_thread(registry.delete, [e for e in dead if e.scope not in markers])

@@ -60,11 +60,11 @@ def register(state_dir: Path, role: Role) -> int | None:
     return descriptor
 
 
-def entries(state_dir: Path | None = None) -> list[Entry]:
-    """Return the entries, live or not, of one state directory or of all."""
+def entries(state_dir: Path) -> list[Entry]:
+    """Return a state directory's entries, live or not."""
     found = []
     with suppress(OSError):
-        for path in _directory().glob(f"{_key(state_dir) if state_dir else '*'}.*"):
+        for path in _directory().glob(f"{_key(state_dir)}.*"):
             if name := _NAME.fullmatch(path.name):
                 found.append(Entry(path, name["role"], int(name["pid"]), name["scope"]))
     return found

@@ -138,7 +138,7 @@ async def end_orphans(state_dir: Path) -> bool:
         scanner = tree.ProcessScanner(await asyncio.to_thread(load_seen, state_dir))
         if survivors := await end_trees(await _orphans(state_dir, scanner)):
             raise survivors_error(survivors)
-        await prune_registry(scanner)
+        await prune_registry(state_dir, scanner)
     finally:
         os.close(lock)
     return True

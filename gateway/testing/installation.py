@@ -16,6 +16,7 @@ from typing import Any, Self
 import psutil
 import tomlkit
 
+from gateway.host import registry
 from gateway.host.paths import fingerprint, runtime_dir, socket_path
 from gateway.host.tree import is_alive
 from gateway.testing.chat import Chat
@@ -100,6 +101,7 @@ class Installation:
         if self._process:
             await self._process.wait()
         self._platform.close()
+        registry.delete(registry.entries(self.state_dir))
         for folder in (*self._sandbox_folders(), self.root):
             await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 

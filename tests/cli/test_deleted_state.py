@@ -1,7 +1,10 @@
 """The processes of an installation are found, and only those, after its files are deleted."""
 
+import os
 import resource
 import shutil
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -10,8 +13,9 @@ from gateway.host import registry
 from gateway.host.tree import is_alive
 from gateway.hosts.client import HostClient, stop_everything
 from gateway.testing import eventually
-from tests.host.hosts import alive, crash_host, shell
+from tests.host.hosts import ENV, TIMEOUT, alive, crash_host, shell
 from tests.host.services import ServiceClient
+from tests.support.machines import in_user_namespace
 
 
 @pytest.fixture
@@ -30,6 +34,15 @@ async def children(gateway):
             return client, [agent, *(service["pid"] for service in started)]
 
         yield start
+
+
+@pytest.fixture(autouse=True)
+def no_inode_reuse(gateway):
+    """A new folder with the old one's inode has its fingerprint, and would need no registry."""
+    gateway.state_dir.mkdir(0o700)
+    descriptor = os.open(gateway.state_dir, os.O_RDONLY)
+    yield
+    os.close(descriptor)
 
 
 async def test_a_gateway_without_its_lock_file_is_found_and_is_the_only_one(gateway, cli):
@@ -78,6 +91,25 @@ async def test_stop_needs_neither_the_folder_nor_a_working_host(gateway, cli, ch
     assert status.code == 3 and (f"pid {process.pid}" in status.stdout) == (host == "frozen")
     assert (await gateway.cli("stop")).code == 0
     assert not is_alive(process) and not any(map(alive, pids))
+
+
+async def test_an_installation_that_cannot_see_our_processes_does_not_hide_them_from_stop(
+    gateway, children, tmp_path
+):
+    gateway.save()
+    client, (agent, _, detached) = await children()
+    await crash_host(client)
+    shutil.rmtree(gateway.state_dir)
+
+    stop_other = [sys.executable, "-m", "gateway", "stop"]
+    (tmp_path / ".local/state/gateway").mkdir(parents=True)
+    env = ENV | {"HOME": str(tmp_path)}
+    subprocess.run([*in_user_namespace(), *stop_other], env=env, check=True, timeout=TIMEOUT)
+    assert alive(agent) and alive(detached)
+
+    assert (await gateway.cli("stop")).code == 0
+    assert not alive(agent) and not alive(detached)
+    assert not registry.entries(gateway.state_dir)
 
 
 @pytest.mark.parametrize("deleted", [".", "host"], ids=["folder", "contents"])

@@ -12,7 +12,7 @@ def entry(tmp_path, monkeypatch):
     """This process's entry as a host, in a registry of the test's own."""
     monkeypatch.setattr(paths, "_SHORT_ROOT", tmp_path)
     registry.register(tmp_path / "state", "host")
-    [entry] = registry.entries()
+    [entry] = registry.entries(tmp_path / "state")
     return entry
 
 
@@ -23,6 +23,6 @@ def test_the_pid_of_an_entry_that_nobody_holds_is_not_taken_for_a_host(entry, tm
 
 
 @pytest.mark.parametrize("scope", ["", "a"])
-def test_a_scope_that_would_match_other_installations_is_ignored(entry, scope):
+def test_a_scope_that_would_match_other_installations_is_ignored(entry, scope, tmp_path):
     entry.path.with_name(entry.path.name.removesuffix(entry.scope) + scope).touch()
-    assert registry.entries() == [entry]
+    assert registry.entries(tmp_path / "state") == [entry]

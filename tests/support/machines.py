@@ -44,6 +44,14 @@ def program(name):
     return shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") or _give_up(name)
 
 
+def in_user_namespace():
+    """How a command begins that shares our files, but cannot read our processes' environments."""
+    bwrap = program("bwrap")
+    if refusal := refusal_of_namespaces():
+        _give_up(f"user namespaces, which this system refuses: {refusal}")
+    return [bwrap, "--unshare-user", "--dev-bind", "/", "/"]
+
+
 def _give_up(missing):
     give_up = pytest.fail if os.environ.get("REQUIRE_LINKS") else pytest.skip
     give_up(f"another machine needs {missing}")
@@ -242,11 +250,9 @@ class Machine:
     def _inside(self, *argv):
         gateway = self._gateway
         hidden = (gateway.state_dir, gateway.config_path.parent, gateway.home, gateway.workspace)
-        mounts = ["--dev-bind", "/", "/", "--bind", self._disk, self.mount]
+        mounts = ["--bind", self._disk, self.mount]
         mounts += [word for folder in hidden for word in ("--tmpfs", folder)]
-        return [
-            *map(str, [program("bwrap"), "--unshare-user", *mounts, "--chdir", self.home, *argv])
-        ]
+        return [*map(str, [*in_user_namespace(), *mounts, "--chdir", self.home, *argv])]
 
     async def _stop_hosts(self):
         """Again if need be: a bridge that was killed may have been starting a host."""
@@ -375,9 +381,7 @@ class Machines:
         self._gateway, self.all = gateway, {}
 
     async def __aenter__(self):
-        program("bwrap")
-        if refusal := refusal_of_namespaces():
-            _give_up(f"user namespaces, which this system refuses: {refusal}")
+        in_user_namespace()  # Skips the test before anything is started.
         self.folder = Path(tempfile.mkdtemp(prefix="machines-")).resolve()
         self._gateway.state_dir.mkdir(0o700, exist_ok=True)
         self.broker = Broker(self.folder, self._gateway.state_dir)
