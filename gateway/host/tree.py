@@ -6,6 +6,8 @@ import logging
 import os
 import secrets
 import signal
+import sys
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
@@ -22,6 +24,8 @@ LEFT = "-"
 
 KILL_GRACE = 1.0
 _LISTINGS = 3
+_READINGS = 3
+_EXEC_TIMEOUT = 1.0
 
 Seen = dict[str, set[psutil.Process]]
 """By marker, the processes that were once found in each tree."""
@@ -97,7 +101,7 @@ class Snapshot:
             self.by_parent[process.ppid()].add(process)
         self.processes.add(process)
         self.by_session[os.getsid(process.pid)].add(process)
-        if marker := process.environ().get(MARKER):
+        if marker := _environment(process).get(MARKER):
             self.by_marker[LEFT if marker.startswith(LEFT) else marker].add(process)
 
 
@@ -231,6 +235,25 @@ async def wait_for_exit(
             break
         await asyncio.sleep(min(pause, deadline - clock()))
     return left
+
+
+def _environment(process: psutil.Process) -> dict[str, str]:
+    """Linux shows an empty one during an `exec`, so that is read again afterwards. Blocks."""
+    deadline = time.monotonic() + _EXEC_TIMEOUT
+    for _ in range(_READINGS):
+        if environment := process.environ():
+            return environment
+        while _is_in_exec(process) and time.monotonic() < deadline:
+            time.sleep(0.001)
+    return {}
+
+
+def _is_in_exec(process: psutil.Process) -> bool:
+    """The new program has its stack at once, and its code only when its environment is in place."""
+    if sys.platform != "linux":
+        return False
+    memory = process.memory_info()
+    return memory.data > 0 and memory.text == 0
 
 
 def _is_zombie(process: psutil.Process) -> bool:

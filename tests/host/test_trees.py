@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import select
 import signal
+import subprocess
 import sys
 import time
 
@@ -79,6 +81,18 @@ ctypes.CDLL(None).pthread_exit(None)
     await eventually(lambda: root.status() == psutil.STATUS_ZOMBIE)
 
     assert (await client.stop("a")).signal == signal.SIGTERM
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="macOS hides the environment of a shell")
+def test_a_process_is_known_by_its_marker_in_the_middle_of_an_exec(hosts):
+    # The more arguments, the longer the kernel takes to lay out the new program's environment.
+    argv = ["sh", "-c", 'read go; exec sh -c "echo done; read end" "$@"', *"x" * 20_000]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    for _ in range(10):
+        process = hosts.process(*argv, env=ENV | {tree.MARKER: "ours"}, **pipes)
+        process.stdin.write(b"\n")
+        while not select.select([process.stdout], [], [], 0)[0]:
+            assert tree.Snapshot({process.pid}).by_marker["ours"]
 
 
 async def test_the_grace_lets_a_whole_tree_clean_up_and_ends_when_it_has(hosts):
