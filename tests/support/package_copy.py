@@ -9,7 +9,8 @@ import gateway
 class PackageCopy:
     def __init__(self, root: Path) -> None:
         self.root = root
-        shutil.copytree(Path(gateway.__file__).parent, root / "gateway")
+        drafts = shutil.ignore_patterns("*.pyc.*")  # Another test's Python is about to rename them.
+        shutil.copytree(Path(gateway.__file__).parent, root / "gateway", ignore=drafts)
         self._changes = 0
 
     def update(self, code: str = "") -> None:
