@@ -7,6 +7,8 @@ from gateway_codex.wire import Json
 POLICY = "configRequirements/read"
 #: A call to one of the gateway's tools may wait for a person.
 _TOOL_TIMEOUT = 7 * 86400
+#: How long a turn waits for MCP servers to start. Codex would go on without them after a second.
+_STARTUP_GRACE_MS = 30_000
 _UNUSED_NOTIFICATIONS = ["turn/diff/updated", "thread/started", "item/fileChange/outputDelta"]
 
 
@@ -55,4 +57,5 @@ def _tools(launch: Launch) -> Json:
         "tool_timeout_sec": _TOOL_TIMEOUT,
         "startup_timeout_sec": _TOOL_TIMEOUT,  # On another machine, the gateway may be away.
     }
-    return {f"mcp_servers.{MCP_SERVER}": server}
+    # Were our server `required`, a restart of the gateway could keep the conversation from opening.
+    return {f"mcp_servers.{MCP_SERVER}": server, "mcp_optional_startup_grace_ms": _STARTUP_GRACE_MS}

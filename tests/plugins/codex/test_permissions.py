@@ -1,5 +1,7 @@
 """The gateway's permissions, as the real Codex meets them."""
 
+import asyncio
+
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
@@ -141,11 +143,13 @@ async def test_with_the_sandbox_only_leaving_it_is_asked_about(codex, gateway):
 
 @pytest.fixture
 async def mcp_server():
-    """The URL of a server with one tool, and the Authorization header of each call to that."""
+    """The URL of a slow server with one tool, and the Authorization header of each call."""
     calls = []
 
     async def serve(request):
         message = await request.json()
+        if message["method"] == "tools/list":
+            await asyncio.sleep(2)  # As over a slow link. By itself, Codex waits for one second.
         if message["method"] == "tools/call":
             calls.append(request.headers.get("Authorization"))
         result = {
