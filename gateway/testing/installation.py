@@ -91,11 +91,14 @@ class Installation:
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
+        killed: set[psutil.Process] = set()  # One that is exiting can no longer be recognised.
+
         def kill_all() -> bool:
             for process in (found := self.processes()):
+                killed.add(process)
                 with contextlib.suppress(psutil.Error):
                     process.kill()
-            return not found
+            return not found and not any(map(is_alive, killed))
 
         await eventually(kill_all, "the installation's processes to end")
         if self._process:
