@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gateway.host import ownership, paths
+from gateway.host import ownership, paths, registry
 from gateway.host.descriptors import raise_descriptor_limit
 from gateway.host.endpoint import InheritedEndpoint, OwnEndpoint
 from gateway.host.handover import Handover
@@ -74,7 +74,12 @@ def _trial(options: argparse.Namespace) -> int:
     print(build_id())
     ours, theirs = socket.socketpair()  # A sandbox may forbid a socket that listens.
     with ours, theirs, TemporaryDirectory(dir=paths.host_dir(options.state_dir)) as scratch:
-        return _serve(partial(Host, Path(scratch), InheritedEndpoint(ours.fileno()), limits, []))
+        try:
+            endpoint = InheritedEndpoint(ours.fileno())
+            return _serve(partial(Host, Path(scratch), endpoint, limits, []))
+        finally:  # No later host of this folder will prune the registry.
+            for entry in registry.entries(Path(scratch)):
+                entry.path.unlink()
 
 
 def _serve(make_host: Callable[[], Host], handover: Handover | None = None) -> int:

@@ -332,3 +332,13 @@ def test_the_first_format_of_a_handover_is_still_read():
         return now == then
 
     assert holds(json.loads(Handover.decode(stored).encode()), json.loads(stored))
+
+
+async def test_the_trial_leaves_no_entry_in_the_registry(hosts, host, client, tmp_path):
+    await host.start()
+    host.package.update(
+        f"from gateway.host import paths\npaths._SHORT_ROOT = paths.Path({str(tmp_path)!r})"
+    )
+    assert await client.upgrade_if_outdated()
+    (processes,) = tmp_path.glob("gateway-*/processes")
+    assert not list(processes.iterdir())
