@@ -227,6 +227,18 @@ async def test_through_a_workspace_with_several_at_once(repo):
     )
 
 
+async def test_a_checkpoint_under_way_spoils_no_comparison(repo):
+    sh(repo, "echo 'b -diff' > .gitattributes")
+    checkpoints, before, after = await turn(repo, "echo more | tee -a a >> b")
+    # Git removes the index's old shared part before it replaces the index that names it.
+    sh(repo, "rm .git/gateway-checkpoints/*/sharedindex.*")
+    assert await checkpoints.changes(before, after) == [
+        FileChange("a", "changed", 1, 0),
+        FileChange("b", "changed", 0, 0),
+    ]
+    assert await undo(checkpoints, before, after) == {"a": "restored", "b": "restored"}
+
+
 async def test_what_was_left_out_is_never_deleted(repo, monkeypatch):
     monkeypatch.setattr(taking, "MAX_FILE_BYTES", 100)
     sh(

@@ -91,7 +91,7 @@ class _Notes:
 
 class _Comparison:
     def __init__(self, place: dict[str, str], before: str, after: str) -> None:
-        self._store, self.prefix = place["store"], place["prefix"]
+        self._store, self._top, self.prefix = place["store"], place["top"], place["prefix"]
         self._ids = before, after
         self.old, self.new = (_Notes(self._git("cat-file", "commit", id)) for id in self._ids)
         self.changes = self._compare()
@@ -132,9 +132,14 @@ class _Comparison:
         env |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
         # No protocol is allowed, so no config can make git run a program to fetch an object.
         env |= {"GIT_DIR": self._store, "GIT_ALLOW_PROTOCOL": ""}
+        # The index is unreadable for a moment while a checkpoint is taken. Git wants it only for
+        # .gitattributes, which it also finds from the top of the repository.
+        env |= {"GIT_INDEX_FILE": f"{self._store}/no-index"}
         argv = ["git", "-c", "core.fsmonitor=false", *arguments]
         pipe = subprocess.PIPE
-        return subprocess.Popen(argv, env=env, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+        return subprocess.Popen(
+            argv, cwd=self._top, env=env, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
+        )
 
     def _git(self, *arguments: str, stdin: str = "") -> bytes:
         output, _ = (git := self._start(*arguments)).communicate(stdin.encode())
