@@ -2,6 +2,8 @@
 
 import asyncio
 import shutil
+import sqlite3
+from contextlib import closing
 
 from gateway.testing import Say, eventually
 from tests.support.repositories import repository
@@ -22,15 +24,19 @@ async def test_a_turn_outlasts_a_partition_and_a_killed_gateway(
     await build.start()
     gateway.agent["permissions"] = "accept-edits"
     gateway.agent["allowed_tools"] = ["Bash"]
-    gateway.config["sessions"]["silence_timeout"] = "8s"
     await gateway.start()
     gate = asyncio.Event()
     model.script("cue-work", bash("echo $WHERE >> made.txt", gate=gate), Say("worked"))
     chat.say("cue-work")
     await model.wait_for("cue-work")
+    agent = (await gateway.session(chat="1"))["pid"]
 
     build.cut()
     gate.set()
+    # The silence timeout is short only while it must not act, so no slow agent can meet it.
+    gateway.config["sessions"]["silence_timeout"] = "1s"
+    gateway.save()
+    await gateway.call("reload")
     await gateway.session(state="unreachable")
     notice = await chat.sees("Waiting for the machine `build`")
     await eventually((build.files / "made.txt").exists, "the agent to work on alone")
@@ -41,12 +47,16 @@ async def test_a_turn_outlasts_a_partition_and_a_killed_gateway(
     chat.send_file("shot.png", PNG, caption="cue-look", kind="image")
     await chat.sees("This waits for the machine too", silent=True)
     await gateway.kill()
+    gateway.config["sessions"]["silence_timeout"] = "10m"
+    with closing(sqlite3.connect(gateway.state_dir / "gateway.db")) as db, db:
+        an_hour_earlier = "json_set(state, '$.heard_at', json_extract(state, '$.heard_at') - 3600)"
+        db.execute(f"UPDATE session_states SET state = {an_hour_earlier}")
     await gateway.start()
     build.mend()
 
     await chat.sees("worked")
     await chat.sees("looked")
-    await gateway.session(state="idle")
+    assert (await gateway.session(state="idle"))["pid"] == agent
     [picture] = build.root.glob("*/attachments/*/*/shot.png")
     assert picture.read_bytes() == PNG
     assert str(picture) in transcript(model.calls_for("cue-look")[0])

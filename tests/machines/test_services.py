@@ -3,7 +3,9 @@
 import json
 import os
 import signal
+import sys
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from click.testing import CliRunner
@@ -23,6 +25,13 @@ def start(name, script, **spec):
     return service("start", name, program="sh", args=["-c", script], pty=False, **spec)
 
 
+async def start_patient(gateway):
+    """Start a gateway that does not leave a slow machine out when it looks for services."""
+    program = "import gateway.machines.services as s; s._PATIENCE = 60; import gateway.__main__"
+    with patch.object(gateway, "command", [sys.executable, "-c", program]):
+        await gateway.start()
+
+
 @pytest.fixture
 async def started(gateway, build):
     """A gateway whose environment differs from its machine's, where the workspace is a link."""
@@ -32,7 +41,7 @@ async def started(gateway, build):
     gateway.agent |= {"workspace": str(link), "allowed_tools": ["mcp__gateway__service"]}
     await build.kill()
     await build.start()
-    await gateway.start()
+    await start_patient(gateway)
 
 
 async def test_they_run_there_and_the_operator_reaches_them(gateway, chat, model, build, started):
@@ -62,12 +71,11 @@ async def test_they_run_there_and_the_operator_reaches_them(gateway, chat, model
     await services("start", "own", *place, "--ready-log", "over", "--", "sh", "-c", script)
     assert expected in (await gateway.call("services.logs", name="own"))["text"]
 
-    # A partition that nobody has noticed yet hides nothing else, and loses no completion.
+    # A partition that nobody has noticed yet loses no completion.
     model.script("Your service job has ended", Say("heard-of-its-end"))
     await use(model, chat, start("job", "until [ -e go ]; do sleep 0.05; done; touch gone"))
     build.cut()
     (build.files / "go").touch()
-    assert [s["machine"] for s in await gateway.call("services.list")] == [None]
     await eventually((build.files / "gone").exists, "the job to end")
     await gateway.kill()
     build.mend()
@@ -78,7 +86,10 @@ async def test_they_run_there_and_the_operator_reaches_them(gateway, chat, model
 
     await told(chat, "/sh touch begun; sleep 600", "Still running")
     await eventually((build.files / "begun").exists, "the command to begin")
+    build.cut()  # A machine that is silent hides no other's services.
+    assert [s["machine"] for s in await gateway.call("services.list")] == [None]
     await build.kill()
+    build.mend()
     await chat.sees("The connection to the machine `build` was lost")
     await told(chat, "/sh true", "This was not run: the machine build is out of reach")
     assert "no answer from build" in await services("logs", "own")
@@ -104,7 +115,7 @@ async def test_a_machine_cannot_choose_whom_a_completion_wakes(
         each["owner"] |= {"chat": "2"}
         each["machine"] = "another"
     file.write_text(json.dumps(record))
-    await gateway.start()
+    await start_patient(gateway)
 
     await eventually(lambda: "dropped a completion" in gateway.log, "the completion to be dropped")
     [listed] = await gateway.call("services.list")
