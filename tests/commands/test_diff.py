@@ -306,7 +306,9 @@ async def test_the_page_is_highlighted_text_that_loads_nothing(repo, monkeypatch
     assert 'data-n="3+">price = <mark><i class="n">2</i></mark></div>' in html
 
 
-async def test_the_page_is_bounded_in_time_and_size(repo, monkeypatch):
+async def test_the_page_is_bounded_in_time_and_size(repo, monkeypatch, tmp_path):
+    (endless := tmp_path / "endless.py").write_text("import signal; signal.pause()")
+    monkeypatch.setattr(lines, "_LEXING", endless)
     monkeypatch.setattr(lines, "LEXING_TIMEOUT", 0.001)
     hunks = "@@ -0,0 +1,9 @@\n+pass\n+" + "&" * 9000
     files = [FileDiff(f"{n}.py", "added", added=2, hunks=hunks) for n in range(9)]

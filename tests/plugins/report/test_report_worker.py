@@ -42,5 +42,7 @@ async def test_a_scan_that_fails_or_hangs_is_an_error(tmp_path, monkeypatch):
     with pytest.raises(UserError, match="could not be read"):
         await worker.make_report(Workspace(tmp_path, env | {"PYTHONHOME": str(tmp_path)}), {}, DAY)
     monkeypatch.setattr(worker, "TIMEOUT", 0)
+    (tmp_path / "sitecustomize.py").write_text("import signal; signal.pause()")
+    env["PYTHONPATH"] = str(tmp_path)
     with pytest.raises(UserError, match="not read within 0 s"):
         await worker.make_report(Workspace(tmp_path, env), {}, DAY)
