@@ -6,11 +6,17 @@ import psutil
 from gateway.host.tree import is_alive
 from gateway.testing import Installation
 
-#: While its memory is being freed, a process still runs but has no arguments to be known by.
-SLOW_TO_END = "memory = b'x' * 2**27; print(flush=True); input()"
+#: While the kernel ends a killed process, it still runs but has no arguments to be known by.
+SLOW_TO_END = """
+import os, signal
+signal.signal(signal.SIGTERM, lambda *_: os.execlp("sleep", "sleep", "1"))
+print(flush=True)
+input()
+"""
 
 
-async def test_leaving_the_block_waits_for_what_it_has_killed(model):
+async def test_leaving_the_block_waits_for_what_it_has_killed(model, monkeypatch):
+    monkeypatch.setattr(psutil.Process, "kill", psutil.Process.terminate)
     gateway = Installation(model)
     argv = [sys.executable, "-c", SLOW_TO_END, gateway.state_dir]
     with Popen(argv, stdin=PIPE, stdout=PIPE) as child:
