@@ -79,7 +79,8 @@ async def test_a_turn_is_followed_and_approved_live_and_its_text_stays_text(
     await expect(page.locator("#processes li", has_text="claude").first).to_contain_text("MB")
 
     session = await gateway.session(channel="test")
-    with store(gateway) as db:
+    with store(gateway) as db, db:
+        db.execute("BEGIN IMMEDIATE")  # A page that got them in parts would have none left to show.
         for number in range(150):
             history.add(db, session["id"], "user", f"line {number}", time.time())
     await expect(page.locator(".entry").last).to_contain_text("line 149")
