@@ -64,6 +64,7 @@ class Limits:
     typing_every: float | None = None  #: Seconds between calls of `typing`; None if it has none.
     long_text: int | None = 16_000  #: Longer text goes out as a preview and a file.
     edits: bool = False  #: Whether `edit` and `delete` work, as a live progress message needs.
+    deduplicates: bool = False  #: Whether a prompt second `send` of a key returns the first's id.
 
 
 class Inlet(Protocol):

@@ -9,7 +9,7 @@ import time
 import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from gateway.base.backoff import backoff
@@ -207,14 +207,20 @@ class ProgressMessages:
     async def _show(self, running: RunningChannel, session: str, work: Work) -> None:
         to, headline = work.to, progress_text.headline(work, time.time())
         body, buttons = progress_text.body(work, self._redact), progress_text.buttons(work, session)
-        shown = self._shown.get(session)
-        async with running.writing(to.chat) as channel:  # At once, while the limits have room.
-            part = (await running.render(f"{headline}\n{body}"))[0]
-            if shown:
-                await channel.edit(to.chat, shown.platform_id, part, buttons)
-            else:
-                message = Outgoing(key=uuid.uuid4().hex, part=part, buttons=buttons, silent=True)
-                platform_id = await channel.send(to.chat, message)
+        shown, message, began = self._shown.get(session), None, time.time()
+        try:
+            async with running.writing(to.chat) as channel:  # At once, while the limits have room.
+                part = (await running.render(f"{headline}\n{body}"))[0]
+                if shown:
+                    await channel.edit(to.chat, shown.platform_id, part, buttons)
+                else:
+                    key = uuid.uuid4().hex
+                    message = Outgoing(key=key, part=part, buttons=buttons, silent=True)
+                    platform_id = await channel.send(to.chat, message)
+        except OutcomeUnknown:
+            if not (message and running.channel.limits.deduplicates):
+                raise
+            platform_id = await _send_again(running, to, replace(message, unsure_since=began))
         if not shown:
             shown = self._shown[session] = _Shown(to, platform_id, work.id)
             await self._db.write(_store, session, shown)
@@ -238,6 +244,15 @@ class ProgressMessages:
                 await asyncio.sleep(max(pause, running.limiter.delay(shown.to.chat, ())))
         await self._db.write(values.put, _OWNER, session, None)
         del self._shown[session]
+
+
+async def _send_again(running: RunningChannel, to: Address, message: Outgoing) -> str:
+    """Learn the id of a message that may have arrived: without it, the message stays for good."""
+    try:
+        async with running.writing(to.chat) as channel:
+            return await channel.send(to.chat, message)
+    except ChannelError as error:  # The first attempt's outcome is still unknown.
+        raise OutcomeUnknown(str(error)) from error
 
 
 def _store(db: Connection, session: str, shown: _Shown) -> None:

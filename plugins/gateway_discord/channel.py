@@ -33,7 +33,13 @@ _UNKNOWN_MESSAGE, _THREAD_ARCHIVED = 10008, 50083
 
 
 class DiscordChannel(Channel):
-    limits = Limits(upload_bytes=10 * 2**20, download_bytes=25 * 2**20, typing_every=8, edits=True)
+    limits = Limits(
+        upload_bytes=10 * 2**20,
+        download_bytes=25 * 2**20,
+        typing_every=8,
+        edits=True,
+        deduplicates=True,
+    )
 
     def __init__(self, settings: DiscordSettings) -> None:
         self._settings = settings

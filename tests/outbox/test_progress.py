@@ -10,8 +10,9 @@ from gateway.contract.views import Address
 from gateway.outbox.progress import ProgressMessages
 from gateway.outbox.progress_text import Work
 from gateway.store import values
+from gateway.testing import eventually
 
-pytestmark = pytest.mark.parametrize("delivery", ["telegram"], indirect=True)
+on_telegram = pytest.mark.parametrize("delivery", ["telegram"], indirect=True)
 
 
 @pytest.fixture
@@ -41,6 +42,7 @@ def work(to, text=""):
     )
 
 
+@on_telegram
 async def test_closing_finishes_the_send_under_way(delivery, progress):
     delivery.api.delay_next(delivery.api.SEND, 0.3, after_effect=True)
     progress.update("session", work(delivery.to, "words"), ())
@@ -49,6 +51,7 @@ async def test_closing_finishes_the_send_under_way(delivery, progress):
     assert shown.id in await delivery.db.read(values.get, "progress", "session")
 
 
+@on_telegram
 async def test_it_leads_to_its_session_before_its_id_is_told_and_once_it_is_gone(
     delivery, progress
 ):
@@ -64,6 +67,7 @@ async def test_it_leads_to_its_session_before_its_id_is_told_and_once_it_is_gone
     assert not await progress.session_of(Address(to.channel, "another"), shown.id, wait=True)
 
 
+@on_telegram
 async def test_a_reply_to_another_message_does_not_wait_for_a_deletion(delivery, progress):
     progress.update("session", work(delivery.to, "words"), ())
     await delivery.chat.offered("Stop")
@@ -81,6 +85,7 @@ async def test_a_reply_to_another_message_does_not_wait_for_a_deletion(delivery,
     looked_up.set()
 
 
+@on_telegram
 async def test_work_with_words_to_show_is_shown_sooner_than_work_without(delivery, progress):
     progress.update("silent", work(delivery.to), ())
     progress.update("writing", work(delivery.to, "words"), ())
@@ -88,6 +93,7 @@ async def test_work_with_words_to_show_is_shown_sooner_than_work_without(deliver
     assert "words" in delivery.chat.messages[0].text
 
 
+@on_telegram
 async def test_a_reply_and_a_receipt_can_wait_for_the_same_send(delivery, progress):
     delivery.api.delay_next(delivery.api.SEND, 0.3, after_effect=True)
     progress.update("session", work(delivery.to, "words"), ())
@@ -96,3 +102,24 @@ async def test_a_reply_and_a_receipt_can_wait_for_the_same_send(delivery, progre
     for _ in range(5):  # The reply's own look at the store comes first, and then it waits.
         await delivery.db.read(values.of, "progress")
     assert (await progress.message_id("session", "w"), await reply) == (shown.id, "session")
+
+
+@pytest.mark.parametrize("delivery", ["discord"], indirect=True)
+@pytest.mark.parametrize("arrived", [False, True])
+async def test_a_send_of_unknown_outcome_leaves_nothing_behind(delivery, progress, arrived):
+    delivery.api.drop_next(delivery.api.SEND, after_effect=arrived)
+    progress.update("session", work(delivery.to, "words"), ())
+    shown = await delivery.chat.offered("Stop")
+    assert await progress.session_of(delivery.to, shown.id, wait=True) == "session"
+
+    progress.update("session", None, ())
+    await delivery.chat.until(lambda: not delivery.chat.messages, "the message to go")
+
+
+@on_telegram
+async def test_it_is_not_sent_again_where_that_could_show_two(delivery, progress, caplog):
+    caplog.set_level("INFO", "gateway.outbox.progress")
+    delivery.api.drop_next(delivery.api.SEND, after_effect=True)
+    progress.update("session", work(delivery.to, "words"), ())
+    await eventually(lambda: "no progress message" in caplog.text, "the send to be given up")
+    assert len(delivery.chat.messages) == 1
