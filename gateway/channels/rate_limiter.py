@@ -27,12 +27,14 @@ class RateLimiter:
         return max(free_at - time.monotonic(), 0.0)
 
     @asynccontextmanager
-    async def call(self, chat: str, rates: Sequence[Rate]) -> AsyncIterator[None]:
+    async def call(
+        self, chat: str, rates: Sequence[Rate], *, spare: bool = False
+    ) -> AsyncIterator[None]:
         """Wait until a call may be made, and count it.
 
         It counts from its return, since only then has the platform seen it for certain.
         """
-        while delay := self.delay(chat, rates):  # noqa: ASYNC110 - others may take the place.
+        while delay := self.delay(chat, rates, spare=spare):  # noqa: ASYNC110 - others may get in.
             await asyncio.sleep(delay)
         expected = time.monotonic() + _USUAL_CALL
         self._count(rates, expected)

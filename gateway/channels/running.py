@@ -101,9 +101,12 @@ class RunningChannel:
             raise OutcomeUnknown(self._redact(describe(error))) from error
 
     @asynccontextmanager
-    async def writing(self, chat: str, seconds: float = _CALL_TIMEOUT) -> AsyncIterator[Channel]:
+    async def writing(
+        self, chat: str, seconds: float = _CALL_TIMEOUT, *, spare: bool = False
+    ) -> AsyncIterator[Channel]:
         """`calling`, for a send or an edit: it first waits for room in the flood limits."""
-        async with self.limiter.call(chat, self.channel.rates(chat)), self.calling(chat, seconds):
+        rates = self.channel.rates(chat)
+        async with self.limiter.call(chat, rates, spare=spare), self.calling(chat, seconds):
             yield self.channel
 
     async def render(self, markdown: str) -> Sequence[Part]:

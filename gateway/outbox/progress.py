@@ -15,6 +15,7 @@ from itertools import islice
 from gateway.base.backoff import backoff
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
+from gateway.base.tasks import describe
 from gateway.channels.running import Channels, RunningChannel
 from gateway.contract.channel import ChannelError, OutcomeUnknown, Refused, Unreachable
 from gateway.contract.extension import Delivered
@@ -37,6 +38,7 @@ _STREAM_GAP = 1.6
 _CHANGE_GAP = 3.3  # Long enough to leave the first streamed words a place in any flood limit.
 _DELETE_ATTEMPTS = 8
 _CALL_AWAITED = 5.0
+_REPEAT_TIMEOUT = 30.0  # A platform remembers the key of a send only for a short while.
 
 
 @dataclass
@@ -249,10 +251,13 @@ class ProgressMessages:
 async def _send_again(running: RunningChannel, to: Address, message: Outgoing) -> str:
     """Learn the id of a message that may have arrived: without it, the message stays for good."""
     try:
-        async with running.writing(to.chat) as channel:
+        async with (
+            asyncio.timeout(_REPEAT_TIMEOUT),
+            running.writing(to.chat, spare=True) as channel,
+        ):
             return await channel.send(to.chat, message)
-    except ChannelError as error:  # The first attempt's outcome is still unknown.
-        raise OutcomeUnknown(str(error)) from error
+    except (ChannelError, TimeoutError) as error:  # The first attempt's outcome is still unknown.
+        raise OutcomeUnknown(describe(error)) from error
 
 
 def _store(db: Connection, session: str, shown: _Shown) -> None:

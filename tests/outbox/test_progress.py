@@ -6,6 +6,7 @@ from unittest.mock import patch
 
 import pytest
 
+from gateway.contract.channel import Rate
 from gateway.contract.views import Address
 from gateway.outbox.progress import ProgressMessages
 from gateway.outbox.progress_text import Work
@@ -114,6 +115,22 @@ async def test_a_send_of_unknown_outcome_leaves_nothing_behind(delivery, progres
 
     progress.update("session", None, ())
     await delivery.chat.until(lambda: not delivery.chat.messages, "the message to go")
+
+
+@pytest.mark.parametrize("delivery", ["discord"], indirect=True)
+async def test_a_second_attempt_does_not_take_the_room_left_for_answers(
+    delivery, progress, caplog, monkeypatch
+):
+    caplog.set_level("INFO", "gateway.outbox.progress")
+    running, two_an_hour = delivery.channels.get(delivery.to.channel), [Rate("chat", 2, 3600)]
+    monkeypatch.setattr(running.channel, "rates", lambda chat: two_an_hour)
+    monkeypatch.setattr("gateway.outbox.progress._REPEAT_TIMEOUT", 0.5)
+    delivery.api.drop_next(delivery.api.SEND, after_effect=False)
+    progress.update("session", work(delivery.to, "words"), ())
+    await eventually(
+        lambda: delivery.chat.messages or "no progress message" in caplog.text, "the attempt to end"
+    )
+    assert running.limiter.delay(delivery.to.chat, two_an_hour) == 0
 
 
 @on_telegram
