@@ -34,8 +34,8 @@ class Executable:
 
     command: Sequence[str]  #: What starts it, unless the agent's settings have a `command`.
     install: str  #: What to do if it is missing, in Markdown.
-    #: The path to try if the PATH has no usable program of the usual name. It runs in a thread.
-    fallback: Callable[[], str | None] | None = None
+    #: The path to try if the PATH has no usable program of the usual name.
+    fallback: Callable[[Launch], Awaitable[str | None]] | None = None
     oldest: str | None = None  #: The oldest version that works, such as "2.1.0".
     #: The files that have passed, so that a start does not wait for `--version` each time.
     _recent_enough: set[FileInfo] = field(default_factory=set, init=False, compare=False)
@@ -59,7 +59,7 @@ class Executable:
         name = (launch.agent.command or self.command)[0]
         if not (self.fallback and name == self.command[0]):
             return [name]
-        fallback = await asyncio.to_thread(self.fallback)
+        fallback = await self.fallback(launch)
         return [name, fallback] if fallback else [name]
 
     async def check(

@@ -10,21 +10,19 @@ _NPM_PACKAGE = "@anthropic-ai/claude-code"
 _ADDRESSES = ("api.anthropic.com", "platform.claude.com", "console.anthropic.com", "claude.ai")
 
 
-class _Claude(Executable):
-    async def programs(self, launch: Launch) -> list[str]:
-        """The binary in claude-agent-sdk comes last."""
-        programs = await super().programs(launch)
-        if programs == ["claude"] and (sdk := await self.package(launch, "claude_agent_sdk")):
-            programs.append(str(sdk / "_bundled" / "claude"))
-        return programs
+async def _bundled(launch: Launch) -> str | None:
+    """Where claude-agent-sdk has its binary, on the agent's machine."""
+    sdk = await Executable.package(launch, "claude_agent_sdk")
+    return str(sdk / "_bundled" / "claude") if sdk else None
 
 
-CLAUDE = _Claude(
+CLAUDE = Executable(
     command=("claude",),
     install=(
         "Install Claude Code, or run `pip install claude-agent-sdk` in the gateway's environment, "
         "or set the agent's `command` to where it is."
     ),
+    fallback=_bundled,
     oldest="2.1.283",  # The oldest seen to work. 2.1.250 rejects --system-prompt-snapshot.
 )
 
