@@ -69,10 +69,6 @@ class PluginApi:
         return self._extensions.commands
 
     @property
-    def own_files(self) -> Sequence[Path]:
-        return self._config.current.protected
-
-    @property
     def session_manager(self) -> SessionManager:
         return self._sessions
 

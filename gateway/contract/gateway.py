@@ -36,13 +36,6 @@ class Gateway(Protocol):
         """Every chat command, by name."""
 
     @property
-    def own_files(self) -> Sequence[Path]:
-        """The gateway's own files and folders, which are never sent to a chat.
-
-        These are on the gateway's machine. `Workspace.own_files` has those on a session's.
-        """
-
-    @property
     def session_manager(self) -> SessionManager:
         """The way to start, find, drive and read sessions."""
 

@@ -54,7 +54,8 @@ class Workspace:
         own_files: Sequence[Path] = (),
     ) -> None:
         self.root = root
-        self.own_files = own_files  #: As `Gateway.own_files`, on this workspace's machine.
+        #: The gateway's own files and folders on this machine, which are never sent to a chat.
+        self.own_files = own_files
         self._env, self._link = env, link or InProcess()
 
     @property

@@ -11,11 +11,10 @@ from gateway.kit.secret_files import SECRET_CONTENT, has_secret_name
 _INSPECTED = 2**20
 
 
-async def sendable(workspace: Workspace, name: str, own_files: Sequence[Path] = ()) -> Path:
+async def sendable(workspace: Workspace, name: str) -> Path:
     """The real path of a file that may go to a chat. Otherwise a `UserError` says why not.
 
-    It may not if it is outside the workspace, looks like a secret, or is among the workspace's
-    `own_files` or these.
+    It may not if it is outside the workspace, looks like a secret, or is among its `own_files`.
     """
     try:
         root, file = await workspace.stat(), await workspace.stat(name)
@@ -25,7 +24,7 @@ async def sendable(workspace: Workspace, name: str, own_files: Sequence[Path] = 
             raise UserError(f"{name} is a folder. Only files can be sent.")
         if not (root and file and file.kind == "file"):
             raise UserError(f"There is no file {name}.")
-        refuse_own_file(file.path, (*workspace.own_files, *own_files))
+        refuse_own_file(file.path, workspace.own_files)
         start = await workspace.read(file.path, limit=_INSPECTED)
     except OSError as error:
         raise UserError(f"{name!r} cannot be read: {error}") from None
