@@ -32,7 +32,7 @@ async def check_machines(config: Config) -> dict[str, MachineReport]:
 
 async def _check(visits: Visits, name: str) -> MachineReport:
     config = visits.config
-    agents = [agent for agent in config.agents if name in config.machines_of(agent)]
+    agents = config.agents_on(name)
     if name in await visits.forgotten():
         fix = f"Remove [machines.{name}], or take it back with `gateway machines add {name}`."
         fault = Finding("warning", "It has been forgotten.", fix)

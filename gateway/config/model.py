@@ -150,6 +150,14 @@ class Config:
         wanted = self.agents[agent].machine if agent in self.agents else None
         return [name for name, each in self.machines.items() if wanted in (name, *each.labels)]
 
+    def agents_on(self, machine: str | None) -> dict[str, AgentSettings]:
+        """Those whose new sessions may be placed on a machine. None is the gateway's own."""
+        return {
+            name: agent
+            for name, agent in self.agents.items()
+            if (machine in self.machines_of(name) if machine else not agent.machine)
+        }
+
     def is_confined(self, agent: str) -> bool:
         return agent in self.agents and self.agents[agent].confine is not None
 

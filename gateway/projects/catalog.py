@@ -54,8 +54,7 @@ class Catalog:
     async def _key(self, agent: str, project: Project) -> str:
         """The real path, so that a link in a confirmed folder's place is not confirmed too."""
         [real] = await self.workspace(agent, project.folder).resolve(".")
-        machine = self._config.current.machine
-        return on_machine(machine.name if machine else None, real)
+        return on_machine(self._config.current.machine_name, real)
 
 
 async def _repositories(workspace: Workspace, roots: tuple[Path, ...]) -> list[tuple[Path, Path]]:

@@ -28,11 +28,8 @@ class Job:
 def with_agents(op: Op, config: Config, plan: Plan) -> Job:
     """The machine learns nothing of agents that cannot run on it, nor of the rest of the config."""
     machine = machine_of(config)
-    tables = {
-        name: _table(agent)
-        for name, agent in config.agents_here.items()
-        if name == plan.agent or machine.name in config.machines_of(name)
-    }
+    wanted = {plan.agent, *config.agents_on(machine.name)}
+    tables = {name: _table(agent) for name, agent in config.agents_here.items() if name in wanted}
     return Job(
         op=op, machine=machine, plan=plan, agents=tables, runtimes=[*config.sandbox_runtimes]
     )

@@ -20,7 +20,7 @@ def config(tmp_path):
         state_dir=tmp_path / "state",
         agents={"main": agent},
         environment=lambda _: env,
-        machine=None,
+        machine_name=None,
         is_confined=lambda _: False,
     )
 

@@ -16,7 +16,6 @@ from gateway.config.model import Config, LiveConfig
 from gateway.contract.backend import Launch
 from gateway.contract.extension import UserError
 from gateway.contract.programs import Program
-from gateway.contract.settings import AgentSettings
 from gateway.hosts.link import Link
 from gateway.hosts.remote import RemoteClient
 from gateway.sandboxes import trust
@@ -95,7 +94,7 @@ class MissingProgram:
 
 async def programs(config: Config, link: Link | None = None) -> dict[str, Target]:
     """The program of each agent on `config`'s machine, once. A second copy is named NAME.AGENT."""
-    config = replace(config, agents=_agents_on(config))
+    config = replace(config, agents=config.agents_on(config.machine_name))
     found: dict[str, Target] = {}
     seen: list[str] = []
     for agent in config.agents:
@@ -128,12 +127,3 @@ async def _program_of(
         program, path = await trust.safe_program(config, backend, launch)
     away = launch.agent.model_copy(update={"workspace": Path("/")})
     return program, replace(launch, agent=away, env={**launch.env, "PATH": path})
-
-
-def _agents_on(config: Config) -> dict[str, AgentSettings]:
-    here = config.machine_name
-    return {
-        name: agent
-        for name, agent in config.agents_here.items()
-        if not here or here in config.machines_of(name)
-    }
