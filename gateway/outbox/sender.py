@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from gateway.base.backoff import backoff
 from gateway.base.events import EventBus
@@ -22,7 +23,7 @@ from gateway.contract.channel import (
     RetryLater,
     Unreachable,
 )
-from gateway.contract.extension import Delivered
+from gateway.contract.extension import Delivered, UserError
 from gateway.contract.messages import Outgoing, Part
 from gateway.contract.views import Address
 from gateway.outbox.failures import BARE_NOTICE, DeliveryFailed, Failures
@@ -41,6 +42,7 @@ _SEND_TIMEOUT = 30.0
 _MAX_PAUSE = 30.0
 _UNREACHABLE_PAUSE = 900.0  # A message from that chat ends the pause early.
 _LONG_WINDOW = 10.0
+_DROP_TIMEOUT = 10.0
 
 
 class OutboxSender:
@@ -63,6 +65,7 @@ class OutboxSender:
         self._bus, self._redact, self._move_chat = bus, redact, move_chat
         self._failures = Failures(bus, redact)
         self._workers: SendingWorkers[Address] = SendingWorkers("delivery to", self._send_all)
+        self._attempts: WeakValueDictionary[Address, asyncio.Lock] = WeakValueDictionary()
         bus.listen(ChannelConnected, self._end_pauses)
 
     def added(self, db: Connection, to: Address) -> None:
@@ -76,6 +79,21 @@ class OutboxSender:
 
     async def wake_all(self) -> None:
         for to in await self._db.read(outbox.pending_chats):
+            self.wake(to)
+
+    async def drop(self, entry_id: int) -> bool:
+        """Give a message up, between two attempts. Whether it was still undelivered then."""
+        if not (to := await self._db.read(outbox.chat_of, entry_id)):
+            return False
+        attempt = self._attempt(to)
+        try:
+            await asyncio.wait_for(attempt.acquire(), _DROP_TIMEOUT)
+        except TimeoutError:
+            raise UserError("Not dropped: it may be on its way right now. Try again.") from None
+        try:
+            return bool(await self._db.write(outbox.drop, entry_id))
+        finally:
+            attempt.release()
             self.wake(to)
 
     def is_busy(self, to: Address) -> bool:
@@ -100,9 +118,13 @@ class OutboxSender:
             if to.channel == event.channel:
                 self.wake(to)
 
+    def _attempt(self, to: Address) -> asyncio.Lock:
+        """Held from choosing one of the chat's messages until the result is stored."""
+        return self._attempts.setdefault(to, asyncio.Lock())
+
     async def _send_all(self, to: Address) -> None:
         while running := self._channels.get(to.channel):
-            async with self._workers.sending():
+            async with self._workers.sending(), self._attempt(to):
                 pause = await self._send_next(running, to)
             if pause is None:
                 return  # A message that was added since has woken this worker again.

@@ -100,9 +100,9 @@ def head(db: Connection, at: Address) -> Entry | None:
 
 
 def claim(db: Connection, at: Address) -> Entry | None:
-    """`head`, noting the start of an attempt if it is the first at its piece."""
+    """`head`, noting the start of an attempt if it is the first at its piece, and is due."""
     entry = head(db, at)
-    if entry and not (entry.attempts or entry.unsure_since):
+    if entry and not (entry.attempts or entry.unsure_since or entry.not_before > time.time()):
         update(db, entry.id, unsure_since=time.time())
         return replace(entry, claimed=True)
     return entry
@@ -177,6 +177,11 @@ def retry(db: Connection, entry_id: int | None) -> int:
         " WHERE state != 'sent' AND (?1 IS NULL OR id = ?1)",
         (entry_id, time.time()),
     ).rowcount
+
+
+def chat_of(db: Connection, entry_id: int) -> Address | None:
+    row = db.execute("SELECT channel, chat FROM outbox WHERE id = ?", (entry_id,)).fetchone()
+    return Address(*row) if row else None
 
 
 def drop(db: Connection, entry_id: int) -> int:

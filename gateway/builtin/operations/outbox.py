@@ -38,6 +38,8 @@ class OutboxOperations(Extension):
                 "attempts": entry.attempts,
                 "error": entry.error,
                 "created_at": entry.created_at,
+                "not_before": entry.not_before or None,
+                "may_have_arrived": bool(entry.sent or entry.platform_id or entry.unsure_since),
                 "text": shorten(entry.message.text, 4000),
             }
             for entry in await self._db.read(outbox.unsent, 500)
@@ -51,7 +53,6 @@ class OutboxOperations(Extension):
         return {"retried": count}
 
     async def drop(self, params: OneMessage) -> object:
-        if not await self._db.write(outbox.drop, params.id):
-            raise NotFound(f"There is no undelivered message {params.id}.")
-        await self._sender.wake_all()
+        if not await self._sender.drop(params.id):
+            raise NotFound(f"There is no undelivered message {params.id}: it may have been sent.")
         return {"dropped": 1}
