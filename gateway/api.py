@@ -156,6 +156,7 @@ from gateway.kit.elicitations import Elicitations
 from gateway.kit.emphasis import escape_stray_emphasis
 from gateway.kit.executables import Executable
 from gateway.kit.git import Git
+from gateway.kit.markdown_parser import parse_markdown
 from gateway.kit.network import http_connector
 from gateway.kit.permissions import MCP_SERVER, PermissionRules, Verdict
 from gateway.kit.platform_calls import http_failure, read_upload, reconnect_backoff
@@ -355,6 +356,7 @@ __all__ = [
     "in_rows",
     "jsonrpc",
     "key_name",
+    "parse_markdown",
     "previews",
     "printable",
     "read_upload",

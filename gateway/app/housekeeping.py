@@ -36,6 +36,7 @@ _EXPIRING = {
     "inbox": "state IN ('settled', 'parked')",
     "outbox": "state != 'pending'",
     "progress_messages": "1",
+    "replies": "1",
     "shell_commands": "1",
     "tool_calls": "1",
     "turns": "1",

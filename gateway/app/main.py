@@ -39,6 +39,7 @@ from gateway.builtin.operations.outbox import OutboxOperations
 from gateway.builtin.operations.pairing import PairingOperations
 from gateway.builtin.operations.rules import RuleOperations
 from gateway.builtin.operations.sending import SendOperations
+from gateway.builtin.operations.session_search import SessionSearch
 from gateway.builtin.operations.sessions import SessionOperations
 from gateway.builtin.projects.project_command import ProjectCommand
 from gateway.builtin.projects.worktrees_command import WorktreesCommand
@@ -297,6 +298,7 @@ class App:
             PairingOperations(access, sessions, alerts),
             OutboxOperations(db, self._sender),
             SessionOperations(db, sessions, redact),
+            SessionSearch(config, db, sessions),
             RuleOperations(rules, sessions, bus, tasks),
             SendOperations(config, sessions, inbox, outbox),
         )
@@ -420,12 +422,16 @@ class App:
         self._extensions.start()
 
     def build_web_server(self, settings: HttpSettings) -> WebServer:
+        from gateway.web.answers import Answers
         from gateway.web.events import Events
+        from gateway.web.files import Files
         from gateway.web.messages import Messages
         from gateway.web.metrics import Metrics
         from gateway.web.operations import Operations
         from gateway.web.processes import Processes
+        from gateway.web.projects import Projects
         from gateway.web.server import WebServer
+        from gateway.web.transcript import Transcript
 
         config, db, sessions, bus = self._config, self._db, self._sessions, self._bus
         extensions, redact = self._extensions, self._redact
@@ -435,7 +441,10 @@ class App:
             db, self._channels, sessions, machines, processes, bus, redact, self._started_at
         )
         routes = [
-            *Messages(config, db, self._inbox, sessions, bus, redact).routes,
+            *Messages(config, db, self._inbox, sessions, Answers(db, sessions, bus, redact)).routes,
+            *Files(config, sessions).routes,
+            *Projects(config, self._machines, sessions).routes,
+            Transcript(db, sessions, redact).route,
             Events(extensions, bus, redact).route,
             processes.route,
             metrics.route,

@@ -25,6 +25,7 @@ from gateway.contract.settings import (
     Table,
     UserPath,
 )
+from gateway.contract.views import Address
 
 #: The channel of chats that come in over HTTP.
 API_CHANNEL = "api"
@@ -252,3 +253,8 @@ def _secrets_in(value: object) -> Iterator[str]:
     elif isinstance(value, list | tuple):
         for item in value:
             yield from _secrets_in(item)
+
+
+def api_chat(agent: str, name: str) -> Address:
+    """An agent's name has no dot, so two agents never share a chat."""
+    return Address(API_CHANNEL, f"{agent}.{name}")

@@ -79,6 +79,7 @@ class SessionSummary:
     workspace: Path = Path()
     in_terminal: bool = False  #: `gateway sessions open` has the conversation.
     machine: str | None = None  #: As in `SessionView`.
+    person: str | None = None  #: The name of whoever wrote its first message.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -1,13 +1,12 @@
 """Fetching a message's files, and putting them on the session's host for its agent to read."""
 
 import asyncio
-import re
 import shutil
 import time
-import unicodedata
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from gateway.base.backoff import backoff
 from gateway.base.markdown import escape
@@ -21,15 +20,13 @@ from gateway.contract.messages import Attachment
 from gateway.contract.views import Address
 from gateway.hosts.workspace import Workspace
 from gateway.plugins.hooks import Hooks
+from gateway.sessions.files import SessionFiles, safe_name
 
 _RETRY_FOR = 120.0
 _DOWNLOAD_TIMEOUT = 120.0
 _MAX_IMAGE = 3_700_000  # Models take 5 MB of base64.
 _ALL_IMAGES = 9_000_000  # The host takes a line of 16 MiB.
 _MAX_IMAGES = 20  # With more in a request, models refuse large ones.
-_MAX_NAME = 240  # File systems take 255 bytes, and a number may go in front.
-_MAX_SUFFIX = 16
-_JOINERS = "\u200c\u200d"  # Persian and the Indic scripts spell with these.
 _MAGIC = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"WEBP": "webp"}
 
 
@@ -59,7 +56,7 @@ class Downloader:
         result, scratch = Downloads(), self.folder / uuid.uuid4().hex
         try:
             for number, attachment in enumerate(attachments):
-                name = _safe_name(attachment.name)
+                name = safe_name(attachment.name)
                 file = scratch / (f"{number + 1}-{name}" if len(attachments) > 1 else name)
                 try:
                     data = await self._download(at, attachment, file)
@@ -111,6 +108,16 @@ class Downloader:
         result.notices.append(f"🎙 {escape(words)}")
 
 
+async def uploaded(files: SessionFiles, ids: Sequence[str]) -> Downloads:
+    """Files that the session has been given over HTTP."""
+    result = Downloads()
+    for file_id in ids:
+        file = await files.find(file_id)
+        data = await files.read(file) if file.size <= _MAX_IMAGE else b""
+        _add_file(Attachment(file.id, file.name), files.path(file), data, result)
+    return result
+
+
 async def _write(workspace: Workspace, path: Path, data: bytes) -> None:
     try:
         await workspace.write(path, data)
@@ -132,22 +139,6 @@ def _add_file(attachment: Attachment, path: Path, data: bytes, result: Downloads
     if fits and len(result.images) < _MAX_IMAGES and (kind := _image_kind(data)):
         result.images.append((str(path), f"image/{kind}"))
         result.image_bytes += len(data)
-
-
-def _safe_name(name: str) -> str:
-    """The name in its own script, less whatever a shell or a path would read as syntax."""
-    name = unicodedata.normalize("NFC", name.replace("\\", "/").rpartition("/")[2])
-    name = re.sub(" +", "_", "".join(c if _is_safe(c) else " " for c in name)).lstrip(".-")
-    suffix = PurePosixPath(name).suffix
-    suffix = suffix if len(suffix) <= _MAX_SUFFIX else ""
-    stem = name.removesuffix(suffix).encode()[: _MAX_NAME - len(suffix.encode())]
-    return stem.decode(errors="ignore") + suffix or "file"
-
-
-def _is_safe(character: str) -> bool:
-    """Letters, marks, numbers and pictographs are."""
-    kind = unicodedata.category(character)
-    return kind[0] in "LMN" or kind == "So" or character in f"._-{_JOINERS}"
 
 
 def _image_kind(data: bytes) -> str | None:

@@ -93,7 +93,8 @@ class Inbox:
 
     async def inject(self, key: str, at: Address, prompt: InjectedPrompt) -> None:
         """Store a prompt from a plugin, the operator or the HTTP API."""
-        if not 0 < len(prompt.text.strip()) <= MAX_PROMPT:
+        length = len(prompt.text.strip())
+        if length > MAX_PROMPT or not (length or prompt.files):
             raise UserError(f"A message is 1 to {MAX_PROMPT:,} characters.")
         await self._db.write(self._add, key, at, prompt)
         await self._db.flush()

@@ -5,14 +5,14 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from gateway.base.markdown import code
+from gateway.base.markdown import code, escape
 from gateway.config.model import API_CHANNEL, LiveConfig
 from gateway.contract.backend import Capability
 from gateway.contract.extension import UserError
 from gateway.contract.messages import Attachment, Incoming, Quote
 from gateway.contract.views import Address
 from gateway.inbox import prompt_text
-from gateway.inbox.attachments import Downloader, Downloads
+from gateway.inbox.attachments import Downloader, Downloads, uploaded
 from gateway.inbox.parts import is_forward
 from gateway.inbox.routing import Router
 from gateway.inbox.shared_folders import SharedFolders
@@ -122,8 +122,8 @@ class PromptBuilder:
         if prompt.session:
             session = await self._sessions.find(prompt.session)
             if not session or (session.record.reset_at or 0) > (prompt.since or time.time()):
-                raise UserError("")
-            if session.record.archived_at:
+                raise UserError("That session has been deleted." if prompt.in_person else "")
+            if session.record.archived_at and not prompt.in_person:
                 notice = f"An archived session was not woken for this: {code(prompt.text[:200])}"
                 await self._outbox.post(item.at, OutboxMessage(notice, key=f"{item.key}:archived"))
                 raise UserError("")
@@ -135,9 +135,12 @@ class PromptBuilder:
             if agent is not None and agent not in self._config.current.agents:
                 raise UserError(f"There is no agent {agent}.")
             session = await self._sessions.for_message(item.at, owner, agent)
+        files = await uploaded(session.files, prompt.files)
         message = Message(
             key=item.key,
-            text=prompt.text,
+            text="\n".join(filter(None, [prompt.text, *files.lines.values()])),
+            words=prompt.text if prompt.files else None,
+            images=tuple(files.images) if session.can(Capability.IMAGES) else (),
             # An admin may have moved the session to a channel that does not know this person.
             sender=prompt.on_behalf if session.record.channel == item.at.channel else None,
             waiting_since=item.created_at,
@@ -145,7 +148,10 @@ class PromptBuilder:
             silent_if=prompt.silent_if,
             deferrable=prompt.since is not None,
         )
-        await session.submit(message, prompt.author, prompt_text.without_labels(prompt.text))
+        names = [file.name for file in files.lines]
+        title = prompt_text.without_labels(prompt.text) or ", ".join(names)
+        notice = _as_shown_in_chat(prompt, names) if prompt.in_person else ""
+        await session.submit(message, prompt.author, title, notice=notice)
 
     async def _card_denied_by(self, at: Address, reply: Incoming, session: Session) -> str | None:
         """The outbox's key for the approval that this message replies to, and may deny."""
@@ -207,3 +213,8 @@ class PromptBuilder:
         agent = config.agents.get(session.record.agent)
         if agent and not admin and name.lower() in config.backends[agent.backend].admin_commands:
             raise UserError(f"Only an admin may use the agent's /{name}.")
+
+
+def _as_shown_in_chat(prompt: InjectedPrompt, files: list[str]) -> str:
+    lines = [*map(escape, prompt.text.strip().splitlines()), *(f"📎 {code(n)}" for n in files)]
+    return "\n".join([f"💻 From {escape(prompt.author)}:", *(f"> {line}" for line in lines)])

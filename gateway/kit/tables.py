@@ -37,7 +37,7 @@ def reflow_tables(markdown: str) -> str:
 def _reflow(table: list[str]) -> list[str]:
     if len(table) < 3:
         return table
-    header, delimiters, *rows = map(_cells, table)
+    header, delimiters, *rows = map(cells, table)
     if len(header) != len(delimiters):  # The header shares its line with a list's marker.
         return table
     text = _grid(header, delimiters, rows) or _lists(header, rows)
@@ -49,11 +49,11 @@ def _margin(line: str) -> str:
     return match[0] if (match := _MARGIN.match(line)) else ""
 
 
-def _cells(line: str) -> _Row:
-    cells = _CELL_SEPARATOR.split(line.removeprefix(_margin(line)).rstrip().removeprefix("|"))
-    if not cells[-1]:
-        cells.pop()
-    return [cell.strip().replace("\\|", "|") for cell in cells]
+def cells(line: str) -> _Row:
+    row = _CELL_SEPARATOR.split(line.removeprefix(_margin(line)).rstrip().removeprefix("|"))
+    if not row[-1]:
+        row.pop()
+    return [cell.strip().replace("\\|", "|") for cell in row]
 
 
 def _grid(header: _Row, delimiters: _Row, rows: list[_Row]) -> str | None:

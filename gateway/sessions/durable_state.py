@@ -31,6 +31,7 @@ from gateway.sessions.machine.step import (
     JournalEntry,
     LoginTried,
     Recalled,
+    ReplyAdded,
     Step,
     StepAdded,
     Taken,
@@ -38,7 +39,7 @@ from gateway.sessions.machine.step import (
 )
 from gateway.sessions.machine.transition import Transition
 from gateway.sessions.rule_book import RuleBook
-from gateway.store import choices, history, inbox, journal, logins, sessions, turns
+from gateway.store import choices, history, inbox, journal, logins, replies, sessions, turns
 from gateway.store.choices import Choices
 from gateway.store.database import Connection, Database
 from gateway.store.outbox import OutboxMessage
@@ -255,9 +256,11 @@ class DurableState:
                     text = naming.labelled(effect.text, step.policy.project, record)
                     effect = replace(effect, text=text)
                 self._outbox.add(db, record.address, effect, record.id)
-            case HistoryAdded():
-                text = self._clean(effect.text)
-                history.add(db, record.id, effect.role, text, step.now, effect.author, effect.key)
+            case HistoryAdded(role, text, author, key, files):
+                history.add(db, record.id, role, self._clean(text), step.now, author, key, files)
+            case ReplyAdded(messages, reply):
+                reply = replace(reply, text=self._clean(reply.text))
+                replies.add(db, record.id, messages, reply, step.now)
             case StepAdded(turn, added):
                 output = self._clean(added.output).rstrip()[-_OUTPUT_STORED:]
                 added = replace(added, text=self._clean(added.text), output=output)

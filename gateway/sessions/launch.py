@@ -63,9 +63,13 @@ class Spawned:
 
 def workspace_folder(config: Config, record: SessionRecord) -> Path:
     """Here and below, `config` is the one on the session's machine."""
-    if record.workspace or record.agent not in config.agents:
-        return Path(record.workspace or config.state_dir / "no-workspace")
-    return config.agents[record.agent].workspace
+    return folder_of(config, record.agent, record.workspace)
+
+
+def folder_of(config: Config, agent: str, chosen: str | None) -> Path:
+    if chosen or agent not in config.agents:
+        return Path(chosen or config.state_dir / "no-workspace")
+    return config.agents[agent].workspace
 
 
 def session_project(config: Config, record: SessionRecord) -> Project:

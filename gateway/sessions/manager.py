@@ -236,7 +236,9 @@ class SessionManager:
         *,
         agent: str | None = None,
         workspace: Path | None = None,
+        machine: str | None = None,
     ) -> Session:
+        """`machine` is the one that has `workspace`, if the agent has a choice of them."""
         config = self._config.current
         if at.channel != API_CHANNEL and at.channel not in config.channels:
             raise UserError(f"{at.channel}: {unknown_name('channel', at.channel, config.channels)}")
@@ -252,6 +254,7 @@ class SessionManager:
                 else:
                     withheld = old
         if workspace is not None:
+            record = replace(record, machine=machine or record.machine)
             record = new_records.in_folder(self._config_of(record), record, workspace)
         session = await self._create(record, origin)
         if withheld:

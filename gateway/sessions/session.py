@@ -30,6 +30,7 @@ from gateway.sessions import views
 from gateway.sessions.checkpointer import Checkpointer
 from gateway.sessions.durable_state import DurableState
 from gateway.sessions.events import Stepped
+from gateway.sessions.files import SessionFiles
 from gateway.sessions.launch import Launcher
 from gateway.sessions.machine import (
     access,
@@ -38,12 +39,14 @@ from gateway.sessions.machine import (
     asks,
     background,
     denials,
+    follow_ups,
     prompts,
     recall,
     settings,
     skills,
     stale,
     status,
+    tool_uses,
 )
 from gateway.sessions.machine.state import SessionState
 from gateway.sessions.machine.state import work_id as work_id_of
@@ -114,10 +117,12 @@ class Session:
         """Take a message from the inbox. `notice` is posted with it, if it is accepted.
 
         The message is held, and `transition.advance` releases it as soon as the agent may have it.
+        An archived session leaves the archive for it.
         """
 
         def submit(step: Step) -> None:
             access.submit(step, message, author, self._redact(title))
+            step.update(archived_at=None)
             if notice:
                 step.post(notice, silent=True)
 
@@ -175,6 +180,10 @@ class Session:
         return self._launcher.attachments(self.record)
 
     @property
+    def files(self) -> SessionFiles:
+        return SessionFiles(self.attachments)
+
+    @property
     def skills(self) -> dict[str, str]:
         """The description of each of the user's skills, under its name in a menu."""
         named = skills.by_menu_name(self._steps.peek())
@@ -193,8 +202,11 @@ class Session:
 
     @property
     def turn_text(self) -> views.TurnText | None:
-        turn = self._state.turn
-        return views.TurnText(turn.draft, turn.last_text) if turn else None
+        return views.turn_text(self._state)
+
+    @property
+    def running_tools(self) -> list[str]:
+        return [f"{use.name} {use.summary}".strip() for use in tool_uses.running(self._state)]
 
     @property
     def current(self) -> bool:
@@ -213,6 +225,11 @@ class Session:
     def is_busy(self) -> bool:
         """Whether there is a turn, or a message that is not settled."""
         return bool(self._state.turn or self._state.messages)
+
+    async def may_follow_up(self, key: str) -> bool:
+        """Whether background work that was begun for this message may yet make the agent speak."""
+        await self.until(lambda: True)  # The step that ends such work has then been stored.
+        return follow_ups.may_come(self._state, key)
 
     def is_open_to(self, user: str | None) -> bool:
         """Whether this person may prompt the session's agent, once the chat is on it."""

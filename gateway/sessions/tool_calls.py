@@ -1,5 +1,6 @@
 """What a session does for its agent's calls to the gateway's own tools."""
 
+import asyncio
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -8,6 +9,7 @@ from pathlib import Path
 from gateway.contract.agent_events import Asked
 from gateway.contract.extension import UserError
 from gateway.outbox.outbox import Outbox
+from gateway.sessions.files import SessionFiles
 from gateway.sessions.launch import Launcher
 from gateway.sessions.machine import asks, timers, turns
 from gateway.sessions.stepper import Stepper
@@ -53,7 +55,11 @@ class ToolCalls:
         record = self._steps.durable.record
         workspace = self._launcher.workspace(record)
         copies = await self._outbox.copy_files(record.address, workspace, files)
-        await self._steps.run(turns.replied, call_id, text, copies)
+        own, kept = SessionFiles(self._launcher.attachments(record)), []
+        for number, copy in enumerate(map(Path, copies)):
+            data = await asyncio.to_thread(copy.read_bytes)
+            kept.append(await own.add(f"{call_id}/{number}", copy.name, data))
+        await self._steps.run(turns.replied, call_id, text, copies, kept)
 
     @asynccontextmanager
     async def serving_http_call(self) -> AsyncIterator[None]:

@@ -16,8 +16,9 @@ from gateway.contract.views import (
 )
 from gateway.outbox.progress_text import Work
 from gateway.sessions.machine import ask_text, background, cards, saved_rules, settings, skills
-from gateway.sessions.machine.state import SessionState, phase, typing, work_id
+from gateway.sessions.machine.state import Ask, SessionState, phase, typing, work_id
 from gateway.sessions.machine.step import Step
+from gateway.sessions.machine.turns import DRAFT_KEPT
 from gateway.store.sessions import ListedSession
 
 
@@ -25,6 +26,16 @@ from gateway.store.sessions import ListedSession
 class Choice:
     label: str
     choice: str
+    description: str = ""  #: Of a question's option.
+
+
+@dataclass(frozen=True, slots=True)
+class QuestionView:
+    number: int  #: From 1.
+    count: int
+    several: bool  #: Each option is ticked or unticked by its choice, until "done".
+    picked: list[str]  #: The choices that are ticked.
+    more_options: list[str]  #: Those past the last choice, which can only be typed.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -43,11 +54,14 @@ class AskView:
     agent: str  #: The sub-agent that asks, if that is known.
     always: str | None  #: What "Always allow" would cover; None if it is not on offer.
     shortened: bool  #: `detail` is not all of it.
+    requester: str | None  #: The name of the person whom the agent works for.
+    question: QuestionView | None
 
 
 @dataclass(frozen=True, slots=True)
 class TurnText:
-    draft: str  #: The end of the text that the agent is writing.
+    draft: str  #: The text that the agent is writing.
+    cut: bool  #: The draft has grown so long that its beginning is gone.
     last_text: str  #: The latest text that it has finished.
 
 
@@ -104,6 +118,7 @@ def summary(
         workspace=workspace,
         in_terminal=in_terminal,
         machine=record.machine,
+        person=record.person,
     )
 
 
@@ -138,14 +153,47 @@ def asks(step: Step) -> list[AskView]:
             detail=ask.asked.detail,
             scope=ask.asked.scope,
             asked_at=ask.asked_at,
-            choices=[Choice(*choice) for row in ask_text.choices(step, [ask]) for choice in row],
+            choices=_choices(step, ask),
             project=step.policy.project,
             agent=ask.asked.agent,
             always="; ".join(rule.covers for rule in saved_rules.offered(step, [ask])) or None,
             shortened=bool(ask.asked.full_detail),
+            requester=_requester(step.state, ask),
+            question=_question(ask),
         )
         for ask in step.state.asks.values()
     ]
+
+
+def _choices(step: Step, ask: Ask) -> list[Choice]:
+    question = ask_text.question(ask)
+    details = {str(n): detail for n, detail in enumerate(question.details if question else ())}
+    rows = ask_text.choices(step, [ask])
+    return [Choice(label, word, details.get(word, "")) for row in rows for label, word in row]
+
+
+def _requester(state: SessionState, ask: Ask) -> str | None:
+    people = (state.requester, *(task.requester for task in state.tasks.values()))
+    return next((person.name for person in people if person and person.id == ask.requester), None)
+
+
+def _question(ask: Ask) -> QuestionView | None:
+    if not (question := ask_text.question(ask)):
+        return None
+    return QuestionView(
+        number=len(ask.answers) + 1,
+        count=len(ask.asked.questions),
+        several=question.several,
+        picked=list(map(str, ask.picked)),
+        more_options=list(question.options[ask_text.MAX_OPTIONS :]),
+    )
+
+
+def turn_text(state: SessionState) -> TurnText | None:
+    if not (turn := state.turn):
+        return None
+    start = turn.draft_start if turn.draft else ""
+    return TurnText(start + turn.draft, len(start) >= DRAFT_KEPT, turn.last_text)
 
 
 def whole_request(state: SessionState, token: str) -> str:

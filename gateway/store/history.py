@@ -2,12 +2,14 @@
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from sqlite3 import Connection
 from typing import TypedDict, cast
 
 from gateway.contract.agent_events import Usage
 from gateway.contract.views import Address, HistoryEntry, SearchHit, TotalUsage
+from gateway.store import files
+from gateway.store.files import SessionFile
 
 #: How the key of an entry begins that marks where a person cleared the conversation.
 CLEARED_KEY_PREFIX = "cleared:"
@@ -30,11 +32,12 @@ def add(
     at: float,
     author: str | None = None,
     key: str | None = None,
+    sent: Sequence[SessionFile] = (),
 ) -> None:
     db.execute(
-        "INSERT OR IGNORE INTO history (session, key, role, author, text, at)"
-        " VALUES (?, ?, ?, ?, ?, ?)",
-        (session, key, role, author, text, at),
+        "INSERT OR IGNORE INTO history (session, key, role, author, text, at, files)"
+        " VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (session, key, role, author, text, at, files.dump(sent)),
     )
 
 
@@ -78,10 +81,14 @@ def conversation(
     return entries[-limit:]
 
 
+def search_terms(words: str) -> str:
+    """A query for `history_words` that finds entries in which a word begins with each of these."""
+    return " ".join(f'"{word}"*' for word in re.findall(r"\w+", words)[:20])
+
+
 def search(db: Connection, words: str, at: Address | None, limit: int) -> list[SearchHit]:
     """The newest entries that hold every word, in one chat or in all."""
-    terms = " ".join(f'"{word}"*' for word in re.findall(r"\w+", words)[:20])
-    if not terms:
+    if not (terms := search_terms(words)):
         return []
     rows = db.execute(
         """

@@ -11,7 +11,10 @@ from gateway.contract.messages import Incoming, Press, Sender
 from gateway.contract.views import Address
 
 
-@serial.stored("text author on_behalf session since silent_if steer due agent workspace machine")
+@serial.stored(
+    "text author on_behalf session since silent_if steer due agent workspace machine"
+    " files in_person"
+)
 @dataclass(frozen=True, slots=True, kw_only=True)
 class InjectedPrompt:
     """A prompt from a plugin, the operator or the HTTP API."""
@@ -27,6 +30,10 @@ class InjectedPrompt:
     agent: str | None = None  #: For the new session, if the chat has none in `workspace`.
     workspace: str | None = None  #: The prompt is for a session in this folder.
     machine: str | None = None  #: Where that folder is.
+    files: tuple[str, ...] = ()  #: The ids of files that `session` has been given.
+    #: Somebody wrote it to `session` from outside its chat. The chat is shown it, and the session
+    #: leaves the archive for it.
+    in_person: bool = False
 
 
 BATCH = 20
@@ -170,7 +177,10 @@ def result(db: Connection, key: str) -> Result | None:
     return Result(row[0], row[1], row[2] or "") if row else None
 
 
-def chat_and_text(db: Connection, key: str) -> tuple[str, str | None] | None:
-    """The text is None if its session has been deleted."""
-    row = db.execute("SELECT chat, body FROM inbox WHERE key = ?", (key,)).fetchone()
-    return (row["chat"], json.loads(row["body"]).get("text")) if row else None
+def prompt(db: Connection, key: str) -> tuple[Address, InjectedPrompt | None] | None:
+    """A prompt and its chat. The prompt is None if its session has been deleted."""
+    query = "SELECT channel, chat, body FROM inbox WHERE key = ? AND kind = 'prompt'"
+    if not (row := db.execute(query, (key,)).fetchone()):
+        return None
+    body = None if row["body"] == "{}" else serial.load(InjectedPrompt, row["body"])
+    return Address(row["channel"], row["chat"]), body

@@ -46,6 +46,7 @@ class SessionRecord:
     reset_at: float | None = None
     effort: str | None = None
     machine: str | None = None
+    person: str | None = None
 
     @property
     def address(self) -> Address:
@@ -155,6 +156,7 @@ def listing(
     only_current: bool = False,
     channel: str | None = None,
     agents: Collection[str] | None = None,
+    ids: Collection[str] | None = None,
     below: Path | None = None,
     used_since: float | None = None,
     limit: int = 100,
@@ -174,8 +176,9 @@ def listing(
         wanted["s.channel = ? AND s.chat = ?"] = [at.channel, at.chat]
     if channel:
         wanted["s.channel = ?"] = [channel]
-    if agents is not None:
-        wanted[f"s.agent IN ({', '.join('?' * len(agents))})"] = list(agents)
+    for column, among in ("agent", agents), ("id", ids):
+        if among is not None:
+            wanted[f"s.{column} IN ({', '.join('?' * len(among))})"] = list(among)
     rows = db.execute(
         f"""
         SELECT s.*, c.session IS NOT NULL AS current, t.unread,

@@ -45,8 +45,10 @@ def during(db: Connection, turn: TurnRecord) -> list[TurnRecord]:
 
 
 def add_step(db: Connection, session: str, turn: int, step: TurnStep, at: float) -> None:
+    """It belongs to the session's latest entry in the history."""
     db.execute(
-        "INSERT INTO turn_steps (session, turn, step, created_at) VALUES (?, ?, ?, ?)",
+        "INSERT INTO turn_steps (session, turn, step, created_at, entry)"
+        " SELECT ?1, ?2, ?3, ?4, max(id) FROM history WHERE session = ?1",
         (session, turn, serial.dump(step), at),
     )
 

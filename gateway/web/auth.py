@@ -8,9 +8,13 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from gateway.config.model import HttpSettings
+from gateway.config.model import API_CHANNEL, HttpSettings
+from gateway.contract.extension import NotFound
 from gateway.contract.messages import Sender
 from gateway.inbox.keys import key_sender
+from gateway.sessions.manager import SessionManager
+from gateway.sessions.session import Session
+from gateway.store.sessions import SessionRecord
 from gateway.web.responses import HttpError
 
 _ADDRESSES_REMEMBERED = 10_000
@@ -27,6 +31,15 @@ class Caller:
     @property
     def admin(self) -> bool:
         return self.key_name is None
+
+    def sees(self, record: SessionRecord) -> bool:
+        return self.admin or (record.channel == API_CHANNEL and record.agent in self.agents)
+
+    async def session(self, sessions: SessionManager, session_id: str) -> Session:
+        """One that the key does not see is as if it did not exist."""
+        if not self.sees((session := await sessions.get(session_id)).record):
+            raise NotFound(f"There is no session {session_id}.")
+        return session
 
 
 class RequestLimiter:

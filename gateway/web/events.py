@@ -1,39 +1,37 @@
 """The gateway's state as a stream, for screens that follow it."""
 
 import asyncio
+import time
+from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import NotRequired, TypedDict
+from typing import Any
 
 from aiohttp import web
 from pydantic import Field
 
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
-from gateway.builtin.operations.status_json import StatusJson
 from gateway.channels.running import ChannelConnected
 from gateway.contract.extension import Delivered, NotFound, Params, SessionChanged
 from gateway.machines.machines import MachineChanged
 from gateway.outbox.failures import DeliveryFailed
 from gateway.plugins.extensions import Extensions
 from gateway.sessions.events import Stepped
+from gateway.web import markup
 from gateway.web.responses import EVENT_STREAM, EventStream
 from gateway.web.routes import API, Call, Route
 
 _AT_MOST_EVERY = 0.25
-_AT_LEAST_EVERY = 3.0  # Some things change with no event, such as a channel falling silent.
+#: Some things change with no event, such as a channel falling silent. A reader also gets a sign
+#: of life this often, and so soon knows a gateway that is frozen from one that has no news.
+_AT_LEAST_EVERY = 2.0
+_SHARE_OF_TIME = 0.2  # Of the gateway's, however long a draft has grown.
 _NEWS = (SessionChanged, Delivered, DeliveryFailed, ChannelConnected, MachineChanged)
 
 
 class Follow(Params):
     session: str | None = Field(None, description="Also send `session` events for this one.")
-
-
-class _Snapshots(TypedDict):
-    """The data of each event, by its name. All but the status are passed on unread."""
-
-    status: StatusJson
-    approvals: object
-    session: NotRequired[object]
+    markup: bool = Field(False, description="Add each approval's and draft's parsed Markdown.")
 
 
 class Events:
@@ -55,35 +53,54 @@ class Events:
     async def _follow(self, call: Call, params: Follow) -> web.StreamResponse:
         stream, bus = EventStream(call.request, self._redact), self._bus
         sent: dict[str, object] = {}
+        status_due_at = 0.0  # The status is the largest, and streamed words do not change it.
+
+        def news(_: object) -> None:
+            nonlocal status_due_at
+            status_due_at = 0.0
+            call.woken.set()
 
         def stepped(event: Stepped) -> None:
-            if event.session == params.session or not event.streamed:
+            if not event.streamed:
+                news(event)
+            elif event.session == params.session:
                 call.woken.set()
+
+        async def send_if_changed(event: str, data: Any) -> None:
+            compared = data | {"now": None} if event == "status" else data
+            if event not in sent or sent[event] != compared:
+                sent[event] = compared
+                if params.markup:
+                    data = await asyncio.to_thread(self._with_markup, event, data)
+                await stream.send(event, data)
 
         with stream, ExitStack() as listening:
             listening.callback(bus.listen(Stepped, stepped))
             for kind in _NEWS:
-                listening.callback(bus.listen(kind, lambda _: call.woken.set()))
+                listening.callback(bus.listen(kind, news))
             while True:
-                snapshots = await self._snapshots(params.session)
-                compared = {**snapshots, "status": {**snapshots["status"], "now": None}}
-                for event, data in snapshots.items():
-                    if event not in sent or sent[event] != compared[event]:
-                        await stream.send(event, data)
-                sent = compared
-                await stream.keep_alive()
-                await asyncio.sleep(_AT_MOST_EVERY)
-                await call.pause(_AT_LEAST_EVERY)
+                if status_due_at <= (began := time.monotonic()):
+                    status_due_at = began + _AT_LEAST_EVERY
+                    await send_if_changed("status", await self._perform("status", {}))
+                await send_if_changed("approvals", await self._perform("approvals.list", {}))
+                if params.session:
+                    await send_if_changed("session", await self._session(params.session))
+                await stream.keep_alive(_AT_LEAST_EVERY)
+                pause = (time.monotonic() - began) / _SHARE_OF_TIME
+                await asyncio.sleep(min(max(pause, _AT_MOST_EVERY), _AT_LEAST_EVERY))
+                await call.pause(max(status_due_at - time.monotonic(), 0))
         return stream.response
 
-    async def _snapshots(self, session: str | None) -> _Snapshots:
-        snapshots: _Snapshots = {
-            "status": await self._perform("status", {}),
-            "approvals": await self._perform("approvals.list", {}),
-        }
-        if session:
-            try:
-                snapshots["session"] = await self._perform("sessions.get", {"session": session})
-            except NotFound:
-                snapshots["session"] = None
-        return snapshots
+    async def _session(self, session: str) -> object:
+        try:
+            return await self._perform("sessions.get", {"session": session})
+        except NotFound:
+            return None
+
+    def _with_markup(self, event: str, data: Any) -> object:
+        def parsed(fields: Mapping[str, Any], name: str) -> object:
+            return {**fields, "markup": markup.tree(self._redact(fields[name]))}
+
+        if event == "approvals":
+            return [parsed(ask, "detail") for ask in data]
+        return parsed(data, "draft") if event == "session" and data else data

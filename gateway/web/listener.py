@@ -9,8 +9,6 @@ from typing import Any
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from gateway.web.routes import MAX_BODY
-
 _IDLE_CONNECTION = 75.0
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -44,7 +42,7 @@ class Listener:
         #: Whether it is on its way out, so that its callers should wait for nothing more.
         self.retired = False
         self._handling: set[asyncio.Task[Any]] = set()
-        self.app = app = web.Application(client_max_size=MAX_BODY)
+        self.app = app = web.Application()
         # Reloads change the routes, and aiohttp's own table is frozen once it serves.
         app.router.add_route("*", r"/{path:[\s\S]*}", self._handle)
         app.on_response_prepare.append(_add_headers)

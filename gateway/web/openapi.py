@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import PydanticUserError
 
 from gateway.base.version import version
-from gateway.web.routes import Route
+from gateway.web.routes import BYTES, Route
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,11 @@ def _operation(route: Route, schema: Json) -> Json:
         "parameters": parameters,
         "responses": _RESPONSES | dict(route.responses),
     }
-    if route.method != "POST":
+    if route.takes_bytes:
+        operation["requestBody"] = {
+            "content": {BYTES: {"schema": {"type": "string", "format": "binary"}}}
+        }
+    if route.takes_bytes or route.method != "POST":
         parameters += [_parameter(n, "query", s, required=n in required) for n, s in fields.items()]
     elif fields:
         needed = [name for name in required if name in fields]

@@ -7,12 +7,12 @@ from typing import Any
 from gateway.builtin.operations.session_json import session_json
 from gateway.builtin.operations.sessions import ACTOR, Listing
 from gateway.config.model import API_CHANNEL
-from gateway.contract.extension import NotFound, Operation
+from gateway.contract.extension import Operation
 from gateway.plugins.extensions import Extensions
 from gateway.sessions.manager import SessionManager
 from gateway.store import sessions
 from gateway.store.database import Database
-from gateway.store.sessions import ListedSession, SessionRecord
+from gateway.store.sessions import ListedSession
 from gateway.web.auth import Caller
 from gateway.web.routes import API, Call, Route
 
@@ -20,6 +20,8 @@ from gateway.web.routes import API, Call, Route
 _ON_ONE_SESSION = {
     "sessions.get",
     "sessions.history",
+    "sessions.diff",
+    "turns.list",
     "sessions.stop",
     "sessions.delete",
     "approvals.get",
@@ -63,19 +65,14 @@ class Operations:
 
     async def _limited(self, operation: Operation[Any], caller: Caller, params: Any) -> Any:
         if operation.name in _ON_ONE_SESSION:
-            if not _sees(caller, (await self._sessions.get(params.session)).record):
-                raise NotFound(f"There is no session {params.session}.")
+            await caller.session(self._sessions, params.session)
             return await operation.run(params)
         if operation.name in _LISTS_BY_SESSION:
             entries = await operation.run(params)
-            own = {s.id for s in self._sessions.active() if _sees(caller, s.record)}
+            own = {s.id for s in self._sessions.active() if caller.sees(s.record)}
             return [entry for entry in entries if entry["session"] in own]
         listed = await self._db.read(_listing, caller, params)
         return [session_json(self._sessions.summary(entry), self._sessions) for entry in listed]
-
-
-def _sees(caller: Caller, record: SessionRecord) -> bool:
-    return record.channel == API_CHANNEL and record.agent in caller.agents
 
 
 def _listing(db: Connection, caller: Caller, params: Listing) -> list[ListedSession]:

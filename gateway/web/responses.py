@@ -80,8 +80,8 @@ class EventStream:
         position = f"id: {event_id}\n" if event_id else ""
         await self._write(f"event: {event}\n{position}data: {encode(data, self._redact)}\n\n")
 
-    async def keep_alive(self) -> None:
-        if time.monotonic() - self._written_at >= HEARTBEAT:
+    async def keep_alive(self, every: float = HEARTBEAT) -> None:
+        if time.monotonic() - self._written_at >= every:
             await self._write(": still here\n\n")
 
     async def _write(self, text: str) -> None:

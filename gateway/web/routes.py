@@ -1,6 +1,9 @@
 """Routes: finding the one for a request, and reading its arguments."""
 
 import asyncio
+import json
+import re
+import uuid
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,14 +13,20 @@ import pydantic_core
 from aiohttp import web
 from pydantic import ValidationError
 
+from gateway.base.digests import digest
 from gateway.base.serial import explain, well_formed
 from gateway.base.tasks import Tasks, wait_for
+from gateway.base.wording import size
 from gateway.contract.extension import Params
 from gateway.web.auth import Caller
 from gateway.web.responses import HttpError
 
 API = "/api/v1"
-MAX_BODY = 2**20
+_MAX_BODY = 2**20
+BYTES = "application/octet-stream"
+#: For the `headers` of a route that uses `Call.id`.
+IDEMPOTENT = {"Idempotency-Key": "Makes it safe to send the request again."}
+_IDEMPOTENCY_KEY = re.compile(r"[ -~]{1,200}")
 _BODY_TIMEOUT = 30.0
 
 
@@ -31,6 +40,14 @@ class Call:
     verify: Callable[[], None]
     tasks: Tasks
     woken: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def id(self) -> str:
+        """The same for each request of this caller with one Idempotency-Key, and else new."""
+        if (key := self.request.headers.get("Idempotency-Key")) is None:
+            return uuid.uuid4().hex
+        if not _IDEMPOTENCY_KEY.fullmatch(key):
+            raise HttpError(400, "An Idempotency-Key is 1 to 200 printable ASCII characters.")
+        return digest(json.dumps([self.caller.key_name, key]), 32)
 
     async def pause(self, seconds: float) -> None:
         """Sleep until woken, but no longer than this."""
@@ -62,6 +79,7 @@ class Route:
     #: Returns a response, or data to be sent as JSON.
     handle: Callable[[Call, Any], Awaitable[object]]
     admin_only: bool = True
+    takes_bytes: bool = False  #: The body holds no arguments, and is for `handle` to read.
     #: For the OpenAPI document: what request headers mean, and any responses but plain JSON.
     headers: Mapping[str, str] = field(default_factory=dict)
     responses: Mapping[str, Any] = field(default_factory=dict)
@@ -102,7 +120,7 @@ def find(routes: Iterable[Route], request: web.Request) -> tuple[Route, dict[str
 async def arguments(route: Route, request: web.Request, in_path: Mapping[str, str]) -> Params:
     """The path's values, the query's and the body's, taken together."""
     given: dict[str, Any] = dict(in_path)
-    for source in (_query(route, request), await _body(request)):
+    for source in (_query(route, request), {} if route.takes_bytes else await _json_body(request)):
         for name, value in source.items():
             if given.setdefault(name, value) != value:
                 raise HttpError(400, f"{name[:40]}: given twice, with different values")
@@ -129,21 +147,28 @@ def _is_list(annotation: object) -> bool:
     )
 
 
-async def _body(request: web.Request) -> dict[str, Any]:
-    too_large = HttpError(413, f"A request's body is at most {MAX_BODY:,} bytes.")
-    if (request.content_length or 0) > MAX_BODY:
+async def read_body(request: web.Request, limit: int, seconds: float) -> bytes:
+    too_large = HttpError(413, f"This request's body is at most {size(limit)}.")
+    if (request.content_length or 0) > limit:
         raise too_large
     if request.headers.get("Content-Encoding", "identity") != "identity":
         raise HttpError(415, "A request's body cannot be compressed.")
     try:
-        async with asyncio.timeout(_BODY_TIMEOUT):
-            raw = await request.read()
-        body = pydantic_core.from_json(raw, allow_inf_nan=False) if raw.strip() else {}
+        async with asyncio.timeout(seconds):
+            return await request.clone(client_max_size=limit).read()
     except web.HTTPRequestEntityTooLarge:
         raise too_large from None
     except TimeoutError:
-        raise HttpError(408, f"The body did not arrive within {_BODY_TIMEOUT:g} s.") from None
-    except (ValueError, web.RequestPayloadError) as error:
+        raise HttpError(408, f"The body did not arrive within {seconds:g} s.") from None
+    except web.RequestPayloadError as error:
+        raise HttpError(400, f"The body cannot be read: {error}") from None
+
+
+async def _json_body(request: web.Request) -> dict[str, Any]:
+    raw = await read_body(request, _MAX_BODY, _BODY_TIMEOUT)
+    try:
+        body = pydantic_core.from_json(raw, allow_inf_nan=False) if raw.strip() else {}
+    except ValueError as error:
         raise HttpError(400, f"The body is not JSON: {error}") from None
     if not isinstance(body, dict):
         raise HttpError(400, "The body must be a JSON object.")

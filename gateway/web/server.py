@@ -126,7 +126,7 @@ class WebServer:
             result = await self._serve(listener, request)
             if isinstance(result, web.StreamResponse):
                 return result
-            return json_reply(result, self._redact)
+            return await asyncio.to_thread(json_reply, result, self._redact)  # It may be large.
         except HttpError as refusal:
             problem = refusal
         except UserError as error:

@@ -1,22 +1,14 @@
-"""Markdown as plain text plus spans of formatting, which is how Telegram takes it.
-
-Agents write code in their prose, so the dialect errs towards showing what was typed: there is no
-HTML, and `__init__`, `COUNT(*)` and `handlers[0](event)` stay as they are.
-"""
+"""Markdown as plain text plus spans of formatting, which is how Telegram takes it."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from markdown_it import MarkdownIt
-from markdown_it.rules_block import StateBlock, list_block
-from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 
-from gateway.api import escape_stray_emphasis, reflow_tables
+from gateway.api import parse_markdown, reflow_tables
 
-_MAX_NESTING = 40
 _EMPHASIS = {"strong": "bold", "em": "italic", "s": "strikethrough"}
 _LANGUAGE = re.compile(r"[\w+#.-]{0,32}")
 #: Telegram refuses a link to anything but a public-looking host.
@@ -39,43 +31,9 @@ class Span:
     end: int
 
 
-class _Parser(MarkdownIt):
-    """Leaves link targets as they were written, for `_Writer` to judge."""
-
-    def validateLink(self, url: str) -> bool:
-        return True
-
-    def normalizeLink(self, url: str) -> str:
-        return url
-
-
-def _escape_prose(state: StateCore) -> None:
-    for token in state.tokens:
-        if token.type == "inline":
-            token.content = escape_stray_emphasis(token.content)
-
-
-def _list_but_no_crontab(state: StateBlock, line: int, end: int, silent: bool) -> bool:
-    is_crontab = state.src.startswith(("* * ", "* */"), state.bMarks[line] + state.tShift[line])
-    return not is_crontab and list_block(state, line, end, silent)
-
-
-def _parser() -> MarkdownIt:
-    parser = _Parser("commonmark", {"html": False, "maxNesting": _MAX_NESTING})
-    parser.enable("strikethrough").disable(["autolink", "entity", "image", "reference"])
-    parser.block.ruler.at("list", _list_but_no_crontab, {"alt": ["paragraph", "blockquote"]})
-    parser.core.ruler.before("inline", "escape_prose", _escape_prose)
-    parser.parse("x")  # Rules are compiled on first use, which two threads must not race for.
-    return parser
-
-
-_PARSER = _parser()
-
-
 def styled(markdown: str) -> tuple[str, list[Span]]:
     """The text to show, and its spans in order of their start, measured in code points."""
-    tokens = _PARSER.parse(reflow_tables(markdown))
-    if any(token.level >= _MAX_NESTING - 1 for token in tokens):  # The parser drops what is deeper.
+    if (tokens := parse_markdown(reflow_tables(markdown))) is None:
         return markdown, []
     writer = _Writer()
     for token in tokens:

@@ -1,13 +1,13 @@
 import pytest
 
-from gateway.inbox.attachments import _safe_name
+from gateway.sessions.files import safe_name
 
 
 @pytest.mark.parametrize(
     "name", ["रिपोर्ट.txt", "ใบแจ้งหนี้.txt", "نامه\u200cها.pdf", "📈.png", "ก" * 70]
 )
 def test_a_name_in_any_script_is_kept(name):
-    assert _safe_name(name) == name
+    assert safe_name(name) == name
 
 
 @pytest.mark.parametrize(
@@ -21,4 +21,4 @@ def test_a_name_in_any_script_is_kept(name):
     ],
 )
 def test_a_name_is_made_safe_and_cut_at_its_end(name, safe):
-    assert _safe_name(name) == safe
+    assert safe_name(name) == safe

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import aiohttp
 import pytest
+from markdown_it.token import Token
 
 from gateway import api, testing
 
@@ -17,7 +18,7 @@ pytestmark = pytest.mark.parametrize("package", [api, testing], ids=["api", "tes
 #: These are passed only to constructors that the gateway itself calls.
 PRIVATE_TYPES = {"Link", "ChatPlatform"}
 #: Too slow to import for an annotation's sake.
-IMPORTED_LATE = {"aiohttp": aiohttp}
+IMPORTED_LATE = {"aiohttp": aiohttp, "Token": Token}
 
 
 def is_ours(thing):

@@ -22,7 +22,7 @@ from gateway.api import (
     TurnStep,
 )
 from gateway.base.redaction import Redactor
-from gateway.builtin.commands import undo_text
+from gateway.builtin.commands.undo import text as undo_text
 from gateway.outbox import progress_text
 from gateway.sessions import views
 from gateway.sessions.machine import added_context, prompts, receipts, turn_log

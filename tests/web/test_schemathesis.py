@@ -19,8 +19,13 @@ HARMLESS_POSTS = {
     "reload",
     "schedules.create",
     "services.stop",
+    "sessions.files.post",
+    "sessions.messages.post",
+    "sessions.start",
     "sessions.stop",
     "tasks.stop",
+    "undo.preview",
+    "undo.restore",
 }
 LEFT_OUT = {"events", "updates.check"}  # One never ends, and the other runs package managers.
 
@@ -62,7 +67,9 @@ def try_out(operation, mode, session, url, real):
         if case.path_parameters and not made_up and case.method != "DELETE":
             case.path_parameters |= {k: v for k, v in real.items() if k in case.path_parameters}
         if case.method == "POST" and "/messages" in case.path and isinstance(case.body, dict):
-            case.body |= {"chat": "default", "wait": 0}  # Each further chat would be a process.
+            case.body |= {"wait": 0}
+            if "/agents/" in case.path:
+                case.body |= {"chat": "default"}  # Each further chat would be a process.
         headers = {"Authorization": f"Bearer {ADMIN_KEY}"}
         response = case.call(base_url=url, session=session, headers=headers, timeout=60)
         assert response.status_code < 500, response.text

@@ -1,6 +1,6 @@
 """The built-in chat commands. Like a plugin, they import only `gateway.api`."""
 
-from gateway.builtin.commands.diff import DiffCommand
+from gateway.builtin.commands.diff import DiffCommand, DiffOperation
 from gateway.builtin.commands.file import FileCommand
 from gateway.builtin.commands.general import GeneralCommands
 from gateway.builtin.commands.help import HelpCommands
@@ -11,7 +11,7 @@ from gateway.builtin.commands.shell import ShellCommand
 from gateway.builtin.commands.status import StatusCommands
 from gateway.builtin.commands.steps import StepsCommand
 from gateway.builtin.commands.turns import TurnCommands
-from gateway.builtin.commands.undo import UndoCommand
+from gateway.builtin.commands.undo import UndoExtension
 
 #: In the order of /help.
 COMMANDS = (
@@ -21,7 +21,8 @@ COMMANDS = (
     RulesCommand,
     StepsCommand,
     DiffCommand,
-    UndoCommand,
+    DiffOperation,
+    UndoExtension,
     FileCommand,
     ShellCommand,
     StatusCommands,

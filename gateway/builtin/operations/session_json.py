@@ -37,6 +37,7 @@ class SessionJson(TypedDict):
     workspace: str
     project: str
     machine: str | None
+    person: str | None
 
 
 def session_json(summary: SessionSummary, sessions: SessionManager) -> SessionJson:
@@ -61,4 +62,5 @@ def session_json(summary: SessionSummary, sessions: SessionManager) -> SessionJs
         "workspace": str(summary.workspace),
         "project": summary.project,
         "machine": summary.machine,
+        "person": summary.person,
     }

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from gateway.base.redaction import Redactor
 from gateway.builtin.operations.session_json import session_json
+from gateway.contract.backend import Capability
 from gateway.contract.extension import (
     Extension,
     NoParams,
@@ -132,6 +133,10 @@ class SessionOperations(Extension):
             "model": session.details.model,
             "parent": session.record.parent,
             "draft": self._redact.unfinished(text.draft or text.last_text) if text else "",
+            "busy": session.is_busy,
+            "running": session.running_tools,
+            "steers": session.can(Capability.STEER),
+            "held": [message.excerpt for message in session.details.held],
             "last_entry": latest[0].id if latest else None,
             "usage": asdict(await session.usage()),
         }

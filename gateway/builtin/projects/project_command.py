@@ -18,7 +18,7 @@ from gateway.sessions.rights import AGENT_IS_RESTRICTED
 
 _LISTED = 12
 _CONFIRM = "!"  # Only a button puts this before a project's key.
-_WHY_CONFIRM = (
+WHY_CONFIRM = (
     "An agent may run a repository's own hooks and MCP servers without asking, with your rights "
     "and on any branch. Confirm it only if you trust its code and whoever pushes to it."
 )
@@ -144,7 +144,7 @@ def _question(call: CommandCall, request: Request, project: Project) -> Reply:
     button = _button(call, "Confirm and open", words + request.ending)
     if not button.fits:
         button = _button(call, "Confirm and open its main folder", words)
-    return Reply(f"🔒 {text} An admin does that once.\n\n{_WHY_CONFIRM}", ((button,),))
+    return Reply(f"🔒 {text} An admin does that once.\n\n{WHY_CONFIRM}", ((button,),))
 
 
 def _describe(opened: Opened, request: Request) -> str:

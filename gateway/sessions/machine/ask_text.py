@@ -11,7 +11,7 @@ from gateway.sessions.machine import saved_rules
 from gateway.sessions.machine.state import Ask
 from gateway.sessions.machine.step import Step
 
-_MAX_OPTIONS = 12
+MAX_OPTIONS = 12
 _GIST = 80
 _BLOCK = re.compile(r"^(?P<fence>`{3,})(?P<language>\w*)\n(?P<text>.*?)\n(?P=fence)$", re.M | re.S)
 
@@ -31,7 +31,7 @@ def text(ask: Ask, project: str = "") -> str:
             for option, detail in zip(shown.options, shown.details, strict=False)
             if detail
         ]
-        if more := shown.options[_MAX_OPTIONS:]:
+        if more := shown.options[MAX_OPTIONS:]:
             details.append(f"More choices, to be typed: {escape(shorten(', '.join(more), 1500))}")
         return "\n".join([_heading(ask, shown) + where, *_asker(ask), *details])
     if asked.kind == "plan":
@@ -108,7 +108,7 @@ def choices(step: Step, asks: Sequence[Ask]) -> list[list[tuple[str, str]]]:
     if shown := question(ask):
         options = [
             (f"✓ {option}" if number in ask.picked else option, str(number))
-            for number, option in enumerate(shown.options[:_MAX_OPTIONS])
+            for number, option in enumerate(shown.options[:MAX_OPTIONS])
         ]
         width = -(-len(options) // 4) or 1
         rows = [options[i : i + width] for i in range(0, len(options), width)]

@@ -7,6 +7,7 @@ from gateway.contract.agent_events import TaskKind, TaskProgress, TasksChanged
 from gateway.contract.agent_requests import StopTask
 from gateway.contract.backend import Capability
 from gateway.contract.extension import UserError
+from gateway.sessions.machine import follow_ups
 from gateway.sessions.machine.state import AWAITED, BackgroundTask
 from gateway.sessions.machine.step import Step, TaskExpired
 
@@ -48,6 +49,7 @@ def changed(step: Step, event: TasksChanged) -> None:
             started_at=step.now,
             progress_at=step.now,
             requester=step.state.requester,
+            messages=follow_ups.worked_for(state),
         )
     if tasks.keys() != state.tasks.keys():
         state.quiet_since, state.idle = None, False
@@ -74,6 +76,7 @@ def infer(step: Step, call: str, kind: TaskKind, description: str) -> None:
         progress_at=step.now,
         requester=step.state.requester,
         inferred=True,
+        messages=follow_ups.worked_for(step.state),
     )
 
 

@@ -52,6 +52,8 @@ def submit(
         Taken((message.key, *message.other_keys)),
         HistoryAdded("user", message.text, author, message.key),
     ]
+    if not step.record.person:
+        step.update(person=author)
     if _lacks_title(step):
         step.update(title=one_line(title or message.text, limit=60) or "Untitled")
 

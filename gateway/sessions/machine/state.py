@@ -111,7 +111,7 @@ class TurnLog:
 
 
 @stored(
-    "started_at draft draft_start steered posted retry tools_run log thinking todos",
+    "started_at draft draft_start steered posted retry tools_run log thinking todos follows",
     last_text="said",
     remark="aside",
 )
@@ -131,6 +131,7 @@ class Turn:
     log: TurnLog | None = None
     thinking: bool = False
     todos: tuple[Todo, ...] = ()
+    follows: tuple[str, ...] = ()  #: The keys of the messages that it follows up.
 
 
 @stored("since notice sent gave_up")
@@ -188,7 +189,8 @@ class Ask:
 
 
 @stored(
-    "kind description started_at progress_at paused_for lasts note requester inferred expired",
+    "kind description started_at progress_at paused_for lasts note requester inferred expired"
+    " messages",
     notified="told",
 )
 @dataclass(kw_only=True, slots=True)
@@ -206,6 +208,7 @@ class BackgroundTask:
     inferred: bool = False  #: The task is known only from the tool call that began it.
     expired: bool = False  #: The task's grace has run out.
     notified: bool = False  #: The chat has been told of that.
+    messages: tuple[str, ...] = ()  #: The keys of those for which it was begun.
 
     @property
     def counts_from(self) -> float:

@@ -16,7 +16,9 @@ from gateway.sessions.message import Message
 from gateway.sessions.policy import Policy
 from gateway.sessions.rights import Rights
 from gateway.store.choices import Choices
+from gateway.store.files import SessionFile
 from gateway.store.outbox import OutboxMessage
+from gateway.store.replies import Reply
 from gateway.store.sessions import SessionRecord
 
 
@@ -28,11 +30,20 @@ class HistoryAdded:
     text: str
     author: str | None = None
     key: str | None = None
+    files: Sequence[SessionFile] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class ReplyAdded:
+    """What the agent has said about the messages with these keys, besides their answer."""
+
+    messages: Sequence[str]
+    reply: Reply
 
 
 @dataclass(frozen=True, slots=True)
 class StepAdded:
-    """A remark or a finished tool call of the turn with this id."""
+    """A remark or a finished tool call of the turn with this id. It follows its `HistoryAdded`."""
 
     turn: int
     step: TurnStep
@@ -73,6 +84,7 @@ class TaskExpired:
 Effect = (
     OutboxMessage
     | HistoryAdded
+    | ReplyAdded
     | StepAdded
     | TurnRecord
     | Taken
@@ -147,8 +159,14 @@ class Step:
             self.state.messages = [m for m in self.state.messages if m.key not in keys]
             self.effects.append(Settled(keys, outcome, answer))
 
+    def follow_up(self, text: str) -> None:
+        """Note how the turn has ended, for the messages that it follows up."""
+        if self.state.turn and self.state.turn.follows:
+            self.effects.append(ReplyAdded(self.state.turn.follows, Reply(text)))
+
     def fail(self, messages: Sequence[Message], notice: str) -> None:
         self.post(f"⚠️ {notice}")
         self.effects.append(HistoryAdded("note", notice))
         self.settle(messages, "failed", notice)
+        self.follow_up(f"⚠️ {notice}")
         self.mark_unread("failure")

@@ -1,8 +1,10 @@
 """A turn, from its start to the answer in the chat."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from gateway.base import digests
+from gateway.base.markdown import code
 from gateway.base.wording import prose
 from gateway.contract.agent_events import (
     Retrying,
@@ -17,13 +19,15 @@ from gateway.contract.backend import Capability
 from gateway.contract.messages import Buttons
 from gateway.kit.previews import one_line
 from gateway.sessions.events import TurnFinished
-from gateway.sessions.machine import asks, background, prompts, tool_uses, turn_log
+from gateway.sessions.machine import asks, background, follow_ups, prompts, tool_uses, turn_log
 from gateway.sessions.machine.state import Turn
-from gateway.sessions.machine.step import HistoryAdded, Step
+from gateway.sessions.machine.step import HistoryAdded, ReplyAdded, Step
 from gateway.sessions.message import Message
+from gateway.store.files import SessionFile
+from gateway.store.replies import Reply
 
 _DRAFT_SHOWN = 2000
-_DRAFT_KEPT = 200_000
+DRAFT_KEPT = 200_000
 _LONG_REMARK = 300  # Shorter remarks between tool calls show in the progress message and /steps.
 _POSTS_REMEMBERED = 100
 _TODOS_KEPT = 50
@@ -33,8 +37,8 @@ def started(step: Step, event: TurnStarted) -> None:
     state = step.state
     joining = [m for m in state.messages if m.prompt_id in event.prompts and m.stage == "sent"]
     if not state.turn:
-        log = turn_log.started(step)
-        state.turn, state.unreported = Turn(started_at=step.now, log=log), []
+        log, follows = turn_log.started(step), () if joining else follow_ups.followed(state)
+        state.turn, state.unreported = Turn(started_at=step.now, log=log, follows=follows), []
         background.forget_inferred(step)
     elif joining and state.turn.tools_run:
         state.turn.steered = True
@@ -46,7 +50,7 @@ def streamed(step: Step, event: TextDelta) -> None:
     if turn := step.state.turn:
         draft, start = turn.draft + event.text, turn.draft_start if turn.draft else ""
         turn.draft = draft[-_DRAFT_SHOWN:]
-        turn.draft_start = (start + draft[:-_DRAFT_SHOWN])[-_DRAFT_KEPT:]
+        turn.draft_start = (start + draft[:-_DRAFT_SHOWN])[-DRAFT_KEPT:]
         turn.retry, turn.thinking = "", False
         step.streamed += event.text
 
@@ -96,13 +100,22 @@ def retrying(step: Step, event: Retrying) -> None:
         turn.retry, turn.draft = f"Retry {event.attempt}{of}: {event.reason}", ""
 
 
-def replied(step: Step, call: str, text: str, files: tuple[str, ...]) -> None:
-    """The agent spoke through a tool. The keys make a second run of the call add nothing."""
+def replied(
+    step: Step, call: str, text: str, copies: tuple[str, ...], kept: Sequence[SessionFile] = ()
+) -> None:
+    """The agent spoke through a tool. The keys make a second run of the call add nothing.
+
+    Of its files, the outbox has `copies`, and the session has `kept` them too.
+    """
     if text.strip():
-        step.effects.append(HistoryAdded("assistant", text, key=call))
+        step.effects.append(HistoryAdded("assistant", text, key=call, files=kept))
         if step.state.turn:
             _first_post(step.state.turn, text)
-    step.post(text, files=files, key=f"{step.record.id}:reply:{call}")
+    elif kept:
+        note = f"The agent sent {', '.join(code(file.name) for file in kept)}."
+        step.effects.append(HistoryAdded("note", note, key=call, files=kept))
+    step.effects.append(ReplyAdded(follow_ups.worked_for(step.state), Reply(text, kept, call)))
+    step.post(text, files=copies, key=f"{step.record.id}:reply:{call}")
     step.mark_unread("answer")
 
 
@@ -167,6 +180,8 @@ def _answer(step: Step, turn: Turn, answered: list[Message], text: str, buttons:
         is_new = _first_post(turn, text)
         if is_new and not recorded:
             step.effects.append(HistoryAdded("assistant", text))
+        if is_new or recorded:
+            step.follow_up(text)
         if is_new and not _may_stay_silent(answered, text):
             first = answered[0] if answered else None
             reply_to = first.platform_id if first and not first.private else None

@@ -1,5 +1,6 @@
-"""/diff. `comparison` computes a diff as data; `message` and `page` show it."""
+"""Diffs. `comparison` computes one as data; `message`, `page` and `operation` give it out."""
 
 from gateway.builtin.commands.diff.command import DiffCommand
+from gateway.builtin.commands.diff.operation import DiffOperation
 
-__all__ = ["DiffCommand"]
+__all__ = ["DiffCommand", "DiffOperation"]

@@ -2,10 +2,9 @@
 
 import asyncio
 import re
-import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from gateway.api import (
     Button,
@@ -16,14 +15,10 @@ from gateway.api import (
     Gateway,
     MemoryFile,
     Reply,
-    Session,
-    UserError,
     code,
-    format_duration,
 )
-from gateway.builtin.commands.buttons import EXPIRED, session_of
+from gateway.builtin.commands.buttons import session_of
 from gateway.builtin.commands.diff import message, page, versions
-from gateway.builtin.commands.diff.comparison import Comparison
 from gateway.builtin.commands.diff.files import readable
 from gateway.builtin.commands.diff.request import (
     Arguments,
@@ -33,18 +28,9 @@ from gateway.builtin.commands.diff.request import (
     from_button,
     path_with_digest,
 )
+from gateway.builtin.commands.diff.subject import Subject, latest_turn, subject_of
 
 _NAMED_TURN = re.compile(r"([0-9a-f]{10}) (\d{1,9})")
-
-
-@dataclass(frozen=True, slots=True)
-class _Subject:
-    """A comparison, and the plain words for it."""
-
-    comparison: Comparison
-    title: str
-    if_empty: str
-    notes: Sequence[str] = ()
 
 
 class DiffCommand(Extension):
@@ -81,7 +67,7 @@ class DiffCommand(Extension):
             return await self._show(call, request, subject, number)
 
     async def _show(
-        self, call: CommandCall, request: Request, subject: _Subject, page_number: int = 0
+        self, call: CommandCall, request: Request, subject: Subject, page_number: int = 0
     ) -> Reply | str:
         if not (files := await subject.comparison.files(request.path)):
             within = f" in {readable(request.path)}" if request.path else ""
@@ -105,9 +91,7 @@ class DiffCommand(Extension):
         if named := _NAMED_TURN.fullmatch(text):
             return Request(named[1], int(named[2]))
         session = await session_of(self._gateway.session_manager, call)
-        if not (turns := await session.turns(1)):
-            raise UserError("No turn of this session has used a tool yet, so none has a diff.")
-        turn, path = turns[0], ""
+        turn, path = await latest_turn(session), ""
         if text:
             workspace = self._gateway.workspace(call.session, turn.workspace)
             arguments = Arguments(session.id, workspace, await Checkpoints(workspace).git())
@@ -115,44 +99,10 @@ class DiffCommand(Extension):
         return Request(session.id, turn.id, path=path)
 
     @asynccontextmanager
-    async def _subject(self, call: CommandCall, request: Request) -> AsyncIterator[_Subject]:
+    async def _subject(self, call: CommandCall, request: Request) -> AsyncIterator[Subject]:
         session = await session_of(self._gateway.session_manager, call, request.session)
-        if request.turn is not None:
-            yield await self._of_turn(session, request.turn)
-            return
-        workspace = self._gateway.workspace(session.view)
-        git = await versions.open_repository(workspace)
-        # A button has only the start of each id, and its commits may be gone.
-        old, new = [id and await versions.find_commit(git, id) for id in (request.old, request.new)]
-        if (request.old and not old) or (request.new and not new):
-            raise UserError(EXPIRED)
-        if old and new:
-            name = request.revision or f"{old[:7]}..{new[:7]}"
-            comparison = Comparison(self._gateway, workspace, git, old, new)
-            yield _Subject(comparison, f"Changes in {name}", f"There are no changes in {name}")
-            return
-        if old == await versions.find_commit(git, "HEAD") and not request.revision:
-            words = "uncommitted changes"
-        else:
-            words = f"changes since {request.revision or (old[:7] if old else 'the beginning')}"
-        async with versions.since(self._gateway, workspace, git, old) as comparison:
-            yield _Subject(comparison, words[0].upper() + words[1:], f"There are no {words}")
-
-    async def _of_turn(self, session: Session, turn_id: int) -> _Subject:
-        turn = await session.turn(turn_id)
-        workspace = self._gateway.workspace(session.view, turn.workspace)
-        comparison = await versions.of_turn(self._gateway, workspace, turn)
-        notes = list(turn.caveats)
-        if await self._gateway.session_manager.turns_during(turn):
-            notes.append("Another session worked in this folder meanwhile. Its changes show too.")
-        if turn.edited_since:
-            names = ", ".join(turn.edited_since[:5])
-            notes.append(f"This includes what was written just after the turn, in {names}.")
-        if not turn.ended_at:
-            return _Subject(comparison, "This turn so far", "This turn has changed nothing", notes)
-        age = time.time() - turn.ended_at
-        name = f"The turn of {format_duration(age)} ago"
-        return _Subject(comparison, name, f"{name} changed no files", notes)
+        async with subject_of(self._gateway, session, request) as subject:
+            yield subject
 
 
 def _which(name: str, revision: Request, path: Request) -> Reply:

@@ -24,10 +24,26 @@ _HEADING = re.compile(r"@@ -(\d+)\S* \+(\d+)\S* @@ ?(.*)")
 @dataclass(slots=True)
 class Line:
     sign: str  #: "+", "-", " ", or a backslash for git's remark on the line before.
-    number: int  #: In the new version, or for a removed line in the old.
+    old: int  #: Its number in the old version, or else that of the next line there.
+    new: int
     text: str
     tokens: list[Token] = field(default_factory=list)
     changed: tuple[int, int] = (0, 0)
+
+    @property
+    def number(self) -> int:
+        return self.old if self.sign == "-" else self.new
+
+    def spans(self, start: int, end: int) -> Iterator[tuple[str, str]]:
+        """A stretch of the line, as texts with their tokens' classes. Plain text has none."""
+        for first, last, name in self.tokens:
+            if (first := max(first, start)) < (last := min(last, end)):
+                if start < first:
+                    yield self.text[start:first], ""
+                yield self.text[first:last], name
+                start = last
+        if start < end:
+            yield self.text[start:end], ""
 
 
 @dataclass(slots=True)
@@ -68,7 +84,7 @@ def _parse(text: str) -> list[Hunk]:
         sign, content = line[:1], line[1:]
         if (more := len(content) - _MAX_WIDTH) > 0:
             content = f"{content[:_MAX_WIDTH]}… and {more:,} more characters"
-        hunks[-1].lines.append(Line(sign, old if sign == "-" else new, content))
+        hunks[-1].lines.append(Line(sign, old, new, content))
         old, new = old + (sign in "- "), new + (sign in "+ ")
     for hunk in hunks:
         _mark_changes(hunk.lines)

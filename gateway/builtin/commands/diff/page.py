@@ -106,10 +106,5 @@ def _hanging_indent(text: str) -> str:
 
 def _text(line: Line, start: int, end: int) -> str:
     """A stretch of a line, in the colours of its tokens."""
-    pieces = []
-    for first, last, name in line.tokens:
-        if (first := max(first, start)) < (last := min(last, end)):
-            plain, token = line.text[start:first], line.text[first:last]
-            pieces.append(f'{escape(plain, False)}<i class="{name}">{escape(token, False)}</i>')
-            start = last
-    return "".join(pieces) + escape(line.text[start:end], False)
+    spans = ((escape(text, False), name) for text, name in line.spans(start, end))
+    return "".join(f'<i class="{name}">{text}</i>' if name else text for text, name in spans)

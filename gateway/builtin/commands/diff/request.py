@@ -74,14 +74,14 @@ class Arguments:
         first, rest = first_word(text)
         if as_typed(first) == "--":
             return [replace(uncommitted, path=await self.path(text, uncommitted.old))]
-        commits = await self._commits(as_typed(first))
+        commits = await self.commits(as_typed(first))
         path = await self._find_path(text, uncommitted.old)
         meanings = [] if path is None else [replace(uncommitted, path=path)]
         if commits and not (rest and meanings):
             meanings.insert(0, replace(commits, path=await self.path(rest, commits.old)))
         if not meanings:
             raise UserError(
-                f"{_quoted(text)} is no revision, and no file or folder of the workspace. "
+                f"{quoted(text)} is no revision, and no file or folder of the workspace. "
                 "Send `/diff`, `/diff turn`, `/diff REVISION` or `/diff PATH`."
             )
         return meanings
@@ -92,7 +92,7 @@ class Arguments:
         if not (text := rest if as_typed(first) == "--" else text):
             return ""
         if (path := await self._find_path(text, commit)) is None:
-            raise UserError(f"{_quoted(text)} is no file or folder of the workspace.")
+            raise UserError(f"{quoted(text)} is no file or folder of the workspace.")
         return path
 
     async def _find_path(self, text: str, commit: str | None) -> str | None:
@@ -107,7 +107,7 @@ class Arguments:
         )
         return ("" if path == "." else path) if found else None
 
-    async def _commits(self, revision: str) -> Request | None:
+    async def commits(self, revision: str) -> Request | None:
         """As git reads `A`, `A..B` and `A...B`."""
         if old := await find_commit(self._git, revision):
             return Request(self._session, old=old, revision=revision)
@@ -119,7 +119,7 @@ class Arguments:
         if span[2] == "...":
             old = (await self._git.output("merge-base", old, new, good_codes=(0, 1))).strip()
         if not old:
-            raise UserError(f"The two ends of {_quoted(revision)} have no commit in common.")
+            raise UserError(f"The two ends of {quoted(revision)} have no commit in common.")
         return Request(self._session, old=old, new=new, revision=revision)
 
 
@@ -128,5 +128,5 @@ def first_word(text: str) -> tuple[str, str]:
     return first, rest
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return f"“{shorten(readable(text), 100)}”"

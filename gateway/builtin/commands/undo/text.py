@@ -46,8 +46,25 @@ class Files:
 
 def preview(turn: TurnRecord, files: Files, restore: Button, *, redo: bool) -> Reply:
     question = "**Take that undo back?**" if redo else f"**Undo the turn of {_age(turn)} ago?**"
-    notes = [] if redo else [*map(escape, turn.caveats), _NOT_COVERED]
+    notes = list(map(escape, preview_notes(turn, redo=redo)))
     return _reply(question, _groups(files, _WILL), notes, restore)
+
+
+def preview_notes(turn: TurnRecord, *, redo: bool) -> list[str]:
+    return [] if redo else [*turn.caveats, _NOT_COVERED]
+
+
+def as_json(files: Files) -> dict[str, object]:
+    return {
+        "files": [
+            {"path": _shown(file.path), "action": _WILL[file.kind].lower()}
+            for file in files.restored
+        ],
+        "left_alone": [
+            {"path": _shown(path), "reason": _REASONS[reason]}
+            for path, reason in sorted(files.left_alone.items())
+        ],
+    }
 
 
 def earlier(latest: TurnRecord, undoable: TurnRecord, undo: Button) -> Reply:

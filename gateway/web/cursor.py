@@ -1,39 +1,14 @@
-"""The text that an agent is writing for a caller, and how much of it the caller has."""
+"""How much a caller has of the text that an agent is writing."""
 
 import re
 import zlib
 from collections.abc import Iterator
 
-from gateway.sessions.views import TurnText
 from gateway.web.responses import HttpError
 
-_SURELY_WHOLE = 1000  # A session keeps only the end of a long draft, but more than this.
-_LONGEST = 1_000_000
 _POSITION = re.compile(r"([0-9]{1,9})-([0-9a-f]{8})")
 
 END = "end"
-
-
-class Drafts:
-    """Each session's current block of text, from its first word.
-
-    After a restart the beginning of a long one is unknown, until the agent has finished it.
-    """
-
-    def __init__(self) -> None:
-        self._whole: dict[str, str] = {}
-
-    def note(self, session: str, turn: TurnText | None, streamed: str) -> None:
-        known = self._whole.pop(session, None)
-        if turn and len(turn.draft) < _SURELY_WHOLE:
-            self._whole[session] = turn.draft
-        elif turn and known is not None and len(known) < _LONGEST:
-            grown = known + streamed
-            if grown.endswith(turn.draft):
-                self._whole[session] = grown
-
-    def text(self, session: str, turn: TurnText) -> str:
-        return self._whole.get(session, "") if turn.draft else turn.last_text
 
 
 class Cursor:

@@ -35,8 +35,12 @@ class UndoRecords:
         session, turn, redo, stage, paths = row
         return Undo(token, session, turn, bool(redo), stage, json.loads(paths))
 
-    async def undone_turns(self, session: str) -> set[int]:
-        """The turns that were undone, and not redone since."""
-        query = "SELECT turn, redo FROM undos WHERE session = ? AND stage = 'done' ORDER BY rowid"
+    async def undone_turns(self, session: str) -> dict[int, list[str]]:
+        """The turns that were undone, and not redone since, each with the files restored."""
+        query = (
+            "SELECT turn, redo, paths FROM undos"
+            " WHERE session = ? AND stage = 'done' ORDER BY rowid"
+        )
         rows = await self._transaction(lambda db: db.execute(query, (session,)).fetchall())
-        return {turn for turn, redo in dict(rows).items() if not redo}
+        latest = {turn: (redo, paths) for turn, redo, paths in rows}
+        return {turn: json.loads(paths) for turn, (redo, paths) in latest.items() if not redo}

@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.sessions.views import TurnText
-from gateway.web.drafts import Cursor, Drafts
+from gateway.web.cursor import Cursor
 from gateway.web.responses import HttpError
 
 texts = st.text("ab é😀\n", max_size=8)
@@ -40,15 +39,3 @@ def test_a_new_block_of_text_replaces_the_last():
 def test_an_id_from_elsewhere_is_refused(position):
     with pytest.raises(HttpError, match="Last-Event-ID"):
         Cursor(position)
-
-
-def test_a_long_draft_is_given_from_its_beginning_or_not_at_all():
-    text = "".join(f"{number} " for number in range(2000))
-    early, late = Drafts(), Drafts()
-    for start in range(0, len(text), 500):
-        turn = TurnText(draft=text[: start + 500][-2000:], last_text="")
-        early.note("s", turn, text[start : start + 500])
-        if start > 3000:
-            late.note("s", turn, text[start : start + 500])
-    assert (early.text("s", turn), late.text("s", turn)) == (text, "")
-    assert late.text("s", TurnText(draft="", last_text=text)) == text

@@ -1,0 +1,38 @@
+"""Which messages an agent is working for, also after their answers.
+
+A background task remembers the messages whose turn began it. A turn that no message begins
+reports on such tasks, and so follows those messages up.
+"""
+
+from collections.abc import Iterable
+
+from gateway.sessions.machine.state import BackgroundTask, SessionState
+from gateway.sessions.message import Message
+
+_MAX_MESSAGES = 50
+
+
+def worked_for(state: SessionState) -> tuple[str, ...]:
+    """The keys of the messages that the agent's work at this moment belongs to."""
+    started = _keys(message for message in state.messages if message.stage == "started")
+    following = state.turn.follows if state.turn else ()
+    return (*following, *started) or _keys(state.in_flight) or _of(state.tasks.values())
+
+
+def followed(state: SessionState) -> tuple[str, ...]:
+    """For a turn that no message begins. A task that still runs may have woken the agent too."""
+    return _of(state.unreported) or _of(state.tasks.values())
+
+
+def may_come(state: SessionState, key: str) -> bool:
+    """Whether the agent may yet follow this message up."""
+    following = state.turn.follows if state.turn else ()
+    return key in (*following, *_of([*state.tasks_in_grace, *state.unreported]))
+
+
+def _keys(messages: Iterable[Message]) -> tuple[str, ...]:
+    return tuple(key for message in messages for key in (message.key, *message.other_keys))
+
+
+def _of(tasks: Iterable[BackgroundTask]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(key for task in tasks for key in task.messages))[-_MAX_MESSAGES:]
