@@ -20,11 +20,13 @@ demo: $(VENV)/.claude
 test: lint tests/agents/node_modules
 	$(BIN)/pytest -n 6 --dist worksteal
 
-lint: $(VENV)/.dev
+lint: $(VENV)/.dev node_modules
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	PYTHONPATH=plugins $(BIN)/lint-imports
+	if command -v npm > /dev/null; then node_modules/.bin/biome ci --error-on-warnings; \
+		else echo "Without Node, the JavaScript and CSS are not linted."; fi
 
 ## Without it, the tests that transcribe voice notes are skipped.
 speech-model: .cache/whisper-tiny
@@ -66,7 +68,7 @@ $(VENV)/.claude: $(VENV)/.installed
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e '.[dev]' && touch $(VENV)/.installed $@
 
-# Without Node, the tests of Codex and opencode are skipped.
-tests/agents/node_modules: tests/agents/package.json
+# Without Node, the tests of Codex and opencode are skipped, and so are those of contrast.
+node_modules tests/agents/node_modules: %node_modules: %package.json
 	if command -v npm > /dev/null; then \
-		npm install --prefix tests/agents --no-package-lock --no-audit --no-fund && touch $@; fi
+		npm install --prefix $(@D) --no-package-lock --no-audit --no-fund && touch $@; fi

@@ -7,7 +7,17 @@ import sys
 
 import pytest
 
-from benchmarks import checkpoints, confinement, crowd, fleet, history, links, stand_ins, turns
+from benchmarks import (
+    checkpoints,
+    confinement,
+    crowd,
+    dashboard,
+    fleet,
+    history,
+    links,
+    stand_ins,
+    turns,
+)
 from benchmarks.figures import show
 
 PARTS = {
@@ -18,6 +28,7 @@ PARTS = {
     "history": history.measure,
     "checkpoints": checkpoints.measure,
     "confinement": confinement.measure,
+    "dashboard": dashboard.measure,
     "stand-ins": stand_ins.measure,
 }
 

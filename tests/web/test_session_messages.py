@@ -4,12 +4,11 @@ import asyncio
 import base64
 
 from gateway.testing import Say, Tool
+from tests.agents import PIXEL
 from tests.support.scripts import BackgroundTask, bash, exchange, told, transcript
 from tests.web.client import MESSAGES
 
-PIXEL = base64.b64decode(
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
-)
+PICTURE = base64.b64decode(PIXEL)
 
 
 async def test_a_message_and_its_answer_show_in_the_chat_once_across_a_crash(
@@ -21,7 +20,7 @@ async def test_a_message_and_its_answer_show_in_the_chat_once_across_a_crash(
     await exchange(model, chat)
     session = f"/api/v1/sessions/{(await gateway.session())['id']}"
     note = (await api.request("POST", f"{session}/files?name=../my notes.txt", data=b"tea")).json
-    picture = (await api.request("POST", f"{session}/files?name=dot.png", data=PIXEL)).json
+    picture = (await api.request("POST", f"{session}/files?name=dot.png", data=PICTURE)).json
     body = {"text": "cue-desk\n# rm *.py *.md", "files": [note["id"], picture["id"]], "wait": 0}
     once = {"Idempotency-Key": "desk"}
 

@@ -1,10 +1,13 @@
 // The gateway's API. The key travels only in a header, so no other site can make a browser send it.
 
-const KEY = "gateway-key";
-const CALL_TIMEOUT = 30_000;
-const SILENCE_TIMEOUT = 45_000; // Three of the stream's heartbeats.
+import { key } from "./key.js";
+import { redraw } from "./state.js";
+
+const CALL_TIMEOUT = 60_000;
+const FILE_TIMEOUT = 300_000;
 
 export class ApiError extends Error {
+  /** `status` is 0 if no answer came. */
   constructor(status, message) {
     super(message);
     this.status = status;
@@ -13,54 +16,91 @@ export class ApiError extends Error {
   get isAuthError() {
     return this.status === 401 || this.status === 403;
   }
-}
 
-export const key = {
-  get: () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY),
-  keep: (value, forGood) => (forGood ? localStorage : sessionStorage).setItem(KEY, value),
-  forget: () => [sessionStorage, localStorage].forEach((store) => store.removeItem(KEY)),
-};
+  /** Whether the request may have been carried out all the same. */
+  get isUnsure() {
+    return this.status === 0 || (this.status >= 500 && this.status !== 502);
+  }
+}
 
 /** A template tag for paths, which escapes what is put into them. */
 export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
 
-async function open(route, options, secret = key.get()) {
+/** The end of an address, less the fields that are empty. */
+export function query(fields) {
+  const given = new URLSearchParams(Object.entries(fields).filter(([, value]) => value));
+  return given.size ? `?${given}` : "";
+}
+
+/** `crypto.randomUUID` is missing on a page without TLS. */
+export const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+export async function open(route, { secret = key.get(), headers, ...options }) {
   const bytes = String.fromCharCode(...new TextEncoder().encode(secret));
-  const headers = { Authorization: `Bearer ${bytes}`, "Content-Type": "application/json" };
-  const response = await fetch(`api/v1${route}`, { ...options, headers });
+  const response = await fetch(`api/v1${route}`, {
+    ...options,
+    headers: { Authorization: `Bearer ${bytes}`, ...headers },
+  }).catch(() => {
+    throw new ApiError(0, "The gateway did not answer.");
+  });
   if (response.ok) return response;
   const body = await response.json().catch(() => ({}));
   throw new ApiError(response.status, body.error ?? `The gateway answered ${response.status}.`);
 }
 
-export async function call(method, route, body, secret) {
-  const options = { method, body: JSON.stringify(body), signal: AbortSignal.timeout(CALL_TIMEOUT) };
-  return (await open(route, options, secret)).json();
+export async function call(method, route, body, options) {
+  const signal = AbortSignal.timeout(CALL_TIMEOUT);
+  return (await open(route, { method, body: JSON.stringify(body), signal, ...options })).json();
 }
 
 export const get = (route) => call("GET", route);
+export const post = (route, body) => call("POST", route, body);
 
-/** Call `onEvent` for each event until the stream ends, falls silent or is aborted. */
-export async function listen(route, controller, onEvent) {
-  let watchdog;
-  const feed = () => {
-    clearTimeout(watchdog);
-    watchdog = setTimeout(() => controller.abort(), SILENCE_TIMEOUT);
-  };
-  try {
-    feed();
-    const { body } = await open(route, { signal: controller.signal });
-    const reader = body.pipeThrough(new TextDecoderStream()).getReader();
-    let unread = "";
-    for (let chunk; !(chunk = await reader.read()).done; feed()) {
-      const events = (unread + chunk.value).split("\n\n");
-      unread = events.pop();
-      for (const event of events) {
-        const [, name, data] = event.match(/^event: (\w+)\ndata: (.*)$/) ?? [];
-        if (name && !controller.signal.aborted) onEvent(name, JSON.parse(data));
-      }
+export const upload = (session, file) =>
+  call("POST", path`/sessions/${session}/files?name=${file.name}`, undefined, {
+    body: file,
+    signal: AbortSignal.timeout(FILE_TIMEOUT),
+  });
+
+export async function download(session, file) {
+  const signal = AbortSignal.timeout(FILE_TIMEOUT);
+  return (await open(path`/sessions/${session}/files/${file.id}`, { signal })).blob();
+}
+
+/** Posts which are safe to repeat: after an unknown outcome, the same body goes under the same key. */
+export class SafePoster {
+  #unsure = null;
+
+  async post(route, body) {
+    const request = JSON.stringify([route, body]);
+    const id = this.#unsure?.request === request ? this.#unsure.id : newId();
+    this.#unsure = { request, id };
+    try {
+      const result = await call("POST", route, body, { headers: { "Idempotency-Key": id } });
+      this.#unsure = null;
+      return result;
+    } catch (error) {
+      if (error.isUnsure === false) this.#unsure = null;
+      throw error;
     }
-  } finally {
-    clearTimeout(watchdog);
+  }
+}
+
+/** The result of the latest GET. After a failure, `data` is still that of the last success. */
+export class Resource {
+  data = null;
+  error = null;
+  loading = false;
+  #latest = 0;
+
+  async load(route) {
+    const own = ++this.#latest;
+    this.loading = true;
+    const outcome = await get(route).then(
+      (data) => ({ data, error: null }),
+      (error) => ({ error }),
+    );
+    if (own === this.#latest) Object.assign(this, outcome, { loading: false });
+    redraw();
   }
 }

@@ -1,20 +1,30 @@
-// Numbers and times in words. Times follow the gateway's clock, whatever this device's says.
+// Numbers, times and sessions in words. Times follow the gateway's clock, whatever this device's says.
 
 import { h } from "./dom.js";
+
+const UNITS = { d: 86400, h: 3600, min: 60 };
+const WEEK = 7 * UNITS.d;
 
 let skew = 0;
 
 export const now = () => Date.now() / 1000 + skew;
-export const setClock = (seconds) => (skew = seconds - Date.now() / 1000);
+
+export function setClock(seconds) {
+  skew = seconds - Date.now() / 1000;
+}
 
 export const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
 export const dollars = new Intl.NumberFormat("en", { style: "currency", currency: "USD" }).format;
+export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+export const joined = (...facts) => facts.filter(Boolean).join(" · ");
 
-export const bytes = (count) =>
-  count < 1e9 ? `${(count / 1e6).toFixed(count < 1e7 ? 1 : 0)} MB` : `${(count / 1e9).toFixed(1)} GB`;
+export function bytes(size) {
+  if (size < 1e6) return `${Math.ceil(size / 1e3)} kB`;
+  return size < 1e9 ? `${(size / 1e6).toFixed(size < 1e7 ? 1 : 0)} MB` : `${(size / 1e9).toFixed(1)} GB`;
+}
 
 export function span(seconds) {
-  const [unit, length] = [["d", 86400], ["h", 3600], ["min", 60]].find(([, n]) => seconds >= n) ?? ["s", 1];
+  const [unit, length] = Object.entries(UNITS).find(([, each]) => seconds >= each) ?? ["s", 1];
   return `${Math.max(0, Math.floor(seconds / length))} ${unit}`;
 }
 
@@ -23,25 +33,30 @@ export function countdown(seconds) {
   return whole < 6000 ? `${Math.floor(whole / 60)}:${String(whole % 60).padStart(2, "0")}` : span(whole);
 }
 
-export const date = (seconds, options) => new Date(seconds * 1000).toLocaleString([], options);
+const formats = new Map();
 
-export const titleOf = (session) => session?.title || session?.id || "A session";
-
-const updates = new WeakMap();
-
-/** Have `update` redraw an element every second, for as long as it is on the page. */
-export function ticking(element, update) {
-  element.dataset.ticking = "";
-  updates.set(element, update);
-  update(element);
-  return element;
+/** Making a format is slow, and a list asks for the same one in every row. */
+export function date(seconds, options) {
+  const name = JSON.stringify(options);
+  if (!formats.has(name)) formats.set(name, new Intl.DateTimeFormat([], options));
+  return formats.get(name).format(seconds * 1000);
 }
 
-export function tick() {
-  document.querySelectorAll("[data-ticking]").forEach((element) => updates.get(element)(element));
+function day(seconds) {
+  const isThisYear = date(seconds, { year: "numeric" }) === date(now(), { year: "numeric" });
+  return date(seconds, { year: isThisYear ? undefined : "numeric", month: "short", day: "numeric" });
 }
 
-export const since = (seconds, suffix = "") =>
-  ticking(h("time.quiet", { title: date(seconds) }), (time) => {
-    time.textContent = span(now() - seconds) + suffix;
-  });
+export const moment = (seconds) => `${day(seconds)}, ${date(seconds, { timeStyle: "short" })}`;
+
+/** How long ago; or past a week, the date. */
+export function since(seconds, suffix = "") {
+  const age = now() - seconds;
+  return h("time.quiet", { title: moment(seconds) }, age < WEEK ? span(age) + suffix : day(seconds));
+}
+
+export const titleOf = (session) => (session ? session.title || "New session" : "A session");
+
+/** Whose a session is, and where it runs. */
+export const whereabouts = (session, person = session.person) =>
+  joined(person, session.project + (session.machine ? ` on ${session.machine}` : ""), session.agent, session.channel);

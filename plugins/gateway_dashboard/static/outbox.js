@@ -1,23 +1,67 @@
 // Messages that have yet to be delivered.
 
-import { call, get, path } from "./api.js";
-import { $, badge, button, fill, h } from "./dom.js";
-import { since } from "./format.js";
+import { call, path, post, Resource } from "./api.js";
+import { badge, button, toast } from "./controls.js";
+import { h } from "./dom.js";
+import { now, since, span } from "./format.js";
+import { state } from "./state.js";
 
-export async function refreshOutbox() {
-  fill($("outbox"), await get("/outbox"), row);
-}
+const LOOKS = 10;
+const BETWEEN_LOOKS = 500;
+
+const outbox = new Resource();
+
+export const refreshOutbox = () => outbox.load("/outbox");
+
+export const outboxRows = () => (outbox.data ?? []).map(row);
 
 function row(message) {
-  const retry = () => call("POST", "/outbox/retry", { id: message.id }).then(refreshOutbox);
-  const drop = () =>
-    confirm("Drop this message? It will never be delivered.") &&
-    call("DELETE", path`/outbox/${message.id}`).then(refreshOutbox);
+  const text = message.text || "(files)";
   return h(
     "li",
-    h("div.line", badge(message.state), h("span.quiet.clip.grow", `${message.channel}:${message.chat}`), since(message.created_at, " ago")),
-    h("div.clip", { title: message.text }, message.text || "(files)"),
-    message.error ? h("div.quiet.bad", message.error) : null,
-    h("div.line", button("Retry", retry), button("Drop", drop)),
+    { key: message.id },
+    h(
+      "div.line",
+      badge(message.state),
+      h("span.quiet.grow", `${message.channel}:${message.chat}`),
+      since(message.created_at, " ago"),
+    ),
+    h("details.letter", h("summary.line", h("span.clip", text)), h("p.verbatim", text)),
+    h("div.quiet.bad", obstacle(message)),
+    h(
+      "div.line",
+      button("Retry", () => retry(message)),
+      button("Drop", () => drop(message)),
+    ),
   );
+}
+
+function obstacle({ channel, error, not_before: notBefore }) {
+  if (notBefore > now()) return `The platform has asked for a pause, of which ${span(notBefore - now())} is left.`;
+  const isRunning = channel === "api" || state.status.channels.some(({ name }) => name === channel);
+  return isRunning ? error : `The channel ${channel} is not running.`;
+}
+
+/** The gateway only queues the attempt, so its outcome is read from the outbox. */
+async function retry({ id, channel }) {
+  await post("/outbox/retry", { id });
+  let message;
+  for (let look = 0; look < LOOKS; look++) {
+    await new Promise((resolve) => setTimeout(resolve, BETWEEN_LOOKS));
+    await refreshOutbox();
+    if (outbox.error) throw outbox.error;
+    message = outbox.data.find((each) => each.id === id);
+    if (!message) return toast("It has left the outbox.");
+    const hasFailed = message.attempts || message.state === "failed" || message.not_before > now();
+    if (hasFailed || !state.status.channels.some(({ name }) => name === channel)) break;
+  }
+  toast(`Still not delivered. ${obstacle(message) ?? "It waits for its turn."}`);
+}
+
+async function drop({ id, may_have_arrived: mayHaveArrived }) {
+  const outcome = mayHaveArrived
+    ? "Some or all of it may have arrived, and no more will."
+    : "It will never be delivered.";
+  if (!confirm(`Drop this message? ${outcome}`)) return;
+  await call("DELETE", path`/outbox/${id}`).finally(refreshOutbox);
 }

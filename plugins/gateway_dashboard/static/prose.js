@@ -1,42 +1,41 @@
-// Just enough Markdown to read: code and bold. Links, images and HTML stay as they were written.
+// Markdown, from the tree that the gateway's parser has made of it.
 
 import { h } from "./dom.js";
 
-const INLINE = /\\([!-/:-@[-`{-~])|(?<!`)(`{1,8})(?!`)(.{1,500}?)(?<!`)\2(?!`)|\*\*((?:\\.|[^*\\\n]){1,500})\*\*/g;
-const REORDERING = /[\u202a-\u202e\u2066-\u2069]/g;
+const PLAIN = new Set(["p", "ul", "ol", "blockquote", "hr", "em", "strong", "s", "code", "thead", "tbody", "tr"]);
+const LANGUAGE = /^[\w+#.-]{0,32}$/;
 
-export function prose(markdown) {
-  const blocks = [];
-  let lines = [];
-  let fence = null;
-  const finish = () => {
-    const text = lines.join("\n");
-    if (fence) blocks.push(h("pre", text));
-    else if (text.trim()) blocks.push(h("p", inline(text.trim())));
-    lines = [];
-  };
-  // A command must not be able to look like another one.
-  const shown = markdown.replace(REORDERING, (mark) => `<U+${mark.charCodeAt(0).toString(16)}>`);
-  for (const line of shown.split("\n")) {
-    const [, ticks, rest] = line.match(/^(`{3,})([^`]*)$/) ?? [];
-    if (ticks && (!fence || (ticks.length >= fence.length && !rest.trim()))) {
-      finish();
-      fence = fence ? null : ticks;
-    } else {
-      lines.push(line);
-    }
-  }
-  finish();
-  return h("div.prose", blocks);
+const described = new WeakMap();
+
+export function prose(markup) {
+  if (!described.has(markup)) described.set(markup, h("div.prose", markup.map(node)));
+  return described.get(markup);
 }
 
-function inline(text) {
-  const line = h("span");
-  let done = 0;
-  for (const { 0: whole, 1: escaped, 3: code, 4: bold, index } of text.matchAll(INLINE)) {
-    line.append(text.slice(done, index), escaped ?? (code ? h("code", code) : h("b", inline(bold))));
-    done = index + whole.length;
+function node(item) {
+  if (typeof item === "string") return item;
+  const { tag, href, value, align, info = "" } = item;
+  const children = item.children.map(node);
+  if (PLAIN.has(tag)) return h(tag, children);
+  switch (tag) {
+    case "li":
+      return h("li", value === undefined ? {} : { value }, children);
+    case "pre":
+      return [!LANGUAGE.test(info) && h("p", info), h("pre", children)];
+    case "table":
+      return h("div.table", { tabindex: 0 }, h("table", children));
+    case "th":
+    case "td":
+      return h(tag, { "data-align": align }, children);
+    case "a":
+      return link(href, children);
+    default: // A heading, which must not take a place among the page's own.
+      return h("p.heading", { "data-level": tag }, children);
   }
-  line.append(text.slice(done));
-  return line;
+}
+
+/** Only the address itself can be followed, so no label hides where it leads. */
+function link(href, label) {
+  const anchor = h("a", { href, target: "_blank", rel: "noreferrer" }, href);
+  return label.length === 1 && label[0] === href ? anchor : [label, " (", anchor, ")"];
 }

@@ -1,9 +1,9 @@
 // A plot of usage, stacked by agent.
 
-import { get } from "./api.js";
-import { $, fill, h } from "./dom.js";
+import { Resource } from "./api.js";
+import { select } from "./controls.js";
+import { h } from "./dom.js";
 import { compact, date, dollars, now } from "./format.js";
-import { setFigures } from "./health.js";
 
 const HOUR = 3600;
 const COLOURS = 5;
@@ -15,15 +15,34 @@ const MEASURES = {
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 
-export async function refreshUsage() {
-  const hours = Number($("period").value);
-  const rows = await get(`/usage?hours=${hours}`);
-  if (hours !== Number($("period").value)) return;
-  const lastDay = rows.filter((row) => row.hour > now() - 24 * HOUR);
-  setFigures({ "Cost, 24 h": dollars(sum(lastDay.map(MEASURES.cost.of))) });
+const usage = new Resource();
+const shown = { measure: "tokens", hours: "48" };
+
+export const refreshUsage = () => usage.load(`/usage?hours=${shown.hours}`);
+
+export const costOfLastDay = () =>
+  usage.data && dollars(sum(usage.data.filter((row) => row.hour > now() - 24 * HOUR).map(MEASURES.cost.of)));
+
+export function usageCard() {
+  const [rows, hours] = [usage.data ?? [], Number(shown.hours)];
   const daily = hours > 48;
-  const plots = [{ rows, daily, measure: $("measure").value, starts: daily ? lastDays(hours / 24) : lastHours(hours) }];
-  fill($("plot"), rows.length ? plots : [], plot);
+  const menu = (label, name, options) =>
+    select(label, shown[name], Object.entries(options), (value) => {
+      shown[name] = value;
+      refreshUsage();
+    });
+  return h(
+    "section.card",
+    h(
+      "div.line.titled",
+      h("h3.grow", "Usage"),
+      menu("Measure", "measure", { tokens: "Tokens", cost: "Cost", turns: "Turns" }),
+      menu("Period", "hours", { 48: "48 hours", 720: "30 days" }),
+    ),
+    rows.length
+      ? plot({ rows, daily, measure: shown.measure, starts: daily ? lastDays(hours / 24) : lastHours(hours) })
+      : h("p.none", "No turns in this period."),
+  );
 }
 
 function lastHours(count) {
@@ -52,7 +71,8 @@ function plot({ rows, daily, measure, starts }) {
   }
   const top = roundUp(Math.max(measure === "cost" ? 0.02 : 2, ...bars.map(sum)));
   const totals = agents.map((_, index) => words(sum(bars.map((bar) => bar[index]))));
-  const when = (start) => date(start, daily ? { month: "short", day: "numeric" } : { weekday: "short", hour: "numeric" });
+  const when = (start) =>
+    date(start, daily ? { month: "short", day: "numeric" } : { weekday: "short", hour: "numeric" });
   const swatch = (index, style) => h("i", { style: { background: `var(--series-${index % COLOURS})`, ...style } });
   const column = (bar, at) =>
     h(
@@ -62,13 +82,23 @@ function plot({ rows, daily, measure, starts }) {
     );
   return h(
     "div",
-    h("div.legend.quiet", agents.map((agent, index) => h("span", swatch(index), `${agent} `, h("b", totals[index])))),
+    { id: "plot" },
+    h(
+      "div.legend.quiet",
+      agents.map((agent, index) => h("span", swatch(index), `${agent} `, h("b", totals[index]))),
+    ),
     h(
       "div.chart",
       { role: "img", "aria-label": `${measure} by ${daily ? "day" : "hour"}` },
-      h("div.scale.quiet", [top, top / 2, 0].map((value) => h("span", words(value)))),
+      h(
+        "div.scale.quiet",
+        [top, top / 2, 0].map((value) => h("span", words(value))),
+      ),
       h("div.bars", bars.map(column)),
-      h("div.dates.quiet", [0, 1, 2, 3].map((third) => h("span", when(starts[Math.round((third * (starts.length - 1)) / 3)])))),
+      h(
+        "div.dates.quiet",
+        [0, 1, 2, 3].map((third) => h("span", when(starts[Math.round((third * (starts.length - 1)) / 3)]))),
+      ),
     ),
   );
 }

@@ -1,0 +1,40 @@
+"""Finding a session among many, and coming back to it."""
+
+import re
+
+from tests.support.browser import button, expect, link
+from tests.support.scripts import exchange
+from tests.support.stored_sessions import store_sessions
+
+
+async def test_any_of_500_sessions_is_found_and_the_address_names_it(gateway, model, chat, browser):
+    await gateway.start()
+    await exchange(model, chat, "today")
+    store_sessions(gateway, 500)
+    page = await browser.unlocked("#/", "phone")
+    rows = page.locator(".session")
+
+    await expect(rows.first).to_contain_text("today")
+    await expect(rows.nth(1)).to_contain_text("Task 499")
+    await button(page, "Show more (451)").tap()
+    await expect(rows).to_have_count(100)
+    filters = {"Project": "project-1", "Person": "user-0", "Machine": "far", "State": "archived"}
+    for name, value in filters.items():
+        await page.get_by_label(name, exact=True).select_option(value)
+    await expect(rows.locator("b")).to_have_text(["Task 490", "Task 280", "Task 70"])
+    await expect(rows.first).to_contain_text("user-0 · project-1 on far")
+    await page.get_by_label("Search sessions").fill("needle70x")
+    await expect(rows.locator(".excerpt")).to_have_text(["The answer holds needle70x."])
+
+    await rows.tap()
+    await page.reload()
+    await expect(page.locator(".entry.assistant")).to_contain_text("needle70x")
+    await expect(page.locator(".entry time").first).to_have_text(re.compile(r"\w+ \d+, 20\d\d, "))
+    await link(page, "Changes").tap()
+    await expect(page.locator("#review .alert")).to_contain_text("far")
+    await page.go_back()
+    await expect(page.locator("#transcript")).to_be_visible()
+    await page.go_back()
+    await expect(rows.locator("b")).to_have_text(["Task 70"])
+    await page.goto(f"{browser.url}#/sessions/0123456789")
+    await expect(page.locator("main")).to_contain_text("There is no such session")
