@@ -229,7 +229,7 @@ class Session:
     async def may_follow_up(self, key: str) -> bool:
         """Whether background work that was begun for this message may yet make the agent speak."""
         await self.until(lambda: True)  # The step that ends such work has then been stored.
-        return follow_ups.may_come(self._state, key)
+        return key in follow_ups.owed(self._state)
 
     def is_open_to(self, user: str | None) -> bool:
         """Whether this person may prompt the session's agent, once the chat is on it."""

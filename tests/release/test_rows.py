@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from gateway.store import sessions
+from gateway.store.database import Database
 from tests.release import files, replay
 from tests.release.compare import lost
 from tests.release.examples import CLASSES
@@ -45,3 +47,11 @@ def test_a_codec_answers_and_ends_its_turn_as_the_release_did(thaw, gateway, cha
     outcome = replay.carry_on(replay.restored(state), state, recorded["lines"])
     assert any("TurnEnded" in event for event in outcome["events"])
     assert lost(recorded["outcome"], outcome) == []
+
+
+async def test_each_session_learns_who_began_it(thaw, gateway):
+    firsts = "SELECT session, author, min(id) FROM history WHERE role = 'user' GROUP BY session"
+    authors = {session: author for session, author, _ in files.query(gateway.state_dir, firsts)}
+    async with Database(gateway.state_dir / "gateway.db") as db:
+        listed = await db.read(sessions.listing, archived=None)
+    assert authors and {s.record.id: s.record.person for s in listed if s.record.person} == authors

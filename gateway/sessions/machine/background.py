@@ -9,7 +9,8 @@ from gateway.contract.backend import Capability
 from gateway.contract.extension import UserError
 from gateway.sessions.machine import follow_ups
 from gateway.sessions.machine.state import AWAITED, BackgroundTask
-from gateway.sessions.machine.step import Step, TaskExpired
+from gateway.sessions.machine.step import ReplyAdded, Step, TaskExpired
+from gateway.store.replies import Reply
 
 _MAX_WAIT = 24 * 3600
 _UNREPORTED_KEPT = 10
@@ -118,6 +119,8 @@ def lose_all(step: Step) -> str:
         lost += f" Background work ended with it: {named(list(state.tasks.values()))}."
     if state.unreported:
         lost += f" The result of {named(state.unreported)} may not have been reported."
+    if messages := follow_ups.owed(state):
+        step.effects.append(ReplyAdded(messages, Reply(f"⚠️ The agent's process has ended.{lost}")))
     state.tasks, state.unreported = {}, []
     return lost
 

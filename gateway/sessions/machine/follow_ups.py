@@ -24,10 +24,10 @@ def followed(state: SessionState) -> tuple[str, ...]:
     return _of(state.unreported) or _of(state.tasks.values())
 
 
-def may_come(state: SessionState, key: str) -> bool:
-    """Whether the agent may yet follow this message up."""
+def owed(state: SessionState) -> tuple[str, ...]:
+    """The keys of the messages for which a follow-up is awaited."""
     following = state.turn.follows if state.turn else ()
-    return key in (*following, *_of([*state.tasks_in_grace, *state.unreported]))
+    return tuple(dict.fromkeys([*following, *_of([*state.tasks_in_grace, *state.unreported])]))
 
 
 def _keys(messages: Iterable[Message]) -> tuple[str, ...]:

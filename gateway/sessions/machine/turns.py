@@ -136,6 +136,7 @@ def ended(step: Step, event: TurnEnded) -> None:
         if notice:
             step.post(notice, urgent=wanted)
         step.settle(answered, "interrupted", notice)
+        step.follow_up(notice or prompts.STOPPED)
     else:
         _post_last_words(step, turn)
         _record_unfinished(step, turn)

@@ -41,7 +41,7 @@ class Composer {
   async refresh() {
     for (const [id, text] of this.#queued) {
       const message = await get(path`/sessions/${this.#session}/messages/${id}`).catch((error) => error);
-      if (message.state === "queued" || message.isUnsure || message.status === 429) continue;
+      if (message.state === "queued" || message.isUnsure || message.status === 429) break; // Later ones wait behind it.
       this.#queued.delete(id);
       if (message instanceof Error) {
         this.#error = `A message has failed. ${message.message}`;
