@@ -1,6 +1,7 @@
 """Turning items of the inbox into prompts, and submitting them to their session."""
 
 import asyncio
+import re
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +27,7 @@ from gateway.store.outbox import OutboxMessage
 
 #: Longer forwards go in a file, since a prompt that overflows the model ends the conversation.
 _MAX_FORWARDED = 100_000
+_INDENT = re.compile(r"^[ \t]+", re.MULTILINE)  # Markdown would drop it.
 _EMPTY = "What would you like? /help shows the commands."
 _UNREADABLE = (
     "This bot cannot read that kind of message, so the agent did not get it. "
@@ -216,5 +218,6 @@ class PromptBuilder:
 
 
 def _as_shown_in_chat(prompt: InjectedPrompt, files: list[str]) -> str:
-    lines = [*map(escape, prompt.text.strip().splitlines()), *(f"📎 {code(n)}" for n in files)]
+    text = _INDENT.sub(lambda spaces: "\N{NO-BREAK SPACE}" * len(spaces[0]), prompt.text.strip())
+    lines = [*map(escape, text.splitlines()), *(f"📎 {code(name)}" for name in files)]
     return "\n".join([f"💻 From {escape(prompt.author)}:", *(f"> {line}" for line in lines)])

@@ -155,6 +155,7 @@ def listing(
     archived: bool | None = False,
     only_current: bool = False,
     channel: str | None = None,
+    chat_without: str | None = None,
     agents: Collection[str] | None = None,
     ids: Collection[str] | None = None,
     below: Path | None = None,
@@ -176,6 +177,8 @@ def listing(
         wanted["s.channel = ? AND s.chat = ?"] = [at.channel, at.chat]
     if channel:
         wanted["s.channel = ?"] = [channel]
+    if chat_without:
+        wanted["NOT instr(s.chat, ?)"] = [chat_without]
     for column, among in ("agent", agents), ("id", ids):
         if among is not None:
             wanted[f"s.{column} IN ({', '.join('?' * len(among))})"] = list(among)

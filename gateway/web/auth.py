@@ -11,12 +11,14 @@ from aiohttp import web
 from gateway.config.model import API_CHANNEL, HttpSettings
 from gateway.contract.extension import NotFound
 from gateway.contract.messages import Sender
+from gateway.contract.views import Address
 from gateway.inbox.keys import key_sender
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
-from gateway.store.sessions import SessionRecord
 from gateway.web.responses import HttpError
 
+#: In the name of an API chat that is the admin's alone. No name that a caller gives can have it.
+ADMINS_CHAT = "@"
 _ADDRESSES_REMEMBERED = 10_000
 
 
@@ -32,12 +34,14 @@ class Caller:
     def admin(self) -> bool:
         return self.key_name is None
 
-    def sees(self, record: SessionRecord) -> bool:
-        return self.admin or (record.channel == API_CHANNEL and record.agent in self.agents)
+    def sees(self, at: Address, agent: str) -> bool:
+        is_shared = at.channel == API_CHANNEL and ADMINS_CHAT not in at.chat
+        return self.admin or (is_shared and agent in self.agents)
 
     async def session(self, sessions: SessionManager, session_id: str) -> Session:
         """One that the key does not see is as if it did not exist."""
-        if not self.sees((session := await sessions.get(session_id)).record):
+        session = await sessions.get(session_id)
+        if not self.sees(session.record.address, session.record.agent):
             raise NotFound(f"There is no session {session_id}.")
         return session
 

@@ -1,6 +1,6 @@
 """Markdown as a tree of JSON, from which a page makes elements and text, and never parses HTML.
 
-All that was typed shows: where the parser would drop something, that part stays as it was typed.
+Only markup is left out. Where the parser would drop more, that part stays as it was typed.
 """
 
 import re
@@ -21,7 +21,7 @@ class Element(TypedDict):
     href: NotRequired[str]  #: Of an "a": always http or https.
     value: NotRequired[int]  #: Of an "li" that has a number.
     align: NotRequired[str]  #: Of a "th" or a "td".
-    info: NotRequired[str]  #: Of a "pre": what follows its opening fence, such as a language.
+    info: NotRequired[str]  #: What follows the opening fence of a "pre"; the marker of a "ul".
 
 
 Node: TypeAlias = Element | str
@@ -71,6 +71,8 @@ def _container(token: Token, children: list[Node], lines: Sequence[str]) -> list
     match token.type:
         case "link_open":
             return _link(token, element)
+        case "bullet_list_open":
+            element["info"] = token.markup
         case "list_item_open" if token.info:
             element["value"] = int(token.info)
         case "th_open" | "td_open" if style := token.attrGet("style"):

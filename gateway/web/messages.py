@@ -125,7 +125,8 @@ class Messages:
     async def _get_of_agent(self, call: Call, params: OfAgent) -> web.StreamResponse:
         self._check_agent(call.caller, params.agent)
         at, _ = await self._db.read(_stored, params.id) or (None, None)
-        if not at or at != api_chat(params.agent, at.chat.partition(".")[2]):
+        is_agents = at and at == api_chat(params.agent, at.chat.partition(".")[2])
+        if not (at and is_agents and call.caller.sees(at, params.agent)):
             raise NotFound(f"The agent {params.agent} has no message with that id.")
         return await self._answers.give(call, _of_agent(params.id, at, params), _cursor(call))
 

@@ -13,7 +13,7 @@ from gateway.sessions.manager import SessionManager
 from gateway.store import sessions
 from gateway.store.database import Database
 from gateway.store.sessions import ListedSession
-from gateway.web.auth import Caller
+from gateway.web.auth import ADMINS_CHAT, Caller
 from gateway.web.routes import API, Call, Route
 
 # A limited key gets these and no others, so a new operation is the admin's until it is listed.
@@ -69,7 +69,8 @@ class Operations:
             return await operation.run(params)
         if operation.name in _LISTS_BY_SESSION:
             entries = await operation.run(params)
-            own = {s.id for s in self._sessions.active() if caller.sees(s.record)}
+            views = (session.view for session in self._sessions.active())
+            own = {view.id for view in views if caller.sees(view.address, view.agent)}
             return [entry for entry in entries if entry["session"] in own]
         listed = await self._db.read(_listing, caller, params)
         return [session_json(self._sessions.summary(entry), self._sessions) for entry in listed]
@@ -77,5 +78,10 @@ class Operations:
 
 def _listing(db: Connection, caller: Caller, params: Listing) -> list[ListedSession]:
     return sessions.listing(
-        db, channel=API_CHANNEL, agents=caller.agents, archived=params.archived, limit=params.limit
+        db,
+        channel=API_CHANNEL,
+        agents=caller.agents,
+        chat_without=ADMINS_CHAT,
+        archived=params.archived,
+        limit=params.limit,
     )

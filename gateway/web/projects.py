@@ -20,6 +20,7 @@ from gateway.machines.machines import Machines
 from gateway.projects.naming import Project
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
+from gateway.web.auth import ADMINS_CHAT
 from gateway.web.routes import API, IDEMPOTENT, Call, Route
 
 
@@ -30,7 +31,7 @@ class Start(Params):
     worktree: bool = Field(False, description="Work in a fresh worktree of the project.")
     confirm: bool = Field(False, description="Confirm the project, if nobody has.")
     chat: str | None = Field(
-        None, description="CHANNEL:CHAT, which is put on the session. By default a new API chat."
+        None, description="CHANNEL:CHAT, which is put on the session. By default it has none."
     )
 
 
@@ -88,7 +89,8 @@ class Projects:
         agent = params.agent or next(iter(agents))
         if agent not in agents:
             raise NotFound(f"{agent[:48]}: {unknown_name('agent', agent[:48], agents)}")
-        at = await self._chat(params.chat) if params.chat else api_chat(agent, key[:10])
+        own_chat = api_chat(agent, ADMINS_CHAT + key[:10])
+        at = await self._chat(params.chat) if params.chat else own_chat
         origin = SessionOrigin(key=f"{API_CHANNEL}:{key}", cause=call.caller.sender.name)
         if params.project or params.machine or params.worktree:
             site = self._site(agent, params.machine)

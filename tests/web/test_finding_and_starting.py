@@ -1,9 +1,12 @@
 """Finding any session, and starting one in a project, over HTTP."""
 
+from dataclasses import replace
+
 from gateway.testing import Say
 from tests.support.repositories import repository
 from tests.support.scripts import bash, exchange, told
 from tests.support.stored_sessions import store_sessions
+from tests.web.client import LIMITED_KEY, MESSAGES
 
 SESSIONS = "/api/v1/sessions"
 
@@ -51,6 +54,7 @@ async def test_a_session_is_started_in_a_project_by_itself_or_in_a_chat(
 ):
     shop = repository(gateway.root / "code" / "shop")
     gateway.agent["project_roots"] = [str(shop.parent)]
+    gateway.config["http"]["keys"] = {"ci": {"key": LIMITED_KEY, "agents": ["main"]}}
     model.script("cue-new", Say("At your service."))
     api = await serve()
     [site] = (await api.get("/api/v1/projects")).json
@@ -73,6 +77,12 @@ async def test_a_session_is_started_in_a_project_by_itself_or_in_a_chat(
     assert answer.json["text"] == "At your service."
     assert "/worktrees/shop-" in alone["workspace"]
     assert alone["workspace"] in str(model.calls_for("cue-new")[0].body)
+    limited = replace(api, key=LIMITED_KEY)
+    assert (await limited.get(SESSIONS)).json == []
+    for path in (f"{SESSIONS}/{alone['id']}/diff", f"{MESSAGES}/{answer.json['id']}"):
+        assert (await limited.get(path)).status == 404
+    in_its_chat = {"text": "hello", "chat": alone["chat"].removeprefix("main.")}
+    assert (await limited.post(MESSAGES, in_its_chat)).status == 400
 
     await exchange(model, chat)
     shared = (await api.post(SESSIONS, {"project": "shop", "chat": "test:1"})).json

@@ -31,6 +31,10 @@ def test_a_fenced_command_under_a_list_item_is_whole():
     assert [e["value"] for e in elements(tree(plan)) if e["tag"] == "li"] == [3, 7]
 
 
+def test_a_list_says_which_marker_it_has():
+    assert [element["info"] for element in tree("+ added\n- removed")] == ["+", "-"]
+
+
 def test_tables_headings_and_quotes_are_elements():
     found = shown("## Plan\n\n> careful\n\n| a | b |\n|---|--:|\n| 1 | ~~2~~ |")
     assert {("h2", "Plan"), ("blockquote", "careful"), ("th", "b"), ("s", "2")} <= set(found)

@@ -21,7 +21,11 @@ async def test_a_message_and_its_answer_show_in_the_chat_once_across_a_crash(
     session = f"/api/v1/sessions/{(await gateway.session())['id']}"
     note = (await api.request("POST", f"{session}/files?name=../my notes.txt", data=b"tea")).json
     picture = (await api.request("POST", f"{session}/files?name=dot.png", data=PICTURE)).json
-    body = {"text": "cue-desk\n# rm *.py *.md", "files": [note["id"], picture["id"]], "wait": 0}
+    body = {
+        "text": "cue-desk\n\n    # rm *.py *.md",
+        "files": [note["id"], picture["id"]],
+        "wait": 0,
+    }
     once = {"Idempotency-Key": "desk"}
 
     posted = await api.post(f"{session}/messages", body, headers=once)
@@ -36,7 +40,9 @@ async def test_a_message_and_its_answer_show_in_the_chat_once_across_a_crash(
     assert (await api.get(posted.headers["Location"])).json == again.json
     await chat.sees("Done at the desk.")
     [shown] = chat.shown("From the operator")
-    assert all(part in shown.text for part in ("# rm *.py *.md", "my_notes.txt", "dot.png"))
+    assert all(
+        part in shown.text for part in ("\u00a0" * 4 + "# rm *.py *.md", "my_notes.txt", "dot.png")
+    )
     assert len(model.calls_for("cue-desk")) == 1
     assert "image/png" in transcript(call)
     [path] = gateway.state_dir.glob("attachments/*/*/my_notes.txt")

@@ -1,10 +1,12 @@
 // The gateway's API. The key travels only in a header, so no other site can make a browser send it.
 
 import { key } from "./key.js";
-import { redraw } from "./state.js";
+import { kept, redraw } from "./state.js";
 
 const CALL_TIMEOUT = 60_000;
 const FILE_TIMEOUT = 300_000;
+/** After these, the same Idempotency-Key would only fail again. */
+const SPENT = [410, 422, 502];
 
 export class ApiError extends Error {
   /** `status` is 0 if no answer came. */
@@ -33,7 +35,7 @@ export function query(fields) {
 }
 
 /** `crypto.randomUUID` is missing on a page without TLS. */
-export const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 export async function open(route, { secret = key.get(), headers, ...options }) {
   const bytes = String.fromCharCode(...new TextEncoder().encode(secret));
@@ -67,22 +69,18 @@ export async function download(session, file) {
   return (await open(path`/sessions/${session}/files/${file.id}`, { signal })).blob();
 }
 
-/** Posts which are safe to repeat: after an unknown outcome, the same body goes under the same key. */
-export class SafePoster {
-  #unsure = null;
-
-  async post(route, body) {
-    const request = JSON.stringify([route, body]);
-    const id = this.#unsure?.request === request ? this.#unsure.id : newId();
-    this.#unsure = { request, id };
-    try {
-      const result = await call("POST", route, body, { headers: { "Idempotency-Key": id } });
-      this.#unsure = null;
-      return result;
-    } catch (error) {
-      if (error.isUnsure === false) this.#unsure = null;
-      throw error;
-    }
+/** A post that is safe to repeat: after an unknown outcome, the same one goes under the same key. */
+export async function postOnce(route, body) {
+  const [name, request] = [`unsure:${route}`, JSON.stringify(body)];
+  const id = kept.get(name)?.request === request ? kept.get(name).id : newId();
+  kept.set(name, { request, id });
+  try {
+    const result = await call("POST", route, body, { headers: { "Idempotency-Key": id } });
+    kept.set(name, null);
+    return result;
+  } catch (error) {
+    if (SPENT.includes(error.status)) kept.set(name, null);
+    throw error;
   }
 }
 
@@ -93,10 +91,14 @@ export class Resource {
   loading = false;
   #latest = 0;
 
-  async load(route) {
+  load(route) {
+    return this.take(get(route));
+  }
+
+  async take(promise) {
     const own = ++this.#latest;
     this.loading = true;
-    const outcome = await get(route).then(
+    const outcome = await promise.then(
       (data) => ({ data, error: null }),
       (error) => ({ error }),
     );

@@ -2,17 +2,41 @@
 
 import { address } from "./address.js";
 import { get, path, post } from "./api.js";
-import { badge, button, form } from "./controls.js";
+import { composerOf } from "./composer.js";
+import { badge, button, form, toast } from "./controls.js";
 import { h, whenNew } from "./dom.js";
 import { joined, since, titleOf, whereabouts } from "./format.js";
 import { guarded } from "./press-guard.js";
 import { prose } from "./prose.js";
-import { sessionOf, state } from "./state.js";
+import { kept, sessionOf, state } from "./state.js";
 
-/** For each open request, by its token: the words typed for it, and all of it if it was asked for. */
-const notes = new Map();
+/** By each open request's token: its `session`, and the words `typed` for it. */
+const words = kept.get("answers") ?? {};
+/** By token, the whole text of the requests for which it was asked. */
+const wholeTexts = new Map();
 
 const routeOf = (ask) => path`/sessions/${ask.session}/approvals/${ask.approval}`;
+
+const typedFor = (ask) => words[ask.approval]?.typed ?? "";
+
+function keepWords(ask, typed) {
+  words[ask.approval] = { session: ask.session, typed };
+  kept.set("answers", words);
+}
+
+/** Words for a request that has closed without them are not lost. */
+export function forgetClosedApprovals() {
+  const isClosed = (token) => !state.approvals.some((ask) => ask.approval === token);
+  for (const token of [...wholeTexts.keys()].filter(isClosed)) wholeTexts.delete(token);
+  for (const token of Object.keys(words).filter(isClosed)) {
+    const { session, typed } = words[token];
+    delete words[token];
+    kept.set("answers", words);
+    if (!typed.trim()) continue;
+    composerOf(session).giveBack(typed);
+    toast("A request closed before your words were sent. They are in its session’s message box.");
+  }
+}
 
 export function approvalsPage() {
   const cards = approvalCards();
@@ -30,14 +54,12 @@ export function approvalsPage() {
 
 /** Those of one session or of all. Oldest first, so that a new one moves no other. */
 export function approvalCards(session) {
-  for (const token of notes.keys()) if (!state.approvals.some((ask) => ask.approval === token)) notes.delete(token);
   const asks = state.approvals.filter((ask) => !session || ask.session === session);
   return asks.sort((a, b) => a.asked_at - b.asked_at).map((ask) => card(ask, { inTranscript: Boolean(session) }));
 }
 
 function card(ask, { inTranscript }) {
-  if (!notes.has(ask.approval)) notes.set(ask.approval, { typed: "", whole: null });
-  const [note, session, { question }] = [notes.get(ask.approval), sessionOf(ask.session), ask];
+  const [whole, session, { question }] = [wholeTexts.get(ask.approval), sessionOf(ask.session), ask];
   const kind = question?.count > 1 ? `question ${question.number} of ${question.count}` : ask.kind;
   const whose = session ? whereabouts(session, ask.requester ?? session.person) : ask.project;
   return h(
@@ -51,10 +73,9 @@ function card(ask, { inTranscript }) {
       " · ",
       since(ask.asked_at, " ago"),
     ),
-    note.whole ? h("pre", note.whole) : ask.detail && prose(ask.markup),
-    ask.shortened && !note.whole && shortened(ask, note),
-    question ? options(ask, note) : choices(ask, note),
-    ask.kind !== "approval" && ownWords(ask, note),
+    whole ? h("pre", whole) : [ask.detail && prose(ask.markup), wayToWholeText(ask)],
+    question ? options(ask) : choices(ask),
+    ask.kind !== "approval" && ownWords(ask),
   );
 }
 
@@ -66,17 +87,16 @@ function showFromStart(element) {
   if (top < edge && bottom > edge) scroller.scrollTop += top - edge - 8;
 }
 
-function shortened(ask, note) {
-  const show = async () => {
-    note.whole = (await get(routeOf(ask))).text;
-  };
-  return h("div.line", h("b", "This is only a part of the request."), button("Show all", show));
+/** Outside code, Markdown takes some stars and backslashes for markup. */
+function wayToWholeText(ask) {
+  const show = async () => wholeTexts.set(ask.approval, (await get(routeOf(ask))).text);
+  if (ask.shortened) return h("div.line", h("b", "This is only a part of the request."), button("Show all", show));
+  return ask.kind === "plan" && h("div.line", button("Show as typed", show));
 }
 
-function choices(ask, note) {
+function choices(ask) {
   const choose = (choice) => {
-    if (!note.typed.trim()) return post(routeOf(ask), { choice });
-    if (choice === "deny") return post(routeOf(ask), { text: note.typed });
+    if (choice === "deny" || !typedFor(ask).trim()) return answerWith(ask, [], choice);
     throw new Error("You have typed a change to the plan. Send it, or clear it to approve.");
   };
   return [
@@ -96,17 +116,25 @@ const isPicked = (ask, { choice }) => ask.question.picked.includes(choice);
 const nameOf = (ask, option) => (isPicked(ask, option) ? option.label.replace("✓ ", "") : option.label);
 
 /** The chosen options and the typed words go together, so that neither is lost. */
-function answerWith(ask, note, chosen, choice) {
-  if (!note.typed.trim()) return post(routeOf(ask), { choice });
-  return post(routeOf(ask), { text: [...chosen.map((option) => nameOf(ask, option)), note.typed].join(", ") });
+async function answerWith(ask, chosen, choice) {
+  const typed = typedFor(ask);
+  if (!typed.trim()) return post(routeOf(ask), { choice });
+  keepWords(ask, ""); // The stream may tell of the closed request before the answer comes.
+  try {
+    await post(routeOf(ask), { text: [...chosen.map((option) => nameOf(ask, option)), typed].join(", ") });
+  } catch (error) {
+    keepWords(ask, typed);
+    forgetClosedApprovals();
+    throw error;
+  }
 }
 
 const picked = (ask) => ask.choices.filter((option) => isPicked(ask, option));
 
-function options(ask, note) {
+function options(ask) {
   const [{ several, more_options: more }, listed] = [ask.question, ask.choices.filter(isOption)];
   const press = (option) =>
-    several ? post(routeOf(ask), { choice: option.choice }) : answerWith(ask, note, [option], option.choice);
+    several ? post(routeOf(ask), { choice: option.choice }) : answerWith(ask, [option], option.choice);
   const row = (option) =>
     button([h("b", nameOf(ask, option)), " ", h("span.quiet", option.description)], () => press(option), {
       key: option.choice,
@@ -120,21 +148,19 @@ function options(ask, note) {
     more.length > 0 && h("p.quiet", `More choices, to be typed: ${more.join(", ")}`),
     h(
       "div.line.choices",
-      several && button("Done", () => answerWith(ask, note, picked(ask), "done"), { kind: "primary", ...guarded }),
+      several && button("Done", () => answerWith(ask, picked(ask), "done"), { kind: "primary", ...guarded }),
       button("Skip", () => post(routeOf(ask), { choice: "deny" }), guarded),
     ),
   ];
 }
 
-function ownWords(ask, note) {
+function ownWords(ask) {
   const hint = ask.question ? "Or answer in your own words" : "Or say what should change";
-  const oninput = ({ target }) => {
-    note.typed = target.value;
-  };
+  const oninput = ({ target }) => keepWords(ask, target.value);
   return form(
     "form.line",
-    () => answerWith(ask, note, ask.question ? picked(ask) : []),
-    h("input.grow", { placeholder: hint, "aria-label": hint, required: true, value: note.typed, oninput }),
+    () => answerWith(ask, ask.question ? picked(ask) : []),
+    h("input.grow", { placeholder: hint, "aria-label": hint, required: true, value: typedFor(ask), oninput }),
     h("button", { type: "submit", ...guarded }, "Answer"),
   );
 }

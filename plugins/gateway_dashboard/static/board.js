@@ -1,7 +1,7 @@
 // The unlocked page: its frame, the view that the address names, and keeping that up to date.
 
 import { address, current } from "./address.js";
-import { approvalsPage } from "./approvals.js";
+import { approvalsPage, forgetClosedApprovals } from "./approvals.js";
 import { Connection } from "./connection.js";
 import { badge, button, toast } from "./controls.js";
 import { h, render } from "./dom.js";
@@ -10,7 +10,7 @@ import { lock } from "./key.js";
 import { NewSession } from "./new-session.js";
 import { SessionPage } from "./session.js";
 import { refreshSessionList, sessionList } from "./session-list.js";
-import { drawWith, redraw, state } from "./state.js";
+import { drawWith, redraw, sleep, state } from "./state.js";
 import { channelBadges, refreshSystem, systemPage, troubles } from "./system.js";
 
 const POLL_INTERVAL = 3000;
@@ -36,7 +36,7 @@ export class Board {
     this.#arrive();
     setInterval(redraw, 1000);
     for (;;) {
-      await new Promise((resolve) => setTimeout(resolve, POLL_INTERVAL));
+      await sleep(POLL_INTERVAL);
       await this.#refresh();
     }
   }
@@ -46,6 +46,7 @@ export class Board {
     const { view, session } = this.#place;
     if (!session) this.#page = view === "newSession" ? new NewSession() : null;
     else if (session !== this.#page?.id) this.#page = new SessionPage(session);
+    else this.#page.arrive();
     this.#connection.follow(session);
     this.#refresh();
     redraw();
@@ -53,6 +54,7 @@ export class Board {
 
   #heard(name) {
     if (name === "live") this.#refresh();
+    if (name === "approvals") forgetClosedApprovals();
     if (name === "session") this.#page.update();
     // A phone has no room for both, and what waits comes first.
     const hidesApprovals = !location.hash && this.#element.clientWidth < 800;

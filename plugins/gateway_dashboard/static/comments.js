@@ -46,13 +46,23 @@ export class Comments {
     drawNow();
   }
 
-  clear() {
+  #clear() {
     this.all = [];
     this.#summary = "";
     this.#keep();
   }
 
-  message() {
+  /** What is typed while the message is on its way stays for the next. */
+  async send(sendText) {
+    const [texts, summary] = [new Map(this.#written.map((comment) => [comment, comment.text])), this.#summary];
+    await sendText(this.#message());
+    const isLeft = (comment) => (texts.has(comment) ? texts.get(comment) !== comment.text : comment.text.trim());
+    this.all = this.all.filter(isLeft);
+    if (this.#summary === summary) this.#summary = "";
+    this.#keep();
+  }
+
+  #message() {
     const inOrder = this.#written.sort((a, b) => a.path.localeCompare(b.path) || a.line - b.line);
     const each = inOrder.map(
       (comment) => `${where(comment)}\n> ${comment.code.slice(0, MAX_QUOTED)}\n${comment.text.trim()}`,
@@ -113,7 +123,7 @@ export class Comments {
       this.#summary = target.value;
       this.#keep();
     };
-    const discard = () => confirm("Discard your comments?") && this.clear();
+    const discard = () => confirm("Discard your comments?") && this.#clear();
     return form(
       "form.line.tray",
       send,

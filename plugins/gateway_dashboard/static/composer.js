@@ -1,10 +1,10 @@
 // Writing to a session. Words and files stay here until the gateway has stored them.
 
-import { get, path, SafePoster, upload } from "./api.js";
+import { get, path, post, postOnce, upload } from "./api.js";
 import { button, failure } from "./controls.js";
 import { followingEnd, h } from "./dom.js";
 import { bytes } from "./format.js";
-import { kept, redraw } from "./state.js";
+import { kept, redraw, state } from "./state.js";
 
 const MAX_FILES = 10;
 const hasKeyboard = matchMedia("(pointer: fine)");
@@ -18,7 +18,6 @@ export function composerOf(session) {
 
 class Composer {
   #session;
-  #poster = new SafePoster();
   #text;
   /** Each has its `file`, and once that is uploaded its `id`. */
   #files = [];
@@ -34,7 +33,7 @@ class Composer {
 
   async send(text, { steer = false, files = [] } = {}) {
     const route = path`/sessions/${this.#session}/messages`;
-    const message = await this.#poster.post(route, { text, steer, files, wait: 0 });
+    const message = await postOnce(route, { text, steer, files, wait: 0 });
     if (message.text === null) this.#queued.set(message.id, text);
   }
 
@@ -45,9 +44,23 @@ class Composer {
       this.#queued.delete(id);
       if (message instanceof Error) {
         this.#error = `A message has failed. ${message.message}`;
-        this.#write([text, this.#text].filter(Boolean).join("\n\n"));
+        this.giveBack(text);
       }
     }
+  }
+
+  /** Words that did not reach the agent go in front of what is being written. */
+  giveBack(text) {
+    this.#write([text, this.#text].filter(Boolean).join("\n\n"));
+  }
+
+  get #asks() {
+    return state.approvals.filter((ask) => ask.session === this.#session);
+  }
+
+  /** As in a chat, words alone answer an open question or plan. */
+  get #toAnswer() {
+    return this.#files.length ? undefined : this.#asks.find((ask) => ask.kind !== "approval");
   }
 
   #write(text) {
@@ -64,21 +77,22 @@ class Composer {
   }
 
   async #submit(steer) {
-    const [text, attached] = [this.#text, this.#files];
+    const [text, attached, ask] = [this.#text, this.#files, steer && this.#toAnswer];
     if (this.#isSending || !(text.trim() || attached.length)) return;
     this.#isSending = true;
     this.#error = null;
     redraw();
     try {
       for (const each of attached) each.id ??= await uploaded(this.#session, each.file);
-      await this.send(text, { steer, files: attached.map(({ id }) => id) });
+      if (ask) await post(path`/sessions/${ask.session}/approvals/${ask.approval}`, { text });
+      else await this.send(text, { steer, files: attached.map(({ id }) => id) });
       this.#write(this.#text.startsWith(text) ? this.#text.slice(text.length) : this.#text);
       this.#files = this.#files.filter((each) => !attached.includes(each));
       const transcript = document.getElementById("transcript");
       if (transcript) followingEnd.after(transcript);
     } catch (error) {
       const advice = " If it arrived after all, sending it again will not double it.";
-      this.#error = `Not sent. ${error.message}${error.isUnsure ? advice : ""}`;
+      this.#error = `Not sent. ${error.message}${error.isUnsure && !ask ? advice : ""}`;
     } finally {
       this.#isSending = false;
       redraw();
@@ -86,7 +100,8 @@ class Composer {
   }
 
   view(session) {
-    const steers = session.busy && session.steers;
+    const [label, placeholder] = purpose(session, this.#toAnswer);
+    const canQueue = !["Send", "Queue"].includes(label);
     const take = (event, files) => {
       if (!files.length) return;
       event.preventDefault();
@@ -98,7 +113,6 @@ class Composer {
       event.preventDefault();
       this.#submit(!event.altKey);
     };
-    const label = steers ? "Steer" : session.busy ? "Queue" : "Send";
     return h(
       "div.composer",
       {
@@ -108,8 +122,7 @@ class Composer {
       h(
         "div.narrow",
         failure(this.#error),
-        /^\/\w+(\s|$)/.test(this.#text) &&
-          h("p.quiet", "Commands work only in a chat. This goes to the agent as text."),
+        this.#hints(session).map((hint) => h("p.quiet", hint)),
         this.#files.length > 0 &&
           h(
             "div.line.attached",
@@ -118,11 +131,11 @@ class Composer {
           ),
         h(
           "div.writing",
-          { "aria-busy": this.#isSending, "data-steers": steers },
+          { "aria-busy": this.#isSending, "data-two-ways": canQueue },
           h("textarea", {
             rows: 1,
             "aria-label": "Message",
-            placeholder: steers ? "Steer this turn, or queue for the next" : `Write to ${session.agent}`,
+            placeholder,
             value: this.#text,
             oninput: ({ target }) => this.#write(target.value),
             onpaste: (event) => take(event, event.clipboardData.files),
@@ -130,12 +143,20 @@ class Composer {
             after: growWithText,
           }),
           this.#picker(),
-          steers &&
+          canQueue &&
             button("Queue", () => this.#submit(false), { key: "queue", title: "For the next turn (Alt+Enter)" }),
           button(label, () => this.#submit(true), { kind: "primary" }),
         ),
       ),
     );
+  }
+
+  #hints(session) {
+    const isHeldUp = this.#text && session.busy && this.#asks.length && !this.#toAnswer;
+    return [
+      /^\/\w+(\s|$)/.test(this.#text) && "Commands work only in a chat. This goes to the agent as text.",
+      isHeldUp && "The agent may not read this until its open request has been answered.",
+    ].filter(Boolean);
   }
 
   #picker() {
@@ -153,6 +174,13 @@ class Composer {
     const label = [each.file.name, " ", h("span.quiet", bytes(each.file.size)), " ✕"];
     return button(label, remove, { "aria-label": `Remove ${each.file.name}` });
   }
+}
+
+/** What the main button does, as its label and as the field's placeholder. */
+function purpose(session, ask) {
+  if (ask) return ["Reply", ask.question ? "Answer the question" : "Say what should change in the plan"];
+  if (session.busy && session.steers) return ["Steer", "Steer this turn, or queue for the next"];
+  return [session.busy ? "Queue" : "Send", `Write to ${session.agent}`];
 }
 
 async function uploaded(session, file) {

@@ -3,7 +3,7 @@
 import { open, query } from "./api.js";
 import { setClock } from "./format.js";
 import { forget, key } from "./key.js";
-import { redraw, state } from "./state.js";
+import { redraw, sleep, state } from "./state.js";
 
 /** The gateway gives a sign of life every 4 s at the least. */
 const SILENCE_TIMEOUT = 8000;
@@ -53,7 +53,7 @@ export class Connection {
       }
       if (this.#stream !== own) return;
       setLive(false, navigator.onLine ? problem : "This device is offline.");
-      await new Promise((resolve) => setTimeout(resolve, Math.min(250 * 2 ** failures, MAX_PAUSE)));
+      await sleep(Math.min(250 * 2 ** failures, MAX_PAUSE));
       if (this.#stream !== own) return;
     }
   }

@@ -47,27 +47,33 @@ function rowsOf(file, isSplit, comments) {
     const onclick = ({ target }) => {
       if (target.matches("button") || (isTouch.matches && getSelection().isCollapsed)) comments.begin(place);
     };
-    const label = `Comment on ${line.sign === "-" ? "removed " : ""}line ${place.line}`;
+    const was = number === place.line ? "" : `, which was ${number}`;
+    const label = `Comment on ${line.sign === "-" ? "removed " : ""}line ${place.line}${was}`;
     const tabindex = isFirst ? 0 : -1; // The arrow keys reach the others.
     isFirst = false;
     return h(
       "div.side",
       { "data-sign": line.sign, onclick },
       h("button.gutter", { type: "button", tabindex, "aria-label": label, "data-number": number }),
-      h("span.code", hangingIndent(place.code), line.spans.map(span)),
+      h("span.code", hangingIndent(place.code), line.spans.map(span), line.ending && h("span.ending", line.ending)),
     );
   };
   const row = (lines) => {
     const [first, second] = lines;
-    if (first?.sign === "\\") return remark(textOf(first).trim());
     const sides = isSplit ? [side(first, first?.old), side(second, second?.new)] : side(first, first.new ?? first.old);
     return { view: h("div.row", sides), places: lines.filter(Boolean).map((line) => placeOf(file, line)) };
   };
   return file.hunks.flatMap(({ context, lines }) => [
     ...((lines[0].new ?? lines[0].old) > 1 ? [remark(`⋯ ${context}`)] : []),
-    ...(isSplit ? paired(lines) : lines.map((line) => [line])).map(row),
+    ...(isSplit ? paired(withEndings(lines)) : withEndings(lines).map((line) => [line])).map(row),
   ]);
 }
+
+/** Git's remark that a line has no newline becomes that line's `ending`. */
+const withEndings = (lines) =>
+  lines
+    .map((line, index) => (lines[index + 1]?.sign === "\\" ? { ...line, ending: textOf(lines[index + 1]) } : line))
+    .filter((line) => line.sign !== "\\");
 
 const remark = (text) => ({ view: h("div.hunk", text), places: [] });
 const textOf = (line) => line.spans.map(([text]) => text).join("");

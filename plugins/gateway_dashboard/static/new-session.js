@@ -1,7 +1,7 @@
 // Starting a session in a project.
 
 import { address } from "./address.js";
-import { Resource, SafePoster } from "./api.js";
+import { postOnce, Resource } from "./api.js";
 import { failure, form, select } from "./controls.js";
 import { h } from "./dom.js";
 import { joined } from "./format.js";
@@ -13,7 +13,6 @@ const WHY_CONFIRM =
 
 export class NewSession {
   #sites = new Resource();
-  #poster = new SafePoster();
   #choice = { site: "0", project: "", chat: "", worktree: false, confirm: false };
   #error = null;
 
@@ -25,7 +24,7 @@ export class NewSession {
     const { chat, worktree, confirm } = this.#choice;
     try {
       const body = { agent, machine, project: project?.name, chat: chat || null, worktree, confirm };
-      location.replace(address.transcript((await this.#poster.post("/sessions", body)).id));
+      location.replace(address.transcript((await postOnce("/sessions", body)).id));
     } catch (error) {
       this.#error = error.message;
     }

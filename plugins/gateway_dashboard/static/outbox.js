@@ -4,7 +4,7 @@ import { call, path, post, Resource } from "./api.js";
 import { badge, button, toast } from "./controls.js";
 import { h } from "./dom.js";
 import { now, since, span } from "./format.js";
-import { state } from "./state.js";
+import { sleep, state } from "./state.js";
 
 const LOOKS = 10;
 const BETWEEN_LOOKS = 500;
@@ -47,7 +47,7 @@ async function retry({ id, channel }) {
   await post("/outbox/retry", { id });
   let message;
   for (let look = 0; look < LOOKS; look++) {
-    await new Promise((resolve) => setTimeout(resolve, BETWEEN_LOOKS));
+    await sleep(BETWEEN_LOOKS);
     await refreshOutbox();
     if (outbox.error) throw outbox.error;
     message = outbox.data.find((each) => each.id === id);

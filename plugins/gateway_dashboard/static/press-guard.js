@@ -1,6 +1,6 @@
 // A button that has just appeared or moved takes no press, which was meant for what was there before.
 
-const SETTLING_TIME = 700;
+export const SETTLING_TIME = 700;
 const LOOK_EVERY = 100;
 
 /** For each guarded button: where it was last seen, and when it appeared and last moved. */

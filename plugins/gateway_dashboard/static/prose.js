@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 
-const PLAIN = new Set(["p", "ul", "ol", "blockquote", "hr", "em", "strong", "s", "code", "thead", "tbody", "tr"]);
+const PLAIN = new Set(["p", "ol", "blockquote", "hr", "em", "strong", "s", "code", "thead", "tbody", "tr"]);
 const LANGUAGE = /^[\w+#.-]{0,32}$/;
 
 const described = new WeakMap();
@@ -18,6 +18,8 @@ function node(item) {
   const children = item.children.map(node);
   if (PLAIN.has(tag)) return h(tag, children);
   switch (tag) {
+    case "ul":
+      return h("ul", { "data-marker": info }, children);
     case "li":
       return h("li", value === undefined ? {} : { value }, children);
     case "pre":

@@ -19,8 +19,8 @@ export class Review {
   #comments;
   #diff = new Resource();
   #scope = null;
-  /** What the diff was loaded after. It is loaded again once a turn or an undo has changed files. */
-  #loadedAfter = null;
+  /** The turns that had changed files when the diff was loaded, and the transcript's last entry. */
+  #loadedAfter = {};
   #revision = "";
   /** The description of all files, and what it was made from. Most redraws leave it alone. */
   #described = { from: [] };
@@ -35,15 +35,32 @@ export class Review {
     return path`/sessions/${this.#session}/diff` + query({ ...this.#scope, highlight: true, ...more });
   }
 
-  #follow(scope, turns) {
-    const after = JSON.stringify(turns.filter((turn) => turn.files).map((turn) => [turn.id, turn.undone]));
+  /** Files may have changed in ways that the gateway does not see. */
+  expire() {
+    this.#loadedAfter = {};
+  }
+
+  #load(session) {
+    this.#loadedAfter.entry = session.last_entry;
+    return this.#diff.load(this.#route());
+  }
+
+  /** While the agent works, the diff stays as it is being read. Returns whether it is behind. */
+  #follow(session, scope, turns) {
+    const changes = JSON.stringify(turns.filter((turn) => turn.files).map((turn) => [turn.id, turn.undone]));
+    const isFinal = turns.some((turn) => turn.ended_at && String(turn.id) === scope.turn);
+    const isBehind = !isFinal && session.last_entry !== this.#loadedAfter.entry;
     const isNew = JSON.stringify(scope) !== JSON.stringify(this.#scope);
-    if (!isNew && after === this.#loadedAfter) return;
-    if (isNew) this.#diff = new Resource();
-    this.#scope = scope;
-    this.#revision = scope.revision ?? "";
-    this.#loadedAfter = after;
-    this.#diff.load(this.#route());
+    if (isNew) {
+      this.#diff = new Resource();
+      this.#scope = scope;
+      this.#revision = scope.revision ?? "";
+    } else if (changes === this.#loadedAfter.changes && (session.busy || !isBehind)) {
+      return isBehind;
+    }
+    this.#loadedAfter = { changes };
+    this.#load(session);
+    return false;
   }
 
   /** Among many files a long one is only listed, and so is what lies in a crowded folder. */
@@ -55,17 +72,16 @@ export class Review {
   }
 
   async #send(session) {
-    await composerOf(this.#session).send(this.#comments.message());
-    this.#comments.clear();
-    go(address.transcript(session.id));
+    await this.#comments.send((text) => composerOf(this.#session).send(text));
+    if (!this.#comments.all.length) go(address.transcript(session.id));
   }
 
   view(session, scope, turns) {
     if (!turns) return h("p.empty", "Loading…");
-    this.#follow(scope, turns);
+    const isBehind = this.#follow(session, scope, turns);
     const { data, error } = this.#diff;
     return [
-      this.#toolbar(turns),
+      this.#toolbar(session, turns, isBehind),
       h(
         "div.scroller",
         { key: JSON.stringify(scope), id: "review", tabindex: -1 },
@@ -76,7 +92,7 @@ export class Review {
     ];
   }
 
-  #toolbar(turns) {
+  #toolbar(session, turns, isBehind) {
     const { turn: chosen = "", revision } = this.#scope;
     const turn = turns.find(({ id }) => id === this.#diff.data?.turn);
     const label = (each) =>
@@ -110,7 +126,8 @@ export class Review {
           }),
           h("button", { type: "submit" }, "Compare"),
         ),
-      !turn?.ended_at && button("Refresh", () => this.#diff.load(this.#route()), { key: "refresh" }),
+      isBehind && h("span.quiet", "The agent has worked since this was loaded."),
+      !turn?.ended_at && button("Refresh", () => this.#load(session), { key: "refresh" }),
       turn?.files > 0 && this.#undo.button(turn),
     );
   }

@@ -7,44 +7,58 @@ import { h } from "./dom.js";
 import { count, joined, since, titleOf, whereabouts } from "./format.js";
 import { kept, state } from "./state.js";
 
+const PAGE = 50;
+const MAX_PER_REQUEST = 200;
 const TYPING_PAUSE = 200;
+const SELDOM = 15_000;
 // Whether a session at rest has a process says nothing of its use.
 const RANK = { asking: 0, unreachable: 1, working: 2, waiting: 3, idle: 4, stopped: 4, archived: 5 };
 
 const filters = kept.get("filters") ?? { query: "", project: "", person: "", machine: "", state: "" };
-const firstPage = new Resource();
-let laterPages = [];
+const found = new Resource();
+let wanted = PAGE;
+let loadedAt = 0;
 let typingTimer;
 
-const route = (offset) => `/sessions/search${query({ ...filters, offset })}`;
 const isFiltered = () => Object.values(filters).some(Boolean);
 
 export const stateOf = (session) => (session.archived ? "archived" : session.state);
 
-/** A search of the history is too much work to repeat unasked. */
+/** A search of the history, or a long list, is too much work for every poll. */
 export function refreshSessionList() {
-  if (!(filters.query && firstPage.data && !firstPage.error)) return firstPage.load(route());
+  const isCostly = filters.query || wanted > PAGE;
+  if (!isCostly || !found.data || found.error || Date.now() - loadedAt > SELDOM) return load();
+}
+
+function load() {
+  loadedAt = Date.now();
+  return found.take(search({ ...filters }, wanted));
+}
+
+/** All that is shown is fetched again each time, since sessions change places. */
+async function search(fields, limit, offset = 0) {
+  const page = await get(`/sessions/search${query({ ...fields, offset, limit: Math.min(limit, MAX_PER_REQUEST) })}`);
+  if (limit <= MAX_PER_REQUEST || page.sessions.length < MAX_PER_REQUEST) return page;
+  const rest = await search(fields, limit - MAX_PER_REQUEST, offset + MAX_PER_REQUEST);
+  return { ...rest, sessions: [...page.sessions, ...rest.sessions] };
 }
 
 function filter(name, value, pause = 0) {
   filters[name] = value;
   kept.set("filters", filters);
+  wanted = PAGE;
   clearTimeout(typingTimer);
-  typingTimer = setTimeout(() => {
-    laterPages = [];
-    firstPage.load(route());
-  }, pause);
+  typingTimer = setTimeout(load, pause);
 }
 
-async function loadMore(offset) {
-  const asked = route();
-  const { sessions } = await get(route(offset));
-  if (asked === route()) laterPages = [...laterPages, ...sessions];
+function loadMore() {
+  wanted += PAGE;
+  return load();
 }
 
 /** What was found, in the states that the stream has given since. */
-function listed(found) {
-  const sessions = new Map([...laterPages, ...found].map((session) => [session.id, session]));
+function listed(fetched) {
+  const sessions = new Map(fetched.map((session) => [session.id, session]));
   for (const session of state.status.sessions) {
     const belongs = sessions.has(session.id) || (!isFiltered() && session.state !== "stopped");
     if (belongs) sessions.set(session.id, { ...sessions.get(session.id), ...session });
@@ -54,9 +68,10 @@ function listed(found) {
 }
 
 export function sessionList(chosen) {
-  const { sessions = [], total = 0, ...choices } = firstPage.data ?? {};
-  const fetched = sessions.length + laterPages.length;
+  const { sessions = [], total = 0, ...choices } = found.data ?? {};
+  const fetched = sessions.length;
   const rows = listed(sessions);
+  const tabStop = rows.find((session) => session.id === chosen) ?? rows[0];
   const none = isFiltered() ? "No session matches." : "No sessions yet. Start one, or write to your bot.";
   return h(
     "nav.sidebar",
@@ -79,12 +94,12 @@ export function sessionList(chosen) {
     ),
     h(
       "div.scroller",
-      { id: "sessions", tabindex: -1, "data-landing": true },
-      state.live && failure(firstPage.error?.message),
+      { id: "sessions", tabindex: -1, "data-landing": true, onkeydown: moveFocus },
+      state.live && failure(found.error?.message),
       isFiltered() && total > 0 && h("p.quiet.found", { role: "status" }, count(total, "session")),
-      rows.map((session) => row(session, session.id === chosen)),
-      firstPage.data && !rows.length && h("p.empty", { role: "status" }, none),
-      fetched < total && button(`Show more (${total - fetched})`, () => loadMore(fetched), { kind: "more" }),
+      rows.map((session) => row(session, session.id === chosen, session === tabStop)),
+      found.data && !rows.length && h("p.empty", { role: "status" }, none),
+      fetched < total && button(`Show more (${total - fetched})`, loadMore, { kind: "more" }),
     ),
   );
 }
@@ -106,10 +121,19 @@ function filterMenus({ projects = [], people = [], machines = [] }) {
   );
 }
 
-function row(session, isChosen) {
+/** The list is one stop for the Tab key, and the arrows move within it. */
+function moveFocus(event) {
+  const { target, key } = event;
+  const next = { ArrowUp: target.previousElementSibling, ArrowDown: target.nextElementSibling }[key];
+  if (!(target.matches(".session") && next?.matches(".session"))) return;
+  event.preventDefault();
+  next.focus();
+}
+
+function row(session, isChosen, isTabStop) {
   return h(
     "a.session",
-    { key: session.id, href: address.transcript(session.id), "aria-current": isChosen },
+    { key: session.id, href: address.transcript(session.id), "aria-current": isChosen, tabindex: isTabStop ? 0 : -1 },
     h("span.line", h("b.clip.grow", titleOf(session)), since(session.used_at)),
     h(
       "span.line",

@@ -6,9 +6,10 @@ import { composerOf } from "./composer.js";
 import { badge, button, toast } from "./controls.js";
 import { h } from "./dom.js";
 import { compact, count, dollars, joined, titleOf, whereabouts } from "./format.js";
+import { guarded, SETTLING_TIME } from "./press-guard.js";
 import { Review } from "./review.js";
 import { stateOf } from "./session-list.js";
-import { state } from "./state.js";
+import { sleep, state } from "./state.js";
 import { stopTask } from "./tasks.js";
 import { Transcript } from "./transcript.js";
 import { UndoDialog } from "./undo.js";
@@ -33,6 +34,11 @@ export class SessionPage {
     this.#transcript.catchUp();
     if (this.#wasBusy && !state.session.busy) this.#loadTurns();
     this.#wasBusy = state.session.busy;
+  }
+
+  /** The address has changed, and names this session still. */
+  arrive() {
+    this.#review.expire();
   }
 
   refresh() {
@@ -94,11 +100,12 @@ function stopButton(session) {
   if (session.busy) return button("Stop turn", () => stopTurn(session), { key: "turn" });
   const tasks = session.background.filter((task) => task.kind !== "wakeup");
   const stop = () => Promise.all(tasks.map((task) => stopTask(session, task)));
-  return tasks.length > 0 && button(`Stop ${count(tasks.length, "task")}`, stop, { key: "tasks" });
+  return tasks.length > 0 && button(`Stop ${count(tasks.length, "task")}`, stop, { key: "tasks", ...guarded });
 }
 
 async function stopTurn(session) {
   const { stopped } = await post(path`/sessions/${session.id}/stop`);
   if (!stopped) toast("That turn had ended already.");
   else if (session.background.length) toast("Stopping the turn. Background tasks go on until you stop them too.");
+  await sleep(SETTLING_TIME); // A second tap would stop a queued message's turn too.
 }

@@ -30,6 +30,8 @@ export function redraw() {
   });
 }
 
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+
 /** Every session that has an approval or a process is in the status. */
 export const sessionOf = (id) => state.status?.sessions.find((session) => session.id === id);
 

@@ -5,6 +5,7 @@ import { path, post } from "./api.js";
 import { button, meter } from "./controls.js";
 import { h } from "./dom.js";
 import { countdown, joined, now, since, titleOf } from "./format.js";
+import { guarded } from "./press-guard.js";
 
 const NEARLY_OVER = 60;
 
@@ -25,7 +26,7 @@ export function taskRows(session, { withSession = false } = {}) {
           h("b", task.description),
           withSession && h("div.quiet.clip", h("a", { href: address.transcript(session.id) }, titleOf(session))),
         ),
-        task.kind !== "wakeup" && button("Stop", () => stopTask(session, task)),
+        task.kind !== "wakeup" && button("Stop", () => stopTask(session, task), guarded),
       ),
       !isPaused && meter(left / (task.grace_ends_at - task.started_at), { "data-low": left < NEARLY_OVER }),
       h(

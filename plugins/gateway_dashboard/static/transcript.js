@@ -8,7 +8,7 @@ import { followingEnd, h } from "./dom.js";
 import { sentFile } from "./files.js";
 import { count, moment } from "./format.js";
 import { prose } from "./prose.js";
-import { redraw, state } from "./state.js";
+import { redraw, sleep, state } from "./state.js";
 import { taskRows } from "./tasks.js";
 
 const PAGE = 100;
@@ -25,6 +25,8 @@ export class Transcript {
   #error = null;
   /** While earlier entries are put in above, the distance from the end that is to stay. */
   #fromEnd = null;
+  /** Where the reader has scrolled to, for their return from the changes. Null at the end. */
+  #scrolledTo = null;
 
   constructor(id, undo) {
     this.#id = id;
@@ -42,7 +44,7 @@ export class Transcript {
         this.#entries = joins ? [...this.#entries, ...page] : page;
         this.#error = null;
         redraw();
-        await new Promise((resolve) => setTimeout(resolve, BETWEEN_REQUESTS));
+        await sleep(BETWEEN_REQUESTS);
       }
     } catch (error) {
       this.#error = error.message; // The next poll tries again.
@@ -76,8 +78,12 @@ export class Transcript {
     if (!this.#entries) return h("div.scroller", problem || h("p.empty", "Loading…"));
     const after = (scroller, wasAtEnd) => {
       if (this.#fromEnd) scroller.scrollTop = scroller.scrollHeight - this.#fromEnd;
+      else if (wasAtEnd === undefined && this.#scrolledTo !== null) scroller.scrollTop = this.#scrolledTo;
       else followingEnd.after(scroller, wasAtEnd);
       this.#fromEnd = null;
+    };
+    const onscroll = ({ target }) => {
+      if (target.isConnected) this.#scrolledTo = followingEnd.before(target) ? null : target.scrollTop;
     };
     return h(
       "div.scroller",
@@ -89,6 +95,7 @@ export class Transcript {
         "aria-label": "Transcript",
         ...followingEnd,
         after,
+        onscroll,
       },
       h(
         "div.narrow",

@@ -80,6 +80,7 @@ async def test_requests_stay_text_and_are_answered_across_a_crash(gateway, model
     await expect(page.locator("#link")).to_have_text("Reconnecting")
     await gateway.start()
     await expect(page.locator("#link")).to_have_text("Live")
+    await page.reload()
     await expect(words).to_have_value("and XML")
     await button(page, "Done").click()
     await expect(card).to_contain_text("question 2 of 2")
@@ -90,6 +91,24 @@ async def test_requests_stay_text_and_are_answered_across_a_crash(gateway, model
     answers = model.calls_for("cue-make")[-1].tool_results[0]
     assert "CSV, and XML" in answers and "Nightly, at two" in answers
     assert (gateway.workspace / "made").exists()
+
+
+async def test_words_answer_from_the_composer_and_return_to_it(gateway, model, chat, browser):
+    model.script("cue-ask", Tool("AskUserQuestion", {"questions": QUESTIONS}), Say("Asked."))
+    await gateway.start()
+    chat.say("cue-ask")
+    page = await browser.unlocked(f"#/sessions/{(await gateway.session())['id']}")
+    message = page.get_by_label("Message", exact=True)
+
+    await expect(message).to_have_attribute("placeholder", "Answer the question")
+    await message.fill("Parquet")
+    await message.press("Enter")
+    await chat.sees("the operator: Parquet", silent=True)
+    await expect(page.locator(".approval")).to_contain_text("question 2 of 2")
+    await page.get_by_label("your own words").fill("On Sundays")
+    chat.say("/stop")
+
+    await expect(message).to_have_value("On Sundays")
 
 
 async def test_a_long_plan_is_shown_whole_and_from_its_start(gateway, model, chat, browser):
@@ -113,6 +132,8 @@ async def test_a_long_plan_is_shown_whole_and_from_its_start(gateway, model, cha
     await button(page, "Approve").tap()
     await expect(page.locator("#toast")).to_contain_text("You have typed a change")
     await page.get_by_label("what should change").clear()
+    await button(page, "Show as typed").tap()
+    await expect(page.locator(".approval pre")).to_contain_text("## Clean the build")
     await button(page, "Approve").tap()
     await chat.sees("Going ahead.")
 
@@ -133,7 +154,12 @@ async def test_a_sub_agent_that_asks_is_stopped(gateway, model, chat, browser):
     await expect(page.locator(".approval")).to_contain_text(f"for the sub-agent “{MARKUP}”")
     await expect(grace).to_have_text("grace paused")
 
-    await expect(button(page, "Stop turn")).to_have_count(0)
+    model.script("cue-stall", Stall())
+    chat.say("cue-stall")
+    await model.wait_for("cue-stall")
+    box = await button(page, "Stop turn").bounding_box()
+    tapped = await page.evaluate(SECOND_TAP, ["Stop turn", box["x"] + 40, box["y"] + 10])
+    assert tapped == ["Stop 1 task", None]
     await button(page, "Stop 1 task").click()
 
     await expect(page.locator(".approval, .grace")).to_have_count(0)

@@ -18,6 +18,10 @@ async def test_any_of_500_sessions_is_found_and_the_address_names_it(gateway, mo
     await expect(rows.nth(1)).to_contain_text("Task 499")
     await button(page, "Show more (451)").tap()
     await expect(rows).to_have_count(100)
+    await gateway.call("sessions.delete", session=(await gateway.session(chat="1"))["id"])
+    await page.get_by_role("button", name="Show more").tap()
+    titles = [f"Task {number}" for number in range(499, 0, -1) if number % 10]
+    await expect(rows.locator("b")).to_have_text(titles[:150])
     filters = {"Project": "project-1", "Person": "user-0", "Machine": "far", "State": "archived"}
     for name, value in filters.items():
         await page.get_by_label(name, exact=True).select_option(value)

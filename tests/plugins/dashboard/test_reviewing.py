@@ -1,80 +1,11 @@
 """Reading a turn's steps and changes on the dashboard, commenting on them and undoing them."""
 
-from gateway.testing import Say
+import asyncio
+
 from tests.support.browser import MARKUP, button, check_looks, expect, link
-from tests.support.repositories import commit_all, git
+from tests.support.repositories import commit_all
 from tests.support.scripts import bash, exchange
-from tests.support.shop import CART, FIXED, REQUEST, open_shop
-from tests.web.client import ADMIN_KEY
-
-
-async def tab_to(page, control):
-    """Reach a control with the Tab key alone."""
-    await expect(control).to_be_enabled()
-    for _ in range(60):
-        if await control.evaluate("(element) => element === document.activeElement"):
-            return
-        await page.keyboard.press("Tab")
-    raise AssertionError(f"Tab does not reach {control}")
-
-
-async def test_a_days_work_with_the_keyboard_alone(gateway, model, chat, browser):
-    shop = open_shop(gateway, model)
-    model.script("Review comments:", bash("git tag reviewed"), Say("Noted."))
-    await gateway.start()
-    page = await browser.page()
-    keys = page.keyboard
-
-    async def enter(control):
-        await tab_to(page, control)
-        await keys.press("Enter")
-
-    await page.goto(browser.url)
-    await keys.type(f"{ADMIN_KEY}\n")
-    chat.say(REQUEST)
-    await tab_to(page, row := page.locator(".session"))
-    await expect(row).to_contain_text("idle")
-    await expect(row).to_be_focused()
-    await keys.press("Enter")
-    await enter(page.locator(".step summary").first)
-    await expect(page.locator(".step pre").first).to_be_visible()
-    await expect(page.locator(".step pre").first).to_contain_text("round(p.price * n, 2)")
-
-    await enter(link(page, "Review"))
-    await tab_to(page, page.locator(".gutter").first)
-    for key in ["ArrowDown"] * 11 + ["Enter"]:
-        await keys.press(key)
-    await keys.type("Why Decimal?")
-    for key in ("Escape", "ArrowLeft", "Enter"):
-        await keys.press(key)
-    await keys.type("This was fine.")
-    await page.reload()
-    await enter(button(page, "Send 2 comments"))
-    assert (
-        "cart.py, the removed line 9\n>     discount: float = 0.0\nThis was fine.\n\n"
-        "cart.py:12\n>     discount: Decimal = Decimal(0)\nWhy Decimal?"
-    ) in (await model.wait_for("Review comments:")).text
-    await enter(button(page, "Allow"))
-    await expect(page.locator(".approval")).to_have_count(0)
-    await expect(page.locator("#transcript")).to_be_focused()
-    await chat.sees("Noted.")
-    assert chat.shown("Why Decimal?") and git(shop, "tag") == "reviewed"
-
-    await gateway.session(state="idle")
-    await enter(button(page, "Undo"))
-    await expect(page.get_by_role("dialog")).to_contain_text("delete tests/test_cart.py")
-    await expect(button(page, "Cancel")).to_be_focused()
-    await enter(button(page, "Restore"))
-    await expect(page.locator(".receipt")).to_contain_text("and undone")
-    assert (shop / "cart.py").read_text() == CART
-    await chat.sees("Undone")
-    await enter(button(page, "Redo"))
-    await enter(button(page, "Restore"))
-    await expect(button(page, "Undo")).to_be_visible()
-    assert (shop / "cart.py").read_text() == FIXED
-    await tab_to(page, page.get_by_label("Message", exact=True))
-    await keys.type("Thanks\n")
-    await chat.sees("Thanks", silent=True)
+from tests.support.shop import CART, REQUEST, open_shop
 
 
 async def test_on_a_phone_comments_outlast_their_lines_and_an_undo_spares_edits(
@@ -105,6 +36,49 @@ async def test_on_a_phone_comments_outlast_their_lines_and_an_undo_spares_edits(
     await button(page, "Restore").tap()
     await expect(page.locator("#toast")).to_have_text("1 file restored.")
     assert MARKUP in (shop / "cart.py").read_text() and not list(shop.glob("tests/*"))
+
+
+async def test_the_diff_follows_the_work_and_a_comment_typed_during_a_send_stays(
+    gateway, model, chat, browser
+):
+    go_on, arrived, let_through = asyncio.Event(), asyncio.Event(), asyncio.Event()
+    gateway.agent["allowed_tools"] = ["Bash"]
+    (file := gateway.workspace / "a.py").write_text("old")
+    commit_all(gateway.workspace)
+    model.script("cue-write", bash("printf new > a.py"), bash("echo more > b.py", gate=go_on))
+    await gateway.start()
+    await exchange(model, chat)
+    page = await browser.unlocked(f"#/sessions/{(await gateway.session())['id']}/changes")
+    await expect(page.locator("#review")).to_have_text("There are no changes.")
+
+    chat.say("cue-write")
+    await expect(page.locator(".toolbar")).to_contain_text("The agent has worked since")
+    go_on.set()
+    await expect(page.locator(".file-diff")).to_have_count(2)
+    await expect(page.locator("#file-0 .row .code")).to_contain_text(["old", "new"])
+    await expect(page.locator("#file-0 .row")).to_have_count(1)
+
+    async def hold(route):
+        arrived.set()
+        await let_through.wait()
+        await route.continue_()
+
+    await page.route("**/messages", hold)
+    await button(page.locator("#file-0"), "Comment on line 1").click()
+    await page.keyboard.type("Sent.")
+    await button(page, "Send 1 comment").click()
+    await arrived.wait()
+    await button(page.locator("#file-1"), "Comment on line 1").click()
+    await page.keyboard.type("Not yet.")
+    let_through.set()
+    await expect(page.locator(".comment textarea")).to_have_count(1)
+    await expect(page.locator(".comment textarea")).to_have_value("Not yet.")
+
+    await link(page, "Transcript").click()
+    await expect(page.locator(".entry").last).to_contain_text("unscripted")
+    file.write_text("by hand")
+    await link(page, "Changes").click()
+    await expect(page.locator("#file-0")).to_contain_text("by hand")
 
 
 async def test_a_diff_of_5000_lines_is_shown_whole(gateway, model, chat, browser):

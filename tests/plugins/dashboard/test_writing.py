@@ -79,6 +79,7 @@ async def test_words_outlast_a_reload_and_a_lost_answer_doubles_nothing(
     await message.press("Enter")
     await expect(page.locator(".composer .alert")).to_contain_text("did not answer")
     await chat.sees("Once.")
+    await page.reload()
     await message.press("Enter")
     await expect(message).to_have_value("")
     await exchange(model, chat)
@@ -91,6 +92,10 @@ async def test_words_outlast_a_reload_and_a_lost_answer_doubles_nothing(
     await expect(page.get_by_text("line 149")).to_be_in_viewport()
     await button(page, "Show earlier").click()
     await expect(page.locator(".entry.user")).to_have_count(153)
+    await expect(page.get_by_text("line 50")).to_be_in_viewport()
+    await link(page, "Changes").click()
+    await expect(page.locator("#review")).to_be_visible()
+    await page.go_back()
     await expect(page.get_by_text("line 50")).to_be_in_viewport()
 
 
