@@ -1,5 +1,6 @@
 """Real Chromium, as a phone or a desktop, on a scratch gateway's dashboard."""
 
+import asyncio
 import os
 import shutil
 from contextlib import asynccontextmanager
@@ -75,6 +76,18 @@ async def open_browser(gateway):
         yield (browser := Browser(chromium, gateway))
         await chromium.close()
     assert not browser.problems
+
+
+class HeldRequests:
+    """A handler for `page.route`, which keeps requests waiting until `released` is set."""
+
+    def __init__(self):
+        self.arrived, self.released = asyncio.Event(), asyncio.Event()
+
+    async def __call__(self, route):
+        self.arrived.set()
+        await self.released.wait()
+        await route.continue_()
 
 
 def button(within, name):

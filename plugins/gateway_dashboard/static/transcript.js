@@ -27,6 +27,8 @@ export class Transcript {
   #fromEnd = null;
   /** Where the reader has scrolled to, for their return from the changes. Null at the end. */
   #scrolledTo = null;
+  /** The latest news of the session that had a draft. */
+  #writing = null;
 
   constructor(id, undo) {
     this.#id = id;
@@ -103,11 +105,20 @@ export class Transcript {
         h("div", { role: "log" }, this.#items(turns)),
         !this.#entries.length && h("p.empty", "Nothing has been said yet."),
         problem,
+        this.#draft(session),
         underWay(session),
         session.background.length > 0 && h("ul.card.rows", { "aria-label": "Background tasks" }, taskRows(session)),
         approvalCards(this.#id),
       ),
     );
+  }
+
+  /** Drafts and entries come by different ways, and a text must neither show twice nor blink. */
+  #draft(session) {
+    if (session.draft || !this.#isBehind) this.#writing = session;
+    const { agent, draft, markup, last_entry: before } = this.#writing ?? {};
+    if (!draft || this.#entries.some(({ id, role }) => id > before && role === "assistant")) return null;
+    return h("div.entry.assistant", { id: "draft" }, h("div.byline", `${agent} is writing`), prose(markup));
   }
 
   /** The entries, and among them a receipt for each turn that changed files. */
@@ -135,9 +146,8 @@ export class Transcript {
   }
 }
 
-function underWay({ agent, busy, draft, markup, running, held, state: phase, machine }) {
+function underWay({ busy, draft, running, held, state: phase, machine }) {
   return [
-    draft && h("div.entry.assistant", { id: "draft" }, h("div.byline", `${agent} is writing`), prose(markup)),
     phase === "unreachable" && h("p.activity", `Waiting for ${machine || "a machine"}, which is out of reach.`),
     phase === "working" &&
       busy &&

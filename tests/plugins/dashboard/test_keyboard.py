@@ -106,7 +106,7 @@ async def test_starting_attaching_answering_finding_and_the_outbox(gateway, mode
     await expect(page.locator(".entry.assistant")).to_contain_text("Asked.")
 
     await tab_to(page, page.get_by_label("State", exact=True))
-    await keys.type("arch")
+    await keys.press("End")
     await expect(page.locator(".session")).to_have_count(10)
     for key in ("Tab", "ArrowDown", "Enter"):
         await keys.press(key)

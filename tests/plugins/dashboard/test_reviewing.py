@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tests.support.browser import MARKUP, button, check_looks, expect, link
+from tests.support.browser import MARKUP, HeldRequests, button, check_looks, expect, link
 from tests.support.repositories import commit_all
 from tests.support.scripts import bash, exchange
 from tests.support.shop import CART, REQUEST, open_shop
@@ -41,7 +41,7 @@ async def test_on_a_phone_comments_outlast_their_lines_and_an_undo_spares_edits(
 async def test_the_diff_follows_the_work_and_a_comment_typed_during_a_send_stays(
     gateway, model, chat, browser
 ):
-    go_on, arrived, let_through = asyncio.Event(), asyncio.Event(), asyncio.Event()
+    go_on = asyncio.Event()
     gateway.agent["allowed_tools"] = ["Bash"]
     (file := gateway.workspace / "a.py").write_text("old")
     commit_all(gateway.workspace)
@@ -58,19 +58,14 @@ async def test_the_diff_follows_the_work_and_a_comment_typed_during_a_send_stays
     await expect(page.locator("#file-0 .row .code")).to_contain_text(["old", "new"])
     await expect(page.locator("#file-0 .row")).to_have_count(1)
 
-    async def hold(route):
-        arrived.set()
-        await let_through.wait()
-        await route.continue_()
-
-    await page.route("**/messages", hold)
+    await page.route("**/messages", hold := HeldRequests())
     await button(page.locator("#file-0"), "Comment on line 1").click()
     await page.keyboard.type("Sent.")
     await button(page, "Send 1 comment").click()
-    await arrived.wait()
+    await hold.arrived.wait()
     await button(page.locator("#file-1"), "Comment on line 1").click()
     await page.keyboard.type("Not yet.")
-    let_through.set()
+    hold.released.set()
     await expect(page.locator(".comment textarea")).to_have_count(1)
     await expect(page.locator(".comment textarea")).to_have_value("Not yet.")
 

@@ -7,7 +7,7 @@ import time
 from gateway.store import history
 from gateway.testing import Say, Stall, Tool
 from tests.agents import PIXEL
-from tests.support.browser import MARKUP, button, check_looks, expect, link
+from tests.support.browser import MARKUP, HeldRequests, button, check_looks, expect, link
 from tests.support.repositories import repository
 from tests.support.scripts import bash, exchange, transcript
 from tests.support.stored_sessions import store
@@ -47,7 +47,11 @@ async def test_a_turn_from_the_chat_is_steered_queued_behind_and_stopped(
     await expect(draft.locator("p")).to_have_text(f"The start. {MARKUP}")
     assert len(await draft.locator("pre").inner_text()) > 3000
     assert "cue-steer" in transcript(model.calls_for("cue-next")[0])
+    await page.route("**/transcript?*", hold := HeldRequests())
     writing.set()
+    await expect(button(page, "Send")).to_be_visible()
+    await expect(draft).to_contain_text("The start.")  # Until its entry takes its place.
+    hold.released.set()
     await expect(page.get_by_text("The end.")).to_be_in_viewport()
     await chat.sees("The end.")
     await expect(page.locator("#draft, #transcript :is(img, script, a)")).to_have_count(0)
