@@ -15,6 +15,8 @@ playwright = pytest.importorskip("playwright.async_api")
 playwright.expect.set_options(timeout=TIMEOUT * 1000)
 expect = playwright.expect
 
+#: The first is the same browser without its own windows, and takes much less CPU.
+PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser")
 MARKUP = "<img src=x onerror=alert(1)><script>alert(2)</script>[link](javascript:alert(3))"
 SCREENS = {
     "desktop": {"viewport": {"width": 1280, "height": 800}},
@@ -62,7 +64,7 @@ class Browser:
 
 @asynccontextmanager
 async def open_browser(gateway):
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+    if not (program := next(filter(None, map(shutil.which, PROGRAMS)), None)):
         pytest.skip("Chromium is not installed")
     async with playwright.async_playwright() as driver:
         chromium = await driver.chromium.launch(
