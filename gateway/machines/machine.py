@@ -16,6 +16,9 @@ from gateway.store.database import Database
 
 T = TypeVar("T")
 
+#: Stands for the gateway's own machine in a request. No other can have this name.
+OWN_MACHINE = "."
+
 
 class Machine:
     """Each part sees the config as it is on this machine, and so serves any machine alike."""

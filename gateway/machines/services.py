@@ -11,7 +11,7 @@ from gateway.base.tasks import KeyedWorkers, unless
 from gateway.base.wording import unknown_name
 from gateway.host.notifier import Notifier
 from gateway.hosts.client import HostError
-from gateway.machines.machine import Machine
+from gateway.machines.machine import OWN_MACHINE, Machine
 from gateway.machines.machines import MachineChanged, Machines
 from gateway.sandboxes.services import Json, is_folder, is_live
 
@@ -19,8 +19,6 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-#: The `machine` of a request for the gateway's own. No other can have this name.
-_OWN = "."
 #: How long a list waits for another machine, whose loss takes much longer to be noticed.
 _PATIENCE = 3.0
 _LONG_POLL = 3600.0
@@ -68,7 +66,7 @@ class Services:
         return await (await self._find(fields)).services.request(op, **fields)
 
     def _named(self, name: str) -> Machine:
-        if name == _OWN:
+        if name == OWN_MACHINE:
             return self._machines.own
         if name not in (known := self._machines.own.config.current.machines):
             raise HostError(unknown_name("machine", name, known), "unknown_machine")
@@ -151,4 +149,4 @@ class Services:
 
 
 def _names(machines: Sequence[Machine]) -> str:
-    return " and ".join(m.name or f"the gateway's own machine ({_OWN})" for m in machines)
+    return " and ".join(m.name or f"the gateway's own machine ({OWN_MACHINE})" for m in machines)

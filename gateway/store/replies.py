@@ -9,13 +9,15 @@ from gateway.store.files import SessionFile
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class StoredReply:
     text: str
     files: Sequence[SessionFile] = ()
     call: str | None = None  #: The call of a tool that said it. None for a follow-up.
 
 
-def add(db: Connection, session: str, messages: Iterable[str], reply: Reply, at: float) -> None:
+def add(
+    db: Connection, session: str, messages: Iterable[str], reply: StoredReply, at: float
+) -> None:
     db.executemany(
         "INSERT OR IGNORE INTO replies (session, message, call, text, files, created_at)"
         " VALUES (?, ?, ?, ?, ?, ?)",
@@ -23,9 +25,10 @@ def add(db: Connection, session: str, messages: Iterable[str], reply: Reply, at:
     )
 
 
-def to(db: Connection, message: str) -> list[Reply]:
+def to(db: Connection, message: str) -> list[StoredReply]:
     """Oldest first."""
     query = "SELECT text, files, call FROM replies WHERE message = ? ORDER BY id"
     return [
-        Reply(text, files.load(sent), call) for text, sent, call in db.execute(query, [message])
+        StoredReply(text, files.load(sent), call)
+        for text, sent, call in db.execute(query, [message])
     ]

@@ -1,6 +1,5 @@
 """Finding sessions among all that are stored, by their words and by whose and where they are."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from sqlite3 import Connection
@@ -36,7 +35,7 @@ class Candidate:
 def candidates(db: Connection, words: str) -> list[Candidate]:
     """Every session: pinned ones first, then the most recently used."""
     hits = _newest_hits(db, words)
-    wanted = re.findall(r"\S+", words.casefold())
+    wanted = words.casefold().split()
     rows = db.execute(
         "SELECT id, agent, machine, workspace, person, archived_at, title FROM sessions s"
         " LEFT JOIN session_states t ON t.session = s.id"

@@ -7,7 +7,6 @@ from typing import Annotated
 from aiohttp import web
 from pydantic import Field
 
-from gateway.base.wording import unknown_name
 from gateway.config.model import API_CHANNEL, LiveConfig, api_chat
 from gateway.contract.extension import NotFound, Params, UserError
 from gateway.contract.views import Address
@@ -21,7 +20,7 @@ from gateway.web.answers import Answers, Message, Watch, inbox_key, responses
 from gateway.web.auth import Caller
 from gateway.web.cursor import END, Cursor
 from gateway.web.files import FileId
-from gateway.web.responses import HttpError
+from gateway.web.responses import HttpError, not_found
 from gateway.web.routes import API, IDEMPOTENT, Call, Route
 
 Seconds = Annotated[
@@ -172,7 +171,7 @@ class Messages:
         if not caller.admin and agent not in caller.agents:
             raise HttpError(403, f"This key is limited to {', '.join(caller.agents)}.")
         if agent not in agents:
-            raise NotFound(f"{agent[:48]}: {unknown_name('agent', agent[:48], agents)}")
+            raise not_found("agent", agent, agents)
 
     async def _check_room(self, at: Address, session_id: str | None) -> None:
         """Refusing before it is stored leaves the Idempotency-Key good for a later attempt."""

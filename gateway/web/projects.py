@@ -7,7 +7,6 @@ from pydantic import Field
 
 from gateway.base.markdown import escape
 from gateway.base.tasks import describe
-from gateway.base.wording import unknown_name
 from gateway.builtin.operations.session_json import session_json
 from gateway.builtin.projects.project_command import WHY_CONFIRM
 from gateway.config.model import API_CHANNEL, LiveConfig, api_chat
@@ -21,6 +20,7 @@ from gateway.projects.naming import Project
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
 from gateway.web.auth import ADMINS_CHAT
+from gateway.web.responses import not_found
 from gateway.web.routes import API, IDEMPOTENT, Call, Route
 
 
@@ -88,7 +88,7 @@ class Projects:
         agents, key = self._config.current.agents, call.id()
         agent = params.agent or next(iter(agents))
         if agent not in agents:
-            raise NotFound(f"{agent[:48]}: {unknown_name('agent', agent[:48], agents)}")
+            raise not_found("agent", agent, agents)
         own_chat = api_chat(agent, ADMINS_CHAT + key[:10])
         at = await self._chat(params.chat) if params.chat else own_chat
         origin = SessionOrigin(key=f"{API_CHANNEL}:{key}", cause=call.caller.sender.name)
@@ -138,7 +138,7 @@ async def _confirmed(site: _Site, params: Start, by: str) -> Project:
     projects = {project.name: project for project in await site.projects()}
     name = params.project or next(iter(projects))
     if not (project := projects.get(name)):
-        raise NotFound(f"{name[:48]}: {unknown_name('project', name[:48], projects)}")
+        raise not_found("project", name, projects)
     if not await site.is_confirmed(project):
         if not params.confirm:
             raise UserError(f"{name} has not been confirmed, which `confirm` does. {WHY_CONFIRM}")

@@ -4,13 +4,14 @@ import asyncio
 import json
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 from aiohttp import web
 
 from gateway.base.redaction import Redactor
-from gateway.contract.extension import UserError
+from gateway.base.wording import unknown_name
+from gateway.contract.extension import NotFound, UserError
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,12 @@ class HttpError(Exception):
     ) -> None:
         super().__init__(message)
         self.status, self.headers, self.body = status, headers, fields | {"error": message}
+
+
+def not_found(kind: str, name: str, known: Iterable[str]) -> NotFound:
+    """The refusal of a name that is none of the `known`."""
+    name = name[:48]
+    return NotFound(f"{name}: {unknown_name(kind, name, known)}")
 
 
 def encode(data: object, redact: Redactor) -> str:

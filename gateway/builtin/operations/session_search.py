@@ -10,6 +10,7 @@ from gateway.builtin.operations.session_json import session_json
 from gateway.config.model import LiveConfig
 from gateway.contract.extension import Extension, Operation, Params
 from gateway.contract.views import State
+from gateway.machines.machine import OWN_MACHINE
 from gateway.projects.naming import project_of
 from gateway.sessions.launch import folder_of
 from gateway.sessions.manager import SessionManager
@@ -17,8 +18,6 @@ from gateway.store import session_search
 from gateway.store.database import Database
 from gateway.store.session_search import Candidate, Place
 
-#: Stands for the gateway's own machine, which has no name.
-_HERE = "."
 #: Sessions in these states come first, in this order.
 _AT_WORK = ("asking", "unreachable", "working", "waiting")
 
@@ -27,7 +26,7 @@ class Find(Params):
     query: str = Field("", max_length=1000, description="Words of its title, or of one message.")
     project: str | None = None
     person: str | None = Field(None, description="The name of whoever began it.")
-    machine: str | None = Field(None, description=f"“{_HERE}” is the gateway's own.")
+    machine: str | None = Field(None, description=f"“{OWN_MACHINE}” is the gateway's own.")
     state: State | Literal["archived"] | None = None
     limit: Annotated[int, Field(ge=1, le=200)] = 50
     offset: Annotated[int, Field(ge=0)] = 0
@@ -92,7 +91,7 @@ def _chosen(
 
 
 def _machine(place: Place) -> str:
-    return _HERE if place.machine is None else place.machine
+    return OWN_MACHINE if place.machine is None else place.machine
 
 
 def _distinct(names: Iterable[str | None]) -> list[str]:

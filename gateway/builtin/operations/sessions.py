@@ -127,16 +127,17 @@ class SessionOperations(Extension):
     async def get(self, params: SessionParams) -> object:
         session = await self._sessions.get(params.session)
         latest, text = await session.history(1), session.turn_text
+        details = session.details
         return {
             **session_json(session.summary, self._sessions),
             "permissions": session.view.permissions,
-            "model": session.details.model,
+            "model": details.model,
             "parent": session.record.parent,
             "draft": self._redact.unfinished(text.draft or text.last_text) if text else "",
             "busy": session.is_busy,
             "running": session.running_tools,
             "steers": session.can(Capability.STEER),
-            "held": [message.excerpt for message in session.details.held],
+            "held": [message.excerpt for message in details.held],
             "last_entry": latest[0].id if latest else None,
             "usage": asdict(await session.usage()),
         }

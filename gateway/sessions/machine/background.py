@@ -10,7 +10,7 @@ from gateway.contract.extension import UserError
 from gateway.sessions.machine import follow_ups
 from gateway.sessions.machine.state import AWAITED, BackgroundTask
 from gateway.sessions.machine.step import ReplyAdded, Step, TaskExpired
-from gateway.store.replies import Reply
+from gateway.store.replies import StoredReply
 
 _MAX_WAIT = 24 * 3600
 _UNREPORTED_KEPT = 10
@@ -120,7 +120,9 @@ def lose_all(step: Step) -> str:
     if state.unreported:
         lost += f" The result of {named(state.unreported)} may not have been reported."
     if messages := follow_ups.owed(state):
-        step.effects.append(ReplyAdded(messages, Reply(f"⚠️ The agent's process has ended.{lost}")))
+        step.effects.append(
+            ReplyAdded(messages, StoredReply(f"⚠️ The agent's process has ended.{lost}"))
+        )
     state.tasks, state.unreported = {}, []
     return lost
 

@@ -18,7 +18,7 @@ from gateway.sessions.rights import Rights
 from gateway.store.choices import Choices
 from gateway.store.files import SessionFile
 from gateway.store.outbox import OutboxMessage
-from gateway.store.replies import Reply
+from gateway.store.replies import StoredReply
 from gateway.store.sessions import SessionRecord
 
 
@@ -38,7 +38,7 @@ class ReplyAdded:
     """What the agent has said about the messages with these keys, besides their answer."""
 
     messages: Sequence[str]
-    reply: Reply
+    reply: StoredReply
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,7 +162,7 @@ class Step:
     def follow_up(self, text: str) -> None:
         """Note how the turn has ended, for the messages that it follows up."""
         if self.state.turn and self.state.turn.follows:
-            self.effects.append(ReplyAdded(self.state.turn.follows, Reply(text)))
+            self.effects.append(ReplyAdded(self.state.turn.follows, StoredReply(text)))
 
     def fail(self, messages: Sequence[Message], notice: str) -> None:
         self.post(f"⚠️ {notice}")

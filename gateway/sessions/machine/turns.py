@@ -24,7 +24,7 @@ from gateway.sessions.machine.state import Turn
 from gateway.sessions.machine.step import HistoryAdded, ReplyAdded, Step
 from gateway.sessions.message import Message
 from gateway.store.files import SessionFile
-from gateway.store.replies import Reply
+from gateway.store.replies import StoredReply
 
 _DRAFT_SHOWN = 2000
 DRAFT_KEPT = 200_000
@@ -114,7 +114,9 @@ def replied(
     elif kept:
         note = f"The agent sent {', '.join(code(file.name) for file in kept)}."
         step.effects.append(HistoryAdded("note", note, key=call, files=kept))
-    step.effects.append(ReplyAdded(follow_ups.worked_for(step.state), Reply(text, kept, call)))
+    step.effects.append(
+        ReplyAdded(follow_ups.worked_for(step.state), StoredReply(text, kept, call))
+    )
     step.post(text, files=copies, key=f"{step.record.id}:reply:{call}")
     step.mark_unread("answer")
 

@@ -8,7 +8,7 @@ const FILE_TIMEOUT = 300_000;
 /** After these, the same Idempotency-Key would only fail again. */
 const SPENT = [410, 422, 502];
 
-export class ApiError extends Error {
+class ApiError extends Error {
   /** `status` is 0 if no answer came. */
   constructor(status, message) {
     super(message);
@@ -27,6 +27,8 @@ export class ApiError extends Error {
 
 /** A template tag for paths, which escapes what is put into them. */
 export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
+
+export const approvalRoute = (ask) => path`/sessions/${ask.session}/approvals/${ask.approval}`;
 
 /** The end of an address, less the fields that are empty. */
 export function query(fields) {

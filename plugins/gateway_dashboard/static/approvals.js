@@ -1,9 +1,9 @@
 // Open approvals, questions and plans.
 
 import { address } from "./address.js";
-import { get, path, post } from "./api.js";
+import { approvalRoute, get, post } from "./api.js";
 import { composerOf } from "./composer.js";
-import { badge, button, form, toast } from "./controls.js";
+import { badge, button, form, toast, viewHeading } from "./controls.js";
 import { h, whenNew } from "./dom.js";
 import { joined, since, titleOf, whereabouts } from "./format.js";
 import { guarded } from "./press-guard.js";
@@ -14,8 +14,6 @@ import { kept, sessionOf, state } from "./state.js";
 const words = kept.get("answers") ?? {};
 /** By token, the whole text of the requests for which it was asked. */
 const wholeTexts = new Map();
-
-const routeOf = (ask) => path`/sessions/${ask.session}/approvals/${ask.approval}`;
 
 const typedFor = (ask) => words[ask.approval]?.typed ?? "";
 
@@ -48,7 +46,7 @@ export function approvalsPage() {
   return h(
     "div.scroller.page",
     { tabindex: -1 },
-    h("div.narrow", h("h2", { tabindex: -1, "data-landing": true }, "Approvals"), cards.length ? cards : none),
+    h("div.narrow", viewHeading("Approvals"), cards.length ? cards : none),
   );
 }
 
@@ -89,7 +87,7 @@ function showFromStart(element) {
 
 /** Outside code, Markdown takes some stars and backslashes for markup. */
 function wayToWholeText(ask) {
-  const show = async () => wholeTexts.set(ask.approval, (await get(routeOf(ask))).text);
+  const show = async () => wholeTexts.set(ask.approval, (await get(approvalRoute(ask))).text);
   if (ask.shortened) return h("div.line", h("b", "This is only a part of the request."), button("Show all", show));
   return ask.kind === "plan" && h("div.line", button("Show as typed", show));
 }
@@ -118,10 +116,10 @@ const nameOf = (ask, option) => (isPicked(ask, option) ? option.label.replace("â
 /** The chosen options and the typed words go together, so that neither is lost. */
 async function answerWith(ask, chosen, choice) {
   const typed = typedFor(ask);
-  if (!typed.trim()) return post(routeOf(ask), { choice });
+  if (!typed.trim()) return post(approvalRoute(ask), { choice });
   keepWords(ask, ""); // The stream may tell of the closed request before the answer comes.
   try {
-    await post(routeOf(ask), { text: [...chosen.map((option) => nameOf(ask, option)), typed].join(", ") });
+    await post(approvalRoute(ask), { text: [...chosen.map((option) => nameOf(ask, option)), typed].join(", ") });
   } catch (error) {
     keepWords(ask, typed);
     forgetClosedApprovals();
@@ -134,7 +132,7 @@ const picked = (ask) => ask.choices.filter((option) => isPicked(ask, option));
 function options(ask) {
   const [{ several, more_options: more }, listed] = [ask.question, ask.choices.filter(isOption)];
   const press = (option) =>
-    several ? post(routeOf(ask), { choice: option.choice }) : answerWith(ask, [option], option.choice);
+    several ? post(approvalRoute(ask), { choice: option.choice }) : answerWith(ask, [option], option.choice);
   const row = (option) =>
     button([h("b", nameOf(ask, option)), " ", h("span.quiet", option.description)], () => press(option), {
       key: option.choice,
@@ -149,7 +147,7 @@ function options(ask) {
     h(
       "div.line.choices",
       several && button("Done", () => answerWith(ask, picked(ask), "done"), { kind: "primary", ...guarded }),
-      button("Skip", () => post(routeOf(ask), { choice: "deny" }), guarded),
+      button("Skip", () => post(approvalRoute(ask), { choice: "deny" }), guarded),
     ),
   ];
 }

@@ -1,7 +1,6 @@
 // Comments on the lines of a diff. They are kept as they are typed, and go to the agent as one message.
 
-import { growWithText } from "./composer.js";
-import { button, form } from "./controls.js";
+import { button, form, growWithText } from "./controls.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
 import { drawNow, kept, redraw } from "./state.js";

@@ -1,7 +1,7 @@
 // Writing to a session. Words and files stay here until the gateway has stored them.
 
-import { get, path, post, postOnce, upload } from "./api.js";
-import { button, failure } from "./controls.js";
+import { approvalRoute, get, path, post, postOnce, upload } from "./api.js";
+import { button, failure, growWithText } from "./controls.js";
 import { followingEnd, h } from "./dom.js";
 import { bytes } from "./format.js";
 import { kept, redraw, state } from "./state.js";
@@ -84,7 +84,7 @@ class Composer {
     redraw();
     try {
       for (const each of attached) each.id ??= await uploaded(this.#session, each.file);
-      if (ask) await post(path`/sessions/${ask.session}/approvals/${ask.approval}`, { text });
+      if (ask) await post(approvalRoute(ask), { text });
       else await this.send(text, { steer, files: attached.map(({ id }) => id) });
       this.#write(this.#text.startsWith(text) ? this.#text.slice(text.length) : this.#text);
       this.#files = this.#files.filter((each) => !attached.includes(each));
@@ -189,10 +189,4 @@ async function uploaded(session, file) {
   } catch (error) {
     throw new Error(`${file.name} (${bytes(file.size)}) could not be uploaded. ${error.message}`);
   }
-}
-
-/** Not every browser has `field-sizing`. */
-export function growWithText(textarea) {
-  if (CSS.supports("field-sizing", "content")) return;
-  textarea.rows = textarea.value.split("\n").reduce((rows, line) => rows + 1 + Math.floor(line.length / 40), 0);
 }

@@ -29,7 +29,7 @@ export class Connection {
 
   /** What the page shows may be old by now, so it is not live until the next event. */
   #reconnect() {
-    setLive(false, navigator.onLine ? null : "This device is offline.");
+    setLive(false, null);
     this.#run();
   }
 
@@ -52,7 +52,7 @@ export class Connection {
         if (error.status) problem = error.message;
       }
       if (this.#stream !== own) return;
-      setLive(false, navigator.onLine ? problem : "This device is offline.");
+      setLive(false, problem);
       await sleep(Math.min(250 * 2 ** failures, MAX_PAUSE));
       if (this.#stream !== own) return;
     }
@@ -72,7 +72,7 @@ export class Connection {
 }
 
 function setLive(live, problem) {
-  Object.assign(state, { live, problem });
+  Object.assign(state, { live, problem: live || navigator.onLine ? problem : "This device is offline." });
   redraw();
 }
 

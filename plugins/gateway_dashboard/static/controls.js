@@ -15,7 +15,7 @@ export function toast(text) {
 }
 
 /** Do what a control stands for, once at a time, and say so if it fails. */
-export async function attempt(control, action) {
+async function attempt(control, action) {
   if (control.ariaBusy) return;
   control.ariaBusy = "true"; // A disabled control would lose the focus.
   try {
@@ -56,3 +56,12 @@ export const badge = (tone, label = tone) => h("span.badge", { "data-state": ton
 export const meter = (share, props = {}) => h("div.meter", props, h("span", { style: { width: `${share * 100}%` } }));
 
 export const failure = (text) => text && h("p.alert", { role: "alert" }, text);
+
+/** A view's heading, which takes the focus when the view is opened. */
+export const viewHeading = (text, tag = "h2") => h(tag, { tabindex: -1, "data-landing": true }, text);
+
+/** Not every browser has `field-sizing`. */
+export function growWithText(textarea) {
+  if (CSS.supports("field-sizing", "content")) return;
+  textarea.rows = textarea.value.split("\n").reduce((rows, line) => rows + 1 + Math.floor(line.length / 40), 0);
+}

@@ -63,9 +63,10 @@ function rowsOf(file, isSplit, comments) {
     const sides = isSplit ? [side(first, first?.old), side(second, second?.new)] : side(first, first.new ?? first.old);
     return { view: h("div.row", sides), places: lines.filter(Boolean).map((line) => placeOf(file, line)) };
   };
+  const inRows = (lines) => (isSplit ? paired(lines) : lines.map((line) => [line]));
   return file.hunks.flatMap(({ context, lines }) => [
     ...((lines[0].new ?? lines[0].old) > 1 ? [remark(`⋯ ${context}`)] : []),
-    ...(isSplit ? paired(withEndings(lines)) : withEndings(lines).map((line) => [line])).map(row),
+    ...inRows(withEndings(lines)).map(row),
   ]);
 }
 

@@ -55,6 +55,8 @@ export function since(seconds, suffix = "") {
   return h("time.quiet", { title: moment(seconds) }, age < WEEK ? span(age) + suffix : day(seconds));
 }
 
+export const stateOf = (session) => (session.archived ? "archived" : session.state);
+
 export const titleOf = (session) => (session ? session.title || "New session" : "A session");
 
 /** Whose a session is, and where it runs. */

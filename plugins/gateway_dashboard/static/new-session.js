@@ -2,7 +2,7 @@
 
 import { address } from "./address.js";
 import { postOnce, Resource } from "./api.js";
-import { failure, form, select } from "./controls.js";
+import { failure, form, select, viewHeading } from "./controls.js";
 import { h } from "./dom.js";
 import { joined } from "./format.js";
 import { redraw, state } from "./state.js";
@@ -31,7 +31,7 @@ export class NewSession {
   }
 
   view() {
-    const heading = h("h2", { tabindex: -1, "data-landing": true }, "New session");
+    const heading = viewHeading("New session");
     const body = this.#sites.data ? this.#form() : failure(this.#sites.error?.message) || h("p.quiet", "Loading…");
     return h("div.scroller.page", h("div.narrow", heading, body));
   }

@@ -36,10 +36,11 @@ function row(message) {
   );
 }
 
+const isRunning = (channel) => state.status.channels.some(({ name }) => name === channel);
+
 function obstacle({ channel, error, not_before: notBefore }) {
   if (notBefore > now()) return `The platform has asked for a pause, of which ${span(notBefore - now())} is left.`;
-  const isRunning = channel === "api" || state.status.channels.some(({ name }) => name === channel);
-  return isRunning ? error : `The channel ${channel} is not running.`;
+  return channel === "api" || isRunning(channel) ? error : `The channel ${channel} is not running.`;
 }
 
 /** The gateway only queues the attempt, so its outcome is read from the outbox. */
@@ -53,7 +54,7 @@ async function retry({ id, channel }) {
     message = outbox.data.find((each) => each.id === id);
     if (!message) return toast("It has left the outbox.");
     const hasFailed = message.attempts || message.state === "failed" || message.not_before > now();
-    if (hasFailed || !state.status.channels.some(({ name }) => name === channel)) break;
+    if (hasFailed || !isRunning(channel)) break;
   }
   toast(`Still not delivered. ${obstacle(message) ?? "It waits for its turn."}`);
 }

@@ -4,7 +4,7 @@ import { address } from "./address.js";
 import { get, query, Resource } from "./api.js";
 import { badge, button, failure, select } from "./controls.js";
 import { h } from "./dom.js";
-import { count, joined, since, titleOf, whereabouts } from "./format.js";
+import { count, joined, since, stateOf, titleOf, whereabouts } from "./format.js";
 import { kept, state } from "./state.js";
 
 const PAGE = 50;
@@ -21,8 +21,6 @@ let loadedAt = 0;
 let typingTimer;
 
 const isFiltered = () => Object.values(filters).some(Boolean);
-
-export const stateOf = (session) => (session.archived ? "archived" : session.state);
 
 /** A search of the history, or a long list, is too much work for every poll. */
 export function refreshSessionList() {

@@ -3,12 +3,11 @@
 import { address } from "./address.js";
 import { path, post, Resource } from "./api.js";
 import { composerOf } from "./composer.js";
-import { badge, button, toast } from "./controls.js";
+import { badge, button, toast, viewHeading } from "./controls.js";
 import { h } from "./dom.js";
-import { compact, count, dollars, joined, titleOf, whereabouts } from "./format.js";
+import { compact, count, dollars, joined, stateOf, titleOf, whereabouts } from "./format.js";
 import { guarded, SETTLING_TIME } from "./press-guard.js";
 import { Review } from "./review.js";
-import { stateOf } from "./session-list.js";
 import { sleep, state } from "./state.js";
 import { stopTask } from "./tasks.js";
 import { Transcript } from "./transcript.js";
@@ -83,7 +82,7 @@ function heading(session, view) {
     h("a.back", { href: address.home, "aria-label": "All sessions" }, "‹"),
     h(
       "div.about",
-      h("div.line", h("h2.clip", { tabindex: -1, "data-landing": true }, titleOf(session)), badge(stateOf(session))),
+      h("div.line", viewHeading(titleOf(session), "h2.clip"), badge(stateOf(session))),
       h("p.quiet.clip", whereabouts(session), h("span.wide-only", ` · ${usage}`)),
     ),
     h("nav.tabs", { "aria-label": "Session" }, tab("transcript", "Transcript"), tab("changes", "Changes")),

@@ -1,6 +1,6 @@
 // The gateway itself: its trouble, figures, machines, tasks, outbox, services, usage and processes.
 
-import { badge } from "./controls.js";
+import { badge, viewHeading } from "./controls.js";
 import { h } from "./dom.js";
 import { joined, now, since, span, titleOf } from "./format.js";
 import { outboxRows, refreshOutbox } from "./outbox.js";
@@ -55,7 +55,7 @@ export function systemPage() {
       "div.system",
       h(
         "div.line.wrapping",
-        h("h2", { tabindex: -1, "data-landing": true }, "System"),
+        viewHeading("System"),
         h("span.quiet.grow", `${status.version} · up ${span(now() - status.started_at)}`),
         h("div.narrow-only", channelBadges()),
       ),

@@ -1,7 +1,6 @@
 """The diffs of /diff as JSON."""
 
 import asyncio
-import posixpath
 from collections.abc import Sequence
 from typing import Annotated, Literal
 
@@ -11,7 +10,7 @@ from gateway.api import Extension, Gateway, Operation, Params, Session, UserErro
 from gateway.builtin.commands.diff import versions
 from gateway.builtin.commands.diff.files import FileDiff, readable
 from gateway.builtin.commands.diff.lines import Hunk, Line, coloured_hunks
-from gateway.builtin.commands.diff.request import Arguments, Request, quoted
+from gateway.builtin.commands.diff.request import Arguments, Request, quoted, within_workspace
 from gateway.builtin.commands.diff.subject import latest_turn, subject_of
 
 _MAX_FILES = 1000
@@ -40,7 +39,9 @@ class DiffOperation(Extension):
     async def diff(self, params: Wanted) -> object:
         session = await self._gateway.session_manager.get(params.session)
         try:
-            request, path = await self._request(session, params), _within_workspace(params.path)
+            request = await self._request(session, params)
+            if (path := within_workspace(params.path)) is None:
+                raise UserError("A path starts at the workspace, and stays within it.")
             async with subject_of(self._gateway, session, request) as subject:
                 every = await subject.comparison.files(path)
                 files = await subject.comparison.with_hunks(every[:_MAX_FILES])
@@ -68,13 +69,6 @@ class DiffOperation(Extension):
         if request := await Arguments(session.id, session.workspace, git).commits(params.revision):
             return request
         raise UserError(f"{quoted(params.revision)} is no revision of this repository.")
-
-
-def _within_workspace(path: str) -> str:
-    path = posixpath.normpath(path)
-    if f"{path}/".startswith(("../", "/")) or "\0" in path:
-        raise UserError("A path starts at the workspace, and stays within it.")
-    return "" if path == "." else path
 
 
 def _about(file: FileDiff) -> dict[str, object]:

@@ -97,15 +97,15 @@ class Arguments:
 
     async def _find_path(self, text: str, commit: str | None) -> str | None:
         on_disk = await existing_path(self._workspace, text)
-        path = posixpath.normpath(on_disk or as_typed(text))
-        if path.startswith("/"):
-            path = posixpath.relpath(path, self._workspace.root)
-        if f"{path}/".startswith("../") or "\0" in path:
+        named = on_disk or as_typed(text)
+        if named.startswith("/"):
+            named = posixpath.relpath(named, self._workspace.root)
+        if (path := within_workspace(named)) is None:
             return None
         found = on_disk or (
-            commit and await self._git.output("ls-tree", commit, "--", literal(path))
+            commit and await self._git.output("ls-tree", commit, "--", literal(path or "."))
         )
-        return ("" if path == "." else path) if found else None
+        return path if found else None
 
     async def commits(self, revision: str) -> Request | None:
         """As git reads `A`, `A..B` and `A...B`."""
@@ -121,6 +121,14 @@ class Arguments:
         if not old:
             raise UserError(f"The two ends of {quoted(revision)} have no commit in common.")
         return Request(self._session, old=old, new=new, revision=revision)
+
+
+def within_workspace(path: str) -> str | None:
+    """The path normalised: empty for the workspace itself, None if it leads out of that."""
+    path = posixpath.normpath(path)
+    if f"{path}/".startswith(("../", "/")) or "\0" in path:
+        return None
+    return "" if path == "." else path
 
 
 def first_word(text: str) -> tuple[str, str]:
