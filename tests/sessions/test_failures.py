@@ -16,6 +16,7 @@ from gateway.api import (
     TurnExtended,
     UsageWarning,
 )
+from gateway.sessions import views
 from gateway.sessions.machine import prompts
 from gateway.sessions.machine.state import SessionState
 from gateway.sessions.machine.step import Step
@@ -50,6 +51,15 @@ def test_text_that_was_only_streamed_survives_a_crash_whole(sim):
     sim.hear(*(pieces := [TextDelta(f"{n} " * 700) for n in range(4)]))
     sim.exit()
     assert sim.told()[:2] == ["earlier", "".join(piece.text for piece in pieces)]
+
+
+def test_a_long_draft_is_whole_or_known_to_be_cut(sim):
+    sim.begin_turn()
+    sim.hear(TextDelta("a" * 100_000), TextDelta("b" * 100_000))
+    text = views.turn_text(sim.state)
+    assert (text.draft, text.cut) == ("a" * 100_000 + "b" * 100_000, False)
+    sim.hear(TextDelta("c" * 100_000))
+    assert views.turn_text(sim.state).cut
 
 
 def test_a_short_answer_is_posted_although_a_hook_has_the_turn_go_on(sim):

@@ -107,9 +107,12 @@ async def check_looks(page, name):
     if not await page.evaluate("'axe' in window"):
         await page.evaluate(AXE.read_text())
     width = page.viewport_size["width"]
+    backgrounds = set()
     for scheme in ("dark", "light"):
         await page.emulate_media(color_scheme=scheme)
+        backgrounds.add(await page.evaluate("getComputedStyle(document.body).backgroundColor"))
         if folder := os.environ.get("SCREENSHOTS"):
             await page.screenshot(path=f"{folder}/{name}-{width}-{scheme}.png")
         assert await page.evaluate(VIOLATIONS) == [], (name, width, scheme)
+    assert len(backgrounds) == 2, name
     assert await page.evaluate(OVERFLOWING) == [], (name, width)

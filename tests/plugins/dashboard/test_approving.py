@@ -51,11 +51,13 @@ async def test_a_card_that_slides_under_the_finger_takes_no_press(gateway, model
 async def test_requests_stay_text_and_are_answered_across_a_crash(gateway, model, chat, browser):
     command = f"touch made # {MARKUP}"
     long = "line\n" * 900 + f"{MARKUP} in the middle\n" + "line\n" * 900
+    colours = [{"label": "<b>Red</b>", "description": "warm"}, {"label": "Blue", "description": ""}]
+    third = {"question": "Which?", "header": "Colour", "multiSelect": False, "options": colours}
     model.script(
         "cue-make",
         bash(command),
         Tool("Write", {"file_path": str(gateway.workspace / "long"), "content": long}),
-        Tool("AskUserQuestion", {"questions": QUESTIONS}),
+        Tool("AskUserQuestion", {"questions": [*QUESTIONS, third]}),
         Say("Made it."),
     )
     await gateway.start()
@@ -63,6 +65,12 @@ async def test_requests_stay_text_and_are_answered_across_a_crash(gateway, model
     card, words = page.locator(".approval"), page.get_by_label("your own words")
     chat.say("cue-make")
     await expect(card.locator("pre")).to_have_text(command)
+    await expect(page.locator(".session .badge")).to_have_text("asking")
+    await expect(page.locator(":is(main, nav) :is(img, script)")).to_have_count(0)
+    await link(page, "Approvals").click()
+    await page.set_viewport_size({"width": 340, "height": 700})
+    await expect(card).to_be_visible()
+    assert await page.evaluate("document.documentElement.scrollWidth") <= 340
     await button(page, "Allow").click()
     await expect(card).to_contain_text("This is only a part of the request.")
     await button(page, "Show all").click()
@@ -70,7 +78,7 @@ async def test_requests_stay_text_and_are_answered_across_a_crash(gateway, model
     await expect(card).to_contain_text("“Always allow” covers all edits")
     await button(page, "Always allow").click()
 
-    await expect(card).to_contain_text("question 1 of 2")
+    await expect(card).to_contain_text("question 1 of 3")
     await expect(card).to_contain_text("Choose one or several")
     await words.fill("and XML")
     await (csv := button(page, "CSV Opens in any spreadsheet")).click()
@@ -83,13 +91,16 @@ async def test_requests_stay_text_and_are_answered_across_a_crash(gateway, model
     await page.reload()
     await expect(words).to_have_value("and XML")
     await button(page, "Done").click()
-    await expect(card).to_contain_text("question 2 of 2")
+    await expect(card).to_contain_text("question 2 of 3")
     await words.fill("at two")
     await button(page, "Nightly After the backup").click()
+    await expect(button(page, "<b>Red</b> warm")).to_be_visible()
+    await words.fill("Mauve")
+    await button(page, "Answer").click()
 
     await chat.sees("Made it.")
     answers = model.calls_for("cue-make")[-1].tool_results[0]
-    assert "CSV, and XML" in answers and "Nightly, at two" in answers
+    assert "CSV, and XML" in answers and "Nightly, at two" in answers and "Mauve" in answers
     assert (gateway.workspace / "made").exists()
 
 
@@ -142,16 +153,24 @@ async def test_a_sub_agent_that_asks_is_stopped(gateway, model, chat, browser):
     asking = asyncio.Event()
     dispatch = Tool("Agent", {"description": MARKUP, "prompt": "background-task"})
     model.script("cue-audit", dispatch, Say("Sent off."))
-    model.script("background-task", bash("touch x", gate=asking), Stall())
+    again = asyncio.Event()
+    model.script("background-task", bash("touch x", gate=asking), bash("touch x", gate=again))
     await gateway.start()
     chat.say("cue-audit")
     await chat.sees("Sent off.")
     page = await browser.unlocked(f"#/sessions/{(await gateway.session())['id']}")
     grace = page.locator(".grace")
+    await expect(page.locator("li:has(.grace) b")).to_have_text(MARKUP)
     await expect(grace).to_contain_text("of grace left")
     await expect(grace).not_to_have_text(await grace.inner_text())
     asking.set()
     await expect(page.locator(".approval")).to_contain_text(f"for the sub-agent “{MARKUP}”")
+    await expect(grace).to_have_text("grace paused")
+    await expect(page.locator("main .meter")).to_have_count(0)
+    await chat.press(await chat.offered("Deny"), "Deny")
+    await expect(grace).to_contain_text("of grace left")
+    await expect(page.locator("main .meter")).to_have_count(1)
+    again.set()
     await expect(grace).to_have_text("grace paused")
 
     model.script("cue-stall", Stall())

@@ -1,10 +1,11 @@
 """Finding a session among many, and coming back to it."""
 
 import re
+import time
 
 from tests.support.browser import button, expect, link
-from tests.support.scripts import exchange
-from tests.support.stored_sessions import store_sessions
+from tests.support.scripts import bash, exchange
+from tests.support.stored_sessions import store, store_sessions
 
 
 async def test_any_of_500_sessions_is_found_and_the_address_names_it(gateway, model, chat, browser):
@@ -42,3 +43,19 @@ async def test_any_of_500_sessions_is_found_and_the_address_names_it(gateway, mo
     await expect(rows.locator("b")).to_have_text(["Task 70"])
     await page.goto(f"{browser.url}#/sessions/0123456789")
     await expect(page.locator("main")).to_contain_text("There is no such session")
+
+
+async def test_sessions_at_rest_are_in_the_order_of_their_use(gateway, model, browser):
+    asking, idle = gateway.chat("1"), gateway.chat("2")
+    model.script("cue-ask", bash("touch x"))
+    await gateway.start()
+    asking.say("cue-ask")
+    await asking.offered("Allow")
+    await exchange(model, idle, "older")
+    await gateway.session(chat="2", state="idle")
+    store_sessions(gateway, 2)
+    with store(gateway) as db:
+        db.execute("UPDATE sessions SET created_at = ? WHERE title = 'Task 1'", [time.time()])
+    page = await browser.unlocked()
+
+    await expect(page.locator(".session b")).to_contain_text(["cue-ask", "Task 1", "older"])

@@ -12,6 +12,7 @@ async def test_tasks_restarts_usage_and_trouble_are_shown(gateway, model, chat, 
     await gateway.start()
     await BackgroundTask(model).start(chat)
     page = await browser.unlocked("#/system")
+    await expect(page.locator("main .channels [data-state=healthy]")).to_have_text("test")
     await expect(page.locator("#tasks b")).to_have_text("the audit")
     await expect(page.locator("#plot .bar i")).to_have_count(1)
     await expect(page.locator("#processes li", has_text="claude").first).to_contain_text("MB")
