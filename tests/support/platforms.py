@@ -21,6 +21,7 @@ class StandInPlatform(ChatPlatform):
 
     name: str  # The channel's type.
     server: type  # The class of the stand-in.
+    id_type = int  # Of the stand-in's ids.
 
     def __init__(self, api):
         super().__init__()
@@ -47,7 +48,7 @@ class StandInPlatform(ChatPlatform):
 
     def details(self, chat, message_id):
         """The stand-in's record of a message, which has more than a `ChatMessage`."""
-        return self.api.message(_place(chat.id)[0], int(message_id))
+        return self.api.message(self._place(chat.id)[0], self.id_type(message_id))
 
     def refused(self):
         """The bot's calls that the stand-in refused on its own account, not for a test's fault."""
@@ -60,12 +61,12 @@ class StandInPlatform(ChatPlatform):
     # ChatPlatform
 
     def send(self, chat, user, message):
-        chat_id, thread_id = _place(chat)
+        chat_id, thread_id = self._place(chat)
         text = message.text
         if message.mention and self.api.is_group(chat_id):
             text = f"{self.api.mention} {text}"
-        reply_to = message.reply_to and int(message.reply_to.id)
-        options = {"user_id": int(user), "thread_id": thread_id, "reply_to": reply_to}
+        reply_to = message.reply_to and self.id_type(message.reply_to.id)
+        options = {"user_id": self.id_type(user), "thread_id": thread_id, "reply_to": reply_to}
         if message.file:
             options |= {"kind": _FILE_KINDS[message.kind], "caption": text}
             return str(self.api.user_sends_file(chat_id, *message.file, **options).id)
@@ -73,8 +74,11 @@ class StandInPlatform(ChatPlatform):
 
     def press(self, chat, user, message, label):
         buttons = (Button(label, message.buttons[label]),)
-        pressed = Message(int(message.id), _place(chat)[0], self.api.bot_id, True, buttons=buttons)
-        press = self.api.press(pressed, label, user_id=int(user), stale=True)
+        (chat_id, thread_id), own_id = self._place(chat), self.id_type(message.id)
+        pressed = Message(
+            own_id, chat_id, self.api.bot_id, True, buttons=buttons, thread_id=thread_id
+        )
+        press = self.api.press(pressed, label, user_id=self.id_type(user), stale=True)
         self._views_by_press[press.id] = self.views[chat]
         return press.id
 
@@ -115,8 +119,12 @@ class StandInPlatform(ChatPlatform):
             self.views[_chat_id(message.chat_id, thread)] for thread in {None, message.thread_id}
         ]
 
+    def _place(self, chat_id):
+        chat, _, thread = chat_id.partition("_")
+        return self.id_type(chat), self.id_type(thread) if thread else None
+
     def _user(self, person, allowed=True):
-        user = self.api.user_id + person
+        user = self.api.person(person)
         if allowed and user not in self.settings["allow_users"]:
             self.settings["allow_users"].append(user)
         return user
@@ -150,8 +158,3 @@ PLATFORMS = {platform.name: platform for platform in (Telegram, Discord)}
 
 def _chat_id(chat, thread):
     return f"{chat}_{thread}" if thread else str(chat)
-
-
-def _place(chat_id):
-    chat, _, thread = chat_id.partition("_")
-    return int(chat), int(thread) if thread else None
