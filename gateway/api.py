@@ -82,6 +82,7 @@ from gateway.contract.channel import (
     Refused,
     RetryLater,
     Unreachable,
+    WrongToken,
 )
 from gateway.contract.checks import Finding
 from gateway.contract.extension import (
@@ -124,6 +125,7 @@ from gateway.contract.sandbox import Needs, SandboxCommand, SandboxRuntime, Sand
 from gateway.contract.sessions import Session, SessionManager, SessionOrigin
 from gateway.contract.settings import (
     AgentSettings,
+    BaseUrl,
     ChannelSettings,
     Confinement,
     Duration,
@@ -132,6 +134,7 @@ from gateway.contract.settings import (
     PluginSettings,
     Table,
     UserPath,
+    secret_like,
 )
 from gateway.contract.turns import TurnRecord, TurnStep
 from gateway.contract.views import (
@@ -147,19 +150,32 @@ from gateway.contract.views import (
     TaskView,
     TotalUsage,
 )
+from gateway.contract.webhooks import Webhook, WebhookChannel, WebhookPort
 from gateway.host.results import CompletedProcess, ServiceStatus
 from gateway.hosts.workspace import FileInfo, Workspace
 from gateway.kit import jsonrpc, previews
+from gateway.kit.channel_state import Cursors, RecentValues
 from gateway.kit.checkpoints import Checkpoints, FileChange, FileRestore
 from gateway.kit.codecs import CodecState, JsonCodec
 from gateway.kit.elicitations import Elicitations
 from gateway.kit.emphasis import escape_stray_emphasis
 from gateway.kit.executables import Executable
 from gateway.kit.git import Git
+from gateway.kit.http_client import HttpClient
+from gateway.kit.markdown_dialect import MarkdownDialect
 from gateway.kit.markdown_parser import parse_markdown
+from gateway.kit.names import Names
 from gateway.kit.network import http_connector
 from gateway.kit.permissions import MCP_SERVER, PermissionRules, Verdict
-from gateway.kit.platform_calls import http_failure, read_upload, reconnect_backoff
+from gateway.kit.plain_text import plain_text
+from gateway.kit.platform_calls import (
+    POSSIBLE_REPEAT,
+    http_failure,
+    is_command,
+    read_upload,
+    reconnect_backoff,
+)
+from gateway.kit.retrying import retry_until_stored, with_retries
 from gateway.kit.screen import Screen, ScreenSpan
 from gateway.kit.secret_files import SECRET_CONTENT, has_secret_name
 from gateway.kit.sendable import sendable
@@ -176,12 +192,14 @@ from gateway.kit.services import (
     TerminalOutput,
 )
 from gateway.kit.shell_rules import covers_command
-from gateway.kit.splitting import split_point, utf16_length
+from gateway.kit.splitting import split_point, split_text, utf16_length
+from gateway.kit.styled_text import TextSpan, TextStyle, styled_text
 from gateway.kit.tables import reflow_tables
 from gateway.kit.terminal import attach_terminal, key_name
 
 __all__ = [
     "MCP_SERVER",
+    "POSSIBLE_REPEAT",
     "SECRET_CONTENT",
     "Activity",
     "Address",
@@ -195,6 +213,7 @@ __all__ = [
     "Asked",
     "Attachment",
     "Backend",
+    "BaseUrl",
     "Bound",
     "Button",
     "Buttons",
@@ -213,6 +232,7 @@ __all__ = [
     "Confinement",
     "ContextLost",
     "Conversation",
+    "Cursors",
     "Decision",
     "Delivered",
     "Duration",
@@ -229,6 +249,7 @@ __all__ = [
     "GraceExpired",
     "Heartbeat",
     "HistoryEntry",
+    "HttpClient",
     "Id",
     "Image",
     "Incoming",
@@ -240,12 +261,14 @@ __all__ = [
     "Launch",
     "LaunchError",
     "Limits",
+    "MarkdownDialect",
     "McpReply",
     "McpRequest",
     "MemoryFile",
     "MessageView",
     "ModeChanged",
     "Moved",
+    "Names",
     "Needs",
     "NotFound",
     "Notice",
@@ -269,6 +292,7 @@ __all__ = [
     "Rate",
     "Readiness",
     "Ready",
+    "RecentValues",
     "Refused",
     "Reply",
     "Retrieved",
@@ -316,6 +340,8 @@ __all__ = [
     "TasksChanged",
     "TerminalOutput",
     "TextDelta",
+    "TextSpan",
+    "TextStyle",
     "Thinking",
     "Titled",
     "ToAgent",
@@ -338,8 +364,12 @@ __all__ = [
     "UserError",
     "UserPath",
     "Verdict",
+    "Webhook",
+    "WebhookChannel",
+    "WebhookPort",
     "Workspace",
     "Write",
+    "WrongToken",
     "attach_terminal",
     "backoff",
     "code",
@@ -354,18 +384,25 @@ __all__ = [
     "http_connector",
     "http_failure",
     "in_rows",
+    "is_command",
     "jsonrpc",
     "key_name",
     "parse_markdown",
+    "plain_text",
     "previews",
     "printable",
     "read_upload",
     "reconnect_backoff",
     "reflow_tables",
+    "retry_until_stored",
+    "secret_like",
     "sendable",
     "shorten",
     "split_point",
+    "split_text",
     "stored",
+    "styled_text",
     "unknown_name",
     "utf16_length",
+    "with_retries",
 ]

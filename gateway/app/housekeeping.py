@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from gateway.base.tasks import keep_running
-from gateway.channels.running import Channels
+from gateway.channels.channels import Channels
+from gateway.channels.published import PublishedFiles
 from gateway.config.model import LiveConfig
 from gateway.contract.extension import UserError
 from gateway.hosts.workspace import Workspace
@@ -76,6 +77,7 @@ class Housekeeping:
         needed = {Path(file).parent for entry in unsent for file in entry.message.files}
         for folder in self._copies:
             await asyncio.to_thread(_prune_copies, folder, needed, now)
+        await asyncio.to_thread(PublishedFiles(self._config.current.state_dir).prune)
         machines = self._machines.connected
         await asyncio.gather(*(prune_attachments(self._db, each, now) for each in machines))
         await asyncio.to_thread(prune_sandboxes, self._config.current.state_dir, now - _KEPT_FOR)

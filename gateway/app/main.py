@@ -47,7 +47,7 @@ from gateway.builtin.sandbox_notices import SandboxNotices
 from gateway.builtin.takeover import TakeoverButton
 from gateway.builtin.updates.command import UpdateCommand
 from gateway.builtin.updates.operations import UpdateOperations
-from gateway.channels.running import Channels
+from gateway.channels.channels import Channels
 from gateway.config.loading import Source
 from gateway.config.model import Config, HttpSettings, LiveConfig
 from gateway.config.problems import ConfigError
@@ -63,9 +63,11 @@ from gateway.inbox.prompt_builder import PromptBuilder
 from gateway.inbox.routing import Router
 from gateway.inbox.stale import StaleButtons
 from gateway.inbox.store_warnings import StoreWarnings
+from gateway.kit.retrying import retry_until_stored
 from gateway.machines.machines import Machines
 from gateway.machines.services import Services
 from gateway.machines.stopping import explain, stop_machines
+from gateway.outbox.failures import store_alert
 from gateway.outbox.files import OutboxFiles
 from gateway.outbox.outbox import Outbox
 from gateway.outbox.progress import ProgressMessages
@@ -82,7 +84,7 @@ from gateway.sessions.process import AgentProcess
 from gateway.sessions.rule_book import RuleBook
 from gateway.sessions.session import Session
 from gateway.sessions.sleep import SleepWatch
-from gateway.store.database import FILE_NAME, Database, StoreUnavailable, retry_until_stored
+from gateway.store.database import FILE_NAME, Database, StoreUnavailable
 from gateway.tools.relays import ToolRelays
 from gateway.tools.server import ToolServer
 
@@ -223,11 +225,13 @@ class App:
         self._make_inlet = partial(
             ChannelInlet,
             inbox=inbox,
+            outbox=outbox,
             access=access,
             db=db,
             warnings=self._store_warnings,
             extensions=extensions,
             sessions=sessions,
+            store_alert=partial(store_alert, bus),
             move_chat=self._move_chat,
             without_codes=pastes.without_codes,
         )

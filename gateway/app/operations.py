@@ -16,7 +16,7 @@ from gateway.builtin.login.agents import configured_logins
 from gateway.builtin.operations.machines import MachineOperations
 from gateway.builtin.operations.session_json import session_json
 from gateway.builtin.operations.status_json import ChannelJson, StatusJson
-from gateway.channels.running import Channels
+from gateway.channels.channels import Channels
 from gateway.config.model import LiveConfig
 from gateway.contract.extension import Extension, NoParams, Operation, Params, UserError
 from gateway.plugins.loader import Plugins

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
 from gateway.builtin.operations.sessions import ACTOR, OPERATOR
-from gateway.channels.running import Channels, RunningChannel
+from gateway.channels.channels import Channels
+from gateway.channels.running import RunningChannel
 from gateway.config.model import LiveConfig
 from gateway.contract.channel import Limits, Refused
 from gateway.contract.extension import Command, NotFound, Reply, ToolCall, UserError
@@ -104,6 +105,10 @@ class PluginApi:
         if not running.limiter.delay(to.chat, ()):
             async with running.calling(to.chat, _INDICATOR_TIMEOUT) as channel:
                 await channel.typing(to.chat)
+
+    async def clear_typing(self, to: Address) -> None:
+        async with self._channel(to).calling(to.chat, _INDICATOR_TIMEOUT) as channel:
+            await channel.clear_typing(to.chat)
 
     async def react(self, to: Address, message_id: str, emoji: str) -> None:
         async with self._channel(to).calling(to.chat) as channel:

@@ -15,9 +15,9 @@ from gateway.config.model import Config, LiveConfig
 from gateway.config.problems import ConfigError, Problem
 from gateway.contract.extension import UserError
 from gateway.inbox.access import Access
+from gateway.kit.retrying import retry_until_stored
 from gateway.plugins.loader import Plugins
 from gateway.sessions.manager import SessionManager
-from gateway.store.database import retry_until_stored
 
 log = logging.getLogger(__name__)
 

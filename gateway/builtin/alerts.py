@@ -8,14 +8,16 @@ from itertools import islice
 from gateway.base.backoff import backoff
 from gateway.base.events import EventBus
 from gateway.base.tasks import Tasks, wait_for
-from gateway.channels.running import Channels, RunningChannel
+from gateway.channels.channels import Channels
+from gateway.channels.running import RunningChannel
 from gateway.contract.channel import ChannelError
 from gateway.contract.views import Address
 from gateway.inbox.access import Access
+from gateway.kit.retrying import retry_until_stored
 from gateway.outbox.failures import ALERTS, AlertStored
 from gateway.outbox.outbox import Outbox
 from gateway.store import values
-from gateway.store.database import Database, retry_until_stored
+from gateway.store.database import Database
 from gateway.store.outbox import OutboxMessage
 
 log = logging.getLogger(__name__)

@@ -6,12 +6,13 @@ from gateway.base.digests import digest
 from gateway.base.events import EventBus
 from gateway.base.tasks import Tasks
 from gateway.config.model import LiveConfig
+from gateway.kit.retrying import retry_until_stored
 from gateway.outbox.outbox import Outbox
 from gateway.sandboxes.notices import Notice
 from gateway.sessions.launch import workspace_folder
 from gateway.sessions.manager import SessionManager
 from gateway.store import sessions
-from gateway.store.database import Database, retry_until_stored
+from gateway.store.database import Database
 from gateway.store.outbox import OutboxMessage
 from gateway.store.sessions import SessionRecord
 

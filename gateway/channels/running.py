@@ -1,27 +1,25 @@
-"""The configured channels: kept running, replaced on a reload, and watched for health."""
+"""One running channel: its health, and the deadlines and rate limits of its calls."""
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
-from gateway.base.tasks import Tasks, describe, keep_running, log_retry
+from gateway.base.tasks import Tasks, describe
 from gateway.channels.rate_limiter import RateLimiter
-from gateway.config.model import API_CHANNEL, Config
 from gateway.contract.channel import (
     Channel,
     ChannelError,
-    Inlet,
-    Limits,
     OutcomeUnknown,
+    Rate,
     RetryLater,
 )
-from gateway.contract.messages import Outgoing, Part
-from gateway.contract.settings import ChannelSettings
+from gateway.contract.messages import Part
+from gateway.contract.webhooks import WebhookChannel
 from gateway.kit.splitting import split_text
 
 log = logging.getLogger(__name__)
@@ -30,7 +28,6 @@ _HEALTHY_FOR = 90.0
 _CALL_TIMEOUT = 30.0
 _SHORT_TEXT = 500
 _PLAIN_PART = 900  # Short enough for any platform.
-_ACCESS_KEYS = {"agent", "allow_users", "admins"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,18 +35,6 @@ class ChannelConnected:
     """A channel is in touch with its platform, for the first time or again."""
 
     channel: str
-
-
-class _ApiChannel(Channel):
-    """Callers over HTTP read their answers from the store, so there is nothing to send."""
-
-    limits = Limits(long_text=None)
-
-    async def run(self, inlet: Inlet) -> None:
-        """Nothing arrives this way either."""
-
-    async def send(self, chat: str, message: Outgoing) -> str:
-        return message.key
 
 
 class RunningChannel:
@@ -65,10 +50,10 @@ class RunningChannel:
 
     @property
     def healthy(self) -> bool:
-        recent = (
-            self._last_contact is not None and time.monotonic() - self._last_contact < _HEALTHY_FOR
-        )
-        return recent and not self.problem
+        if self.problem or self._last_contact is None:
+            return False
+        is_called = isinstance(self.channel, WebhookChannel)  # Then silence is no sign of trouble.
+        return is_called or time.monotonic() - self._last_contact < _HEALTHY_FOR
 
     def heard(self) -> None:
         was_healthy = self.healthy
@@ -82,6 +67,9 @@ class RunningChannel:
         if reason != self.problem:
             log.error("channel %s: %s", self.name, reason)
         self.problem = reason
+
+    def rates(self, chat: str, *, edit: bool = False) -> list[Rate]:
+        return [rate for rate in self.channel.rates(chat) if edit or not rate.edits_only]
 
     @asynccontextmanager
     async def calling(self, chat: str, seconds: float = _CALL_TIMEOUT) -> AsyncIterator[Channel]:
@@ -102,10 +90,10 @@ class RunningChannel:
 
     @asynccontextmanager
     async def writing(
-        self, chat: str, seconds: float = _CALL_TIMEOUT, *, spare: bool = False
+        self, chat: str, seconds: float = _CALL_TIMEOUT, *, edit: bool = False, spare: bool = False
     ) -> AsyncIterator[Channel]:
         """`calling`, for a send or an edit: it first waits for room in the flood limits."""
-        rates = self.channel.rates(chat)
+        rates = self.rates(chat, edit=edit)
         async with self.limiter.call(chat, rates, spare=spare), self.calling(chat, seconds):
             yield self.channel
 
@@ -125,64 +113,3 @@ class RunningChannel:
                 await self.channel.close()
         except Exception as error:
             log.warning("channel %s did not close cleanly: %s", self.name, describe(error))
-
-
-class Channels:
-    """Starts, replaces and stops channels as the config says."""
-
-    def __init__(self, bus: EventBus, redact: Redactor) -> None:
-        self._bus, self._redact = bus, redact
-        self._running = {API_CHANNEL: RunningChannel(API_CHANNEL, _ApiChannel(), bus, redact)}
-        self._settings: dict[str, ChannelSettings] = {}
-        #: Why a configured channel could not even be built.
-        self.broken: dict[str, str] = {}
-
-    def get(self, name: str) -> RunningChannel | None:
-        return self._running.get(name)
-
-    def limits(self, name: str) -> Limits:
-        return self._running[name].channel.limits if name in self._running else Limits()
-
-    def configured(self) -> list[RunningChannel]:
-        return [self._running[name] for name in self._settings]
-
-    async def apply(self, config: Config, inlet_for: Callable[[RunningChannel], Inlet]) -> None:
-        """Make the running channels match the config. A change of access alone restarts none."""
-        for name, old in list(self._settings.items()):
-            if name not in config.channels or needs_reconnect(old, config.channels[name]):
-                del self._settings[name]
-                await self._running.pop(name).close()
-        self.broken = {}
-        for name, settings in config.channels.items():
-            if name not in self._running:
-                try:
-                    create = config.channel_types[settings.type].create
-                    channel = await asyncio.to_thread(create, settings)  # This imports a library.
-                except Exception as error:
-                    log.exception("channel %s could not be built", name)
-                    self.broken[name] = self._redact(describe(error))
-                    continue
-                self._running[name] = running = RunningChannel(
-                    name, channel, self._bus, self._redact
-                )
-                self._settings[name] = settings
-                running.tasks.spawn(_receive(running, inlet_for(running)), f"channel {name}")
-
-    async def stop_receiving(self) -> None:
-        await asyncio.gather(*(running.tasks.close() for running in self._running.values()))
-
-    async def close(self) -> None:
-        await asyncio.gather(*(running.close() for running in self._running.values()))
-
-
-def needs_reconnect(old: ChannelSettings, new: ChannelSettings) -> bool:
-    return old.model_dump(exclude=_ACCESS_KEYS) != new.model_dump(exclude=_ACCESS_KEYS)
-
-
-async def _receive(running: RunningChannel, inlet: Inlet) -> None:
-    def failed(error: Exception) -> None:
-        if not isinstance(error, ChannelError):
-            log_retry(f"channel {running.name}", error)
-        running.trouble(describe(error))
-
-    await keep_running(lambda: running.channel.run(inlet), failed)

@@ -41,4 +41,6 @@ def render(source: Mapping[str, Any]) -> str:
             for key in sorted(examples.keys() - keys):
                 table.add(tomlkit.comment(f"{key} = {examples[key]}"))
         document[section] = tables
+    if "webhooks" in source:
+        document["webhooks"] = source["webhooks"]
     return tomlkit.dumps(document)

@@ -1,13 +1,12 @@
 """Asking agents and channels whether they would work, for `doctor` and for `init`."""
 
 import asyncio
-import contextlib
-from collections.abc import AsyncIterator, Awaitable, Sequence
+from collections.abc import Awaitable, Sequence
 
 from gateway.base.tasks import describe
+from gateway.channels import channels
 from gateway.config.launches import plain_launch
 from gateway.config.model import Config
-from gateway.contract.channel import Channel
 from gateway.contract.checks import Finding
 from gateway.sandboxes import checks as sandbox_checks
 
@@ -38,21 +37,14 @@ async def check_agent(config: Config, name: str) -> Sequence[Finding]:
 
 async def channel_findings(config: Config, name: str) -> list[Finding]:
     async def check() -> Sequence[Finding]:
-        async with open_channel(config, name) as channel:
+        channel = channels.build(config, name)
+        try:
             return await channel.check()
+        finally:
+            await channel.close()
 
     setup = config.channel_types[config.channels[name].type].setup
     return await run_check(check(), f"Check the network, and the bot's token. {setup}".strip())
-
-
-@contextlib.asynccontextmanager
-async def open_channel(config: Config, name: str) -> AsyncIterator[Channel]:
-    settings = config.channels[name]
-    channel = config.channel_types[settings.type].create(settings)
-    try:
-        yield channel
-    finally:
-        await channel.close()
 
 
 def passed(findings: Sequence[Finding]) -> bool:

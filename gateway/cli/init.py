@@ -9,7 +9,7 @@ import click
 from gateway.cli.operator import Operator
 from gateway.cli.output import json_option, print_json, say
 
-_TABLES = ("agent", "channel")
+_TABLES = ("agent", "channel", "webhooks")
 
 
 def toml_value(text: str) -> Any:
@@ -26,7 +26,9 @@ def _keys(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict
         target, equals, value = assignment.partition("=")
         table, _dot, key = target.strip().partition(".")
         if not (equals and key.isidentifier() and table in _TABLES):
-            raise click.BadParameter("expected agent.KEY=VALUE or channel.KEY=VALUE.")
+            raise click.BadParameter(
+                "expected agent.KEY=VALUE, or the same for channel or webhooks."
+            )
         tables[table][key] = toml_value(value)
     return tables
 
@@ -46,7 +48,7 @@ def _keys(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict
     metavar="TABLE.KEY=VALUE",
     multiple=True,
     callback=_keys,
-    help="A further key of the agent or the channel, such as agent.permissions=plan.",
+    help="A further key of the agent, the channel or webhooks, such as agent.permissions=plan.",
 )
 @click.option("-y", "--yes", is_flag=True, help="Ask nothing. The token comes from its variable.")
 @click.option("--force", is_flag=True, help="Replace an existing config without asking.")
@@ -68,7 +70,7 @@ def init(
 
     wizard = Wizard(operator.source.path, operator.plugins, ask=not yes, force=force)
     wizard.ask_to_replace()
-    wizard.choose_channel(channel, keys["channel"])
+    wizard.choose_channel(channel, keys["channel"], keys["webhooks"])
     wizard.choose_agent(backend, workspace, keys["agent"])
     allowed = wizard.choose_users(users)
     written = wizard.write()

@@ -10,14 +10,14 @@ from typing import Any
 
 import click
 
+from gateway.base.events import EventBus
 from gateway.base.markdown import shorten
 from gateway.base.printable import printable
 from gateway.base.redaction import Redactor
-from gateway.base.tasks import Tasks, describe, keep_running
-from gateway.cli import health_checks
+from gateway.channels.channels import Channels
 from gateway.cli.output import say
 from gateway.config.model import Config
-from gateway.contract.channel import Channel, ChannelError
+from gateway.contract.channel import ChannelError
 from gateway.contract.messages import Incoming, Outgoing, Press, Sender
 
 _PAIRING_TIMEOUT = 600.0
@@ -27,11 +27,11 @@ _MAX_WAITING = 100
 _WELCOME = "You are paired. Write again once the gateway has been started."
 
 
-def pair_first_user(config: Config, name: str) -> Sender | None:
-    """The first person whom the operator recognises. None if they stop waiting."""
+def pair_first_user(config: Config) -> Sender | None:
+    """The first person whom the operator recognises on the one channel. None if they give up."""
     say("Now write anything to the bot, in private. Ctrl-C skips this step.", err=True)
     logging.getLogger().addHandler(logging.NullHandler())  # A library's errors may quote the token.
-    inlet = PairingInlet(config, name)
+    inlet = PairingInlet(config)
     with asyncio.Runner() as runner:
         try:
             runner.run(inlet.open())
@@ -53,37 +53,30 @@ def pair_first_user(config: Config, name: str) -> Sender | None:
 class PairingInlet:
     """An `Inlet` that serves nobody and stores nothing."""
 
-    _channel: Channel
-
-    def __init__(self, config: Config, name: str) -> None:
-        self._config, self._name = config, name
+    def __init__(self, config: Config) -> None:
+        self._config = config
         self._redact = Redactor()
         self._redact.add(config.secrets)
         self._first_messages: asyncio.Queue[Incoming] = asyncio.Queue(_MAX_WAITING)
         self._seen_senders: set[str] = set()
         self._memory: dict[str, Any] = {}
         self._trouble = ""
-        self._resources = contextlib.AsyncExitStack()
+        self._channels = Channels(EventBus(), self._redact)
 
     async def open(self) -> None:
-        opened = health_checks.open_channel(self._config, self._name)
-        self._channel = channel = await self._resources.enter_async_context(opened)
-        tasks = Tasks()
-        self._resources.push_async_callback(tasks.close)
-        receiving = keep_running(lambda: channel.run(self), lambda e: self.trouble(describe(e)))
-        tasks.spawn(receiving, "pairing")
+        await self._channels.apply(self._config, lambda _: self)
 
     async def close(self) -> None:
-        await self._resources.aclose()
+        await self._channels.close()
 
     async def next_new_sender(self) -> Incoming:
         return await asyncio.wait_for(self._first_messages.get(), _PAIRING_TIMEOUT)
 
     async def welcome(self, chat: str) -> None:
-        started = time.monotonic()
+        started, (running,) = time.monotonic(), self._channels.configured()
         with contextlib.suppress(ChannelError, TimeoutError):
-            message = Outgoing(key=uuid.uuid4().hex, part=self._channel.render(_WELCOME)[0])
-            await asyncio.wait_for(self._channel.send(chat, message), _SEND_TIMEOUT)
+            message = Outgoing(key=uuid.uuid4().hex, part=running.channel.render(_WELCOME)[0])
+            await asyncio.wait_for(running.channel.send(chat, message), _SEND_TIMEOUT)
         # A greeting that the platform still counts as unread would reach the agent later.
         await asyncio.sleep(started + _ACKNOWLEDGE_DELAY - time.monotonic())
 
@@ -111,6 +104,9 @@ class PairingInlet:
     async def moved(self, old: str, new: str) -> None:
         """No chat is on record yet."""
 
+    def reachable(self, chat: str) -> None:
+        """No message waits yet."""
+
     def allows(self, sender: Sender) -> bool:
         return False
 
@@ -121,6 +117,9 @@ class PairingInlet:
         if reason != self._trouble:
             self._trouble = reason
             say(self._redact(reason), "yellow", err=True)
+
+    async def alert(self, markdown: str, key: str) -> None:
+        """There is no admin yet."""
 
     async def recall(self, key: str) -> Any:
         return self._memory.get(key)

@@ -11,7 +11,7 @@ from typing import Any
 
 import click
 import tomlkit
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel, SecretStr, ValidationError
 
 from gateway.base.redaction import Redactor
 from gateway.base.wording import unknown_name
@@ -23,7 +23,7 @@ from gateway.cli.operator import running_gateway
 from gateway.cli.output import print_finding, say
 from gateway.config import last_good, places
 from gateway.config.checking import check
-from gateway.config.model import Config
+from gateway.config.model import Config, WebhookSettings
 from gateway.config.problems import ConfigError
 from gateway.contract.channel import ChannelType
 from gateway.contract.checks import Finding
@@ -35,6 +35,10 @@ _CONFINEMENT = (
     "A confined agent works in a sandbox, where it can change only that folder, and reaches only\n"
     "its model and the addresses that you allow. It has a home and a login of its own. This\n"
     "installs the sandbox runtime."
+)
+_TUNNEL = (
+    "The platform has to reach this machine. In another terminal, start a tunnel or a proxy that\n"
+    "passes a public HTTPS address on to http://127.0.0.1:{port}."
 )
 
 
@@ -51,6 +55,7 @@ class Wizard:
         self._secrets_file, self._shell = places.secrets_file(path), dict(os.environ)
         self._secrets: dict[str, str] = {}
         self._channel: dict[str, Any] = {}
+        self._webhooks: dict[str, Any] = {}
         self._agent: dict[str, Any] = {}
 
     @property
@@ -61,9 +66,11 @@ class Wizard:
         if os.path.lexists(self._path):
             self._confirm_replacing(f"{self._path} already exists.")
 
-    def choose_channel(self, name: str | None, keys: Mapping[str, Any]) -> None:
+    def choose_channel(
+        self, name: str | None, keys: Mapping[str, Any], webhooks: Mapping[str, Any]
+    ) -> None:
         self._kind = kind = self._kinds[self._channel_type(name)]
-        self._channel = dict(keys)
+        self._channel, self._webhooks = dict(keys), dict(webhooks)
         variables = self._secret_variables()
         stored = env_files.read(self._secrets_file) | self._shell
         for key, variable in variables.items():
@@ -76,6 +83,8 @@ class Wizard:
         if len(self._secrets) < len(variables):
             say(kind.setup, err=True)
             self._ask_for_secrets(variables)
+        if kind.webhooks:
+            self._choose_webhooks()
         while not self._channel_works():
             if not (self._ask and variables):
                 raise click.ClickException(f"{kind.name} is not ready, so nothing was written.")
@@ -119,7 +128,7 @@ class Wizard:
         if self._ask and not allowed:
             if running_gateway(last_good.state_dir(self._path) or config.state_dir) is not None:
                 say("A gateway is running, and the bot's messages are left to it.", err=True)
-            elif sender := pair_first_user(config, self._kind.name):
+            elif sender := pair_first_user(config):
                 allowed = [sender.id]
         self._channel["allow_users"] = allowed
         return allowed
@@ -160,11 +169,19 @@ class Wizard:
             raise click.UsageError(f"Say which --channel: {', '.join(self._kinds)}.")
         return name
 
+    def _choose_webhooks(self) -> None:
+        port = self._webhooks.setdefault("port", WebhookSettings().port)
+        if self._ask and "public_url" not in self._webhooks:
+            say(_TUNNEL.format(port=port), err=True)
+            url = click.prompt("Its public address", value_proc=_public_url, err=True)
+            self._webhooks["public_url"] = url.removesuffix(f"/{self._kind.name}")
+
     def _secret_variables(self) -> dict[str, str]:
         """The variable for each secret key that the channel needs or was given."""
         kind = self._kind
         return {
-            key: (key == "token" and kind.token_variable)
+            key: kind.variables.get(key)
+            or (key == "token" and kind.token_variable)
             or f"{kind.name}_{key}".upper().replace("-", "_")
             for key, field in kind.settings.model_fields.items()
             if field.annotation in (SecretStr, SecretStr | None)
@@ -237,6 +254,7 @@ class Wizard:
     def _checked(self, agent: Mapping[str, Any]) -> Config:
         os.environ.update(self._secrets)  # The config's checker looks here first.
         source = {"agents": {_AGENT: dict(agent)}, "channels": {self._kind.name: self._channel}}
+        source |= {"webhooks": self._webhooks} if self._webhooks else {}
         return check(self._path, source, self._plugins)
 
     def _without_path(self, error: ConfigError) -> str:
@@ -248,3 +266,10 @@ class Wizard:
         for finding in findings:
             print_finding(Finding(finding.level, redact(finding.text), finding.fix), err=True)
         return health_checks.passed(findings)
+
+
+def _public_url(typed: str) -> str:
+    try:
+        return str(WebhookSettings(public_url=typed).public_url)
+    except ValidationError:
+        raise click.BadParameter("Expected an address such as https://bot.example.org") from None

@@ -12,7 +12,7 @@ def differences(old: Config, new: Config) -> list[str]:
         sections = ("agents", "channels", "machines", "plugins")
         found = {f"{s}.{n}": t for s in sections for n, t in getattr(config, s).items()}
         found |= {"sessions": config.sessions, "limits": config.limits, "http": config.http}
-        found["fleet"] = config.fleet
+        found |= {"webhooks": config.webhooks, "fleet": config.fleet}
         return {name: vars(table) for name, table in found.items() if table}
 
     return list(_differences(tables(old), tables(new)))

@@ -72,7 +72,8 @@ class _Checker:
             for agent in set(key.agents) - set(agents):
                 self._note(("http", "keys", name, "agents"), unknown_name("agent", agent, agents))
         machines = self._machines(settings, agents)
-        return Config(
+        config = Config(
+            webhooks=settings.webhooks,
             fleet=settings.fleet,
             machines=machines,
             path=self._path,
@@ -88,6 +89,11 @@ class _Checker:
             channel_types=self._channel_types,
             sandbox_runtimes={p.name: p.sandbox_runtime for p in self._loaded if p.sandbox_runtime},
         )
+        shared = config.http and config.http.port == config.webhooks.port
+        if shared and any(map(config.takes_webhooks, config.channels)):
+            why = "[http] has this port too, and the API must not face the internet"
+            self._note(("webhooks", "port"), why)
+        return config
 
     def _core(self) -> Settings:
         known = [*Settings.model_fields, *_SECTIONS]

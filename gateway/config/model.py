@@ -19,6 +19,7 @@ from gateway.contract.channel import ChannelType
 from gateway.contract.sandbox import SandboxRuntime
 from gateway.contract.settings import (
     AgentSettings,
+    BaseUrl,
     ChannelSettings,
     Duration,
     PluginSettings,
@@ -51,6 +52,7 @@ class LimitSettings(Table):
 
 
 Key = Annotated[SecretStr, Field(min_length=8)]
+Port = Annotated[int, Field(ge=1, le=65535)]
 
 
 class ScopedKey(Table):
@@ -60,9 +62,17 @@ class ScopedKey(Table):
 
 class HttpSettings(Table):
     host: str = "127.0.0.1"
-    port: Annotated[int, Field(ge=1, le=65535)] = 8765
+    port: Port = 8765
     admin_key: Key
     keys: dict[str, ScopedKey] = Field(default_factory=dict)
+    requests_per_minute: PositiveInt = 600
+
+
+class WebhookSettings(Table):
+    host: str = "127.0.0.1"
+    port: Port = 8766
+    public_url: BaseUrl | None = None
+    link_lifetime: Duration = 24 * 3600
     requests_per_minute: PositiveInt = 600
 
 
@@ -77,6 +87,7 @@ class Settings(BaseSettings):
     sessions: SessionSettings = Field(default_factory=SessionSettings)
     limits: LimitSettings = Field(default_factory=LimitSettings)
     http: HttpSettings | None = None
+    webhooks: WebhookSettings = Field(default_factory=WebhookSettings)
     fleet: FleetSettings | None = None
 
     @classmethod
@@ -105,6 +116,7 @@ class Config:
     backends: Mapping[str, Backend]
     channel_types: Mapping[str, ChannelType]
     sandbox_runtimes: Mapping[str, SandboxRuntime] = field(default_factory=dict)  #: By plugin.
+    webhooks: WebhookSettings = field(default_factory=WebhookSettings)
     fleet: FleetSettings | None = None
     machines: Mapping[str, MachineSettings] = field(default_factory=dict)
     machine: MachineInfo | None = None  #: The machine that this is the config `on`, if not ours.
@@ -161,6 +173,9 @@ class Config:
 
     def is_confined(self, agent: str) -> bool:
         return agent in self.agents and self.agents[agent].confine is not None
+
+    def takes_webhooks(self, channel: str) -> bool:
+        return channel in self.channels and self.channel_types[self.channels[channel].type].webhooks
 
     def agent_of(self, channel: str) -> str:
         settings = self.channels.get(channel)

@@ -31,6 +31,10 @@ class Unreachable(ChannelError):
     """The chat is closed to the bot for now: it was blocked, removed or denied a permission."""
 
 
+class WrongToken(ChannelError):
+    """The platform rejects the bot's token. The message says where to get the right one."""
+
+
 class Refused(ChannelError):
     """The platform will never accept this call, so trying it again is useless."""
 
@@ -53,6 +57,7 @@ class Rate:
     bucket: str
     count: int
     seconds: float
+    edits_only: bool = False  #: Sends do not count, and do not wait for it.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +70,8 @@ class Limits:
     long_text: int | None = 16_000  #: Longer text goes out as a preview and a file.
     edits: bool = False  #: Whether `edit` and `delete` work, as a live progress message needs.
     deduplicates: bool = False  #: Whether a prompt second `send` of a key returns the first's id.
+    toasts: bool = True  #: Without them, the words for a presser are sent as a message.
+    command_prefix: str = "/"  #: What people type for a command's slash. /help says so.
 
 
 class Inlet(Protocol):
@@ -90,6 +97,9 @@ class Inlet(Protocol):
     async def moved(self, old: str, new: str) -> None:
         """Report that a chat has a new id."""
 
+    def reachable(self, chat: str) -> None:
+        """Report that an `Unreachable` chat is worth another attempt, as its next message would."""
+
     def allows(self, sender: Sender) -> bool:
         """Whether this person is served. `receive` and `press` check this by themselves."""
 
@@ -98,6 +108,9 @@ class Inlet(Protocol):
 
     def trouble(self, reason: str) -> None:
         """Report that the platform is out of reach, and why."""
+
+    async def alert(self, markdown: str, key: str) -> None:
+        """Tell the admins of every channel something, once for each key."""
 
     async def recall(self, key: str) -> Any:
         """The JSON data that this channel stored under `key`, or None."""
@@ -150,6 +163,9 @@ class Channel(ABC):
         """Show typing for a little longer than `limits.typing_every`."""
         raise Refused("this channel cannot show typing")
 
+    async def clear_typing(self, chat: str) -> None:  # noqa: B027
+        """The work is over. This is for an indicator that would stay for long."""
+
     async def react(self, chat: str, message_id: str, emoji: str) -> None:
         """Put an emoji on a message."""
         raise Refused("this channel has no reactions")
@@ -186,5 +202,8 @@ class ChannelType:
     token_variable: str | None = None
     #: With no config file and no token, this type is served.
     fallback: bool = False
+    webhooks: bool = False  #: Its channels are `WebhookChannel`s.
+    #: For `gateway init`: the variable for each secret key, if it is not TYPE_KEY.
+    variables: Mapping[str, str] = field(default_factory=dict)
     setup: str = ""  #: For `gateway init`: how to get a token.
     suggested: Mapping[str, Any] = field(default_factory=dict)  #: Keys that `gateway init` offers.

@@ -74,6 +74,9 @@ class Gateway(Protocol):
     async def show_typing(self, to: Address) -> None:
         """Show typing once. Raises `ChannelError`."""
 
+    async def clear_typing(self, to: Address) -> None:
+        """End typing, where it would not soon end by itself. Raises `ChannelError`."""
+
     async def react(self, to: Address, message_id: str, emoji: str) -> None:
         """React to a message. Raises `ChannelError`."""
 

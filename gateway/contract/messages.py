@@ -1,8 +1,10 @@
 """What passes between a chat and the gateway.
 
-A chat is named by a string of the channel's choosing: the platform's id, or `<id>_<topic>`.
+A chat is named by a string of the channel's choosing: the platform's id, or `<id>_<thread>`. It
+holds letters, digits, `-`, `_` and `.`.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -90,6 +92,11 @@ class Button:
     data: str  #: The command, such as "/stop".
 
     @property
+    def command(self) -> str:
+        """What a person can type in place of a press."""
+        return re.sub(r" @[0-9a-f]+$", "", self.data)
+
+    @property
     def fits(self) -> bool:
         """Whether `data` is within the 64 bytes that every channel takes. Offer no other button."""
         return len(self.data.encode()) <= 64
@@ -120,6 +127,8 @@ class Outgoing:
     #: When an earlier attempt was made whose outcome is unknown. Unless the platform drops the
     #: duplicate by `key`, the channel marks this one as a possible repeat.
     unsure_since: float | None = None
+    #: Nobody waits for it. A channel that pays for messages may leave it out, and return "".
+    optional: bool = False
 
 
 def in_rows(buttons: Sequence[Button], width: int) -> Buttons:

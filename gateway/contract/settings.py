@@ -11,6 +11,7 @@ from pydantic import (
     ConfigDict,
     Field,
     PositiveInt,
+    SecretStr,
     ValidationInfo,
 )
 
@@ -75,6 +76,12 @@ def _address(value: str) -> str:
     return value.lower()
 
 
+def _base_url(value: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/]\S*", value):
+        raise ValueError("expected an address that starts with http:// or https://")
+    return value.rstrip("/")
+
+
 def _confinement(value: object) -> object:
     if isinstance(value, bool):
         return {} if value else None
@@ -96,10 +103,23 @@ def _expand_home(path: Path, info: ValidationInfo) -> Path:
         raise ValueError(f"no home directory is known for {path.parts[0]}") from None
 
 
+def secret_like(pattern: str, complaint: str) -> AfterValidator:
+    """For `Annotated[SecretStr, ...]`: it must match `pattern`. A group in it is what is kept."""
+
+    def check(secret: SecretStr) -> SecretStr:
+        if not (match := re.fullmatch(pattern, secret.get_secret_value().strip(), re.ASCII)):
+            raise ValueError(complaint)
+        return SecretStr(match[match.lastindex or 0])
+
+    return AfterValidator(check)
+
+
 #: Seconds, written as a number or as "90s", "15m", "2h".
 Duration = Annotated[float, BeforeValidator(_seconds)]
 #: A platform's id for a person or a role, written as a number or a string.
 Id = Annotated[str, BeforeValidator(_identifier)]
+#: An address that starts with http:// or https://. Slashes at its end are dropped.
+BaseUrl = Annotated[str, AfterValidator(_base_url)]
 #: A path in which a leading ~ is the home folder.
 UserPath = Annotated[Path, AfterValidator(_expand_home)]
 

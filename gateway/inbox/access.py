@@ -10,7 +10,7 @@ from itertools import islice
 
 from gateway.base.backoff import backoff
 from gateway.base.markdown import escape
-from gateway.channels.running import Channels
+from gateway.channels.channels import Channels
 from gateway.config.model import API_CHANNEL, LiveConfig
 from gateway.contract.channel import ChannelError
 from gateway.contract.extension import UserError
@@ -164,13 +164,14 @@ class Access:
                 f"whoever runs it enters this on its machine:\n\n`gateway pair {code}`"
             )
             key = f"pairing:{code}:{int(time.time() // _REPEAT_CODE_AFTER)}"
-            self._outbox.add(db, at, OutboxMessage(text, key=key))
+            self._outbox.add(db, at, OutboxMessage(text, key=key, minor=True))
 
     async def pair(self, code: str) -> Pairing:
         pairing = await self._db.write(pairings.admit, code)
         await self._load_pairings()
-        welcome = OutboxMessage("You are in. Send your message again, or /help to look around.")
-        await self._outbox.post(Address(pairing.channel, pairing.chat), welcome)
+        prefix = self._channels.limits(pairing.channel).command_prefix
+        welcome = f"You are in. Send your message again, or {prefix}help to look around."
+        await self._outbox.post(Address(pairing.channel, pairing.chat), OutboxMessage(welcome))
         return pairing
 
     async def revoke(self, user: str, channel: str | None) -> None:

@@ -12,7 +12,7 @@ from gateway.base.backoff import backoff
 from gateway.base.markdown import escape
 from gateway.base.tasks import describe
 from gateway.base.wording import prose, size
-from gateway.channels.running import Channels
+from gateway.channels.channels import Channels
 from gateway.config.model import LiveConfig
 from gateway.contract.channel import ChannelError, Refused, RetryLater
 from gateway.contract.extension import UserError

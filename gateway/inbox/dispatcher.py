@@ -27,12 +27,13 @@ from gateway.inbox.access import Access
 from gateway.inbox.parts import follows, is_forward, wait_after
 from gateway.inbox.prompt_builder import PromptBuilder
 from gateway.inbox.routing import Router
+from gateway.kit.retrying import retry_until_stored
 from gateway.outbox.outbox import Outbox
 from gateway.plugins.extensions import Extensions
 from gateway.sessions.events import Settled, Stepped
 from gateway.sessions.manager import SessionManager
 from gateway.store import inbox
-from gateway.store.database import Connection, Database, retry_until_stored
+from gateway.store.database import Connection, Database
 from gateway.store.inbox import InjectedPrompt, Item
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -78,18 +78,18 @@ class Inbox:
         await self._db.write(store)
         await self._db.flush()
 
-    async def press(self, channel: str, press: Press) -> str:
-        """Store a press of a button, and return a few words for the presser if they come soon."""
+    async def press(self, channel: str, press: Press, *, toast: bool) -> str:
+        """Store a press of a button. With `toast`, return the presser's words if they come soon."""
         if not self._access.allows(channel, press.sender):
             return "You are not allowed to use this bot."
         at = Address(channel, press.chat)
         key = f"{at.channel}:{at.chat}:press:{press.id}"
-        with self._dispatcher.toast(key) as toast:
+        with self._dispatcher.toast(key) if toast else nullcontext() as words:
             is_new = await self._db.write(self._add, key, at, press)
             await self._db.flush()
-            if is_new:
-                await asyncio.wait([toast], timeout=_TOAST_TIMEOUT)
-            return self._redact(toast.result()) if toast.done() else ""
+            if words and is_new:
+                await asyncio.wait([words], timeout=_TOAST_TIMEOUT)
+            return self._redact(words.result()) if words and words.done() else ""
 
     async def inject(self, key: str, at: Address, prompt: InjectedPrompt) -> None:
         """Store a prompt from a plugin, the operator or the HTTP API."""
@@ -132,7 +132,7 @@ class Inbox:
         log.info("%s: user %s is not allowed", at.channel, message.sender.id or "(anonymous)")
         if not message.sender.id:
             key = f"anonymous:{at.channel}:{at.chat}:{int(time.time() // _REPEAT_ANONYMOUS_AFTER)}"
-            self._outbox.add(db, at, OutboxMessage(_ANONYMOUS, key=key))
+            self._outbox.add(db, at, OutboxMessage(_ANONYMOUS, key=key, minor=True))
         elif message.private:
             self._access.offer_pairing(db, at, message.sender)
 

@@ -10,6 +10,7 @@ from gateway.contract.views import Address
 from gateway.inbox.access import Access
 from gateway.inbox.inbox import Inbox
 from gateway.inbox.store_warnings import StoreWarnings
+from gateway.outbox.outbox import Outbox
 from gateway.plugins.extensions import Extensions
 from gateway.sessions.manager import SessionManager
 from gateway.store import values
@@ -22,18 +23,20 @@ class ChannelInlet:
         running: RunningChannel,
         *,
         inbox: Inbox,
+        outbox: Outbox,
         access: Access,
         db: Database,
         warnings: StoreWarnings,
         extensions: Extensions,
         sessions: SessionManager,
+        store_alert: Callable[[Connection, str, str], None],
         move_chat: Callable[[Address, Address], Awaitable[None]],
         without_codes: Callable[[str, Sequence[Incoming]], Awaitable[Sequence[Incoming]]],
     ) -> None:
         self._running, self._name = running, running.name
-        self._inbox, self._access, self._db = inbox, access, db
+        self._inbox, self._outbox, self._access, self._db = inbox, outbox, access, db
         self._warnings, self._extensions, self._move_chat = warnings, extensions, move_chat
-        self._sessions = sessions
+        self._sessions, self._store_alert = sessions, store_alert
         self._without_codes = without_codes
         self._unstored: dict[str, Any] = {}  # What `remember` has yet to store.
 
@@ -55,10 +58,14 @@ class ChannelInlet:
 
     async def press(self, press: Press) -> str:
         async with self._warnings.receiving(self._name, [press]):
-            return await self._inbox.press(self._name, press)
+            toast = self._running.channel.limits.toasts
+            return await self._inbox.press(self._name, press, toast=toast)
 
     async def moved(self, old: str, new: str) -> None:
         await self._move_chat(Address(self._name, old), Address(self._name, new))
+
+    def reachable(self, chat: str) -> None:
+        self._outbox.retry_now(Address(self._name, chat))
 
     def allows(self, sender: Sender) -> bool:
         return self._access.allows(self._name, sender)
@@ -68,6 +75,9 @@ class ChannelInlet:
 
     def trouble(self, reason: str) -> None:
         self._running.trouble(reason)
+
+    async def alert(self, markdown: str, key: str) -> None:
+        await self._db.write(self._store_alert, f"channel:{self._name}:{key}", markdown)
 
     async def recall(self, key: str) -> Any:
         if key in self._unstored:

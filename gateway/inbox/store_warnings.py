@@ -12,7 +12,8 @@ from itertools import islice
 
 from gateway.base.backoff import backoff
 from gateway.base.tasks import Tasks
-from gateway.channels.running import Channels, RunningChannel
+from gateway.channels.channels import Channels
+from gateway.channels.running import RunningChannel
 from gateway.contract.channel import ChannelError
 from gateway.contract.messages import Incoming, Outgoing, Press
 from gateway.contract.views import Address

@@ -1,4 +1,4 @@
-"""What every channel needs to call its platform: classifying failures, reconnecting, uploading."""
+"""Small things that every channel needs: classifying failures, reconnecting, uploading."""
 
 import asyncio
 from collections.abc import Iterator
@@ -7,7 +7,10 @@ from pathlib import Path
 
 from gateway.base.backoff import backoff
 from gateway.base.printable import printable
-from gateway.contract.channel import ChannelError, OutcomeUnknown, Refused
+from gateway.contract.channel import ChannelError, Inlet, OutcomeUnknown, Refused
+
+#: For a message whose earlier attempt may have arrived. See `Outgoing.unsure_since`.
+POSSIBLE_REPEAT = "(possibly a repeat)"
 
 _ATTEMPTS_PER_DOUBLING = 10
 
@@ -34,6 +37,12 @@ def reconnect_backoff() -> Iterator[float]:
     """
     for pause in backoff(0.25, 15):
         yield from [pause] * _ATTEMPTS_PER_DOUBLING
+
+
+def is_command(text: str, inlet: Inlet) -> bool:
+    """Whether this is one of the gateway's commands, which open no thread."""
+    ours = {*inlet.commands, "start"}  # People type /start, though no menu lists it.
+    return text.startswith("/") and text.split()[0][1:] in ours
 
 
 async def read_upload(path: Path) -> tuple[str, bytes]:

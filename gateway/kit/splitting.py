@@ -4,7 +4,14 @@ Limits are in UTF-16 code units. Some platforms count those and some count code 
 that fits by the first measure also fits by the second.
 """
 
+import re
+
 _BOUNDARIES = ("\n\n", "\n", ". ", " ")  # Best first.
+
+
+def encodable(text: str) -> str:
+    """Without null characters and lone surrogates, which platforms refuse."""
+    return re.sub("[\0\ud800-\udfff]", "\ufffd", text)
 
 
 def utf16_length(text: str) -> int:

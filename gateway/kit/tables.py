@@ -17,8 +17,8 @@ _MARKUP = re.compile(r"[`\\]|\*\*|~~|\]\(")
 _Row = list[str]
 
 
-def reflow_tables(markdown: str) -> str:
-    """Rewrite each table to suit a phone: as an aligned block if it fits, else as a list a row."""
+def reflow_tables(markdown: str, *, grid: bool = True) -> str:
+    """Rewrite each table to suit a phone: as an aligned `grid` if it fits, else as a list a row."""
     markdown = re.sub(r"\r\n?", "\n", markdown)
     if not any("|" in row for row in _DELIMITER_ROW.findall(markdown)):
         return markdown
@@ -30,17 +30,17 @@ def reflow_tables(markdown: str) -> str:
         if token.type == "table_open" and token.map:
             start, end = token.map
             table = list(takewhile(lambda line: "|" in line, lines[start:end]))
-            lines[start : start + len(table)] = _reflow(table)
+            lines[start : start + len(table)] = _reflow(table, grid)
     return "\n".join(lines)
 
 
-def _reflow(table: list[str]) -> list[str]:
+def _reflow(table: list[str], grid: bool) -> list[str]:
     if len(table) < 3:
         return table
     header, delimiters, *rows = map(cells, table)
     if len(header) != len(delimiters):  # The header shares its line with a list's marker.
         return table
-    text = _grid(header, delimiters, rows) or _lists(header, rows)
+    text = (grid and _grid(header, delimiters, rows)) or _lists(header, rows)
     margin = _margin(table[1])
     return [margin + line for line in ("", *text.split("\n"), "")]
 

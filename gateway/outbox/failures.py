@@ -5,7 +5,6 @@ causes only an alert, and an alert that fails causes nothing, so neither can loo
 """
 
 import logging
-import re
 import time
 import uuid
 from collections.abc import Sequence
@@ -52,6 +51,15 @@ class AlertStored:
     """There is something under `ALERTS`."""
 
 
+def store_alert(
+    bus: EventBus, db: Connection, key: str, markdown: str, closed: Address | None = None
+) -> None:
+    """Part of a transaction: each admin is told once for a key, but not in the chat `closed`."""
+    channel, chat = (closed.channel, closed.chat) if closed else ("", "")
+    values.put(db, ALERTS, key, [channel, chat, markdown])
+    db.after_commit.append(partial(bus.publish, AlertStored()))
+
+
 class Failures:
     """Each method is part of its caller's transaction. The caller sees to waking the sender."""
 
@@ -70,7 +78,7 @@ class Failures:
     def buttons_refused(self, db: Connection, entry: Entry) -> None:
         """The message went without its buttons. A button runs a command, which can be typed."""
         lines = [
-            f"- {escape(button.label)}: {code(re.sub(r' @[0-9a-f]+$', '', button.data))}"
+            f"- {escape(button.label)}: {code(button.command)}"
             for row in entry.message.buttons
             for button in row
         ]
@@ -88,8 +96,7 @@ class Failures:
             "right, `gateway outbox retry` sends them."
         )
         key = f"closed:{to.channel}:{to.chat}:{int(time.time() // _ALERT_EVERY)}"
-        values.put(db, ALERTS, key, [to.channel, to.chat, text])
-        db.after_commit.append(partial(self._bus.publish, AlertStored()))
+        store_alert(self._bus, db, key, text, to)
 
     def expire(self, db: Connection, to: Address, seconds: float, reason: str) -> list[Entry]:
         """Give up the chat's messages that are older than `seconds`, with one notice for all."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gateway.base.redaction import Redactor
-from gateway.channels.running import Channels
+from gateway.channels.channels import Channels
 from gateway.contract.extension import MemoryFile, Reply
 from gateway.contract.views import Address
 from gateway.hosts.workspace import Workspace

@@ -16,7 +16,8 @@ from gateway.base.backoff import backoff
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
 from gateway.base.tasks import describe
-from gateway.channels.running import Channels, RunningChannel
+from gateway.channels.channels import Channels
+from gateway.channels.running import RunningChannel
 from gateway.contract.channel import ChannelError, OutcomeUnknown, Refused, Unreachable
 from gateway.contract.extension import Delivered
 from gateway.contract.messages import Outgoing
@@ -204,14 +205,16 @@ class ProgressMessages:
             due = 3600.0 if work.asking else (10 if young else 60) - since
         if due <= 0 and self._sender.is_busy(work.to):
             return 0.25 if running.healthy else 5.0
-        return max(due, running.limiter.delay(chat, running.channel.rates(chat), spare=True))
+        rates = running.rates(chat, edit=bool(shown))
+        return max(due, running.limiter.delay(chat, rates, spare=True))
 
     async def _show(self, running: RunningChannel, session: str, work: Work) -> None:
         to, headline = work.to, progress_text.headline(work, time.time())
         body, buttons = progress_text.body(work, self._redact), progress_text.buttons(work, session)
         shown, message, began = self._shown.get(session), None, time.time()
         try:
-            async with running.writing(to.chat) as channel:  # At once, while the limits have room.
+            # At once, while the limits have room.
+            async with running.writing(to.chat, edit=bool(shown)) as channel:
                 part = (await running.render(f"{headline}\n{body}"))[0]
                 if shown:
                     await channel.edit(to.chat, shown.platform_id, part, buttons)

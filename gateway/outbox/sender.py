@@ -13,7 +13,8 @@ from weakref import WeakValueDictionary
 from gateway.base.backoff import backoff
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
-from gateway.channels.running import ChannelConnected, Channels, RunningChannel
+from gateway.channels.channels import Channels
+from gateway.channels.running import ChannelConnected, RunningChannel
 from gateway.config.model import LiveConfig
 from gateway.contract.channel import (
     ChannelError,
@@ -26,12 +27,13 @@ from gateway.contract.channel import (
 from gateway.contract.extension import Delivered, UserError
 from gateway.contract.messages import Outgoing, Part
 from gateway.contract.views import Address
+from gateway.kit.retrying import retry_until_stored
 from gateway.outbox.failures import BARE_NOTICE, DeliveryFailed, Failures
 from gateway.outbox.files import OutboxFiles
 from gateway.outbox.pieces import TEXT_FILE, Piece, after_refusal, dump, split
 from gateway.outbox.workers import SendingWorkers
 from gateway.store import outbox
-from gateway.store.database import Connection, Database, retry_until_stored
+from gateway.store.database import Connection, Database
 from gateway.store.outbox import Entry
 
 log = logging.getLogger(__name__)
@@ -176,7 +178,8 @@ class OutboxSender:
 
         def record(db: Connection) -> None:
             self._advance(db, entry, pieces, **({"message": platform_id} if piece.buttons else {}))
-            outbox.add_piece(db, entry, platform_id)
+            if platform_id:  # An optional message may have been left out.
+                outbox.add_piece(db, entry, platform_id)
             if lost_buttons:
                 self._failures.buttons_refused(db, entry)
 
@@ -199,6 +202,7 @@ class OutboxSender:
             silent=message.silent or (piece.number > 0 and not piece.part),  # Its text has rung.
             reply_to=message.reply_to if piece.number == 0 else None,
             unsure_since=entry.unsure_since,
+            optional=message.optional,
         )
         *forms, last = _forms(outgoing, notice=message.report == "notice")
         for form in forms:
@@ -221,9 +225,10 @@ class OutboxSender:
 
     async def _call(self, running: RunningChannel, entry: Entry, outgoing: Outgoing) -> str:
         chat, timeout = entry.at.chat, _UPLOAD_TIMEOUT if outgoing.file else _SEND_TIMEOUT
+        replaced = entry.message.replaces
         try:
-            async with running.writing(chat, timeout) as channel:
-                if replaced := entry.message.replaces:
+            async with running.writing(chat, timeout, edit=bool(replaced)) as channel:
+                if replaced:
                     with suppress(Refused):
                         await channel.edit(chat, replaced, outgoing.part, outgoing.buttons)
                         return replaced
@@ -259,7 +264,7 @@ class OutboxSender:
         parts = await running.render(message.text)
         if target and parts and running.channel.limits.edits:
             try:
-                async with running.writing(chat) as channel:
+                async with running.writing(chat, edit=True) as channel:
                     await channel.edit(chat, target, parts[-1], message.buttons)
             except (Refused, Unreachable) as error:  # The original's stale buttons do no harm.
                 log.info("a message in %s/%s stays as it was: %s", running.name, chat, error)
@@ -302,7 +307,7 @@ def _delay(running: RunningChannel, chat: str, *, urgent: bool) -> float:
     """The last call of a long window is kept for what is urgent."""
     rates = [
         rate if urgent or rate.seconds < _LONG_WINDOW else replace(rate, count=rate.count - 1 or 1)
-        for rate in running.channel.rates(chat)
+        for rate in running.rates(chat)
     ]
     return running.limiter.delay(chat, rates)
 

@@ -11,6 +11,7 @@ from typing import TypeVar
 from gateway.base.tasks import Tasks, describe, keep_running, log_retry
 from gateway.contract.extension import UserError
 from gateway.kit.checkpoints import Checkpoints
+from gateway.kit.retrying import retry_until_stored
 from gateway.outbox.progress import ProgressMessages
 from gateway.sessions import tool_gate
 from gateway.sessions.launch import Launcher
@@ -19,7 +20,6 @@ from gateway.sessions.machine.receipts import Changes
 from gateway.sessions.machine.state import TurnLog
 from gateway.sessions.policy import CHECKPOINT_WAIT
 from gateway.sessions.stepper import Stepper
-from gateway.store.database import retry_until_stored
 
 log = logging.getLogger(__name__)
 

@@ -5,12 +5,11 @@ import contextlib
 import logging
 import os
 import sqlite3
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Concatenate, Literal, ParamSpec, Self, TypeVar
 
-from gateway.base.backoff import backoff
 from gateway.base.tasks import ExpectedError
 from gateway.contract.extension import StoreError
 from gateway.store import schema
@@ -203,14 +202,3 @@ class Database:
         # SQLite holds no lock on the log, so closing this descriptor releases none of its locks.
         with contextlib.suppress(FileNotFoundError), Path(f"{self.path}-wal").open("rb") as wal:
             os.fsync(wal.fileno())
-
-
-async def retry_until_stored(work: Callable[[], Awaitable[T]]) -> T:
-    """Repeat `work` until the store takes it."""
-    pauses = backoff(0.5, 30)
-    while True:
-        try:
-            return await work()
-        except StoreError as error:
-            log.error("waiting for the store: %s", error)
-            await asyncio.sleep(next(pauses))

@@ -12,12 +12,13 @@ from gateway.config.machines import tools_port_file
 from gateway.contract.backend import LaunchError
 from gateway.host.notifier import Notifier
 from gateway.hosts.client import HostError
+from gateway.kit.retrying import retry_until_stored
 from gateway.machines.machine import Machine
 from gateway.machines.machines import Machines
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.pool import ProcessPool
 from gateway.sessions.session import Session
-from gateway.store.database import Database, retry_until_stored
+from gateway.store.database import Database
 from gateway.tools.answering import answer
 from gateway.tools.calls import MAX_LINE, MAX_OPEN, Answer, Call
 from gateway.tools.relay_launch import RelayFailed, RelayLaunch

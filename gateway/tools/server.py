@@ -19,10 +19,11 @@ from gateway.contract.extension import Approval, StoreError, Tool, ToolCall, Use
 from gateway.inbox.access import Access
 from gateway.kit import jsonrpc
 from gateway.kit.permissions import MCP_SERVER
+from gateway.kit.retrying import retry_until_stored
 from gateway.plugins.extensions import Extensions
 from gateway.sessions.session import Session
 from gateway.store import tool_calls
-from gateway.store.database import Database, retry_until_stored
+from gateway.store.database import Database
 from gateway.tools import rules
 
 log = logging.getLogger(__name__)

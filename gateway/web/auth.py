@@ -2,12 +2,11 @@
 
 import hashlib
 import ipaddress
-import math
-import time
 from dataclasses import dataclass
 
 from aiohttp import web
 
+from gateway.base.request_limiter import RequestLimiter
 from gateway.config.model import API_CHANNEL, HttpSettings
 from gateway.contract.extension import NotFound
 from gateway.contract.messages import Sender
@@ -19,7 +18,6 @@ from gateway.web.responses import HttpError
 
 #: In the name of an API chat that is the admin's alone. No name that a caller gives can have it.
 ADMINS_CHAT = "@"
-_ADDRESSES_REMEMBERED = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,30 +44,6 @@ class Caller:
         return session
 
 
-class RequestLimiter:
-    """So many requests a minute for each client, who may save up one minute's worth."""
-
-    def __init__(self) -> None:
-        self._used: dict[object, tuple[float, float]] = {}
-
-    def check(self, client: object, per_minute: int, what: str) -> None:
-        if (excess := self._usage(client, per_minute) + 1 - per_minute) > 0:
-            seconds = str(math.ceil(excess * 60 / per_minute))
-            message = f"More than {per_minute} {what} a minute. Try again in {seconds} s."
-            raise HttpError(429, message, {"Retry-After": seconds})
-
-    def record(self, client: object, per_minute: int) -> None:
-        usage = self._usage(client, per_minute)
-        self._used.pop(client, None)
-        self._used[client] = usage + 1, time.monotonic()
-        if len(self._used) > _ADDRESSES_REMEMBERED:
-            del self._used[next(iter(self._used))]
-
-    def _usage(self, client: object, per_minute: int) -> float:
-        usage, at = self._used.get(client, (0.0, 0.0))
-        return max(0.0, min(usage, per_minute) - (time.monotonic() - at) * per_minute / 60)
-
-
 class Authenticator:
     def __init__(self, settings: HttpSettings) -> None:
         self._requests, self._guesses = RequestLimiter(), RequestLimiter()
@@ -90,15 +64,20 @@ class Authenticator:
     def admit(self, request: web.Request) -> Caller:
         _refuse_other_sites(request)
         # Before the key is looked at, or the answer would still tell a good guess from a bad one.
-        self._guesses.check(request.remote, self._per_minute, "wrong keys from your address")
+        self._check(self._guesses, request.remote, "wrong keys from your address")
         if not (caller := self.identify(request)):
             if "Authorization" not in request.headers:
                 raise unauthorized('This needs a key, sent as "Authorization: Bearer KEY".')
             self._guesses.record(request.remote, self._per_minute)
             raise unauthorized('That is not a key of this gateway, sent as "Bearer KEY".')
-        self._requests.check(caller.key_name, self._per_minute, "requests")
+        self._check(self._requests, caller.key_name, "requests")
         self._requests.record(caller.key_name, self._per_minute)
         return caller
+
+    def _check(self, limiter: RequestLimiter, client: object, what: str) -> None:
+        if seconds := limiter.delay(client, self._per_minute):
+            message = f"More than {self._per_minute} {what} a minute. Try again in {seconds} s."
+            raise HttpError(429, message, {"Retry-After": str(seconds)})
 
 
 def unauthorized(message: str) -> HttpError:

@@ -17,7 +17,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
-from gateway.channels.running import Channels
+from gateway.channels.channels import Channels
 from gateway.contract.agent_events import Outcome, TaskKind
 from gateway.contract.extension import NoParams
 from gateway.contract.views import State

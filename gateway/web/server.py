@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +9,7 @@ from functools import partial
 
 from aiohttp import web
 
+from gateway.base.listener import Listener, why_not_listening
 from gateway.base.redaction import Redactor
 from gateway.base.tasks import Tasks, describe
 from gateway.config.model import HttpSettings
@@ -18,7 +18,6 @@ from gateway.hosts.client import HostError
 from gateway.plugins.extensions import Extensions
 from gateway.web import openapi, routes, static
 from gateway.web.auth import Authenticator, Caller, refuse_other_names, unauthorized
-from gateway.web.listener import Listener
 from gateway.web.operations import Operations
 from gateway.web.responses import HttpError, json_reply
 from gateway.web.routes import API, Call, Route
@@ -28,6 +27,14 @@ log = logging.getLogger(__name__)
 _MAX_OPEN_CALLS = 1000
 _RETIRING_TIMEOUT = 5.0  # The reload that moves the port may itself have come in through it.
 _CLOSING_TIMEOUT = 0.2
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "font-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
 
 
 class WebServer:
@@ -64,6 +71,9 @@ class WebServer:
     def url(self) -> str | None:
         return self._listener.url if self._listener else None
 
+    def listener(self, host: str, port: int) -> Listener:
+        return Listener(host, port, self._respond, _HEADERS)
+
     async def apply(self, settings: HttpSettings | None) -> None:
         """Raises `OSError` if it cannot have the new port. It then keeps the old, on new keys."""
         try:
@@ -72,7 +82,7 @@ class WebServer:
             self._auth.apply(settings)
             old = self._listener
             if not old or (old.host, old.port) != (settings.host, settings.port):
-                await self._move(Listener(settings.host, settings.port, self.respond))
+                await self._move(self.listener(settings.host, settings.port))
         finally:
             self._wake_callers()
 
@@ -96,7 +106,8 @@ class WebServer:
                     await same_port.listen()
                 except OSError:
                     await self._replace(None)
-            raise OSError(f"The HTTP API cannot listen on {new.url}: {_reason(error)}.") from None
+            reason = why_not_listening(error)
+            raise OSError(f"The HTTP API cannot listen on {new.url}: {reason}.") from None
         await self._replace(new)
         log.info("the HTTP API is at %s", new.url)
 
@@ -119,7 +130,7 @@ class WebServer:
         usable = [route for route in self._routes() if call.caller.admin or not route.admin_only]
         return await asyncio.to_thread(openapi.document, usable)
 
-    async def respond(self, listener: Listener, request: web.Request) -> web.StreamResponse:
+    async def _respond(self, listener: Listener, request: web.Request) -> web.StreamResponse:
         """Answer one request. Whatever goes wrong becomes a JSON error."""
         await self._started.wait()
         try:
@@ -179,9 +190,3 @@ class WebServer:
 
 def _closing() -> HttpError:
     return HttpError(503, "The gateway is restarting, stopping or moving.", {"Retry-After": "1"})
-
-
-def _reason(error: Exception) -> str:
-    """Without the address, which asyncio repeats in its own words."""
-    number = error.errno if isinstance(error, OSError) else None
-    return os.strerror(number).lower() if number and number > 0 else describe(error)

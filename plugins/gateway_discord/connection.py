@@ -8,9 +8,17 @@ from itertools import islice
 
 import discord
 
-from gateway.api import ChannelError, Inlet, RetryLater, StoreError, backoff, reconnect_backoff
+from gateway.api import (
+    ChannelError,
+    Inlet,
+    RetryLater,
+    StoreError,
+    WrongToken,
+    backoff,
+    reconnect_backoff,
+)
 from gateway_discord.internals import Disconnected, Http, WebSocket
-from gateway_discord.rest import WRONG_TOKEN, Json, RestClient, WrongToken, as_channel_errors
+from gateway_discord.rest import WRONG_TOKEN, Json, RestClient, as_channel_errors
 
 NO_INTENT = "The bot may not read messages: its Message Content Intent is off."
 NO_INTENT_FIX = "Switch it on at https://discord.com/developers/applications, on the Bot page."

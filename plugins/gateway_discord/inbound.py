@@ -12,8 +12,8 @@ import discord
 from gateway.api import Incoming, Press, Quote, Sender
 from gateway_discord import menu
 from gateway_discord.content import Content
-from gateway_discord.cursors import created_at
 from gateway_discord.rest import Json
+from gateway_discord.snowflakes import created_at
 
 log = logging.getLogger(__name__)
 

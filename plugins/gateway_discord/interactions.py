@@ -8,9 +8,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from gateway.api import ChannelError, StoreError, Unreachable, shorten
+from gateway.api import ChannelError, StoreError, Unreachable, shorten, with_retries
 from gateway_discord.outbound import NO_PINGS
-from gateway_discord.rest import ApiRefusal, Json, RestClient, with_retries
+from gateway_discord.rest import ApiRefusal, Json, RestClient
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ import re
 from collections.abc import Mapping
 from functools import partial
 
-from gateway.api import ChannelError, shorten
-from gateway_discord.rest import Json, RestClient, with_retries
+from gateway.api import ChannelError, shorten, with_retries
+from gateway_discord.rest import Json, RestClient
 
 log = logging.getLogger(__name__)
 

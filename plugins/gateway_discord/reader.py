@@ -9,17 +9,32 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from gateway.api import Incoming, Inlet, Refused, Sender, StoreError, Unreachable, previews
+from gateway.api import (
+    Cursors,
+    Incoming,
+    Inlet,
+    RecentValues,
+    Refused,
+    Sender,
+    StoreError,
+    Unreachable,
+    is_command,
+    previews,
+    with_retries,
+)
 from gateway_discord import inbound
-from gateway_discord.cursors import Cursors, created_at, snowflake
 from gateway_discord.inbound import BotIdentity, Chat
-from gateway_discord.rest import ApiRefusal, Json, RestClient, with_retries
+from gateway_discord.rest import ApiRefusal, Json, RestClient
 from gateway_discord.settings import DiscordSettings
+from gateway_discord.snowflakes import created_at, snowflake
 from gateway_discord.starters import Starters
 
 log = logging.getLogger(__name__)
 
 _PAGE_SIZE = 100
+_MAX_STRANGER_DMS = 200
+_MAX_DMS = 10_000
+_MAX_THREADS = 100
 _THREAD_EXISTS = 160004
 _CLOCK_SKEW = 300
 _MAX_CURSOR_LAG = 600
@@ -55,6 +70,9 @@ class Reader:
         self._inlet = inlet
         self._settings = settings
         self._cursors = cursors
+        # Discord names neither DMs nor old threads on connecting. The keys are stored.
+        self._dms = RecentValues(inlet, "dms", _MAX_DMS)  # The user's id, by the DM's.
+        self._threads = RecentValues(inlet, "threads", _MAX_THREADS)  # The server's, likewise.
         self._starters = Starters(rest)
         self._chat_locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._history_lock = asyncio.Lock()
@@ -95,8 +113,7 @@ class Reader:
 
     async def catch_up_listed(self, state: ReaderState) -> None:
         """Read the DMs of everybody who is allowed, and threads that may have been archived."""
-        await self._cursors.load()
-        known = set(self._cursors.dms.values())
+        known = set((await self._dms.all()).values())
         for user in {*self._settings.allow_users, *(self._settings.admins or ())} - known:
             call = partial(self._rest.call, "POST", "/users/@me/channels")
             try:
@@ -104,9 +121,9 @@ class Reader:
             except (Refused, Unreachable) as error:
                 log.warning("Cannot open a DM with user %s: %s", user, error)
             else:
-                await self._cursors.add_dm(dm["id"], user)
+                await self._add_dm(dm["id"], user)
             await asyncio.sleep(_HISTORY_PAUSE)
-        dms, threads = self._cursors.dms.items(), self._cursors.threads.items()
+        dms, threads = (await self._dms.all()).items(), list((await self._threads.all()).items())
         chats = [Chat(chat_id) for chat_id, user in dms if self._inlet.allows(Sender(user, ""))]
         chats += (Chat(chat_id, guild, threaded=True) for chat_id, guild in reversed(threads))
         await self.catch_up_guild(state, None, chats)
@@ -139,7 +156,7 @@ class Reader:
         chat_id = message["channel_id"]
         behind = created_at(message["id"]) - created_at(str(await self._cursors.position(chat_id)))
         if chat_id in state.caught_up and behind > _MAX_CURSOR_LAG:
-            await self._cursors.advance(chat_id, message["id"])
+            await self._cursors.advance(chat_id, int(message["id"]))
 
     async def _catch_up(self, state: ReaderState, chat: Chat) -> bool:
         """Read what this chat has past its cursor. Returns whether Discord had to be asked."""
@@ -202,7 +219,7 @@ class Reader:
         if batch:
             await with_retries(partial(self._inlet.receive, *batch))
         if not edited:
-            await self._cursors.advance(chat.id, messages[-1]["id"])
+            await self._cursors.advance(chat.id, int(messages[-1]["id"]))
 
     async def _with_starter(self, state: ReaderState, chat: Chat, item: Incoming) -> Incoming:
         if item.addressed and item.id != chat.id and self._inlet.allows(item.sender):
@@ -212,18 +229,22 @@ class Reader:
     async def _list_chat(self, chat: Chat, item: Incoming) -> None:
         """Keep a DM or a thread on the list that `catch_up_listed` reads."""
         if chat.guild is None:
-            await self._cursors.add_dm(item.chat, item.sender.id)
+            await self._add_dm(item.chat, item.sender.id)
         elif item.threaded and item.addressed and self._inlet.allows(item.sender):
-            await self._cursors.add_thread(item.chat, chat.guild)
+            await self._threads.put({item.chat: chat.guild})
+
+    async def _add_dm(self, chat: str, user: str) -> None:
+        """Strangers' DMs are kept too, as they may be paired before they write again."""
+        if chat not in (dms := await self._dms.all()):
+            strangers = [c for c, u in dms.items() if not self._inlet.allows(Sender(u, ""))]
+            await self._dms.put({**dict.fromkeys(strangers[:-_MAX_STRANGER_DMS]), chat: user})
 
     def _wants_thread(self, state: ReaderState, chat: Chat, message: Json, item: Incoming) -> bool:
         """The gateway's own commands are answered where they were given."""
-        ours = {*self._inlet.commands, "start"}  # People type /start, though no menu lists it.
-        command = item.text.startswith("/") and item.text.split()[0][1:] in ours
         return (
             self._settings.threads
             and chat.holds_threads
-            and not command
+            and not is_command(item.text, self._inlet)
             and inbound.mentions(message, state.me)
             and self._inlet.allows(item.sender)
         )

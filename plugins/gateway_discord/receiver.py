@@ -7,30 +7,26 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
-from gateway.api import Inlet, StoreError, backoff
+from gateway.api import Cursors, Inlet, StoreError, retry_until_stored
 from gateway_discord import inbound, menu
 from gateway_discord.connection import Connection
-from gateway_discord.cursors import Cursors, snowflake
 from gateway_discord.inbound import BotIdentity, Chat
 from gateway_discord.interactions import AUTOCOMPLETE, BUTTON, COMMAND, RecentCommands, Responder
 from gateway_discord.reader import Reader, ReaderState
 from gateway_discord.rest import Json, RestClient
 from gateway_discord.settings import DiscordSettings
+from gateway_discord.snowflakes import snowflake
 
 _MAX_IN_FLIGHT = 1000
-_TYPES_WITHOUT_MESSAGES = (
-    4,
-    14,
-    15,
-    16,
-)  # Categories, directories, and forums, which hold only threads.
+#: Categories, directories, and forums, which hold only threads.
+_TYPES_WITHOUT_MESSAGES = (4, 14, 15, 16)
 
 
 async def receive(
     rest: RestClient, inlet: Inlet, settings: DiscordSettings, commands: RecentCommands
 ) -> None:
     """Run until cancelled. What a failure leaves unstored, the next run finds in history."""
-    cursors = Cursors(inlet, time.time())
+    cursors = Cursors(inlet, snowflake(time.time()))
     with suppress(StoreError):  # A first start notes its time, whether or not Discord answers.
         await cursors.load()
     reader = Reader(rest, inlet, settings, cursors)
@@ -90,7 +86,8 @@ class _Router:
     async def _start(self, work: Callable[[], Awaitable[None]]) -> None:
         async def run() -> None:
             try:
-                await _until_stored(work)
+                # On this connection: Discord rations logins, and /stop must arrive.
+                await retry_until_stored(work)
             finally:
                 self._slots.release()
 
@@ -134,12 +131,3 @@ class _Router:
             allowed = self._inlet.allows(command.sender)
             skills = await self._inlet.skills(command.chat) if allowed else {}
             await responder.suggest(menu.suggestions(data["data"], skills))
-
-
-async def _until_stored(work: Callable[[], Awaitable[None]]) -> None:
-    """Outlast a failing store on this connection: Discord rations logins, and /stop must arrive."""
-    pauses = backoff(1, 15)
-    while True:
-        with suppress(StoreError):
-            return await work()
-        await asyncio.sleep(next(pauses))

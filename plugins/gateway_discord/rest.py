@@ -2,13 +2,11 @@
 
 import asyncio
 import io
-import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
-from itertools import islice
 from json import dumps
-from typing import Any, TypeVar
+from typing import Any
 
 import aiohttp
 import discord
@@ -18,23 +16,18 @@ from gateway.api import (
     OutcomeUnknown,
     Refused,
     RetryLater,
-    StoreError,
     Unreachable,
-    backoff,
+    WrongToken,
     http_failure,
 )
 from gateway_discord.internals import Http
 from gateway_discord.settings import DiscordSettings
 
-log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 Json = dict[str, Any]  #: An object of Discord's API, as it is on the wire.
 
 WRONG_TOKEN = "Discord rejected the bot token. Use Reset Token on the application's Bot page."
 
 _CALL_TIMEOUT = 30
-_RETRIES = 6
 _MISSING_PERMISSIONS = 50013
 _UNREACHABLE_REASONS = {
     10003: "the channel does not exist",
@@ -46,11 +39,6 @@ _UNREACHABLE_REASONS = {
     ),
     160005: "the thread is locked",
 }
-
-
-class WrongToken(ChannelError):
-    def __init__(self) -> None:
-        super().__init__(WRONG_TOKEN)
 
 
 class ApiRefusal(Refused):
@@ -72,7 +60,7 @@ def as_channel_errors() -> Iterator[None]:
         yield
     except discord.HTTPException as error:
         if error.status == HTTPStatus.UNAUTHORIZED and not error.code:
-            raise WrongToken from None
+            raise WrongToken(WRONG_TOKEN) from None
         if reason := _UNREACHABLE_REASONS.get(error.code):
             kind = Forbidden if error.code == _MISSING_PERMISSIONS else Unreachable
             raise kind(f"Discord: {reason}") from None
@@ -81,28 +69,12 @@ def as_channel_errors() -> Iterator[None]:
         # A 403 with any other code is about this one message: moderation, or a limit on uploads.
         raise ApiRefusal(error.text[:300], error.code) from None
     except discord.LoginFailure:
-        raise WrongToken from None
+        raise WrongToken(WRONG_TOKEN) from None
     except (aiohttp.ClientError, OSError) as error:
         # The text of a response error holds its URL, and so perhaps an interaction's token.
         cause = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
         message = f"no answer from Discord: {cause or type(error).__name__}"
         raise http_failure(message, error) from None
-
-
-async def with_retries(call: Callable[[], Awaitable[T]]) -> T:
-    """Retry a call of the channel's own, which the gateway will not. It must be safe to repeat."""
-    pauses = islice(backoff(0.25, 8), _RETRIES)
-    while True:
-        try:
-            async with asyncio.timeout(_CALL_TIMEOUT):
-                return await call()
-        except (Refused, Unreachable, WrongToken, StoreError):
-            raise
-        except Exception as error:
-            if (pause := next(pauses, None)) is None:
-                raise
-            log.info("Trying again after: %r", error)
-            await asyncio.sleep(error.seconds if isinstance(error, RetryLater) else pause)
 
 
 async def _raise_instead_of_waiting(

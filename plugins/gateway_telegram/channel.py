@@ -19,6 +19,7 @@ from telegram.constants import ChatAction, FileSizeLimit, ReactionEmoji
 from telegram.error import BadRequest
 
 from gateway.api import (
+    POSSIBLE_REPEAT,
     Attachment,
     Buttons,
     Channel,
@@ -36,7 +37,7 @@ from gateway_telegram.chats import TelegramChat
 from gateway_telegram.client import Bot, Transport, as_channel_errors
 from gateway_telegram.menus import Menus
 from gateway_telegram.poller import WEBHOOK_FIX, WEBHOOK_SET, Poller
-from gateway_telegram.render import REPEAT_MARK, plain, render
+from gateway_telegram.render import plain, render
 from gateway_telegram.settings import TelegramSettings
 
 log = logging.getLogger(__name__)
@@ -89,7 +90,7 @@ class TelegramChannel(Channel):
 
     async def send(self, chat: str, message: Outgoing) -> str:
         to = TelegramChat.parse(chat)
-        mark = "" if message.unsure_since is None else REPEAT_MARK
+        mark = "" if message.unsure_since is None else POSSIBLE_REPEAT
         options: _SendOptions = {
             "chat_id": to.id,
             "message_thread_id": to.thread_id,
@@ -163,7 +164,7 @@ class TelegramChannel(Channel):
             file = await self._bot.get_file(attachment.ref)
         if not file.file_path:
             raise Refused(f"Telegram no longer has {attachment.name}")
-        await self._transport.download(file.file_path, target)
+        await self._transport.download(file.file_path, target, self.limits.download_bytes)
 
     async def direct_chat(self, user: str) -> str:
         return user

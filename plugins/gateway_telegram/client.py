@@ -4,7 +4,6 @@ The library's own transport logs every URL, token included, and queues calls beh
 Here only the transport knows the token, and each call in flight has its own connection.
 """
 
-import asyncio
 import io
 import json
 import re
@@ -23,18 +22,20 @@ from telegram.warnings import PTBUserWarning
 
 from gateway.api import (
     ChannelError,
+    HttpClient,
     Moved,
     OutcomeUnknown,
     Refused,
     RetryLater,
     Unreachable,
-    http_connector,
+    WrongToken,
     http_failure,
 )
 from gateway_telegram.settings import TelegramSettings
 
 RawUpdate = dict[str, Any]  #: An update's JSON, as Telegram sent it.
 
+_WRONG_TOKEN = "Telegram rejected the bot token. Copy it again from @BotFather."
 _CONNECT_TIMEOUT = 10
 _READ_TIMEOUT = 60.0
 _POLL_TIMEOUT_MARGIN = 10
@@ -48,11 +49,6 @@ _NO_RIGHT = re.compile(r"rights|_forbidden", re.IGNORECASE)
 
 class PollingConflict(ChannelError):
     """A webhook or another program is receiving this bot's messages."""
-
-
-class WrongToken(ChannelError):
-    def __init__(self) -> None:
-        super().__init__("Telegram rejected the bot token. Copy it again from @BotFather.")
 
 
 class _TransportError(TelegramError):
@@ -73,7 +69,7 @@ def as_channel_errors(*, upload: bool = False) -> Iterator[None]:
     except ChatMigrated as error:
         raise Moved(str(error.new_chat_id)) from None
     except InvalidToken:
-        raise WrongToken from None
+        raise WrongToken(_WRONG_TOKEN) from None
     except telegram.error.Conflict as error:
         raise PollingConflict(error.message) from None
     except (Forbidden, BadRequest) as error:
@@ -90,7 +86,7 @@ class Transport(BaseRequest):
     def __init__(self, settings: TelegramSettings) -> None:
         self._origin = settings.api_url
         self._token = settings.token.get_secret_value()
-        self._session: aiohttp.ClientSession | None = None
+        self._http = HttpClient("Telegram")
 
     @property
     def read_timeout(self) -> float:
@@ -100,8 +96,7 @@ class Transport(BaseRequest):
         """Nothing to do: the HTTP session opens on first use."""
 
     async def shutdown(self) -> None:
-        if self._session:
-            await self._session.close()
+        await self._http.close()
 
     async def do_request(
         self,
@@ -115,7 +110,7 @@ class Transport(BaseRequest):
     ) -> tuple[int, bytes]:
         seconds = read_timeout if isinstance(read_timeout, int | float) else _READ_TIMEOUT
         try:
-            async with self._open().request(
+            async with self._http.session.request(
                 method,
                 f"{self._origin}/bot{self._token}{url}",
                 data=request_data and _body(request_data),
@@ -130,24 +125,12 @@ class Transport(BaseRequest):
             body = body.replace(self._token.partition(":")[2].encode(), b"...")
         return status, body
 
-    async def download(self, path: str, target: Path) -> None:
+    async def download(self, path: str, target: Path, limit: int) -> None:
         url = f"{self._origin}/file/bot{self._token}/{path.lstrip('/')}"
-        try:
-            async with self._open().get(url, timeout=_timeout(_READ_TIMEOUT)) as response:
-                if response.status != HTTPStatus.OK:
-                    raise ChannelError(f"Telegram answered a download with {response.status}")
-                with await asyncio.to_thread(target.open, "wb") as file:
-                    async for chunk in response.content.iter_chunked(1 << 18):
-                        await asyncio.to_thread(file.write, chunk)
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise ChannelError(self._describe(error)) from None
-
-    def _open(self) -> aiohttp.ClientSession:
-        self._session = self._session or aiohttp.ClientSession(
-            connector=http_connector(),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
-        return self._session
+        async with self._http.request("GET", url) as response:
+            if response.status != HTTPStatus.OK:
+                raise ChannelError(f"Telegram answered a download with {response.status}")
+            await self._http.save(response, target, limit)
 
     def _describe(self, error: Exception) -> str:
         cause = (str(error) or type(error).__name__).replace(self._token.partition(":")[2], "...")

@@ -12,12 +12,13 @@ from gateway.api import (
     Inlet,
     RetryLater,
     StoreError,
+    WrongToken,
     reconnect_backoff,
     shorten,
 )
 from gateway_telegram import inbound
 from gateway_telegram.chats import GENERAL_TOPIC, TelegramChat
-from gateway_telegram.client import Bot, PollingConflict, RawUpdate, WrongToken, as_channel_errors
+from gateway_telegram.client import Bot, PollingConflict, RawUpdate, as_channel_errors
 from gateway_telegram.menus import Menus
 
 log = logging.getLogger(__name__)

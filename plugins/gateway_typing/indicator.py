@@ -75,6 +75,7 @@ class Typing(Extension):
                 chat.task.cancel()
                 del self._chats[before]
                 self._set_sentinel(before, typing=False)
+                self._tasks.create_task(self._clear_typing(before))
         if now:
             self._typing_in[session.id] = now
             chat = self._chats.setdefault(now, _TypingChat())
@@ -96,6 +97,14 @@ class Typing(Extension):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout_at(due):
                     await cleared.wait()
+
+    async def _clear_typing(self, address: Address) -> None:
+        try:
+            await self._gateway.clear_typing(address)
+        except ChannelError as error:
+            log.info("typing stays in %s/%s: %s", address.channel, address.chat, error)
+        if chat := self._chats.get(address):  # New work began during the call.
+            chat.cleared.set()
 
     def _set_sentinel(self, address: Address, *, typing: bool) -> None:
         """This runs on the loop: an empty file costs less to make than a thread to wake."""

@@ -45,6 +45,8 @@ def start_inlet(db, notices):
         warnings=StoreWarnings(db, None, access, None, list),
         extensions=None,
         sessions=None,
+        outbox=outbox,
+        store_alert=None,
         move_chat=None,
         without_codes=lambda channel, messages: asyncio.sleep(0, messages),
     )

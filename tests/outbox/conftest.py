@@ -8,7 +8,7 @@ import gateway_discord
 import gateway_telegram
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
-from gateway.channels.running import Channels
+from gateway.channels.channels import Channels
 from gateway.config.model import LimitSettings, LiveConfig
 from gateway.contract.views import Address
 from gateway.outbox.files import OutboxFiles
@@ -39,6 +39,7 @@ class Delivery:
             limits=LimitSettings(),
             channels={platform.name: self.settings},
             channel_types=TYPES,
+            takes_webhooks=lambda name: False,
         )
         self.bus, self.redact, live = EventBus(), Redactor(), LiveConfig(self.config)
         self.channels, self.files = Channels(self.bus, self.redact), OutboxFiles(live, self.redact)

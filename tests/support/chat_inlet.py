@@ -25,6 +25,7 @@ class RecordingInlet:
         self.presses: list[Press] = []
         self.moves: list[tuple[str, str]] = []
         self.troubles: list[str] = []
+        self.alerts: dict[str, str] = {}  # By key.
         self.data: dict[str, str] = {}
         self.healthy = False
         self.toast = ""
@@ -58,6 +59,9 @@ class RecordingInlet:
         self.moves.append((old, new))
         self.changed.set()
 
+    def reachable(self, chat: str) -> None:
+        """There is no outbox to wake."""
+
     def allows(self, sender: Sender) -> bool:
         return self._settings.allows(sender.id, sender.roles)
 
@@ -68,6 +72,10 @@ class RecordingInlet:
     def trouble(self, reason: str) -> None:
         self.healthy = False
         self.troubles.append(reason)
+        self.changed.set()
+
+    async def alert(self, markdown: str, key: str) -> None:
+        self.alerts.setdefault(key, markdown)
         self.changed.set()
 
     async def recall(self, key: str) -> Any:

@@ -9,7 +9,6 @@ from gateway.app.main import open_app
 from gateway.base.redaction import Redactor
 from gateway.config.loading import Source, load
 from gateway.plugins.loader import Plugins
-from gateway.web.listener import Listener
 from tests.web.client import ADMIN_KEY, Api, configure
 
 
@@ -42,7 +41,7 @@ async def serve(gateway, aiohttp_client, monkeypatch):
         stack.push_async_callback(server.close)
         await app.start()
         app._config.current = config  # Sessions look up its keys.
-        client = await aiohttp_client(Listener("127.0.0.1", 0, server.respond).app)
+        client = await aiohttp_client(server.listener("127.0.0.1", 0).app)
         stack.push_async_callback(client.close)
         return Api(client.session, client.port)
 

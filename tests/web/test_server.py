@@ -11,9 +11,8 @@ from dataclasses import replace
 import aiohttp
 import pytest
 
+from gateway.base import request_limiter
 from gateway.testing import Say, eventually
-from gateway.web import auth
-from gateway.web.responses import HttpError
 from tests.support.plugins import install_plugin
 from tests.support.ports import free_port
 from tests.web.client import ADMIN_KEY, MESSAGES
@@ -167,14 +166,11 @@ def test_the_server_is_not_imported_until_it_is_configured():
 
 def test_the_limit_on_requests_eases_with_time_and_is_each_clients_own(monkeypatch):
     now = [1000.0]
-    monkeypatch.setattr(auth.time, "monotonic", lambda: now[0])
-    limiter = auth.RequestLimiter()
+    monkeypatch.setattr(request_limiter.time, "monotonic", lambda: now[0])
+    limiter = request_limiter.RequestLimiter()
     for _ in range(6):
-        limiter.check("busy", 6, "requests")
+        assert limiter.delay("busy", 6) == 0
         limiter.record("busy", 6)
-    with pytest.raises(HttpError) as refusal:
-        limiter.check("busy", 6, "requests")
-    assert refusal.value.headers == {"Retry-After": "10"}
-    limiter.check("quiet", 6, "requests")
+    assert (limiter.delay("busy", 6), limiter.delay("quiet", 6)) == (10, 0)
     now[0] += 10
-    limiter.check("busy", 6, "requests")
+    assert limiter.delay("busy", 6) == 0

@@ -40,10 +40,11 @@ class HelpCommands(Extension):
         ]
 
     async def start(self, call: CommandCall) -> Reply:
+        slash = self._prefix(call)
         return Reply(
             f"👋 Write here as you would at the terminal, and your coding agent works on it in "
             f"{code(call.session.project)}. You can send files and pictures too.\n\n"
-            "/stop ends a turn, /new begins afresh, and /help has the rest."
+            f"{slash}stop ends a turn, {slash}new begins afresh, and {slash}help has the rest."
         )
 
     async def help(self, call: CommandCall) -> Reply:
@@ -54,24 +55,28 @@ class HelpCommands(Extension):
             if command.description and (call.admin or not command.admin)
         }
         skills = {name: shorten(skill.description, 60) for name, skill in details.skills.items()}
-        in_full = bool(call.text)
-        sections = [_listed(ours, ours if in_full else _EVERYDAY)]
+        in_full, slash = bool(call.text), self._prefix(call)
+        sections = [] if slash == "/" else [f"Here, type {code(slash)} wherever a command has `/`."]
+        sections.append(_listed(slash, ours, ours if in_full else _EVERYDAY))
         if skills:
             described = skills if in_full else list(skills)[:_FEW_SKILLS]
-            sections.append(f"**Your skills and commands**\n{_listed(skills, described)}")
+            sections.append(f"**Your skills and commands**\n{_listed(slash, skills, described)}")
         sections.append(_about_the_agent(details))
         more = () if in_full else ((Button("Explain them all", "/help all"),),)
         return Reply("\n\n".join(sections), more)
 
+    def _prefix(self, call: CommandCall) -> str:
+        return self._gateway.limits(call.session.address.channel).command_prefix
 
-def _listed(commands: Mapping[str, str], described: Iterable[str]) -> str:
+
+def _listed(slash: str, commands: Mapping[str, str], described: Iterable[str]) -> str:
     """A line for each of those `described`, and then the names of the rest."""
     lines = {
-        name: escape(f"/{name}: {commands[name]}".removesuffix(": "))
+        name: escape(f"{slash}{name}: {commands[name]}".removesuffix(": "))
         for name in described
         if name in commands
     }
-    rest = " ".join(f"/{name}" for name in commands if name not in lines)
+    rest = " ".join(f"{slash}{name}" for name in commands if name not in lines)
     return "\n".join(lines.values()) + (f"\n\nAlso {escape(rest)}" if rest else "")
 
 

@@ -20,7 +20,7 @@ from gateway.contract.backend import Invocation
 from gateway.contract.extension import Command, CommandCall, Extension, UserError
 from gateway.contract.messages import Button
 from gateway.hosts.client import HostError
-from gateway.store.database import retry_until_stored
+from gateway.kit.retrying import retry_until_stored
 from gateway.store.outbox import OutboxMessage
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from gateway.builtin.login.agents import configured_logins
 from gateway.builtin.login.attempts import Attempt, Attempts
 from gateway.builtin.login.codes import Code
 from gateway.builtin.login.command import LoginCommand
-from gateway.channels.running import Channels
+from gateway.channels.channels import Channels
 from gateway.config.model import LiveConfig
 from gateway.contract.channel import ChannelError
 from gateway.contract.messages import Button, Incoming, Quote

@@ -1,5 +1,6 @@
 """Operations with which the operator writes to a chat or its agent, and waits for the answer."""
 
+import re
 import uuid
 from typing import Annotated, TypedDict
 
@@ -84,6 +85,6 @@ class SendOperations(Extension):
         channel, _, chat = to.partition(":")
         if channel not in channels:
             raise UserError(f"{channel}: {unknown_name('channel', channel, channels)}")
-        if not chat.replace("-", "").replace("_", "").isalnum():
+        if not re.fullmatch(r"[\w-]+(\.[\w-]+)*", chat):
             raise UserError(f"{chat[:40]!r} is not a chat id.")
         return Address(channel, chat), None

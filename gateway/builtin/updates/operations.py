@@ -22,10 +22,11 @@ from gateway.contract.extension import (
 )
 from gateway.contract.views import Address
 from gateway.hosts.link import Link
+from gateway.kit.retrying import retry_until_stored
 from gateway.machines.machines import Machines
 from gateway.outbox.outbox import Outbox
 from gateway.store import values
-from gateway.store.database import Connection, Database, retry_until_stored
+from gateway.store.database import Connection, Database
 from gateway.store.outbox import OutboxMessage
 
 if TYPE_CHECKING:

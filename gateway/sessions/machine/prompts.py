@@ -186,7 +186,7 @@ def dropped(step: Step, event: PromptsDropped) -> None:
 
 def _report_dropped(step: Step, messages: list[Message]) -> None:
     if messages:
-        step.post(f"Not run:\n{quoted(messages)}", silent=True)
+        step.post(f"Not run:\n{quoted(messages)}", silent=True, needed=True)
         step.effects.append(
             HistoryAdded("note", f"{len(messages)} waiting message(s) did not run.")
         )

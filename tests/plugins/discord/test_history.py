@@ -2,8 +2,8 @@
 
 import pytest
 
+from gateway.kit import retrying
 from gateway.testing import eventually
-from gateway_discord import rest
 from tests.support.chat_inlet import running
 
 THREAD = 1_100_000_000_000_000_777
@@ -69,7 +69,7 @@ async def test_a_session_that_cannot_be_resumed_loses_nothing(api, channel, inle
 async def test_a_message_that_could_not_be_stored_is_not_passed_over(
     api, channel, inlet, monkeypatch
 ):
-    monkeypatch.setattr(rest, "_RETRIES", 0)
+    monkeypatch.setattr(retrying, "_RETRIES", 0)
     with pytest.RaisesGroup(pytest.RaisesExc(OSError, match="disk full")):
         async with running(channel, inlet):
             await read_up_to(inlet, api.user_says(api.dm(), "zero"))

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gateway.api import Part, code_block, escape
-from gateway_telegram.render import REPEAT_MARK, render
+from gateway.api import POSSIBLE_REPEAT, Part, code_block, escape
+from gateway_telegram.render import render
 from tests.support.telegram_markup import format_text
 
 PIECES = [
@@ -17,7 +17,7 @@ markdown = st.lists(st.sampled_from(PIECES), max_size=40).map("".join)
 
 def shown(part: Part):
     """The part as Telegram takes it, at its longest."""
-    formatted = format_text(f"{part.text}\n\n{REPEAT_MARK}", entities=part.markup)
+    formatted = format_text(f"{part.text}\n\n{POSSIBLE_REPEAT}", entities=part.markup)
     assert len(formatted.text) <= 4096 and not formatted.dropped
     assert format_text(part.text).text
     return formatted

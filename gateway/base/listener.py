@@ -3,21 +3,18 @@
 import asyncio
 import ipaddress
 import logging
-from collections.abc import Awaitable, Callable
+import os
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from gateway.base.tasks import describe
+
 _IDLE_CONNECTION = 75.0
 _HEADERS = {
     "Cache-Control": "no-store",
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-        "font-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
-        "frame-ancestors 'none'; require-trusted-types-for 'script'"
-    ),
-    "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
     "Server": "gateway",
     "X-Content-Type-Options": "nosniff",
@@ -36,8 +33,10 @@ log.addFilter(_is_our_fault)
 
 
 class Listener:
-    def __init__(self, host: str, port: int, handler: Handler) -> None:
+    def __init__(self, host: str, port: int, handler: Handler, headers: Mapping[str, str]) -> None:
+        """Every response gets `headers`."""
         self.host, self.port, self._handler = host, port, handler
+        self._headers = {**_HEADERS, **headers}
         self.loopback = True
         #: Whether it is on its way out, so that its callers should wait for nothing more.
         self.retired = False
@@ -45,7 +44,7 @@ class Listener:
         self.app = app = web.Application()
         # Reloads change the routes, and aiohttp's own table is frozen once it serves.
         app.router.add_route("*", r"/{path:[\s\S]*}", self._handle)
-        app.on_response_prepare.append(_add_headers)
+        app.on_response_prepare.append(self._add_headers)
         self._runner = web.AppRunner(
             app,
             logger=log,
@@ -90,6 +89,11 @@ class Listener:
             task.add_done_callback(self._handling.discard)
         return await self._handler(self, request)
 
+    async def _add_headers(self, _: web.Request, response: web.StreamResponse) -> None:
+        response.headers.update(self._headers)
 
-async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
-    response.headers.update(_HEADERS)
+
+def why_not_listening(error: Exception) -> str:
+    """Without the address, which asyncio repeats in its own words."""
+    number = error.errno if isinstance(error, OSError) else None
+    return os.strerror(number).lower() if number and number > 0 else describe(error)
