@@ -1,0 +1,39 @@
+"""The Slack channel."""
+
+import sys
+from collections.abc import Iterable
+from importlib.util import find_spec
+from pathlib import Path
+
+from gateway.api import Channel, ChannelError, ChannelType, hookimpl
+from gateway_slack.settings import SlackSettings
+
+MANIFEST = Path(__file__).with_name("templates") / "manifest.json"
+
+
+@hookimpl
+def register_channels() -> Iterable[ChannelType]:
+    return [
+        ChannelType(
+            name="slack",
+            settings=SlackSettings,
+            create=_create,
+            variables={"token": "SLACK_BOT_TOKEN"},
+            setup=(
+                "At https://api.slack.com/apps, create an app from a manifest, and paste the file "
+                f"{MANIFEST}. Install the app, and copy the Bot User OAuth Token. Under Basic "
+                "Information, generate an app-level token with the scope connections:write."
+            ),
+        )
+    ]
+
+
+def _create(settings: SlackSettings) -> Channel:
+    if not find_spec("slack_sdk"):
+        raise ChannelError(
+            "Slack needs the extra `slack`. In the gateway's source folder, run: "
+            f"{sys.executable} -m pip install -e '.[slack]'"
+        )
+    from gateway_slack.channel import SlackChannel
+
+    return SlackChannel(settings)

@@ -1,0 +1,138 @@
+"""Slack's messages, as the gateway's."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from gateway.api import (
+    Incoming,
+    Inlet,
+    Names,
+    Quote,
+    Refused,
+    Sender,
+    Unreachable,
+    is_command,
+    with_retries,
+)
+from gateway_slack import content, outbound
+from gateway_slack.chats import SlackChat
+from gateway_slack.client import Client, Json
+
+_WRITTEN_BY_PEOPLE = (None, "file_share", "me_message", "thread_broadcast")
+_LONG_PASTE = 3500  # The apps split a text at about 4,000 characters.
+_MAX_NAMED = 3  # Each name may take a call, and the event has yet to be acknowledged.
+_MAX_STARTERS = 200
+
+
+def chat_of(channel: str, message: Json) -> SlackChat:
+    """Where a message shows. One that has replies names itself as its thread."""
+    thread_ts = message.get("thread_ts")
+    return SlackChat(channel, thread_ts if thread_ts != message["ts"] else None)
+
+
+class Inbound:
+    def __init__(self, client: Client, inlet: Inlet, bot: str) -> None:
+        """`bot` is the bot's user id."""
+        self._client, self._inlet, self._bot = client, inlet, bot
+        self._names = Names()
+        self._starters: dict[SlackChat, Json | None] = {}
+
+    def _is_from_person(self, message: Json) -> bool:
+        is_bots = message.get("bot_id") or message.get("user") in (None, self._bot, "USLACKBOT")
+        return message.get("subtype") in _WRITTEN_BY_PEOPLE and not is_bots
+
+    async def sender(self, user: str) -> Sender:
+        return Sender(user, await self._names.of(user, partial(self._look_up, user)))
+
+    async def read(self, channel: str, message: Json, revision: str | None) -> list[Incoming]:
+        """The message, followed by those that it forwards. A bot's gives nothing."""
+        if not self._is_from_person(message):
+            return []
+        chat, text = chat_of(channel, message), message.get("text", "")
+        files = content.files(message)
+        item = Incoming(
+            id=message["ts"],
+            chat=chat.id,
+            sender=Sender(message["user"], message["user"]),
+            text=content.words(text, {}),
+            sent_at=float(revision or message["ts"]),
+            private=chat.is_direct,
+            addressed=self._bot in content.mentioned(text),
+            threaded=bool(chat.thread_ts),
+            parent=channel if chat.thread_ts else None,
+            attachments=files,
+            revision=revision,
+            continues=len(text) > _LONG_PASTE,
+            unreadable=len(files) < len(message.get("files", ())),
+        )
+        if not (item.private or self._inlet.allows(item.sender)):
+            return [item]  # The talk of a busy channel must cost no calls.
+        sender = await self.sender(item.sender.id)
+        item = replace(item, sender=sender, text=content.with_slash(await self._words(text)))
+        item = await self._placed(item, chat, message)
+        shares = [] if revision else _shares(message)
+        forwards = [await self._forward(item, *each) for each in enumerate(shares, 1)]
+        return [item, *forwards] if item.text or files or not forwards else forwards
+
+    async def _placed(self, item: Incoming, chat: SlackChat, message: Json) -> Incoming:
+        """In the chat whose session it is for. That depends on nothing that can change later."""
+        if not chat.thread_ts:
+            if chat.is_direct or not item.addressed or is_command(item.text, self._inlet):
+                return item
+            thread = SlackChat(chat.channel, item.id)
+            return replace(item, chat=thread.id, parent=chat.channel, threaded=True)
+        on_own_message = message.get("parent_user_id") == self._bot
+        if not (chat.is_direct or item.addressed or on_own_message):
+            return item
+        if not (starter := await self._starter(chat)):
+            return item
+        quote = await self._quote(starter)
+        if starter.get("user") != self._bot:
+            return replace(item, starter=quote)
+        # A thread is Slack's only kind of reply, and a card takes one as its answer.
+        if outbound.payload_of(starter).get("card"):
+            flat = replace(item, chat=chat.channel, parent=None, threaded=False)
+            return replace(flat, quote=quote, addressed=True)
+        return replace(item, starter=quote, addressed=True)
+
+    async def _starter(self, chat: SlackChat) -> Json | None:
+        if chat not in self._starters:
+            if len(self._starters) >= _MAX_STARTERS:
+                self._starters.clear()
+            ts, found = chat.thread_ts, None
+            call = partial(self._client.call, "conversations.history", channel=chat.channel)
+            with suppress(Refused, Unreachable):
+                only_it = {"oldest": ts, "latest": ts, "inclusive": True}
+                page = await with_retries(partial(call, **only_it, include_all_metadata=True))
+                found = next(iter(page["messages"]), None)
+            self._starters[chat] = found
+        return self._starters[chat]
+
+    async def _quote(self, message: Json) -> Quote:
+        author = message.get("username") or (await self.sender(message.get("user", ""))).name
+        text = await self._words(content.shown_text(message))
+        return Quote(author, text, content.files(message), message["ts"])
+
+    async def _forward(self, item: Incoming, number: int, share: Json) -> Incoming:
+        return replace(
+            item,
+            id=f"{item.id}+{number}",
+            text=await self._words(share.get("text") or share.get("fallback") or ""),
+            attachments=content.files(share),
+            forwarded_from=share.get("author_name") or "someone",
+            quotable=False,
+        )
+
+    async def _words(self, text: str) -> str:
+        others = [user for user in content.mentioned(text) if user != self._bot][:_MAX_NAMED]
+        names = {user: (await self.sender(user)).name for user in others}
+        return content.words(text, names | {self._bot: ""})
+
+    async def _look_up(self, user: str) -> str:
+        found = (await self._client.call("users.info", user=user))["user"]
+        return str(found.get("profile", {}).get("display_name") or found.get("real_name") or "")
+
+
+def _shares(message: Json) -> list[Json]:
+    return [each for each in message.get("attachments", ()) if each.get("is_share")]

@@ -1,0 +1,21 @@
+"""`[channels.slack]`."""
+
+from typing import Annotated
+
+from pydantic import ConfigDict, SecretStr
+
+from gateway.api import BaseUrl, ChannelSettings, secret_like
+
+
+class SlackSettings(ChannelSettings):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    token: Annotated[
+        SecretStr,
+        secret_like(r"xoxb-[\w-]+", "this is not a Bot User OAuth Token, which starts with xoxb-"),
+    ]
+    app_token: Annotated[
+        SecretStr,
+        secret_like(r"xapp-[\w-]+", "this is not an app-level token, which starts with xapp-"),
+    ]
+    api_url: BaseUrl = "https://slack.com/api"
