@@ -6,7 +6,7 @@ import pytest
 pytest.register_assert_rewrite("gateway.testing", "tests.support")
 
 from gateway.testing import Installation, ModelAPI  # noqa: E402
-from tests.support.platforms import PLATFORMS  # noqa: E402
+from tests.support.platforms import ALL_PLATFORMS, PLATFORMS  # noqa: E402
 
 # A channel that runs within a test would reach its stand-in through this machine's proxy.
 os.environ["no_proxy"] = "localhost,127.0.0.1"
@@ -46,6 +46,6 @@ def chat(gateway):
 
 @pytest.fixture(params=PLATFORMS)
 async def platform(request, gateway):
-    kind = PLATFORMS[request.param]
+    kind = ALL_PLATFORMS[request.param]
     async with kind.server() as api:
         yield kind(api).install(gateway)

@@ -54,12 +54,14 @@ class ChatView:
         self.changed.set()
 
     def edit(self, message_id: str, text: str, buttons: dict[str, str]) -> None:
+        """Change a message, if it is still there."""
         if message := self.messages.get(message_id):
             message.text, message.buttons = text, buttons
             self._updates.append(message)
             self.changed.set()
 
     def delete(self, message_id: str) -> None:
+        """Take a message away. One that is not there is no error."""
         self.messages.pop(message_id, None)
         self.changed.set()
 

@@ -1,4 +1,4 @@
-"""One run: a gateway on both platforms, its people and its faults, and the count at the end."""
+"""One run: a gateway on every platform, its people and its faults, and the count at the end."""
 
 import asyncio
 import itertools
@@ -9,13 +9,13 @@ from collections import Counter
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, field
 
+from gateway.api import POSSIBLE_REPEAT
 from gateway.testing import eventually
-from gateway_telegram.render import REPEAT_MARK
 from tests.chaos.faults import Faults, serving
 from tests.chaos.link_faults import LONG_PARTITION, LinkFaults
 from tests.chaos.people import FORBIDDEN, Person
 from tests.support.machines import Machines
-from tests.support.platforms import PLATFORMS
+from tests.support.platforms import ALL_PLATFORMS
 from tests.support.repositories import repository
 from tests.support.scripts import agent_calls
 
@@ -49,7 +49,7 @@ class Tally:
 async def run(gateway, *, kills, chats, seed, links=()):
     """With `links`, the agents run on a machine behind each, and the faults are theirs."""
     async with AsyncExitStack() as stack:
-        platforms = [k(await stack.enter_async_context(k.server())) for k in PLATFORMS.values()]
+        platforms = [k(await stack.enter_async_context(k.server())) for k in ALL_PLATFORMS.values()]
         people = []
         for number in range(chats):
             platform = platforms[number % len(platforms)]
@@ -113,10 +113,7 @@ def configure(gateway, platforms, chats):
     gateway.config["sessions"] |= {"max_live": chats, "silence_timeout": 12 + chats}
     gateway.config["channels"] = {}
     for platform in platforms:
-        gateway.env[variable := f"{platform.name.upper()}_TOKEN"] = platform.api.token
-        gateway.config["channels"][platform.name] = platform.settings | {
-            "token": f"${{{variable}}}"
-        }
+        platform.add_to(gateway, f"{platform.name.upper()}_TOKEN")
         platform.api.refuse_text(FORBIDDEN)
         platform.refusals_due = 0
 
@@ -152,7 +149,7 @@ def count(gateway, people, faults, workspaces):
 def count_request(tally, request, faults, ran):
     for text in request.texts:
         copies = request.copies(text)
-        marked = [copy for copy in copies if REPEAT_MARK in copy.text]
+        marked = [copy for copy in copies if POSSIBLE_REPEAT in copy.text]
         tally.marked_repeats += min(len(marked), len(copies) - 1) if copies else 0
         tally.repeated += [text] * (len(copies) - len(marked) > 1)
     if request.answered:

@@ -1,22 +1,28 @@
 """`gateway.testing.Chat` on the stand-ins.
 
 Another platform needs its stand-in, a `ChatServer`, and a subclass of `StandInPlatform` that is
-listed in `PLATFORMS`. Every test in tests/scenarios then runs on it.
+listed in `ALL_PLATFORMS`.
 """
 
+import html
+import os
 import re
+from dataclasses import replace
 
 from gateway.testing import Chat, ChatMessage
-from gateway.testing.chat_platform import ChatPlatform
+from gateway.testing.stand_in import StandIn
 from tests.support.chat_model import Button, Message
 from tests.support.discord_api import DiscordAPI
 from tests.support.discord_chats import COMPONENT
+from tests.support.line_api import LineAPI
+from tests.support.ports import free_port
+from tests.support.slack_api import SlackAPI
 from tests.support.telegram_api import TelegramAPI
 
 _FILE_KINDS = {"image": "photo", "voice": "voice", "file": "document"}
 
 
-class StandInPlatform(ChatPlatform):
+class StandInPlatform(StandIn):
     """A chat's id is the stand-in's own, as a string, and a thread's is `<chat>_<thread>`."""
 
     name: str  # The channel's type.
@@ -28,13 +34,17 @@ class StandInPlatform(ChatPlatform):
         self.api = api
         #: The channel's table in the config.
         self.settings = {"token": "${BOT_TOKEN}", "api_url": api.url, "allow_users": [api.user_id]}
-        self._views_by_press = {}
+        self._views_by_press, self._shown = {}, []
         api.observe(self)
 
     def install(self, gateway):
-        """Make this the gateway's only channel."""
-        gateway.env["BOT_TOKEN"] = self.api.token
-        gateway.config["channels"] = {self.name: self.settings}
+        gateway.config["channels"] = {}
+        return self.add_to(gateway, "BOT_TOKEN")
+
+    def add_to(self, gateway, variable):
+        """As one more channel, whose token is in `variable`."""
+        gateway.env[variable], self.settings["token"] = self.api.token, f"${{{variable}}}"
+        gateway.config["channels"][self.name] = self.settings
         return self
 
     def dm(self, person=0, *, allowed=True):
@@ -53,6 +63,21 @@ class StandInPlatform(ChatPlatform):
     def refused(self):
         """The bot's calls that the stand-in refused on its own account, not for a test's fault."""
         return [(call.method, call.error) for call in self.api.rejected if not call.injected]
+
+    def redeliver(self, chat, message_id):
+        self.api.redeliver(self._place(chat.id)[0], self.id_type(message_id))
+
+    def limit_next_send(self, seconds):
+        self.api.fail_next(self.api.SEND, 429, retry_after=seconds)
+
+    def lose_next_reply(self):
+        self.api.drop_next(self.api.SEND, after_effect=True)
+
+    def pinged(self):
+        return [who for message in self._shown for who in self.pinged_by(message)]
+
+    def pinged_by(self, message):
+        return message.pinged
 
     def text_of(self, message):
         """The text, as the platform's apps show it."""
@@ -90,6 +115,7 @@ class StandInPlatform(ChatPlatform):
     def on_shown(self, message):
         if not message.from_bot:
             return
+        self._shown.append(replace(message))
         text = self.text_of(message)
         buttons = {button.text: button.data for button in message.buttons if not button.disabled}
         file = next(((file.name, file.data) for file in message.attachments), None)
@@ -133,6 +159,12 @@ class StandInPlatform(ChatPlatform):
 class Telegram(StandInPlatform):
     name, server = "telegram", TelegramAPI
 
+    def ways_to_ping(self):
+        return [f"@user{self.api.user_id}", f"[you](tg://user?id={self.api.user_id})"]
+
+    def pinged_by(self, message):
+        return [*message.spans("mention"), *message.spans("text_mention")]
+
 
 class Discord(StandInPlatform):
     name, server = "discord", DiscordAPI
@@ -141,8 +173,11 @@ class Discord(StandInPlatform):
         super().__init__(api)
         self.settings["gateway_url"] = api.gateway_url
 
+    def ways_to_ping(self):
+        return ["@everyone", "@here", f"<@{self.api.user_id}>", "<@&42>"]
+
     def text_of(self, message):
-        return re.sub(r"\\([\W_])", r"\1", message.text)
+        return _unescaped(message.text)
 
     def on_shown(self, message):
         """Discord has no toasts: a press is answered with a message that only the presser sees."""
@@ -153,7 +188,64 @@ class Discord(StandInPlatform):
             super().on_shown(message)
 
 
-PLATFORMS = {platform.name: platform for platform in (Telegram, Discord)}
+class Slack(StandInPlatform):
+    name, server, id_type = "slack", SlackAPI, str
+
+    def __init__(self, api):
+        super().__init__(api)
+        self.settings["app_token"] = api.app_token
+
+    def send(self, chat, user, message):
+        """As the app sends it, for somebody who knows that a command begins with "!" here."""
+        text = re.sub("^/{1,2}(?=[a-z]+\\b(?!/))", lambda m: "!" * len(m[0]), message.text)
+        return super().send(chat, user, replace(message, text=html.escape(text, quote=False)))
+
+    def ways_to_ping(self):
+        groups = ["<!channel>", "<!here>", "<!everyone>", "<!subteam^S0123>", "@here", "@channel"]
+        return [*groups, f"<@{self.api.user_id}>", r"\<!channel>", "&lt;!channel&gt;"]
+
+    def text_of(self, message):
+        return _unescaped(message.text)
+
+    def on_shown(self, message):
+        """Slack has no silent messages. These two are no answers, which is what tests ask."""
+        labels = {button.text for button in message.buttons}
+        is_progress = bool(labels & {"Stop", "Steps", "Diff"}) and not message.edits
+        super().on_shown(replace(message, silent=True) if is_progress else message)
+
+
+class Line(StandInPlatform):
+    name, server, id_type = "line", LineAPI, str
+
+    def __init__(self, api):
+        super().__init__(api)
+        self.settings["secret"] = api.secret
+
+    def add_to(self, gateway, variable):
+        port = free_port()
+        gateway.config["webhooks"] = {"port": port, "public_url": self.api.public_url}
+        self.api.webhook_url, self.api.redelivery = f"http://127.0.0.1:{port}/line", True
+        return super().add_to(gateway, variable)
+
+    def redeliver(self, chat, message_id):
+        self.api.redeliver(message_id)
+
+    def ways_to_ping(self):
+        return ["@All", "{everyone}"]
+
+    def refused(self):
+        return [*super().refused(), *self.api.broken_images, *self.api.broken_links]
+
+
+ALL_PLATFORMS = {platform.name: platform for platform in (Telegram, Discord, Slack, Line)}
+#: Those on which the scenarios run. They expect edits, and replies that quote.
+PLATFORMS = {
+    name: ALL_PLATFORMS[name] for name in os.environ.get("PLATFORMS", "telegram discord").split()
+}
+
+
+def _unescaped(markdown):
+    return re.sub(r"\\([\W_])", r"\1", markdown)
 
 
 def _chat_id(chat, thread):

@@ -1,0 +1,36 @@
+from contextlib import asynccontextmanager
+from typing import ClassVar
+
+from gateway.testing.channel_conformance import ChannelConformance
+from tests.support.platforms import Discord, Line, Slack, Telegram
+
+
+class OnStandIn(ChannelConformance):
+    @asynccontextmanager
+    async def stand_in(self):
+        async with self.kind.server() as api:
+            api.flood_control = True
+            yield self.kind(api)
+
+
+class TestTelegram(OnStandIn):
+    kind = Telegram
+    cannot: ClassVar = {"exactly once": "A send has no key, and a bot cannot read history."}
+
+
+class TestDiscord(OnStandIn):
+    kind = Discord
+
+
+class TestSlack(OnStandIn):
+    kind = Slack
+
+
+class TestLine(OnStandIn):
+    """Downtime passes only because the stand-in's redelivery is on, and never gives up."""
+
+    kind = Line
+    cannot: ClassVar = {
+        "edits": "A message cannot be changed or deleted.",
+        "exactly once": "A push has a retry key, but a reply has none.",
+    }
