@@ -11,6 +11,11 @@ from tests.support.platforms import ALL_PLATFORMS, PLATFORMS  # noqa: E402
 # A channel that runs within a test would reach its stand-in through this machine's proxy.
 os.environ["no_proxy"] = "localhost,127.0.0.1"
 
+#: No test reaches a public server. Importing aiohttp would read the system's root certificates
+#: twice, and each channel once more, which takes a tenth of a second in all.
+NO_ROOTS = {"SSL_CERT_FILE": os.devnull}
+os.environ |= NO_ROOTS
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_collection():
@@ -34,6 +39,7 @@ async def model():
 async def gateway(model):
     """Configured but not started, so that a test can change `gateway.config` first."""
     async with Installation(model) as installation:
+        installation.env |= NO_ROOTS
         yield installation
         print(installation.log)
 
