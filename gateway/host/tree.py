@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import io
 import logging
 import os
 import secrets
@@ -26,6 +27,7 @@ KILL_GRACE = 1.0
 _LISTINGS = 3
 _READINGS = 3
 _EXEC_TIMEOUT = 1.0
+_PF_KTHREAD = 0x00200000
 
 Seen = dict[str, set[psutil.Process]]
 """By marker, the processes that were once found in each tree."""
@@ -57,7 +59,7 @@ def leave_tree() -> None:
 
 
 class Snapshot:
-    """The live processes of the machine or among `pids`, less the one that is looking. Slow."""
+    """The live programs of the machine or among `pids`, less the one that is looking. Slow."""
 
     def __init__(self, pids: set[int] | None = None) -> None:
         self.processes: set[psutil.Process] = set()
@@ -70,7 +72,8 @@ class Snapshot:
             for pid in set(psutil.pids() if pids is None else pids) - listed:
                 listed.add(pid)
                 with suppress(psutil.Error, OSError):
-                    self._add(psutil.Process(pid))
+                    if not _is_kernel_thread(pid):
+                        self._add(psutil.Process(pid))
         left = self.by_marker.pop(LEFT, set())
         self._left_trees = self._with_descendants(
             left, excluded=set().union(*self.by_marker.values())
@@ -254,6 +257,16 @@ def _is_in_exec(process: psutil.Process) -> bool:
         return False
     memory = process.memory_info()
     return memory.data > 0 and memory.text == 0
+
+
+def _is_kernel_thread(pid: int) -> bool:
+    """Most processes of a quiet machine are. None is in a tree, and each is slow to read."""
+    if sys.platform != "linux":
+        return False
+    with suppress(OSError, IndexError), io.FileIO(f"/proc/{pid}/stat") as stat:
+        flags = stat.read().rpartition(b")")[2].split()[6]
+        return bool(int(flags) & _PF_KTHREAD)
+    return False
 
 
 def _is_zombie(process: psutil.Process) -> bool:

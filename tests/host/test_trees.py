@@ -95,6 +95,15 @@ def test_a_process_is_known_by_its_marker_in_the_middle_of_an_exec(hosts):
             assert tree.Snapshot({process.pid}).by_marker["ours"]
 
 
+def test_a_snapshot_leaves_out_the_kernels_threads_and_no_program(hosts, tmp_path):
+    (program := tmp_path / "a) b c d e f g").symlink_to("/bin/sh")  # As if its name ended early.
+    child = psutil.Process(hosts.process(str(program), stdin=subprocess.PIPE, env={}).pid)
+    threads = {p for p in psutil.process_iter(["name"]) if p.info["name"] == "kthreadd"}
+
+    found = tree.Snapshot().processes
+    assert child in found and not threads & found
+
+
 async def test_the_grace_lets_a_whole_tree_clean_up_and_ends_when_it_has(hosts):
     await hosts.host(stop_grace=600)
     client = hosts.client()
