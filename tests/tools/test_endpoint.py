@@ -9,11 +9,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import aiohttp
-import httpx2
 import psutil
 import pytest
-from mcp import ClientSession
-from mcp.client.streamable_http import streamable_http_client
 
 from gateway.testing import eventually
 from gateway.tools import listener
@@ -41,6 +38,11 @@ async def server_of(chat, *, other_than=None):
 
 @contextlib.asynccontextmanager
 async def client(url, authorization):
+    # These take half a second, which every worker would spend on collecting.
+    import httpx2
+    from mcp import ClientSession
+    from mcp.client.streamable_http import streamable_http_client
+
     headers = {"Authorization": authorization}
     async with (
         httpx2.AsyncClient(headers=headers, timeout=60, trust_env=False) as http,

@@ -1,29 +1,29 @@
 """Checking messages against the schema in the agent-client-protocol package."""
 
-from acp import schema
-
 _PARAMS = {
-    "initialize": schema.InitializeRequest,
-    "authenticate": schema.AuthenticateRequest,
-    "elicitation/create": schema.CreateFormSessionElicitationRequest,
-    "session/new": schema.NewSessionRequest,
-    "session/load": schema.LoadSessionRequest,
-    "session/resume": schema.ResumeSessionRequest,
-    "session/fork": schema.ForkSessionRequest,
-    "session/prompt": schema.PromptRequest,
-    "session/cancel": schema.CancelNotification,
-    "session/set_mode": schema.SetSessionModeRequest,
-    "session/set_config_option": schema.SetSessionConfigOptionSelectRequest,
-    "session/update": schema.SessionNotification,
-    "session/request_permission": schema.RequestPermissionRequest,
+    "initialize": "InitializeRequest",
+    "authenticate": "AuthenticateRequest",
+    "elicitation/create": "CreateFormSessionElicitationRequest",
+    "session/new": "NewSessionRequest",
+    "session/load": "LoadSessionRequest",
+    "session/resume": "ResumeSessionRequest",
+    "session/fork": "ForkSessionRequest",
+    "session/prompt": "PromptRequest",
+    "session/cancel": "CancelNotification",
+    "session/set_mode": "SetSessionModeRequest",
+    "session/set_config_option": "SetSessionConfigOptionSelectRequest",
+    "session/update": "SessionNotification",
+    "session/request_permission": "RequestPermissionRequest",
 }
 
 
 def check(message):
     """The schema skips what it does not know, so the data also has to come back unchanged."""
+    from acp import schema  # It takes a second, which every worker would spend on collecting.
+
     assert message["jsonrpc"] == "2.0"
     if "method" in message:
-        model, data = _PARAMS[message["method"]], message["params"]
+        model, data = getattr(schema, _PARAMS[message["method"]]), message["params"]
     elif "error" in message:
         model, data = schema.Error, message["error"]
     elif action := message["result"].get("action"):
