@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import time
 import uuid
 from collections.abc import Mapping
 from typing import Any
@@ -70,15 +69,17 @@ class PairingInlet:
         await self._channels.close()
 
     async def next_new_sender(self) -> Incoming:
-        return await asyncio.wait_for(self._first_messages.get(), _PAIRING_TIMEOUT)
+        message = await asyncio.wait_for(self._first_messages.get(), _PAIRING_TIMEOUT)
+        # The question to the operator stops the loop. A greeting that the platform counted as
+        # unread meanwhile would reach the agent later.
+        await asyncio.sleep(_ACKNOWLEDGE_DELAY)
+        return message
 
     async def welcome(self, chat: str) -> None:
-        started, (running,) = time.monotonic(), self._channels.configured()
+        (running,) = self._channels.configured()
         with contextlib.suppress(ChannelError, TimeoutError):
             message = Outgoing(key=uuid.uuid4().hex, part=running.channel.render(_WELCOME)[0])
             await asyncio.wait_for(running.channel.send(chat, message), _SEND_TIMEOUT)
-        # A greeting that the platform still counts as unread would reach the agent later.
-        await asyncio.sleep(started + _ACKNOWLEDGE_DELAY - time.monotonic())
 
     @property
     def commands(self) -> Mapping[str, str]:

@@ -11,8 +11,8 @@ from gateway.testing import Say, Tool, eventually
 from tests.support.scripts import bash
 
 RUN_TIMEOUT = 7200  # An answer may take as long as the faults go on.
-#: Warnings after which the answer is still owed.
-DELAYS = re.compile("cannot save|is not answering|cannot be reached")
+#: Warnings after which the answer is still owed. The last is silent where a message can be.
+DELAYS = re.compile("cannot save|is not answering|cannot be reached|may collide")
 #: The platforms refuse every message that holds this.
 FORBIDDEN = "forbiddenwords"
 
@@ -80,7 +80,7 @@ class Person:
         return await asyncio.sleep(0.5)
 
     async def approve(self, request):
-        """Discord loses a press while the bot is away, and its people then press again."""
+        """Discord and Slack lose a press while the bot is away, and people then press again."""
         while True:
             card = await self.chat.offered("Allow", about=request.name, timeout=RUN_TIMEOUT)
             # `chat.press` would wait for a toast, which a killed gateway may never send.

@@ -130,6 +130,17 @@ async def test_no_chat_library_or_web_server_is_imported(gateway, command):
     assert not imported & {"telegram", "discord", "aiohttp", "httpx"}
 
 
+async def test_a_gateway_with_neither_line_nor_slack_only_registers_them(gateway, chat):
+    gateway.command = [sys.executable, "-X", "importtime", "-m", "gateway"]
+    await gateway.start()
+    chat.say("/start")
+    await chat.sees("Write here")
+    imported = {line.rpartition("|")[2].strip() for line in gateway.log.splitlines()}
+    theirs = ("gateway_line", "gateway_slack", "linebot", "slack", "gateway.channels.webhooks")
+    found = {name for name in imported if name.startswith(theirs)}
+    assert found == {"gateway_line.settings", "gateway_slack.settings"}
+
+
 @pytest.mark.skipif(sys.platform == "darwin", reason="its bash is older than 4.4")
 async def test_completion_works_in_bash(gateway):
     typing = """

@@ -14,7 +14,10 @@ from gateway.cli.deploy import env_files
 from gateway.testing import Say, claude_binary, eventually
 from tests.cli.helpers import mode
 from tests.support.discord_api import DiscordAPI
-from tests.support.platforms import Telegram
+from tests.support.line_api import LineAPI
+from tests.support.platforms import Line, Slack, Telegram
+from tests.support.ports import free_port
+from tests.support.slack_api import SlackAPI
 
 
 @pytest.fixture
@@ -124,6 +127,59 @@ async def test_discord_pairs_and_offers_its_suggested_keys(gateway, cli, secrets
     assert table["threads"] and table["allow_users"] == [str(api.user_id)]
     assert env_files.read(secrets) == {"DISCORD_BOT_TOKEN": api.token}
     assert (await cli("config", "check")).code == 0
+
+
+async def test_from_nothing_to_a_first_answer_on_line(gateway, cli, secrets):
+    gateway.env["GATEWAY_STATE_DIR"] = str(gateway.state_dir)
+    async with LineAPI() as api:
+        port, api.endpoint = free_port(), None
+        keys = f"--set=channel.api_url={api.url}", f"--set=webhooks.port={port}"
+        terminal = Terminal(gateway, "init", "--channel=line", "--backend=claude", *keys)
+        await terminal.shows("manager.line.biz")
+        await terminal.answer("The token", api.token)
+        await terminal.answer("The secret", api.secret)
+        await terminal.shows(f"http://127.0.0.1:{port}")
+        await terminal.answer("public address", "bot.example.org")
+        await terminal.answer("public address", f"{api.public_url}/line")
+        await terminal.shows("no webhook address yet")
+        await terminal.answer("The folder")
+        await terminal.answer("Confine the agent? [y/N]")
+        await terminal.shows("Now write")
+        api.endpoint, api.webhook_url = f"{api.public_url}/line", f"http://127.0.0.1:{port}/line"
+        api.redelivery = True
+        api.user_says(api.dm(), "greeting")
+        await api.wait_until_delivered()  # Before the operator answers, or it would come again.
+        await terminal.answer(f"(id {api.user_id})", "y")
+        assert await terminal.exit_code() == 0
+        assert "paired" in api.messages(api.dm())[-1].text
+        assert written(gateway)["webhooks"] == {"port": port, "public_url": api.public_url}
+        stored = {"LINE_CHANNEL_TOKEN": api.token, "LINE_CHANNEL_SECRET": api.secret}
+        assert env_files.read(secrets) == stored
+
+        await gateway.start(save=False)
+        (chat := Line(api).dm()).say("/start")
+        await chat.sees("Write here")
+        assert f"LINE reaches {api.endpoint}" in " ".join((await cli("doctor")).stdout.split())
+
+
+async def test_slack_pairs_with_its_two_tokens(gateway, cli, secrets):
+    async with SlackAPI() as api:
+        answers = (
+            f"{api.app_token}\n{api.token}\n{api.token}\n{api.app_token}\n{gateway.workspace}\ny\n"
+        )
+        flags = "--channel=slack", "--backend=claude", f"--set=channel.api_url={api.url}"
+        wizard = asyncio.create_task(cli("init", *flags, input=answers))
+        await api.wait_until_connected()
+        (chat := Slack(api).dm()).say("hello")
+        result = await wizard
+        assert result.code == 0 and "starts with xoxb-" in result.stderr, result
+        assert "manifest.json" in result.stderr and chat.shown("You are paired")
+    assert written(gateway)["channels"]["slack"]["allow_users"] == [api.user_id]
+    assert env_files.read(secrets) == {
+        "SLACK_BOT_TOKEN": api.token,
+        "SLACK_APP_TOKEN": api.app_token,
+    }
+    assert "webhooks" not in written(gateway)
 
 
 async def test_ctrl_c_skips_pairing_and_keeps_the_rest(gateway, telegram, flags):

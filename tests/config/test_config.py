@@ -84,6 +84,13 @@ def test_a_file_as_people_really_save_it(read, text, home):
         ('"claude"', '"claude"\nmachine = "far"', r"line 3: .* add a table \[machines.far\]"),
         ("1002]", "1002]\n[http]\nport = 1", "http.admin_key: this key is required"),
         ("1002]", '1002]\n[channels.b]\ntype = "telegram"\ntoken = "${BOT}"', "same token"),
+        ("1002]", '1002]\n[webhooks]\npublic_url = "bot.org"', "line 9: .* starts with http"),
+        (
+            "1002]",
+            '1002]\n[channels.line]\ntoken = "12345678"\nsecret = "12345678"\n'
+            '[http]\nadmin_key = "12345678"\nport = 8766',
+            "webhooks.port: .* must not face the internet",
+        ),
     ],
 )
 def test_a_mistake_is_named_with_its_place(read, source, old, new, message):
@@ -174,6 +181,10 @@ def test_each_example_loads(read, home, example):
         TELEGRAM_BOT_TOKEN=TOKEN,
         SECOND_BOT_TOKEN=TOKEN.replace("1", "2"),
         DISCORD_BOT_TOKEN="MTIzNDU2Nzg5MDEyMzQ1Njc4.token.that-opens-nothing-at-all",
+        SLACK_BOT_TOKEN="xoxb-opens-nothing",
+        SLACK_APP_TOKEN="xapp-opens-nothing",
+        LINE_CHANNEL_TOKEN="opens-nothing",
+        LINE_CHANNEL_SECRET="signs-nothing",
         GATEWAY_ADMIN_KEY="an admin key",
         GATEWAY_CI_KEY="a limited key",
     )

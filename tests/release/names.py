@@ -28,6 +28,9 @@ def python():
             yield from python_facts(f"{path}.{name}", getattr(module, name))
     conformance = importlib.import_module("gateway.testing.conformance")
     yield from python_facts("gateway.testing.conformance.Conformance", conformance.Conformance)
+    channels = importlib.import_module("gateway.testing.channel_conformance")
+    for name in channels.__all__:
+        yield from python_facts(f"{channels.__name__}.{name}", getattr(channels, name))
 
 
 def parameters(name, function):
