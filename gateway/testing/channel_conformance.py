@@ -86,9 +86,9 @@ class ChannelConformance:
         """As messages or as a file. Its emoji count double where a limit is in UTF-16."""
         async with self._installed() as (gateway, _, chat):
             await gateway.start()
-            for name, count in (("long", 600), ("huge", 3000)):
+            for name, count in (("long", 1200), ("huge", 3000)):
                 words = [f"{name}{number:04}" for number in range(count)]
-                prose, code = " 🙂🙂 ".join(words[: count // 2]), "\n".join(words[count // 2 :])
+                prose, code = " 🙂🙂 ".join(words[:-300]), "\n".join(words[-300:])
                 gateway.model.script(f"cue-{name}", Say(f"{prose}\n\n```\n{code}\n```"))
                 chat.say(f"cue-{name}")
                 await _sees_anywhere(chat, words[-1])
