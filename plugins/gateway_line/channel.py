@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gateway.api import (
     Attachment,
+    ChannelError,
     Finding,
     Inlet,
     Limits,
@@ -77,9 +78,12 @@ class LineChannel(WebhookChannel):
 
     async def send(self, chat: str, message: Outgoing) -> str:
         objects = await outbound.objects(message, self.port)
-        ids = await self._delivery.send(
-            chat, message, objects, self._quotes.token(message.reply_to)
-        )
+        quote_token = self._quotes.token(message.reply_to)
+        try:
+            ids = await self._delivery.send(chat, message, objects, quote_token)
+        except ChannelError:
+            self._quota.look_again()  # No connection would show an outage or a revoked token.
+            raise
         if not ids:
             return ""
         await self._quotes.sent(ids, message.part.text)
@@ -87,7 +91,9 @@ class LineChannel(WebhookChannel):
 
     async def typing(self, chat: str) -> None:
         tokens = self._tokens.of(chat)
-        if self._quota.is_used_up and tokens and tokens[-1].seconds_left < _LAST_CHANCE:
+        if self._quota.is_used_up(chat) and tokens and tokens[-1].seconds_left < _LAST_CHANCE:
+            for _ in tokens[1:]:  # Or each of them would bring the same notice.
+                self._tokens.take(chat)
             await self._delivery.tell(chat, _OUT_OF_PUSHES)
         if chat.startswith("U"):  # A group has no indicator.
             body = {"chatId": chat, "loadingSeconds": _LOADING_SECONDS}

@@ -5,16 +5,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 
-from gateway.api import Inlet, StoreError
+from gateway.api import Inlet, RecentValues, StoreError
 from gateway_line.client import Client
 
 WHEN_USED_UP = (
-    "After that the bot can only reply within a minute of a message or a press, and slower "
+    "With none left, the bot can only reply within a minute of a message or a press, and slower "
     "answers wait for the next one."
 )
 MORE_QUOTA = "A larger plan at https://manager.line.biz has more."
 
 _WARNING_SHARE = 0.8
+_WARNINGS_KEPT = 4
 _CHECK_EVERY = 3600
 _JAPAN = timezone(timedelta(hours=9))  # LINE's months are Japan's.
 
@@ -40,9 +41,10 @@ class Usage:
 
 class Quota:
     def __init__(self, client: Client) -> None:
-        self.is_used_up = False
         self._client = client
-        self._pushed = asyncio.Event()
+        self._usage = Usage(0, None)
+        self._refused: set[str] = set()  # A group's push can cost more than what is left.
+        self._due = asyncio.Event()
 
     async def usage(self) -> Usage:
         quota = await self._client.get("message", "quota")
@@ -51,22 +53,37 @@ class Quota:
         consumption = await self._client.get("message", "quota", "consumption")
         return Usage(consumption["totalUsage"], quota["value"])
 
-    def note_push(self, *, accepted: bool) -> None:
-        """A group's push can be refused while a little is left, so LINE's refusal counts too."""
-        self.is_used_up = not accepted
-        if accepted:
-            self._pushed.set()
+    def is_used_up(self, chat: str) -> bool:
+        return self._usage.is_used_up or chat in self._refused
+
+    def note_push(self, chat: str, *, accepted: bool) -> None:
+        (self._refused.discard if accepted else self._refused.add)(chat)
+        self.look_again()
+
+    def look_again(self) -> None:
+        self._due.set()
 
     async def watch(self, inlet: Inlet) -> None:
-        """Look after each push and each hour. That also shows whether the token still works."""
+        """Look when asked to, and each hour. That also shows whether the token still works."""
+        warned = RecentValues(inlet, "quota warnings", _WARNINGS_KEPT)
         while True:
-            self._pushed.clear()
-            usage = await self.usage()
+            self._due.clear()
+            usage, before = await self.usage(), self._usage
+            if before.limit and (usage.used < before.used or usage.limit != before.limit):
+                self._refused.clear()  # A new month, or a new plan.
+            self._usage = usage
             inlet.heard()
-            self.is_used_up = usage.is_used_up
             if usage.is_low:
-                key = f"quota:{datetime.now(_JAPAN):%Y-%m}:{usage.limit}:{usage.is_used_up}"
                 with suppress(StoreError):
-                    await inlet.alert(f"⚠️ LINE: {usage} {WHEN_USED_UP} {MORE_QUOTA}", key)
+                    await _warn_once(inlet, warned, usage)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._pushed.wait(), _CHECK_EVERY)
+                async with asyncio.timeout(_CHECK_EVERY):
+                    await self._due.wait()
+
+
+async def _warn_once(inlet: Inlet, warned: RecentValues, usage: Usage) -> None:
+    """Each alert is a write to the store, even one that is then dropped as a repeat."""
+    key = f"quota:{datetime.now(_JAPAN):%Y-%m}:{usage.limit}:{usage.is_used_up}"
+    if key not in await warned.all():
+        await inlet.alert(f"⚠️ LINE: {usage} {WHEN_USED_UP} {MORE_QUOTA}", key)
+        await warned.put({key: ""})
