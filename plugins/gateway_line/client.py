@@ -64,7 +64,8 @@ class Client:
                 return await self._http.save(reply, target, limit)
             if reply.status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
                 raise Refused("LINE no longer has it")
-            await _result(reply)
+            if not reply.ok:
+                await _result(reply)
             raise ChannelError("LINE is still preparing it")
 
     async def close(self) -> None:

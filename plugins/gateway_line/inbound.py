@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from mimetypes import guess_type
 
-from gateway.api import Attachment, Incoming, Sender
+from gateway.api import Attachment, Incoming, Press, Sender
 from gateway_line.client import Json
 
 _COMMAND = re.compile(r"//?[A-Za-z][\w:-]*(\s|$)")
@@ -32,8 +32,18 @@ def incoming(event: Json, sender: Sender) -> Incoming:
     )
     try:
         return _with_content(message, content)
-    except (LookupError, TypeError, ValueError):
+    except (AttributeError, LookupError, TypeError, ValueError):
         return replace(message, unreadable=True)
+
+
+def press(event: Json, sender: Sender) -> Press:
+    return Press(
+        id=event["webhookEventId"],
+        chat=chat_of(event["source"]),
+        sender=sender,
+        data=event["postback"]["data"],
+        private=event["source"]["type"] == "user",
+    )
 
 
 def _with_content(message: Incoming, content: Json) -> Incoming:
@@ -60,7 +70,10 @@ def _with_content(message: Incoming, content: Json) -> Incoming:
     # A file on somebody else's server is not fetched: the agent can ask to do that.
     if elsewhere := content.get("contentProvider", {}).get("originalContentUrl"):
         return replace(message, text=f"[A link to {file.name}: {elsewhere}]")
-    return replace(message, attachments=(file,), album=content.get("imageSet", {}).get("id"))
+    album = content.get("imageSet", {})
+    if "index" in album:  # They come in any order.
+        file = replace(file, name=f"photo-{album['index']}.jpg")
+    return replace(message, attachments=(file,), album=album.get("id"))
 
 
 def _without_own_mention(content: Json) -> tuple[str, bool]:

@@ -14,6 +14,8 @@ from gateway_line.reply_tokens import ReplyToken, ReplyTokens
 
 log = logging.getLogger(__name__)
 
+_ANONYMOUS = "⚠️ LINE did not say who pressed that. Send this as a message instead:"
+
 
 class Receiver:
     def __init__(
@@ -29,15 +31,34 @@ class Receiver:
                 pass
             case _:
                 raise ValueError("it holds no list of events")
-        messages: list[Incoming] = []
+        items: list[Incoming | Press] = []
         for event in events:
             try:
-                messages += await self._read(event)
+                items += await self._read(event)
             except (AttributeError, LookupError, TypeError):
                 log.exception("Skipped an event of LINE, which cannot be read")
-        await self._inlet.receive(*messages)
+        for chat, texts in await self._store(items):
+            await self._delivery.tell(chat, *texts)
 
-    async def _read(self, event: Json) -> list[Incoming]:
+    async def _store(self, items: list[Incoming | Press]) -> list[tuple[str, list[str]]]:
+        """In order. Returns what to tell which chat, since no call to LINE may delay the store."""
+        answers, messages = [], []
+        for item in items:
+            if isinstance(item, Incoming):
+                messages.append(item)
+                continue
+            if messages:
+                await self._inlet.receive(*messages)
+                messages = []
+            if not item.sender.id:  # In a message of its own, the command is easy to copy.
+                answers.append((item.chat, [_ANONYMOUS, Button("", item.data).command]))
+            elif words := await self._inlet.press(item):
+                answers.append((item.chat, [words]))
+        if messages:
+            await self._inlet.receive(*messages)
+        return answers
+
+    async def _read(self, event: Json) -> list[Incoming | Press]:
         if event.get("mode") == "standby" or "source" not in event:  # Another module has the chat.
             return []
         chat = inbound.chat_of(event["source"])
@@ -48,7 +69,7 @@ class Receiver:
             case "message" | "messageEdited":
                 return [await self._message(event)]
             case "postback" if event["postback"]["data"] != outbound.FETCH:
-                await self._press(chat, event)
+                return [inbound.press(event, await self._sender(event["source"]))]
             case "unsend":
                 self._quotes.forget(event["unsend"]["messageId"])
         return []
@@ -60,22 +81,6 @@ class Receiver:
             return message
         quote, is_own = await self._quotes.find(quoted)
         return replace(message, quote=quote, addressed=message.addressed or is_own)
-
-    async def _press(self, chat: str, event: Json) -> None:
-        source, data = event["source"], event["postback"]["data"]
-        if (sender := await self._sender(source)).id:
-            private = source["type"] == "user"
-            press = Press(
-                id=event["webhookEventId"], chat=chat, sender=sender, data=data, private=private
-            )
-            words = await self._inlet.press(press)
-        else:
-            command = Button("", data).command
-            words = (
-                f"⚠️ LINE did not say who pressed that. Send this as a message instead:\n{command}"
-            )
-        if words:
-            await self._delivery.tell(chat, words)
 
     async def _sender(self, source: Json) -> Sender:
         if not (user := source.get("userId")):
