@@ -32,7 +32,8 @@ async def check(client: Client, quota: Quota, url: str | None) -> list[Finding]:
 
 async def _webhook(client: Client, url: str | None) -> AsyncIterator[Finding]:
     if not (url and url.startswith("https://")):
-        text = "There is no public HTTPS address, so the bot cannot send pictures or files."
+        url = None  # LINE would not take it.
+        text = "There is no public HTTPS address, which the bot needs to send pictures and files."
         yield Finding(
             "warning", text, "Set `public_url` under [webhooks] to your tunnel's address."
         )

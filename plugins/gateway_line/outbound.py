@@ -25,7 +25,7 @@ _MAX_UNITS = 5000
 _TEXTS_IN_A_PART = 3  # The buttons may need an object, and so may the mark of a repeat.
 _MAX_CARD_TEXT = 1500
 _MAX_LABEL = 40
-_SHARED_ROW_LABELS = 26  # So many characters fit side by side.
+_SHARED_ROW_LABELS = 26  # So many bytes fit side by side. A wide character has more of them.
 _MAX_PREVIEW = 1_000_000
 _PICTURES = (b"\x89PNG", b"\xff\xd8\xff")
 
@@ -45,7 +45,7 @@ async def objects(message: Outgoing, port: WebhookPort) -> list[Json]:
         name, data = await read_upload(message.file)
         url = await port.publish(message.file, message.key)
         # A larger picture would need a preview of its own. Its link shows it too.
-        if data.startswith(_PICTURES) and len(data) <= _MAX_PREVIEW:
+        if data.startswith(_PICTURES) and len(data) <= _MAX_PREVIEW and url.startswith("https:"):
             return [{"type": "image", "originalContentUrl": url, "previewImageUrl": url}]
         return [
             text(f"📎 {name}\n{url}\nThe link works for {format_duration(port.link_lifetime)}.")
@@ -57,7 +57,8 @@ async def objects(message: Outgoing, port: WebhookPort) -> list[Json]:
     # In a card, text cannot be copied and an address cannot be opened.
     if len(words) <= _MAX_CARD_TEXT and not re.search("https?://", words):
         return [_card(words, message.buttons)]
-    return [*texts, _card(shorten(words.strip().partition("\n")[0], 100), message.buttons)]
+    title = re.search(r".*\w.*", words[:_MAX_CARD_TEXT])  # Not the line above a block of code.
+    return [*texts, _card(shorten(title[0].strip(), 100) if title else "…", message.buttons)]
 
 
 def marked(objects: list[Json]) -> list[Json]:
@@ -87,7 +88,10 @@ def _card(words: str, buttons: Buttons) -> Json:
 def _rows(buttons: Buttons) -> Iterator[Sequence[Button]]:
     """LINE cuts off a label that does not fit, so a crowded row is broken up."""
     for row in filter(None, buttons):
-        fits = len(row) * max(len(button.label) for button in row) <= _SHARED_ROW_LABELS
+        fits = (
+            len(row) * max(len(button.label.encode(errors="replace")) for button in row)
+            <= _SHARED_ROW_LABELS
+        )
         yield from [row] if fits else ([button] for button in row)
 
 
@@ -98,5 +102,5 @@ def _box(layout: str, contents: list[Json]) -> Json:
 def _button(button: Button) -> Json:
     """A card cannot be edited, so `displayText` leaves the choice in the chat."""
     label = shorten(button.label, _MAX_LABEL)
-    action = {"type": "postback", "label": label, "data": button.data, "displayText": button.label}
+    action = {"type": "postback", "label": label, "data": button.data, "displayText": label}
     return {"type": "button", "style": "secondary", "height": "sm", "action": action}
