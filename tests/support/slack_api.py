@@ -67,6 +67,7 @@ class SlackAPI(SlackFiles, SlackReading):
         self.flood_control = flood_control  # Whether rate limits apply.
         self.rate_limits = {name: (most, 60.0) for name, (_, _, most) in METHODS.items()}
         self.post_interval, self.post_burst = 1.0, 3  # In each channel, threads included.
+        self.files_moved_to = ""  # An origin to which downloads are redirected.
         self._recent: defaultdict[str, list[float]] = defaultdict(list)
         self._rested_at: dict[str, float] = {}  # When a channel has its whole burst again.
 
@@ -96,6 +97,10 @@ class SlackAPI(SlackFiles, SlackReading):
 
     def disconnect(self) -> None:
         self.socket.cut()
+
+    def heal(self) -> None:
+        """Call off the faults that are still due."""
+        self._faults.clear()
 
     def send_disconnect(self, reason: str = "refresh_requested") -> None:
         """Ask the bot to reconnect. Its socket stays open until the bot closes it."""
@@ -163,6 +168,8 @@ class SlackAPI(SlackFiles, SlackReading):
         return await self._run(request, call, lambda: self._upload(file_id, data), web_api=False)
 
     async def _handle_download(self, request: web.Request) -> web.Response:
+        if self.files_moved_to:
+            raise web.HTTPFound(self.files_moved_to + request.raw_path)
         file_id, token = request.match_info["id"], _bearer(request)
         call = Call("download", {"file": file_id})
         return await self._run(request, call, lambda: self._download(file_id, token), web_api=False)

@@ -151,6 +151,10 @@ class SlackChats(SlackWire):
         live.extra["attachments"] = [*live.extra.get("attachments", ()), preview]
         self._emit_change(live, before)
 
+    def add_fields(self, message: Message, **fields: object) -> None:
+        """Change what history gives for a message, with no event."""
+        self._live[message.chat_id, message.id].extra |= fields
+
     def redeliver(self, chat_id: str, ts: str) -> None:
         """Send a message's events again, with their ids, as if no acknowledgement had arrived."""
         for payload in self._events[chat_id, ts]:

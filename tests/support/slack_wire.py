@@ -44,6 +44,7 @@ class File:
     mime_type: str = "application/octet-stream"
     title: str = ""
     completed: bool = False
+    external: bool = False  # Slack has only a link to it.
     shared_in: Message | None = None
 
     def attachment(self) -> Attachment:
@@ -141,7 +142,8 @@ class SlackWire(ChatServer):
         elif replies := self._replies(message.chat_id, message.id):
             data |= {"thread_ts": message.id, "reply_count": len(replies)}
             data["latest_reply"] = replies[-1].id
-            data["reply_users"] = sorted({reply.sender_id for reply in replies})
+            users = list(dict.fromkeys(reply.sender_id for reply in replies))
+            data |= {"reply_users": users[:5], "reply_users_count": len(users)}
         if message.reactions:
             by_bot = {"users": [self.bot_id], "count": 1}
             data["reactions"] = [{"name": name, **by_bot} for name in message.reactions]
@@ -151,7 +153,7 @@ class SlackWire(ChatServer):
         base, name = f"{self.origin}/files-pri/{TEAM_ID}-{file.id}", quote(file.name, safe="")
         data = {"id": file.id, "name": file.name, "title": file.title or file.name}
         data |= {"user": file.user_id, "size": file.size, "mimetype": file.mime_type}
-        data |= {"mode": "hosted", "is_external": False, "file_access": "visible"}
+        data |= {"mode": "external" if file.external else "hosted", "is_external": file.external}
         data |= {"url_private": f"{base}/{name}", "url_private_download": f"{base}/download/{name}"}
         return data | ({"subtype": "slack_audio"} if file.kind == "voice" else {})
 
