@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-from dataclasses import replace
 
 from gateway.api import (
     POSSIBLE_REPEAT,
@@ -12,20 +11,25 @@ from gateway.api import (
     Part,
     plain_text,
     shorten,
+    split_text,
 )
 from gateway_slack.client import Json
 
 _EVENT_TYPE = "gateway_message"
 _MAX_LABEL = 75
 _MAX_NOTIFICATION = 300
+_MAX_SECTION = 3000
+_MAX_PLAIN = 12_000
 #: A Markdown block takes 12,000, but a message's blocks together little more.
 _MAX_UNITS = 10_000
 #: Slack does not say whether these ping from within code, so they are broken up everywhere.
 _PING = re.compile(
-    r"<(?=@[UW]|!(?:channel|everyone|group|here|subteam))|(?<!\w)@(?=(?:channel|everyone|here)\b)",
+    r"<(?=@[UW]|!(?:channel|everyone|group|here|subteam))"
+    r"|(?<![\w/])@(?=(?:channel|everyone|here)\b)",
     re.IGNORECASE,
 )
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
+_CODE_OR_ENTITY = re.compile(r"\\.|(`+).*?\1|(&(?:amp|lt|gt);)", re.DOTALL)
 
 _dialect = MarkdownDialect(
     _MAX_UNITS,
@@ -39,8 +43,9 @@ _dialect = MarkdownDialect(
 
 def render(markdown: str) -> list[Part]:
     """`markup` holds the plain form, for notifications and for blocks that Slack refuses."""
-    parts = _dialect.render(_without_pings(markdown))
-    return [replace(part, markup=[{"plain": _plain(part.text)}]) for part in parts]
+    # Twice: before, so that a part's length counts the breaks; after, as tables lose their marks.
+    texts = (_without_pings(part.text) for part in _dialect.render(_without_pings(markdown)))
+    return [Part(text, [{"plain": _plain(text)}]) for text in texts]
 
 
 def content(part: Part, buttons: Buttons, *, repeat: bool = False, plain: bool = False) -> Json:
@@ -48,8 +53,7 @@ def content(part: Part, buttons: Buttons, *, repeat: bool = False, plain: bool =
     words = part.markup[0]["plain"] if part.markup else _plain(part.text)
     blocks: list[Json]
     if plain:
-        pieces = (words[start : start + 3000] for start in range(0, len(words), 3000))
-        blocks = [{"type": "section", "text": _label(piece)} for piece in pieces]
+        blocks = [{"type": "section", "text": _label(s)} for s in split_text(words, _MAX_SECTION)]
     else:
         blocks = [{"type": "markdown", "text": part.text}]
     if repeat:
@@ -96,7 +100,13 @@ def _without_pings(text: str) -> str:
 
 
 def _plain(markdown: str) -> str:
-    return unescaped(plain_text(markdown))
+    """The Markdown itself, if its plain form is blank or has grown past what a message holds."""
+
+    def with_backslash(found: re.Match[str]) -> str:
+        return f"\\{unescaped(found[2])}" if found[2] else found[0]
+
+    text = plain_text(_CODE_OR_ENTITY.sub(with_backslash, markdown))
+    return text if text.strip() and len(text) <= _MAX_PLAIN else markdown
 
 
 def _label(text: str) -> Json:
