@@ -1,5 +1,6 @@
 """One Slack app, as the gateway drives it."""
 
+import warnings
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -28,6 +29,9 @@ from gateway_slack.receiver import receive
 from gateway_slack.settings import SlackSettings
 
 T = TypeVar("T")
+
+# Its successor is only for apps that are declared as agents, so the log's reader could do nothing.
+warnings.filterwarnings("ignore", "assistant.threads.setStatus is deprecated")
 
 _CLOCK_SKEW = 300
 _BAD_BLOCKS = ("invalid_blocks", "msg_blocks_too_long", "msg_too_long")
@@ -167,8 +171,7 @@ class SlackChannel(Channel):
             )
 
     async def download(self, attachment: Attachment, target: Path) -> None:
-        limit, is_html = self.limits.download_bytes, attachment.media_type == "text/html"
-        await self._client.download(attachment.ref, target, limit, is_html=is_html)
+        await self._client.download(attachment, target, self.limits.download_bytes)
 
     async def direct_chat(self, user: str) -> str:
         return str((await self._client.call("conversations.open", users=user))["channel"]["id"])

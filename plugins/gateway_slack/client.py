@@ -14,6 +14,7 @@ from slack_sdk.web.async_slack_response import AsyncSlackResponse
 from yarl import URL
 
 from gateway.api import (
+    Attachment,
     ChannelError,
     HttpClient,
     OutcomeUnknown,
@@ -28,6 +29,8 @@ from gateway_slack.chats import SlackChat
 from gateway_slack.settings import SlackSettings
 
 Json = dict[str, Any]  #: An object of Slack's API, as it is on the wire.
+#: What comes of reading an object that has not the expected shape.
+MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 
 _PAGE_SIZE = 200
 _WRONG_BOT_TOKEN = "Slack rejected the bot token. Copy it again from OAuth & Permissions."
@@ -123,19 +126,17 @@ class Client:
             if not response.ok:
                 raise _status_failure(response.status, response.headers)
 
-    async def download(self, url: str, target: Path, limit: int, *, is_html: bool) -> None:
-        address, api = URL(url), URL(self._api_url)
-        same_site = address.scheme == api.scheme and f".{address.host}".endswith(f".{api.host}")
-        if not same_site:  # The request carries the token.
-            raise Refused("it is not kept by Slack")
+    async def download(self, file: Attachment, target: Path, limit: int) -> None:
+        url, api = URL(file.ref), URL(self._api_url)
+        same_site = f".{url.host}".endswith(f".{api.host}")
+        if not (same_site and (url.scheme, url.port) == (api.scheme, api.port)):
+            raise Refused("it is not kept by Slack")  # The request would carry the token.
         headers = {"Authorization": f"Bearer {self._token}"}
-        async with self.http.request("GET", url, headers=headers) as response:
+        async with self.http.request("GET", file.ref, headers=headers) as response:
             if not response.ok:
                 raise _status_failure(response.status, response.headers)
-            is_login_page = (
-                response.content_type == "text/html" and not response.content_disposition
-            )
-            if is_login_page and (response.history or not is_html):
+            is_page = response.content_type == "text/html" and not response.content_disposition
+            if is_page and (response.content_length or -1) != file.size:
                 raise Refused("Slack gave its login page: the app lacks the scope files:read")
             await self.http.save(response, target, limit)
 
@@ -157,7 +158,9 @@ def _failure(response: object, wrong_token: str) -> ChannelError:
     body = response.data if isinstance(response.data, dict) else {}
     code = str(body.get("error", ""))
     if response.status_code != HTTPStatus.OK or not code:
-        return _status_failure(response.status_code, response.headers)
+        failure = _status_failure(response.status_code, response.headers)
+        # Slack refuses with the status 200. Any other is a proxy's or a firewall's, and may end.
+        return ChannelError(str(failure)) if isinstance(failure, Refused) else failure
     if code in _TOKEN_ERRORS:
         return WrongToken(wrong_token)
     if code in _SERVER_ERRORS:

@@ -26,6 +26,7 @@ class Connection(SocketModeClient):
         library_log.setLevel(logging.ERROR)
         super().__init__(client.app_token, library_log, client.web, auto_reconnect_enabled=False)
         self.proxy = None  # See `Client.web`.
+        self.was_asked_to_leave = False
         self._frames: asyncio.Queue[Json] = asyncio.Queue(_MAX_WAITING)
 
     async def enqueue_message(self, message: str) -> None:
@@ -33,18 +34,19 @@ class Connection(SocketModeClient):
         await self._frames.put(json.loads(message))
 
     async def envelopes(self, heard: Callable[[], None]) -> AsyncIterator[Json]:
-        """They end when Slack asks for a new connection. A broken one raises `ChannelError`."""
+        """They end when the connection breaks, or Slack asks for a new one."""
         while not self._frames.empty() or await self.is_connected():
             heard()
             try:
-                frame = await asyncio.wait_for(self._frames.get(), _CHECK_EVERY)
+                async with asyncio.timeout(_CHECK_EVERY):  # `wait_for` can swallow a cancellation.
+                    frame = await self._frames.get()
             except TimeoutError:
                 continue
             if frame.get("type") == "disconnect":
+                self.was_asked_to_leave = True
                 return
             if "envelope_id" in frame:
                 yield frame
-        raise ChannelError("the connection to Slack was lost")
 
     async def acknowledge(self, envelope: Json, payload: Json | None = None) -> None:
         """If this is lost, Slack sends the envelope again, and the gateway drops the repeat."""
@@ -52,6 +54,20 @@ class Connection(SocketModeClient):
             await self.send_socket_mode_response(
                 SocketModeResponse(envelope["envelope_id"], payload)
             )
+
+    async def close(self) -> None:
+        """The library's own waits long for Slack's answer, and releases nothing if cancelled."""
+        self.closed = True
+        tasks = self.message_processor, self.message_receiver, self.current_session_monitor
+        for task in filter(None, tasks):
+            task.cancel()
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_CLOSE_TIMEOUT):
+                    await self.disconnect()
+        finally:
+            await self.aiohttp_client_session.close()
+            await self.disconnect()  # If it was cut short. With no session, it waits for nothing.
 
 
 @asynccontextmanager
@@ -62,11 +78,10 @@ async def connected(client: Client) -> AsyncIterator[Connection]:
         connection.aiohttp_client_session = HttpClient("Slack").session
         connection.wss_uri = url
         try:
-            await asyncio.wait_for(connection.connect(), _CONNECT_TIMEOUT)
+            async with asyncio.timeout(_CONNECT_TIMEOUT):
+                await connection.connect()
         except TimeoutError:
             raise ChannelError("Slack's socket could not be opened") from None
         yield connection
     finally:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(connection.disconnect(), _CLOSE_TIMEOUT)
         await connection.close()

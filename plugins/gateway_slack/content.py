@@ -1,5 +1,6 @@
 """The words and files of one of Slack's messages."""
 
+import html
 import re
 from collections.abc import Iterator, Mapping
 
@@ -59,7 +60,7 @@ def _texts(node: object) -> Iterator[str]:
         case {"type": "actions"}:
             return
         case {"type": "text" | "link", "text": str(text)} | {"type": "link", "url": str(text)}:
-            yield text
+            yield html.escape(text, quote=False)  # Unlike other text, this comes as it was typed.
         case {"text": str(text)}:
             yield f"{text}\n"
         case {**fields}:

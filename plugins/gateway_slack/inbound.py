@@ -1,10 +1,12 @@
 """Slack's messages, as the gateway's."""
 
+import asyncio
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from gateway.api import (
+    ChannelError,
     Incoming,
     Inlet,
     Names,
@@ -13,7 +15,6 @@ from gateway.api import (
     Sender,
     Unreachable,
     is_command,
-    with_retries,
 )
 from gateway_slack import content, outbound
 from gateway_slack.chats import SlackChat
@@ -23,6 +24,7 @@ _WRITTEN_BY_PEOPLE = (None, "file_share", "me_message", "thread_broadcast")
 _LONG_PASTE = 3500  # The apps split a text at about 4,000 characters.
 _MAX_NAMED = 3  # Each name may take a call, and the event has yet to be acknowledged.
 _MAX_STARTERS = 200
+_STARTER_TIMEOUT = 2.0
 
 
 def chat_of(channel: str, message: Json) -> SlackChat:
@@ -45,20 +47,23 @@ class Inbound:
     async def sender(self, user: str) -> Sender:
         return Sender(user, await self._names.of(user, partial(self._look_up, user)))
 
-    async def read(self, channel: str, message: Json, revision: str | None) -> list[Incoming]:
+    async def read(
+        self, channel: str, message: Json, revision: str | None, *, in_known_thread: bool
+    ) -> list[Incoming]:
         """The message, followed by those that it forwards. A bot's gives nothing."""
         if not self._is_from_person(message):
             return []
         chat, text = chat_of(channel, message), message.get("text", "")
-        files = content.files(message)
+        files, words = content.files(message), content.words(text, {})
+        is_ours = is_command(content.with_slash(words), self._inlet)
         item = Incoming(
             id=message["ts"],
             chat=chat.id,
             sender=Sender(message["user"], message["user"]),
-            text=content.words(text, {}),
+            text=words,
             sent_at=float(revision or message["ts"]),
             private=chat.is_direct,
-            addressed=self._bot in content.mentioned(text),
+            addressed=is_ours or self._bot in content.mentioned(text),
             threaded=bool(chat.thread_ts),
             parent=channel if chat.thread_ts else None,
             attachments=files,
@@ -70,41 +75,54 @@ class Inbound:
             return [item]  # The talk of a busy channel must cost no calls.
         sender = await self.sender(item.sender.id)
         item = replace(item, sender=sender, text=content.with_slash(await self._words(text)))
-        item = await self._placed(item, chat, message)
+        if chat.thread_ts:
+            item = await self._in_thread(item, chat, message, in_known_thread)
+        elif item.addressed and not (chat.is_direct or is_command(item.text, self._inlet)):
+            item = replace(item, chat=SlackChat(channel, item.id).id, parent=channel, threaded=True)
         shares = [] if revision else _shares(message)
         forwards = [await self._forward(item, *each) for each in enumerate(shares, 1)]
-        return [item, *forwards] if item.text or files or not forwards else forwards
+        has_own = item.text or message.get("files")
+        return [item, *forwards] if has_own or not forwards else forwards
 
-    async def _placed(self, item: Incoming, chat: SlackChat, message: Json) -> Incoming:
-        """In the chat whose session it is for. That depends on nothing that can change later."""
-        if not chat.thread_ts:
-            if chat.is_direct or not item.addressed or is_command(item.text, self._inlet):
-                return item
-            thread = SlackChat(chat.channel, item.id)
-            return replace(item, chat=thread.id, parent=chat.channel, threaded=True)
-        on_own_message = message.get("parent_user_id") == self._bot
-        if not (chat.is_direct or item.addressed or on_own_message):
+    async def _in_thread(
+        self, item: Incoming, chat: SlackChat, message: Json, is_known: bool
+    ) -> Incoming:
+        """Raises rather than guess the chat: a repeat that went to another would run twice."""
+        if self._bot in (message.get("parent_user_id"), message.get("root", {}).get("user")):
+            item, may_be_card = replace(item, addressed=True), not is_known
+        elif chat.is_direct or item.addressed:
+            may_be_card = False
+        else:
             return item
-        if not (starter := await self._starter(chat)):
+        try:
+            starter = await self._starter(chat)
+        except (ChannelError, TimeoutError):
+            if may_be_card:
+                raise
+            return item
+        if not starter:
             return item
         quote = await self._quote(starter)
-        if starter.get("user") != self._bot:
-            return replace(item, starter=quote)
         # A thread is Slack's only kind of reply, and a card takes one as its answer.
-        if outbound.payload_of(starter).get("card"):
-            flat = replace(item, chat=chat.channel, parent=None, threaded=False)
-            return replace(flat, quote=quote, addressed=True)
-        return replace(item, starter=quote, addressed=True)
+        if may_be_card and outbound.payload_of(starter).get("card"):
+            return replace(item, chat=chat.channel, parent=None, threaded=False, quote=quote)
+        return replace(item, starter=quote)
 
     async def _starter(self, chat: SlackChat) -> Json | None:
         if chat not in self._starters:
             if len(self._starters) >= _MAX_STARTERS:
                 self._starters.clear()
-            ts, found = chat.thread_ts, None
-            call = partial(self._client.call, "conversations.history", channel=chat.channel)
+            found = None
             with suppress(Refused, Unreachable):
-                only_it = {"oldest": ts, "latest": ts, "inclusive": True}
-                page = await with_retries(partial(call, **only_it, include_all_metadata=True))
+                async with asyncio.timeout(_STARTER_TIMEOUT):
+                    page = await self._client.call(
+                        "conversations.history",
+                        channel=chat.channel,
+                        oldest=chat.thread_ts,
+                        latest=chat.thread_ts,
+                        inclusive=True,
+                        include_all_metadata=True,
+                    )
                 found = next(iter(page["messages"]), None)
             self._starters[chat] = found
         return self._starters[chat]
@@ -115,11 +133,13 @@ class Inbound:
         return Quote(author, text, content.files(message), message["ts"])
 
     async def _forward(self, item: Incoming, number: int, share: Json) -> Incoming:
+        files = content.files(share)
         return replace(
             item,
             id=f"{item.id}+{number}",
             text=await self._words(share.get("text") or share.get("fallback") or ""),
-            attachments=content.files(share),
+            attachments=files,
+            unreadable=len(files) < len(share.get("files", ())),
             forwarded_from=share.get("author_name") or "someone",
             quotable=False,
         )

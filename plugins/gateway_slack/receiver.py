@@ -17,14 +17,15 @@ from gateway.api import (
     StoreError,
     Unreachable,
     WrongToken,
+    backoff,
     reconnect_backoff,
     retry_until_stored,
 )
 from gateway_slack import outbound
 from gateway_slack.chats import SlackChat, position
-from gateway_slack.client import Client, Json
+from gateway_slack.client import MALFORMED, Client, Json
 from gateway_slack.connection import Connection, connected
-from gateway_slack.content import COMMAND_PREFIX
+from gateway_slack.content import with_slash
 from gateway_slack.inbound import Inbound
 from gateway_slack.reader import Reader
 
@@ -47,6 +48,8 @@ async def receive(client: Client, inlet: Inlet) -> None:
             async with connected(client) as connection:
                 reader = Reader(client, inlet, inbound, cursors)
                 await _Router(client, inlet, inbound, reader, connection).run()
+            if not connection.was_asked_to_leave:
+                inlet.trouble("the connection to Slack was lost")
             pause = 0.0
         except WrongToken:
             raise
@@ -84,11 +87,19 @@ class _Router:
 
     async def _handle(self, envelope: Json) -> None:
         acknowledge = partial(self._connection.acknowledge, envelope)
-        try:
-            await retry_until_stored(partial(self._route, envelope, acknowledge))
-        except (AttributeError, LookupError, TypeError, ValueError):
-            log.exception("Skipped an envelope of Slack, which cannot be read")
-            await acknowledge()
+        pauses = backoff(0.5, 15)
+        while True:
+            try:
+                return await retry_until_stored(partial(self._route, envelope, acknowledge))
+            except MALFORMED:
+                log.exception("Skipped an envelope of Slack, which cannot be read")
+                return await acknowledge()
+            except WrongToken:
+                raise
+            except (ChannelError, TimeoutError) as error:
+                log.warning("A reply waits until its thread's first message is read: %r", error)
+                pause = error.seconds if isinstance(error, RetryLater) else next(pauses)
+                await asyncio.sleep(pause)
 
     async def _route(self, envelope: Json, acknowledge: Callable[..., Awaitable[None]]) -> None:
         match envelope["type"], envelope["payload"]:
@@ -139,15 +150,13 @@ class _Router:
 
     async def _command(self, payload: Json) -> str | None:
         """The text of the app's one slash command is the gateway's. Returns any refusal."""
-        chat, sender = (
-            SlackChat(payload["channel_id"]),
-            await self._inbound.sender(payload["user_id"]),
-        )
+        chat = SlackChat(payload["channel_id"])
+        sender = await self._inbound.sender(payload["user_id"])
         if not (chat.is_direct or self._inlet.allows(sender)):
             return "You are not allowed to use this bot. Write to it directly to ask for that."
         if not await self._can_answer_in(chat):
             return "The bot is not in this conversation. Invite it, or write to it directly."
-        text = outbound.unescaped(payload["text"]).strip().lstrip(f"/{COMMAND_PREFIX}")
+        text = with_slash(outbound.unescaped(payload["text"]).strip()).removeprefix("/")
         command = Incoming(
             id=payload["trigger_id"],
             chat=chat.id,
