@@ -163,7 +163,7 @@ from gateway.kit.executables import Executable
 from gateway.kit.git import Git
 from gateway.kit.http_client import HttpClient
 from gateway.kit.markdown_dialect import MarkdownDialect
-from gateway.kit.markdown_parser import parse_markdown
+from gateway.kit.markdown_parser import is_language, parse_markdown
 from gateway.kit.names import Names
 from gateway.kit.network import http_connector
 from gateway.kit.permissions import MCP_SERVER, PermissionRules, Verdict
@@ -192,8 +192,7 @@ from gateway.kit.services import (
     TerminalOutput,
 )
 from gateway.kit.shell_rules import covers_command
-from gateway.kit.splitting import split_point, split_text, utf16_length
-from gateway.kit.styled_text import TextSpan, TextStyle, styled_text
+from gateway.kit.splitting import encodable, split_point, split_text, utf16_length
 from gateway.kit.tables import reflow_tables
 from gateway.kit.terminal import attach_terminal, key_name
 
@@ -340,8 +339,6 @@ __all__ = [
     "TasksChanged",
     "TerminalOutput",
     "TextDelta",
-    "TextSpan",
-    "TextStyle",
     "Thinking",
     "Titled",
     "ToAgent",
@@ -375,6 +372,7 @@ __all__ = [
     "code",
     "code_block",
     "covers_command",
+    "encodable",
     "escape",
     "escape_stray_emphasis",
     "format_count",
@@ -385,6 +383,7 @@ __all__ = [
     "http_failure",
     "in_rows",
     "is_command",
+    "is_language",
     "jsonrpc",
     "key_name",
     "parse_markdown",
@@ -401,7 +400,6 @@ __all__ = [
     "split_point",
     "split_text",
     "stored",
-    "styled_text",
     "unknown_name",
     "utf16_length",
     "with_retries",

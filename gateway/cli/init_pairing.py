@@ -23,7 +23,7 @@ _PAIRING_TIMEOUT = 600.0
 _SEND_TIMEOUT = 15.0
 _ACKNOWLEDGE_DELAY = 0.5
 _MAX_WAITING = 100
-_WELCOME = "You are paired. Write again once the gateway has been started."
+_WELCOME = "You are paired. Write again once the gateway runs. {}help then lists the commands."
 
 
 def pair_first_user(config: Config) -> Sender | None:
@@ -78,7 +78,8 @@ class PairingInlet:
     async def welcome(self, chat: str) -> None:
         (running,) = self._channels.configured()
         with contextlib.suppress(ChannelError, TimeoutError):
-            message = Outgoing(key=uuid.uuid4().hex, part=running.channel.render(_WELCOME)[0])
+            text = _WELCOME.format(running.channel.limits.command_prefix)
+            message = Outgoing(key=uuid.uuid4().hex, part=running.channel.render(text)[0])
             await asyncio.wait_for(running.channel.send(chat, message), _SEND_TIMEOUT)
 
     @property

@@ -70,6 +70,7 @@ class Limits:
     long_text: int | None = 16_000  #: Longer text goes out as a preview and a file.
     edits: bool = False  #: Whether `edit` and `delete` work, as a live progress message needs.
     deduplicates: bool = False  #: Whether a prompt second `send` of a key returns the first's id.
+    quotes: bool = True  #: Without them, a message in a thread replies to the open card there.
     toasts: bool = True  #: Without them, the words for a presser are sent as a message.
     command_prefix: str = "/"  #: What people type for a command's slash. /help says so.
 

@@ -157,10 +157,9 @@ class PromptBuilder:
 
     async def _card_denied_by(self, at: Address, reply: Incoming, session: Session) -> str | None:
         """The outbox's key for the approval that this message replies to, and may deny."""
-        if not (reply.quote and reply.quote.id and session.open_asks):
+        if not (cards := session.open_asks and session.deniable_cards(reply.sender)):
             return None
-        card = await self._outbox.shown_as(at, reply.quote.id)
-        return card.key if card and session.is_denied_by_reply(card.key, reply.sender) else None
+        return await self._outbox.replied_to(at, reply, cards)
 
     async def _compose(
         self, session: Session, item: Item, parts: list[Incoming], text: str

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from gateway.contract.messages import Part
 from gateway.kit.emphasis import escape_stray_emphasis
+from gateway.kit.markdown_parser import is_language
 from gateway.kit.splitting import encodable, split_point, utf16_length
 from gateway.kit.tables import reflow_tables
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
-_LANGUAGE = re.compile(r"[\w+#.-]{0,32}", re.ASCII)
 _CODE_SPAN = r"(?<!`)(?P<ticks>`{1,9})(?!`)[^\n]{1,2000}?(?<!`)(?P=ticks)(?!`)"
 _FIRST_RULES: Mapping[str, Callable[[str], str]] = {
     _CODE_SPAN: str,
@@ -69,7 +69,7 @@ class MarkdownDialect:
             before = lines[done:start]
             if marker := re.match(r"[\s>]*(?:(?:[-*+]|\d+[.)])\s+)+(?=```|~~~)", lines[start]):
                 before.append(marker[0] if token.type == "fence" else "")
-            if not (code.strip() and _LANGUAGE.fullmatch(info)):
+            if not (code.strip() and is_language(info)):
                 before, info = [*before, info], ""
             yield _Block(self._prose("\n".join(before)))
             yield _Block(re.sub(r"``(?=`)", "``\u200b", code), f"```{info}\n", "\n```")

@@ -6,6 +6,7 @@ HTML, and `__init__` and `COUNT(*)` stay as they are.
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -27,6 +28,11 @@ def parse_markdown(markdown: str, *, tables: bool = False) -> list[Token] | None
     """
     tokens = _parser(tables).parse(markdown)
     return None if any(token.level >= _MAX_NESTING - 1 for token in tokens) else tokens
+
+
+def is_language(info: str) -> bool:
+    """Whether a fence's info string is empty or names a language. Anything else is to be shown."""
+    return bool(re.fullmatch(r"[\w+#.-]{0,32}", info, re.ASCII))
 
 
 @cache

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from gateway.kit.markdown_parser import parse_markdown
+from gateway.kit.markdown_parser import is_language, parse_markdown
 from gateway.kit.splitting import encodable
 from gateway.kit.tables import reflow_tables
 
@@ -18,7 +18,6 @@ _RULE = "─" * 12  # A phone's bubble is little wider than this.
 _BULLETS = ("• ", "◦ ")
 _BOXES = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
 _ADDRESS = r"https?://[^\s<>]+"
-_LANGUAGE = re.compile(r"[\w+#.-]{0,32}")
 
 
 def plain_text(markdown: str) -> str:
@@ -98,7 +97,7 @@ class _Writer:
 
     def _code(self, info: str, code: str) -> None:
         """Without a margin, so that it can be copied."""
-        if info and not (code.strip() and _LANGUAGE.fullmatch(info)):
+        if info and not (code.strip() and is_language(info)):
             self._write(info)
         if code.strip():
             self._show_markers()

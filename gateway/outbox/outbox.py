@@ -8,6 +8,7 @@ from pathlib import Path
 from gateway.base.redaction import Redactor
 from gateway.channels.channels import Channels
 from gateway.contract.extension import MemoryFile, Reply
+from gateway.contract.messages import Incoming
 from gateway.contract.views import Address
 from gateway.hosts.workspace import Workspace
 from gateway.outbox.files import OutboxFiles
@@ -65,6 +66,22 @@ class Outbox:
             return entry
         await self._sender.wait_until_done(at, _ID_TIMEOUT)
         return await self._db.read(outbox.by_platform_id, at, platform_id)
+
+    async def replied_to(self, at: Address, reply: Incoming, keys: Sequence[str]) -> str | None:
+        """The one of these messages that `reply` quotes.
+
+        In a thread where nobody can quote, it is the last of them that the writer could have seen.
+        """
+        if reply.quote and reply.quote.id:
+            quoted = await self.shown_as(at, reply.quote.id)
+            return quoted.key if quoted and quoted.key in keys else None
+        if reply.threaded and not self._channels.limits(at.channel).quotes:
+            for key in reversed(keys):
+                entry = await self._db.read(outbox.by_key, key)
+                was_sent = entry and (entry.state == "sent" or entry.unsure_since)
+                if entry and was_sent and entry.created_at < reply.sent_at:
+                    return key
+        return None
 
     async def copy_files(
         self, to: Address, source: Workspace, files: Sequence[Path | MemoryFile]

@@ -333,9 +333,9 @@ class Session:
     async def decide_parked(self, token: str, run: bool, by: Sender, *, admin: bool) -> None:
         await self._steps.run(access.decide_parked, token, run, by, admin)
 
-    def is_denied_by_reply(self, message_key: str, by: Sender) -> bool:
-        """Whether this person's reply to this message of the outbox denies an approval."""
-        return bool(denials.denied_by_reply(self._steps.peek(), message_key, by))
+    def deniable_cards(self, by: Sender) -> list[str]:
+        """The outbox's keys for the cards that this person's reply would deny, oldest first."""
+        return denials.deniable_cards(self._steps.peek(), by)
 
     async def deny_by_reply(self, message_key: str, message: Message, *, plain: bool) -> None:
         """`submit`, for such a reply. A `plain` one is only the person's own words."""

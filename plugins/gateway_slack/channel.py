@@ -60,6 +60,7 @@ class SlackChannel(Channel):
         typing_every=60,
         edits=True,
         deduplicates=True,
+        quotes=False,
         command_prefix=COMMAND_PREFIX,
     )
 

@@ -9,12 +9,11 @@ from typing import Any
 from gateway.api import (
     POSSIBLE_REPEAT,
     Part,
-    TextSpan,
-    TextStyle,
+    encodable,
     split_point,
-    styled_text,
     utf16_length,
 )
+from gateway_telegram.markup import Span, Style, styled
 
 #: Telegram counts code points. Counting UTF-16 units is stricter, and bounds the bytes as well.
 _MAX_UNITS = 4096 - len(f"\n\n{POSSIBLE_REPEAT}")
@@ -22,18 +21,12 @@ _MAX_UNITS = 4096 - len(f"\n\n{POSSIBLE_REPEAT}")
 _MAX_ENTITIES = 90
 #: Link targets count towards the 32 KiB that a message may take up.
 _MAX_LINK_BYTES = 8000
-#: Telegram refuses a link to anything but a public-looking host.
-_LINKABLE = re.compile(
-    r"https?://(?:(?:[a-z0-9][a-z0-9-]*\.)+[a-z]{2,}|(?:\d{1,3}\.){3}\d{1,3})"
-    r"(?::[1-9]\d{0,3})?(?:[/?#]\S{0,1900})?",
-    re.IGNORECASE,
-)
 _MENTION = re.compile(r"(?<![\w@/])@\w{4,32}", re.ASCII)
 _VISIBLE = re.compile(r"[^\s\u200b-\u200f\u2800\ufeff]")
 
 
 def render(markdown: str) -> list[Part]:
-    text, spans = styled_text(markdown, _LINKABLE.fullmatch)
+    text, spans = styled(encodable(markdown))
     spans = sorted([*spans, *_mentions(text, spans)], key=lambda span: span.start)
     ahead, parts, start = deque(spans), [], 0
     while start < len(text):
@@ -48,17 +41,17 @@ def render(markdown: str) -> list[Part]:
     return parts
 
 
-def _mentions(text: str, spans: list[TextSpan]) -> Iterator[TextSpan]:
+def _mentions(text: str, spans: list[Span]) -> Iterator[Span]:
     """Telegram notifies the owner of any @name, unless that is code or a link."""
     solid = deque(span for span in spans if span.style.type in ("code", "pre", "text_link"))
     for mention in _MENTION.finditer(text):
         while solid and solid[0].end <= mention.start():
             solid.popleft()
         if not solid or solid[0].start >= mention.end():
-            yield TextSpan(TextStyle("code"), *mention.span())
+            yield Span(Style("code"), *mention.span())
 
 
-def _first_excess_span(start: int, ahead: Iterable[TextSpan]) -> int | None:
+def _first_excess_span(start: int, ahead: Iterable[Span]) -> int | None:
     """Where the first span begins that would give the part at `start` too much formatting."""
     link_bytes = 0
     for count, span in enumerate(takewhile(lambda s: s.start < start + _MAX_UNITS, ahead), 1):
@@ -68,7 +61,7 @@ def _first_excess_span(start: int, ahead: Iterable[TextSpan]) -> int | None:
     return None
 
 
-def _part(text: str, start: int, end: int, spans: list[TextSpan]) -> Part:
+def _part(text: str, start: int, end: int, spans: list[Span]) -> Part:
     body = text[start:end].lstrip("\n")
     start, body = end - len(body), body.rstrip()
     offsets = [0, *accumulate(2 if char > "\uffff" else 1 for char in body)]
@@ -80,7 +73,7 @@ def _part(text: str, start: int, end: int, spans: list[TextSpan]) -> Part:
     return Part(body, entities)
 
 
-def _entity(span: TextSpan, offset: int, length: int) -> dict[str, Any]:
+def _entity(span: Span, offset: int, length: int) -> dict[str, Any]:
     kind, detail = span.style
     extra = {"url" if kind == "text_link" else "language": detail} if detail else {}
     return {"type": kind, "offset": offset, "length": length, **extra}

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from gateway.api import Answer, Asked, AskWithdrawn, Elicitations, Notice, Write, styled_text
+from gateway.api import Answer, Asked, AskWithdrawn, Elicitations, Notice, Write
+from gateway_telegram.markup import styled
 from tests.agents.extras import FORM, PAGE
 
 TITLED = [{"const": "a", "title": "Red, dark"}, {"const": "b", "title": "Red"}]
@@ -100,7 +101,7 @@ def test_a_page_is_shown_with_its_whole_address():
 )
 def test_an_address_that_looks_like_markup_keeps_its_characters(path):
     url = f"https://example.com/{path}"
-    shown, _ = styled_text(Exchange(PAGE | {"url": url}).events[0].detail)
+    shown, _ = styled(Exchange(PAGE | {"url": url}).events[0].detail)
     assert url in shown
 
 

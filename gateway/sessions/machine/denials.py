@@ -11,6 +11,12 @@ from gateway.sessions.message import Message
 _MAX_REASON = 4000  # A longer one goes as a prompt, since a tool's refusal stays in the state.
 
 
+def deniable_cards(step: Step, by: Sender) -> list[str]:
+    """The outbox's keys for the cards whose approvals this person's reply would deny."""
+    keys = (cards.key_prefix(step.record.id) + ask.card for ask in step.state.asks.values())
+    return [key for key in dict.fromkeys(keys) if denied_by_reply(step, key, by)]
+
+
 def denied_by_reply(step: Step, message_key: str, by: Sender) -> list[Ask]:
     """The approvals that this person's reply to this message of the outbox would deny."""
     card = message_key.removeprefix(cards.key_prefix(step.record.id))

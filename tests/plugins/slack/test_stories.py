@@ -45,6 +45,20 @@ async def test_two_threads_of_a_channel_are_two_sessions(gateway, model, platfor
     assert platform.refused() == [] and "UserWarning" not in gateway.log
 
 
+async def test_in_a_thread_the_next_message_is_the_reply_to_a_card(gateway, model, platform):
+    model.script("cue-build", bash("touch built"), Say("understood"))
+    await gateway.start()
+    topic = platform.group().say("cue-build")
+    asker = platform.group(thread=topic)
+    await asker.offered("Deny", about="Reply to this to deny with a reason")
+    asker.say("!status", mention=False)
+    await asker.sees("State")
+    asker.say("not on a Friday", mention=False)
+    await asker.sees("understood")
+    assert "not on a Friday" in model.calls_for("cue-build")[1].tool_results[0]
+    assert not (gateway.workspace / "built").exists()
+
+
 async def test_a_reload_with_a_new_token_in_mid_turn_loses_nothing(gateway, model, platform):
     api, chat, finish = platform.api, platform.dm(), asyncio.Event()
     model.script("cue-work", Say("the-answer", gate=finish))

@@ -1,50 +1,40 @@
-"""Markdown as plain text plus spans of formatting."""
-
-from __future__ import annotations
+"""Markdown as plain text plus spans of formatting, which is how Telegram takes it."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from gateway.kit.markdown_parser import parse_markdown
-from gateway.kit.splitting import encodable
-from gateway.kit.tables import reflow_tables
+from markdown_it.token import Token
 
-if TYPE_CHECKING:
-    from markdown_it.token import Token
+from gateway.api import is_language, parse_markdown, reflow_tables
 
 _EMPHASIS = {"strong": "bold", "em": "italic", "s": "strikethrough"}
-_LANGUAGE = re.compile(r"[\w+#.-]{0,32}")
+#: Telegram refuses a link to anything but a public-looking host.
+_LINKABLE = re.compile(
+    r"https?://(?:(?:[a-z0-9][a-z0-9-]*\.)+[a-z]{2,}|(?:\d{1,3}\.){3}\d{1,3})"
+    r"(?::[1-9]\d{0,3})?(?:[/?#]\S{0,1900})?",
+    re.IGNORECASE,
+)
 
 
-class TextStyle(NamedTuple):
-    """One kind of formatting."""
-
-    type: str  #: bold, italic, strikethrough, code, pre, blockquote or text_link.
+class Style(NamedTuple):
+    type: str  #: A Telegram entity type.
     detail: str = ""  #: A link's target, or a code block's language.
 
 
 @dataclass
-class TextSpan:
-    """The code points from `start` to before `end` have this `style`."""
-
-    style: TextStyle
+class Span:
+    style: Style
     start: int
     end: int
 
 
-def styled_text(
-    markdown: str, linkable: Callable[[str], object] = lambda _: False
-) -> tuple[str, list[TextSpan]]:
-    """The text to show, and its spans in order of their start.
-
-    A link is a span if its target is `linkable`. Any other target is spelt out in the text.
-    """
-    markdown = encodable(markdown)
+def styled(markdown: str) -> tuple[str, list[Span]]:
+    """The text to show, and its spans in order of their start, measured in code points."""
     if (tokens := parse_markdown(reflow_tables(markdown))) is None:
         return markdown, []
-    writer = _Writer(linkable)
+    writer = _Writer()
     for token in tokens:
         writer.block(token)
     text = "".join(writer.pieces)
@@ -54,13 +44,12 @@ def styled_text(
 class _Writer:
     """Collects the text and the spans of a stream of Markdown tokens."""
 
-    def __init__(self, linkable: Callable[[str], object]) -> None:
-        self._linkable = linkable
+    def __init__(self) -> None:
         self.pieces: list[str] = []
-        self.spans: list[TextSpan] = []
+        self.spans: list[Span] = []
         self._length = 0
-        self._active: list[TextStyle] = []
-        self._latest: dict[TextStyle, TextSpan] = {}
+        self._active: list[Style] = []
+        self._latest: dict[Style, Span] = {}
         self._lists = 0
         self._gap = 0  #: Line breaks owed before the next text.
 
@@ -71,9 +60,9 @@ class _Writer:
             case "paragraph_close":
                 self._break(1 if token.hidden else 2)
             case "heading_open":
-                self._active.append(TextStyle("bold"))
+                self._active.append(Style("bold"))
             case "blockquote_open":
-                self._active.append(TextStyle("blockquote"))
+                self._active.append(Style("blockquote"))
             case "heading_close" | "blockquote_close":
                 self._active.pop()
                 self._break(2)
@@ -94,11 +83,11 @@ class _Writer:
                 self._break(2)
 
     def _code_block(self, info: str, content: str) -> None:
-        if not (content.strip() and _LANGUAGE.fullmatch(info)):
+        if not (content.strip() and is_language(info)):
             self._write(info)
             self._break(1)
             info = ""
-        self._write(content, TextStyle("pre", info))
+        self._write(content, Style("pre", info))
         self._break(2)
 
     def _inline(self, tokens: Sequence[Token]) -> None:
@@ -113,7 +102,7 @@ class _Writer:
                 del self._active[depth:]
                 self._write(text)
             elif token.type == "code_inline":
-                self._write(token.content, TextStyle("code"))
+                self._write(token.content, Style("code"))
             elif token.type in ("softbreak", "hardbreak"):
                 self._write("\n" + "   " * self._lists)
             else:
@@ -123,13 +112,13 @@ class _Writer:
     def _open(self, token: Token, inside: Token, after_word: bool) -> str:
         """Begin emphasis or a link, and return the text that ends it."""
         if token.type != "link_open":
-            self._active.append(TextStyle(_EMPHASIS[token.tag]))
+            self._active.append(Style(_EMPHASIS[token.tag]))
             return ""
         target = str(token.attrs["href"])
         title = f' "{token.attrs["title"]}"' if "title" in token.attrs else ""
         labelled = inside.nesting >= 0 and not inside.content.isspace()
-        if labelled and self._linkable(target):
-            self._active.append(TextStyle("text_link", target))
+        if labelled and _LINKABLE.fullmatch(target):
+            self._active.append(Style("text_link", target))
             return title
         if after_word or not target:
             self._write("[")
@@ -139,7 +128,7 @@ class _Writer:
     def _break(self, lines: int) -> None:
         self._gap = max(self._gap, lines)
 
-    def _write(self, text: str, code: TextStyle | None = None) -> None:
+    def _write(self, text: str, code: Style | None = None) -> None:
         if not text:
             return
         gap = "\n" * self._gap if self._length else ""
@@ -151,13 +140,13 @@ class _Writer:
             if span and span.end == joins:
                 span.end = end
             else:
-                self._latest[style] = TextSpan(style, start, end)
+                self._latest[style] = Span(style, start, end)
                 self.spans.append(self._latest[style])
         self.pieces.append(gap + text)
         self._length, self._gap = end, 0
 
-    def _styles(self, code: TextStyle | None) -> list[TextStyle]:
-        """Code may sit in a quote, and shares its text with nothing else."""
+    def _styles(self, code: Style | None) -> list[Style]:
+        """Telegram lets code sit in a quote, and share its text with nothing else."""
         styles = list(dict.fromkeys(self._active))
         if code is None or any(style.type == "text_link" for style in styles):
             return styles
