@@ -3,8 +3,12 @@
 import asyncio
 import logging
 import mimetypes
+import time
+from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
+from weakref import WeakKeyDictionary
 
 from aiohttp import hdrs, web
 
@@ -12,11 +16,12 @@ from gateway.base.listener import Listener, why_not_listening
 from gateway.base.request_limiter import RequestLimiter
 from gateway.base.tasks import Tasks, describe
 from gateway.channels import published
+from gateway.channels.backlog import Backlog
 from gateway.channels.published import PublishedFiles
 from gateway.config.model import WebhookSettings
 from gateway.contract.channel import ChannelError
+from gateway.contract.extension import StoreError
 from gateway.contract.webhooks import Webhook, WebhookChannel
-from gateway.kit.retrying import retry_until_stored
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +34,11 @@ _MAX_HANDLING = 256
 _READ_TIMEOUT = 5.0
 _HANDLE_TIMEOUT = 10.0
 _CLOSING_TIMEOUT = 1.0
+_WRONG_SECRET = "Every webhook so far had a wrong signature. Check the channel's secret."
+_FLOOD = (
+    "The channel `{name}` gets over {limit} webhooks a minute, so some messages are being refused. "
+    "Block whoever sends them, or raise `requests_per_minute` under `[webhooks]`."
+)
 _HEADERS = {
     # An agent may have written a published page, so it runs no script and fetches nothing.
     "Content-Security-Policy": (
@@ -47,6 +57,10 @@ class WebhookServer:
         self._limiter, self._tasks = RequestLimiter(), Tasks()
         self._opening, self._was_opened = asyncio.Lock(), False
         self._reading = asyncio.Semaphore(_MAX_READING)
+        self._backlogs: defaultdict[str, Backlog] = defaultdict(Backlog)
+        #: For each channel that has had a webhook, whether any was signed rightly.
+        self._was_signed: WeakKeyDictionary[WebhookChannel, bool] = WeakKeyDictionary()
+        self._floods_reported: dict[str, int] = {}  # The hour, by channel.
         self._handling: set[asyncio.Task[Exception | None]] = set()
 
     def is_at(self, settings: WebhookSettings) -> bool:
@@ -84,12 +98,15 @@ class WebhookServer:
 
     async def _receive(self, name: str, request: web.Request) -> web.Response:
         webhook = Webhook(await self._read(request), request.headers)
-        if not ((channel := await self._find(name)) and channel.verify(webhook)):
+        if not ((channel := await self._find(name)) and self._verify(channel, webhook)):
             # Behind a tunnel all come from one address, so these must not count against the rest.
             self._count("unknown")
-            log.warning("a webhook for %s had a wrong signature: check its secret", name)
             raise web.HTTPUnauthorized(text="The signature is wrong.")
-        self._count(("channel", name))
+        try:
+            self._count(("channel", name))
+        except web.HTTPTooManyRequests:
+            await self._report_flood(name, channel)
+            raise
         if len(self._handling) >= _MAX_HANDLING:
             raise _not_stored()
         # The work outlives the request, since a platform may never send a webhook again.
@@ -105,6 +122,25 @@ class WebhookServer:
             raise _not_stored()
         return web.json_response({})
 
+    def _verify(self, channel: WebhookChannel, webhook: Webhook) -> bool:
+        """Anybody can send a wrong signature, so it is trouble only until there is a right one."""
+        is_signed, before = channel.verify(webhook), self._was_signed.get(channel)
+        self._was_signed[channel] = is_signed or bool(before)
+        if not (is_signed or before):
+            channel.inlet.trouble(_WRONG_SECRET)
+        elif before is False:
+            channel.inlet.heard()
+        return is_signed
+
+    async def _report_flood(self, name: str, channel: WebhookChannel) -> None:
+        """A platform signs strangers' messages too, so these may crowd out everybody's."""
+        if self._floods_reported.get(name) != (hour := int(time.time() // 3600)):
+            self._floods_reported[name] = hour
+            text = _FLOOD.format(name=name, limit=self.settings.requests_per_minute)
+            log.error("%s", text)
+            with suppress(StoreError):
+                await channel.inlet.alert(f"⚠️ {text}", f"flood:{hour}")
+
     async def _read(self, request: web.Request) -> bytes:
         if (request.content_length or 0) > _MAX_BODY:
             raise web.HTTPRequestEntityTooLarge(_MAX_BODY, request.content_length or 0)
@@ -116,7 +152,7 @@ class WebhookServer:
 
     async def _handle(self, name: str, webhook: Webhook) -> Exception | None:
         try:
-            await retry_until_stored(partial(self._pass_on, name, webhook))
+            await self._backlogs[name].run(partial(self._pass_on, name, webhook))
         except Exception as error:
             unexpected = not isinstance(error, ValueError | ChannelError)
             log.error("a webhook for %s failed: %s", name, describe(error), exc_info=unexpected)

@@ -36,8 +36,12 @@ async def check_agent(config: Config, name: str) -> Sequence[Finding]:
 
 
 async def channel_findings(config: Config, name: str) -> list[Finding]:
-    async def check() -> Sequence[Finding]:
+    try:
         channel = channels.build(config, name)
+    except Exception as error:
+        return [Finding("error", f"It cannot be built: {describe(error)}", "Then try this again.")]
+
+    async def check() -> Sequence[Finding]:
         try:
             return await channel.check()
         finally:

@@ -15,6 +15,7 @@ from pydantic import BaseModel, SecretStr, ValidationError
 
 from gateway.base.redaction import Redactor
 from gateway.base.wording import unknown_name
+from gateway.channels import channels
 from gateway.cli import config_template, health_checks, sandbox_checks
 from gateway.cli.deploy import env_files
 from gateway.cli.init import toml_value
@@ -25,7 +26,7 @@ from gateway.config import last_good, places
 from gateway.config.checking import check
 from gateway.config.model import Config, WebhookSettings
 from gateway.config.problems import ConfigError
-from gateway.contract.channel import ChannelType
+from gateway.contract.channel import ChannelError, ChannelType
 from gateway.contract.checks import Finding
 from gateway.host.paths import write_private
 from gateway.plugins.loader import Plugins
@@ -211,6 +212,10 @@ class Wizard:
             config = self._checked(placeholder)
         except ConfigError as error:
             return self._report([Finding("error", self._without_path(error))])
+        try:
+            channels.build(config, self._kind.name)
+        except ChannelError as error:  # Such as a missing library, which no other token mends.
+            raise click.ClickException(f"{error}\nNothing was written.") from None
         return self._report(asyncio.run(health_checks.channel_findings(config, self._kind.name)))
 
     def _offer_confinement(self, keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -186,7 +186,7 @@ class PromptBuilder:
         return prompt_text.compose(parts, text, files.lines, forwarded), files.images
 
     async def _tell(self, item: Item, about: str, text: str, *, silent: bool = True) -> None:
-        notice = OutboxMessage(text, silent=silent, needed=True, key=f"{item.key}:{about}")
+        notice = OutboxMessage(text, silent=silent, key=f"{item.key}:{about}")
         await self._outbox.post(item.at, notice)
 
     async def _download(

@@ -41,7 +41,7 @@ def reconnect_backoff() -> Iterator[float]:
 
 def is_command(text: str, inlet: Inlet) -> bool:
     """Whether this is one of the gateway's commands, which open no thread."""
-    ours = {*inlet.commands, "start"}  # People type /start, though no menu lists it.
+    ours = {*inlet.commands, "answer", "start"}  # People type these too, though no menu has them.
     return text.startswith("/") and text.split()[0][1:] in ours
 
 

@@ -202,7 +202,7 @@ class OutboxSender:
             silent=message.silent or (piece.number > 0 and not piece.part),  # Its text has rung.
             reply_to=message.reply_to if piece.number == 0 else None,
             unsure_since=entry.unsure_since,
-            optional=message.optional,
+            optional=message.minor,
         )
         *forms, last = _forms(outgoing, notice=message.report == "notice")
         for form in forms:

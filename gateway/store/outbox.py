@@ -12,7 +12,7 @@ from gateway.contract.views import Address
 
 
 @serial.stored(
-    "text buttons files silent reply_to key urgent report replaces minor needed", edits="amends"
+    "text buttons files silent reply_to key urgent report replaces minor", edits="amends"
 )
 @dataclass(frozen=True, slots=True)
 class OutboxMessage:
@@ -31,11 +31,6 @@ class OutboxMessage:
     #: The platform's id of a message that is to turn into this one. If it cannot, this is sent.
     replaces: str | None = None
     minor: bool = False  #: Nothing waits for it or its buttons, so it is the first to be left out.
-    needed: bool = False  #: It is silent, and must arrive all the same.
-
-    @property
-    def optional(self) -> bool:
-        return self.minor or (self.silent and not (self.needed or self.buttons or self.files))
 
 
 @dataclass(frozen=True, slots=True)

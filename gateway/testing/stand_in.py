@@ -48,5 +48,5 @@ class StandIn(ChatPlatform):
         raise NotImplementedError
 
     def refused(self) -> Sequence[object]:
-        """The bot's calls that broke a rule of the platform. Any such call fails a test."""
+        """The bot's calls that broke a rule of the platform. One fails a test with no restart."""
         return ()

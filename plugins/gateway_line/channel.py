@@ -1,5 +1,6 @@
 """One LINE bot, as the gateway drives it."""
 
+import asyncio
 import base64
 import hmac
 from collections.abc import Sequence
@@ -59,7 +60,12 @@ class LineChannel(WebhookChannel):
         return Receiver(self._client, self.inlet, self._tokens, self._quotes, self._delivery)
 
     async def run(self, inlet: Inlet) -> None:
-        await self._quota.watch(inlet)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._delivery.send_notices_in_time())
+                tasks.create_task(self._quota.watch(inlet))
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
 
     def verify(self, webhook: Webhook) -> bool:
         expected = base64.b64encode(hmac.digest(self._secret, webhook.body, "sha256"))

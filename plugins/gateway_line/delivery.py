@@ -8,12 +8,21 @@ from contextlib import suppress
 from gateway.api import ChannelError, Inlet, OutcomeUnknown, Outgoing, StoreError
 from gateway_line import outbound
 from gateway_line.client import Client, Json, QuotaUsedUp, ReplyTokenSpent
+from gateway_line.notices import HeldNotices
 from gateway_line.quota import Quota
 from gateway_line.reply_log import UNKNOWN, ReplyLog
 from gateway_line.reply_tokens import ReplyTokens
 
 _RETRY_KEY_LIFETIME = 23 * 3600  # LINE's 24 hours, less a margin for the clocks.
 _TELL_TIMEOUT = 5
+_MAX_OBJECTS = 5
+_MAX_OBJECTS_WITH_NOTICES = 3  # The mark of a repeat may need one too.
+_LAST_SECONDS = 8
+_LOOK_EVERY = 2
+_HAD_TO_WAIT = (
+    "That had to wait, as this month's LINE messages are used up. More may be waiting: "
+    "press the button below."
+)
 
 
 class Delivery:
@@ -23,28 +32,60 @@ class Delivery:
 
     def __init__(self, client: Client, inlet: Inlet, tokens: ReplyTokens, quota: Quota) -> None:
         self._client, self._tokens, self._quota = client, tokens, quota
-        self._log = ReplyLog(inlet)
+        self._log, self._notices = ReplyLog(inlet), HeldNotices(inlet)
+        self._noticed = asyncio.Event()
+        self._held_up: dict[str, str] = {}  # By chat: the message that the quota has refused.
 
     async def send(
         self, chat: str, message: Outgoing, objects: list[Json], quote_token: str | None
     ) -> list[str]:
-        """The ids of the objects. There are none if an optional message was left out."""
-        key = _retry_key(f"{chat} {message.key}")
+        """The ids of the objects. There are none if the message was held or left out."""
+        key, again = _retry_key(f"{chat} {message.key}"), message.unsure_since is not None
+        has_spare = len(self._tokens.of(chat)) > 1  # The last is for the answer.
+        if message.optional and message.silent and not (message.reply_to or has_spare or again):
+            return []
+        with suppress(StoreError):
+            if _is_notice(message) and not (has_spare or again) and await self._hold(chat, message):
+                return []
+            has_room = not message.optional and len(objects) <= _MAX_OBJECTS_WITH_NOTICES
+            if has_room and (held := await self._notices.take(chat, key, again=again)):
+                objects = [outbound.text(held), *objects]
         body = {"messages": objects, "notificationDisabled": message.silent}
         if message.unsure_since is not None:
             return await self._send_again(chat, message, key, body, message.unsure_since)
-        if _is_aside(message) and len(self._tokens.of(chat)) < 2:
-            return []  # The last token is for an answer, which would else cost a push.
+        reply = _quoting(body, quote_token)
+        if self._held_up.get(chat) == key and len(objects) < _MAX_OBJECTS:
+            reply = reply | {"messages": [*reply["messages"], outbound.text(_HAD_TO_WAIT)]}
         with suppress(StoreError):  # A reply cannot be noted then, and a push needs no note.
-            if ids := await self._reply(chat, _quoting(body, quote_token), key):
+            if ids := await self._reply(chat, reply, key):
                 return ids
         return [] if message.optional else await self._push(chat, key, body)
 
-    async def tell(self, chat: str, *texts: str) -> None:
-        """Say something of the channel's own, if that is free."""
+    async def tell(self, chat: str, *texts: str) -> bool:
+        """Say something of the channel's own, if that is free. Whether it was said."""
         with suppress(ChannelError, TimeoutError):
             async with asyncio.timeout(_TELL_TIMEOUT):
-                await self._reply(chat, {"messages": [outbound.text(each) for each in texts]})
+                objects = [outbound.text(each) for each in texts]
+                return bool(await self._reply(chat, {"messages": objects}))
+        return False
+
+    async def send_notices_in_time(self) -> None:
+        """Until cancelled: those that no message has taken along use a token's last seconds."""
+        while True:
+            await self._noticed.wait()
+            self._noticed.clear()
+            while chats := [chat for chat in await self._notices.chats() if self._tokens.of(chat)]:
+                for chat in chats:
+                    if all(token.seconds_left < _LAST_SECONDS for token in self._tokens.of(chat)):
+                        held = await self._notices.take(chat, uuid.uuid4().hex)
+                        if held and not await self.tell(chat, held):
+                            await self._notices.hold(chat, held)
+                await asyncio.sleep(_LOOK_EVERY)
+
+    async def _hold(self, chat: str, message: Outgoing) -> bool:
+        is_held = await self._notices.hold(chat, message.part.text)
+        self._noticed.set()
+        return is_held
 
     async def _send_again(
         self, chat: str, message: Outgoing, key: str, body: Json, since: float
@@ -101,6 +142,7 @@ class Delivery:
             )
         except QuotaUsedUp:
             self._quota.note_push(chat, accepted=False)
+            self._held_up[chat] = key
             raise
         self._quota.note_push(chat, accepted=True)
         return _ids(sent)
@@ -110,9 +152,8 @@ def _retry_key(name: str) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_URL, name))
 
 
-def _is_aside(message: Outgoing) -> bool:
-    """Such as a receipt or a remark. A pairing code, or a notice about a message, answers it."""
-    return message.optional and message.silent and not message.reply_to
+def _is_notice(message: Outgoing) -> bool:
+    return message.silent and not (message.optional or message.file or any(message.buttons))
 
 
 def _quoting(body: Json, quote_token: str | None) -> Json:

@@ -21,7 +21,7 @@ from gateway_line.client import Json
 #: The postback of a button whose only use is the reply token that a press brings.
 FETCH = "fetch"
 
-_MAX_UNITS = 5000
+MAX_UNITS = 5000
 _TEXTS_IN_A_PART = 3  # The buttons may need an object, and so may the mark of a repeat.
 _MAX_CARD_TEXT = 1500
 _MAX_LABEL = 40
@@ -31,7 +31,7 @@ _PICTURES = (b"\x89PNG", b"\xff\xd8\xff")
 
 
 def render(markdown: str) -> list[Part]:
-    texts = [text.strip("\n") for text in split_text(plain_text(markdown), _MAX_UNITS)]
+    texts = [text.strip("\n") for text in split_text(plain_text(markdown), MAX_UNITS)]
     groups = (texts[i : i + _TEXTS_IN_A_PART] for i in range(0, len(texts), _TEXTS_IN_A_PART))
     return [Part("\n".join(group), [text(each) for each in group]) for group in groups]
 
@@ -64,7 +64,7 @@ async def objects(message: Outgoing, port: WebhookPort) -> list[Json]:
 def marked(objects: list[Json]) -> list[Json]:
     """With the mark of a possible repeat, on the last text if that has room."""
     *others, last = objects
-    if last["type"] == "text" and len(last["text"]) < _MAX_UNITS // 2 - 100:
+    if last["type"] == "text" and len(last["text"]) < MAX_UNITS // 2 - 100:
         return [*others, text(f"{last['text']}\n\n{POSSIBLE_REPEAT}")]
     return [*objects, text(POSSIBLE_REPEAT)]
 

@@ -31,8 +31,8 @@ def register_channels() -> Iterable[ChannelType]:
 def _create(settings: SlackSettings) -> Channel:
     if not find_spec("slack_sdk"):
         raise ChannelError(
-            "Slack needs the extra `slack`. In the gateway's source folder, run: "
-            f"{sys.executable} -m pip install -e '.[slack]'"
+            f"Slack needs the extra `slack`, which is slack-sdk: {sys.executable} -m pip install "
+            "'slack-sdk>=3.53,<4'"
         )
     from gateway_slack.channel import SlackChannel
 

@@ -24,7 +24,6 @@ from gateway.api import (
 from gateway_slack import checks, outbound
 from gateway_slack.chats import SlackChat, position, ts_at
 from gateway_slack.client import Client, Json, ignoring
-from gateway_slack.content import COMMAND_PREFIX
 from gateway_slack.receiver import receive
 from gateway_slack.settings import SlackSettings
 
@@ -61,14 +60,16 @@ class SlackChannel(Channel):
         edits=True,
         deduplicates=True,
         quotes=False,
-        command_prefix=COMMAND_PREFIX,
+        command_prefix=outbound.COMMAND_PREFIX,
     )
 
     def __init__(self, settings: SlackSettings) -> None:
         self._client = Client(settings)
         self._sharing: dict[str, tuple[str, str]] = {}  # By chat: a message's key, and its file.
+        self._inlet: Inlet | None = None
 
     async def run(self, inlet: Inlet) -> None:
+        self._inlet = inlet
         await receive(self._client, inlet)
 
     def render(self, markdown: str) -> Sequence[Part]:
@@ -86,6 +87,9 @@ class SlackChannel(Channel):
         metadata = outbound.metadata(message)
         if (since := message.unsure_since) and (ts := await self._find(to, metadata, since)):
             return ts
+        notes = self._hints(to, message.part, message.buttons)
+        if since:  # What history does not show yet may still be on its way.
+            notes.append(POSSIBLE_REPEAT)
 
         async def post(plain: bool) -> str:
             posted = await self._client.call(
@@ -96,12 +100,15 @@ class SlackChannel(Channel):
                 # With previews on, Slack would fetch any address that an agent writes.
                 unfurl_links=False,
                 unfurl_media=False,
-                # What history does not show yet may still be on its way.
-                **outbound.content(message.part, message.buttons, repeat=bool(since), plain=plain),
+                **outbound.content(message.part, message.buttons, notes, plain=plain),
             )
             return str(posted["ts"])
 
         return await _formatted_or_plain(post)
+
+    def _hints(self, chat: SlackChat, part: Part, buttons: Buttons) -> list[str]:
+        commands = self._inlet.commands if self._inlet else {}
+        return outbound.hints(part, buttons, commands, threaded=bool(chat.thread_ts))
 
     async def _find(self, chat: SlackChat, metadata: Json, since: float) -> str | None:
         with suppress(Refused, Unreachable):
@@ -137,10 +144,11 @@ class SlackChannel(Channel):
         return False
 
     async def edit(self, chat: str, message_id: str, part: Part, buttons: Buttons) -> None:
-        at = {"channel": SlackChat.parse(chat).channel, "ts": message_id}
+        to = SlackChat.parse(chat)
+        at, notes = {"channel": to.channel, "ts": message_id}, self._hints(to, part, buttons)
         await _formatted_or_plain(
             lambda plain: self._client.call(
-                "chat.update", **at, **outbound.content(part, buttons, plain=plain)
+                "chat.update", **at, **outbound.content(part, buttons, notes, plain=plain)
             )
         )
 

@@ -6,9 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from gateway.api import Attachment
 from gateway_slack.client import Json
-from gateway_slack.outbound import unescaped
-
-COMMAND_PREFIX = "!"
+from gateway_slack.outbound import COMMAND_PREFIX, unescaped
 
 _REFERENCE = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
 _MENTION = re.compile(r"<@(\w+)[|>]")

@@ -40,6 +40,9 @@ class Inbound:
         self._names = Names()
         self._starters: dict[SlackChat, Json | None] = {}
 
+    def is_own(self, message: Json) -> bool:
+        return message.get("user") == self._bot
+
     def _is_from_person(self, message: Json) -> bool:
         is_bots = message.get("bot_id") or message.get("user") in (None, self._bot, "USLACKBOT")
         return message.get("subtype") in _WRITTEN_BY_PEOPLE and not is_bots
@@ -74,7 +77,9 @@ class Inbound:
         if not (item.private or self._inlet.allows(item.sender)):
             return [item]  # The talk of a busy channel must cost no calls.
         sender = await self.sender(item.sender.id)
-        item = replace(item, sender=sender, text=content.with_slash(await self._words(text)))
+        item = replace(
+            item, sender=sender, text=await self._as_command(chat, await self._words(text))
+        )
         if chat.thread_ts:
             item = await self._in_thread(item, chat, message, in_known_thread)
         elif item.addressed and not (chat.is_direct or is_command(item.text, self._inlet)):
@@ -83,6 +88,15 @@ class Inbound:
         forwards = [await self._forward(item, *each) for each in enumerate(shares, 1)]
         has_own = item.text or message.get("files")
         return [item, *forwards] if has_own or not forwards else forwards
+
+    async def _as_command(self, chat: SlackChat, text: str) -> str:
+        """With its slash, if it is one. "!important is overriding my CSS" is none."""
+        command = content.with_slash(text)
+        if command == text or command.startswith("//") or is_command(command, self._inlet):
+            return command
+        skills = {**await self._inlet.skills(chat.channel), **await self._inlet.skills(chat.id)}
+        name, *rest = command[1:].split()
+        return command if name in skills or not rest else text
 
     async def _in_thread(
         self, item: Incoming, chat: SlackChat, message: Json, is_known: bool

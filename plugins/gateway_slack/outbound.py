@@ -2,9 +2,9 @@
 
 import hashlib
 import re
+from collections.abc import Container, Sequence
 
 from gateway.api import (
-    POSSIBLE_REPEAT,
     Buttons,
     MarkdownDialect,
     Outgoing,
@@ -14,6 +14,8 @@ from gateway.api import (
     split_text,
 )
 from gateway_slack.client import Json
+
+COMMAND_PREFIX = "!"
 
 _EVENT_TYPE = "gateway_message"
 _MAX_LABEL = 75
@@ -29,7 +31,9 @@ _PING = re.compile(
     re.IGNORECASE,
 )
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
-_CODE_OR_ENTITY = re.compile(r"\\.|(`+).*?\1|(&(?:amp|lt|gt);)", re.DOTALL)
+_CODE_OR_ENTITY = re.compile(r"\\.|(?<!`)(`{1,9}+)(?!`).*?\1|(&(?:amp|lt|gt);)", re.DOTALL)
+_FENCED = re.compile(r"^```.*?^```", re.DOTALL | re.MULTILINE)
+_SLASH_COMMAND = re.compile(r"(?<![^\s`(])/([a-z]+)(?![\w/-]|\.\w)")
 
 _dialect = MarkdownDialect(
     _MAX_UNITS,
@@ -48,16 +52,28 @@ def render(markdown: str) -> list[Part]:
     return [Part(text, [{"plain": _plain(text)}]) for text in texts]
 
 
-def content(part: Part, buttons: Buttons, *, repeat: bool = False, plain: bool = False) -> Json:
-    """The arguments that a post and an update share."""
+def hints(part: Part, buttons: Buttons, commands: Container[str], *, threaded: bool) -> list[str]:
+    """What the gateway's words mean here. The words themselves may be the agent's, so they stay."""
+    names = dict.fromkeys(_SLASH_COMMAND.findall(_FENCED.sub("", part.text)))
+    typed = [COMMAND_PREFIX + name for name in names if name in commands]
+    found = [f"In Slack, type {', '.join(typed)}."] if typed else []
+    if threaded and any(button.data.startswith("/answer ") for row in buttons for button in row):
+        found.append("Your next message in this thread is the reply.")
+    return found
+
+
+def content(
+    part: Part, buttons: Buttons, notes: Sequence[str] = (), *, plain: bool = False
+) -> Json:
+    """The arguments that a post and an update share. The `notes` are small print."""
     words = part.markup[0]["plain"] if part.markup else _plain(part.text)
     blocks: list[Json]
     if plain:
         blocks = [{"type": "section", "text": _label(s)} for s in split_text(words, _MAX_SECTION)]
     else:
         blocks = [{"type": "markdown", "text": part.text}]
-    if repeat:
-        blocks.append({"type": "context", "elements": [_label(POSSIBLE_REPEAT)]})
+    if notes:
+        blocks.append({"type": "context", "elements": [_label(" ".join(notes))]})
     for row in filter(None, buttons):
         elements = [
             {

@@ -46,7 +46,8 @@ class Reader:
     def __init__(self, client: Client, inlet: Inlet, inbound: Inbound, cursors: Cursors) -> None:
         self._client, self._inlet, self._inbound, self._cursors = client, inlet, inbound, cursors
         self._live_after = position(time.time() - _CLOCK_SKEW)
-        #: No call lists the threads that have new replies, so those with a session are stored.
+        #: No call lists the threads that have new replies, so the bot's are stored, each with the
+        #: `ts` at which it joined.
         self._threads = RecentValues(inlet, "threads", _MAX_THREADS)
         #: Strangers' messages, which must not run if they are read again after pairing.
         self._turned_away = RecentValues(inlet, "turned away", _MAX_TURNED_AWAY)
@@ -57,11 +58,13 @@ class Reader:
 
     async def message(self, channel: str, message: Json, revision: str | None = None) -> None:
         chat = chat_of(channel, message)
+        if chat.thread_ts and self._inbound.is_own(message):  # `gateway send` can begin there.
+            return await self._join(chat.id, message["ts"])
         deadline = asyncio.get_running_loop().time() + _HISTORY_AWAITED
         async with self._live_locks[channel]:
             try:
                 if not (items := await self._read(channel, message, revision)):
-                    return
+                    return None
                 # Trouble with history or with the store must not keep a /stop from the gateway.
                 with suppress(ChannelError, StoreError, TimeoutError):
                     async with asyncio.timeout_at(deadline):
@@ -73,6 +76,7 @@ class Reader:
                 raise
             if chat in self._caught_up and not revision:
                 await self._cursors.advance(chat.id, position(message["ts"]))
+        return None
 
     async def catch_up(self) -> None:
         """Read the bot's conversations and its latest threads, the likeliest first."""
@@ -137,12 +141,18 @@ class Reader:
             found = await self._client.messages(chat, ts_at(after - lookback))
         except (Refused, Unreachable) as error:
             log.info("Cannot read the history of %s: %s", chat.id, error)
-        turned_away = await self._turned_away.all()
+        turned_away, joined = (
+            await self._turned_away.all(),
+            (await self._threads.all()).get(chat.id),
+        )
         for message in found:
             is_missed = position(message["ts"]) > after and message["ts"] not in turned_away
             is_here = chat_of(chat.channel, message) == chat
             if is_missed and is_here and (items := await self._read(chat.channel, message)):
-                await self._store(message, items)
+                # By now, the gateway would take people's earlier talk for a prompt.
+                was_talk = joined and message["ts"] < joined and not items[0].addressed
+                if chat.is_direct or not was_talk:
+                    await self._store(message, items)
             if not chat.thread_ts and (thread := await self._unread_thread(chat, message)):
                 await self._read_history(thread)
         if found:
@@ -172,7 +182,10 @@ class Reader:
         if not self._inlet.allows(first.sender):
             await self._turned_away.put({message["ts"]: ""})
         elif is_known or (first.threaded and (first.private or first.addressed)):
-            await self._threads.put({first.chat: ""})
+            await self._join(first.chat, message["ts"])
+
+    async def _join(self, thread: str, ts: str) -> None:
+        await self._threads.put({thread: (await self._threads.all()).get(thread, ts)})
 
     async def _known_threads(self) -> Container[str]:
         with suppress(StoreError):  # `receive` is to raise that, after it has warned the sender.

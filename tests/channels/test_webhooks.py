@@ -47,13 +47,14 @@ class Minimal(api.WebhookChannel):
 class Inlet(RecordingInlet):
     def __init__(self):
         super().__init__(Settings(type="minimal"))
-        self.store_fails = False
+        self.store_fails, self.offered = False, set()
 
     def of(self, channel):
         self.heard, self.trouble = channel.heard, channel.trouble
         return self
 
     async def receive(self, *messages):
+        self.offered.update(message.text for message in messages)
         if self.store_fails:
             raise api.StoreError("the disk is full")
         await super().receive(*messages)
@@ -117,6 +118,26 @@ async def test_only_a_signed_webhook_is_parsed(port):
     assert port.inlet.texts == ["real"]
 
 
+async def test_wrong_signatures_are_trouble_only_until_there_is_a_right_one(port):
+    await port.post(password="guess")
+    assert "Check the channel's secret" in port.bot.problem
+    await port.post()
+    await port.post(password="guess")
+    assert port.bot.healthy
+
+
+async def test_what_waited_for_the_store_stays_in_order(port, monkeypatch):
+    monkeypatch.setattr(webhooks, "_HANDLE_TIMEOUT", 0.01)
+    port.inlet.store_fails = True
+    for text in ("one", "two"):
+        assert await port.post(text) == 503
+    await eventually(lambda: port.inlet.offered == {"one", "two"}, "both: either may be a /stop")
+    port.inlet.store_fails = False
+    await port.post("three")
+    await port.inlet.got("three")
+    assert port.inlet.texts == ["one", "two", "three"]
+
+
 async def test_the_answer_comes_only_once_it_is_stored(port):
     port.inlet.gate.clear()
     posting = asyncio.create_task(port.post())
@@ -166,7 +187,9 @@ async def test_a_body_is_capped_in_size_and_in_time(port, monkeypatch):
 async def test_forged_requests_do_not_use_up_the_rate_of_real_ones(port):
     await port.apply(webhooks={"requests_per_minute": 2})
     assert [await port.post("forged", "guess") for _ in range(3)] == [401, 401, 429]
-    assert [await port.post(text) for text in "abc"] == [200, 200, 429]
+    assert [await port.post(text) for text in "abcd"] == [200, 200, 429, 429]
+    (alert,) = port.inlet.alerts.values()
+    assert "some messages are being refused" in alert
     assert int((await port.request("GET", "/")).headers["Retry-After"]) > 0
 
 

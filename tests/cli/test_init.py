@@ -12,7 +12,7 @@ import pytest
 
 from gateway.cli.deploy import env_files
 from gateway.testing import Say, claude_binary, eventually
-from tests.cli.helpers import mode
+from tests.cli.helpers import in_process, mode
 from tests.support.discord_api import DiscordAPI
 from tests.support.line_api import LineAPI
 from tests.support.platforms import Line, Slack, Telegram
@@ -180,6 +180,13 @@ async def test_slack_pairs_with_its_two_tokens(gateway, cli, secrets):
         "SLACK_APP_TOKEN": api.app_token,
     }
     assert "webhooks" not in written(gateway)
+
+
+async def test_a_missing_extra_ends_init_and_is_not_taken_for_a_wrong_token(gateway, monkeypatch):
+    monkeypatch.setattr("gateway_slack.find_spec", lambda name: None)
+    result = await in_process(gateway, "init", "--channel=slack", input="xoxb-a\nxapp-b\n")
+    assert result.code == 1 and "pip install" in result.stderr, result
+    assert "tries the same again" not in result.stderr and "the network" not in result.stderr
 
 
 async def test_ctrl_c_skips_pairing_and_keeps_the_rest(gateway, telegram, flags):

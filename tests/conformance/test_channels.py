@@ -27,10 +27,13 @@ class TestSlack(OnStandIn):
 
 
 class TestLine(OnStandIn):
-    """Downtime passes only because the stand-in's redelivery is on, and never gives up."""
-
     kind = Line
     cannot: ClassVar = {
+        "downtime": "There is no history, and redelivery is promised neither in time nor in order.",
         "edits": "A message cannot be changed or deleted.",
         "exactly once": "A push has a retry key, but a reply has none.",
     }
+
+    async def test_downtime_costs_nothing_that_line_redelivers(self):
+        self.cannot = {}  # The stand-in redelivers in order, and never gives up.
+        await self.test_what_is_sent_during_downtime_is_answered_in_order()

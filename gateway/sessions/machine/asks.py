@@ -45,7 +45,7 @@ def opened(step: Step, asked: Asked, from_gateway: bool = False) -> None:
         rung=False,
     )
     if asked.kind == "plan" and asked.detail.strip():
-        step.post(asked.detail, silent=True, needed=True)
+        step.post(asked.detail, silent=True)
         step.effects.append(HistoryAdded("assistant", asked.detail))
     if asked.kind != "approval":  # An approval waits a moment for others, to share their card.
         cards.show(step, [ask])

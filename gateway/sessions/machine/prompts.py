@@ -42,7 +42,7 @@ def submit(
     if announce_delay and message.private is not None and (delay := _delay(step, message)):
         # A recalled comment comes again with its key last, and the chat is told only once.
         key = f"{(message.key, *message.other_keys)[-1]}:delay"
-        step.post(delay, silent=True, reply_to=message.platform_id, key=key)
+        step.post(delay, silent=True, minor=True, reply_to=message.platform_id, key=key)
     if not (state.turn or state.messages):
         state.requester = message.sender or state.requester
     state.messages, state.deferred = [*state.messages, *state.deferred, message], []
@@ -186,7 +186,7 @@ def dropped(step: Step, event: PromptsDropped) -> None:
 
 def _report_dropped(step: Step, messages: list[Message]) -> None:
     if messages:
-        step.post(f"Not run:\n{quoted(messages)}", silent=True, needed=True)
+        step.post(f"Not run:\n{quoted(messages)}", silent=True)
         step.effects.append(
             HistoryAdded("note", f"{len(messages)} waiting message(s) did not run.")
         )

@@ -7,6 +7,7 @@ import pytest
 
 from gateway.api import (
     POSSIBLE_REPEAT,
+    Button,
     ChannelError,
     OutcomeUnknown,
     Refused,
@@ -14,8 +15,9 @@ from gateway.api import (
     StoreError,
     Unreachable,
 )
-from gateway_line import reply_log
-from tests.support.chat_inlet import outgoing
+from gateway.testing import eventually
+from gateway_line import delivery, reply_log
+from tests.support.chat_inlet import outgoing, running
 
 MARKED = f"answer\n\n{POSSIBLE_REPEAT}"
 
@@ -24,7 +26,7 @@ async def test_a_token_is_used_once_and_in_its_own_chat_and_then_a_push(api, bot
     asked = await bot.hears()
     await bot.send("elsewhere", api.group())
     first = await bot.send("first", reply_to=asked.id)
-    await bot.send("second", reply_to=asked.id, silent=True)
+    await bot.send("second", reply_to=asked.id, silent=True, buttons=((Button("Go", "/go"),),))
 
     assert bot.sent() == [("reply", "first"), ("push", "second")]
     assert [(m.reply_to, m.silent) for m in bot.shown()] == [(asked.id, False), (None, True)]
@@ -47,7 +49,7 @@ async def test_what_is_optional_costs_no_push_and_leaves_the_answer_its_token(ap
     aside = {"optional": True, "silent": True}
     assert await bot.send("no token", optional=True) == ""
     await bot.hears()
-    assert await bot.send("a remark", **aside) == ""
+    assert await bot.send("a receipt", **aside) == ""
     await bot.hears()
     await bot.send("a spare token", **aside)
     await bot.send("answer")
@@ -55,6 +57,43 @@ async def test_what_is_optional_costs_no_push_and_leaves_the_answer_its_token(ap
     await bot.hears()
     await bot.send(await bot.lose(outgoing("a code", optional=True), "reply", arrives=True))
     assert bot.sent() == [("reply", t) for t in ("a spare token", "answer", "queued", "a code")]
+
+
+async def test_silent_text_joins_the_next_message_even_after_a_restart_and_a_lost_answer(api, bot):
+    await bot.hears()
+    for text in ("long findings", "a warning", "a warning"):  # The last is a second attempt.
+        assert await bot.send(text, silent=True) == ""
+    await bot.send("See above.")
+    assert bot.sent() == [("reply", "long findings\n\na warning"), ("reply", "See above.")]
+
+    await bot.send("held", silent=True)
+    await bot.restart()
+    again = await bot.lose("answer", "push", arrives=True)
+    await bot.restart()
+    await bot.send(again)
+    await bot.send("a" * 4000, silent=True)
+    await bot.send("b" * 4000, silent=True)  # There is no room to hold this too.
+    assert [text[:6] for _, text in bot.sent()[2:]] == ["held", "answer", "aaaaaa", "bbbbbb"]
+    assert (len(api.replies), len(api.pushes)) == (1, 2)
+
+
+async def test_silent_text_that_nothing_follows_takes_the_token_before_it_ends(bot, monkeypatch):
+    monkeypatch.setattr(delivery, "_LAST_SECONDS", 61)
+    async with running(bot.channel, bot.inlet):
+        await bot.hears()
+        await bot.send("compacted", silent=True)
+        await eventually(bot.sent, "the notice", changed=bot.api.changed)
+    await bot.send("later")
+    assert bot.sent() == [("reply", "compacted"), ("push", "later")]
+
+
+async def test_a_message_that_the_quota_held_up_says_that_more_may_wait(api, bot):
+    api.quota, message = 0, outgoing("answer")
+    with pytest.raises(Unreachable):
+        await bot.send(message)
+    await bot.hears()
+    await bot.send(message)
+    assert ["More may be waiting" in text for _, text in bot.sent()] == [False, True]
 
 
 @pytest.mark.parametrize("restart", [False, True])

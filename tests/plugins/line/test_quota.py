@@ -69,7 +69,7 @@ async def test_with_no_push_left_the_person_is_told_once_before_the_token_ends(
         api.press(notice, FETCH)
         await api.wait_until_delivered()
         await bot.send(answer)
-    assert (bot.sent()[1:], bot.inlet.presses) == ([("reply", "answer")], [])
+    assert (bot.sent()[1], bot.inlet.presses) == (("reply", "answer"), [])
 
 
 async def test_a_group_that_costs_more_than_is_left_keeps_its_button_for_the_month(api, bot):

@@ -19,9 +19,13 @@ async def test_text_arrives_as_it_was_typed(api, channel, inlet):
         "a &lt;b&gt; &amp;&amp; &amp;lt; &lt;@U1&gt;": "a <b> && &lt; <@U1>",
         "!stop": "/stop",
         "!!compact now": "//compact now",
+        "!important is overriding my CSS": "!important is overriding my CSS",
+        "!stpo": "/stpo",
+        "!deploy it": "/deploy it",
         "!!! wow": "!!! wow",
         "![a](b) !stop": "![a](b) !stop",
     }
+    inlet.skills_by_chat[api.dm()] = {"deploy": "Ship it"}
     async with running(channel, inlet):
         for text in typed:
             api.user_says(api.dm(), text)

@@ -5,7 +5,7 @@ import pytest
 from gateway.testing import eventually
 from gateway_slack import reader
 from tests.support.chat_inlet import running
-from tests.support.slack_bot import acknowledged, calls, closed, first_run, until
+from tests.support.slack_bot import acknowledged, calls, closed, first_run, post, until
 
 HISTORY = "conversations.history"
 
@@ -144,3 +144,30 @@ async def test_a_chat_that_cannot_be_listed_is_read_when_next_written_in(
         api.user_says(api.dm(), "live")
         await acknowledged(api)
     assert inlet.distinct == ["missed", "live"]
+
+
+async def test_peoples_talk_from_before_a_threads_mention_is_not_read_as_for_the_bot(
+    api, channel, inlet
+):
+    topic = api.user_says(api.group(), "topic")
+    api.fail_next("conversations.replies", 429, times=1000)
+    async with running(channel, inlet):
+        for text in ("just drop the table", f"{api.mention} look"):
+            api.user_says(api.group(), text, reply_to=topic)
+            await acknowledged(api)
+        api.heal()
+        api.user_says(api.group(), "go on", reply_to=topic)
+        await inlet.got("go on")
+    assert "just drop the table" not in inlet.texts[inlet.texts.index("look") :]
+
+
+async def test_a_thread_that_the_bot_only_posted_in_is_caught_up(api, channel, inlet):
+    async with running(channel, inlet):
+        topic = api.user_says(api.group(), "topic")
+        await post(channel, f"{api.group()}_{topic.id}", "An answer to a script's prompt.")
+        await until(api, lambda: len(api.socket.sent) > 1, "the bot's own event")
+        await acknowledged(api)
+    await closed(api)
+    api.user_says(api.group(), "missed", reply_to=topic)
+    async with running(channel, inlet):
+        await inlet.got("missed")

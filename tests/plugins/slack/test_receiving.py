@@ -57,7 +57,7 @@ async def test_a_mention_arrives_once_and_opens_a_thread_unless_it_is_a_command(
         ("fix it", thread, group, True),
         ("/stop", group, None, True),
         ("/queue more", group, None, True),
-        ("/other bot", group, None, False),
+        ("!other bot", group, None, False),
         ("and this", thread, None, False),
     ]
 

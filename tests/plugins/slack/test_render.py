@@ -21,9 +21,9 @@ BUTTONS = ((Button("Stop", "/stop"),),) * 5
 def as_posted(part):
     """With all that a message can have besides, and in plain text if Markdown is refused."""
     try:
-        return read_content(content(part, BUTTONS, repeat=True))
+        return read_content(content(part, BUTTONS, ["a note"]))
     except Refusal:
-        return read_content(content(part, BUTTONS, repeat=True, plain=True))
+        return read_content(content(part, BUTTONS, ["a note"], plain=True))
 
 
 @pytest.mark.parametrize(

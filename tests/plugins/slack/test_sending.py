@@ -19,8 +19,9 @@ from gateway.api import (
     Unreachable,
 )
 from gateway.channels.rate_limiter import RateLimiter
+from gateway_slack import outbound
 from gateway_slack.channel import SlackChannel
-from tests.support.chat_inlet import outgoing
+from tests.support.chat_inlet import outgoing, running
 from tests.support.slack_bot import calls, post, settings_for, until
 
 COMPLETE = "files.completeUploadExternal"
@@ -162,3 +163,22 @@ async def test_edits_in_many_chats_stay_within_the_limit_of_the_workspace(api, c
     await asyncio.gather(*map(keep_editing, chats))
     assert [call.error for call in calls(api, api.EDIT)] == [None] * 60
     assert channel.rates(f"{chats[0]}_1.000001") == channel.rates(chats[0])
+
+
+async def test_small_print_says_what_the_gateways_words_mean_here(api, channel, inlet):
+    dm, deny = api.dm(), ((Button("Deny", "/answer a b deny"),),)
+    async with running(channel, inlet):
+        topic = await post(channel, dm, "/stop ends it, or `/queue TEXT`. See /etc.")
+        await post(
+            channel, dm, "Open /stop/now, a/stop or /stop.html\n```\ncurl /stop\n```", buttons=deny
+        )
+        await post(channel, f"{dm}_{topic}", "Run it?", buttons=deny)
+    commands, neither, card = (message.text for message in api.messages(dm))
+    assert commands.startswith("/stop ends it") and commands.endswith(
+        "In Slack, type !stop, !queue."
+    )
+    assert neither.endswith("```") and card.endswith("next message in this thread is the reply.")
+
+
+def test_a_run_of_backticks_is_not_searched_once_for_each_length():
+    assert not outbound._CODE_OR_ENTITY.search("`" * 100)

@@ -30,11 +30,15 @@ async def test_two_threads_of_a_channel_are_two_sessions(gateway, model, platfor
     await waiting.offered("Stop")
     waiting.say("!stop", mention=False)
     await waiting.sees("Stopped")
-    await eventually(lambda: not api.is_typing(api.group()), "no status", changed=api.changed)
-    statuses = {
-        (c.params["thread_ts"], c.params["status"]) for c in api.calls if "setS" in c.method
-    }
-    assert statuses == {(ts, status) for ts in topics for status in ("is working…", "")}
+
+    def statuses():
+        return {
+            (c.params["thread_ts"], c.params["status"]) for c in api.calls if "setS" in c.method
+        }
+
+    set_and_cleared = {(ts, status) for ts in topics for status in ("is working…", "")}
+    await eventually(lambda: statuses() == set_and_cleared, "each status", changed=api.changed)
+    await eventually(lambda: not api.is_typing(api.group()), "no status")
 
     model.script("cue-more", Say("still-here"))
     sent = await gateway.cli("send", "cue-more", "--to", f"slack:{building.id}")
