@@ -11,8 +11,10 @@ from gateway.testing import Say, Tool, eventually
 from tests.support.scripts import bash
 
 RUN_TIMEOUT = 7200  # An answer may take as long as the faults go on.
-#: Warnings after which the answer is still owed. The last is silent where a message can be.
-DELAYS = re.compile("cannot save|is not answering|cannot be reached|may collide")
+#: Warnings after which the answer is still owed. Elsewhere, the last two are silent or a toast.
+DELAYS = re.compile(
+    "cannot save|is not answering|cannot be reached|may collide|This request has expired"
+)
 #: The platforms refuse every message that holds this.
 FORBIDDEN = "forbiddenwords"
 

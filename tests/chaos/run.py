@@ -114,6 +114,9 @@ def configure(gateway, platforms, chats):
     gateway.config["channels"] = {}
     for platform in platforms:
         platform.add_to(gateway, f"{platform.name.upper()}_TOKEN")
+        platform.api.flood_control = True
+        if platform.name == "slack":  # With a few sockets a minute, it would be away throughout.
+            platform.api.rate_limits["apps.connections.open"] = (100, 60)
         platform.api.refuse_text(FORBIDDEN)
         platform.refusals_due = 0
 
