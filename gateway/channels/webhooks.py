@@ -34,6 +34,7 @@ _MAX_HANDLING = 256
 _READ_TIMEOUT = 5.0
 _HANDLE_TIMEOUT = 10.0
 _CLOSING_TIMEOUT = 1.0
+_REPORT_EVERY = 86400
 _WRONG_SECRET = "Every webhook so far had a wrong signature. Check the channel's secret."
 _FLOOD = (
     "The channel `{name}` gets over {limit} webhooks a minute, so some messages are being refused. "
@@ -60,7 +61,7 @@ class WebhookServer:
         self._backlogs: defaultdict[str, Backlog] = defaultdict(Backlog)
         #: For each channel that has had a webhook, whether any was signed rightly.
         self._was_signed: WeakKeyDictionary[WebhookChannel, bool] = WeakKeyDictionary()
-        self._floods_reported: dict[str, int] = {}  # The hour, by channel.
+        self._floods_reported: dict[str, int] = {}  # The day, by channel.
         self._handling: set[asyncio.Task[Exception | None]] = set()
 
     def is_at(self, settings: WebhookSettings) -> bool:
@@ -134,12 +135,12 @@ class WebhookServer:
 
     async def _report_flood(self, name: str, channel: WebhookChannel) -> None:
         """A platform signs strangers' messages too, so these may crowd out everybody's."""
-        if self._floods_reported.get(name) != (hour := int(time.time() // 3600)):
-            self._floods_reported[name] = hour
+        if self._floods_reported.get(name) != (day := int(time.time() // _REPORT_EVERY)):
+            self._floods_reported[name] = day
             text = _FLOOD.format(name=name, limit=self.settings.requests_per_minute)
             log.error("%s", text)
             with suppress(StoreError):
-                await channel.inlet.alert(f"⚠️ {text}", f"flood:{hour}")
+                await channel.inlet.alert(f"⚠️ {text}", f"flood:{day}")
 
     async def _read(self, request: web.Request) -> bytes:
         if (request.content_length or 0) > _MAX_BODY:

@@ -40,16 +40,11 @@ class Delivery:
         self, chat: str, message: Outgoing, objects: list[Json], quote_token: str | None
     ) -> list[str]:
         """The ids of the objects. There are none if the message was held or left out."""
-        key, again = _retry_key(f"{chat} {message.key}"), message.unsure_since is not None
-        has_spare = len(self._tokens.of(chat)) > 1  # The last is for the answer.
-        if message.optional and message.silent and not (message.reply_to or has_spare or again):
-            return []
+        key = _retry_key(f"{chat} {message.key}")
         with suppress(StoreError):
-            if _is_notice(message) and not (has_spare or again) and await self._hold(chat, message):
+            if await self._spares_a_push(chat, message):
                 return []
-            has_room = not message.optional and len(objects) <= _MAX_OBJECTS_WITH_NOTICES
-            if has_room and (held := await self._notices.take(chat, key, again=again)):
-                objects = [outbound.text(held), *objects]
+            objects = await self._with_notices(chat, message, key, objects)
         body = {"messages": objects, "notificationDisabled": message.silent}
         if message.unsure_since is not None:
             return await self._send_again(chat, message, key, body, message.unsure_since)
@@ -82,10 +77,26 @@ class Delivery:
                             await self._notices.hold(chat, held)
                 await asyncio.sleep(_LOOK_EVERY)
 
-    async def _hold(self, chat: str, message: Outgoing) -> bool:
+    async def _spares_a_push(self, chat: str, message: Outgoing) -> bool:
+        """By holding a notice, or leaving out a receipt: the last token is for the answer."""
+        has_spare = len(self._tokens.of(chat)) > 1
+        if has_spare or not message.silent or message.unsure_since is not None:
+            return False
+        if message.optional:
+            return not message.reply_to  # That one answers the message that brought the token.
+        if message.file or any(message.buttons):
+            return False
         is_held = await self._notices.hold(chat, message.part.text)
         self._noticed.set()
         return is_held
+
+    async def _with_notices(
+        self, chat: str, message: Outgoing, key: str, objects: list[Json]
+    ) -> list[Json]:
+        if message.optional or len(objects) > _MAX_OBJECTS_WITH_NOTICES:
+            return objects
+        held = await self._notices.take(chat, key, again=message.unsure_since is not None)
+        return [outbound.text(held), *objects] if held else objects
 
     async def _send_again(
         self, chat: str, message: Outgoing, key: str, body: Json, since: float
@@ -150,10 +161,6 @@ class Delivery:
 
 def _retry_key(name: str) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_URL, name))
-
-
-def _is_notice(message: Outgoing) -> bool:
-    return message.silent and not (message.optional or message.file or any(message.buttons))
 
 
 def _quoting(body: Json, quote_token: str | None) -> Json:

@@ -49,6 +49,14 @@ async def test_a_model_downloaded_earlier_needs_no_network(listener, note, whisp
     assert "good morning" in heard.lower()
 
 
+async def test_a_note_as_line_and_slack_record_it(listener, speak, whisper, tmp_path):
+    (note := tmp_path / "voice.m4a").write_bytes(
+        speak("Good morning. How are you today?", container="mp4")
+    )
+    heard = await listener(model=str(whisper), language="en").transcribe(NOTE, note)
+    assert "good morning" in heard.lower()
+
+
 async def test_silence_has_no_words(listener, note, speak, whisper):
     note.write_bytes(speak("Nobody can hear this.", volume=0))
     assert await listener(model=str(whisper), language="en").transcribe(NOTE, note) == ""
