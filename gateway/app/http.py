@@ -31,7 +31,7 @@ class HttpApi:
     async def apply(self, settings: HttpSettings | None) -> None:
         """Raises `OSError` if the port cannot be had."""
         if settings and not self._server:
-            await asyncio.to_thread(importlib.import_module, "aiohttp.web")  # This is slow.
+            await asyncio.to_thread(importlib.import_module, "gateway.base.listener")  # It is slow.
             self._server = self._build(settings)
         if self._server:
             await self._server.apply(settings)

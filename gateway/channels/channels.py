@@ -107,7 +107,8 @@ class Channels:
         if self._webhooks:
             self._webhooks.settings = config.webhooks
         elif needed:
-            await asyncio.to_thread(importlib.import_module, "aiohttp.web")  # This is slow.
+            # This is slow. Naming "aiohttp.web" would race with a thread that imports `aiohttp`.
+            await asyncio.to_thread(importlib.import_module, "gateway.channels.webhooks")
             from gateway.channels.webhooks import WebhookServer
 
             files = PublishedFiles(config.state_dir)
