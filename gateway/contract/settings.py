@@ -183,6 +183,8 @@ class AgentSettings(Table):
 class ChannelSettings(Table):
     """`[channels.NAME]`. Each type of channel subclasses this."""
 
+    model_config = ConfigDict(hide_input_in_errors=True)  # It may be a token.
+
     type: str
     agent: str | None = None
     allow_users: tuple[Id, ...] = ()

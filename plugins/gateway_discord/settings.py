@@ -3,7 +3,7 @@
 import re
 from typing import Annotated
 
-from pydantic import ConfigDict, SecretStr, field_validator
+from pydantic import SecretStr, field_validator
 
 from gateway.api import BaseUrl, ChannelSettings, Id, secret_like
 
@@ -14,8 +14,6 @@ _NO_TOKEN = (
 
 
 class DiscordSettings(ChannelSettings):
-    model_config = ConfigDict(hide_input_in_errors=True)
-
     token: Annotated[SecretStr, secret_like(r"(?:Bot )?([\w-]+\.[\w-]+\.[\w-]+)", _NO_TOKEN)]
     allow_roles: tuple[Id, ...] = ()
     threads: bool = False  #: Whether a mention in a channel opens a thread.

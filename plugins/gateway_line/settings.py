@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import ConfigDict, SecretStr
+from pydantic import SecretStr
 
 from gateway.api import BaseUrl, ChannelSettings, secret_like
 
@@ -10,8 +10,6 @@ _ONE_WORD = r"[!-~]{8,}"
 
 
 class LineSettings(ChannelSettings):
-    model_config = ConfigDict(hide_input_in_errors=True)
-
     token: Annotated[
         SecretStr,
         secret_like(_ONE_WORD, "this is not a channel access token, which is one long word"),

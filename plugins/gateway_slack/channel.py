@@ -22,7 +22,7 @@ from gateway.api import (
     read_upload,
 )
 from gateway_slack import checks, outbound
-from gateway_slack.chats import SlackChat, position, ts_at
+from gateway_slack.chats import CLOCK_SKEW, SlackChat, position, ts_at
 from gateway_slack.client import Client, Json, ignoring
 from gateway_slack.receiver import receive
 from gateway_slack.settings import SlackSettings
@@ -32,7 +32,6 @@ T = TypeVar("T")
 # Its successor is only for apps that are declared as agents, so the log's reader could do nothing.
 warnings.filterwarnings("ignore", "assistant.threads.setStatus is deprecated")
 
-_CLOCK_SKEW = 300
 _BAD_BLOCKS = ("invalid_blocks", "msg_blocks_too_long", "msg_too_long")
 #: Slack takes a reaction by its name alone.
 _REACTIONS = {
@@ -112,7 +111,7 @@ class SlackChannel(Channel):
 
     async def _find(self, chat: SlackChat, metadata: Json, since: float) -> str | None:
         with suppress(Refused, Unreachable):
-            for message in await self._client.messages(chat, ts_at(position(since - _CLOCK_SKEW))):
+            for message in await self._client.messages(chat, ts_at(position(since - CLOCK_SKEW))):
                 if outbound.payload_of(message).get("key") == metadata["event_payload"]["key"]:
                     return str(message["ts"])
         return None

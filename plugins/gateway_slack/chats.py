@@ -3,6 +3,8 @@
 from decimal import Decimal
 from typing import NamedTuple, Self
 
+CLOCK_SKEW = 300  #: Seconds by which this machine's clock may differ from a `ts`.
+
 _MICROSECONDS = 10**6
 
 

@@ -22,13 +22,12 @@ from gateway.api import (
     WrongToken,
     backoff,
 )
-from gateway_slack.chats import SlackChat, position, ts_at
+from gateway_slack.chats import CLOCK_SKEW, SlackChat, position, ts_at
 from gateway_slack.client import MALFORMED, Client, Json
 from gateway_slack.inbound import Inbound, chat_of
 
 log = logging.getLogger(__name__)
 
-_CLOCK_SKEW = 300
 _MAX_THREADS = 100
 _MAX_TURNED_AWAY = 100
 _KINDS = "im,mpim,private_channel,public_channel"
@@ -45,7 +44,7 @@ class Reader:
 
     def __init__(self, client: Client, inlet: Inlet, inbound: Inbound, cursors: Cursors) -> None:
         self._client, self._inlet, self._inbound, self._cursors = client, inlet, inbound, cursors
-        self._live_after = position(time.time() - _CLOCK_SKEW)
+        self._live_after = position(time.time() - CLOCK_SKEW)
         #: No call lists the threads that have new replies, so the bot's are stored, each with the
         #: `ts` at which it joined.
         self._threads = RecentValues(inlet, "threads", _MAX_THREADS)

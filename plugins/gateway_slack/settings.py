@@ -2,14 +2,12 @@
 
 from typing import Annotated
 
-from pydantic import ConfigDict, SecretStr
+from pydantic import SecretStr
 
 from gateway.api import BaseUrl, ChannelSettings, secret_like
 
 
 class SlackSettings(ChannelSettings):
-    model_config = ConfigDict(hide_input_in_errors=True)
-
     token: Annotated[
         SecretStr,
         secret_like(r"xoxb-[\w-]+", "this is not a Bot User OAuth Token, which starts with xoxb-"),

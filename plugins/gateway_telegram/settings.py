@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import ConfigDict, SecretStr
+from pydantic import SecretStr
 
 from gateway.api import BaseUrl, ChannelSettings, secret_like
 
@@ -13,7 +13,5 @@ _NO_TOKEN = (
 
 
 class TelegramSettings(ChannelSettings):
-    model_config = ConfigDict(hide_input_in_errors=True)
-
     token: Annotated[SecretStr, secret_like(r"\d+:[\w-]+", _NO_TOKEN)]
     api_url: BaseUrl = "https://api.telegram.org"
