@@ -130,7 +130,7 @@ async def test_a_chat_that_cannot_be_listed_is_read_when_next_written_in(
     api, channel, inlet, monkeypatch
 ):
     await first_run(channel, inlet, api)
-    monkeypatch.setattr(reader, "_CLOCK_SKEW", 0)  # As after a long downtime.
+    monkeypatch.setattr(reader, "CLOCK_SKEW", 0)  # As after a long downtime.
     catch_up, ended = reader.Reader.catch_up, []
 
     async def noting_the_end(self):
