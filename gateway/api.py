@@ -4,6 +4,7 @@ from gateway.base.backoff import backoff
 from gateway.base.markdown import code, code_block, escape, shorten
 from gateway.base.printable import printable
 from gateway.base.serial import stored
+from gateway.base.tasks import task_group
 from gateway.base.wording import format_count, format_duration, unknown_name
 from gateway.contract.agent_events import (
     Activity,
@@ -400,6 +401,7 @@ __all__ = [
     "split_point",
     "split_text",
     "stored",
+    "task_group",
     "unknown_name",
     "utf16_length",
     "with_retries",

@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import datetime
 from functools import partial
 
-from gateway.api import Cursors, Inlet, StoreError, retry_until_stored
+from gateway.api import Cursors, Inlet, StoreError, retry_until_stored, task_group
 from gateway_discord import inbound, menu
 from gateway_discord.connection import Connection
 from gateway_discord.inbound import BotIdentity, Chat
@@ -30,12 +30,9 @@ async def receive(
     with suppress(StoreError):  # A first start notes its time, whether or not Discord answers.
         await cursors.load()
     reader = Reader(rest, inlet, settings, cursors)
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            router = _Router(rest, inlet, reader, tasks, commands)
-            await Connection(rest, settings.gateway_url, inlet, router.handle).run()
-    except ExceptionGroup as group:
-        raise group.exceptions[0] from None
+    async with task_group() as tasks:
+        router = _Router(rest, inlet, reader, tasks, commands)
+        await Connection(rest, settings.gateway_url, inlet, router.handle).run()
 
 
 class _Router:

@@ -1,6 +1,5 @@
 """One LINE bot, as the gateway drives it."""
 
-import asyncio
 import base64
 import hmac
 from collections.abc import Sequence
@@ -18,6 +17,7 @@ from gateway.api import (
     Rate,
     Webhook,
     WebhookChannel,
+    task_group,
 )
 from gateway_line import checks, outbound
 from gateway_line.client import Client
@@ -60,12 +60,9 @@ class LineChannel(WebhookChannel):
         return Receiver(self._client, self.inlet, self._tokens, self._quotes, self._delivery)
 
     async def run(self, inlet: Inlet) -> None:
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._delivery.send_notices_in_time())
-                tasks.create_task(self._quota.watch(inlet))
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+        async with task_group() as tasks:
+            tasks.create_task(self._delivery.send_notices_in_time())
+            tasks.create_task(self._quota.watch(inlet))
 
     def verify(self, webhook: Webhook) -> bool:
         expected = base64.b64encode(hmac.digest(self._secret, webhook.body, "sha256"))

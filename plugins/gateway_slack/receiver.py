@@ -20,6 +20,7 @@ from gateway.api import (
     backoff,
     reconnect_backoff,
     retry_until_stored,
+    task_group,
 )
 from gateway_slack import outbound
 from gateway_slack.chats import SlackChat, position
@@ -70,20 +71,17 @@ class _Router:
 
     async def run(self) -> None:
         tasks: set[asyncio.Task[None]] = set()
-        try:
-            async with asyncio.TaskGroup() as group:
-                catching_up = group.create_task(self._reader.catch_up())
-                async for envelope in self._connection.envelopes(self._inlet.heard):
-                    if len(tasks) >= _MAX_IN_FLIGHT:
-                        await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-                    tasks.add(task := group.create_task(self._handle(envelope)))
-                    task.add_done_callback(tasks.discard)
-                if tasks:  # History holds no presses and no commands.
-                    await asyncio.wait(tasks, timeout=_FINISHING_TIMEOUT)
-                for task in (catching_up, *tasks):
-                    task.cancel()
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+        async with task_group() as group:
+            catching_up = group.create_task(self._reader.catch_up())
+            async for envelope in self._connection.envelopes(self._inlet.heard):
+                if len(tasks) >= _MAX_IN_FLIGHT:
+                    await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+                tasks.add(task := group.create_task(self._handle(envelope)))
+                task.add_done_callback(tasks.discard)
+            if tasks:  # History holds no presses and no commands.
+                await asyncio.wait(tasks, timeout=_FINISHING_TIMEOUT)
+            for task in (catching_up, *tasks):
+                task.cancel()
 
     async def _handle(self, envelope: Json) -> None:
         acknowledge = partial(self._connection.acknowledge, envelope)

@@ -15,6 +15,7 @@ from gateway.api import (
     WrongToken,
     reconnect_backoff,
     shorten,
+    task_group,
 )
 from gateway_telegram import inbound
 from gateway_telegram.chats import GENERAL_TOPIC, TelegramChat
@@ -37,17 +38,13 @@ class Poller:
     def __init__(self, bot: Bot, inlet: Inlet, menus: Menus) -> None:
         self._bot = bot
         self._inlet = inlet
-        self._tasks = asyncio.TaskGroup()
         self._forums: set[str] = set()
         self._menus = menus
 
     async def run(self) -> None:
-        try:
-            async with self._tasks:
-                self._tasks.create_task(self._menus.run(self._inlet))
-                await self._poll_forever()
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
+        async with task_group() as self._tasks:
+            self._tasks.create_task(self._menus.run(self._inlet))
+            await self._poll_forever()
 
     async def _poll_forever(self) -> None:
         me: User | None = None
