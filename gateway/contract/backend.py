@@ -32,6 +32,7 @@ class Capability(StrEnum):
     SET_PERMISSIONS = "set-permissions"  #: Without a restart.
     TOOLS_INLINE = "tools-inline"  #: Reaches the gateway's tools through `McpRequest`.
     TOOLS_HTTP = "tools-http"  #: Reaches them at `Launch.tools_url`.
+    NO_OWN_TOOLS = "no-own-tools"  #: Honours `Launch.own_tools`.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +52,8 @@ class Launch:
     link: Link | None = field(default=None, repr=False, compare=False)
     #: A shell command that returns once the turn's checkpoint is taken. See `Backend.holds_tools`.
     before_tool: str | None = None
+    #: If False, the agent gets the gateway's tools alone: no shell, files, web or other MCP server.
+    own_tools: bool = True
 
     @property
     def workspace(self) -> Workspace:
