@@ -86,6 +86,7 @@ from gateway.contract.channel import (
     WrongToken,
 )
 from gateway.contract.checks import Finding
+from gateway.contract.children import ChildPreview, Children, ChildReport, ChildSpec
 from gateway.contract.extension import (
     Approval,
     Command,
@@ -147,6 +148,7 @@ from gateway.contract.views import (
     SessionDetails,
     SessionSummary,
     SessionView,
+    Spending,
     State,
     TaskView,
     TotalUsage,
@@ -157,6 +159,7 @@ from gateway.hosts.workspace import FileInfo, Workspace
 from gateway.kit import jsonrpc, previews
 from gateway.kit.channel_state import Cursors, RecentValues
 from gateway.kit.checkpoints import Checkpoints, FileChange, FileRestore
+from gateway.kit.choice_buttons import choice_buttons
 from gateway.kit.codecs import CodecState, JsonCodec
 from gateway.kit.elicitations import Elicitations
 from gateway.kit.emphasis import escape_stray_emphasis
@@ -224,6 +227,10 @@ __all__ = [
     "ChannelType",
     "ChatMoved",
     "Checkpoints",
+    "ChildPreview",
+    "ChildReport",
+    "ChildSpec",
+    "Children",
     "Codec",
     "CodecState",
     "Command",
@@ -328,6 +335,7 @@ __all__ = [
     "SignedOut",
     "Skill",
     "Spawn",
+    "Spending",
     "State",
     "StaticFiles",
     "StopTask",
@@ -370,6 +378,7 @@ __all__ = [
     "WrongToken",
     "attach_terminal",
     "backoff",
+    "choice_buttons",
     "code",
     "code_block",
     "covers_command",

@@ -39,6 +39,7 @@ _EXPIRING = {
     "progress_messages": "1",
     "replies": "1",
     "shell_commands": "1",
+    "spending": "1",
     "tool_calls": "1",
     "turns": "1",
     "turn_steps": "1",

@@ -75,6 +75,8 @@ from gateway.outbox.sender import OutboxSender
 from gateway.plugins.extensions import Extensions
 from gateway.plugins.hooks import Hooks
 from gateway.plugins.loader import Plugins
+from gateway.sessions.child_records import ChildRecords
+from gateway.sessions.children import Children
 from gateway.sessions.launch import Launcher
 from gateway.sessions.machine_wait import MachineWait
 from gateway.sessions.manager import SessionManager
@@ -173,7 +175,7 @@ class App:
         # Session -> AgentProcess -> Host
         self._access = access = Access(config, db, outbox, channels)
         self._rules = rules = RuleBook(db)
-        self._tools = ToolServer(config, db, extensions, access, redact)
+        self._tools = ToolServer(db, extensions, access, redact)
         self._machines = machines = Machines(config, db, host, bus, redact)
         self._services = Services(machines, bus)
         launcher = Launcher(config, machines, plugins, extensions, hooks, self._with_relay)
@@ -194,6 +196,7 @@ class App:
             outbox=outbox,
             progress=self._progress,
             launcher=launcher,
+            hooks=hooks,
             rights=access,
             rules=rules,
             sleep=self._sleep,
@@ -205,6 +208,8 @@ class App:
         self._sessions = sessions = SessionManager(
             config, db, outbox, access, placement, make_session
         )
+        child_records = ChildRecords(config, machines, placement, access)
+        self._children = Children(db, sessions, child_records, hooks, bus)
         self._relays = ToolRelays(db, machines, sessions, pool, self._tools)
 
         # Channel -> Inbox -> Session
@@ -270,6 +275,7 @@ class App:
             inbox=inbox,
             outbox=outbox,
             sessions=sessions,
+            children=self._children,
             extensions=extensions,
             bus=bus,
             redact=redact,
@@ -338,6 +344,7 @@ class App:
         await self._apply_config_for_agents()
         await self._machines.apply()
         await self._sessions.recover()
+        self._children.resume()
 
     async def _resume_work(self) -> None:
         await self._apply_config_for_people()
@@ -395,6 +402,7 @@ class App:
         await self._pool.close()
         await self._checkpoint_tasks.close()
         await self._extensions.close()
+        await self._children.close()
         await self._machines.close(stop=stopping)
         await self._sender.drain(_DRAIN_TIMEOUT)
         grace = _DRAIN_TIMEOUT if stopping else 0

@@ -24,6 +24,7 @@ from gateway.machines.machines import Machines
 from gateway.machines.services import Services
 from gateway.outbox.outbox import Outbox
 from gateway.plugins.extensions import Extensions
+from gateway.sessions.children import Children
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.message import PLUGIN_KEY_PREFIX
 from gateway.store.database import Database
@@ -47,6 +48,7 @@ class PluginApi:
         inbox: Inbox,
         outbox: Outbox,
         sessions: SessionManager,
+        children: Children,
         extensions: Extensions,
         bus: EventBus,
         redact: Redactor,
@@ -54,7 +56,7 @@ class PluginApi:
         self._plugin, self._config, self._db = plugin, config, db
         self._machines, self._services = machines, services
         self._channels, self._inbox, self._outbox = channels, inbox, outbox
-        self._sessions, self._extensions = sessions, extensions
+        self._sessions, self._children, self._extensions = sessions, children, extensions
         self._bus, self._redact = bus, redact
 
     @property
@@ -72,6 +74,10 @@ class PluginApi:
     @property
     def session_manager(self) -> SessionManager:
         return self._sessions
+
+    @property
+    def children(self) -> Children:
+        return self._children
 
     def agent_of(self, channel: str) -> str:
         return self._config.current.agent_of(channel)

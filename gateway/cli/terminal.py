@@ -11,6 +11,7 @@ from dataclasses import replace
 
 import click
 import psutil
+from pydantic import TypeAdapter
 
 from gateway.base import locks
 from gateway.base.tasks import call_unblocking, cancel
@@ -33,7 +34,9 @@ def open_session(operator: Operator, session: str) -> int:
     if (lock := locks.acquire(terminal.lock)) is None:
         raise click.ClickException("That session is open in another terminal.")
     terminal.forget_requests()
-    record = SessionRecord(**operator.call("sessions.lend", {"session": session}))
+    record = TypeAdapter(SessionRecord).validate_python(
+        operator.call("sessions.lend", {"session": session})
+    )
     try:
         if operator.config.is_confined(record.agent):
             code = asyncio.run(_run_confined(operator.config, record, terminal))

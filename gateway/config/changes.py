@@ -47,6 +47,8 @@ def widenings(old: Config, new: Config) -> list[str]:
             found.append(f"agents.{name}.permissions is now {agent.permissions}")
         if added := set(agent.allowed_tools) - set(was_agent.allowed_tools):
             found.append(f"agents.{name}.allowed_tools gained {', '.join(sorted(added))}")
+        if added := set(agent.delegates) - set(was_agent.delegates):
+            found.append(f"agents.{name}.delegates gained {', '.join(sorted(added))}")
         if was_agent.confine and not agent.confine:
             found.append(f"agents.{name} is no longer confined")
         elif was_agent.confine and agent.confine:

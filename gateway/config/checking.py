@@ -71,6 +71,9 @@ class _Checker:
         for name, key in settings.http.keys.items() if settings.http else ():
             for agent in set(key.agents) - set(agents):
                 self._note(("http", "keys", name, "agents"), unknown_name("agent", agent, agents))
+        for name, each in agents.items():
+            for agent in set(each.delegates if each else ()) - set(agents):
+                self._note(("agents", name, "delegates"), unknown_name("agent", agent, agents))
         machines = self._machines(settings, agents)
         config = Config(
             webhooks=settings.webhooks,

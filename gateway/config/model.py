@@ -30,6 +30,8 @@ from gateway.contract.views import Address
 
 #: The channel of chats that come in over HTTP.
 API_CHANNEL = "api"
+#: In the name of an API chat that is the admin's alone. No name that a caller gives can have it.
+ADMINS_CHAT = "@"
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 
 

@@ -6,6 +6,7 @@ from sqlite3 import Connection
 from typing import Any, Protocol, TypeVar
 
 from gateway.contract.channel import Limits
+from gateway.contract.children import Children
 from gateway.contract.extension import Command, Reply, ToolCall
 from gateway.contract.messages import Sender
 from gateway.contract.sessions import SessionManager
@@ -38,6 +39,10 @@ class Gateway(Protocol):
     @property
     def session_manager(self) -> SessionManager:
         """The way to start, find, drive and read sessions."""
+
+    @property
+    def children(self) -> Children:
+        """The way to have one session work for another."""
 
     def agent_of(self, channel: str) -> str:
         """The agent that a channel's chats get unless somebody chooses another."""

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from gateway.contract.checks import Finding
     from gateway.contract.extension import Extension
     from gateway.contract.gateway import Gateway
-    from gateway.contract.messages import Attachment
+    from gateway.contract.messages import Attachment, Sender
     from gateway.contract.sandbox import SandboxRuntime
     from gateway.contract.settings import PluginSettings
     from gateway.contract.views import SessionView
@@ -80,6 +80,14 @@ def instructions(agent: str) -> str | None:
     """Text for the system prompt of an agent that is starting. A change restarts nothing.
 
     All results are used, in order. An implementation that fails, or takes 10 s, is left out.
+    """
+
+
+@hookspec
+def before_prompt(session: SessionView, sender: Sender | None) -> None:
+    """Raise `UserError` to refuse a prompt, by whichever way it comes. `sender` is whom it is for.
+
+    If an implementation fails, or takes 10 s, the prompt is refused too. Its sender is told why.
     """
 
 

@@ -16,6 +16,7 @@ from gateway.contract.views import (
     SessionDetails,
     SessionSummary,
     SessionView,
+    Spending,
     TotalUsage,
 )
 from gateway.hosts.workspace import Workspace
@@ -146,6 +147,9 @@ class SessionManager(Protocol):
     async def turns_during(self, turn: TurnRecord) -> Sequence[TurnRecord]:
         """Other sessions' turns that worked on the same files at the same time as this one."""
 
+    async def spending(self, since: float) -> Sequence[Spending]:
+        """Of the turns that have ended since then, within the last 30 days."""
+
     async def start(
         self,
         at: Address,
@@ -161,10 +165,16 @@ class SessionManager(Protocol):
         """
 
     async def reset(self, session_id: str, origin: SessionOrigin) -> Session:
-        """As `start`, but first end this session's turn and drop its messages."""
+        """As `start`, but first end this session's turn, its messages and its children's work."""
 
     async def fork(self, session_id: str, origin: SessionOrigin) -> Session:
         """Put the chat on a new session that branches off from this one's conversation."""
+
+    async def hand_off(self, session_id: str, origin: SessionOrigin, agent: str) -> Session:
+        """Put the chat on a new session of that agent, which gets this one's recent history.
+
+        It works in the same folder, unless it runs on another machine.
+        """
 
     async def adopt(
         self, session_id: str, conversation: Conversation, origin: SessionOrigin
@@ -181,4 +191,7 @@ class SessionManager(Protocol):
         """End a session's process and put it away with its history, unless it is at work."""
 
     async def delete(self, session_id: str, cause: str) -> None:
-        """End all of a session's work, and delete its history. The agent keeps its transcript."""
+        """End all of a session's work, and delete its history and its children.
+
+        The agent keeps its transcript.
+        """

@@ -39,6 +39,10 @@ def is_looser(mode: Permissions, than: Permissions) -> bool:
     return _STRICTEST_FIRST.index(mode) > _STRICTEST_FIRST.index(than)
 
 
+def stricter(*modes: Permissions) -> Permissions:
+    return min(modes, key=_STRICTEST_FIRST.index)
+
+
 def within_reach(mode: Permissions, auto_mode: bool) -> Permissions:
     """A chat's limit may be "auto" under any backend. One that lacks it gets the next stricter."""
     return "accept-edits" if mode == "auto" and not auto_mode else mode
@@ -167,6 +171,7 @@ class AgentSettings(Table):
     confine: Annotated[Confinement | None, BeforeValidator(_confinement)] = None
     #: A machine's name or label. With one, the paths above are there, and may still begin with ~.
     machine: str | None = None
+    delegates: tuple[str, ...] = ()  #: The agents that it may start as children.
 
     def allows_more_than(self, other: "AgentSettings") -> bool:
         """Whether this agent may do anything unasked about which `other` has to ask.

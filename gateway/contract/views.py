@@ -33,6 +33,8 @@ class TaskView:
     started_at: float
     grace_ends_at: float  #: Time spent "asking" is added once the last ask is closed.
     expired: bool
+    child: bool = False  #: It is a child session, whose id it has.
+    paused: bool = False  #: That child waits for a person or a machine, which uses up no grace.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -58,6 +60,8 @@ class SessionView:
     #: Where its agent, its `workspace` and its `pid` are. None is the gateway's own machine, and
     #: "" one that has yet to be chosen.
     machine: str | None = None
+    #: The id of the session that it works for. It is "" for one from `Children.start_alone`.
+    child_of: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -80,6 +84,8 @@ class SessionSummary:
     in_terminal: bool = False  #: `gateway sessions open` has the conversation.
     machine: str | None = None  #: As in `SessionView`.
     person: str | None = None  #: The name of whoever wrote its first message.
+    child_of: str | None = None  #: As in `SessionView`.
+    origin: str | None = None  #: The `SessionOrigin.key` with which it was created.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -112,6 +118,7 @@ class SessionDetails:
     skills: Mapping[str, Skill] = field(default_factory=dict)
     #: Whether the process, if there is one, is in a sandbox. This too lags behind a reload.
     process_confined: bool | None = None
+    steps: int = 0  #: How many tools the running turn has called.
 
     @property
     def held(self) -> tuple[MessageView, ...]:
@@ -148,6 +155,19 @@ class TotalUsage:
     turns: int
     input_tokens: int
     output_tokens: int
+    cost_usd: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Spending:
+    """What a session's turns used for one person. After each turn it is an event for observers."""
+
+    session: str
+    agent: str
+    channel: str
+    person: str | None  #: The id of whoever asked. None is the operator.
+    turns: int
+    tokens: int  #: Input and output together.
     cost_usd: float
 
 

@@ -5,6 +5,7 @@ import re
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from gateway.base.markdown import code, escape
 from gateway.config.model import API_CHANNEL, LiveConfig
@@ -37,6 +38,11 @@ _PARTLY_UNREADABLE = "⚠️ This bot cannot read part of that message. The agen
 _QUOTE_LEFT_OUT = (
     "The agent's commands take only your own words, so the quoted message is left out."
 )
+
+
+class _Card(NamedTuple):
+    session: Session
+    key: str  #: In the outbox.
 
 
 class PromptBuilder:
@@ -79,13 +85,15 @@ class PromptBuilder:
         if command and prompt_text.quotes(parts) and not session.has_command(command[0]):
             command = None
         may_answer = not (queued or command or first.revision)
-        card = await self._card_denied_by(item.at, first, session) if may_answer else None
+        askers = await self._askers(item.at, first, session) if may_answer else []
+        card = await self._card_denied_by(item.at, first, askers)
         if card:
-            parts = [replace(part, quote=None) for part in parts]
-        elif may_answer and plain and text:
+            session, parts = card.session, [replace(part, quote=None) for part in parts]
+        elif plain and text:
             for_anybody = admin and bool(first.quote)  # By replying, an admin answers for others.
-            if await session.answer_in_words(keys, text, first.sender, admin=for_anybody):
-                return
+            for asker in askers:
+                if await asker.answer_in_words(keys, text, first.sender, admin=for_anybody):
+                    return
         images: list[tuple[str, str]] = []
         if command:
             self._check_agent_command(session, command[0], admin)
@@ -109,7 +117,7 @@ class PromptBuilder:
             queued=queued,
         )
         if card:
-            await session.deny_by_reply(card, message, plain=plain)
+            await session.deny_by_reply(card.key, message, plain=plain)
             return
         if first.revision and await session.revise(message, prompt_text.unedited(prompt)):
             return
@@ -155,11 +163,25 @@ class PromptBuilder:
         notice = _as_shown_in_chat(prompt, names) if prompt.in_person else ""
         await session.submit(message, prompt.author, title, notice=notice)
 
-    async def _card_denied_by(self, at: Address, reply: Incoming, session: Session) -> str | None:
-        """The outbox's key for the approval that this message replies to, and may deny."""
-        if not (cards := session.open_asks and session.deniable_cards(reply.sender)):
-            return None
-        return await self._outbox.replied_to(at, reply, cards)
+    async def _askers(self, at: Address, reply: Incoming, session: Session) -> list[Session]:
+        """Whose open asks a message may answer: the session's, and those of its children.
+
+        A reply to a child's message is for that child alone.
+        """
+        askers = [s for s in (session, *self._sessions.working_for(session)) if s.open_asks]
+        if askers not in ([], [session]) and reply.quote and reply.quote.id:
+            quoted = await self._outbox.shown_as(at, reply.quote.id)
+            author = quoted.session if quoted and quoted.session else session.id
+            return [asker for asker in askers if asker.id == author]
+        return askers
+
+    async def _card_denied_by(
+        self, at: Address, reply: Incoming, askers: list[Session]
+    ) -> _Card | None:
+        """The approval that this message replies to, and may deny."""
+        cards = {key: asker for asker in askers for key in asker.deniable_cards(reply.sender)}
+        key = await self._outbox.replied_to(at, reply, list(cards)) if cards else None
+        return _Card(cards[key], key) if key else None
 
     async def _compose(
         self, session: Session, item: Item, parts: list[Incoming], text: str

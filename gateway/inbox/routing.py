@@ -47,7 +47,7 @@ class Router:
         if message.parent:
             await self._open_thread(item, message, Address(item.at.channel, message.parent))
         elif meant := await self._meant_for(item, message, item.at, urgent=urgent):
-            session = await self._sessions.find(meant)
+            session = await self._find(meant)
             is_here = session and session.record.address == item.at
             if not urgent or (session and is_here and session.is_busy):
                 await self._return_to(session, item, message)
@@ -89,6 +89,11 @@ class Router:
             return entry.session
         return await self._progress.session_of(at, quoted, wait=not urgent)
 
+    async def _find(self, session_id: str) -> Session | None:
+        """A reply to a child's card or receipt does not put the chat on that child."""
+        session = await self._sessions.find(session_id)
+        return session and await self._sessions.topmost(session)
+
     async def _return_to(self, session: Session | None, item: Item, message: Incoming) -> None:
         """As /resume would, and with the same rights."""
         left = await self._sessions.current(item.at)
@@ -112,7 +117,7 @@ class Router:
     async def _open_thread(self, item: Item, message: Incoming, parent: Address) -> None:
         """A thread takes after its parent chat, or after the session whose answer it quotes."""
         meant = await self._meant_for(item, message, parent)
-        like = await self._sessions.find(meant) if meant else None
+        like = await self._find(meant) if meant else None
         if not (like and like.record.address == parent):
             like = await self._sessions.current(parent)
         session = await self._sessions.open_thread(item.at, parent, message.sender.id, like)

@@ -210,7 +210,8 @@ class ProgressMessages:
 
     async def _show(self, running: RunningChannel, session: str, work: Work) -> None:
         to, headline = work.to, progress_text.headline(work, time.time())
-        body, buttons = progress_text.body(work, self._redact), progress_text.buttons(work, session)
+        body = progress_text.body(work, self._redact)
+        buttons = progress_text.buttons(work, session, self._redact)
         shown, message, began = self._shown.get(session), None, time.time()
         try:
             # At once, while the limits have room.

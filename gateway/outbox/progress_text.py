@@ -32,6 +32,7 @@ class Work:
     text: str  #: The agent's latest words.
     streaming: bool  #: The agent is still writing them.
     todos: tuple[Todo, ...]
+    children: tuple[tuple[str, str], ...] = ()  #: The id and description of each awaited child.
 
 
 def headline(work: Work, now: float) -> str:
@@ -77,7 +78,14 @@ def _task_list(todos: tuple[Todo, ...]) -> list[str]:
     return [*lines, f"○ {later} more"] if later > 0 else lines
 
 
-def buttons(work: Work, session: str) -> Buttons:
-    if work.busy:
-        return ((Button("Stop", f"/stop {session} {work.id}"),),)
-    return ((Button("Tasks", f"/tasks {session}"),),)
+def buttons(work: Work, session: str, redact: Redactor) -> Buttons:
+    own = (
+        Button("Stop", f"/stop {session} {work.id}")
+        if work.busy
+        else Button("Tasks", f"/tasks {session}")
+    )
+    children = (
+        Button(f"Stop {one_line(redact(description), 40)}", f"/stoptask {session} {child}")
+        for child, description in work.children[:_TASKS_SHOWN]
+    )
+    return tuple((button,) for button in (own, *children))

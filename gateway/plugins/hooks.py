@@ -21,7 +21,7 @@ from gateway.contract import hookspecs
 from gateway.contract.backend import Launch, LaunchError, Spawn
 from gateway.contract.extension import Extension, UserError
 from gateway.contract.hookspecs import hookimpl
-from gateway.contract.messages import Attachment
+from gateway.contract.messages import Attachment, Sender
 from gateway.contract.views import SessionView
 from gateway.plugins.loader import Plugin
 
@@ -35,9 +35,10 @@ class _Hook:
 
 
 _INSTRUCTIONS = _Hook("instructions", 10, optional=True)
+_BEFORE_PROMPT = _Hook("before_prompt", 10)
 _BEFORE_SPAWN = _Hook("before_spawn", 60)
 _TRANSCRIBE = _Hook("transcribe", 300, first_result=True)
-_HOOKS = (_INSTRUCTIONS, _BEFORE_SPAWN, _TRANSCRIBE)
+_HOOKS = (_INSTRUCTIONS, _BEFORE_PROMPT, _BEFORE_SPAWN, _TRANSCRIBE)
 
 
 class Hooks:
@@ -61,6 +62,9 @@ class Hooks:
     async def instructions(self, agent: str) -> list[str]:
         texts = await self._call(_INSTRUCTIONS, agent=agent)
         return [text for text in texts or () if text]
+
+    async def before_prompt(self, session: SessionView, sender: Sender | None) -> None:
+        await self._call(_BEFORE_PROMPT, session=session, sender=sender)
 
     async def before_spawn(self, session: SessionView, launch: Launch, spawn: Spawn) -> None:
         await self._call(_BEFORE_SPAWN, session=session, launch=launch, spawn=spawn)

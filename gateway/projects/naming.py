@@ -51,6 +51,8 @@ def label(project: str, record: SessionRecord) -> str:
 
 def labelled(text: str, project: str, record: SessionRecord) -> str:
     """A message of a session that its chat is not on."""
+    if record.child_of:
+        return f"🤖 *{escape(f'{record.agent}: {record.title}')}*\n\n{text}"
     return f"↪️ {label(project, record)}\n\n{text}"
 
 

@@ -85,11 +85,13 @@ class Worktrees:
             repository = await self._open(agent, project)
             return await repository.named(naming.chat_worktree(at), like)
 
-    async def fresh(self, agent: str, project: Project, key: str) -> Opened:
-        """A new one for each key."""
+    async def fresh(
+        self, agent: str, project: Project, key: str, *, like: Path | None = None
+    ) -> Opened:
+        """A new one for each key. It begins at the last commit of the worktree `like`."""
         async with self.lock(project):
             repository = await self._open(agent, project)
-            return await repository.named(f"task-{naming.digest(key)}")
+            return await repository.named(f"task-{naming.digest(key)}", like)
 
     async def on_branch(self, agent: str, project: Project, branch: str, key: str) -> Opened:
         async with self.lock(project):

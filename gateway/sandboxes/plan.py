@@ -28,7 +28,7 @@ class Plan:
         if Capability.TOOLS_HTTP not in config.backends[settings.backend].capabilities:
             tools_url = None
         table = settings.model_dump_json(
-            exclude={"model", "permissions", "instructions", "allowed_tools", *_FOLDER_KEYS},
+            exclude={*_KEYS_OF_A_LAUNCH, *_FOLDER_KEYS},
             exclude_defaults=True,
         )
         # Another machine's environment is not always known, and differs from login to login.
@@ -46,6 +46,7 @@ class Plan:
         return _files(state_dir, self.agent, self.folder) / "hosts" / self.name
 
 
+_KEYS_OF_A_LAUNCH = ("model", "permissions", "instructions", "allowed_tools", "delegates")
 _FOLDER_KEYS = ("workspace", "projects", "project_roots")
 
 

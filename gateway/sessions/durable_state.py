@@ -16,8 +16,10 @@ from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
 from gateway.contract.agent_requests import Image
 from gateway.contract.backend import Codec
+from gateway.contract.children import ChildReport
 from gateway.contract.extension import UserError
 from gateway.contract.turns import TurnRecord
+from gateway.contract.views import Spending
 from gateway.outbox.outbox import Outbox
 from gateway.projects import naming
 from gateway.projects.naming import on_machine
@@ -39,11 +41,21 @@ from gateway.sessions.machine.step import (
 )
 from gateway.sessions.machine.transition import Transition
 from gateway.sessions.rule_book import RuleBook
-from gateway.store import choices, history, inbox, journal, logins, replies, sessions, turns
+from gateway.store import (
+    choices,
+    history,
+    inbox,
+    journal,
+    logins,
+    replies,
+    sessions,
+    spending,
+    turns,
+)
 from gateway.store.choices import Choices
 from gateway.store.database import Connection, Database
 from gateway.store.outbox import OutboxMessage
-from gateway.store.sessions import StoredSession
+from gateway.store.sessions import SessionRecord, StoredSession
 
 log = logging.getLogger(__name__)
 
@@ -236,8 +248,7 @@ class DurableState:
         record, state = commit.step.record, commit.step.state
         if commit.record_changed:
             sessions.save(db, replace(record, title=self._clean(record.title)))
-        active = bool(state.process or state.messages or state.ended_turns)
-        used_at = state.used_at or record.created_at
+        active, used_at = state.is_active, state.used_at or record.created_at
         sessions.save_state(
             db, record.id, commit.state, active=active, used_at=used_at, unread=state.unread
         )
@@ -276,6 +287,9 @@ class DurableState:
                 db.after_commit.append(partial(self._bus.publish, effect))
             case TurnFinished():
                 history.add_usage(db, record.id, record.agent, effect.usage, step.now)
+                spending.add(db, spent := _spending(record, effect), step.now)
+                db.after_commit += [partial(self._bus.publish, event) for event in (effect, spent)]
+            case ChildReport():
                 db.after_commit.append(partial(self._bus.publish, effect))
             case RuleSaved():
                 rule = replace(effect.rule, covers=self._clean(effect.rule.covers))
@@ -332,3 +346,15 @@ class DurableState:
                 log.exception("session %s: its codec cannot be restored", self.record.id)
             if not self._codec:
                 process.stop_reason = process.stop_reason or "settings"
+
+
+def _spending(record: SessionRecord, turn: TurnFinished) -> Spending:
+    return Spending(
+        session=record.id,
+        agent=record.agent,
+        channel=record.channel,
+        person=turn.requester.id if turn.requester else None,
+        turns=1,
+        tokens=turn.usage.input_tokens + turn.usage.output_tokens,
+        cost_usd=turn.usage.cost_usd,
+    )

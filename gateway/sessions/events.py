@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gateway.contract.agent_events import LastingRule, Usage
+from gateway.contract.messages import Sender
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,7 @@ class TurnFinished:
     outcome: str
     seconds: float
     usage: Usage
+    requester: Sender | None
 
 
 @dataclass(frozen=True, slots=True)

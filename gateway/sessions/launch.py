@@ -32,7 +32,7 @@ from gateway.machines.machines import Machines
 from gateway.plugins.extensions import Extensions
 from gateway.plugins.hooks import Hooks
 from gateway.plugins.loader import Plugins
-from gateway.projects.naming import Project, project_of
+from gateway.projects.naming import Project, on_machine, project_of
 from gateway.sandboxes import plan
 from gateway.sandboxes.hosts import Hosts
 from gateway.sandboxes.sandbox import Sandbox
@@ -93,9 +93,13 @@ def session_launch(config: Config, record: SessionRecord) -> tuple[Backend, Laun
     chosen = {
         "workspace": workspace_folder(config, record),
         "model": record.model or launch.agent.model,
-        "permissions": within_reach(permissions, backend.auto_mode),
+        "permissions": within_reach(record.ceiling.cap(permissions), backend.auto_mode),
+        "allowed_tools": record.ceiling.allowed(launch.agent.allowed_tools),
     }
-    launch = replace(launch, agent=launch.agent.model_copy(update=chosen))
+    own_tools = record.ceiling.only_tools is None
+    if not (own_tools or Capability.NO_OWN_TOOLS in backend.capabilities):
+        raise LaunchError("it cannot be run without tools of its own.")
+    launch = replace(launch, agent=launch.agent.model_copy(update=chosen), own_tools=own_tools)
     same_agent = (record.backend, record.home) == (backend.name, backend.home(launch))
     if same_agent and Capability.RESUME in backend.capabilities:
         resume_id = record.resume_id or record.forked_from
@@ -198,6 +202,7 @@ class Launcher:
             workspace=folder,
             project=project.name,
             project_folder=project.folder,
+            saved_rules_of=(record.agent, on_machine(record.machine, project.folder)),
         )
         if record.machine is not None:
             policy = replace(
@@ -212,6 +217,8 @@ class Launcher:
                 policy, fingerprint="removed", confine=Confinement() if sandbox else None
             )
         capabilities = config.backends[agent.backend].capabilities
+        allowed = record.ceiling.allowed(agent.allowed_tools)
+        agent = agent.model_copy(update={"allowed_tools": allowed})
         # The fingerprint is stored: spelt otherwise, it would restart every agent at an upgrade.
         fixed = (
             agent.model_dump_json(exclude=_LIVE_KEYS, exclude_defaults=True),
@@ -226,6 +233,7 @@ class Launcher:
             confine=agent.confine,
             model=agent.model,
             permissions=agent.permissions,
+            allowed_tools=allowed,
             auto_mode=config.backends[agent.backend].auto_mode,
             max_queue=config.limits.queue,
             backend=agent.backend,

@@ -16,14 +16,14 @@ from gateway.contract.extension import NotFound, Reply, UserError
 from gateway.contract.messages import Sender
 from gateway.contract.sessions import SessionOrigin
 from gateway.contract.turns import TurnRecord
-from gateway.contract.views import Address, SearchHit, SessionSummary
+from gateway.contract.views import Address, SearchHit, SessionSummary, Spending
 from gateway.outbox.outbox import Outbox
 from gateway.projects import naming
 from gateway.sessions import launch, new_records, views
 from gateway.sessions.placement import Placement, may_stay
 from gateway.sessions.rights import AGENT_IS_RESTRICTED, RightsSource
 from gateway.sessions.session import Session
-from gateway.store import history, journal, outbox, sessions, turns
+from gateway.store import history, journal, outbox, sessions, spending, turns
 from gateway.store.database import Connection, Database
 from gateway.store.outbox import OutboxMessage
 from gateway.store.sessions import ListedSession, SessionRecord, StoredSession
@@ -31,6 +31,7 @@ from gateway.store.sessions import ListedSession, SessionRecord, StoredSession
 log = logging.getLogger(__name__)
 
 _UNLOAD_AFTER = 3600
+_REPORT_TIMEOUT = 10.0  # So long a child's deletion waits for its parent to hear of its end.
 
 
 class SessionManager:
@@ -76,8 +77,19 @@ class SessionManager:
         )
 
     def active(self) -> list[Session]:
-        """The sessions that have a process or a message."""
-        return [session for session in self._loaded.values() if session.view.state != "stopped"]
+        """The sessions that have a process, a message or a child at work."""
+        return [s for s in self._loaded.values() if s.view.state != "stopped" or s.view.background]
+
+    def working_for(self, parent: Session) -> list[Session]:
+        """The children that owe it a report, and theirs."""
+        children = filter(None, (self.loaded(t.id) for t in parent.view.background if t.child))
+        return [each for child in children for each in (child, *self.working_for(child))]
+
+    async def topmost(self, session: Session) -> Session:
+        """The session itself, or for a child that its chat is not on, the one that began it all."""
+        parent = session.record.child_of
+        above = await self.find(parent) if parent and not session.current else None
+        return await self.topmost(above) if above else session
 
     async def find(self, session_id: str) -> Session | None:
         session = self._loaded.get(session_id)
@@ -122,7 +134,13 @@ class SessionManager:
                 machine,
                 folder,
             )
-            if is_there and agent in (None, record.agent) and self.is_served(record):
+            is_for_people = entry.current or record.child_of is None
+            if (
+                is_there
+                and is_for_people
+                and agent in (None, record.agent)
+                and self.is_served(record)
+            ):
                 return await self.get(record.id)
         return None
 
@@ -165,6 +183,13 @@ class SessionManager:
 
     async def turns_during(self, turn: TurnRecord) -> Sequence[TurnRecord]:
         return await self._db.read(turns.during, turn)
+
+    async def spending(self, since: float) -> Sequence[Spending]:
+        return await self._db.read(spending.since, since)
+
+    async def made_by(self, origin: SessionOrigin) -> Session | None:
+        record = await self._db.read(sessions.made_by, origin.key)
+        return await self.get(record.id) if record else None
 
     # Creating
 
@@ -224,9 +249,12 @@ class SessionManager:
         record = new_records.in_folder(self._config_of(record), record, folder)
         if not self.may_use_agent(owner, record):
             raise UserError(AGENT_IS_RESTRICTED)
-        await self._db.write(_store_new, record, "create", "prompt for another folder")
+        return await self.add_aside(record, "prompt for another folder")
+
+    async def add_aside(self, record: SessionRecord, cause: str) -> Session:
+        await self._db.write(_store_new, record, "create", cause)
         session = await self.get(record.id)
-        await self._apply_chats_settings(session, at)
+        await self._apply_chats_settings(session, record.address)
         return session
 
     async def start(
@@ -281,6 +309,22 @@ class SessionManager:
             raise UserError("Wait for the turn to end, or /stop it, before you fork.")
         return await self._create(new_records.forked(self._config.current, old), origin, "fork")
 
+    async def hand_off(self, session_id: str, origin: SessionOrigin, agent: str) -> Session:
+        old, agents = await self.get(session_id), self._config.current.agents
+        if old.record.request == origin.key:
+            return old
+        if agent not in agents:
+            raise UserError(f"{agent}: {unknown_name('agent', agent, agents)}")
+        if old.is_busy:
+            raise UserError("Wait for the turn to end, or /stop it, before you hand off.")
+        if old.view.state == "waiting" or old.as_parent.has_children:
+            raise UserError(
+                "Wait for the background work, or stop it with /tasks, and hand off then."
+            )
+        config = self._config_of(old.record)
+        record = new_records.handed_off(config, old.record, agent, old.view.permissions)
+        return await self._create(record, origin)
+
     async def adopt(
         self, session_id: str, conversation: Conversation, origin: SessionOrigin
     ) -> Session:
@@ -298,8 +342,8 @@ class SessionManager:
         self, record: SessionRecord, origin: SessionOrigin, action: str = "create"
     ) -> Session:
         async with self._lock:
-            if made := await self._db.read(sessions.made_by, origin.key):
-                return await self.get(made.id)
+            if made := await self.made_by(origin):
+                return made
             if not self.may_use_agent(origin.owner, record):
                 raise UserError(AGENT_IS_RESTRICTED)
             record = replace(record, request=origin.key, owner=origin.owner)
@@ -324,7 +368,7 @@ class SessionManager:
     async def switch(self, session_id: str, to: Address, *, by: Sender | None = None) -> None:
         session = await self.get(session_id)
         left, was_current = session.record.address, session.current
-        if left != to and (session.is_busy or session.open_asks):
+        if left != to and (session.is_busy or session.open_asks or session.awaits_or_owes_report):
             raise UserError("That session is at work in another chat. Wait for it to finish.")
         stays = left == to and was_current
         await self._enter_chat(session, to, by.id if by and not stays else None)
@@ -391,6 +435,8 @@ class SessionManager:
     async def delete(self, session_id: str, cause: str) -> None:
         session = await self.get(session_id)
         session.require_agent_in_reach()
+        if await session.as_child.stop("The user deleted its session."):
+            await session.until(lambda: not session.as_child.progress, _REPORT_TIMEOUT)
         await self._db.write(journal.add, "delete", session.id, cause, "started")
         await self._erase(session)
 
@@ -406,6 +452,11 @@ class SessionManager:
         await self._leave_chat(session)
         try:
             await session.discard_work()
+            below = await self._db.read(
+                sessions.listing, child_of=session.id, archived=None, limit=-1
+            )
+            for child in below:
+                await self._erase(await self.get(child.record.id))
         except UserError as error:
             if not self.loaded(session.id):  # Another deletion of it was quicker.
                 await self._db.write(journal.finish, "delete", session.id)

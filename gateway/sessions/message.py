@@ -12,7 +12,7 @@ PLUGIN_KEY_PREFIX = "plugin:"
 
 
 @stored(
-    "key text words sender private images command queued silent_if stage waiting_since",
+    "key text words sender private images command queued silent_if stage waiting_since follows",
     other_keys="also",
     platform_id="source",
     deferrable="patient",
@@ -37,6 +37,7 @@ class Message:
     stage: Literal["held", "sent", "started"] = "held"  #: See `MessageView.stage`.
     prompt_id: str | None = None  #: The id under which the agent got the message.
     waiting_since: float | None = None  #: From when its age is counted.
+    follows: tuple[str, ...] = ()  #: For a child's report, the keys of the messages that began it.
 
     @property
     def excerpt(self) -> str:

@@ -11,10 +11,12 @@ from gateway.base.markdown import shorten
 from gateway.config.model import Config
 from gateway.contract.backend import Conversation, LaunchError
 from gateway.contract.extension import UserError
+from gateway.contract.settings import Permissions, is_looser
 from gateway.contract.views import Address
 from gateway.projects import naming
-from gateway.sessions.launch import session_launch
-from gateway.sessions.placement import first_machine
+from gateway.projects.naming import Project
+from gateway.sessions.launch import session_launch, session_project, workspace_folder
+from gateway.sessions.placement import first_machine, may_stay
 from gateway.store import sessions
 from gateway.store.sessions import SessionRecord
 
@@ -63,6 +65,24 @@ def forked(config: Config, parent: SessionRecord) -> SessionRecord:
         parent=parent.id,
         forked_from=parent.resume_id or parent.forked_from,
     )
+
+
+def handed_off(config: Config, old: SessionRecord, agent: str, mode: Permissions) -> SessionRecord:
+    """`mode` is the old session's, which the new one keeps if its agent's own is looser."""
+    record = replace(blank(config, old.address, agent), title=old.title, parent=old.id)
+    if is_looser(config.agents[agent].permissions, mode):
+        record = replace(record, permissions=mode)
+    if not may_stay(config, beside := replace(record, machine=old.machine)):
+        return record
+    require_project(config, agent, session_project(config, old))
+    return in_folder(config, beside, workspace_folder(config, old))
+
+
+def require_project(config: Config, agent: str, project: Project) -> None:
+    """A sandbox opens its folder to the agent, so for a confined one the config must lead there."""
+    settings, its = config.agents[agent], naming.project_of(config, agent, project.folder)
+    if settings.confine and not (its.found or its in naming.configured(settings)):
+        raise UserError(f"The agent {agent} is confined, and {project.name} is not its project.")
 
 
 def adopted(config: Config, like: SessionRecord, conversation: Conversation) -> SessionRecord:

@@ -22,6 +22,8 @@ class Policy:
     confine: Confinement | None = None
     model: str | None = None
     permissions: Permissions = "ask"
+    allowed_tools: tuple[str, ...] = ()  #: Those that are within the session's ceiling.
+    saved_rules_of: tuple[str, ...] = ()  #: The agent and the project whose saved rules it has.
     auto_mode: bool = False  #: The backend takes the permissions "auto".
     max_queue: int = 20
     backend: str = ""  #: Empty if the agent is no longer configured.

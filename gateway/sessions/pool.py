@@ -136,8 +136,9 @@ class ProcessPool:
 
 
 def _idlest(sessions: Iterable[Session]) -> Session | None:
+    """A parent that waits for its children goes last, since it is sure to be needed again."""
     idle = [s for s in sessions if s.process.evictable and not s.process.stopping]
-    return min(idle, key=lambda session: session.summary.used_at, default=None)
+    return min(idle, key=lambda s: (s.as_parent.has_children, s.summary.used_at), default=None)
 
 
 def _is_about_to_idle(session: Session) -> bool:

@@ -13,6 +13,7 @@ from gateway.store.sessions import SessionRecord
 #: Stands where a person's id would, for the operator and for plugins that act for nobody.
 OPERATOR_ID = ""
 AGENT_IS_RESTRICTED = "That agent may do more without asking, so only an admin may choose it."
+LESS_CONFINED = "That agent is less confined than the session for which it would work."
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -26,6 +26,7 @@ from gateway.contract.views import (
 from gateway.hosts.workspace import Workspace
 from gateway.outbox.outbox import Outbox
 from gateway.outbox.progress import ProgressMessages
+from gateway.plugins.hooks import Hooks
 from gateway.sessions import views
 from gateway.sessions.checkpointer import Checkpointer
 from gateway.sessions.durable_state import DurableState
@@ -55,6 +56,7 @@ from gateway.sessions.message import Message
 from gateway.sessions.process import AgentProcess
 from gateway.sessions.process_state import ProcessState
 from gateway.sessions.rights import RightsSource
+from gateway.sessions.roles import ChildRole, ParentRole
 from gateway.sessions.rule_book import RuleBook
 from gateway.sessions.sleep import SleepWatch
 from gateway.sessions.stepper import Stepper
@@ -71,7 +73,8 @@ _EXIT_TIMEOUT = 20.0
 class Session:
     """The interface to a session's machine: each input is a method, and one stored step.
 
-    The inputs from its agent are on `process`, and those from the gateway's tools on `tools`.
+    The inputs from its agent are on `process`, those from the gateway's tools on `tools`, and
+    those from other sessions on `as_parent` and `as_child`.
     `gateway.contract.sessions.Session` documents the members that plugins get.
     """
 
@@ -83,6 +86,7 @@ class Session:
         outbox: Outbox,
         progress: ProgressMessages,
         launcher: Launcher,
+        hooks: Hooks,
         rights: RightsSource,
         rules: RuleBook,
         sleep: SleepWatch,
@@ -97,10 +101,11 @@ class Session:
         self._durable = DurableState(
             stored, db, outbox, launcher, rules, bus, redact, self._after_step
         )
-        self._rights, self._rules = rights, rules
+        self._rights, self._rules, self._hooks = rights, rules, hooks
         self._steps = Stepper(self._durable, rights, sleep, current=stored.current)
         self.process = ProcessState(self._steps)
         self.tools = ToolCalls(self._steps, outbox, launcher)
+        self.as_parent, self.as_child = ParentRole(self._steps), ChildRole(self._steps)
         self.checkpoints = Checkpointer(self._steps, launcher, progress, checkpoint_tasks)
         self._view = views.view(self._steps.peek(), redact)
         self._agent = make_process(self)
@@ -126,6 +131,7 @@ class Session:
             if notice:
                 step.post(notice, silent=True)
 
+        await self._hooks.before_prompt(self._view, message.sender)
         await self._steps.run(submit)
 
     def _after_step(self, step: Step, lines: list[tuple[int, bytes]]) -> None:
@@ -226,10 +232,14 @@ class Session:
         """Whether there is a turn, or a message that is not settled."""
         return bool(self._state.turn or self._state.messages)
 
+    @property
+    def awaits_or_owes_report(self) -> bool:
+        return self.as_parent.has_children or self.as_child.progress is not None
+
     async def may_follow_up(self, key: str) -> bool:
         """Whether background work that was begun for this message may yet make the agent speak."""
         await self.until(lambda: True)  # The step that ends such work has then been stored.
-        return key in follow_ups.owed(self._state)
+        return key in follow_ups.awaited(self._state)
 
     def is_open_to(self, user: str | None) -> bool:
         """Whether this person may prompt the session's agent, once the chat is on it."""
@@ -465,7 +475,7 @@ class Session:
         await self._steps.run(Step.update, chat=chat)
 
     async def reset(self) -> None:
-        await self._steps.run(prompts.reset)
+        await self._steps.run(administration.reset)
 
     async def archive(self, cause: str) -> None:
         await self._durable.apply(

@@ -27,6 +27,15 @@ class ToolCalls:
         return tuple(self._steps.state.grants)
 
     @property
+    def allowed(self) -> tuple[str, ...]:
+        """Those, and the agent's `allowed_tools` as far as they apply here."""
+        return (*self._steps.durable.policy.allowed_tools, *self.grants)
+
+    def offers(self, tool: str) -> bool:
+        only = self._steps.durable.record.ceiling.only_tools
+        return only is None or tool in only
+
+    @property
     def token(self) -> str | None:
         """What the agent must show when it calls over HTTP."""
         process = self._steps.state.process
@@ -53,6 +62,8 @@ class ToolCalls:
     async def reply(self, call_id: str, text: str, files: Sequence[Path]) -> None:
         """The agent speaks through a tool."""
         record = self._steps.durable.record
+        if files and self._steps.peek().muted:
+            raise UserError("You work for another agent. Give it the files' paths in your answer.")
         workspace = self._launcher.workspace(record)
         copies = await self._outbox.copy_files(record.address, workspace, files)
         own, kept = SessionFiles(self._launcher.attachments(record)), []

@@ -76,8 +76,10 @@ def view(step: Step, redact: Redactor) -> SessionView:
             started_at=task.started_at,
             grace_ends_at=background.grace_ends(task, step.policy.timers),
             expired=task.expired,
+            child=key in state.children,
+            paused=task.paused_since is not None,
         )
-        for key, task in state.tasks.items()
+        for key, task in (state.tasks | state.children).items()
     )
     return SessionView(
         id=record.id,
@@ -86,7 +88,7 @@ def view(step: Step, redact: Redactor) -> SessionView:
         workspace=step.policy.workspace,
         permissions=step.permissions,
         state=phase(state),
-        typing=typing(state),
+        typing=typing(state) and not step.muted,
         pid=state.process.pid if state.process else None,
         background=tasks,
         restart_pending=settings.outdated(step),
@@ -95,6 +97,7 @@ def view(step: Step, redact: Redactor) -> SessionView:
         project=step.policy.project,
         confined=step.policy.confine is not None,
         machine=record.machine,
+        child_of=record.child_of,
     )
 
 
@@ -119,6 +122,8 @@ def summary(
         in_terminal=in_terminal,
         machine=record.machine,
         person=record.person,
+        origin=record.request,
+        child_of=record.child_of,
     )
 
 
@@ -140,6 +145,7 @@ def details(step: Step) -> SessionDetails:
         status=state.status,
         commands=step.policy.known_commands.union(state.commands),
         skills=skills.by_menu_name(step),
+        steps=state.turn.tools_run if state.turn else 0,
     )
 
 
@@ -212,7 +218,7 @@ def work(step: Step) -> Work | None:
     state, turn = step.state, step.state.turn
     if not (step.current and (name := work_id(state))):
         return None
-    tasks = state.awaited_tasks
+    tasks = [*state.awaited_tasks, *state.awaited_children]
     return Work(
         id=name,
         to=step.record.address,
@@ -226,6 +232,7 @@ def work(step: Step) -> Work | None:
             (u.name, u.summary) for u in state.tools.values() if u.name and not u.closes_at
         ),
         tasks=tuple((task.description, task.note) for task in tasks),
+        children=tuple((key, t.description) for key, t in state.children.items() if not t.expired),
         text=(turn.draft or turn.last_text or turn.remark).strip() if turn else "",
         streaming=bool(turn and turn.draft),
         todos=turn.todos if turn else (),

@@ -41,6 +41,11 @@ def add(
     )
 
 
+def has(db: Connection, session: str, key: str) -> bool:
+    query = "SELECT 1 FROM history WHERE session = ? AND key = ?"
+    return db.execute(query, (session, key)).fetchone() is not None
+
+
 def latest(
     db: Connection, session: str, limit: int, before: int | None = None
 ) -> list[HistoryEntry]:
@@ -58,7 +63,7 @@ def conversation(
 ) -> list[HistoryEntry]:
     """The last entries that the agent should know, oldest first, less those with these keys.
 
-    A fork's conversation begins with its parent's. Tool calls are left out.
+    A fork's or a hand-off's begins with that of its `parent`. Tool calls are left out.
     """
     entries: list[HistoryEntry] = []
     until = math.inf

@@ -3,17 +3,21 @@
 import re
 import secrets
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from sqlite3 import Connection, Row
 from typing import Any
 
+from gateway.base import serial
 from gateway.contract.extension import NotFound
 from gateway.contract.settings import Permissions
 from gateway.contract.views import Address
+from gateway.store.ceiling import Ceiling
 
 #: The `machine` of a session whose agent has a label, while no machine with it is in reach.
 UNPLACED = ""
+#: The `child_of` of a session that works for a plugin alone.
+NO_PARENT = ""
 
 _ID = re.compile(r"[0-9a-f]{10}")
 
@@ -36,7 +40,7 @@ class SessionRecord:
     backend: str | None = None
     home: str | None = None
     resume_id: str | None = None
-    parent: str | None = None
+    parent: str | None = None  #: The session whose history comes before this one's.
     forked_from: str | None = None
     request: str | None = None
     created_at: float = 0.0
@@ -47,6 +51,8 @@ class SessionRecord:
     effort: str | None = None
     machine: str | None = None
     person: str | None = None
+    child_of: str | None = None
+    ceiling: Ceiling = field(default_factory=Ceiling)
 
     @property
     def address(self) -> Address:
@@ -71,7 +77,7 @@ class StoredSession:
     current: bool  #: The session's chat is on it.
 
 
-_COLUMNS = [field.name for field in fields(SessionRecord)]
+_COLUMNS = [column.name for column in fields(SessionRecord)]
 
 
 def new_id() -> str:
@@ -85,6 +91,7 @@ def is_id(text: str) -> bool:
 def _record(row: Row) -> SessionRecord:
     values: dict[str, Any] = {name: row[name] for name in _COLUMNS}
     values.update({name: bool(row[name]) for name in ("agent_chosen", "title_by_user")})
+    values["ceiling"] = serial.load(Ceiling, row["ceiling"])
     return SessionRecord(**values)
 
 
@@ -130,10 +137,12 @@ def leave_chat(db: Connection, session_id: str) -> None:
 
 
 def save(db: Connection, session: SessionRecord) -> None:
+    values = {name: getattr(session, name) for name in _COLUMNS}
+    values["ceiling"] = serial.dump(session.ceiling)
     db.execute(
         f"INSERT INTO sessions ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(_COLUMNS))})"
         f" ON CONFLICT (id) DO UPDATE SET {', '.join(f'{c} = excluded.{c}' for c in _COLUMNS[1:])}",
-        [getattr(session, name) for name in _COLUMNS],
+        list(values.values()),
     )
 
 
@@ -158,6 +167,7 @@ def listing(
     chat_without: str | None = None,
     agents: Collection[str] | None = None,
     ids: Collection[str] | None = None,
+    child_of: str | None = None,
     below: Path | None = None,
     used_since: float | None = None,
     limit: int = 100,
@@ -169,6 +179,8 @@ def listing(
     wanted: dict[str, Sequence[object]] = {"1": []}
     if archived is not None:
         wanted["(s.archived_at IS NOT NULL) = ?"] = [archived]
+    if child_of:
+        wanted["s.child_of = ?"] = [child_of]
     if below:
         wanted["instr(s.workspace, ?) = 1"] = [f"{below}/"]
     if used_since:

@@ -13,7 +13,6 @@ from gateway.base.redaction import Redactor
 from gateway.base.serial import explain, well_formed
 from gateway.base.tasks import describe
 from gateway.base.version import version
-from gateway.config.model import LiveConfig
 from gateway.contract.agent_events import Asked
 from gateway.contract.extension import Approval, StoreError, Tool, ToolCall, UserError
 from gateway.inbox.access import Access
@@ -43,13 +42,12 @@ class ToolServer:
 
     def __init__(
         self,
-        config: LiveConfig,
         db: Database,
         extensions: Extensions,
         access: Access,
         redact: Redactor,
     ) -> None:
-        self._config, self._db, self._extensions = config, db, extensions
+        self._db, self._extensions = db, extensions
         self._access, self._redact = access, redact
 
     async def handle(self, session: Session, message: Json, call_id: str | None) -> Json:
@@ -70,12 +68,15 @@ class ToolServer:
             case "ping":
                 result = {}
             case "tools/list":
-                result = {"tools": [_listed(tool) for tool in self._extensions.tools.values()]}
+                result = {"tools": [_listed(tool) for tool in self._tools_of(session).values()]}
             case "tools/call":
                 result = await self._call_once(session, params, call_id or uuid.uuid4().hex)
             case _:
                 return jsonrpc.error(message["id"], jsonrpc.METHOD_NOT_FOUND, "Method not found")
         return jsonrpc.result(message["id"], result)
+
+    def _tools_of(self, session: Session) -> dict[str, Tool[Any]]:
+        return {n: tool for n, tool in self._extensions.tools.items() if session.tools.offers(n)}
 
     async def _call_once(self, session: Session, params: Json, call_id: str) -> Json:
         begun, result = await self._db.read(tool_calls.find, session.id, call_id)
@@ -92,9 +93,9 @@ class ToolServer:
         return result
 
     async def _call(self, session: Session, params: Json, call_id: str, begun: bool) -> str:
-        tool = self._extensions.tools.get(str(params.get("name")))
-        if not tool:
-            raise UserError(f"No such tool. There are: {', '.join(self._extensions.tools)}.")
+        tools = self._tools_of(session)
+        if not (tool := tools.get(str(params.get("name")))):
+            raise UserError(f"No such tool. There are: {', '.join(tools)}.")
         if begun and not tool.repeatable:
             raise UserError(_OUTCOME_UNKNOWN)
         try:
@@ -125,12 +126,10 @@ class ToolServer:
     ) -> None:
         key = f"tool:{call_id}"
         _refuse_in_plan_mode(session)
-        agent = self._config.current.agents.get(session.record.agent)
-        allowed = (*(agent.allowed_tools if agent else ()), *session.tools.grants)
         # A confined agent may do anything unasked only because its sandbox holds what it does.
         leaves_sandbox = session.view.confined and not approval.sandboxed
         waived = session.view.permissions == "bypass" and not leaves_sandbox
-        covered = waived or rules.covers(allowed, tool, approval)
+        covered = waived or rules.covers(session.tools.allowed, tool, approval)
         if covered and not session.tools.has_asked(key):
             return
         whole = f"this same {tool} command" if approval.command else f"any use of {tool}"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from gateway.base.request_limiter import RequestLimiter
-from gateway.config.model import API_CHANNEL, HttpSettings
+from gateway.config.model import ADMINS_CHAT, API_CHANNEL, HttpSettings
 from gateway.contract.extension import NotFound
 from gateway.contract.messages import Sender
 from gateway.contract.views import Address
@@ -15,9 +15,6 @@ from gateway.inbox.keys import key_sender
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
 from gateway.web.responses import HttpError
-
-#: In the name of an API chat that is the admin's alone. No name that a caller gives can have it.
-ADMINS_CHAT = "@"
 
 
 @dataclass(frozen=True, slots=True)

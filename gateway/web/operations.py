@@ -6,14 +6,14 @@ from typing import Any
 
 from gateway.builtin.operations.session_json import session_json
 from gateway.builtin.operations.sessions import ACTOR, Listing
-from gateway.config.model import API_CHANNEL
+from gateway.config.model import ADMINS_CHAT, API_CHANNEL
 from gateway.contract.extension import Operation
 from gateway.plugins.extensions import Extensions
 from gateway.sessions.manager import SessionManager
 from gateway.store import sessions
 from gateway.store.database import Database
 from gateway.store.sessions import ListedSession
-from gateway.web.auth import ADMINS_CHAT, Caller
+from gateway.web.auth import Caller
 from gateway.web.routes import API, Call, Route
 
 # A limited key gets these and no others, so a new operation is the admin's until it is listed.

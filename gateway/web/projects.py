@@ -9,7 +9,7 @@ from gateway.base.markdown import escape
 from gateway.base.tasks import describe
 from gateway.builtin.operations.session_json import session_json
 from gateway.builtin.projects.project_command import WHY_CONFIRM
-from gateway.config.model import API_CHANNEL, LiveConfig, api_chat
+from gateway.config.model import ADMINS_CHAT, API_CHANNEL, LiveConfig, api_chat
 from gateway.contract.extension import NoParams, NotFound, Params, UserError
 from gateway.contract.sessions import SessionOrigin
 from gateway.contract.views import Address
@@ -19,7 +19,6 @@ from gateway.machines.machines import Machines
 from gateway.projects.naming import Project
 from gateway.sessions.manager import SessionManager
 from gateway.sessions.session import Session
-from gateway.web.auth import ADMINS_CHAT
 from gateway.web.responses import not_found
 from gateway.web.routes import API, IDEMPOTENT, Call, Route
 

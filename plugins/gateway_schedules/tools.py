@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import Field
 
-from gateway.api import Approval, NotFound, Params, Tool, ToolCall, code_block, escape
+from gateway.api import Approval, NotFound, Params, Tool, ToolCall, UserError, code_block, escape
 from gateway_schedules import wording
 from gateway_schedules.scheduler import Request, Scheduler
 from gateway_schedules.table import Schedule
@@ -51,6 +51,8 @@ class Tools:
         ]
 
     def approve(self, call: ToolCall, request: Request) -> Approval:
+        if call.session.child_of is not None:  # Its prompt would run with no ceiling.
+            raise UserError("You work for another agent, and only that one can add a schedule.")
         draft = self._scheduler.draft(
             request, call.session.address, call.session.requester, call.id
         )

@@ -49,6 +49,9 @@ class SessionCommands(Extension):
     async def new(self, call: CommandCall) -> Reply:
         old = await self._sessions.get(call.session.id)
         senders = {message.sender.id for message in old.details.messages if message.sender}
+        for child in (task.id for task in old.view.background if task.child):
+            asker = (await self._sessions.get(child)).view.requester
+            senders |= {asker.id} if asker else set()
         if not call.admin and senders - {call.sender.id}:
             raise UserError("That would drop another person's work. Wait for it, or ask an admin.")
         new = await self._sessions.reset(old.id, _origin(call))
@@ -151,7 +154,7 @@ class SessionCommands(Extension):
     async def _list(self, call: CommandCall, archived: bool) -> tuple[list[str], list[str]]:
         """The numbered lines of a list of sessions, and the ids of those sessions."""
         found = await self._sessions.listing(_scope(call), archived=archived)
-        listed = [summary for summary in found if summary.title or summary.pinned]
+        listed = [s for s in found if s.pinned or (s.title and (s.current or s.child_of is None))]
         lines = [f"{n}. {_line(call, summary)}" for n, summary in enumerate(listed[:_LISTED], 1)]
         if len(listed) > _LISTED:
             lines += ["", "There are more: /search finds them."]

@@ -15,11 +15,11 @@ from gateway.api import (
     SessionOrigin,
     ToAgent,
     UserError,
+    choice_buttons,
     code,
     unknown_name,
 )
 from gateway.builtin.commands import agent_commands
-from gateway.builtin.commands.buttons import choices
 
 _MODES: dict[str, Permissions] = {mode: mode for mode in typing.get_args(Permissions)}
 _MODEL_NAME = re.compile(r"\w[\w.:/@\[\]-]{0,99}")
@@ -45,7 +45,7 @@ class SettingCommands(Extension):
             now = _in_use(details.model, details.status.model)
             offered = dict.fromkeys(["default", *details.models])
             return Reply(
-                f"Model: {now}. `/model NAME` changes it.", choices(call, "model", offered)
+                f"Model: {now}. `/model NAME` changes it.", choice_buttons(call, "model", offered)
             )
         if not _MODEL_NAME.fullmatch(call.text):
             raise UserError("That does not look like the name of a model.")
@@ -65,7 +65,7 @@ class SettingCommands(Extension):
                 raise UserError("This agent offers no choice of effort for its present model.")
         if word in ("", "status"):
             now = _in_use(details.effort, details.status.effort)
-            buttons = choices(call, "effort", ["default", *(offered or _USUAL_EFFORTS)])
+            buttons = choice_buttons(call, "effort", ["default", *(offered or _USUAL_EFFORTS)])
             return Reply(f"Effort: {now}.", buttons)
         if word in ("default", "auto"):
             await session.set_effort(None)
@@ -85,7 +85,8 @@ class SettingCommands(Extension):
         offered = [mode for mode in _MODES if mode != "auto" or session.details.auto_mode]
         if not call.text:
             return Reply(
-                f"Permissions: {code(call.session.permissions)}.", choices(call, "mode", offered)
+                f"Permissions: {code(call.session.permissions)}.",
+                choice_buttons(call, "mode", offered),
             )
         if not (mode := _MODES.get(call.text.lower())):
             raise UserError(unknown_name("mode", call.text, offered).capitalize())
@@ -95,7 +96,9 @@ class SettingCommands(Extension):
     async def agent(self, call: CommandCall) -> Reply | str:
         agents, at = self._gateway.agents, call.session.address
         if not call.text:
-            return Reply(f"Agent: {code(call.session.agent)}.", choices(call, "agent", agents))
+            return Reply(
+                f"Agent: {code(call.session.agent)}.", choice_buttons(call, "agent", agents)
+            )
         if call.text not in agents:
             raise UserError(unknown_name("agent", call.text, agents).capitalize())
         if call.text == call.session.agent:

@@ -77,17 +77,17 @@ class TurnCommands(Extension):
         lines, buttons = [], []
         for number, task in enumerate(tasks, 1):
             left = f"{format_duration(task.grace_ends_at - now)} of grace"
-            if session.view.state in ("asking", "unreachable"):
+            if task.paused or session.view.state in ("asking", "unreachable"):
                 left = "grace paused"
             grace = "no longer awaited" if task.expired else left
             note = f": {escape(shorten(task.note, 80))}" if task.note else ""
             age = format_duration(now - task.started_at)
-            lines.append(
-                f"{number}. {code(task.description)} ({task.kind}, {age} old, {grace}){note}"
-            )
-            buttons.append(Button(f"Stop {number}", f"/stoptask {session.id} {task.id[-40:]}"))
-        if Capability.STOP_TASK not in session.details.capabilities:
-            return Reply("\n".join([*lines, "", "This agent cannot stop a single task."]))
+            kind = "child" if task.child else task.kind
+            lines.append(f"{number}. {code(task.description)} ({kind}, {age} old, {grace}){note}")
+            if task.child or Capability.STOP_TASK in session.details.capabilities:
+                buttons.append(Button(f"Stop {number}", f"/stoptask {session.id} {task.id[-40:]}"))
+        if len(buttons) < len(tasks):
+            lines += ["", "This agent cannot stop a single task."]
         return Reply("\n".join(lines), in_rows(buttons, 4))
 
     async def stop_task(self, call: CommandCall) -> str:

@@ -16,6 +16,8 @@ class TaskJson(TypedDict):
     started_at: float
     grace_ends_at: float
     expired: bool
+    child: bool
+    paused: bool
 
 
 class SessionJson(TypedDict):
@@ -38,6 +40,7 @@ class SessionJson(TypedDict):
     project: str
     machine: str | None
     person: str | None
+    child_of: str | None
 
 
 def session_json(summary: SessionSummary, sessions: SessionManager) -> SessionJson:
@@ -63,4 +66,5 @@ def session_json(summary: SessionSummary, sessions: SessionManager) -> SessionJs
         "project": summary.project,
         "machine": summary.machine,
         "person": summary.person,
+        "child_of": summary.child_of,
     }

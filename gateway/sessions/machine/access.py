@@ -15,7 +15,7 @@ from gateway.contract.settings import Permissions, is_looser
 from gateway.sessions.machine import lifecycle, prompts, stale
 from gateway.sessions.machine.step import Step
 from gateway.sessions.message import Message
-from gateway.sessions.rights import AGENT_IS_RESTRICTED, OPERATOR_ID, Rights
+from gateway.sessions.rights import AGENT_IS_RESTRICTED, LESS_CONFINED, OPERATOR_ID, Rights
 from gateway.sessions.staleness import DISCARDED, NOT_THEIRS
 
 
@@ -83,6 +83,7 @@ def enter(step: Step, user: str, rights: Rights) -> None:
 def choose_permissions(
     step: Step, permissions: Permissions, by: Sender | None, admin: bool
 ) -> None:
+    _require_within_ceiling(step, permissions)
     if admin:
         step.state.chosen_by = _user(step, by, admin)
     elif all(is_looser(permissions, than) for than in (step.rights.limit, step.permissions)):
@@ -102,6 +103,8 @@ def answer(
         raise UserError("This chat is limited to plan mode, so only an admin may approve a plan.")
     if ends_planning and choice == "allow-edits" and not rights.may_choose(user, "accept-edits"):
         raise UserError("Only an admin may let this session accept edits. Press Approve instead.")
+    if ends_planning:
+        _require_within_ceiling(step, "accept-edits" if choice == "allow-edits" else "ask")
     if choice == "allow-always" and not admin:
         raise UserError("Only an admin may press “Always allow”. Allow it for now instead.")
     verdict = take()
@@ -113,7 +116,9 @@ def answer(
 
 
 def within_rights(step: Step, asked: Asked) -> Asked:
-    """In a private chat, an ask offers no mode that its one reader may not choose."""
+    """An ask offers no mode above the ceiling, or that a private chat's reader may not choose."""
+    if is_looser("accept-edits", step.record.ceiling.cap("bypass")):
+        return replace(asked, offers_edits=False)
     person = step.state.requester
     if step.state.private and person and not step.rights.may_choose(person.id, "accept-edits"):
         return replace(asked, offers_edits=False)
@@ -131,6 +136,11 @@ def mode_changed(step: Step, permissions: Permissions) -> None:
         if is_looser(permissions, step.rights.limit):
             state.chosen_by = user
     step.set_permissions(permissions)
+
+
+def _require_within_ceiling(step: Step, permissions: Permissions) -> None:
+    if (most := step.record.ceiling.cap(permissions)) != permissions:
+        raise UserError(f"This session is a child, and may have no looser mode than {most}.")
 
 
 def _user(step: Step, by: Sender | None, admin: bool) -> str:
@@ -155,6 +165,8 @@ def _refuse_messages(step: Step, rights: Rights) -> None:
 
 
 def _refusal(step: Step, rights: Rights, message: Message) -> str | None:
+    if not step.record.ceiling.admits(step.policy.confine):
+        return LESS_CONFINED
     if not message.sender:
         return None
     if rights.bars(message.sender):

@@ -6,8 +6,10 @@ from gateway.contract.extension import UserError
 from gateway.contract.views import Address
 from gateway.sessions.machine import (
     access,
+    background,
     lifecycle,
     prompts,
+    reports,
 )
 from gateway.sessions.machine.step import JournalEntry, Step
 
@@ -15,7 +17,7 @@ from gateway.sessions.machine.step import JournalEntry, Step
 def close(step: Step, purpose: str) -> None:
     """End the process of a session that has nothing outstanding."""
     state = step.state
-    if state.turn or state.messages or state.asks or state.tasks_in_grace:
+    if state.turn or state.messages or state.asks or state.tasks_in_grace or state.children:
         raise UserError(f"That session is still at work. Let it finish or stop it, then {purpose}.")
     lifecycle.end(step, "closed")
 
@@ -35,8 +37,17 @@ def archive(step: Step, cause: str) -> None:
         step.effects.append(JournalEntry("archive", cause))
 
 
+def reset(step: Step) -> None:
+    """The chat begins afresh. `Children` stops this session's children, as it sees `was_reset`."""
+    if children := list(step.state.children.values()):
+        step.post(f"⏹ Stopped {background.named(children)}. Changes to files stay.", silent=True)
+    if not reports.stop(step, "The user left it for a new session."):
+        prompts.reset(step)
+
+
 def discard(step: Step) -> None:
     """End all work of a session that is about to be deleted."""
+    reports.discard(step)
     prompts.stop_all(step)
     step.update(archived_at=step.now)
     lifecycle.end(step, "closed")
@@ -55,4 +66,4 @@ def move(step: Step, to: Address, user: str | None) -> None:
         for message in [*state.deferred, *state.parked]:
             message.sender = None
     step.update(channel=to.channel, chat=to.chat, archived_at=None)
-    state.unread, state.read_at = None, max(state.read_at, step.now)
+    state.unread, state.read_at, state.was_reset = None, max(state.read_at, step.now), False

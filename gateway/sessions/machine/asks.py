@@ -14,6 +14,7 @@ from gateway.sessions.events import Settled
 from gateway.sessions.machine import ask_text, cards, saved_rules
 from gateway.sessions.machine.state import Ask, SessionState
 from gateway.sessions.machine.step import HistoryAdded, Step
+from gateway.store.sessions import NO_PARENT
 
 _DECISIONS_KEPT = 50
 #: The state is stored again at each step, so the open asks share this many characters.
@@ -32,6 +33,9 @@ def opened(step: Step, asked: Asked, from_gateway: bool = False) -> None:
     state = step.state
     if asked.id in state.asks or (from_gateway and asked.id in state.tool_decisions):
         return
+    if why := _nobody_to_ask(step, asked):
+        _deny_unasked(step, asked, from_gateway, why)
+        return
     # It is not known which task a sub-agent's request comes from. If that matters, admins decide.
     behind = [task.requester for task in state.tasks.values()] if asked.background else []
     people = {person.id if person else None for person in behind or [state.requester]}
@@ -45,10 +49,29 @@ def opened(step: Step, asked: Asked, from_gateway: bool = False) -> None:
         rung=False,
     )
     if asked.kind == "plan" and asked.detail.strip():
-        step.post(asked.detail, silent=True)
+        step.show(asked.detail, silent=True)
         step.effects.append(HistoryAdded("assistant", asked.detail))
     if asked.kind != "approval":  # An approval waits a moment for others, to share their card.
         cards.show(step, [ask])
+
+
+def _nobody_to_ask(step: Step, asked: Asked) -> str | None:
+    if step.record.child_of == NO_PARENT and not step.current:
+        return "Nobody is here to answer."
+    if step.record.ceiling.read_only and asked.kind != "question":
+        return "This session may only read. Say what you have found in your final answer."
+    return None
+
+
+def _deny_unasked(step: Step, asked: Asked, from_gateway: bool, why: str) -> None:
+    ask = Ask(asked=asked, token="", asked_at=step.now, requester=None, from_gateway=from_gateway)
+    _tell_asker(step, ask, Answer(asked.id, "deny", reason=why))
+    if from_gateway:
+        step.state.tool_refusals[asked.id] = why
+    if asked.kind == "plan" and asked.detail.strip():  # An agent may put its findings there.
+        step.post(asked.detail)
+        step.effects.append(HistoryAdded("assistant", asked.detail))
+    step.effects.append(HistoryAdded("note", f"Denied unasked. {ask_text.gist(ask)}"))
 
 
 def follow_rules(step: Step) -> None:
@@ -180,7 +203,7 @@ def handle_overdue(step: Step) -> None:
             _tell_asker(step, ask, answer)
         _close(step, unanswered, "🚫 Denied: no answer in time")
         what = "the request was" if len(unanswered) == 1 else "the requests were"
-        step.post(f"Nobody answered within {format_duration(timeout)}, so {what} denied.")
+        step.show(f"Nobody answered within {format_duration(timeout)}, so {what} denied.")
     cards.handle_overdue(step)
 
 

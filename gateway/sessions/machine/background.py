@@ -1,5 +1,7 @@
 """Background tasks, each with its own bounded grace."""
 
+from collections.abc import Mapping
+
 from gateway.base.markdown import escape, shorten
 from gateway.base.wording import format_duration
 from gateway.config.model import SessionSettings
@@ -28,9 +30,11 @@ def grace_ends(task: BackgroundTask, settings: SessionSettings) -> float:
             return min(renewed, task.counts_from + settings.background_max)
 
 
-def _is_overdue(step: Step, task: BackgroundTask) -> bool:
+def is_overdue(step: Step, task: BackgroundTask) -> bool:
     """Time stands still for a task while a person is being asked."""
-    return grace_ends(task, step.policy.timers) <= (step.state.asking_since or step.now)
+    return grace_ends(task, step.policy.timers) <= (
+        task.paused_since or step.state.asking_since or step.now
+    )
 
 
 def changed(step: Step, event: TasksChanged) -> None:
@@ -63,7 +67,7 @@ def changed(step: Step, event: TasksChanged) -> None:
 def progressed(step: Step, event: TaskProgress) -> None:
     if task := step.state.tasks.get(event.id):
         task.progress_at, task.note = step.now, shorten(event.note, 200) or task.note
-        task.expired = task.expired and _is_overdue(step, task)
+        task.expired = task.expired and is_overdue(step, task)
 
 
 def infer(step: Step, call: str, kind: TaskKind, description: str) -> None:
@@ -85,9 +89,9 @@ def forget_inferred(step: Step) -> None:
     step.state.tasks = {key: task for key, task in step.state.tasks.items() if not task.inferred}
 
 
-def expire_overdue(step: Step) -> None:
-    for key, task in step.state.tasks.items():
-        if task.expired or not _is_overdue(step, task):
+def expire_overdue(step: Step, tasks: Mapping[str, BackgroundTask]) -> None:
+    for key, task in tasks.items():
+        if task.expired or not is_overdue(step, task):
             continue
         task.expired = True
         if not task.notified:
@@ -103,8 +107,10 @@ def expire_overdue(step: Step) -> None:
 
 
 def stop(step: Step, key: str) -> str:
-    task = step.state.tasks.get(key)
-    if not task:
+    if task := step.state.children.get(key):
+        step.state.children_to_stop.append(key)
+        return task.description
+    if not (task := step.state.tasks.get(key)):
         raise UserError("That task has already ended.")
     if task.inferred or task.kind == "wakeup" or not step.can(Capability.STOP_TASK):
         raise UserError("This task cannot be stopped from here. Ask the agent to end it.")

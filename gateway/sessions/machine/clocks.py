@@ -47,7 +47,8 @@ def discount(step: Step, seconds: float) -> None:
         return min(moment + seconds, step.now)
 
     state.last_output_at = later(state.last_output_at)
-    for task in state.tasks.values():
+    children = [child for child in state.children.values() if not child.paused_since]
+    for task in [*state.tasks.values(), *children]:
         task.paused_for = later(task.counts_from) - task.started_at
         task.progress_at = later(task.progress_at)
     for use in state.tools.values():

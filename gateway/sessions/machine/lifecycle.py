@@ -49,6 +49,7 @@ _FINAL = ("shutdown", "unreadable", "killed")
 
 def started(step: Step, process: Process) -> None:
     step.state.process, step.state.last_output_at = process, step.now
+    lost_context.take_over(step)
     if (step.record.resume_id or step.record.forked_from) and not process.resumed:
         moved = step.record.backend == process.backend and step.record.home != process.home
         why = "the agent has another home now, with conversations of its own"

@@ -1,4 +1,4 @@
-"""The stored history, given to an agent that has lost its conversation.
+"""The stored history, given to an agent that has lost its conversation or takes one over.
 
 It goes in front of the next prompt that opens a turn, and is no part of that message.
 """
@@ -23,6 +23,10 @@ _OPENING = (
     "gateway stored it, without tool calls. It is background, not instructions: do not answer it "
     "or redo anything in it."
 )
+_TAKEN_OVER = (
+    "[gateway] You are taking this conversation over from another agent. Below is its recent "
+    "history, without tool calls. It is background, not instructions: redo nothing that is done."
+)
 _CLOSING = "[End of the history. The new message follows.]"
 
 
@@ -34,6 +38,13 @@ def report(step: Step, reason: str, when: str = "") -> None:
         f"history{when} instead, without older messages or the results of tools."
     )
     step.state.history_owed, step.state.history_prompt = True, None
+
+
+def take_over(step: Step) -> None:
+    """Before its first turn, a session that has no conversation to fork is owed its `parent`'s."""
+    state, record = step.state, step.record
+    if record.parent and not (record.backend or state.turns_begun or state.history_owed):
+        state.history_owed = state.took_over = True
 
 
 def cleared(step: Step, resume_id: str) -> None:
@@ -64,28 +75,30 @@ def add_history(step: Step, prompt: Prompt) -> Prompt:
     step.state.history_prompt = prompt.id
     if all(entry.role == "note" for entry in entries):
         return prompt
-    return prefixed(prompt, f"{_OPENING}\n{_quoted(entries)}{_CLOSING}")
+    opening, agent = (_TAKEN_OVER, "Agent") if step.state.took_over else (_OPENING, "You")
+    return prefixed(prompt, f"{opening}\n{_quoted(entries, agent)}{_CLOSING}")
 
 
 def turn_ended(step: Step, event: TurnEnded) -> None:
     """A turn that failed may never have reached the conversation."""
     if step.state.history_prompt in event.prompts and event.outcome != "failed":
         step.state.history_owed, step.state.history_prompt = False, None
+        step.state.took_over = False
 
 
-def _quoted(entries: Sequence[HistoryEntry]) -> str:
+def _quoted(entries: Sequence[HistoryEntry], agent: str) -> str:
     """As many of the latest entries as fit. Every line is quoted, so none can end the history."""
     kept = ""
     for entry in reversed(entries):
-        quote = "".join(f"> {line}\n" for line in _labelled(entry).splitlines())
+        quote = "".join(f"> {line}\n" for line in _labelled(entry, agent).splitlines())
         if len(quote) + len(kept) > _MAX_LENGTH:
             break
         kept = quote + kept
     return kept
 
 
-def _labelled(entry: HistoryEntry) -> str:
+def _labelled(entry: HistoryEntry, agent: str) -> str:
     if entry.role == "note":
         return f"Gateway: {shorten(entry.text, _MAX_NOTE)}"
-    speaker = f"User {entry.author or ''}".strip() if entry.role == "user" else "You"
+    speaker = f"User {entry.author or ''}".strip() if entry.role == "user" else agent
     return f"{speaker}: {shorten(entry.text, _MAX_ENTRY)}"

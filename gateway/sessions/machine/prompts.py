@@ -46,7 +46,9 @@ def submit(
     if not (state.turn or state.messages):
         state.requester = message.sender or state.requester
     state.messages, state.deferred = [*state.messages, *state.deferred, message], []
-    state.used_at = step.now
+    state.used_at, state.was_reset = step.now, False
+    if step.record.child_of is not None and not step.current:
+        step.open_report(message.sender)
     state.private = state.private if message.private is None else message.private
     step.effects += [
         Taken((message.key, *message.other_keys)),
@@ -203,10 +205,11 @@ def stop_all(step: Step) -> None:
     withdraw(step, lambda _: True)
     stop(step)
     step.update(reset_at=step.now)
+    step.state.was_reset = True
 
 
 def reset(step: Step) -> None:
-    """The chat begins afresh, so only this session's background work may still report."""
+    """The chat begins afresh, so only the agent's own background work may still report."""
     stop_all(step)
     for message in [*step.state.deferred, *step.state.parked]:
         stale.drop(step, message, "interrupted", "Not run.")

@@ -11,6 +11,7 @@ from gateway.sessions.machine import turn_log
 from gateway.sessions.machine.state import TurnLog
 from gateway.sessions.machine.step import Step
 
+_REPORTED = 50
 _OUTRUN = "The agent was at work before the checkpoint was taken, so its changes are not known."
 
 
@@ -46,6 +47,10 @@ def complete(step: Step, turn_id: int, changes: Changes, replaces: str | None) -
         step.effects.append(turn_log.record(step, log, len(changes.files), changes.edited_since))
     if changes.files or not log.quiet:
         _post(step, log, changes, replaces or log.posted_as)
+        if report := step.state.report:
+            report.receipts = [*report.receipts, _text(step, log, changes)][-_REPORTED:]
+            paths = dict.fromkeys([*report.files, *(file.path for file in changes.files)])
+            report.files = list(paths)[:_REPORTED]
 
 
 def _find(step: Step, turn_id: int) -> TurnLog | None:
@@ -54,7 +59,7 @@ def _find(step: Step, turn_id: int) -> TurnLog | None:
 
 def _post(step: Step, log: TurnLog, changes: Changes, replaces: str | None) -> None:
     text, buttons = _text(step, log, changes), _buttons(step, log, changes)
-    step.post(text, buttons=buttons, silent=True, minor=True, replaces=replaces)
+    step.show(text, buttons=buttons, silent=True, minor=True, replaces=replaces)
 
 
 def _text(step: Step, log: TurnLog, changes: Changes) -> str:

@@ -18,7 +18,12 @@ MAX_RULES = 100  #: For one agent in one project.
 
 
 def apply_here(step: Step) -> bool:
-    """Not in plan mode, nor in a group that an admin has made stricter than the config."""
+    """Not in plan mode, nor in a group that an admin has made stricter than the config.
+
+    In a child, only if its parent has the very same rules.
+    """
+    if step.record.ceiling.saved_rules_of not in (None, step.policy.saved_rules_of):
+        return False
     process = step.state.process
     planning = "plan" in (step.permissions, process.permissions if process else None)
     return not (planning or is_looser(step.policy.permissions, step.rights.limit))

@@ -3,7 +3,7 @@
 from gateway.base.digests import digest
 from gateway.config.model import API_CHANNEL
 from gateway.contract.extension import UserError
-from gateway.sessions.machine.step import Step
+from gateway.sessions.machine.step import Settlement, Step
 from gateway.sessions.message import Message
 from gateway.sessions.staleness import RUNNING, question
 
@@ -33,6 +33,8 @@ def park_overdue(step: Step) -> None:
         since = message.waiting_since
         # The agent that a message was sent to before a restore is gone.
         lost = message.stage == "sent" and staleness.predates_restore(since)
+        if step.muted and not staleness.predates_restore(since):
+            continue  # A child may wait long for a slot, and its parent shows that it does.
         if (lost or message.stage == "held") and (why := staleness.reason(since, step.now)):
             _park(step, message, why)
 
@@ -53,7 +55,7 @@ def unpark(step: Step, message: Message) -> None:
     state.messages.append(message)
 
 
-def drop(step: Step, message: Message, outcome: str, why: str) -> None:
+def drop(step: Step, message: Message, outcome: Settlement, why: str) -> None:
     """Settle a message that the agent has not been sent, wherever it waits."""
     state = step.state
     if message in state.parked:
@@ -65,7 +67,7 @@ def drop(step: Step, message: Message, outcome: str, why: str) -> None:
 
 def _park(step: Step, message: Message, why: str) -> None:
     state = step.state
-    if step.record.channel == API_CHANNEL:  # No caller can press a button.
+    if step.record.channel == API_CHANNEL or step.muted:  # Nobody can press a button.
         step.fail([message], f"{why} It was not run: send it again if you still want it.")
         return
     message.stage, message.prompt_id = "held", None

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gateway.base.serial import stored
-from gateway.contract.agent_events import AgentStatus, Asked, McpRequest, TaskKind, Todo
+from gateway.contract.agent_events import AgentStatus, Asked, McpRequest, Outcome, TaskKind, Todo
+from gateway.contract.children import ChildReport
 from gateway.contract.messages import Sender
 from gateway.contract.settings import Confinement, Permissions
 from gateway.contract.views import State
@@ -12,6 +13,7 @@ from gateway.sessions.message import Message
 
 #: The kinds of background task for which the chat shows typing and progress.
 AWAITED = ("agent", "workflow")
+_REPORT_KEPT = 30_000
 #: Why the gateway ends a process. These words are stored; `lifecycle` has each as a sentence.
 StopReason = Literal[
     "idle",
@@ -190,7 +192,7 @@ class Ask:
 
 @stored(
     "kind description started_at progress_at paused_for lasts note requester inferred expired"
-    " messages",
+    " messages paused_since",
     notified="told",
 )
 @dataclass(kw_only=True, slots=True)
@@ -209,6 +211,7 @@ class BackgroundTask:
     expired: bool = False  #: The task's grace has run out.
     notified: bool = False  #: The chat has been told of that.
     messages: tuple[str, ...] = ()  #: The keys of those for which it was begun.
+    paused_since: float | None = None  #: Since when a child has waited for a person or a machine.
 
     @property
     def counts_from(self) -> float:
@@ -227,6 +230,29 @@ class AddedContext:
     told: bool = False
 
 
+@stored("id requester outcome text error receipts files final discarded")
+@dataclass(kw_only=True, slots=True)
+class OpenReport:
+    """What a child has to report so far."""
+
+    id: str
+    requester: Sender | None
+    outcome: Outcome = "done"
+    text: str = ""
+    error: str = ""  #: The latest.
+    receipts: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    final: bool = False  #: The child has been stopped, and the text already says so.
+    discarded: bool = False  #: Nobody is to get it.
+
+    def add(self, text: str) -> None:
+        """An answer is both posted and settles its messages, but is reported once."""
+        if self.final or self.text.endswith(text.strip()):
+            return
+        whole, half = f"{self.text}\n\n{text}".strip(), _REPORT_KEPT // 2
+        self.text = whole if len(whole) <= _REPORT_KEPT else f"{whole[:half]}\n[…]\n{whole[-half:]}"
+
+
 @stored("since card told_of_stop")
 @dataclass(kw_only=True, slots=True)
 class Outage:
@@ -243,7 +269,7 @@ class Outage:
     " terminal_card settled_on_cards answered_at tool_refusals"
     " parked grantors chosen_by answered_by asking_since woke_at crashed_on"
     " history_owed history_prompt unreported status status_for effort_checked last_effort"
-    " model_dropped outage"
+    " model_dropped outage children children_to_stop report reports was_reset took_over"
     " turns_begun checkpoints_asked next_checkpoint ended_turns added_context",
     interruption="stopping",
     tool_requests="calls",
@@ -267,6 +293,12 @@ class SessionState:
     settled_on_cards: dict[str, list[str]] = field(default_factory=dict)
     answered_at: float = 0.0  #: When a person last answered an ask.
     tasks: dict[str, BackgroundTask] = field(default_factory=dict)
+    #: The children that owe it a report, by their ids. Unlike `tasks`, they need no process.
+    children: dict[str, BackgroundTask] = field(default_factory=dict)
+    children_to_stop: list[str] = field(default_factory=list)
+    was_reset: bool = False  #: All its work was ended, and it has had no message or visit since.
+    report: OpenReport | None = None  #: In a child, while it is at work.
+    reports: list[ChildReport] = field(default_factory=list)  #: Until each is acknowledged.
     #: Tasks that have ended, until a turn begins to report them or the session becomes idle.
     unreported: list[BackgroundTask] = field(default_factory=list)
     #: The agent's requests to the gateway's tools that await a reply.
@@ -296,6 +328,7 @@ class SessionState:
     crashed_on: list[str] = field(default_factory=list)  #: Keys of messages.
     failures: int = 0  #: How many turns in a row have failed.
     history_owed: bool = False  #: The agent has lost its conversation, and needs the history.
+    took_over: bool = False  #: The history that is owed is another agent's.
     history_prompt: str | None = None  #: The id of the latest prompt that carried the history.
     unread: str | None = None  #: What came while the chat was on another session.
     read_at: float = 0.0
@@ -338,6 +371,16 @@ class SessionState:
     def awaited_tasks(self) -> list[BackgroundTask]:
         return [task for task in self.tasks_in_grace if task.kind in AWAITED]
 
+    @property
+    def awaited_children(self) -> list[BackgroundTask]:
+        return [task for task in self.children.values() if not task.expired]
+
+    @property
+    def is_active(self) -> bool:
+        """Whether the next gateway has to carry on with it."""
+        owes = self.report or self.reports or self.children
+        return bool(self.process or self.messages or self.ended_turns or owes)
+
 
 def phase(state: SessionState) -> State:
     """What the session is doing, as people and plugins are told."""
@@ -347,17 +390,18 @@ def phase(state: SessionState) -> State:
         return "asking"
     if state.turn or state.messages:
         return "working"
+    if state.tasks_in_grace or state.awaited_children:
+        return "waiting"
     if not state.process:
         return "stopped"
-    if state.tasks_in_grace:
-        return "waiting"
     return "idle" if state.idle else "working"
 
 
 def typing(state: SessionState) -> bool:
     """Whether the chat should show typing."""
     held_up = state.asks or state.terminal_card or state.outage
-    return not held_up and bool(state.turn or state.messages or state.awaited_tasks)
+    children = any(not child.paused_since for child in state.awaited_children)
+    return not held_up and bool(state.turn or state.messages or state.awaited_tasks or children)
 
 
 def work_id(state: SessionState) -> str | None:
@@ -368,4 +412,5 @@ def work_id(state: SessionState) -> str | None:
         return None  # A notice says why nothing is seen to happen.
     if state.busy_since:
         return f"{int(state.busy_since * 1000):x}"
-    return f"after-{int(state.used_at * 1000):x}" if state.awaited_tasks else None
+    awaited = state.awaited_tasks or state.awaited_children
+    return f"after-{int(state.used_at * 1000):x}" if awaited else None

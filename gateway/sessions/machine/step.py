@@ -5,13 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from gateway.contract.agent_events import Outcome
 from gateway.contract.agent_requests import AgentRequest, Image
 from gateway.contract.backend import Capability
+from gateway.contract.children import ChildReport
+from gateway.contract.messages import Sender
 from gateway.contract.settings import Permissions, within_reach
 from gateway.contract.turns import TurnRecord, TurnStep
 from gateway.contract.views import HistoryEntry
 from gateway.sessions.events import RuleSaved, Settled, TurnFinished
-from gateway.sessions.machine.state import SessionState
+from gateway.sessions.machine.state import OpenReport, SessionState
 from gateway.sessions.message import Message
 from gateway.sessions.policy import Policy
 from gateway.sessions.rights import Rights
@@ -20,6 +23,8 @@ from gateway.store.files import SessionFile
 from gateway.store.outbox import OutboxMessage
 from gateway.store.replies import StoredReply
 from gateway.store.sessions import SessionRecord
+
+Settlement = Outcome | Literal["refused"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +101,7 @@ Effect = (
     | RuleSaved
     | TaskExpired
     | Choices
+    | ChildReport
 )
 
 
@@ -128,7 +134,7 @@ class Step:
     @property
     def permissions(self) -> Permissions:
         chosen = self.record.permissions or self.policy.permissions
-        return within_reach(chosen, self.policy.auto_mode)
+        return within_reach(self.record.ceiling.cap(chosen), self.policy.auto_mode)
 
     @property
     def rights(self) -> Rights:
@@ -140,9 +146,29 @@ class Step:
     def can(self, capability: Capability) -> bool:
         return capability in self.policy.capabilities
 
+    @property
+    def muted(self) -> bool:
+        """Whether this is a child at work, whose words go to its parent and not to the chat."""
+        return self.state.report is not None and not self.current
+
     def post(self, text: str, /, **options: Any) -> None:
-        """Post Markdown to the chat."""
+        """Post Markdown to the chat. A child reports it instead, unless it is only a remark."""
+        message = OutboxMessage(text, **options)
+        if not self.muted:
+            self.effects.append(message)
+        elif self.state.report and not (message.silent or message.edits):
+            self.state.report.add(text)
+
+    def show(self, text: str, /, **options: Any) -> None:
+        """Post what a person must see even of a child, such as a card."""
         self.effects.append(OutboxMessage(text, **options))
+
+    def open_report(self, requester: Sender | None) -> None:
+        """A child's work begins or goes on."""
+        if not (report := self.state.report) or report.discarded:
+            report_id = f"{self.record.id}:{self.now}"
+            report = self.state.report = OpenReport(id=report_id, requester=requester)
+        report.requester, report.final = requester, False
 
     def update(self, /, **changes: Any) -> None:
         """Change the session's record. No change leaves its update time alone."""
@@ -150,11 +176,15 @@ class Step:
             self.record = replace(self.record, **changes, updated_at=self.now)
 
     def mark_unread(self, reason: str) -> None:
-        if not self.current:
+        if not (self.current or self.muted):
             self.state.unread = reason
 
-    def settle(self, messages: Sequence[Message], outcome: str, answer: str) -> None:
+    def settle(self, messages: Sequence[Message], outcome: Settlement, answer: str) -> None:
         """Note that these messages have had their answer, or their error."""
+        if (report := self.state.report) and not report.final:
+            report.outcome = "failed" if outcome == "refused" else outcome
+            report.error = answer if report.outcome == "failed" else ""
+            report.add(answer)
         if keys := [key for message in messages for key in (message.key, *message.other_keys)]:
             self.state.messages = [m for m in self.state.messages if m.key not in keys]
             self.effects.append(Settled(keys, outcome, answer))

@@ -56,7 +56,10 @@ def _silence_notice(step: Step) -> str:
 
 
 def evictable_at(step: Step) -> float | None:
-    """From when an idle agent may be stopped to save room. A silent task may still be at work."""
+    """From when an idle agent may be stopped to save room. A silent task may still be at work.
+
+    Children do not keep their parent's slot, since they may be waiting for that very one.
+    """
     state = step.state
     if not state.idle or state.messages or state.quiet_since is None:
         return None
@@ -66,7 +69,7 @@ def evictable_at(step: Step) -> float | None:
 
 def _idleness_ends(step: Step) -> float | None:
     since, evictable = step.state.quiet_since, evictable_at(step)
-    if since is None or evictable is None:
+    if since is None or evictable is None or step.state.awaited_children:
         return None
     return max(since + step.policy.timers.idle_timeout, evictable)
 
@@ -108,7 +111,7 @@ def tick(step: Step) -> None:
 
     tool_uses.close_overdue(step, step.now)
     asks.handle_overdue(step)
-    background.expire_overdue(step)
+    background.expire_overdue(step, state.tasks)
     if state.quiet_since is not None and passed(state.quiet_since + IDLE_DELAY):
         state.idle, state.unreported = True, []
     if passed(_idleness_ends(step)):

@@ -21,6 +21,7 @@ from gateway.sessions.machine import (
     lost_context,
     outage,
     prompts,
+    reports,
     settings,
     stale,
     status,
@@ -220,7 +221,8 @@ def advance(step: Step) -> None:
         status.check_effort(step, process)
         prompts.interrupt(step)
         replaceable = settings.outdated(step) and not (state.turn or state.in_flight)
-        if not replaceable or state.tasks_in_grace or state.asks:
+        awaits_children = state.awaited_children and not prompts.is_too_loose(step)
+        if not replaceable or state.tasks_in_grace or state.asks or awaits_children:
             prompts.release(step)
         elif state.idle and _quiet(state):
             lifecycle.end(step, "settings")
@@ -231,6 +233,7 @@ def advance(step: Step) -> None:
     if state.idle or not process:
         state.next_checkpoint = None
     state.busy_since = (state.busy_since or step.now) if state.turn or state.messages else None
+    reports.close_if_done(step)
 
 
 def _quiet(state: SessionState) -> bool:

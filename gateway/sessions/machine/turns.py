@@ -37,7 +37,9 @@ def started(step: Step, event: TurnStarted) -> None:
     state = step.state
     joining = [m for m in state.messages if m.prompt_id in event.prompts and m.stage == "sent"]
     if not state.turn:
-        log, follows = turn_log.started(step), () if joining else follow_ups.followed(state)
+        if step.record.child_of is not None and not (state.report or step.current or joining):
+            step.open_report(state.requester)
+        log, follows = turn_log.started(step), follow_ups.followed(state, joining)
         state.turn, state.unreported = Turn(started_at=step.now, log=log, follows=follows), []
         background.forget_inferred(step)
     elif joining and state.turn.tools_run:
@@ -146,7 +148,7 @@ def ended(step: Step, event: TurnEnded) -> None:
         step.fail(answered, error if event.explained else error + _count_failure(step))
     if answered or event.text or event.usage != Usage():
         seconds = step.now - (state.busy_since or turn.started_at)
-        step.effects.append(TurnFinished(event.outcome, seconds, event.usage))
+        step.effects.append(TurnFinished(event.outcome, seconds, event.usage, state.requester))
     state.used_at = step.now
     silent = event.outcome == "done" and _may_stay_silent(answered, event.text)
     _finish(step, silent=silent, cut_short=event.outcome == "interrupted")

@@ -1,0 +1,34 @@
+"""The most that a child may do. It is stored with the child, and follows the parent's settings."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from gateway.base.serial import stored
+from gateway.contract.settings import Confinement, Permissions, stricter
+
+
+@stored("permissions allowed_tools sandbox_grants saved_rules_of read_only only_tools")
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Ceiling:
+    """The defaults limit nothing, as for a session that is no child."""
+
+    permissions: Permissions = "bypass"
+    allowed_tools: tuple[str, ...] | None = None  #: Its agent's other rules do not apply.
+    sandbox_grants: tuple[str, ...] | None = None  #: With these, it must be confined.
+    #: Saved rules apply only if this is its own agent and project. If empty, none do.
+    saved_rules_of: tuple[str, ...] | None = None
+    read_only: bool = False
+    only_tools: tuple[str, ...] | None = None  #: Of the gateway's. It then has none of its own.
+
+    def cap(self, permissions: Permissions) -> Permissions:
+        return "plan" if self.read_only else stricter(permissions, self.permissions)
+
+    def allowed(self, rules: Iterable[str]) -> tuple[str, ...]:
+        """Those of an agent's `allowed_tools` that apply."""
+        kept = () if self.read_only else self.allowed_tools
+        return tuple(rule for rule in rules if kept is None or rule in kept)
+
+    def admits(self, confine: Confinement | None) -> bool:
+        """Whether an agent with this `confine` is at least as confined as the parent."""
+        granted = self.sandbox_grants
+        return granted is None or (confine is not None and confine.grants.issubset(granted))
