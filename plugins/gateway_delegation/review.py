@@ -1,0 +1,91 @@
+"""/review: a read-only child looks at a session's changes, and its findings go to the chat."""
+
+from gateway.api import (
+    Button,
+    ChildReport,
+    ChildSpec,
+    Command,
+    CommandCall,
+    Gateway,
+    Reply,
+    SessionOrigin,
+    ToAgent,
+    UserError,
+    choice_buttons,
+    code,
+    unknown_name,
+)
+from gateway_delegation import changes, prompts
+from gateway_delegation.limits import Limits
+from gateway_delegation.starting import Starter
+
+#: How the origin of a reviewer begins.
+ORIGIN = "delegation:review:"
+
+_REQUEST = (
+    "[gateway] Review the changes below, which another agent has made for the request “{title}”. "
+    "You can read files, but change nothing and run nothing that needs approval. Look for bugs, "
+    "missed cases and risks. Give your findings as your final answer, and not as a plan: the most "
+    "serious first, each with its file and line. If you find nothing, say so.{focus}\n\n{diff}"
+)
+
+
+class Review:
+    def __init__(self, gateway: Gateway, limits: Limits) -> None:
+        self._gateway, self._starter = gateway, Starter(gateway, limits)
+        self._sessions, self._children = gateway.session_manager, gateway.children
+        self.commands = [
+            Command("review", "Have another agent review this session's changes", self.start),
+            Command("findings", "", self.hand_over),
+        ]
+
+    async def start(self, call: CommandCall) -> Reply | ToAgent:
+        session, agents = await self._sessions.get(call.session.id), self._gateway.agents
+        candidates = self._candidates(call)
+        if not call.text and len(candidates) > 1:
+            return Reply("Who is to review?", choice_buttons(call, "review", candidates))
+        agent, *focus = call.text.split(maxsplit=1) or candidates
+        if agent not in agents:
+            if "review" in session.details.commands:
+                return ToAgent(f"/review {call.text}")
+            raise UserError(unknown_name("agent", agent, agents).capitalize())
+        diff, title = await changes.of_session(self._gateway, session), session.summary.title
+        also = f" The user adds: {focus[0]}" if focus else ""
+        spec = ChildSpec(agent=agent, name="review", read_only=True)
+        origin = SessionOrigin(key=ORIGIN + call.id, cause="/review")
+        request = _REQUEST.format(title=title, focus=also, diff=diff)
+        await self._starter.start(session.id, spec, request, call.sender, origin)
+        return Reply(f"🔎 {code(agent)} is reviewing the changes, read-only.", silent=True)
+
+    async def show(self, report: ChildReport) -> None:
+        reviewer = (await self._sessions.get(report.child)).view
+        author = (await self._sessions.get(report.parent or "")).view
+        if report.outcome == "done" and report.text:
+            button = Button(f"Hand to {author.agent}", f"/findings {reviewer.id} @{author.id}")
+            text, buttons = (
+                f"🔎 **Review by {code(reviewer.agent)}**\n\n{report.text}",
+                ((button,),),
+            )
+            reply = Reply(text, buttons, session=author.id)
+        else:
+            how = "was stopped" if report.outcome == "interrupted" else "gave no findings"
+            reply = Reply(f"⚠️ The review by {code(reviewer.agent)} {how}.", session=author.id)
+        await self._gateway.post(author.address, reply, key=report.id)
+
+    async def hand_over(self, call: CommandCall) -> ToAgent:
+        if all(child.id != call.text for child in await self._children.of(call.session.id)):
+            raise UserError("That review is no longer kept.")
+        reviewer = await self._sessions.get(call.text)
+        findings = prompts.quoted(await prompts.latest_words(reviewer))
+        return ToAgent(
+            f"Another agent ({reviewer.view.agent}) has reviewed your changes. Check each finding, "
+            f"fix those that are right, and say why if one is not.\n\n{findings}",
+            queued=True,
+        )
+
+    def _candidates(self, call: CommandCall) -> list[str]:
+        """With no other agent, a fresh session of the same one is a second opinion too."""
+        own = self._gateway.agents.get(call.session.agent)
+        agents = [agent for agent in self._gateway.agents if agent != call.session.agent]
+        delegates = [agent for agent in agents if own and agent in own.delegates]
+        return delegates or agents or [call.session.agent]
