@@ -22,6 +22,7 @@ _PROTOCOL = (
 )
 # Without alwaysLoad, the model has to search for the gateway's tools before it can call one.
 _MCP_CONFIG = {"mcpServers": {MCP_SERVER: {"type": "sdk", "name": MCP_SERVER, "alwaysLoad": True}}}
+_NO_OWN_TOOLS = ("--tools=", "--strict-mcp-config", "--disable-slash-commands")
 
 
 async def headless(launch: Launch) -> Invocation:
@@ -53,6 +54,9 @@ def _session(launch: Launch, rules: dict[str, list[str]]) -> Iterator[str]:
     if launch.before_tool:  # Unlike a hook that calls back, a command needs no running gateway.
         hook = {"type": "command", "command": launch.before_tool}
         settings["hooks"] = {"PreToolUse": [{"hooks": [hook]}]}
+    if not launch.own_tools:
+        settings["disableAllHooks"] = True  # Those of the user's plugins too.
+        yield from _NO_OWN_TOOLS
     yield f"--settings={json.dumps(settings)}"
     # The operator's rules stay out of --settings, where a mistake could void the deny rules.
     yield from (f"--allowedTools={rule}" for rule in agent.allowed_tools)

@@ -15,7 +15,7 @@ from gateway.api import (
     Needs,
     Program,
 )
-from gateway_codex import installation, thread_index
+from gateway_codex import installation, own_tools, thread_index
 from gateway_codex.settings import CodexSettings, check_sandbox
 
 
@@ -31,7 +31,10 @@ class CodexBackend(Backend):
 
     async def command(self, launch: Launch) -> Invocation:
         await check_sandbox(launch)
-        return Invocation([*await installation.command(launch), "app-server"])
+        codex = await installation.command(launch)
+        if not launch.own_tools:
+            codex += await own_tools.switched_off(launch, codex)
+        return Invocation([*codex, "app-server"])
 
     def codec(self, launch: Launch) -> Codec:
         from gateway_codex.codec import CodexCodec

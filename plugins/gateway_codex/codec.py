@@ -98,7 +98,10 @@ class CodexCodec(JsonCodec):
         rules = PermissionRules.for_launch(launch, home)
         rules.protected.append(str(home / "auth.json"))
         thread = Thread(
-            model=agent.model, instructions=agent.instructions, sandboxed=sandboxed(agent)
+            model=agent.model,
+            instructions=agent.instructions,
+            sandboxed=sandboxed(agent),
+            own_tools=launch.own_tools,
         )
         thread.awaited.append("skills/list")
         if agent.permissions == "bypass":

@@ -18,7 +18,8 @@ _ONLY_ELICITATIONS = {
 
 @stored(
     "id awaited models model instructions sandboxed forked approvals_limited"
-    " bypass_forbidden longest_poll chosen_effort efforts usual_efforts skills broken_servers",
+    " bypass_forbidden longest_poll chosen_effort efforts usual_efforts skills broken_servers"
+    " own_tools",
     configured_effort="effort",
     configured_model="configured",
     recommended_model="recommended",
@@ -48,6 +49,7 @@ class Thread(CodecState):
     usual_efforts: dict[str, str] = field(default_factory=dict)  #: Each listed model's default.
     skills: list[str] = field(default_factory=list)
     broken_servers: dict[str, str] = field(default_factory=dict)
+    own_tools: bool = True
 
     @property
     def _model(self) -> str:
@@ -140,6 +142,7 @@ class Thread(CodecState):
                 "settings": {"model": self._model, "reasoning_effort": self._effort},
             },
             additionalContext=self._context(),
+            environments=None if self.own_tools else [],  # Where commands run and files are.
         )
 
     def _context(self) -> Json | None:

@@ -19,6 +19,7 @@ from gateway.api import (
 )
 from gateway.testing.model_api import ModelAPI, Say, Tool
 from tests.agents import SETUP_FILES
+from tests.agents.extras import ASKING_SERVER, hooks
 from tests.plugins.claude.agent import Claude, bash
 
 
@@ -253,3 +254,23 @@ async def test_no_lasting_rule_is_offered_where_a_person_is_insisted_on(claude: 
     fetch = Tool("WebFetch", {"url": f"{claude.model.url}/page", "prompt": "Read it."})
     (rule,) = (await agent.asked(fetch, "deny")).lasting
     assert rule.covers == "WebFetch for domain:127.0.0.1"
+
+
+async def test_without_its_own_tools_it_has_only_the_gateways(claude: Claude, model: ModelAPI):
+    servers = json.dumps({"mcpServers": {"port": ASKING_SERVER | {"alwaysLoad": True}}})
+    (claude.home / ".claude.json").write_text(servers)
+    claude.configure(hooks=hooks(UserPromptSubmit="touch hooked"))
+    agent = await claude.start(own_tools=False, allowed_tools=["Bash", "Write", "mcp__port"])
+    calls = [
+        Tool("mcp__gateway__echo", {"text": "Heard."}),
+        bash("touch commanded"),
+        write(claude.workspace / "written"),
+        Tool("mcp__port__read", {"path": __file__}),
+    ]
+    await agent.turn(*calls, Say("Done."))
+
+    assert set(model.calls[-1].tools) - {"DeferredToolPlaceholder"} == {"mcp__gateway__echo"}
+    heard, *refused = claude.results(model.calls[-1].cue)
+    assert "Heard." in heard
+    assert ["No such tool" in result for result in refused] == [True] * 3
+    assert not list(claude.workspace.iterdir())

@@ -13,10 +13,12 @@ from gateway.api import (
     Interrupt,
     ModeChanged,
     Notice,
+    SetModel,
     SetPermissions,
     TurnEnded,
 )
 from gateway.testing import Say, Tool
+from gateway.testing.model_wire import OpenAIResponses
 from tests.agents import SETUP_FILES, codex_shell
 
 PLAN = Say("Here it is.\n<proposed_plan>\n1. Add a file.\n</proposed_plan>")
@@ -183,3 +185,38 @@ async def test_only_other_servers_tools_are_asked_about(codex, gateway, model, m
         assert "the-token" not in str(await agent.backend.command(agent.launch))
     assert ask.rules == ("mcp__other__poke",)
     assert calls == ["Bearer the-token", None, None]
+
+
+@pytest.fixture
+def freeform_patches(monkeypatch):
+    """The model calls `apply_patch` as OpenAI's own models do, with text in place of JSON."""
+    whole = OpenAIResponses.whole
+
+    def with_text(self, reply):
+        response = whole(self, reply)
+        if reply.tool and reply.tool.name == "apply_patch":
+            response["output"][-1] |= {"type": "custom_tool_call", **reply.tool.input}
+        return response
+
+    monkeypatch.setattr(OpenAIResponses, "whole", with_text)
+
+
+@pytest.mark.usefixtures("freeform_patches")
+async def test_without_its_own_tools_it_has_only_the_gateways(codex, gateway, model, mcp_server):
+    url, calls = mcp_server
+    with (gateway.home / ".codex" / "config.toml").open("a") as config:
+        config.write(f'[mcp_servers.other]\nurl = "{url}"\n')
+    patch = f"*** Begin Patch\n*** Add File: {gateway.workspace}/patched\n+x\n*** End Patch"
+    fields = {"tools_url": url, "tools_token": "the-token", "agent": {"permissions": "bypass"}}
+    async with codex(own_tools=False, **fields) as agent:
+        await agent.turn(Tool("mcp__gateway.poke", {}), Tool("mcp__other.poke", {}), Say("Done."))
+        offered = [name for name in model.calls[-1].tools if "mcp_resource" not in name]
+        assert offered == ["mcp__gateway"]
+
+        agent.send(SetModel("gpt-5.5"))  # Codex knows this one, and offers it `apply_patch`.
+        await agent.turn(codex_shell("touch commanded"), Say("Done."))
+        assert model.calls[-1].tool_results == ["unsupported call: exec_command"]
+        await agent.turn(Tool("apply_patch", {"input": patch}), Say("Done."))
+        assert "No execution environment" in model.calls[-1].tool_results[0]
+    assert calls == ["Bearer the-token"]
+    assert not list(gateway.workspace.iterdir())
