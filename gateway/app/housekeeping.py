@@ -1,4 +1,4 @@
-"""Keeping everything but the sessions' history within bounds."""
+"""Keeping what is stored within bounds."""
 
 import asyncio
 import logging
@@ -21,7 +21,7 @@ from gateway.sandboxes.records import prune as prune_sandboxes
 from gateway.sessions import attachments
 from gateway.sessions.launch import Launcher
 from gateway.sessions.manager import SessionManager
-from gateway.store import outbox, sessions
+from gateway.store import outbox, retention, sessions
 from gateway.store.database import Connection, Database
 from gateway.store.sessions import SessionRecord
 
@@ -74,13 +74,15 @@ class Housekeeping:
         now = time.time()
         while await self._db.write(prune_rows, now):
             pass
+        if kept_for := self._config.current.sessions.history_retention:
+            await expire_history(self._db, now - kept_for)
         unsent = await self._db.read(outbox.unsent)
         needed = {Path(file).parent for entry in unsent for file in entry.message.files}
         for folder in self._copies:
             await asyncio.to_thread(_prune_copies, folder, needed, now)
         await asyncio.to_thread(PublishedFiles(self._config.current.state_dir).prune)
         machines = self._machines.connected
-        await asyncio.gather(*(prune_attachments(self._db, each, now) for each in machines))
+        await asyncio.gather(*(prune_attachments(self._db, on, now, kept_for) for on in machines))
         await asyncio.to_thread(prune_sandboxes, self._config.current.state_dir, now - _KEPT_FOR)
         self._sessions.unload_unused()
         for running in self._channels.configured():
@@ -125,10 +127,24 @@ def prune_rows(db: Connection, now: float) -> int:
     )
 
 
-async def prune_attachments(db: Database, machine: Machine, now: float) -> None:
+async def expire_history(db: Database, before: float) -> None:
+    while await db.write(retention.expire, before):
+        pass
+    merging = await db.write(retention.merge_index, begin=True)
+    while merging:
+        merging = await db.write(retention.merge_index, begin=False)
+    await db.read(retention.empty_log)
+
+
+async def prune_attachments(
+    db: Database, machine: Machine, now: float, history_retention: float | None = None
+) -> None:
     """Another machine may still have those of a session that was deleted while it was away."""
+    before = now - _KEPT_FOR
+    if history_retention:
+        before = max(before, await db.read(retention.files_expire_before, now - history_retention))
     try:
-        found = await attachments.prune(machine, now - _KEPT_FOR, _ATTACHMENT_BYTES)
+        found = await attachments.prune(machine, before, _ATTACHMENT_BYTES)
         if machine.link and (deleted := await db.read(sessions.unknown, found)):
             await attachments.delete(machine, deleted)
     except OSError as error:

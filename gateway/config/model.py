@@ -43,6 +43,7 @@ class SessionSettings(Table):
     approval_reminder: Duration = 30 * 60
     approval_timeout: Duration = 24 * 3600
     max_live: PositiveInt = 20
+    history_retention: Duration | None = None
 
 
 class LimitSettings(Table):

@@ -162,6 +162,7 @@ class Database:
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = NORMAL")
         db.execute("PRAGMA foreign_keys = ON")
+        db.execute("PRAGMA secure_delete = ON")  # Only some builds overwrite what is deleted.
         db.execute(f"PRAGMA journal_size_limit = {8 * 2**20}")
 
     def _migrate(self, db: Connection, owner: str, scripts: Sequence[str]) -> None:

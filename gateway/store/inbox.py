@@ -178,7 +178,7 @@ def result(db: Connection, key: str) -> Result | None:
 
 
 def prompt(db: Connection, key: str) -> tuple[Address, InjectedPrompt | None] | None:
-    """A prompt and its chat. The prompt is None if its session has been deleted."""
+    """A prompt and its chat. The prompt is None if its session has been deleted, or it expired."""
     query = "SELECT channel, chat, body FROM inbox WHERE key = ? AND kind = 'prompt'"
     if not (row := db.execute(query, (key,)).fetchone()):
         return None

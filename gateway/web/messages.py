@@ -225,5 +225,5 @@ def _stored(db: Connection, message_id: str) -> tuple[Address, InjectedPrompt] |
         return None
     at, prompt = found
     if prompt is None:
-        raise HttpError(410, "That message was deleted with its session.")
+        raise HttpError(410, "That message was deleted with its session, or has expired.")
     return at, prompt

@@ -46,7 +46,8 @@ class StepsCommand(Extension):
             case _:
                 raise UserError("/steps takes no arguments. Each receipt has its turn's Steps.")
         if not (steps := await session.steps(turn.id)):
-            return "That turn has finished no step."
+            ended = "No steps of that turn are kept."
+            return ended if turn.ended_at else "That turn has finished no step."
         title = format_count(sum(step.tool is not None for step in steps), "step")
         title = f"**{title}{'' if turn.ended_at else ' so far'}**"
         whole = MemoryFile("steps.txt", "\n".join(map(_in_full, steps)))
