@@ -14,7 +14,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from gateway.base import proxies
 from gateway.config import confined, places
 from gateway.config.machines import FleetSettings, MachineInfo, MachineSettings, with_home
-from gateway.contract.backend import Backend
+from gateway.contract.backend import Backend, Capability
 from gateway.contract.channel import ChannelType
 from gateway.contract.sandbox import SandboxRuntime
 from gateway.contract.settings import (
@@ -173,6 +173,9 @@ class Config:
             for name, agent in self.agents.items()
             if (machine in self.machines_of(name) if machine else not agent.machine)
         }
+
+    def can(self, agent: str, capability: Capability) -> bool:
+        return capability in self.backends[self.agents[agent].backend].capabilities
 
     def is_confined(self, agent: str) -> bool:
         return agent in self.agents and self.agents[agent].confine is not None

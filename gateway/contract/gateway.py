@@ -54,7 +54,7 @@ class Gateway(Protocol):
         """Mask the configured secrets, as is done to the text of every message."""
 
     def sessions(self) -> Sequence[SessionView]:
-        """The sessions that have a process or a message to answer."""
+        """The sessions that have a process, a message to answer or a child at work."""
 
     def limits(self, channel: str) -> Limits:
         """What a channel can do."""

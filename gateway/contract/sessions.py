@@ -135,9 +135,17 @@ class SessionManager(Protocol):
         """One session, running or not."""
 
     async def listing(
-        self, at: Address | None = None, *, archived: bool = False, limit: int = 100
+        self,
+        at: Address | None = None,
+        *,
+        archived: bool = False,
+        limit: int = 100,
+        children: bool = True,
     ) -> Sequence[SessionSummary]:
-        """The sessions of one chat or of all: pinned ones first, then the most recently used."""
+        """The sessions of one chat or of all: pinned ones first, then the most recently used.
+
+        Without `children`, one is listed only if it is pinned or its chat is on it.
+        """
 
     async def search(
         self, words: str, at: Address | None = None, *, limit: int = 20

@@ -66,7 +66,7 @@ class ChildRecords:
 
     def alone(self, agent: str, name: str, tools: Sequence[str]) -> SessionRecord:
         record = self._blank(api_chat(agent, f"{ADMINS_CHAT}plugins"), agent, name)
-        if not self._can(agent, Capability.NO_OWN_TOOLS):
+        if not self._config.current.can(agent, Capability.NO_OWN_TOOLS):
             raise UserError(f"The agent {agent} cannot be run without tools of its own.")
         ceiling = Ceiling(only_tools=tuple(tools))
         return self._placement.place(replace(record, child_of=NO_PARENT, ceiling=ceiling))
@@ -77,10 +77,6 @@ class ChildRecords:
             raise UserError(f"{agent}: {unknown_name('agent', agent, config.agents)}")
         record = new_records.blank(config, at, agent)
         return replace(record, title=one_line(name, limit=60) or "Untitled", title_by_user=True)
-
-    def _can(self, agent: str, capability: Capability) -> bool:
-        config = self._config.current
-        return capability in config.backends[config.agents[agent].backend].capabilities
 
     async def _draft(self, parent: Session, spec: ChildSpec, by: Sender | None) -> _Draft:
         record = replace(
@@ -110,7 +106,7 @@ class ChildRecords:
         if not record.ceiling.admits(agent.confine):
             raise UserError(LESS_CONFINED)
         must_ask = record.ceiling.cap("bypass") != "bypass"
-        if must_ask and not self._can(record.agent, Capability.APPROVALS):
+        if must_ask and not self._config.current.can(record.agent, Capability.APPROVALS):
             raise UserError(
                 f"The agent {record.agent} never asks first, as this child would have to."
             )

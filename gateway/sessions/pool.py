@@ -111,7 +111,8 @@ class ProcessPool:
 
     async def _wait_for_slot(self, session: Session) -> bool:
         machine = self._machines.of(session.record.machine)
-        slots, told = self._slots[machine.name], False
+        slots = self._slots[machine.name]
+        told = session.record.child_of is not None and not session.current  # Its parent shows it.
         slots.waiting[session.id] = woken = asyncio.Event()
         try:
             while session.has_messages and machine.status in ("connected", "connecting"):
@@ -120,7 +121,7 @@ class ProcessPool:
                 if lacking <= 0:
                     self.hold(session)
                     return True
-                if lacking > sum(holder.process.stopping for holder in holders):
+                if lacking > sum(map(_is_leaving, holders)):
                     if idlest := _idlest(holders):
                         await idlest.process.evict()
                         continue
@@ -139,6 +140,10 @@ def _idlest(sessions: Iterable[Session]) -> Session | None:
     """A parent that waits for its children goes last, since it is sure to be needed again."""
     idle = [s for s in sessions if s.process.evictable and not s.process.stopping]
     return min(idle, key=lambda s: (s.as_parent.has_children, s.summary.used_at), default=None)
+
+
+def _is_leaving(session: Session) -> bool:
+    return session.process.stopping or not (session.process.launch_id or session.has_messages)
 
 
 def _is_about_to_idle(session: Session) -> bool:

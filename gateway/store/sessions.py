@@ -168,6 +168,7 @@ def listing(
     agents: Collection[str] | None = None,
     ids: Collection[str] | None = None,
     child_of: str | None = None,
+    children: bool = True,
     below: Path | None = None,
     used_since: float | None = None,
     limit: int = 100,
@@ -181,6 +182,8 @@ def listing(
         wanted["(s.archived_at IS NOT NULL) = ?"] = [archived]
     if child_of:
         wanted["s.child_of = ?"] = [child_of]
+    if not children:
+        wanted["(s.child_of IS NULL OR c.session IS NOT NULL OR s.pinned_at)"] = []
     if below:
         wanted["instr(s.workspace, ?) = 1"] = [f"{below}/"]
     if used_since:

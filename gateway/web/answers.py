@@ -133,6 +133,11 @@ class Answers:
             follow_ups=[reply.text for reply in said if not reply.call],
         )
 
+    def _open_asks(self, session: Session) -> list[AskView]:
+        """The caller is the only one who can answer for the session's children too."""
+        askers = (session, *self._sessions.working_for(session))
+        return [ask for asker in askers for ask in asker.open_asks]
+
     async def _with_state(self, message: Message) -> Message:
         key, session = inbox_key(message.id), self._sessions.loaded(message.session or "")
         if not (session and _stage(session, key)):
@@ -146,13 +151,13 @@ class Answers:
                     session=result.session or message.session,
                     state=_FINAL_STATES.get(result.outcome, "failed"),
                     text=result.answer,
-                    approvals=session.open_asks if session and goes_on else [],
+                    approvals=self._open_asks(session) if session and goes_on else [],
                     background=goes_on,
                 )
             if not session:
                 return message
         # The asks of the turn ahead of this message hold it up too.
-        asks = session.open_asks
+        asks = self._open_asks(session)
         held = _stage(session, key) == "held"
         state: MessageState = "asking" if asks else "queued" if held else "working"
         return replace(message, session=session.id, state=state, approvals=asks)

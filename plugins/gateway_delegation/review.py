@@ -22,13 +22,6 @@ from gateway_delegation.starting import Starter
 #: How the origin of a reviewer begins.
 ORIGIN = "delegation:review:"
 
-_REQUEST = (
-    "[gateway] Review the changes below, which another agent has made for the request “{title}”. "
-    "You can read files, but change nothing and run nothing that needs approval. Look for bugs, "
-    "missed cases and risks. Give your findings as your final answer, and not as a plan: the most "
-    "serious first, each with its file and line. If you find nothing, say so.{focus}\n\n{diff}"
-)
-
 
 class Review:
     def __init__(self, gateway: Gateway, limits: Limits) -> None:
@@ -49,11 +42,10 @@ class Review:
             if "review" in session.details.commands:
                 return ToAgent(f"/review {call.text}")
             raise UserError(unknown_name("agent", agent, agents).capitalize())
-        diff, title = await changes.of_session(self._gateway, session), session.summary.title
-        also = f" The user adds: {focus[0]}" if focus else ""
+        patch = await changes.of_session(self._gateway, session)
+        request = await prompts.review(session, patch, "".join(focus))
         spec = ChildSpec(agent=agent, name="review", read_only=True)
         origin = SessionOrigin(key=ORIGIN + call.id, cause="/review")
-        request = _REQUEST.format(title=title, focus=also, diff=diff)
         await self._starter.start(session.id, spec, request, call.sender, origin)
         return Reply(f"🔎 {code(agent)} is reviewing the changes, read-only.", silent=True)
 
@@ -76,12 +68,7 @@ class Review:
         if all(child.id != call.text for child in await self._children.of(call.session.id)):
             raise UserError("That review is no longer kept.")
         reviewer = await self._sessions.get(call.text)
-        findings = prompts.quoted(await prompts.latest_words(reviewer))
-        return ToAgent(
-            f"Another agent ({reviewer.view.agent}) has reviewed your changes. Check each finding, "
-            f"fix those that are right, and say why if one is not.\n\n{findings}",
-            queued=True,
-        )
+        return ToAgent(await prompts.findings(reviewer), queued=True)
 
     def _candidates(self, call: CommandCall) -> list[str]:
         """With no other agent, a fresh session of the same one is a second opinion too."""

@@ -1,6 +1,7 @@
 """Starting a child with its first task, within the limits."""
 
 from gateway.api import ChildSpec, Gateway, Sender, Session, SessionOrigin, UserError
+from gateway_delegation import prompts
 from gateway_delegation.limits import Limits
 
 
@@ -25,6 +26,7 @@ class Starter:
             if all(child.origin != origin.key for child in await self._children.of(parent)):
                 await self.check(parent, spec)
             child = await self._children.start(parent, spec, by, origin)
+            await child.add_context(prompts.ROLE, key="delegation:role")
             try:
                 await self._children.send(child.id, task, by, key=origin.key)
             except UserError:

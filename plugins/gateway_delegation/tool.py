@@ -88,7 +88,7 @@ class DelegateTool:
         rest = len(params.task) - _TASK_SHOWN
         more = f"\n… and {rest:,} more characters." if rest > 0 else ""
         return Approval(
-            f"Start {spec.agent}: {params.name}" if params.name.strip() else f"Start {spec.agent}",
+            f"Start {spec.agent}" + (f" on “{spec.name}”" if params.name.strip() else ""),
             f"{how}\n{code_block(params.task[:_TASK_SHOWN])}{more}",
             scope=f"starting {spec.agent} in {place}{', read-only' * spec.read_only}",
             sandboxed=spec.agent == parent.agent,  # Another has a home and a model of its own.
@@ -118,8 +118,7 @@ class DelegateTool:
         parent, by = call.session, call.session.requester
         origin = SessionOrigin(key=f"{ORIGIN}{parent.id}:{call.id}", cause=f"child of {parent.id}")
         self._check_request(call, params.agent, params.task)
-        task = prompts.task(params.task)
-        child = await self._starter.start(parent.id, params.spec, task, by, origin)
+        child = await self._starter.start(parent.id, params.spec, params.task, by, origin)
         return (
             f"Started the child {child.id}, in {prompts.folder(child.view)}. Its answer comes as a "
             "message once your turn has ended."

@@ -153,8 +153,8 @@ class SessionCommands(Extension):
 
     async def _list(self, call: CommandCall, archived: bool) -> tuple[list[str], list[str]]:
         """The numbered lines of a list of sessions, and the ids of those sessions."""
-        found = await self._sessions.listing(_scope(call), archived=archived)
-        listed = [s for s in found if s.pinned or (s.title and (s.current or s.child_of is None))]
+        found = await self._sessions.listing(_scope(call), archived=archived, children=archived)
+        listed = [summary for summary in found if summary.title or summary.pinned]
         lines = [f"{n}. {_line(call, summary)}" for n, summary in enumerate(listed[:_LISTED], 1)]
         if len(listed) > _LISTED:
             lines += ["", "There are more: /search finds them."]

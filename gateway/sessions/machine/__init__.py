@@ -12,8 +12,8 @@ Its phase is not stored: `state.phase` derives it. The first row that holds wins
     unreachable  the agent's machine is out of reach: see `outage`
     asking       an ask is open
     working      there is a turn, or a message that is not settled
+    waiting      a background task or a child is inside its grace
     stopped      there is no process
-    waiting      a background task is inside its grace
     idle         nothing has been outstanding for `timers.IDLE_DELAY`; until then, working
 
     from               input                                     to         in
@@ -58,7 +58,8 @@ Invariants, after every step
 1. A message leaves the state only by `Settled` or `Recalled`, or by handing its key to another.
 2. An agent gets no prompt before `Ready`, while it is stopping, while an interruption is
    pending, or while it has looser permissions, or more grants, than the session now wants.
-3. With no process there is no turn, ask, task or tool request, and every message is held.
+3. With no process there is no turn, ask, task or tool request, and every message is held. Children
+   need no process: see `children`, and `reports` for their side.
 4. An ask is closed exactly once, and no card ever gains one: see `cards`.
 5. While a process is starting or ready, every wait has a deadline in `timers.next_deadline`,
    except a call to a tool of the gateway, which has its own. A grace that runs out stops nothing.
