@@ -199,6 +199,7 @@ from gateway.kit.shell_rules import covers_command
 from gateway.kit.splitting import encodable, split_point, split_text, utf16_length
 from gateway.kit.tables import reflow_tables
 from gateway.kit.terminal import attach_terminal, key_name
+from gateway.kit.time_zones import TimeZoneName, time_zone
 
 __all__ = [
     "MCP_SERVER",
@@ -349,6 +350,7 @@ __all__ = [
     "TerminalOutput",
     "TextDelta",
     "Thinking",
+    "TimeZoneName",
     "Titled",
     "ToAgent",
     "Todo",
@@ -411,6 +413,7 @@ __all__ = [
     "split_text",
     "stored",
     "task_group",
+    "time_zone",
     "unknown_name",
     "utf16_length",
     "with_retries",

@@ -192,7 +192,9 @@ def _plugin(plugins: Plugins, config: Config, name: str) -> Iterator[Finding]:
         fix = f"Reinstall it, or set `enabled = false` under [plugins.{name}]."
         yield Finding("error", f"It failed to load: {plugin.error}", fix)
     elif name in config.plugins:
-        yield from plugins.call(plugin, "register_checks", settings=config.plugins[name]) or ()
+        agents = {n: config.backends[a.backend].capabilities for n, a in config.agents.items()}
+        given = {"settings": config.plugins[name], "agents": agents, "channels": [*config.channels]}
+        yield from plugins.call(plugin, "register_checks", **given) or ()
 
 
 async def _host(state_dir: Path) -> list[Finding]:

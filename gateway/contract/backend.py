@@ -26,6 +26,7 @@ class Capability(StrEnum):
     IMAGES = "images"
     APPROVALS = "approvals"
     USAGE = "usage"
+    COST = "cost"  #: Its usage has a price in dollars.
     COMPACT = "compact"  #: Takes "/compact" as a command prompt.
     STOP_TASK = "stop-task"
     SET_MODEL = "set-model"  #: Without a restart.

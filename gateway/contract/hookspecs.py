@@ -10,7 +10,7 @@ The others are called across all enabled plugins, in the order of their names un
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import pluggy
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     import click
 
-    from gateway.contract.backend import Backend, Launch, Spawn
+    from gateway.contract.backend import Backend, Capability, Launch, Spawn
     from gateway.contract.channel import ChannelType
     from gateway.contract.checks import Finding
     from gateway.contract.extension import Extension
@@ -71,8 +71,13 @@ def register_cli() -> Iterable[click.Command] | None:
 
 
 @hookspec
-def register_checks(settings: PluginSettings) -> Iterable[Finding] | None:
-    """Called by `gateway doctor`, outside the gateway. It may do I/O."""
+def register_checks(
+    settings: PluginSettings, agents: Mapping[str, frozenset[Capability]], channels: Collection[str]
+) -> Iterable[Finding] | None:
+    """Called by `gateway doctor`, outside the gateway. It may do I/O.
+
+    `agents` and `channels` are the configured ones, by name.
+    """
 
 
 @hookspec

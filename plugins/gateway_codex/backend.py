@@ -22,7 +22,7 @@ from gateway_codex.settings import CodexSettings, check_sandbox
 class CodexBackend(Backend):
     name = "codex"
     settings = CodexSettings
-    capabilities = frozenset(Capability) - {Capability.TOOLS_INLINE}
+    capabilities = frozenset(Capability) - {Capability.COST, Capability.TOOLS_INLINE}
     session_variables = frozenset(
         {"CODEX_CI", "CODEX_SESSION_ID", "CODEX_THREAD_ID", "CODEX_VERSION", "CODEX_SANDBOX*"}
         | {"CODEX_INTERNAL_*", "CODEX_MANAGED_*", "CODEX_NETWORK_*", "CODEX_PERMISSION_PROFILE"}

@@ -2,9 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from pydantic import field_validator
-
-from gateway.api import Extension, Gateway, PluginSettings, UserError, hookimpl
+from gateway.api import Extension, Gateway, PluginSettings, TimeZoneName, hookimpl
 
 if TYPE_CHECKING:
     import click
@@ -35,17 +33,7 @@ _MIGRATIONS = (
 
 
 class ScheduleSettings(PluginSettings):
-    timezone: str | None = None
-
-    @field_validator("timezone")
-    @classmethod
-    def _check_timezone(cls, name: str | None) -> str | None:
-        from gateway_schedules.timing import zone
-
-        try:
-            return None if name is None else zone(name).key
-        except UserError as error:
-            raise ValueError(str(error)) from None
+    timezone: TimeZoneName | None = None
 
 
 @hookimpl

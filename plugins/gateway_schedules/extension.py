@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from gateway.api import ChatMoved, Command, Extension, Gateway
-from gateway_schedules import command, table, timing
+from gateway.api import ChatMoved, Command, Extension, Gateway, time_zone
+from gateway_schedules import command, table
 from gateway_schedules.operations import Operations
 from gateway_schedules.scheduler import Scheduler
 from gateway_schedules.tools import Tools
@@ -14,7 +14,7 @@ class Schedules(Extension):
 
     def __init__(self, gateway: Gateway, timezone: str | None) -> None:
         self._gateway = gateway
-        self._scheduler = scheduler = Scheduler(gateway, timezone or timing.local_zone())
+        self._scheduler = scheduler = Scheduler(gateway, time_zone(timezone).key)
         self.tools = Tools(scheduler).listed()
         self.operations = Operations(gateway, scheduler).listed()
         self.commands = [

@@ -1,13 +1,10 @@
-"""When things happen: time zones, cron expressions, and times as people write them."""
+"""When things happen: cron expressions, and times as people write them."""
 
-import contextlib
-import os
 import re
 from datetime import UTC, date, datetime, time, timedelta
-from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from gateway.api import UserError, shorten
+from gateway.api import UserError, shorten, time_zone
 
 _MAX_AHEAD = 10 * 366 * 86400
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -19,27 +16,6 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d.+")
 _FORMS = "Give a time such as 18:30 or 2031-05-04 09:00, or a delay such as 20m or 1h30m."
 
 
-def zone(name: str) -> ZoneInfo:
-    try:
-        return ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        problem = (
-            f"{shorten(name, 60)!r} is not a time zone. Give one such as Europe/Berlin or UTC."
-        )
-        raise UserError(problem) from None
-
-
-def local_zone() -> str:
-    """The name of this machine's time zone, or UTC if it does not tell."""
-    names = [os.environ.get("TZ", "").removeprefix(":"), str(Path("/etc/localtime").resolve())]
-    with contextlib.suppress(OSError):
-        names.append(Path("/etc/timezone").read_text().strip())
-    for name in names:
-        with contextlib.suppress(UserError):
-            return zone(re.sub(r".*/zoneinfo[^/]*/", "", name)).key
-    return "UTC"
-
-
 def next_occurrence(cron: str, timezone: str, after: float) -> float | None:
     from cronsim import CronSim, CronSimError
 
@@ -49,7 +25,7 @@ def next_occurrence(cron: str, timezone: str, after: float) -> float | None:
             "such as 0 9 * * 1-5."
         )
     try:
-        moments = CronSim(cron, datetime.fromtimestamp(after, zone(timezone)))
+        moments = CronSim(cron, datetime.fromtimestamp(after, time_zone(timezone)))
     except CronSimError as error:
         raise UserError(f"The cron expression is not valid: {str(error).lower()}.") from None
     # In the hour that comes twice, cronsim begins with times of the first pass.
@@ -60,7 +36,7 @@ def moment(text: str, timezone: str, now: float) -> float:
     """The time that `text` names, which must lie ahead."""
     text = " ".join(text.split())
     try:
-        at = _parse(text, zone(timezone), now)
+        at = _parse(text, time_zone(timezone), now)
     except (ValueError, OverflowError):
         raise UserError(f"{shorten(text, 60)!r} is not a time. {_FORMS}") from None
     if at <= now:
@@ -71,7 +47,7 @@ def moment(text: str, timezone: str, now: float) -> float:
 
 
 def format_time(at: float, timezone: str) -> str:
-    return f"{datetime.fromtimestamp(at, zone(timezone)):%a %Y-%m-%d %H:%M} {timezone}"
+    return f"{datetime.fromtimestamp(at, time_zone(timezone)):%a %Y-%m-%d %H:%M} {timezone}"
 
 
 def describe_cron(cron: str) -> str:

@@ -3,7 +3,7 @@ from datetime import datetime
 import pytest
 from pydantic import ValidationError
 
-from gateway.api import UserError
+from gateway.api import UserError, time_zone
 from gateway_schedules import ScheduleSettings, command, timing
 
 BERLIN = "Europe/Berlin"  # In 2030 its clocks skip 02:00 to 03:00 on 31 March, repeat it on 27 Oct.
@@ -76,7 +76,7 @@ def test_an_unknown_zone_is_a_mistake_in_the_config(name):
 
 def test_the_default_zone_is_the_machines(monkeypatch):
     monkeypatch.setenv("TZ", ":Asia/Tokyo")
-    assert timing.local_zone() == "Asia/Tokyo"
+    assert time_zone(None).key == "Asia/Tokyo"
 
 
 @pytest.mark.parametrize(
