@@ -1,0 +1,1 @@
+CREATE INDEX history_age ON history (at);
