@@ -6,6 +6,7 @@ import sys
 import textwrap
 import typing
 from functools import cached_property
+from zoneinfo import ZoneInfo
 
 import aiohttp
 import pytest
@@ -18,7 +19,7 @@ pytestmark = pytest.mark.parametrize("package", [api, testing], ids=["api", "tes
 #: These are passed only to constructors that the gateway itself calls.
 PRIVATE_TYPES = {"Link", "ChatPlatform"}
 #: Too slow to import for an annotation's sake.
-IMPORTED_LATE = {"aiohttp": aiohttp, "Token": Token}
+IMPORTED_LATE = {"aiohttp": aiohttp, "Token": Token, "ZoneInfo": ZoneInfo}
 
 
 def is_ours(thing):
