@@ -6,6 +6,7 @@ import pytest
 
 from gateway.api import Answer, Asked, ChildReport, Said, Task, TasksChanged, UserError
 from gateway.contract.settings import Confinement
+from gateway.sessions.events import TurnFinished
 from gateway.sessions.machine import access, children, follow_ups, reports, timers
 from gateway.sessions.machine.reports import Progress
 from gateway.sessions.message import Message
@@ -98,11 +99,14 @@ def test_a_child_reports_once_its_own_background_work_is_done(child):
     assert (child.do(reports.progress), child.stop_reason) == (None, "closed")
 
 
-def test_a_stopped_child_reports_its_last_words(child):
+def test_a_stopped_child_reports_its_last_words_and_what_it_used(child):
     child.begin_turn()
     child.hear(Said("half way"))
     assert child.do(reports.stop, "Enough.")
     assert not child.do(reports.stop, "Again.")
+    assert child.stop_reason is None
+    child.end_turn("", "interrupted")
+    assert child.of(TurnFinished) and child.stop_reason == "closed"
     child.exit("stopped")
     [report] = child.of(ChildReport)
     assert (report.text, report.outcome, child.told()) == ("half way\n\nEnough.", "interrupted", [])

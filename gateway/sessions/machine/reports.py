@@ -35,7 +35,7 @@ def send(step: Step, message: Message, author: str, *, private: bool) -> None:
 
 
 def stop(step: Step, why: str) -> bool:
-    """End all work, background tasks and the process too. Whether there was any."""
+    """End all work. Whether there was any. The process follows: see `close_if_done`."""
     if not (report := step.state.report) or report.final:
         return False
     if step.state.turn and (words := step.state.turn.last_text or step.state.turn.remark):
@@ -43,7 +43,6 @@ def stop(step: Step, why: str) -> bool:
     report.add(why)
     report.outcome, report.final = "interrupted", True
     prompts.reset(step)
-    lifecycle.end(step, "closed")
     return True
 
 
@@ -66,7 +65,11 @@ def acknowledge(step: Step, report_id: str) -> None:
 
 def close_if_done(step: Step) -> None:
     state, record = step.state, step.record
-    if not (report := state.report) or _at_work(state) or state.ended_turns:
+    if not (report := state.report):
+        return
+    if report.final and not state.turn:  # Only a turn that ends by itself tells what it has used.
+        lifecycle.end(step, "closed")
+    if _at_work(state) or state.ended_turns:
         return
     state.report = None
     if report.discarded:

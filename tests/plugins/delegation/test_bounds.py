@@ -28,9 +28,10 @@ async def test_a_tree_gets_through_one_slot_and_no_deeper_than_allowed(gateway, 
 async def test_number_steps_and_turns_are_bounded(gateway, model, chat):
     add_worker(gateway)
     start_unasked(gateway)
-    gateway.config["plugins"]["delegation"] = {"max_children": 1, "max_steps": 2, "max_turns": 1}
+    gateway.config["plugins"]["delegation"] = {"max_children": 1, "max_steps": 2, "max_turns": 3}
     await gateway.start()
     one, two = await Child(model, "one").start(chat), Child(model, "two")
+    await model.wait_for(one.cue)
     assert "(max_children" in await tool_result(model, chat, two.call)
 
     model.script(
@@ -48,7 +49,7 @@ async def test_number_steps_and_turns_are_bounded(gateway, model, chat):
     one.gate.set()
     await tool_result(model, chat, delegate("send", child="one", task=one.cue))
     await chat.sees(one.report)
-    assert "used 1 of 1 turns (max_turns" in await tool_result(model, chat, two.call)
+    assert "used 3 of 3 turns (max_turns" in await tool_result(model, chat, two.call)
 
 
 async def test_a_child_may_do_no_more_than_its_parent_or_the_person(gateway, model, chat):
