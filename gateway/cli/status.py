@@ -1,6 +1,8 @@
 """`gateway status`."""
 
 import asyncio
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -73,7 +75,7 @@ def print_sessions(sessions: list["SessionJson"]) -> None:
         (
             (
                 s["id"],
-                s["title"],
+                "  " * (depth - 1) + "└ " * bool(depth) + s["title"],
                 _folder(s),
                 ago(s["used_at"]),
                 f"{s['channel']}:{s['chat']}",
@@ -82,11 +84,26 @@ def print_sessions(sessions: list["SessionJson"]) -> None:
                 s["pid"],
                 notes(s),
             )
-            for s in sessions
+            for s, depth in _nested(sessions)
             if s["title"] or s["pinned"]
         ),
         "No sessions.",
     )
+
+
+def _nested(sessions: list["SessionJson"]) -> Iterator[tuple["SessionJson", int]]:
+    """Each with its depth, and children right after their parent if that is among them."""
+    ids, children = {session["id"] for session in sessions}, defaultdict(list)
+    for session in sessions:
+        parent = session.get("child_of")
+        children[parent if parent in ids else None].append(session)
+
+    def below(parent: str | None, depth: int) -> Iterator[tuple["SessionJson", int]]:
+        for session in children[parent]:
+            yield session, depth
+            yield from below(session["id"], depth + 1)
+
+    return below(None, 0)
 
 
 def _folder(session: "SessionJson") -> str:

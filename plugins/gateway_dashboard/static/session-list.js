@@ -6,6 +6,7 @@ import { badge, button, failure, select } from "./controls.js";
 import { h } from "./dom.js";
 import { count, joined, since, stateOf, titleOf, whereabouts } from "./format.js";
 import { kept, state } from "./state.js";
+import { atDepth, nested, parentOf } from "./tree.js";
 
 const PAGE = 50;
 const MAX_PER_REQUEST = 200;
@@ -62,7 +63,7 @@ function listed(fetched) {
     if (belongs) sessions.set(session.id, { ...sessions.get(session.id), ...session });
   }
   const order = (a, b) => RANK[stateOf(a)] - RANK[stateOf(b)] || b.pinned - a.pinned || b.used_at - a.used_at;
-  return [...sessions.values()].sort(order);
+  return nested([...sessions.values()].sort(order));
 }
 
 export function sessionList(chosen) {
@@ -131,13 +132,20 @@ function moveFocus(event) {
 function row(session, isChosen, isTabStop) {
   return h(
     "a.session",
-    { key: session.id, href: address.transcript(session.id), "aria-current": isChosen, tabindex: isTabStop ? 0 : -1 },
+    {
+      key: session.id,
+      href: address.transcript(session.id),
+      "aria-current": isChosen,
+      tabindex: isTabStop ? 0 : -1,
+      ...atDepth(session.depth),
+    },
     h("span.line", h("b.clip.grow", titleOf(session)), since(session.used_at)),
     h(
       "span.line",
       stateOf(session) !== "stopped" && badge(stateOf(session)),
       h("span.quiet.grow", joined(whereabouts(session), session.queued && `${session.queued} queued`)),
     ),
+    session.child_of && h(session.depth ? "span.unseen" : "span.quiet.clip", `Works for ${parentOf(session)}`),
     session.excerpt && h("span.quiet.excerpt", session.excerpt),
   );
 }

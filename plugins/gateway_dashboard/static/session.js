@@ -11,6 +11,7 @@ import { Review } from "./review.js";
 import { sleep, state } from "./state.js";
 import { stopTask } from "./tasks.js";
 import { Transcript } from "./transcript.js";
+import { parentLink } from "./tree.js";
 import { UndoDialog } from "./undo.js";
 
 export class SessionPage {
@@ -84,6 +85,7 @@ function heading(session, view) {
       "div.about",
       h("div.line", viewHeading(titleOf(session), "h2.clip"), badge(stateOf(session))),
       h("p.quiet.clip", whereabouts(session), h("span.wide-only", ` · ${usage}`)),
+      parentLink(session),
     ),
     h("nav.tabs", { "aria-label": "Session" }, tab("transcript", "Transcript"), tab("changes", "Changes")),
     h(

@@ -7,7 +7,7 @@ import { outboxRows, refreshOutbox } from "./outbox.js";
 import { processRows, refreshProcesses, totalMemory } from "./processes.js";
 import { refreshServices, serviceRows } from "./services.js";
 import { state } from "./state.js";
-import { taskRows } from "./tasks.js";
+import { allTaskRows } from "./tasks.js";
 import { costOfLastDay, refreshUsage, usageCard } from "./usage.js";
 
 const WAITS_FOR = { working: "its turn", asking: "an answer", waiting: "background work", unreachable: "its machine" };
@@ -46,7 +46,7 @@ export function channelBadges() {
 
 export function systemPage() {
   const { status } = state;
-  const tasks = status.sessions.flatMap((session) => taskRows(session, { withSession: true }));
+  const tasks = allTaskRows(status.sessions);
   const services = serviceRows();
   return h(
     "div.scroller.page",

@@ -103,7 +103,8 @@ export class Transcript {
         "div.narrow",
         !this.#isComplete && button("Show earlier", () => this.#loadEarlier(), { kind: "more" }),
         h("div", { role: "log" }, this.#items(turns)),
-        !this.#entries.length && h("p.empty", "Nothing has been said yet."),
+        !this.#entries.length &&
+          h("p.empty", session.usage.turns ? "Its history has expired." : "Nothing has been said yet."),
         problem,
         this.#draft(session),
         underWay(session),
