@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
+from gateway.base.digests import digest
 from gateway.base.events import EventBus
 from gateway.base.markdown import escape
 from gateway.base.redaction import Redactor
@@ -318,7 +319,8 @@ class Dispatcher:
         if isinstance(reply, str):
             reply = Reply(f"⚠️ {prose(reply)}" if reply and outcome != "done" else escape(reply))
         reply = await self._sessions.labelled(reply)
-        message = await self._outbox.message_for(item.at, reply, f"{item.key}:reply", urgent=urgent)
+        key = _reply_key(item, outcome, words)
+        message = await self._outbox.message_for(item.at, reply, key, urgent=urgent)
 
         def store(db: Connection) -> None:
             inbox.settle_new(db, keys, outcome, words)
@@ -327,6 +329,14 @@ class Dispatcher:
             db.after_commit.append(partial(self._bus.publish, Settled(keys, outcome, words)))
 
         await self._db.write(store)
+
+
+def _reply_key(item: Item, outcome: str, words: str) -> str:
+    """A schedule may come up every minute, so its chat is told of one refusal once a day."""
+    if outcome == "refused" and isinstance(item.body, InjectedPrompt) and not item.body.in_person:
+        day = int(time.time() // 86400)
+        return f"refused:{item.at.channel}:{item.at.chat}:{digest(words, 16)}:{day}"
+    return f"{item.key}:reply"
 
 
 async def _in_time(command: Command, call: CommandCall) -> Reply | ToAgent | str | None:

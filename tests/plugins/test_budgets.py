@@ -63,8 +63,14 @@ async def test_a_person_is_warned_once_and_then_refused_by_every_way_in(gateway,
     await told(ada, "/budget", "is spent")
     assert len(ada.shown("% used")) == 1
 
-    ada.say("/schedule in 1s cue-refused later")
-    await ada.until(lambda: len(ada.shown("Not run.")) == 3, "the schedule's refusal")
+    await told(ada, "/schedule cron * * * * * cue-refused every minute", "Scheduled")
+    with store(gateway) as db:
+        db.execute("UPDATE schedules SET next_at = planned_at - 60")
+        await told(ada, "/schedule in 1s cue-refused once", "Scheduled")  # This wakes both.
+        query = "SELECT count(*) > 1 FROM inbox WHERE kind = 'prompt' AND outcome = 'refused'"
+        await eventually(lambda: db.execute(query).fetchone()[0], "both schedules to be refused")
+    await told(ada, "/schedule", "every minute")
+    assert len(ada.shown("Not run.")) == 3
 
     spend(gateway, "key:ci", channel="api", tokens=10_000)
     spend(gateway, "key:(admin)", channel="api", tokens=10_000)
@@ -76,6 +82,8 @@ async def test_a_person_is_warned_once_and_then_refused_by_every_way_in(gateway,
     assert not [call for call in model.calls if "cue-refused" in call.text]
     await told(chat, "/budget", "Neither you nor this agent has a budget.")
 
+    for schedule in await gateway.call("schedules.list"):
+        await gateway.call("schedules.delete", id=schedule["id"])
     budgets["people"]["test:2"] = {"tokens": 1_000_000}
     gateway.save()
     await gateway.call("reload")
