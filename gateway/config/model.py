@@ -14,7 +14,7 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from gateway.base import proxies
 from gateway.config import confined, places
 from gateway.config.machines import FleetSettings, MachineInfo, MachineSettings, with_home
-from gateway.contract.backend import Backend, Capability
+from gateway.contract.backend import Backend
 from gateway.contract.channel import ChannelType
 from gateway.contract.sandbox import SandboxRuntime
 from gateway.contract.settings import (
@@ -174,8 +174,8 @@ class Config:
             if (machine in self.machines_of(name) if machine else not agent.machine)
         }
 
-    def can(self, agent: str, capability: Capability) -> bool:
-        return capability in self.backends[self.agents[agent].backend].capabilities
+    def backend_of(self, agent: str) -> Backend:
+        return self.backends[self.agents[agent].backend]
 
     def is_confined(self, agent: str) -> bool:
         return agent in self.agents and self.agents[agent].confine is not None

@@ -33,7 +33,6 @@ class Capability(StrEnum):
     SET_PERMISSIONS = "set-permissions"  #: Without a restart.
     TOOLS_INLINE = "tools-inline"  #: Reaches the gateway's tools through `McpRequest`.
     TOOLS_HTTP = "tools-http"  #: Reaches them at `Launch.tools_url`.
-    NO_OWN_TOOLS = "no-own-tools"  #: Honours `Launch.own_tools`.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -144,6 +143,9 @@ class Backend(ABC):
     #: Whether it takes the permissions "auto", in which a check of the agent's own stands in for
     #: most approvals.
     auto_mode: ClassVar[bool] = False
+    #: Whether it honours `Launch.own_tools`. This is no `Capability`, which a backend that lists
+    #: only those it lacks would claim unawares.
+    own_tools_optional: ClassVar[bool] = False
     #: The variables that choose and pay for its model, which it inherits even when confined.
     model_variables: ClassVar[frozenset[str]] = frozenset()
 

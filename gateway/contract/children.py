@@ -71,7 +71,7 @@ class Children(Protocol):
     ) -> Session:
         """A child with no parent and no chat. It has these of the gateway's tools, and no others.
 
-        Its backend needs `Capability.NO_OWN_TOOLS`. A call that would ask a person is refused.
+        Its backend needs `own_tools_optional`. A call that would ask a person is refused.
         """
 
     async def send(self, child: str, text: str, by: Sender | None, *, key: str) -> None:

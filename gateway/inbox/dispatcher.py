@@ -33,6 +33,7 @@ from gateway.outbox.outbox import Outbox
 from gateway.plugins.extensions import Extensions
 from gateway.sessions.events import Settled, Stepped
 from gateway.sessions.manager import SessionManager
+from gateway.sessions.message import PLUGIN_KEY_PREFIX
 from gateway.store import inbox
 from gateway.store.database import Connection, Database
 from gateway.store.inbox import InjectedPrompt, Item
@@ -333,7 +334,8 @@ class Dispatcher:
 
 def _reply_key(item: Item, outcome: str, words: str) -> str:
     """A schedule may come up every minute, so its chat is told of one refusal once a day."""
-    if outcome == "refused" and isinstance(item.body, InjectedPrompt) and not item.body.in_person:
+    may_recur = isinstance(item.body, InjectedPrompt) and not item.body.session
+    if outcome == "refused" and may_recur and item.key.startswith(PLUGIN_KEY_PREFIX):
         day = int(time.time() // 86400)
         return f"refused:{item.at.channel}:{item.at.chat}:{digest(words, 16)}:{day}"
     return f"{item.key}:reply"

@@ -45,7 +45,7 @@ class ChildRecords:
         permissions = record.ceiling.cap(self._rights.rights(record).limit)
         return ChildPreview(
             project=draft.project.name,
-            permissions=within_reach(permissions, config.backends[agent.backend].auto_mode),
+            permissions=within_reach(permissions, config.backend_of(spec.agent).auto_mode),
             confined=agent.confine is not None,
             machine=record.machine or agent.machine,
         )
@@ -66,7 +66,7 @@ class ChildRecords:
 
     def alone(self, agent: str, name: str, tools: Sequence[str]) -> SessionRecord:
         record = self._blank(api_chat(agent, f"{ADMINS_CHAT}plugins"), agent, name)
-        if not self._config.current.can(agent, Capability.NO_OWN_TOOLS):
+        if not self._config.current.backend_of(agent).own_tools_optional:
             raise UserError(f"The agent {agent} cannot be run without tools of its own.")
         ceiling = Ceiling(only_tools=tuple(tools))
         return self._placement.place(replace(record, child_of=NO_PARENT, ceiling=ceiling))
@@ -98,15 +98,15 @@ class ChildRecords:
         return draft
 
     def _check_rights(self, record: SessionRecord, by: Sender | None) -> None:
-        rights, agent = self._rights.rights(record), self._config.current.agents[record.agent]
+        rights, config = self._rights.rights(record), self._config.current
         if rights.bars(by):
             raise UserError(f"Whoever asks for this may not use the agent {record.agent}.")
         if not rights.may_use_agent(record.owner):
             raise UserError(AGENT_IS_RESTRICTED)
-        if not record.ceiling.admits(agent.confine):
+        if not record.ceiling.admits(config.agents[record.agent].confine):
             raise UserError(LESS_CONFINED)
         must_ask = record.ceiling.cap("bypass") != "bypass"
-        if must_ask and not self._config.current.can(record.agent, Capability.APPROVALS):
+        if must_ask and Capability.APPROVALS not in config.backend_of(record.agent).capabilities:
             raise UserError(
                 f"The agent {record.agent} never asks first, as this child would have to."
             )

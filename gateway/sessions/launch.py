@@ -97,7 +97,7 @@ def session_launch(config: Config, record: SessionRecord) -> tuple[Backend, Laun
         "allowed_tools": record.ceiling.allowed(launch.agent.allowed_tools),
     }
     own_tools = record.ceiling.only_tools is None
-    if not (own_tools or Capability.NO_OWN_TOOLS in backend.capabilities):
+    if not (own_tools or backend.own_tools_optional):
         raise LaunchError("it cannot be run without tools of its own.")
     launch = replace(launch, agent=launch.agent.model_copy(update=chosen), own_tools=own_tools)
     same_agent = (record.backend, record.home) == (backend.name, backend.home(launch))

@@ -192,7 +192,7 @@ class SessionManager(SessionRegistry):
             return old
         if agent not in agents:
             raise UserError(f"{agent}: {unknown_name('agent', agent, agents)}")
-        if not self._config.current.can(agent, Capability.APPROVALS):
+        if Capability.APPROVALS not in self._config.current.backend_of(agent).capabilities:
             raise UserError(f"The agent {agent} cannot be given a session's history and mode.")
         if old.is_busy:
             raise UserError("Wait for the turn to end, or /stop it, before you hand off.")

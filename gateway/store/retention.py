@@ -10,7 +10,15 @@ from gateway.store.history import CLEARED_KEY_PREFIX
 _BATCH = 200
 _INDEX_PAGES = 100
 _ACTIVE = "SELECT session FROM session_states WHERE active"
-_OLD = f"created_at < :before AND coalesce(session, '') NOT IN ({_ACTIVE})"
+#: The sessions whose old rows may belong to work in flight. Between a child and its parent, the
+#: history's keys are what makes a repeat harmless.
+_AT_WORK = f"""
+    SELECT session FROM inbox
+    WHERE state = 'taken' AND created_at < :before AND session IN ({_ACTIVE})
+    UNION SELECT id FROM sessions WHERE child_of IS NOT NULL AND id IN ({_ACTIVE})
+    UNION SELECT child_of FROM sessions WHERE child_of IS NOT NULL AND id IN ({_ACTIVE})
+"""
+_OLD = f"created_at < :before AND coalesce(session, '') NOT IN ({_AT_WORK})"
 
 
 def _delete(table: str, where: str) -> str:
@@ -37,7 +45,7 @@ _CHANGES = (
     # Without its mark of a cleared conversation, a fork would be given its parent's history again.
     _delete(
         "history",
-        f"at < :before AND session NOT IN ({_ACTIVE})"
+        f"at < :before AND session NOT IN ({_AT_WORK})"
         f" AND coalesce(key, '') NOT GLOB '{CLEARED_KEY_PREFIX}*'",
     ),
     _delete("turn_steps", _OLD),

@@ -13,7 +13,6 @@ class AcpBackend(Backend):
     settings = AcpSettings
     #: What the protocol allows. The codec tells the chat when an agent turns out to lack one.
     capabilities = frozenset(Capability) - {
-        Capability.NO_OWN_TOOLS,
         Capability.STEER,
         Capability.STOP_TASK,
         Capability.TOOLS_INLINE,

@@ -24,6 +24,7 @@ class ClaudeBackend(Backend):
     default = True
     auto_mode = True
     capabilities = frozenset(Capability) - {Capability.TOOLS_HTTP}
+    own_tools_optional = True
     admin_commands = frozenset(
         {"add-dir", "allowed-tools", "config", "hooks", "login", "logout", "mcp", "permissions"}
         | {"plugin", "plugins", "sandbox", "settings", "update-config"}

@@ -23,6 +23,7 @@ class CodexBackend(Backend):
     name = "codex"
     settings = CodexSettings
     capabilities = frozenset(Capability) - {Capability.COST, Capability.TOOLS_INLINE}
+    own_tools_optional = True
     session_variables = frozenset(
         {"CODEX_CI", "CODEX_SESSION_ID", "CODEX_THREAD_ID", "CODEX_VERSION", "CODEX_SANDBOX*"}
         | {"CODEX_INTERNAL_*", "CODEX_MANAGED_*", "CODEX_NETWORK_*", "CODEX_PERMISSION_PROFILE"}

@@ -53,6 +53,8 @@ async def test_old_words_leave_the_files_and_their_keys_stay(db, tmp_path):
         await db.write(save, record, active=record is OTHER)
         await db.write(chatter, record.id, word)
         await db.write(converse, record.id, word)
+    await db.write(inbox.add, "at work", HERE, inbox.InjectedPrompt(text="Go on", author="Ada"))
+    await db.write(inbox.take, ["at work"], OTHER.id)
     await db.write(outbox.add, "unsent", HERE, outbox.OutboxMessage("Still to go"), OLD.id)
     await db.write(inbox.add, "new", HERE, inbox.InjectedPrompt(text="To run", author="Ada"))
     await db.write(history.add, OLD.id, "user", "recent", (before := time.time() + 1) + 1)
@@ -76,6 +78,19 @@ async def test_old_words_leave_the_files_and_their_keys_stay(db, tmp_path):
     assert (await db.read(inbox.waiting, HERE, False))[0].body.text == "To run"
 
 
+async def test_an_agent_that_only_runs_keeps_no_history_but_a_child_and_its_parent_do(db):
+    child = replace(OLD, id="c" * 10, child_of=OTHER.id)
+    for record in OLD, OTHER, child:
+        await db.write(save, record, active=True)
+        await db.write(history.add, record.id, "user", "words", 1, key="key")
+    await expire_history(db, 10)
+    assert [await db.read(history.has, r.id, "key") for r in (OLD, OTHER, child)] == [
+        False,
+        True,
+        True,
+    ]
+
+
 async def test_a_title_stays_if_a_person_chose_it_or_its_message_is_recent(db):
     await db.write(save, replace(OLD, title_by_user=True))
     await db.write(save, OTHER)
@@ -88,9 +103,11 @@ async def test_a_cleared_fork_does_not_get_its_parents_history_back(db):
     fork = replace(OTHER, parent=OLD.id, created_at=2)
     await db.write(save, OLD, active=True)
     await db.write(save, fork)
+    await db.write(inbox.add, "at work", HERE, inbox.InjectedPrompt(text="Go on", author="Ada"))
+    await db.write(inbox.take, ["at work"], OLD.id)
     await db.write(history.add, OLD.id, "user", "Forget this", 1)
     await db.write(history.add, fork.id, "note", "Cleared.", 3, key="cleared:1")
-    await expire_history(db, 10)
+    await expire_history(db, time.time() + 1)
     assert await db.read(history.conversation, fork.id, 10, ()) == []
 
 

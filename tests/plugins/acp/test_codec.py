@@ -9,7 +9,6 @@ from gateway.api import (
     Asked,
     AskWithdrawn,
     Bound,
-    Capability,
     ContextLost,
     Image,
     Interrupt,
@@ -479,7 +478,3 @@ def test_a_prompt_that_needs_authentication_is_repeated_once():
     *_, prompt = codec.encode(Prompt("p", "Hello"))
     assert answer(answer(prompt, error=refusal), result={}) == prompt
     assert answer(prompt, error=refusal).outcome == "failed"
-
-
-def test_the_protocol_cannot_take_an_agents_tools_away():
-    assert Capability.NO_OWN_TOOLS not in AcpBackend.capabilities
