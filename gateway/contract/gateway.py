@@ -136,7 +136,10 @@ class Gateway(Protocol):
         """Tell the extensions that observe this type of event."""
 
     async def call(self, operation: str, params: Mapping[str, Any]) -> Any:
-        """Run an operation with the operator's rights, and return its JSON data."""
+        """Run an operation with the operator's rights, and return its JSON data.
+
+        If there is none of that name, as when its plugin is switched off, this raises `NotFound`.
+        """
 
     async def host(self, op: str, **fields: Any) -> dict[str, Any]:
         """Make a request of the host process. docs/host.md lists the operations.

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from gateway.base.events import EventBus
 from gateway.base.serial import explain
 from gateway.base.tasks import Tasks, keep_running, log_retry, wait_for
-from gateway.contract.extension import Command, Extension, Operation, Tool, UserError
+from gateway.contract.extension import Command, Extension, NotFound, Operation, Tool, UserError
 from gateway.contract.gateway import Gateway
 from gateway.contract.settings import PluginSettings
 from gateway.plugins.hooks import Hooks, hooks_of
@@ -49,7 +49,7 @@ class Extensions:
         """Run an operation."""
         operation = self.operations.get(name)
         if not operation:
-            raise UserError(f"This gateway has no operation {name}. Is its plugin switched on?")
+            raise NotFound(f"This gateway has no operation {name}. Is its plugin switched on?")
         try:
             arguments = operation.params.model_validate(params)
         except ValidationError as error:
