@@ -29,6 +29,7 @@ class Memory(Extension):
 
     async def run(self) -> None:
         try:
+            await self._store.migrate_marks()
             await asyncio.Event().wait()
         finally:
             self._store.close()

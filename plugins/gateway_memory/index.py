@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gateway_memory import words
 from gateway_memory.changes import Stamp
+from gateway_memory.marks import times
 from gateway_memory.notes import Entry, Note
 
 _VERSION = 2  # An index of any other version is thrown away, so it needs no migrations.
@@ -81,8 +82,8 @@ class Index:
     def mark(self, owner: str, marks: Mapping[str, int]) -> None:
         self.db.execute("UPDATE notes SET stale = 0 WHERE tier = ? AND stale", (owner,))
         self.db.executemany(
-            "UPDATE notes SET stale = 1 WHERE tier = ? AND name = ? AND modified = ?",
-            [(owner, name, modified) for name, modified in marks.items()],
+            "UPDATE notes SET stale = 1 WHERE tier = ? AND name = ? AND modified IN (?, ?)",
+            [(owner, name, *times(mark)) for name, mark in marks.items()],
         )
 
     def search(self, owners: Sequence[str], question: str, limit: int) -> list[Entry]:

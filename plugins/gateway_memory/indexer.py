@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from gateway_memory import marks
 from gateway_memory.changes import ChangeScanner, Stamp
 from gateway_memory.folder import Folder, name_of
 from gateway_memory.index import Index, discard
+from gateway_memory.marks import Marks, holds
 from gateway_memory.notes import SUFFIX, Entry, Note
 
 log = logging.getLogger(__name__)
@@ -20,8 +20,8 @@ T = TypeVar("T")
 class Indexer:
     """Answers each query from an index that it has just brought up to date."""
 
-    def __init__(self, root: Path, index_file: Path) -> None:
-        self._root, self._file = root, index_file
+    def __init__(self, root: Path, index_file: Path, marks: Marks) -> None:
+        self._root, self._file, self._stored_marks = root, index_file, marks
         self._index: Index | None = None
         self._scanners: dict[str, ChangeScanner] = {}
         self._marks: dict[str, dict[str, int]] = {}
@@ -74,14 +74,13 @@ class Indexer:
 
     def _update(self, index: Index, owner: str) -> None:
         folder = Folder(self._root / owner)
-        first_scan = owner not in self._scanners
-        if first_scan:
+        if owner not in self._scanners:
             indexed = {name + SUFFIX: stamp for name, stamp in index.stamps(owner).items()}
             self._scanners[owner] = ChangeScanner(folder.path, indexed)
         changed = self._scanners[owner].scan()
-        if first_scan or marks.FILE in changed:
-            self._marks[owner] = marks.load(folder.path)
-            index.mark(owner, self._marks[owner])
+        if (marks := self._stored_marks.load(owner)) != self._marks.get(owner):
+            self._marks[owner] = marks
+            index.mark(owner, marks)
         for path, stamp in sorted(changed.items()):
             if name := name_of(path):
                 self._index_note(index, folder, Note(owner, name), stamp)
@@ -96,5 +95,5 @@ class Indexer:
                 self._unreadable[note] = error.strerror or str(error)
                 log.warning("cannot index %s: %s", note.path, self._unreadable[note])
         else:
-            stale = self._marks[note.owner].get(note.name) == status.st_mtime_ns
+            stale = holds(self._marks[note.owner], note.name, status.st_mtime_ns)
             index.put(note, text, stamp, status.st_mtime_ns, stale=stale)

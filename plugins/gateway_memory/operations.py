@@ -4,9 +4,9 @@ from typing import Any, TypedDict
 
 from pydantic import Field
 
-from gateway.api import Gateway, Operation, Params, UserError
+from gateway.api import Gateway, Operation, Params, UserError, unknown_name
 from gateway_memory import notes
-from gateway_memory.notes import Corpus, Entry, Note, Scope
+from gateway_memory.notes import SHARED, Corpus, Entry, Note, Scope
 from gateway_memory.store import Store
 
 
@@ -28,6 +28,11 @@ class EntryJson(NoteJson):
 class ReindexJson(TypedDict):
     notes: int
     unreadable: dict[str, str]  #: The reason, by the file's path.
+
+
+class StaleJson(TypedDict):
+    note: str  #: Its path, as in `Retrieved.notes`.
+    used_at: float
 
 
 class AgentParams(Params):
@@ -57,6 +62,13 @@ class WriteParams(DeleteParams):
     text: str
 
 
+class MarkParams(Params):
+    owner: str = Field(description="An agent's name, or shared.")
+    cutoff: float | None = Field(description="A note used after this is live. With none, all are.")
+    retrieved: dict[str, float] = Field({}, description="By path, when a note was last retrieved.")
+    dry_run: bool = False
+
+
 class Operations:
     def __init__(self, gateway: Gateway, store: Store) -> None:
         self._gateway, self._store = gateway, store
@@ -69,6 +81,7 @@ class Operations:
             Operation("memory.write", "Save a note", WriteParams, self.write),
             Operation("memory.delete", "Delete a note", DeleteParams, self.delete),
             Operation("memory.reindex", "Rebuild the index from the files", Params, self.reindex),
+            Operation("memory.mark_stale", "Mark the unused notes", MarkParams, self.mark_stale),
         ]
 
     async def latest(self, params: ListParams) -> list[EntryJson]:
@@ -97,6 +110,17 @@ class Operations:
     async def reindex(self, _: Params) -> ReindexJson:
         count, unreadable = await self._store.reindex(list(self._gateway.agents))
         return {"notes": count, "unreadable": unreadable}
+
+    async def mark_stale(self, params: MarkParams) -> list[StaleJson]:
+        owner, owners = params.owner, [*self._gateway.agents, SHARED]
+        if owner not in owners:
+            raise UserError(f"{owner}: {unknown_name('owner', owner, owners)}")
+        stale = []
+        if params.cutoff is not None:
+            stale = await self._store.unused(owner, params.retrieved, params.cutoff)
+        if not params.dry_run:
+            await self._store.mark(owner, stale)
+        return [{"note": each.note.path, "used_at": each.used_at} for each in stale]
 
     def _agent(self, params: ListParams | GetParams | DeleteParams) -> str:
         agents = list(self._gateway.agents)

@@ -3,15 +3,16 @@
 import asyncio
 import contextlib
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from gateway.api import NotFound, UserError, code
-from gateway_memory import marks, notes
+from gateway_memory import marks, notes, unused
 from gateway_memory.folder import Folder
 from gateway_memory.notes import CORE, Entry, Note, Scope
+from gateway_memory.unused import UnusedNote
 
 if TYPE_CHECKING:
     from gateway_memory.indexer import Indexer
@@ -27,6 +28,7 @@ class Store:
     def __init__(self, state_dir: Path, core_budget: int) -> None:
         self.core_budget = core_budget
         self._root, self._index_file = state_dir / "memory", state_dir / "memory-index.db"
+        self._marks = marks.Marks(state_dir / "memory-marks", self._root)
         self._thread = ThreadPoolExecutor(1, "memory")
         self._indexer: Indexer | None = None
 
@@ -80,6 +82,20 @@ class Store:
             except FileNotFoundError:
                 raise _missing(note.name, note.corpus) from None
 
+    async def unused(
+        self, owner: str, retrieved: Mapping[str, float], cutoff: float
+    ) -> list[UnusedNote]:
+        return await asyncio.to_thread(unused.find, self._root / owner, retrieved, cutoff)
+
+    async def mark(self, owner: str, stale: Sequence[UnusedNote]) -> None:
+        """These of the owner's notes are stale, and no others."""
+        with _as_user_error("mark the stale notes"):
+            modified = {each.note.name: each.modified_ns for each in stale}
+            await asyncio.to_thread(self._marks.save, owner, modified)
+
+    async def migrate_marks(self) -> None:
+        await asyncio.to_thread(self._marks.migrate)
+
     def close(self) -> None:
         if self._indexer:
             self._thread.submit(self._indexer.close)
@@ -87,7 +103,7 @@ class Store:
     def _read_and_unmark(self, note: Note) -> str:
         folder = Folder(self._root / note.owner)
         text, status = folder.read(note.name)
-        if marks.load(folder.path).get(note.name) == status.st_mtime_ns:
+        if marks.holds(self._marks.load(note.owner), note.name, status.st_mtime_ns):
             with contextlib.suppress(OSError):  # A folder that is read-only can still be read.
                 folder.touch(note.name)
         return text
@@ -96,7 +112,7 @@ class Store:
         def work() -> T:
             from gateway_memory.indexer import Indexer
 
-            self._indexer = self._indexer or Indexer(self._root, self._index_file)
+            self._indexer = self._indexer or Indexer(self._root, self._index_file, self._marks)
             return query(self._indexer)
 
         with _as_user_error("index the notes"):

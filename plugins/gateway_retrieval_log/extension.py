@@ -1,8 +1,8 @@
 """Logging what memory retrieves, and cleaning up each night."""
 
 import asyncio
+import contextlib
 import logging
-import threading
 import time
 from datetime import date, datetime, timedelta
 from typing import TypedDict
@@ -14,6 +14,7 @@ from gateway.api import (
     CommandCall,
     Extension,
     Gateway,
+    NotFound,
     Operation,
     Params,
     Reply,
@@ -21,7 +22,6 @@ from gateway.api import (
     UserError,
     code,
 )
-from gateway_retrieval_log import cleanup
 from gateway_retrieval_log.log import LogFile
 from gateway_retrieval_log.settings import RetrievalSettings
 
@@ -65,7 +65,6 @@ class RetrievalLog(Extension):
     def __init__(self, gateway: Gateway, settings: RetrievalSettings) -> None:
         self._gateway, self._settings = gateway, settings
         self._log = LogFile(gateway.state_dir / "retrievals.jsonl")
-        self._cleanup_lock = threading.Lock()
         self._cleaned_on: date | None = None
         self.commands = [Command("retrievals", "Which notes are used, and which not", self.command)]
         self.operations = [
@@ -97,7 +96,7 @@ class RetrievalLog(Extension):
         return [{"agent": e.agent, "via": e.via, "notes": e.notes, "at": e.at} for e in events]
 
     async def clean(self, params: CleanupParams) -> CleanupJson:
-        stale = await asyncio.to_thread(self._clean, self._cleanup_by_owner(), params.dry_run)
+        stale = await self._clean(self._cleanup_by_owner(), params.dry_run)
         return {"dry_run": params.dry_run, "stale": stale}
 
     async def command(self, call: CommandCall) -> Reply:
@@ -108,7 +107,7 @@ class RetrievalLog(Extension):
                 for owner, on in self._cleanup_by_owner().items()
                 if owner in (agent, _SHARED)
             }
-            stale = await asyncio.to_thread(self._clean, owners, dry_run=True)
+            stale = await self._clean(owners, dry_run=True)
             lines = [f"- {code(n['note'])}, last used {_day(n['used_at'])}" for n in stale]
             heading = f"**Stale notes: {len(stale):,}**" if stale else "No note is stale."
             return Reply("\n".join([heading, *lines[:_MAX_LISTED]]))
@@ -126,18 +125,20 @@ class RetrievalLog(Extension):
         shared = any(is_on(agent, "shared", "cleanup") for agent in agents)
         return {agent: is_on(agent, "personal", "cleanup") for agent in agents} | {_SHARED: shared}
 
-    def _clean(self, owners: dict[str, bool], dry_run: bool) -> list[StaleJson]:
-        report: list[StaleJson] = []
-        with self._cleanup_lock:
-            retrieved = self._log.last_retrieved()
-            cutoff = time.time() - self._settings.stale_after
+    async def _clean(self, owners: dict[str, bool], dry_run: bool) -> list[StaleJson]:
+        cutoff = time.time() - self._settings.stale_after
+        if not dry_run:
+            await asyncio.to_thread(self._log.trim, cutoff)
+        common = {
+            "retrieved": await asyncio.to_thread(self._log.last_retrieved),
+            "dry_run": dry_run,
+        }
+        stale: list[StaleJson] = []
+        with contextlib.suppress(NotFound):  # Memory is switched off, so there are no notes.
             for owner, is_on in owners.items():
-                folder = self._gateway.state_dir / "memory" / owner
-                stale = cleanup.find(folder, retrieved, cutoff) if is_on else []
-                if not dry_run:
-                    cleanup.mark(folder, stale)
-                report += [{"note": f"{owner}/{n.name}.md", "used_at": n.used_at} for n in stale]
-        return report
+                params = {"owner": owner, "cutoff": cutoff if is_on else None, **common}
+                stale += await self._gateway.call("memory.mark_stale", params)
+        return stale
 
 
 def _day(moment: float) -> str:

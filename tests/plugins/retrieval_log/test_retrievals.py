@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import datetime
 from types import SimpleNamespace
@@ -12,15 +13,22 @@ import pytest
 
 from gateway.api import Retrieved
 from gateway.testing import Say, Tool, eventually
+from gateway_memory.operations import Operations
 from gateway_memory.store import Store
 from gateway_retrieval_log.extension import CleanupParams, ListParams, RetrievalLog
+from gateway_retrieval_log.log import LogFile
 from gateway_retrieval_log.settings import RetrievalSettings
 
 DAY = 86400
 
 
 def plugin(state_dir, **settings):
-    gateway = SimpleNamespace(state_dir=state_dir, agents={"main": None, "other": None})
+    async def call(operation, params):
+        [found] = [each for each in memory.listed() if each.name == operation]
+        return await found.run(found.params.model_validate(params))
+
+    gateway = SimpleNamespace(state_dir=state_dir, agents={"main": None, "other": None}, call=call)
+    memory = Operations(gateway, Store(state_dir, 100))
     return RetrievalLog(gateway, RetrievalSettings.model_validate(settings))
 
 
@@ -34,6 +42,12 @@ def note(state_dir, path, text="kettle", days_old=100):
     file.write_text(text)
     os.utime(file, (time.time() - days_old * DAY,) * 2)
     return file
+
+
+async def marked(state_dir):
+    with closing(Store(state_dir, 100)) as store:
+        entries = [e for a in ("main", "other") for e in (await store.latest(a, "all", 9))[0]]
+    return sorted(entry.note.path for entry in entries if entry.stale)
 
 
 async def logged(log):
@@ -130,17 +144,75 @@ async def test_a_tier_whose_cleanup_is_switched_off_loses_its_marks(tmp_path):
         note(tmp_path, path)
     assert await stale(plugin(tmp_path)) == ["main/a.md", "other/a.md"]
     await stale(plugin(tmp_path, agents={"main": {"personal": {"cleanup": False}}}))
-    assert [file.parent.name for file in tmp_path.rglob(".stale.json")] == ["other"]
+    assert await marked(tmp_path) == ["other/a.md"]
 
 
 async def test_the_cleanup_runs_once_a_night(tmp_path):
-    log, marks = plugin(tmp_path), note(tmp_path, "main/a.md").with_name(".stale.json")
+    log = plugin(tmp_path)
     await log.clean_if_due(datetime(2030, 1, 1, 12))
-    marks.unlink()
+    note(tmp_path, "main/a.md")
     await log.clean_if_due(datetime(2030, 1, 2, 2, 59))
-    assert not marks.exists()
+    assert await marked(tmp_path) == []
     await log.clean_if_due(datetime(2030, 1, 2, 3, 5))
-    assert list(json.loads(marks.read_text())) == ["a"]
+    assert await marked(tmp_path) == ["main/a.md"]
+
+
+async def test_the_cleanup_trims_old_lines_and_leaves_the_others_as_they_are(tmp_path):
+    log, file = plugin(tmp_path), tmp_path / "retrievals.jsonl"
+    kept = f'{{"at":{time.time() - 89 * DAY},"agent":"main","via":"get","notes":[],"x":1}}\n'
+    file.write_text(f"{kept}torn\n")
+    await log.observe(hit("main/a.md", days_ago=91))
+    (tmp_path / "retrievals.jsonl.draft").write_text("left by a crash " * 100)
+    await stale(log, dry_run=True)
+    assert await logged(log) == ["main/a.md"]
+    await stale(log)
+    assert file.read_text() == kept
+    assert list(tmp_path.glob("retrievals*")) == [file]
+
+
+def test_trimming_loses_no_line_that_is_appended_meanwhile(tmp_path):
+    def append(number):
+        log = LogFile(tmp_path / "log")
+        log.append(hit("old", days_ago=2))
+        log.append(hit(str(number)))
+        log.trim(time.time() - DAY)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(append, range(60)))
+    assert sorted(int(event.notes[0]) for event in LogFile(tmp_path / "log")) == [*range(60)]
+
+
+async def test_a_crash_while_marks_are_moved_does_not_bring_older_ones_back(tmp_path):
+    read, unread = note(tmp_path, "main/read.md"), note(tmp_path, "main/unread.md")
+    log, old = plugin(tmp_path), read.with_name(".stale.json")
+    await log.observe(hit("main/read.md"))
+    await stale(log)
+    old.write_text(json.dumps({file.stem: file.stat().st_mtime_ns for file in (read, unread)}))
+    await Store(tmp_path, 100).migrate_marks()
+    assert await marked(tmp_path) == ["main/unread.md"]
+    assert not old.exists()
+
+
+async def test_marks_outlast_a_backup_and_those_in_an_old_one_are_moved(gateway):
+    note(gateway.state_dir, "main/a.md")
+    gateway.state_dir.chmod(0o700)
+    await gateway.start()
+    await gateway.call("retrievals.cleanup")
+    await gateway.stop()
+    shared = note(gateway.state_dir, "shared/b.md")
+    shared.with_name(".stale.json").write_text(json.dumps({"b": shared.stat().st_mtime_ns}))
+    (gateway.state_dir / "memory-marks/shared.json").unlink()
+    await gateway.cli("backup", str(gateway.root / "backup.tar.gz"))
+    await gateway.cli("restore", "--force", str(gateway.root / "backup.tar.gz"))
+    await gateway.start()
+    await eventually(lambda: not shared.with_name(".stale.json").exists(), "the marks to move")
+    listed = await gateway.call("memory.list")
+    assert {entry["name"]: entry["stale"] for entry in listed} == {"a": True, "b": True}
+
+    gateway.config["plugins"]["memory"] = {"enabled": False}
+    gateway.save()
+    await gateway.cli("reload")
+    assert await gateway.call("retrievals.cleanup") == {"dry_run": False, "stale": []}
 
 
 async def test_what_an_agent_finds_is_logged_and_kept_from_going_stale(gateway, model, chat):
