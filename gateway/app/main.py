@@ -272,6 +272,8 @@ class App:
             machines=machines,
             services=self._services,
             channels=channels,
+            access=access,
+            alerts=alerts,
             inbox=inbox,
             outbox=outbox,
             sessions=sessions,

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
+from gateway.base.wording import unknown_name
+from gateway.builtin.alerts import AdminAlerts
 from gateway.builtin.operations.sessions import ACTOR, OPERATOR
 from gateway.channels.channels import Channels
 from gateway.channels.running import RunningChannel
@@ -19,6 +21,7 @@ from gateway.contract.settings import AgentSettings
 from gateway.contract.views import Address, SessionView
 from gateway.hosts.client import HostError
 from gateway.hosts.workspace import Workspace
+from gateway.inbox.access import Access
 from gateway.inbox.inbox import Inbox
 from gateway.machines.machines import Machines
 from gateway.machines.services import Services
@@ -45,6 +48,8 @@ class PluginApi:
         machines: Machines,
         services: Services,
         channels: Channels,
+        access: Access,
+        alerts: AdminAlerts,
         inbox: Inbox,
         outbox: Outbox,
         sessions: SessionManager,
@@ -57,6 +62,7 @@ class PluginApi:
         self._machines, self._services = machines, services
         self._channels, self._inbox, self._outbox = channels, inbox, outbox
         self._sessions, self._children, self._extensions = sessions, children, extensions
+        self._access, self._alerts = access, alerts
         self._bus, self._redact = bus, redact
 
     @property
@@ -81,6 +87,14 @@ class PluginApi:
 
     def agent_of(self, channel: str) -> str:
         return self._config.current.agent_of(channel)
+
+    async def users_of(self, agent: str) -> frozenset[str] | None:
+        if agent not in self.agents:
+            raise NotFound(f"{agent}: {unknown_name('agent', agent, self.agents)}")
+        current = [each for each in await self._sessions.of_all_chats(-1) if each.agent == agent]
+        found = [await self._sessions.find(each.id) for each in current]
+        in_groups = {each.record.channel for each in found if each and not each.private}
+        return self._access.users_of(agent, in_groups)
 
     def caller(self) -> Sender | None:
         return None if (actor := ACTOR.get()) is OPERATOR else actor
@@ -130,6 +144,10 @@ class PluginApi:
         if edits is not None:
             outgoing = replace(outgoing, edits=self._key(edits))
         await self._outbox.post(to, outgoing, reply.session)
+
+    async def tell_admins(self, message: Reply, *, key: str) -> None:
+        async for to in self._alerts.chats():
+            await self.post(to, message, key=f"{key}:{to.channel}:{to.chat}")
 
     async def reply(self, call: ToolCall, text: str, files: Sequence[Path] = ()) -> None:
         await (await self._sessions.get(call.session.id)).tools.reply(call.id, text, files)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import AsyncIterator
 from functools import partial
 from itertools import islice
 
@@ -10,7 +11,7 @@ from gateway.base.events import EventBus
 from gateway.base.tasks import Tasks, wait_for
 from gateway.channels.channels import Channels
 from gateway.channels.running import RunningChannel
-from gateway.contract.channel import ChannelError
+from gateway.contract.channel import ChannelError, Refused, Unreachable
 from gateway.contract.views import Address
 from gateway.inbox.access import Access
 from gateway.kit.retrying import retry_until_stored
@@ -42,6 +43,24 @@ class AdminAlerts:
                     own_key = f"{key}:{running.name}:{admin}"
                     message = OutboxMessage(markdown, key=own_key, report="alert")
                     tasks.create_task(self._send(running, admin, message, unless=closed))
+
+    async def chats(self) -> AsyncIterator[Address]:
+        """Each admin's private chat. After the last, it raises any failure that may pass."""
+        failure = None
+        for running in self._channels.configured():
+            for admin in self._access.admins(running.name):
+                try:
+                    async with running.calling(admin) as channel:
+                        chat = await channel.direct_chat(admin)
+                except (Refused, Unreachable) as error:
+                    log.warning("cannot reach admin %s on %s: %s", admin, running.name, error)
+                except ChannelError as error:
+                    failure = error
+                else:
+                    if chat:
+                        yield Address(running.name, chat)
+        if failure:
+            raise failure
 
     async def _send(
         self,

@@ -47,6 +47,12 @@ class Gateway(Protocol):
     def agent_of(self, channel: str) -> str:
         """The agent that a channel's chats get unless somebody chooses another."""
 
+    async def users_of(self, agent: str) -> frozenset[str] | None:
+        """Everybody but the operator who may now talk to an agent, each as "channel:id".
+
+        A limited HTTP key is "api:key:NAME". None if they cannot be listed, as with a Discord role.
+        """
+
     def caller(self) -> Sender | None:
         """In an operation, the HTTP key that called it. As `on_behalf`, it ends with that key."""
 
@@ -93,6 +99,12 @@ class Gateway(Protocol):
         With `edits`, the key of an earlier `post`, that message gets this text and these buttons,
         and nothing is sent. If there is no such message, or the chat cannot edit, nothing changes.
         Of a text too long for one message, the end shows. No text, or a file, is a `ValueError`.
+        """
+
+    async def tell_admins(self, message: Reply, *, key: str) -> None:
+        """As `post`, to each admin's private chat.
+
+        Raises `ChannelError` if one of those cannot be found just now. The others have the message.
         """
 
     async def reply(self, call: ToolCall, text: str, files: Sequence[Path] = ()) -> None:

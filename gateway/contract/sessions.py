@@ -59,6 +59,10 @@ class Session(Protocol):
         """The settings, and the work under way."""
 
     @property
+    def private(self) -> bool:
+        """Whether a person last wrote to it in a private chat."""
+
+    @property
     def workspace(self) -> Workspace:
         """The folder in which the agent works, with the agent's environment."""
 

@@ -199,6 +199,11 @@ class ChannelSettings(Table):
         """Whether the config file admits this person."""
         return user in self.allow_users or user in (self.admins or ())
 
+    @property
+    def allows_unlisted(self) -> bool:
+        """Whether `allows` may admit somebody who is in neither `allow_users` nor `admins`."""
+        return type(self).allows is not ChannelSettings.allows
+
 
 class PluginSettings(Table):
     """`[plugins.NAME]`. A plugin with keys of its own subclasses this."""

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -71,6 +71,19 @@ class Access:
         if settings.admins is not None:
             return settings.admins
         return (settings.allow_users or self._paired_on(channel))[:1]
+
+    def users_of(self, agent: str, chosen_on: Collection[str]) -> frozenset[str] | None:
+        """As `Gateway.users_of`. On the channels `chosen_on`, a group has been given the agent."""
+        config = self._config.current
+        users = {f"{API_CHANNEL}:{key}" for key in keys.ids_for(agent, config.http)}
+        for channel, settings in config.channels.items():
+            ids, usual = self.admins(channel), config.agents[config.agent_of(channel)]
+            if channel in chosen_on or not config.agents[agent].allows_more_than(usual):
+                if settings.allows_unlisted:
+                    return None
+                ids += (*settings.allow_users, *self._paired_on(channel))
+            users.update(f"{channel}:{user}" for user in ids)
+        return frozenset(users)
 
     @property
     def staleness(self) -> Staleness:

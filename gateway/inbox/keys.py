@@ -22,6 +22,12 @@ def key_sender(name: str | None, secret: SecretStr) -> Sender:
     return Sender(f"{_PREFIX}{name}", f"the key {name}", roles)
 
 
+def ids_for(agent: str, http: HttpSettings | None) -> list[str]:
+    """Of the limited keys that may use an agent."""
+    scoped = http.keys if http else {}
+    return [f"{_PREFIX}{name}" for name, key in scoped.items() if agent in key.agents]
+
+
 def is_valid(key: Sender, http: HttpSettings | None, agent: str | None) -> bool:
     """Whether the config still has this key, and with `agent`, for that agent."""
     if not http:

@@ -23,6 +23,10 @@ class DiscordSettings(ChannelSettings):
     def allows(self, user: str, roles: tuple[str, ...]) -> bool:
         return super().allows(user, roles) or any(role in self.allow_roles for role in roles)
 
+    @property
+    def allows_unlisted(self) -> bool:
+        return bool(self.allow_roles)
+
     @field_validator("gateway_url")
     @classmethod
     def _check_url(cls, url: str) -> str:
