@@ -2,17 +2,33 @@
 
 from typing import TYPE_CHECKING
 
-from pydantic import Field
-
 from gateway.api import Extension, Gateway, PluginSettings, hookimpl
+from gateway_memory.settings import MemorySettings
 
 if TYPE_CHECKING:
     import click
 
-
-class MemorySettings(PluginSettings):
-    #: Characters in each core note. Both have to fit in one argument of an agent's command line.
-    core_budget: int = Field(4000, ge=1, le=12_000)
+_MIGRATIONS = (
+    """
+    CREATE TABLE memory_consolidations (
+        id TEXT PRIMARY KEY,
+        agent TEXT NOT NULL,
+        started_at REAL NOT NULL,
+        night TEXT,
+        dry_run INTEGER NOT NULL,
+        state TEXT NOT NULL,
+        session TEXT,
+        changes TEXT NOT NULL,
+        refused INTEGER NOT NULL,
+        chats_left_out INTEGER NOT NULL,
+        answer TEXT NOT NULL,
+        reason TEXT NOT NULL,
+        left_alone TEXT NOT NULL,
+        told INTEGER NOT NULL,
+        UNIQUE (night, agent)
+    );
+    """,
+)
 
 
 @hookimpl
@@ -21,10 +37,15 @@ def register_settings() -> type[PluginSettings]:
 
 
 @hookimpl
+def register_migrations() -> tuple[str, ...]:
+    return _MIGRATIONS
+
+
+@hookimpl
 def register_extension(gateway: Gateway, settings: MemorySettings) -> Extension:
     from gateway_memory.extension import Memory
 
-    return Memory(gateway, settings.core_budget)
+    return Memory(gateway, settings)
 
 
 @hookimpl

@@ -1,6 +1,5 @@
 """`gateway memory`."""
 
-import json
 import os
 import sys
 from collections.abc import Callable
@@ -8,8 +7,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gateway.api import Operator, printable
+from gateway.api import Operator
+from gateway_memory.consolidation.cli import apply, changes, consolidate, undo
 from gateway_memory.notes import not_utf8
+from gateway_memory.printing import json_option, print_result
 
 if TYPE_CHECKING:
     from gateway_memory.operations import EntryJson
@@ -21,7 +22,7 @@ def _options(*corpora: str) -> Callable[[Callable[..., None]], Callable[..., Non
     """What most subcommands take. The first corpus is the default."""
 
     def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        command = _json(click.pass_obj(command))
+        command = json_option(click.pass_obj(command))
         choice = click.Choice(corpora)
         command = click.option("--corpus", type=choice, default=corpora[0], show_default=True)(
             command
@@ -31,13 +32,12 @@ def _options(*corpora: str) -> Callable[[Callable[..., None]], Callable[..., Non
     return decorate
 
 
-_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _limit = click.option("--limit", type=click.IntRange(1, 1000), default=20, show_default=True)
 _reading = _options("all", "personal", "shared")
 _writing = _options("personal", "shared")
 
 
-@click.group()
+@click.group(commands=[consolidate, changes, apply, undo])
 def memory() -> None:
     """Search, read and change the agents' notes."""
 
@@ -48,7 +48,7 @@ def memory() -> None:
 def latest(operator: Operator, as_json: bool, **params: object) -> None:
     """List the notes that were changed last."""
     entries = operator.call("memory.list", params, timeout=_INDEXING_TIMEOUT)
-    _print(entries, as_json, _lines(entries) or "There are no notes.")
+    print_result(entries, as_json, _lines(entries) or "There are no notes.")
 
 
 @memory.command()
@@ -59,7 +59,7 @@ def search(operator: Operator, as_json: bool, words: tuple[str, ...], **params: 
     """Find notes by a question or a few words."""
     params["query"] = " ".join(words)
     entries = operator.call("memory.search", params, timeout=_INDEXING_TIMEOUT)
-    _print(entries, as_json, _lines(entries) or "No note matches.")
+    print_result(entries, as_json, _lines(entries) or "No note matches.")
 
 
 @memory.command()
@@ -68,7 +68,7 @@ def search(operator: Operator, as_json: bool, words: tuple[str, ...], **params: 
 def show(operator: Operator, as_json: bool, **params: object) -> None:
     """Print a note."""
     note = operator.call("memory.get", params)
-    _print(note, as_json, note["text"].replace("\r\n", "\n").removesuffix("\n"))
+    print_result(note, as_json, note["text"].replace("\r\n", "\n").removesuffix("\n"))
 
 
 @memory.command()
@@ -79,7 +79,7 @@ def write(operator: Operator, as_json: bool, text: str, **params: object) -> Non
     """Save a note, replacing any of that name. A TEXT of - is read from stdin."""
     params["text"] = _decoded(sys.stdin.buffer.read(2**19) if text == "-" else os.fsencode(text))
     note = operator.call("memory.write", params)
-    _print(note, as_json, f"Saved {note['name']} ({note['corpus']}).")
+    print_result(note, as_json, f"Saved {note['name']} ({note['corpus']}).")
 
 
 @memory.command()
@@ -88,17 +88,17 @@ def write(operator: Operator, as_json: bool, text: str, **params: object) -> Non
 def delete(operator: Operator, as_json: bool, **params: object) -> None:
     """Delete a note."""
     note = operator.call("memory.delete", params)
-    _print(note, as_json, f"Deleted {note['name']} ({note['corpus']}).")
+    print_result(note, as_json, f"Deleted {note['name']} ({note['corpus']}).")
 
 
 @memory.command()
-@_json
+@json_option
 @click.pass_obj
 def reindex(operator: Operator, as_json: bool) -> None:
     """Rebuild the search index from the files. Fails if one of them cannot be read."""
     result = operator.call("memory.reindex", {}, timeout=_INDEXING_TIMEOUT)
     failures = [f"Could not read {path}: {why}" for path, why in result["unreadable"].items()]
-    _print(result, as_json, "\n".join([f"Notes indexed: {result['notes']}.", *failures]))
+    print_result(result, as_json, "\n".join([f"Notes indexed: {result['notes']}.", *failures]))
     if failures:
         sys.exit(1)
 
@@ -115,7 +115,3 @@ def _lines(entries: "list[EntryJson]") -> str:
         f"{e['name']} ({e['corpus']}{', stale' if e['stale'] else ''}): {e['excerpt']}"
         for e in entries
     )
-
-
-def _print(data: object, as_json: bool, text: str) -> None:
-    click.echo(json.dumps(data, indent=2) if as_json else printable(text))

@@ -1,7 +1,11 @@
 """/memory, for looking through notes from a chat without spending a turn."""
 
+import re
+
 from gateway.api import CommandCall, Reply, UserError, code, code_block, escape, shorten
 from gateway_memory import notes
+from gateway_memory.consolidation import runs, wording
+from gateway_memory.consolidation.applying import Applier
 from gateway_memory.notes import MAX_NOTE_LENGTH, Corpus, Entry
 from gateway_memory.store import Store
 
@@ -11,7 +15,7 @@ _SHARED = "shared:"
 _USAGE = "`/memory search WORDS`, `/memory show NAME`, `/memory delete NAME`"
 
 
-async def run(store: Store, call: CommandCall) -> Reply:
+async def run(store: Store, applier: Applier, call: CommandCall) -> Reply:
     agent = call.session.agent
     match call.text.split(maxsplit=1):
         case [] | ["list"]:
@@ -31,6 +35,11 @@ async def run(store: Store, call: CommandCall) -> Reply:
                 raise UserError("Only an admin may delete a shared note or the core note.")
             await store.delete(note)
             return Reply(f"Deleted {code(note.path)}.")
+        case ["apply" | "undo" as verb, run_id] if re.fullmatch(runs.ID_PATTERN, run_id):
+            if not call.admin:
+                raise UserError(f"Only an admin may {verb} a consolidation.")
+            result = await (applier.apply if verb == "apply" else applier.undo)(run_id)
+            return Reply(wording.summary(result, escape), wording.buttons(result))
         case ["search", question]:
             return await _search(store, agent, question)
         case ["search" | "show" | "delete" | "help"]:

@@ -93,6 +93,11 @@ def check_text(note: Note, text: str, core_budget: int) -> None:
         )
 
 
+def as_saved(text: str) -> str:
+    """What reading a note gives, once this has been written to it."""
+    return text.encode(errors="replace").decode().replace("\0", "").lstrip("\ufeff")
+
+
 def not_utf8(error: UnicodeDecodeError) -> str:
     line = error.object.count(b"\n", 0, error.start) + 1
     return f"line {line} is not UTF-8 text"

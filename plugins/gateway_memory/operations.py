@@ -123,12 +123,18 @@ class Operations:
         return [{"note": each.note.path, "used_at": each.used_at} for each in stale]
 
     def _agent(self, params: ListParams | GetParams | DeleteParams) -> str:
-        agents = list(self._gateway.agents)
-        if params.agent in agents:
-            return params.agent
-        if params.agent is None and (len(agents) == 1 or params.corpus == "shared"):
-            return agents[0]
-        raise UserError(f"Say whose notes, with --agent and one of: {', '.join(agents)}.")
+        if params.agent is None and params.corpus == "shared":
+            return next(iter(self._gateway.agents))
+        return agent_named(self._gateway, params.agent)
+
+
+def agent_named(gateway: Gateway, name: str | None) -> str:
+    agents = list(gateway.agents)
+    if name in agents:
+        return name
+    if name is None and len(agents) == 1:
+        return agents[0]
+    raise UserError(f"Say whose notes, with --agent and one of: {', '.join(agents)}.")
 
 
 def _note(note: Note) -> NoteJson:

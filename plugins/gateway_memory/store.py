@@ -29,6 +29,7 @@ class Store:
         self.core_budget = core_budget
         self._root, self._index_file = state_dir / "memory", state_dir / "memory-index.db"
         self._marks = marks.Marks(state_dir / "memory-marks", self._root)
+        self._changing = asyncio.Lock()
         self._thread = ThreadPoolExecutor(1, "memory")
         self._indexer: Indexer | None = None
 
@@ -53,34 +54,46 @@ class Store:
         owners = sorted({owner for agent in agents for owner in notes.owners(agent, "all")})
         return await self._query(lambda indexer: indexer.rebuild(owners))
 
-    async def read(self, agent: str, scope: Scope, name: str) -> tuple[Note, str]:
-        """The agent's own note of this name, or else the shared one. It stops being stale."""
+    async def read(
+        self, agent: str, scope: Scope, name: str, *, revive: bool = True
+    ) -> tuple[Note, str]:
+        """The agent's own note of this name, or else the shared one. `revive` makes it live."""
         name = notes.named(agent, "shared", name).name
         for note in (Note(owner, name) for owner in notes.owners(agent, scope)):
             with _as_user_error(f"read {note.path}"), contextlib.suppress(FileNotFoundError):
-                return note, await asyncio.to_thread(self._read_and_unmark, note)
+                return note, await asyncio.to_thread(self._read, note, revive)
         raise _missing(name, scope)
 
     async def core(self, owner: str) -> str:
-        with (
-            _as_user_error(f"read {Note(owner, CORE).path}"),
-            contextlib.suppress(FileNotFoundError),
-        ):
-            text, _ = await asyncio.to_thread(Folder(self._root / owner).read, CORE)
-            return text.strip()
-        return ""
+        return (await self.text(Note(owner, CORE)) or "").strip()
+
+    async def text(self, note: Note) -> str | None:
+        found = await self.peek(note)
+        return found[0] if found else None
+
+    async def peek(self, note: Note) -> tuple[str, float] | None:
+        """A note's text and when it was modified, if it exists. A stale one stays stale."""
+        with _as_user_error(f"read {note.path}"), contextlib.suppress(FileNotFoundError):
+            text, status = await asyncio.to_thread(Folder(self._root / note.owner).read, note.name)
+            return text, status.st_mtime
+        return None
 
     async def write(self, note: Note, text: str) -> None:
         notes.check_text(note, text, self.core_budget)
-        with _as_user_error(f"write {note.path}"):
-            await asyncio.to_thread(Folder(self._root / note.owner).write, note.name, text)
+        async with self._changing:
+            await self._write(note, text)
 
     async def delete(self, note: Note) -> None:
-        with _as_user_error(f"delete {note.path}"):
-            try:
-                await asyncio.to_thread(Folder(self._root / note.owner).delete, note.name)
-            except FileNotFoundError:
-                raise _missing(note.name, note.corpus) from None
+        async with self._changing:
+            await self._delete(note)
+
+    async def replace(self, note: Note, old: str | None, new: str | None) -> bool:
+        """Write `new` if the note reads `old`. Whether it then reads `new`. None is no note."""
+        async with self._changing:
+            if (present := await self.text(note)) != old:
+                return present == new
+            await (self._delete(note) if new is None else self._write(note, new))
+            return True
 
     async def unused(
         self, owner: str, retrieved: Mapping[str, float], cutoff: float
@@ -100,10 +113,21 @@ class Store:
         if self._indexer:
             self._thread.submit(self._indexer.close)
 
-    def _read_and_unmark(self, note: Note) -> str:
+    async def _write(self, note: Note, text: str) -> None:
+        with _as_user_error(f"write {note.path}"):
+            await asyncio.to_thread(Folder(self._root / note.owner).write, note.name, text)
+
+    async def _delete(self, note: Note) -> None:
+        with _as_user_error(f"delete {note.path}"):
+            try:
+                await asyncio.to_thread(Folder(self._root / note.owner).delete, note.name)
+            except FileNotFoundError:
+                raise _missing(note.name, note.corpus) from None
+
+    def _read(self, note: Note, revive: bool) -> str:
         folder = Folder(self._root / note.owner)
         text, status = folder.read(note.name)
-        if marks.holds(self._marks.load(note.owner), note.name, status.st_mtime_ns):
+        if revive and marks.holds(self._marks.load(note.owner), note.name, status.st_mtime_ns):
             with contextlib.suppress(OSError):  # A folder that is read-only can still be read.
                 folder.touch(note.name)
         return text

@@ -1,4 +1,4 @@
-"""The agent's four memory tools."""
+"""The agent's four memory tools. A consolidation's session uses no note, and only proposes."""
 
 import time
 from typing import Any, Literal
@@ -7,6 +7,7 @@ from pydantic import Field
 
 from gateway.api import Approval, Gateway, Params, Retrieved, Tool, ToolCall, code, code_block
 from gateway_memory import notes
+from gateway_memory.consolidation.proposals import Proposals
 from gateway_memory.notes import MAX_NOTE_LENGTH, Corpus, Note, Scope
 from gateway_memory.store import Store
 
@@ -33,8 +34,8 @@ class WriteParams(DeleteParams):
 
 
 class Tools:
-    def __init__(self, gateway: Gateway, store: Store) -> None:
-        self._gateway, self._store = gateway, store
+    def __init__(self, gateway: Gateway, store: Store, proposals: Proposals) -> None:
+        self._gateway, self._store, self._proposals = gateway, store, proposals
 
     def listed(self) -> list[Tool[Any]]:
         return [
@@ -82,7 +83,8 @@ class Tools:
         left_out = await self._store.left_out(agent, params.corpus)
         if not hits:
             return f"No note matches. Try other words.{left_out}"
-        self._publish(call, "search", [hit.note for hit in hits])
+        if not await self._proposals.run_of(call):
+            self._publish(call, "search", [hit.note for hit in hits])
         lines = (
             f"- {hit.note.name} ({hit.note.corpus}{', stale' if hit.stale else ''}): {hit.excerpt}"
             for hit in hits
@@ -90,23 +92,31 @@ class Tools:
         return "\n".join(["Best match first. memory_get gives a whole note.", *lines]) + left_out
 
     async def get(self, call: ToolCall, params: GetParams) -> str:
-        note, text = await self._store.read(call.session.agent, params.corpus, params.name)
-        self._publish(call, "get", [note])
+        agent, is_use = call.session.agent, not await self._proposals.run_of(call)
+        note, text = await self._store.read(agent, params.corpus, params.name, revive=is_use)
+        if is_use:
+            self._publish(call, "get", [note])
         end = params.offset + MAX_NOTE_LENGTH
         more = f"\n[The note goes on at offset {end}.]" if len(text) > end else ""
         return text[params.offset : end] + more or f"[The note has {len(text)} characters.]"
 
     async def write(self, call: ToolCall, params: WriteParams) -> str:
+        if run := await self._proposals.run_of(call):
+            return await self._proposals.add(run, params.corpus, params.name, params.text)
         note = _note(call, params)
         await self._store.write(note, params.text)
         return f"Saved {note.name} ({note.corpus})."
 
     async def delete(self, call: ToolCall, params: DeleteParams) -> str:
+        if run := await self._proposals.run_of(call):
+            return await self._proposals.add(run, params.corpus, params.name, None)
         note = _note(call, params)
         await self._store.delete(note)
         return f"Deleted {note.name} ({note.corpus})."
 
-    def approve_write(self, call: ToolCall, params: WriteParams) -> Approval | None:
+    async def approve_write(self, call: ToolCall, params: WriteParams) -> Approval | None:
+        if await self._proposals.run_of(call):
+            return None
         note = _note(call, params)
         notes.check_text(note, params.text, self._store.core_budget)
         if not note.is_guarded:
@@ -114,7 +124,9 @@ class Tools:
         detail = f"{code(note.path)} will read:\n{code_block(params.text)}"
         return _approval("Write", note, detail)
 
-    def approve_delete(self, call: ToolCall, params: DeleteParams) -> Approval | None:
+    async def approve_delete(self, call: ToolCall, params: DeleteParams) -> Approval | None:
+        if await self._proposals.run_of(call):
+            return None
         note = _note(call, params)
         return _approval("Delete", note, code(note.path)) if note.is_guarded else None
 

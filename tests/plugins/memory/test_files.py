@@ -10,6 +10,7 @@ from gateway.api import UserError
 from gateway_memory.extension import Memory
 from gateway_memory.folder import Folder
 from gateway_memory.notes import Note, named
+from gateway_memory.settings import MemorySettings
 from gateway_memory.store import Store
 
 
@@ -172,7 +173,8 @@ async def test_core_notes_are_loaded_within_their_budget(tmp_path, put):
     put("shared/core", "For\0 all.")
     put("main/core", "x" * 100 + "beyond")
     put("other/core", "Not mine.")
-    text = await Memory(SimpleNamespace(state_dir=tmp_path), 100).instructions("main")
+    settings = MemorySettings(core_budget=100)
+    text = await Memory(SimpleNamespace(state_dir=tmp_path), settings).instructions("main")
     assert "For all." in text
     assert "x" * 100 + "\n[The rest is over the budget." in text
     assert "Not mine." not in text
