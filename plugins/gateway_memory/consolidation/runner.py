@@ -105,7 +105,8 @@ class Runner:
             if report.outcome == "interrupted":
                 raise UserError("Its session was stopped.")
             if report.outcome == "failed":
-                return {"state": "failed", "answer": answer, "changes": ()}
+                reason = "Its session ended with this error:"
+                return {"state": "failed", "reason": reason, "answer": answer, "changes": ()}
             run = await self._gateway.transaction(lambda db: runs.get(db, run.id))
             await self._applier.require_unedited(run)
         except TimeoutError:
