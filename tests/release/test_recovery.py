@@ -27,6 +27,8 @@ async def test_a_backup_restores(gateway, model, thaw, tmp_path):
 
     for view in thaw.notes["views"]:
         assert lost(view["result"], await gateway.call(view["operation"], **view["params"])) == []
+    listed = await gateway.call("memory.list", agent="main")
+    assert [note["name"] for note in listed if note["stale"]] == ["unused"]
     await delivered(gateway, "half-sent", "third")
     question = await delivered(gateway, "held", "Run it now?")
     assert not model.calls_for("cue-held")
