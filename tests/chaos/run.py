@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 
 from gateway.api import POSSIBLE_REPEAT
 from gateway.testing import eventually
+from tests.chaos.children import count_children, unfinished
 from tests.chaos.faults import Faults, serving
 from tests.chaos.link_faults import LONG_PARTITION, LinkFaults
 from tests.chaos.people import FORBIDDEN, Person
@@ -30,6 +31,7 @@ class Tally:
     answered: int = 0
     errors: dict = field(default_factory=Counter)  #: By their first words.
     tool_calls: int = 0
+    children: dict = field(default_factory=Counter)  #: By what their parents were woken with.
     workspaces_used: int = 0
     told_of_outage: int = 0
     marked_repeats: int = 0
@@ -39,11 +41,13 @@ class Tally:
     #: Errors although nothing had happened that may cost an answer.
     needless_errors: list = field(default_factory=list)
     repeated: list = field(default_factory=list)
+    childs_words_shown: list = field(default_factory=list)
     leftovers: list = field(default_factory=list)
 
     @property
     def clean(self):
-        return not (self.lost or self.needless_errors or self.repeated or self.leftovers)
+        wrong = self.lost or self.needless_errors or self.repeated or self.childs_words_shown
+        return not (wrong or self.leftovers)
 
 
 async def run(gateway, *, kills, chats, seed, links=()):
@@ -55,6 +59,7 @@ async def run(gateway, *, kills, chats, seed, links=()):
             platform = platforms[number % len(platforms)]
             chat = platform.dm(number // len(platforms))
             people.append(Person(gateway, platform, chat, random.Random(f"{seed}/{number}")))
+        people[0].must_delegate = True
         configure(gateway, platforms, chats)
         rng, machines = random.Random(f"{seed}/faults"), None
         if links:
@@ -79,13 +84,14 @@ async def run(gateway, *, kills, chats, seed, links=()):
         tally = count(gateway, people, faults, workspaces)
         if machines:
             await all_connected(gateway, machines)
+        tally.leftovers = await unfinished(gateway)
         await gateway.stop()
         left = []
         for machine in machines.all.values() if machines else ():
             await machine.kill()  # `gateway join` is meant to run on.
             left += machine.processes()
         left += gateway.processes()
-        tally.leftovers = [" ".join(process.cmdline()) for process in left]
+        tally.leftovers += [" ".join(process.cmdline()) for process in left]
         return tally
 
 
@@ -109,8 +115,12 @@ async def all_connected(gateway, machines):
 
 def configure(gateway, platforms, chats):
     gateway.agent["allowed_tools"] = ["Bash(sh allowed.sh:*)"]
+    gateway.agent["delegates"] = ["main"]
+    # Each person has one session for the whole run.
+    gateway.config["plugins"]["delegation"] = {"max_turns": 10**6, "max_cost_usd": 10**6}
+    gateway.config["sessions"]["max_live"] = chats  # So children and parents compete for room.
     # The time for which a frozen host is waited for.
-    gateway.config["sessions"] |= {"max_live": chats, "silence_timeout": 12 + chats}
+    gateway.config["sessions"]["silence_timeout"] = 12 + chats
     gateway.config["channels"] = {}
     for platform in platforms:
         platform.add_to(gateway, f"{platform.name.upper()}_TOKEN")
@@ -130,10 +140,12 @@ def count(gateway, people, faults, workspaces):
     for person in people:
         tally.messages[person.platform.name] += len(person.requests)
         tally.stray_progress_messages += sum(
-            m.silent and "Stop" in m.buttons for m in person.chat.messages
+            m.silent and any(label.startswith("Stop") for label in m.buttons)
+            for m in person.chat.messages
         )
         for request in person.requests:
             count_request(tally, request, faults, ran)
+        count_children(tally, gateway, person.requests)
     tally.repeated += [f"command {name}" for name, times in ran.items() if times > 1]
     asked = Counter((call.cue, call.position) for call in agent_calls(gateway.model) if call.cue)
     tally.repeated += [f"request {step}" for step, times in asked.items() if times > 1]
@@ -158,10 +170,10 @@ def count_request(tally, request, faults, ran):
     if request.answered:
         tally.answered += 1
         tally.tool_calls += request.kind not in ("plain", "refused")
-        if request.kind in ("command", "approval") and not ran[request.name]:
+        if request.kind in ("command", "approval", "delegation") and not ran[request.name]:
             tally.lost.append(f"command {request.name}")
     elif error := request.error:
-        tally.errors[" ".join(error.text.split()[1:7])] += 1
+        tally.errors[" ".join(error.text.partition("⚠️")[2].split()[:6])] += 1
         host_failed = any(
             request.sent_at - EXCUSE <= at <= error.at + EXCUSE for at in faults.costly
         )
