@@ -7,7 +7,9 @@ from gateway.base.serial import stored
 from gateway.contract.settings import Confinement, Permissions, stricter
 
 
-@stored("permissions allowed_tools sandbox_grants saved_rules_of read_only only_tools")
+@stored(
+    "permissions allowed_tools sandbox_grants memory processes saved_rules_of read_only only_tools"
+)
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Ceiling:
     """The defaults limit nothing, as for a session that is no child."""
@@ -15,6 +17,8 @@ class Ceiling:
     permissions: Permissions = "bypass"
     allowed_tools: tuple[str, ...] | None = None  #: Its agent's other rules do not apply.
     sandbox_grants: tuple[str, ...] | None = None  #: With these, it must be confined.
+    memory: int | None = None  #: This and the next are the caps of the parent's sandbox.
+    processes: int | None = None
     #: Saved rules apply only if this is its own agent and project. If empty, none do.
     saved_rules_of: tuple[str, ...] | None = None
     read_only: bool = False
@@ -30,5 +34,12 @@ class Ceiling:
 
     def admits(self, confine: Confinement | None) -> bool:
         """Whether an agent with this `confine` is at least as confined as the parent."""
-        granted = self.sandbox_grants
-        return granted is None or (confine is not None and confine.grants.issubset(granted))
+        if self.sandbox_grants is None:
+            return True
+        if confine is None or not confine.grants.issubset(self.sandbox_grants):
+            return False
+        return _within(confine.memory, self.memory) and _within(confine.processes, self.processes)
+
+
+def _within(cap: int | None, most: int | None) -> bool:
+    return most is None or (cap is not None and cap <= most)

@@ -18,14 +18,16 @@ from gateway.store.ceiling import Ceiling
 
 def ceiling(step: Step) -> Ceiling:
     """The most that this session's children may do."""
-    confine = step.policy.confine
-    grants = tuple(sorted(confine.grants)) if confine else None
+    sandbox = Ceiling()
+    if confine := step.policy.confine:
+        grants = tuple(sorted(confine.grants))
+        sandbox = Ceiling(sandbox_grants=grants, memory=confine.memory, processes=confine.processes)
     if step.permissions == "bypass":
-        return Ceiling(sandbox_grants=grants)
-    return Ceiling(
+        return sandbox
+    return replace(
+        sandbox,
         permissions=step.permissions,
         allowed_tools=step.policy.allowed_tools,
-        sandbox_grants=grants,
         saved_rules_of=step.policy.saved_rules_of if saved_rules.apply_here(step) else (),
     )
 
