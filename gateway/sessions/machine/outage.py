@@ -34,10 +34,10 @@ def follow(step: Step) -> None:
         _close(step, _NOT_WAITING.format(_machine(step)))
     elif not outage.card and _somebody_waits(step):
         outage.card = f"{step.record.id}:outage:{step.now}"
-        step.post(_notice(step), key=outage.card)
+        step.show(_notice(step), key=outage.card)
     if state.interruption and outage.card and not outage.told_of_stop:
         outage.told_of_stop = True
-        step.post(f"⏹ The turn is stopped when {_machine(step)} is back.")
+        step.show(f"⏹ The turn is stopped when {_machine(step)} is back.")
 
 
 def _somebody_waits(step: Step) -> bool:
@@ -80,7 +80,7 @@ def _close(step: Step, text: str) -> None:
 
 def _settle_card(step: Step, outage: Outage, text: str) -> None:
     if outage.card:
-        step.post(text, edits=outage.card)
+        step.show(text, edits=outage.card)
     outage.card = None
 
 
@@ -89,7 +89,7 @@ def flaps(step: Step, since: float) -> None:
     if _somebody_waits(step):
         wait = format_duration(step.policy.machine_wait)
         text = f"📡 The link to {_machine(step)} keeps failing. Messages wait for up to {wait}."
-        step.post(text, key=f"{step.record.id}:flaps:{since}")
+        step.show(text, key=f"{step.record.id}:flaps:{since}")
     _give_up_waiting(step, since)
 
 
