@@ -18,7 +18,7 @@ from gateway.projects import naming
 from gateway.projects.naming import Project
 from gateway.sessions import new_records
 from gateway.sessions.launch import session_project
-from gateway.sessions.placement import Placement, may_stay
+from gateway.sessions.placement import Placement, may_begin
 from gateway.sessions.rights import AGENT_IS_RESTRICTED, LESS_CONFINED, RightsSource
 from gateway.sessions.session import Session
 from gateway.store.ceiling import Ceiling
@@ -88,7 +88,7 @@ class ChildRecords:
         )
         self._check_rights(record, by)
         beside = replace(record, machine=parent.record.machine)
-        if may_stay(self._config.current, beside):
+        if may_begin(self._config.current, beside):
             draft = await self._beside(parent, beside, spec)
         else:
             draft = await self._elsewhere(self._placement.place(record), spec)

@@ -16,7 +16,7 @@ from gateway.contract.views import Address
 from gateway.projects import naming
 from gateway.projects.naming import Project
 from gateway.sessions.launch import session_launch, session_project, workspace_folder
-from gateway.sessions.placement import first_machine, may_stay
+from gateway.sessions.placement import first_machine, may_begin
 from gateway.store import sessions
 from gateway.store.sessions import SessionRecord
 
@@ -72,7 +72,7 @@ def handed_off(config: Config, old: SessionRecord, agent: str, mode: Permissions
     record = replace(blank(config, old.address, agent), title=old.title, parent=old.id)
     if is_looser(config.agents[agent].permissions, mode):
         record = replace(record, permissions=mode)
-    if not may_stay(config, beside := replace(record, machine=old.machine)):
+    if not may_begin(config, beside := replace(record, machine=old.machine)):
         return record
     require_project(config, agent, session_project(config, old))
     return in_folder(config, beside, workspace_folder(config, old))

@@ -27,6 +27,11 @@ def may_stay(config: Config, record: SessionRecord) -> bool:
     return record.machine == wanted or (wanted == UNPLACED and record.machine in config.machines)
 
 
+def may_begin(config: Config, record: SessionRecord) -> bool:
+    """Whether its agent may be placed there anew, for which the machine must have the label."""
+    return record.machine != UNPLACED and record.agent in config.agents_on(record.machine)
+
+
 class Placement:
     def __init__(self, config: LiveConfig, machines: Machines, pool: ProcessPool) -> None:
         self._config, self._machines, self._pool = config, machines, pool

@@ -1,7 +1,8 @@
 """Children, reviews and hand-offs where a session is on another machine."""
 
-from gateway.testing import Say, eventually
+from gateway.testing import Say, Tool, eventually
 from tests.support.delegation import Child, add_worker, delegate, tool_result, wakes
+from tests.support.repositories import repository
 from tests.support.scripts import bash, told
 
 RULES = ["mcp__gateway__delegate", "Bash"]
@@ -71,3 +72,36 @@ async def test_work_goes_to_another_machine_and_its_result_comes_back(
     assert (build.files / "log").read_text() == "early\nbuilt\nhanded\n"
     await gateway.stop()
     await machines.assert_nothing_left()
+
+
+async def test_a_parent_on_a_machine_has_its_children_there(gateway, model, chat, machines, build):
+    await machines.add("spare", "ssh", start=False, labels=["gpu"])
+    repository(build.files)
+    gateway.agent["allowed_tools"] = RULES
+    add_worker(gateway, machine="build", allowed_tools=RULES)
+    add_worker(gateway, "trainer", machine="gpu", workspace="~")
+    add_worker(gateway, "local", workspace=str(gateway.workspace))
+    await gateway.start()
+
+    child = await Child(model, "patch", bash("echo new > new.py"), worktree=True).start(chat)
+    child.gate.set()
+    await chat.sees(child.report)
+    [made] = build.root.glob("*/worktrees/*/task-*/new.py")
+    [wake] = wakes(model)
+    assert f"{made.parent} on the machine build" in wake and "Files changed: new.py" in wake
+    assert not (build.files / "new.py").exists()
+
+    # A reviewer on the gateway's machine has only the diff. One beside the author has the files.
+    (build.files / "app.py").write_text("changed-line\n")
+    for reviewer in "local", "worker":
+        read = Tool("Read", {"file_path": str(build.workspace / "app.py")})
+        model.script("+changed-line", read, Say(f"finding-of-{reviewer}"))
+        chat.say(f"/review {reviewer}")
+        await chat.offered("Hand to main", about=f"finding-of-{reviewer}")
+        [seen] = model.calls_for("+changed-line")[-1].tool_results
+        assert ("changed-line" in seen) == (reviewer == "worker")
+
+    # The machine of the parent lacks this agent's label.
+    start = delegate(agent="trainer", task="cue-never", worktree=True)
+    assert "The machine of trainer is out of reach" in await tool_result(model, chat, start)
+    await told(chat, "/handoff trainer", "on the machine that is first in reach")
