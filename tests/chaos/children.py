@@ -28,7 +28,7 @@ def count_children(tally, gateway, requests):
         tally.repeated += [f"child {request.name}"] * (len(children) > 1)
         if request.answered and not children:
             tally.lost.append(f"child {request.name}")
-        if request.saw_childs_words:
+        if request.saw_childs_words or request.chat.shown(f"result-{request.name}"):
             tally.childs_words_shown.append(request.name)
         for child in children:
             count_wakes(tally, request, f"Your child {child} ", calls)

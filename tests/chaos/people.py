@@ -72,19 +72,23 @@ class Person:
             new = (message for message in self.chat.messages if message.id not in earlier)
             return next(filter(request.is_ended_by, new), None)
 
-        def has_ended():
-            # At each change, since a progress message that showed them would be gone at the end.
-            request.saw_childs_words |= bool(self.chat.shown(f"result-{request.name}"))
-            return request.answered or error()
-
         async with asyncio.TaskGroup() as tasks:
             approving = tasks.create_task(self.approve(request))
-            await self.chat.until(has_ended, "an end", timeout=RUN_TIMEOUT)
+            watching = tasks.create_task(self.watch(request))
+            await self.chat.until(
+                lambda: request.answered or error(), "an end", timeout=RUN_TIMEOUT
+            )
             if not request.answered:
                 ending = error()
                 await eventually(self.is_at_rest, "the sessions to rest", timeout=RUN_TIMEOUT)
                 request.error = ending  # Only now: an error that leaves a session stuck is no end.
             approving.cancel()  # A child may ask after its parent's turn has been cut off.
+            watching.cancel()
+
+    async def watch(self, request):
+        """A progress message that showed a child's words would be gone by the end of the run."""
+        await self.chat.sees(f"result-{request.name}", silent=True, timeout=RUN_TIMEOUT)
+        request.saw_childs_words = True
 
     async def is_at_rest(self):
         """So that no late word about one request is taken for the end of the next."""
