@@ -41,10 +41,11 @@ class Request:
         return all(map(self.copies, self.texts))
 
     def is_ended_by(self, message):
-        """A child's failure is a silent message under the child's name."""
-        if message.silent:
-            return bool(re.match(rf"🤖 .*{re.escape(self.name)}.*\s+⚠️", message.text))
-        return message.text.startswith("⚠️") and not DELAYS.search(message.text)
+        """A child's failure is silent, so on LINE it comes among other notices."""
+        if of_child := re.search(rf"🤖 .*{re.escape(self.name)}.*\s+(⚠️.*)", message.text):
+            return not DELAYS.search(of_child[1])
+        is_warning = message.text.startswith("⚠️") and not message.silent
+        return is_warning and not DELAYS.search(message.text)
 
 
 class Person:
@@ -131,7 +132,9 @@ class Person:
             self.model.on_notification(f"found-{name}", Say(f"report-{name}"))
             texts.append(f"report-{name}")
         elif kind == "delegation":
-            steps = [delegate(agent="main", task=f"task-{name}", name=name)]
+            # The report of a failure quotes the task's start, where a cue would direct the parent.
+            task = f"{'Do as follows. ' * 10}task-{name}"
+            steps = [delegate(agent="main", task=task, name=name)]
             command = bash(f"sh {self.rng.choice(['allowed', 'guarded'])}.sh {name}")
             self.model.script(f"task-{name}", command, Say(f"result-{name}", 2, 0.5))
             self.model.script(f"result-{name}", Say(f"report-{name}"))

@@ -173,7 +173,7 @@ def count_request(tally, request, faults, ran):
         if request.kind in ("command", "approval", "delegation") and not ran[request.name]:
             tally.lost.append(f"command {request.name}")
     elif error := request.error:
-        tally.errors[" ".join(error.text.partition("⚠️")[2].split()[:6])] += 1
+        tally.errors[" ".join(error.text.rpartition("⚠️")[2].split()[:6])] += 1
         host_failed = any(
             request.sent_at - EXCUSE <= at <= error.at + EXCUSE for at in faults.costly
         )
