@@ -21,7 +21,7 @@ class ChildSpec:
     #: By default it works in its parent's folder, or on another machine in its agent's workspace.
     project: str | None = None
     worktree: bool = False  #: It gets a fresh one of that project.
-    read_only: bool = False  #: It stays in plan mode, and whatever it asks is denied.
+    read_only: bool = False  #: Plan mode, no approvals, and none of the gateway's tools.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +87,10 @@ class Children(Protocol):
         """Those that have not been acknowledged, of every plugin. They outlast a restart."""
 
     async def wake_parent(self, report: ChildReport, text: str) -> None:
-        """Queue a turn of the parent, once for each report, and then `acknowledge`."""
+        """Queue a turn of the parent, once for each report, and then `acknowledge`.
+
+        If that is refused and the parent is a child itself, `text` goes into its own report.
+        """
 
     async def acknowledge(self, report: ChildReport) -> None:
         """The report has been dealt with. The child's process ends, unless it is at work again."""

@@ -93,6 +93,7 @@ def before_prompt(session: SessionView, sender: Sender | None) -> None:
     """Raise `UserError` to refuse a prompt, by whichever way it comes. `sender` is whom it is for.
 
     If an implementation fails, or takes 10 s, the prompt is refused too. Its sender is told why.
+    Before a child is made, this is also called with its parent's view under the child's `agent`.
     """
 
 

@@ -57,13 +57,17 @@ class Children:
     # For plugins
 
     async def preview(self, parent: str, spec: ChildSpec, by: Sender | None) -> ChildPreview:
-        return await self._records.preview(await self._parent(parent), spec, by)
+        session = await self._parent(parent)
+        preview = await self._records.preview(session, spec, by)
+        await self._hooks.before_prompt(replace(session.view, agent=spec.agent), by)
+        return preview
 
     async def start(
         self, parent: str, spec: ChildSpec, by: Sender | None, origin: SessionOrigin
     ) -> Session:
         if made := await self._sessions.made_by(origin):
             return made
+        await self.preview(parent, spec, by)  # Before a worktree is made for nothing.
         record = await self._records.child(await self._parent(parent), spec, by, origin.key)
         return await self._sessions.add_aside(replace(record, request=origin.key), origin.cause)
 
@@ -81,6 +85,7 @@ class Children:
         if parent and parent.record.address != session.record.address:
             raise UserError("That child is in another chat now. Start a new one.")
         if await self._admit(session, message := _message(text, by, f"send:{key}")):
+            await session.as_child.wait_for_stop()
             if parent:
                 await session.as_child.set_ceiling(parent.as_parent.directions.ceiling)
             author = parent.record.agent if parent else "gateway"
@@ -104,16 +109,32 @@ class Children:
 
     async def wake_parent(self, report: ChildReport, text: str) -> None:
         parent = await self._sessions.find(report.parent) if report.parent else None
-        message = _message(text, report.requester, f"report:{report.id}")
-        if parent and report in self.reports() and await self._admit(parent, message):
-            # A parent that cannot start is told with its next message, unless it is a child itself.
-            message = replace(message, queued=True, deferrable=parent.record.child_of is None)
-            await parent.as_parent.wake(report.child, message, "gateway")
+        if parent and report in self.reports():
+            try:
+                await self._wake(parent, report, text)
+            except UserError as why:
+                if not await parent.as_child.add_unread(
+                    f"It was not woken for this. {why}\n{text}"
+                ):
+                    raise
         await self.acknowledge(report)
 
     async def acknowledge(self, report: ChildReport) -> None:
         if child := self._owing.get(report.child):
             await child.as_child.acknowledge(report.id)
+        if report.parent:
+            await self._follow(report.parent)
+
+    async def _wake(self, parent: Session, report: ChildReport, text: str) -> None:
+        child = (await self._sessions.get(report.child)).record
+        message = replace(
+            _message(text, report.requester, f"report:{report.id}"),
+            words=f"The report of {child.agent}: {child.title}",
+            queued=True,
+            deferrable=not parent.record.is_child,  # No next message may ever come to a child.
+        )
+        if await self._admit(parent, message):
+            await parent.as_parent.wake(report.child, message, "gateway")
 
     async def _parent(self, session_id: str) -> Session:
         parent = await self._sessions.get(session_id)
@@ -123,7 +144,7 @@ class Children:
 
     async def _child(self, session_id: str) -> Session:
         child = await self._sessions.get(session_id)
-        if child.record.child_of is None:
+        if not child.record.is_child:
             raise UserError(f"The session {session_id} is no child.")
         return child
 
@@ -138,7 +159,7 @@ class Children:
 
     def _stepped(self, event: Stepped) -> None:
         session = self._sessions.loaded(event.session)
-        if not session or (session.record.child_of is None and not session.as_parent.has_children):
+        if not session or not (session.record.is_child or session.as_parent.has_children):
             return
         role, progress = session.as_parent, session.as_child.progress
         if progress:

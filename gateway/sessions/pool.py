@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import math
+import time
 from collections import defaultdict
 from collections.abc import Coroutine, Iterable
 from dataclasses import dataclass, field
@@ -13,12 +15,16 @@ from gateway.base.tasks import Tasks, wait_for
 from gateway.config.model import LiveConfig
 from gateway.machines.machine import Machine
 from gateway.machines.machines import Machines
+from gateway.sessions.message import PLUGIN_KEY_PREFIX
 from gateway.sessions.terminal import OpenTerminal
 
 if TYPE_CHECKING:
     from gateway.sessions.session import Session
 
 _RECHECK_EVERY = 60.0  # A task that keeps its agent from eviction grows old without any event.
+#: If a child has waited so long, and every slot is held by a parent that cannot be evicted, it may
+#: be waiting for its own parent. It then runs beyond the limit.
+_DEADLOCK_AFTER = 30.0
 _TERMINAL_POLL = 0.5
 _EXIT_TIMEOUT = 10.0
 
@@ -112,7 +118,9 @@ class ProcessPool:
     async def _wait_for_slot(self, session: Session) -> bool:
         machine = self._machines.of(session.record.machine)
         slots = self._slots[machine.name]
-        told = session.record.child_of is not None and not session.current  # Its parent shows it.
+        told = is_child = session.record.is_child and not session.current  # Its parent shows it.
+        patience = min(_DEADLOCK_AFTER, self._config.current.sessions.background_grace)
+        borrows_at = time.monotonic() + patience if is_child else math.inf
         slots.waiting[session.id] = woken = asyncio.Event()
         try:
             while session.has_messages and machine.status in ("connected", "connecting"):
@@ -125,11 +133,14 @@ class ProcessPool:
                     if idlest := _idlest(holders):
                         await idlest.process.evict()
                         continue
+                    if borrows_at <= time.monotonic() and all(map(_awaits_children, holders)):
+                        self.hold(session)
+                        return True
                     if not told and not any(map(_is_about_to_idle, holders)):
                         told, where = True, f" on {code(machine.name)}" if machine.name else ""
                         busy = f"All {limit} places for agents{where} are busy."
-                        await session.post(f"{busy} Your message is waiting.")
-                await wait_for(woken, _RECHECK_EVERY)
+                        await session.post(f"{busy} {_what_waits(session)} is waiting.")
+                await wait_for(woken, patience if is_child else _RECHECK_EVERY)
             return False
         finally:
             del slots.waiting[session.id]
@@ -139,7 +150,16 @@ class ProcessPool:
 def _idlest(sessions: Iterable[Session]) -> Session | None:
     """A parent that waits for its children goes last, since it is sure to be needed again."""
     idle = [s for s in sessions if s.process.evictable and not s.process.stopping]
-    return min(idle, key=lambda s: (s.as_parent.has_children, s.summary.used_at), default=None)
+    return min(idle, key=lambda s: (_awaits_children(s), s.summary.used_at), default=None)
+
+
+def _awaits_children(session: Session) -> bool:
+    return session.as_parent.has_children
+
+
+def _what_waits(session: Session) -> str:
+    sent = any(not m.key.startswith(PLUGIN_KEY_PREFIX) for m in session.details.messages)
+    return "Your message" if sent else "The agent's next turn"
 
 
 def _is_leaving(session: Session) -> bool:

@@ -105,7 +105,7 @@ class SessionRegistry:
             )
             if (
                 is_there
-                and (entry.current or record.child_of is None)
+                and (entry.current or not record.is_child)
                 and agent in (None, record.agent)
                 and self.is_served(record)
             ):

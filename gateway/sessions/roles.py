@@ -4,12 +4,15 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gateway.contract.children import ChildReport
+from gateway.contract.extension import UserError
 from gateway.sessions.machine import children, reports
 from gateway.sessions.machine.reports import Progress as Progress
 from gateway.sessions.machine.step import Step
 from gateway.sessions.message import Message
 from gateway.sessions.stepper import Stepper
 from gateway.store.ceiling import Ceiling
+
+_STOP_TIMEOUT = 20.0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -71,10 +74,21 @@ class ChildRole:
         ceiling = replace(inherited, read_only=own.read_only, only_tools=own.only_tools)
         if ceiling != own:
             await self._steps.run(Step.update, ceiling=ceiling)
-            await self._steps.run(lambda _: None)  # This one has the policy that follows from it.
+            await self._steps.run(reports.stop_if_too_loose)
 
     async def stop(self, why: str) -> bool:
         return await self._steps.run(reports.stop, why)
+
+    async def wait_for_stop(self) -> None:
+        """So that a stop has its own report, and none of its words get into the next."""
+        steps = self._steps
+        if not await steps.durable.until(
+            lambda: not reports.is_stopping(steps.state), _STOP_TIMEOUT
+        ):
+            raise UserError("That child is still stopping. Wait for its report.")
+
+    async def add_unread(self, text: str) -> bool:
+        return await self._steps.run(reports.add_unread, text)
 
     async def discard(self) -> None:
         await self._steps.run(reports.discard)

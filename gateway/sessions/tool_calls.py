@@ -32,8 +32,9 @@ class ToolCalls:
         return (*self._steps.durable.policy.allowed_tools, *self.grants)
 
     def offers(self, tool: str) -> bool:
-        only = self._steps.durable.record.ceiling.only_tools
-        return only is None or tool in only
+        """No tool says whether it changes anything, so a read-only child gets none."""
+        ceiling = self._steps.durable.record.ceiling
+        return not ceiling.read_only and (ceiling.only_tools is None or tool in ceiling.only_tools)
 
     @property
     def token(self) -> str | None:

@@ -55,6 +55,11 @@ class SessionRecord:
     ceiling: Ceiling = field(default_factory=Ceiling)
 
     @property
+    def is_child(self) -> bool:
+        """If so, `child_of` is its parent's id or `NO_PARENT`."""
+        return self.child_of is not None
+
+    @property
     def address(self) -> Address:
         return Address(self.channel, self.chat)
 

@@ -30,7 +30,7 @@ class Limits:
         most, lineage = self._settings, await self._lineage(parent)
         if len(lineage) > most.max_depth:
             raise _refusal(f"Children may be {most.max_depth} deep at most", "max_depth")
-        if len(await self._at_work(lineage[-1]) - {child}) >= most.max_children:
+        if len(await self._children_at_work(lineage[-1]) - {child}) >= most.max_children:
             why = f"As many children are at work as may be at once: {most.max_children}"
             raise _refusal(why, "max_children")
         tree = await self._descendants(lineage[-1])
@@ -57,11 +57,11 @@ class Limits:
         parent = (await self._sessions.get(session)).view.child_of
         return [session, *await self._lineage(parent)] if parent else [session]
 
-    async def _at_work(self, parent: str) -> set[str]:
+    async def _children_at_work(self, parent: str) -> set[str]:
         found = set[str]()
         for task in (await self._sessions.get(parent)).view.background:
             if task.child:
-                found |= {task.id, *await self._at_work(task.id)}
+                found |= {task.id, *await self._children_at_work(task.id)}
         return found
 
     async def _descendants(self, parent: str) -> set[str]:

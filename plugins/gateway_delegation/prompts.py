@@ -7,7 +7,7 @@ from gateway.api import ChildReport, Session, SessionSummary, SessionView, short
 
 ROLE = (
     "You work for another agent. Your final answer goes to that agent and not to the user, so make "
-    "it complete in itself."
+    "it complete in itself. It is passed on only once you have no background task running."
 )
 
 _ENTRIES_READ = 200
@@ -35,7 +35,7 @@ def wake(report: ChildReport, child: SessionView, others: Sequence[str]) -> str:
 
 
 async def review(author: Session, patch: str, focus: str) -> str:
-    asked = [entry.text for entry in await author.history(_ENTRIES_READ) if entry.role == "user"]
+    asked = await requests_to(author)
     requests = "\n\n".join(shorten(text, 1000) for text in asked[-5:]) or author.summary.title
     return (
         "[gateway] Review the changes below, which another agent has made. You can read files, "
@@ -63,6 +63,11 @@ def folder(session: SessionView | SessionSummary) -> str:
 def quoted(text: str) -> str:
     """Every line is marked, so none can pass for the gateway's or the user's."""
     return "\n".join(f"> {line}" for line in text.splitlines())
+
+
+async def requests_to(session: Session) -> list[str]:
+    """Its recent prompts, oldest first."""
+    return [entry.text for entry in await session.history(_ENTRIES_READ) if entry.role == "user"]
 
 
 async def latest_words(session: Session) -> str:

@@ -60,7 +60,7 @@ class Review:
             )
             reply = Reply(text, buttons, session=author.id)
         else:
-            how = "was stopped" if report.outcome == "interrupted" else "gave no findings"
+            how = "was stopped" if report.outcome == "interrupted" else "failed"
             reply = Reply(f"⚠️ The review by {code(reviewer.agent)} {how}.", session=author.id)
         await self._gateway.post(author.address, reply, key=report.id)
 

@@ -79,18 +79,19 @@ class DelegateTool:
             return None
         parent, spec = call.session, params.spec
         self._check_request(call, params.agent, params.task)
-        await self._starter.check(parent.id, spec)
+        await self._starter.check(parent.id, spec, params.task)
         child = await self._children.preview(parent.id, spec, parent.requester)
-        place = "a fresh worktree of " * spec.worktree + child.project
+        place = f"a fresh worktree of {child.project}" if spec.worktree else child.project
         place += f" on {child.machine}" if child.machine else ""
-        mode = "read-only" if spec.read_only else f"with permissions {code(child.permissions)}"
-        how = f"In {escape(place)}, {mode}{', confined' * child.confined}:"
+        place += ", read-only" if spec.read_only else ""
+        mode = "" if spec.read_only else f", with permissions {code(child.permissions)}"
+        how = f"In {escape(place)}{mode}{', confined' if child.confined else ''}:"
         rest = len(params.task) - _TASK_SHOWN
         more = f"\n… and {rest:,} more characters." if rest > 0 else ""
         return Approval(
             f"Start {spec.agent}" + (f" on “{spec.name}”" if params.name.strip() else ""),
             f"{how}\n{code_block(params.task[:_TASK_SHOWN])}{more}",
-            scope=f"starting {spec.agent} in {place}{', read-only' * spec.read_only}",
+            scope=f"starting {spec.agent} in {place}",
             sandboxed=spec.agent == parent.agent,  # Another has a home and a model of its own.
         )
 

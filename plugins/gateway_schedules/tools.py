@@ -51,8 +51,7 @@ class Tools:
         ]
 
     def approve(self, call: ToolCall, request: Request) -> Approval:
-        if call.session.child_of is not None:  # Its prompt would run with no ceiling.
-            raise UserError("You work for another agent, and only that one can add a schedule.")
+        _refuse_in_a_child(call)
         draft = self._scheduler.draft(
             request, call.session.address, call.session.requester, call.id
         )
@@ -75,6 +74,7 @@ class Tools:
         return "\n\n".join(described) or "This chat has no schedules."
 
     async def delete(self, call: ToolCall, params: DeleteParams) -> str:
+        _refuse_in_a_child(call)
         if params.id not in (schedule.id for schedule in await self._within_reach(call)):
             raise NotFound(f"There is no schedule {params.id!r}.")
         await self._scheduler.delete(params.id, call.session.address)
@@ -85,3 +85,9 @@ class Tools:
         session = call.session
         found = await self._scheduler.listing(session.address)
         return [each for each in found if not session.confined or each.agent == session.agent]
+
+
+def _refuse_in_a_child(call: ToolCall) -> None:
+    """A schedule's prompt would run without the child's ceiling."""
+    if call.session.child_of is not None:
+        raise UserError("You work for another agent, and only that one can change schedules.")

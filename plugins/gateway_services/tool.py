@@ -56,6 +56,8 @@ class ServiceTool:
         _check(params)
         if params.op not in ("start", "restart", "send"):
             return None
+        if params.op != "send" and call.session.child_of is not None:  # It would outlive the child.
+            raise UserError("You work for another agent. Run this with your own shell instead.")
         workspace, name = await self._operations.real_path(call.session), params.name
 
         async def folder(cwd: str | None) -> str:

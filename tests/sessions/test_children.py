@@ -4,10 +4,20 @@ from dataclasses import replace
 
 import pytest
 
-from gateway.api import Answer, Asked, ChildReport, Said, Task, TasksChanged, UserError
+from gateway.api import (
+    AgentStatus,
+    Answer,
+    Asked,
+    ChildReport,
+    Interrupt,
+    Said,
+    Task,
+    TasksChanged,
+    UserError,
+)
 from gateway.contract.settings import Confinement
 from gateway.sessions.events import TurnFinished
-from gateway.sessions.machine import access, children, follow_ups, reports, timers
+from gateway.sessions.machine import access, children, follow_ups, prompts, reports, timers
 from gateway.sessions.machine.reports import Progress
 from gateway.sessions.message import Message
 from gateway.sessions.staleness import Staleness
@@ -159,3 +169,45 @@ def test_a_child_that_a_reload_leaves_less_confined_takes_no_prompt(child):
     child.say()
     [report] = child.of(ChildReport)
     assert report.outcome == "failed" and "less confined" in report.text
+
+
+def test_a_childs_quiet_command_is_awaited_past_its_grace(child):
+    child.begin_turn()
+    child.hear(TasksChanged((Task("t", "shell", "build"),)))
+    child.end_turn("building")
+    child.wait(3 * HOUR)
+    assert (child.of(ChildReport), child.stop_reason) == ([], None)
+    child.wait(2 * HOUR)
+    child.exit("stopped")
+    [report] = child.of(ChildReport)
+    assert report.outcome == "failed" and "ended with it: “build”" in report.text
+
+
+def test_stop_keeps_a_report_that_waits_for_the_agent(sim):
+    report = Message(key="report", text="found", queued=True, deferrable=True)
+    sim.do(children.wake, "child", report, "gateway")
+    assert sim.do(prompts.stop)
+    assert sim.phase == "stopped" and sim.told("with your next message")
+    sim.begin_turn("go on")
+    assert sim.prompted[0] == "found"
+
+
+def test_the_chat_is_not_told_to_write_to_a_child(child):
+    child.begin_turn()
+    child.exit("lost")
+    [notice] = child.told()
+    assert "cut off" in notice and "send a message" not in notice.lower()
+
+
+def test_a_childs_broken_server_is_told(child):
+    child.begin_turn()
+    child.hear(AgentStatus(broken_servers={"db": "It failed."}))
+    assert child.told("works without the MCP server")
+
+
+def test_a_child_that_cannot_leave_bypass_is_stopped_with_its_parents_mode(child):
+    child.configure(permissions="bypass")
+    child.begin_turn()
+    limit(child, permissions="plan")
+    child.do(reports.stop_if_too_loose)
+    assert child.of(Interrupt) and "stricter" in child.state.report.text

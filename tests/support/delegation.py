@@ -21,7 +21,8 @@ def add_codex(gateway, **settings):
     use_codex(gateway)
     codex = dict(gateway.agent)
     gateway.agent |= claude
-    gateway.env = claude_env | gateway.env
+    # With no root certificates, Codex cannot reach even the gateway's tools.
+    gateway.env = {k: v for k, v in claude_env.items() if k != "SSL_CERT_FILE"} | gateway.env
     return add_worker(gateway, "codex", **codex | settings)
 
 

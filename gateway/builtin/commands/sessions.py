@@ -120,7 +120,11 @@ class SessionCommands(Extension):
         session = await self._target(call, named, own=True)
         if confirmed != "yes":
             button = Button("Delete it", f"/delete {session.id} yes")
-            return Reply(f"Delete {_title(session)} and its history for good?", ((button,),))
+            question = f"Delete {_title(session)} and its history for good?"
+            if children := sum(task.child for task in session.view.background):
+                are = "1 child is" if children == 1 else f"{children} children are"
+                question += f" {are} at work for it, and would be deleted too."
+            return Reply(question, ((button,),))
         await self._sessions.delete(session.id, _origin(call).cause)
         return Reply("Deleted. The agent's own transcript stays wherever the agent keeps it.")
 

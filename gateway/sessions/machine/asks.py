@@ -49,7 +49,7 @@ def opened(step: Step, asked: Asked, from_gateway: bool = False) -> None:
         rung=False,
     )
     if asked.kind == "plan" and asked.detail.strip():
-        step.show(asked.detail, silent=True)
+        step.post_always(asked.detail, silent=True)
         step.effects.append(HistoryAdded("assistant", asked.detail))
     if asked.kind != "approval":  # An approval waits a moment for others, to share their card.
         cards.show(step, [ask])
@@ -203,7 +203,7 @@ def handle_overdue(step: Step) -> None:
             _tell_asker(step, ask, answer)
         _close(step, unanswered, "🚫 Denied: no answer in time")
         what = "the request was" if len(unanswered) == 1 else "the requests were"
-        step.show(f"Nobody answered within {format_duration(timeout)}, so {what} denied.")
+        step.post_always(f"Nobody answered within {format_duration(timeout)}, so {what} denied.")
     cards.handle_overdue(step)
 
 

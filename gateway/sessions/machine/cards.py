@@ -47,13 +47,13 @@ def show(step: Step, asks: list[Ask]) -> None:
         if len(asks) > 1:
             ask.shared_card, ask.number = new_token(step, f"card/{asks[0].token}"), number
     text, buttons = _content(step, asks)
-    step.show(text, buttons=buttons, silent=silent, key=_key(step, asks[0]))
+    step.post_always(text, buttons=buttons, silent=silent, key=_key(step, asks[0]))
     step.mark_unread("question")
 
 
 def redraw(step: Step, asks: list[Ask]) -> None:
     text, buttons = _content(step, asks)
-    step.show(text, buttons=buttons, edits=_key(step, asks[0]))
+    step.post_always(text, buttons=buttons, edits=_key(step, asks[0]))
 
 
 def settle(step: Step, closed: list[Ask], outcome: str) -> None:
@@ -66,9 +66,9 @@ def settle(step: Step, closed: list[Ask], outcome: str) -> None:
             state.settled_on_cards[card] = lines
             redraw(step, left)
         elif asks[0].shown:
-            step.show("\n\n".join(lines), edits=_key(step, asks[0]))
+            step.post_always("\n\n".join(lines), edits=_key(step, asks[0]))
         else:
-            step.show("\n\n".join(lines), silent=True)
+            step.post_always("\n\n".join(lines), silent=True)
 
 
 def deadlines(step: Step) -> Iterator[float | None]:
@@ -91,7 +91,7 @@ def handle_overdue(step: Step) -> None:
         for ask in shown:
             ask.rung, ask.reminded = True, ask.reminded or usual
         more = f", and {len(shown) - 1} more" if len(shown) > 1 else ""
-        step.show(f"🔔 Still waiting for your answer: {escape(due[0].asked.title)}{more}")
+        step.post_always(f"🔔 Still waiting for your answer: {escape(due[0].asked.title)}{more}")
 
 
 def _gathered_at(state: SessionState) -> float | None:

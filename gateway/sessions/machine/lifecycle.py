@@ -61,12 +61,8 @@ def not_started(step: Step, why: str) -> None:
 
 
 def _fail_to_start(step: Step, why: str) -> None:
-    state = step.state
-    deferrable = [message for message in state.held if message.deferrable]
-    state.deferred += deferrable
-    state.messages = [message for message in state.messages if not message.deferrable]
-    kept = f"\n\nIt will be told this with your next message:\n{prompts.quoted(deferrable)}"
-    step.fail(state.held, f"The agent could not start: {why}{kept if deferrable else ''}")
+    kept = prompts.defer(step)
+    step.fail(step.state.held, f"The agent could not start: {why}{kept}")
 
 
 def ready(step: Step, process: Process, event: Ready) -> None:
@@ -144,17 +140,15 @@ def exited(step: Step, exit: Exit) -> None:
     elif reason == "unready" or (reason in (None, "unreadable") and not process.ready):
         why = _STOP_REASONS[reason] if reason else f"it {_died(exit)}"
         way_out = " If that happens again, begin afresh with /new." if process.resumed else ""
-        _fail_to_start(step, f"{why}.{way_out}{_stderr(exit)}")
+        _fail_to_start(step, f"{why}.{step.advice(way_out)}{_stderr(exit)}")
     elif interruption:
         why = _STOP_REASONS[reason] if reason else f"it {_died(exit)}"
         notice = interruption.notice or "The turn was interrupted."
         step.post(f"{notice} The agent's process ended too: {why}.{lost}", urgent=True)
         step.settle(started + sent, "interrupted", interruption.notice)
     elif reason and (in_turn or (sent and reason in _FINAL)):
-        notice = (
-            f"The turn was interrupted: {_STOP_REASONS[reason]}.{lost} Send a message to carry on."
-        )
-        step.fail(started + sent, notice)
+        notice = f"The turn was interrupted: {_STOP_REASONS[reason]}.{lost}"
+        step.fail(started + sent, notice + step.advice(" Send a message to carry on."))
     elif in_turn or sent:
         _crashed(step, process, exit, in_turn, started, sent, lost)
     elif lost:
@@ -168,7 +162,7 @@ def _host_lost(
     if not (in_turn or sent or lost):
         return
     notice = "The host process ended, or the machine restarted, and the agent's work was cut off."
-    notice += f"{lost} The conversation is kept: send a message to carry on."
+    notice += lost + step.advice(" The conversation is kept: send a message to carry on.")
     if started:
         notice += f"\n\nInterrupted:\n{prompts.quoted(started)}"
     if sent:
@@ -213,7 +207,7 @@ def _give_up(step: Step, exit: Exit, messages: list[Message], lost: str) -> None
     if last_line := exit.stderr.strip().rpartition("\n")[2]:
         notice += f" Its last words: {code(last_line)}"
     if not others:
-        notice += " If the next message crashes it too, begin afresh with /new."
+        notice += step.advice(" If the next message crashes it too, begin afresh with /new.")
     if asked := [replace(m, text=text) for m in messages if (text := _without_note(m))]:
         notice += f"\n\nNot answered:\n{prompts.quoted(asked)}"
     step.fail(messages, notice)

@@ -34,10 +34,10 @@ def follow(step: Step) -> None:
         _close(step, _NOT_WAITING.format(_machine(step)))
     elif not outage.card and _somebody_waits(step):
         outage.card = f"{step.record.id}:outage:{step.now}"
-        step.show(_notice(step), key=outage.card)
+        step.post_always(_notice(step), key=outage.card)
     if state.interruption and outage.card and not outage.told_of_stop:
         outage.told_of_stop = True
-        step.show(f"⏹ The turn is stopped when {_machine(step)} is back.")
+        step.post_always(f"⏹ The turn is stopped when {_machine(step)} is back.")
 
 
 def _somebody_waits(step: Step) -> bool:
@@ -80,7 +80,7 @@ def _close(step: Step, text: str) -> None:
 
 def _settle_card(step: Step, outage: Outage, text: str) -> None:
     if outage.card:
-        step.show(text, edits=outage.card)
+        step.post_always(text, edits=outage.card)
     outage.card = None
 
 
@@ -89,7 +89,7 @@ def flaps(step: Step, since: float) -> None:
     if _somebody_waits(step):
         wait = format_duration(step.policy.machine_wait)
         text = f"📡 The link to {_machine(step)} keeps failing. Messages wait for up to {wait}."
-        step.show(text, key=f"{step.record.id}:flaps:{since}")
+        step.post_always(text, key=f"{step.record.id}:flaps:{since}")
     _give_up_waiting(step, since)
 
 
@@ -138,7 +138,9 @@ def forgotten(step: Step) -> None:
     messages, lost, in_turn = list(state.messages), background.lose_all(step), bool(state.turn)
     if messages or lost or in_turn:
         notice = f"The operator has given up {_machine(step)}, with this conversation.{lost}"
-        notice += " Begin afresh with /new, or with /agent if this agent has no other machine."
+        notice += step.advice(
+            " Begin afresh with /new, or with /agent if this agent has no other machine."
+        )
         if messages:
             notice += f"\n\nNot answered:\n{prompts.quoted(messages)}"
         step.fail(messages, notice)

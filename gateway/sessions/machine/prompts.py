@@ -47,7 +47,7 @@ def submit(
         state.requester = message.sender or state.requester
     state.messages, state.deferred = [*state.messages, *state.deferred, message], []
     state.used_at, state.was_reset = step.now, False
-    if step.record.child_of is not None and not step.current:
+    if step.reports_to_parent:
         step.open_report(message.sender)
     state.private = state.private if message.private is None else message.private
     step.effects += [
@@ -147,11 +147,23 @@ def stop(step: Step, notice: str = STOPPED, *, gave_up: bool = False) -> bool:
     if running:
         interrupt_turn(step, notice, gave_up=gave_up)
         withdraw(step, lambda message: not message.queued)
+    elif not unsent and state.held and all(message.deferrable for message in state.held):
+        step.post(notice + defer(step), urgent=True)
+        return True
     elif unsent := unsent or state.held[:1]:
         step.settle(unsent, "interrupted", notice)
         step.effects.append(HistoryAdded("note", "Interrupted before the agent began."))
         step.post(notice, urgent=True)
     return running or bool(unsent)
+
+
+def defer(step: Step) -> str:
+    """Keep the results that wait for the agent for the next message. Returns words for the chat."""
+    state = step.state
+    kept = [message for message in state.held if message.deferrable]
+    state.deferred += kept
+    state.messages = [message for message in state.messages if message not in kept]
+    return f"\n\nIt will be told this with your next message:\n{quoted(kept)}" if kept else ""
 
 
 def interrupt_turn(step: Step, notice: str = "", *, gave_up: bool = False) -> None:

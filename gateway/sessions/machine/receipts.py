@@ -59,7 +59,7 @@ def _find(step: Step, turn_id: int) -> TurnLog | None:
 
 def _post(step: Step, log: TurnLog, changes: Changes, replaces: str | None) -> None:
     text, buttons = _text(step, log, changes), _buttons(step, log, changes)
-    step.show(text, buttons=buttons, silent=True, minor=True, replaces=replaces)
+    step.post_always(text, buttons=buttons, silent=True, minor=True, replaces=replaces)
 
 
 def _text(step: Step, log: TurnLog, changes: Changes) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from gateway.base.wording import format_count
 from gateway.contract.children import ChildReport
 from gateway.contract.messages import Sender
-from gateway.sessions.machine import access, lifecycle, prompts, tool_uses
+from gateway.sessions.machine import access, lifecycle, prompts, settings, tool_uses
 from gateway.sessions.machine.state import SessionState
 from gateway.sessions.machine.step import Step
 from gateway.sessions.message import Message
@@ -44,6 +44,25 @@ def stop(step: Step, why: str) -> bool:
     report.outcome, report.final = "interrupted", True
     prompts.reset(step)
     return True
+
+
+def is_stopping(state: SessionState) -> bool:
+    return state.report is not None and state.report.final
+
+
+def stop_if_too_loose(step: Step) -> None:
+    """No work goes on in a mode that the parent has left, and the process cannot."""
+    state = step.state
+    if (state.turn or state.tasks) and prompts.is_too_loose(step) and settings.outdated(step):
+        stop(step, "It was stopped, as its parent's permissions have become stricter.")
+
+
+def add_unread(step: Step, text: str) -> bool:
+    """Pass up what this child may not be woken for. Whether it has a report open to take it."""
+    if report := step.state.report:
+        report.add(text)
+        report.outcome, report.error = "failed", text.partition("\n")[0]
+    return report is not None
 
 
 def discard(step: Step) -> None:
@@ -88,13 +107,15 @@ def close_if_done(step: Step) -> None:
     state.reports.append(closed)
     step.effects.append(closed)
     if report.outcome == "failed" and record.child_of and not step.current:
-        step.show(f"⚠️ {report.error}", silent=True)  # The parent may be unable to say so.
+        step.post_always(f"⚠️ {report.error}", silent=True)  # The parent may be unable to say so.
 
 
 def _at_work(state: SessionState) -> bool:
+    """A silent task may be a long build, and is awaited until the process ends as idle."""
     if state.turn or state.messages or state.asks or state.children:
         return True
-    return state.process is not None and not state.idle
+    has_tasks = any(not task.inferred for task in state.tasks.values())
+    return has_tasks or (state.process is not None and not state.idle)
 
 
 def progress(step: Step) -> Progress | None:
@@ -120,12 +141,12 @@ def _note(state: SessionState) -> str:
         return "waiting for its machine"
     if state.asks:
         return "waiting for your answer"
-    if state.report and state.report.final:
+    if is_stopping(state):
         return "stopping"
     if state.messages and not state.process:
         return "waiting to start"
     if not state.turn:
-        waits_for = len(state.tasks_in_grace) + len(state.children)
+        waits_for = len(state.tasks) + len(state.children)
         return f"waiting for {format_count(waits_for, 'task')}" if waits_for else "working"
     steps = [format_count(state.turn.tools_run, "step")] if state.turn.tools_run else []
     calls = [use.summary or use.name or "" for use in tool_uses.running(state)]

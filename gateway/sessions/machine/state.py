@@ -296,7 +296,7 @@ class SessionState:
     #: The children that owe it a report, by their ids. Unlike `tasks`, they need no process.
     children: dict[str, BackgroundTask] = field(default_factory=dict)
     children_to_stop: list[str] = field(default_factory=list)
-    was_reset: bool = False  #: All its work was ended, and it has had no message or visit since.
+    was_reset: bool = False  #: By /new, a deletion or a child's stop; until its next use.
     report: OpenReport | None = None  #: In a child, while it is at work.
     reports: list[ChildReport] = field(default_factory=list)  #: Until each is acknowledged.
     #: Tasks that have ended, until a turn begins to report them or the session becomes idle.

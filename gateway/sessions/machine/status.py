@@ -54,7 +54,7 @@ def _merged(before: tuple[Quota, ...], news: tuple[Quota, ...]) -> tuple[Quota, 
 def _tell_of_server(step: Step, name: str, why: str) -> None:
     """The key is the same for all of a chat's sessions, so the outbox sends one message."""
     record = step.record
-    step.post(
+    step.post_always(
         f"⚠️ The agent works without the MCP server {code(name)}. {escape(why)}".strip(),
         silent=True,
         key=f"{record.channel}:{record.chat}:server:{record.agent}:{name}",

@@ -151,6 +151,15 @@ class Step:
         """Whether this is a child at work, whose words go to its parent and not to the chat."""
         return self.state.report is not None and not self.current
 
+    @property
+    def reports_to_parent(self) -> bool:
+        """Whether work that begins now is owed a report. A person may take a child over."""
+        return self.record.is_child and not self.current
+
+    def advice(self, text: str) -> str:
+        """What to tell a person to do next. Their messages and commands do not reach a child."""
+        return "" if self.muted else text
+
     def post(self, text: str, /, **options: Any) -> None:
         """Post Markdown to the chat. A child reports it instead, unless it is only a remark."""
         message = OutboxMessage(text, **options)
@@ -159,7 +168,7 @@ class Step:
         elif self.state.report and not (message.silent or message.edits):
             self.state.report.add(text)
 
-    def show(self, text: str, /, **options: Any) -> None:
+    def post_always(self, text: str, /, **options: Any) -> None:
         """Post what a person must see even of a child, such as a card."""
         self.effects.append(OutboxMessage(text, **options))
 

@@ -37,7 +37,7 @@ def started(step: Step, event: TurnStarted) -> None:
     state = step.state
     joining = [m for m in state.messages if m.prompt_id in event.prompts and m.stage == "sent"]
     if not state.turn:
-        if step.record.child_of is not None and not (state.report or step.current or joining):
+        if step.reports_to_parent and not (state.report or joining):
             step.open_report(state.requester)
         log, follows = turn_log.started(step), follow_ups.followed(state, joining)
         state.turn, state.unreported = Turn(started_at=step.now, log=log, follows=follows), []
@@ -210,7 +210,7 @@ def _post_last_words(step: Step, turn: Turn) -> None:
 def _count_failure(step: Step) -> str:
     """Returns what to add to the error: from the second failure in a row on, the ways out."""
     step.state.failures += 1
-    if step.state.failures < 2:
+    if step.state.failures < 2 or step.muted:
         return ""
     compact = " /compact shortens the conversation," if step.can(Capability.COMPACT) else ""
     return (

@@ -2,6 +2,7 @@
 
 from gateway.testing import Say, Tool
 from tests.support.delegation import Child, add_worker, delegate, start_unasked, tool_result, wakes
+from tests.support.repositories import repository
 from tests.support.scripts import bash, told
 
 
@@ -58,13 +59,16 @@ async def test_a_child_may_do_no_more_than_its_parent_or_the_person(gateway, mod
     start_unasked(gateway)
     await gateway.start()
     schedule = Tool("mcp__gateway__schedule_create", {"prompt": "later", "cron": "0 7 * * *"})
-    child = Child(model, "bold", schedule, bash("touch made"))
+    forget = Tool("mcp__gateway__schedule_delete", {"id": "any"})
+    service = Tool("mcp__gateway__service", {"op": "start", "name": "web", "program": "cat"})
+    child = Child(model, "bold", schedule, forget, service, bash("touch made"))
     assert "only an admin may choose it" in await tool_result(model, guest, child.call)
 
     await child.start(chat)
     card = await chat.offered("Allow", about="touch made")
     assert "Always allow" not in card.buttons
-    assert "only that one can add" in model.calls_for(child.cue)[1].tool_results[0]
+    refusals = [call.tool_results[0] for call in model.calls_for(child.cue)[1:]]
+    assert ["You work for another agent" in refusal for refusal in refusals] == [True] * 3
     session = (await gateway.session(agent="worker"))["id"]
     assert (await gateway.call("sessions.get", session=session))["permissions"] == "ask"
 
@@ -72,3 +76,37 @@ async def test_a_child_may_do_no_more_than_its_parent_or_the_person(gateway, mod
     await told(chat, f"/resume {session}", "Now in")
     await told(chat, "/mode ask", "may have no looser mode than plan")
     assert not (gateway.workspace / "made").exists()
+
+
+async def test_a_parent_that_cannot_give_up_the_only_slot_lends_it(gateway, model, chat):
+    add_worker(gateway)
+    start_unasked(gateway)
+    gateway.config["sessions"] |= {"max_live": 1, "background_grace": 1}
+    await gateway.start()
+    child = Child(model, "starved")
+    child.gate.set()
+    server = Tool("Bash", {"command": "sleep 600", "run_in_background": True})
+    model.script("cue-go", server, child.call, Say("under-way"))
+    chat.say("cue-go")
+    await chat.sees(child.report)
+
+
+async def test_a_spent_budget_loses_no_result_and_starts_nothing(gateway, model, chat):
+    repository(gateway.workspace)
+    add_worker(gateway, delegates=["worker"], allowed_tools=["mcp__gateway__delegate"])
+    start_unasked(gateway)
+    gateway.config["plugins"]["budgets"] = {"agents": {"worker": {"tokens": 1}}}
+    await gateway.start()
+    below = Child(model, "below")
+    middle = Child(model, "middle", below.call)
+    await middle.start(chat)
+    await model.wait_for(below.cue)
+    middle.gate.set()
+    await chat.sees("is spent")
+    below.gate.set()
+    await chat.sees(below.report)
+    [wake] = wakes(model)
+    assert "has failed" in wake and "budget" in wake
+
+    assert "is spent" in await tool_result(model, chat, Child(model, "late", worktree=True).call)
+    assert not list(gateway.state_dir.glob("worktrees/*/*"))

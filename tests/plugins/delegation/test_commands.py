@@ -28,6 +28,7 @@ async def test_a_review_is_read_only_and_its_findings_can_be_handed_over(gateway
     await chat.press(await told(chat, "/review", "Who is to review?"), "worker")
     findings = await chat.offered("Hand to main", about="second-finding")
     request = model.calls_for(REQUEST)[0].text
+    assert not [tool for tool in model.calls_for(REQUEST)[0].tools if "gateway" in tool]
     assert "+committed-line" in request and "> cue-work" in request
 
     model.script("second-finding", Say("mended"))
@@ -41,6 +42,9 @@ async def test_a_review_is_read_only_and_its_findings_can_be_handed_over(gateway
     chat.say("/review codex mind the taxes")
     assert "codex" in (await chat.offered("Hand to main", about="third-finding")).text
     assert "mind the taxes" in model.calls_for(REQUEST)[-1].text
+    model.script(REQUEST, Fail(400, "out-of-luck"))
+    await told(chat, "/review worker", "The review by `worker` failed")
+    assert not chat.shown("without the MCP server")
     assert not (shop / "meddled").exists()
     assert not any("Allow" in message.buttons for message in chat.messages)
 

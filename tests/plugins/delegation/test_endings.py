@@ -40,6 +40,7 @@ async def test_new_and_delete(gateway, model, chat):
     await chat.sees("gone-then")
 
     child = await at_work(gateway, model, chat, "orphan")
+    await told(chat, "/delete", "1 child is at work")
     await told(chat, f"/delete {child['child_of']} yes", "Deleted.")
     await no_child_runs(gateway)
     assert "orphan" not in [session["title"] for session in await gateway.call("sessions.list")]

@@ -125,3 +125,22 @@ async def test_a_failure_wakes_the_parent_once_though_its_end_was_not_stored(gat
     [wake] = wakes(model)
     assert "has failed" in wake
     assert chat.shown("out-of-luck")[0].text.startswith("🤖 *worker: doomed*\n\n⚠️")
+
+
+async def test_children_with_like_tasks_that_end_together(gateway, model, chat):
+    add_worker(gateway)
+    start_unasked(gateway)
+    await gateway.start()
+    pair = Child(model, "one"), Child(model, "two")
+    for child in pair:
+        child.call = delegate(agent="worker", task=f"{'The same preamble. ' * 5}{child.cue}")
+        await child.start(chat)
+        await model.wait_for(child.cue)
+    await gateway.kill()
+    for child in pair:
+        child.gate.set()
+        await model.calls_for(child.cue)[0].done.wait()
+    await gateway.start()
+    for child in pair:
+        await chat.sees(child.report)
+    assert ["Yet to report" in wake for wake in wakes(model)] == [True, False]
