@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from weakref import WeakValueDictionary
 
-from gateway.api import Gateway, NotFound, SessionView, UserError
+from gateway.api import Gateway, NotFound, SessionView, UserError, format_count
 from gateway_delegation.settings import DelegationSettings
 
 _DAY = 86400
@@ -49,8 +49,8 @@ class Limits:
         for task in parent.background:
             with suppress(NotFound):
                 if task.child and (await self._sessions.get(task.id)).details.steps > most:
-                    why = _refusal(f"It was stopped after {most:,} steps in one turn", "max_steps")
-                    await self._children.stop(task.id, str(why))
+                    why = f"It was stopped after {format_count(most, 'step')} in one turn"
+                    await self._children.stop(task.id, str(_refusal(why, "max_steps")))
 
     async def _lineage(self, session: str) -> list[str]:
         """The session, its parent, and so on."""

@@ -3,7 +3,7 @@
 import asyncio
 
 from gateway.testing import Say, Tool
-from tests.agents import use_codex
+from tests.agents import use_codex, use_opencode
 from tests.support.scripts import agent_calls
 
 
@@ -17,13 +17,21 @@ def add_worker(gateway, name="worker", **settings):
 
 
 def add_codex(gateway, **settings):
-    claude, claude_env = dict(gateway.agent), gateway.env
-    use_codex(gateway)
-    codex = dict(gateway.agent)
-    gateway.agent |= claude
+    return _add_other(gateway, "codex", use_codex, settings)
+
+
+def add_opencode(gateway, **settings):
+    return _add_other(gateway, "opencode", use_opencode, settings)
+
+
+def _add_other(gateway, name, use, settings):
+    main, env = dict(gateway.agent), gateway.env
+    use(gateway)
+    other = {key: gateway.agent[key] for key in ("backend", "command")}
+    gateway.agent |= main
     # With no root certificates, Codex cannot reach even the gateway's tools.
-    gateway.env = {k: v for k, v in claude_env.items() if k != "SSL_CERT_FILE"} | gateway.env
-    return add_worker(gateway, "codex", **codex | settings)
+    gateway.env = {k: v for k, v in env.items() if k != "SSL_CERT_FILE"} | gateway.env
+    return add_worker(gateway, name, **other | settings)
 
 
 def start_unasked(gateway):

@@ -1,11 +1,11 @@
-"""Claude Code directs a second Claude Code and Codex, while the gateway is killed."""
+"""Real agents direct each other."""
 
 import asyncio
 
 from gateway.api import POSSIBLE_REPEAT
-from gateway.testing import Say
-from tests.agents import codex_shell
-from tests.support.delegation import Child, add_codex, add_worker, wakes
+from gateway.testing import Say, Tool
+from tests.agents import codex_shell, opencode_shell
+from tests.support.delegation import Child, add_codex, add_opencode, add_worker, wakes
 from tests.support.platforms import Telegram
 from tests.support.repositories import repository
 from tests.support.scripts import bash
@@ -15,7 +15,7 @@ from tests.support.telegram_api import TelegramAPI
 async def test_two_children_in_worktrees_report_once_across_two_kills(gateway, model):
     repository(gateway.workspace)
     gateway.agent["permissions"] = "accept-edits"
-    add_codex(gateway)
+    add_codex(gateway, permissions="accept-edits")
     add_worker(gateway, "worker")
     parser = Child(model, "parser", bash("echo parsed >> parser.txt"), worktree=True)
     patch = "apply_patch <<'P'\n*** Begin Patch\n*** Add File: docs.txt\n+words\n*** End Patch\nP"
@@ -65,3 +65,17 @@ async def test_two_children_in_worktrees_report_once_across_two_kills(gateway, m
     assert parsed.read_text() == "parsed\n"
     assert parsed.parent != documented.parent
     assert not list(gateway.workspace.glob("*.txt"))
+
+
+async def test_codex_directs_an_acp_agent(gateway, model, chat):
+    add_codex(gateway, delegates=["opencode"], allowed_tools=["mcp__gateway__delegate"])
+    add_opencode(gateway)
+    gateway.config["channels"]["test"]["agent"] = "codex"
+    child = Child(model, "acp", opencode_shell("touch made"), agent="opencode")
+    child.gate.set()
+    model.script("cue-go", Tool("mcp__gateway.delegate", child.call.input), Say("under-way"))
+    await gateway.start()
+    chat.say("cue-go")
+    await chat.press(await chat.offered("Allow", about="opencode: acp"), "Allow")
+    await chat.sees(child.report)
+    assert (gateway.workspace / "made").exists()
