@@ -38,10 +38,11 @@ async def review(author: Session, patch: str, focus: str) -> str:
     asked = await requests_to(author)
     requests = "\n\n".join(shorten(text, 1000) for text in asked[-5:]) or author.summary.title
     return (
-        "[gateway] Review the changes below, which another agent has made. You can read files, "
-        "but change nothing and run nothing that needs approval. Look for bugs, missed cases and "
-        "risks. Give your findings as your final answer, and not as a plan: the most serious "
-        f"first, each with its file and line. If you find nothing, say so. {focus}\n\n"
+        "[gateway] Review the changes below, which another agent has made. If your folder has "
+        "them, read the files too. Change nothing, and run nothing that needs approval. Look for "
+        "bugs, missed cases and risks. Give your findings as your final answer, and not as a plan: "
+        "the most serious first, each with its file and line. If you find nothing, say so. "
+        f"{focus}\n\n"
         f"What that agent was last asked, as background:\n{quoted(requests)}\n\n{patch}"
     )
 

@@ -46,8 +46,11 @@ class Review:
         request = await prompts.review(session, patch, "".join(focus))
         spec = ChildSpec(agent=agent, name="review", read_only=True)
         origin = SessionOrigin(key=ORIGIN + call.id, cause="/review")
-        await self._starter.start(session.id, spec, request, call.sender, origin)
-        return Reply(f"🔎 {code(agent)} is reviewing the changes, read-only.", silent=True)
+        reviewer = await self._starter.start(session.id, spec, request, call.sender, origin)
+        text = f"🔎 {code(agent)} is reviewing the changes, read-only."
+        if reviewer.view.machine != session.view.machine:
+            text += " It runs on another machine, and so sees only the patch."
+        return Reply(text, silent=True)
 
     async def show(self, report: ChildReport) -> None:
         reviewer = (await self._sessions.get(report.child)).view

@@ -100,6 +100,7 @@ async def test_a_parent_on_a_machine_has_its_children_there(gateway, model, chat
         await chat.offered("Hand to main", about=f"finding-of-{reviewer}")
         [seen] = model.calls_for("+changed-line")[-1].tool_results
         assert ("changed-line" in seen) == (reviewer == "worker")
+    assert ["`local`" in m.text for m in chat.shown("sees only the patch")] == [True]
 
     # The machine of the parent lacks this agent's label.
     start = delegate(agent="trainer", task="cue-never", worktree=True)
