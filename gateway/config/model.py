@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, PositiveInt, SecretStr
+from pydantic import AfterValidator, BaseModel, Field, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from gateway.base import proxies
@@ -35,6 +35,13 @@ ADMINS_CHAT = "@"
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 
 
+def _an_hour_or_more(seconds: float) -> float:
+    """A bare 30 would be seconds, and what it deletes cannot be had back."""
+    if seconds < 3600:
+        raise ValueError('expected at least an hour, such as "30d"')
+    return seconds
+
+
 class SessionSettings(Table):
     background_grace: Duration = 15 * 60
     background_max: Duration = 4 * 3600
@@ -43,7 +50,7 @@ class SessionSettings(Table):
     approval_reminder: Duration = 30 * 60
     approval_timeout: Duration = 24 * 3600
     max_live: PositiveInt = 20
-    history_retention: Duration | None = None
+    history_retention: Annotated[Duration, AfterValidator(_an_hour_or_more)] | None = None
 
 
 class LimitSettings(Table):

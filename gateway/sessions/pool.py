@@ -118,9 +118,10 @@ class ProcessPool:
     async def _wait_for_slot(self, session: Session) -> bool:
         machine = self._machines.of(session.record.machine)
         slots = self._slots[machine.name]
-        told = is_child = session.record.is_child and not session.current  # Its parent shows it.
+        for_parent = session.record.is_child and not session.current
+        told = for_parent  # The parent's task shows that it waits.
         patience = min(_DEADLOCK_AFTER, self._config.current.sessions.background_grace)
-        borrows_at = time.monotonic() + patience if is_child else math.inf
+        borrows_at = time.monotonic() + patience if for_parent else math.inf
         slots.waiting[session.id] = woken = asyncio.Event()
         try:
             while session.has_messages and machine.status in ("connected", "connecting"):
@@ -140,7 +141,8 @@ class ProcessPool:
                         told, where = True, f" on {code(machine.name)}" if machine.name else ""
                         busy = f"All {limit} places for agents{where} are busy."
                         await session.post(f"{busy} {_what_waits(session)} is waiting.")
-                await wait_for(woken, patience if is_child else _RECHECK_EVERY)
+                left = borrows_at - time.monotonic()
+                await wait_for(woken, left if 0 < left < _RECHECK_EVERY else _RECHECK_EVERY)
             return False
         finally:
             del slots.waiting[session.id]

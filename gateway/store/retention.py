@@ -39,7 +39,8 @@ _CHANGES = (
         "sessions",
         "title = 'Untitled'",
         f"created_at < :before AND id NOT IN ({_ACTIVE})"
-        " AND NOT title_by_user AND title NOT IN ('', 'Untitled') AND coalesce("
+        " AND (NOT title_by_user OR child_of IS NOT NULL) AND title NOT IN ('', 'Untitled')"
+        " AND coalesce("
         "(SELECT at FROM history WHERE session = sessions.id ORDER BY id LIMIT 1), 0) < :before",
     ),
     # Without its mark of a cleared conversation, a fork would be given its parent's history again.

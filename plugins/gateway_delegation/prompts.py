@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from gateway.api import ChildReport, Session, SessionSummary, SessionView, shorten
+from gateway.api import ChildReport, Session, SessionSummary, SessionView, UserError, shorten
 
 ROLE = (
     "You work for another agent. Your final answer goes to that agent and not to the user, so make "
     "it complete in itself. It is passed on only once you have no background task running."
 )
 
+REVIEW_GONE = "That review is no longer kept."
 _ENTRIES_READ = 200
 _WORDS_KEPT = 30_000
 _ENDINGS = {"done": "has finished", "failed": "has failed", "interrupted": "was interrupted"}
@@ -48,7 +49,8 @@ async def review(author: Session, patch: str, focus: str) -> str:
 
 
 async def findings(reviewer: Session) -> str:
-    words = await latest_words(reviewer)
+    if not (words := await latest_words(reviewer)):
+        raise UserError(REVIEW_GONE)
     return (
         f"Another agent ({reviewer.view.agent}) has reviewed your changes. Check each finding, fix "
         f"those that are right, and say why if one is not.\n\n{quoted(words)}"
@@ -72,9 +74,9 @@ async def requests_to(session: Session) -> list[str]:
 
 
 async def latest_words(session: Session) -> str:
-    """What an agent has said since its last prompt, or else the last note, such as an error."""
+    """What an agent has said since its last prompt, and the note of an error that ended it."""
     history = reversed(await session.history(_ENTRIES_READ))
     latest = list(takewhile(lambda entry: entry.role != "user", history))[::-1]
     said = [entry.text for entry in latest if entry.role == "assistant"]
-    notes = [entry.text for entry in latest if entry.role == "note"]
-    return "\n\n".join(said or notes[-1:])[-_WORDS_KEPT:]
+    error = [entry.text for entry in latest[-1:] if entry.role == "note"]
+    return "\n\n".join([*said, *error])[-_WORDS_KEPT:]

@@ -69,7 +69,7 @@ class Review:
 
     async def hand_over(self, call: CommandCall) -> ToAgent:
         if all(child.id != call.text for child in await self._children.of(call.session.id)):
-            raise UserError("That review is no longer kept.")
+            raise UserError(prompts.REVIEW_GONE)
         reviewer = await self._sessions.get(call.text)
         return ToAgent(await prompts.findings(reviewer), queued=True)
 

@@ -1,8 +1,9 @@
 """Markdown notes that outlast a conversation: each agent's own, and some that all share."""
 
+from collections.abc import Collection, Iterator
 from typing import TYPE_CHECKING
 
-from gateway.api import Extension, Gateway, PluginSettings, hookimpl
+from gateway.api import Extension, Finding, Gateway, PluginSettings, hookimpl, unknown_name
 from gateway_memory.settings import MemorySettings
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ _MIGRATIONS = (
         state TEXT NOT NULL,
         session TEXT,
         changes TEXT NOT NULL,
+        read TEXT NOT NULL,
         refused INTEGER NOT NULL,
         chats_left_out INTEGER NOT NULL,
         answer TEXT NOT NULL,
@@ -46,6 +48,19 @@ def register_extension(gateway: Gateway, settings: MemorySettings) -> Extension:
     from gateway_memory.extension import Memory
 
     return Memory(gateway, settings)
+
+
+@hookimpl
+def register_checks(
+    settings: MemorySettings, agents: Collection[str], channels: Collection[str]
+) -> Iterator[Finding]:
+    table = settings.consolidation
+    named = [(agent, "agent", agents) for agent in table.agents or ()]
+    named += [(group.partition(":")[0], "channel", channels) for group in table.groups]
+    for name, kind, known in named:
+        if name not in known:
+            problem = f"{name}: {unknown_name(kind, name, known)}"
+            yield Finding("error", problem, "Correct that under [plugins.memory.consolidation].")
 
 
 @hookimpl

@@ -6,6 +6,7 @@ from gateway.api import CommandCall, Reply, UserError, code, code_block, escape,
 from gateway_memory import notes
 from gateway_memory.consolidation import runs, wording
 from gateway_memory.consolidation.applying import Applier
+from gateway_memory.consolidation.runner import Runner
 from gateway_memory.notes import MAX_NOTE_LENGTH, Corpus, Entry
 from gateway_memory.store import Store
 
@@ -13,9 +14,10 @@ _MAX_LISTED = 10
 _MAX_QUESTION_LENGTH = 1000
 _SHARED = "shared:"
 _USAGE = "`/memory search WORDS`, `/memory show NAME`, `/memory delete NAME`"
+_ADMINS_USAGE = "\nFor a consolidation: `/memory apply ID`, `/memory undo ID`"
 
 
-async def run(store: Store, applier: Applier, call: CommandCall) -> Reply:
+async def run(store: Store, applier: Applier, runner: Runner, call: CommandCall) -> Reply:
     agent = call.session.agent
     match call.text.split(maxsplit=1):
         case [] | ["list"]:
@@ -39,11 +41,12 @@ async def run(store: Store, applier: Applier, call: CommandCall) -> Reply:
             if not call.admin:
                 raise UserError(f"Only an admin may {verb} a consolidation.")
             result = await (applier.apply if verb == "apply" else applier.undo)(run_id)
+            runner.wake()  # The admins have yet to hear of a dry run.
             return Reply(wording.summary(result, escape), wording.buttons(result))
         case ["search", question]:
             return await _search(store, agent, question)
-        case ["search" | "show" | "delete" | "help"]:
-            return Reply(_USAGE)
+        case ["search" | "show" | "delete" | "help" | "apply" | "undo"]:
+            return Reply(_USAGE + (_ADMINS_USAGE if call.admin else ""))
         case _:
             return await _search(store, agent, call.text)
 

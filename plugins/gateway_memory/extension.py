@@ -36,7 +36,7 @@ class Memory(Extension):
             *Operations(gateway, store).listed(),
             *ConsolidationOperations(gateway, self._runner, applier).listed(),
         ]
-        run = partial(command.run, store, applier)
+        run = partial(command.run, store, applier, self._runner)
         self.commands = [Command("memory", "List, search and read the notes", run)]
 
     async def observe(self, event: ChildReport) -> None:

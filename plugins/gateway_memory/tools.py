@@ -92,9 +92,10 @@ class Tools:
         return "\n".join(["Best match first. memory_get gives a whole note.", *lines]) + left_out
 
     async def get(self, call: ToolCall, params: GetParams) -> str:
-        agent, is_use = call.session.agent, not await self._proposals.run_of(call)
-        note, text = await self._store.read(agent, params.corpus, params.name, revive=is_use)
-        if is_use:
+        if run := await self._proposals.run_of(call):
+            text = await self._proposals.read(run, params.corpus, params.name)
+        else:
+            note, text = await self._store.read(call.session.agent, params.corpus, params.name)
             self._publish(call, "get", [note])
         end = params.offset + MAX_NOTE_LENGTH
         more = f"\n[The note goes on at offset {end}.]" if len(text) > end else ""

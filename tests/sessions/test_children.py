@@ -192,6 +192,22 @@ def test_stop_keeps_a_report_that_waits_for_the_agent(sim):
     assert sim.prompted[0] == "found"
 
 
+def test_stop_keeps_a_report_with_a_queued_message_behind_it(sim):
+    report = Message(key="report", text="found", queued=True, deferrable=True)
+    sim.do(children.wake, "child", report, "gateway")
+    sim.say("later", queued=True)
+    sim.do(prompts.stop)
+    assert [m.text for m in (*sim.state.deferred, *sim.state.messages)] == ["found", "later"]
+
+
+def test_what_a_stopped_child_is_not_woken_for_leaves_it_stopped(child):
+    child.begin_turn()
+    child.do(reports.stop, "Enough.")
+    child.do(reports.add_unread, "It was not woken for this.")
+    child.exit("stopped")
+    assert ([r.outcome for r in child.of(ChildReport)], child.told()) == (["interrupted"], [])
+
+
 def test_the_chat_is_not_told_to_write_to_a_child(child):
     child.begin_turn()
     child.exit("lost")

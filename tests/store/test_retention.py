@@ -7,6 +7,7 @@ import pytest
 
 from gateway.api import Address, TurnStep
 from gateway.app.housekeeping import expire_history, prune_attachments
+from gateway.config.model import SessionSettings
 from gateway.store import history, inbox, outbox, replies, sessions, tool_calls, transcript, turns
 from gateway.store.database import Database
 from gateway.store.sessions import SessionRecord
@@ -97,6 +98,18 @@ async def test_a_title_stays_if_a_person_chose_it_or_its_message_is_recent(db):
     await db.write(history.add, OTHER.id, "user", "Other", 20)
     await expire_history(db, 10)
     assert {each.record.title for each in await db.read(sessions.listing)} == {"zanzibar", "Other"}
+
+
+async def test_a_childs_title_goes_since_it_may_be_made_of_its_task(db):
+    await db.write(save, replace(OLD, title_by_user=True, child_of=OTHER.id))
+    await expire_history(db, 10)
+    assert (await db.read(sessions.get, OLD.id)).title == "Untitled"
+
+
+@pytest.mark.parametrize("meant_as_days_or_months", [30, "6m"])
+def test_a_retention_of_moments_is_refused(meant_as_days_or_months):
+    with pytest.raises(ValueError, match="at least an hour"):
+        SessionSettings(history_retention=meant_as_days_or_months)
 
 
 async def test_a_cleared_fork_does_not_get_its_parents_history_back(db):

@@ -147,7 +147,7 @@ def stop(step: Step, notice: str = STOPPED, *, gave_up: bool = False) -> bool:
     if running:
         interrupt_turn(step, notice, gave_up=gave_up)
         withdraw(step, lambda message: not message.queued)
-    elif not unsent and state.held and all(message.deferrable for message in state.held):
+    elif not unsent and state.held and state.held[0].deferrable:
         step.post(notice + defer(step), urgent=True)
         return True
     elif unsent := unsent or state.held[:1]:

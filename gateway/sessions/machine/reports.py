@@ -59,7 +59,7 @@ def stop_if_too_loose(step: Step) -> None:
 
 def add_unread(step: Step, text: str) -> bool:
     """Pass up what this child may not be woken for. Whether it has a report open to take it."""
-    if report := step.state.report:
+    if (report := step.state.report) and not report.final:
         report.add(text)
         report.outcome, report.error = "failed", text.partition("\n")[0]
     return report is not None

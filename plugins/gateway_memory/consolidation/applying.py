@@ -10,6 +10,7 @@ from gateway_memory.consolidation.runs import Change, Run
 from gateway_memory.store import Store
 
 _EDITED = "It has been edited since."
+_MAY_HOLD_TEXT = "It may hold text that came from the edited note."
 _STILL_NEEDED = "Its change may depend on one that could not be made."
 
 
@@ -41,8 +42,10 @@ class Applier:
             if run.state in ("running", "proposed", "failed") or not run.changes:
                 raise UserError("That consolidation has changed no note.")
             await self._update(run, state="undoing")
-            back = (Change(change.note, change.after, change.before) for change in run.changes)
-            left_alone = await self._make(back, careful=False)
+            back = [Change(change.note, change.after, change.before) for change in run.changes]
+            left_alone = await self._not_to_undo(back)
+            back = [change for change in back if change.note.path not in left_alone]
+            left_alone |= await self._make(back, careful=False)
             return await self._update(run, state="undone", left_alone=left_alone)
 
     async def require_unedited(self, run: Run) -> None:
@@ -51,6 +54,17 @@ class Applier:
                 raise UserError(
                     f"{change.note.path} has been edited since, so nothing was changed."
                 )
+
+    async def _not_to_undo(self, back: list[Change]) -> dict[str, str]:
+        """If an edited note cannot have its old text back, that text may be in any other note."""
+        present = {change: await self._store.text(change.note) for change in back}
+        edited = [change for change in back if present[change] not in (change.before, change.after)]
+        if all(change.after is None for change in edited):
+            return {}
+        others = (c for c in back if c.before is not None and present[c] == c.before)
+        return {c.note.path: _EDITED for c in edited} | {
+            c.note.path: _MAY_HOLD_TEXT for c in others
+        }
 
     async def _make(self, changes: Iterable[Change], *, careful: bool) -> dict[str, str]:
         """Returns why each note was left alone. If `careful`, so are all after the first."""

@@ -7,7 +7,7 @@ from gateway_memory import front_matter, notes
 from gateway_memory.consolidation import runs
 from gateway_memory.consolidation.privacy import Privacy
 from gateway_memory.consolidation.runs import Change, Run
-from gateway_memory.notes import MAX_NOTE_LENGTH, Corpus
+from gateway_memory.notes import MAX_NOTE_LENGTH, SHARED, Corpus, Note, Scope
 from gateway_memory.store import Store
 
 
@@ -21,6 +21,18 @@ class Proposals:
             return None
         origin = (await self._gateway.session_manager.get(call.session.id)).summary.origin or ""
         return origin.removeprefix(runs.ORIGIN) if origin.startswith(runs.ORIGIN) else None
+
+    async def read(self, run_id: str, scope: Scope, name: str) -> str:
+        """A note as the run has left it so far. That is no retrieval, and revives no stale note."""
+        run = await self._gateway.transaction(lambda db: runs.get(db, run_id))
+        own = notes.named(run.agent, "shared" if scope == "shared" else "personal", name)
+        if written := next((c.after for c in run.changes if c.note == own), None):
+            return written
+        note, text = await self._store.read(run.agent, scope, name, revive=False)
+        await self._gateway.transaction(
+            lambda db: runs.update(db, run_id, read=tuple({*runs.get(db, run_id).read, note.path}))
+        )
+        return next((c.after for c in run.changes if c.note == note), None) or text
 
     async def add(self, run_id: str, corpus: Corpus, name: str, text: str | None) -> str:
         """A `text` of None deletes the note. Returns what to tell the agent."""
@@ -44,6 +56,10 @@ class Proposals:
         if not (found := await self._store.peek(note)):
             if text is None and all(change.note != note for change in run.changes):
                 raise UserError(f"There is no {corpus} note named {note.name!r}.")
+            if note.path in run.read:
+                raise UserError("Somebody has just deleted that note. Leave it so.")
+            if note.corpus == "personal" and await self._store.peek(Note(SHARED, note.name)):
+                raise UserError("That would hide the shared note of this name. Change that one.")
             return Change(note, None, text)
         before, modified_at = found
         if modified_at > run.started_at:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -29,6 +30,8 @@ log = logging.getLogger(__name__)
 
 _TOOLS = ("memory_search", "memory_get", "memory_write", "memory_delete")
 _CHECK_INTERVAL = 300.0
+_PRUNE_INTERVAL = 86400.0
+_CATCH_UP_TIME = 30.0  # To read what a session has finished while the gateway was away.
 _MAX_ANSWER_LENGTH = 1000
 
 
@@ -57,11 +60,12 @@ class Runner:
         pause = min(max(self._settings.quiet_for, 1), _CHECK_INTERVAL)
         while True:
             self._woken.clear()
+            await self._gateway.transaction(runs.prune)
             unfinished = await self._gateway.transaction(runs.unfinished)
             for run in unfinished:
                 await self._finish(run)
             try:
-                async with asyncio.timeout(pause if nightly or unfinished else None):
+                async with asyncio.timeout(pause if nightly or unfinished else _PRUNE_INTERVAL):
                     await self._woken.wait()
             except TimeoutError:
                 if nightly:
@@ -96,8 +100,10 @@ class Runner:
 
     async def _outcome(self, run: Run) -> dict[str, Any]:
         """The run's new fields, once its session has ended. One that fails changes nothing."""
+        timeout = self._settings.timeout
+        left = max(run.started_at + timeout - time.time(), min(timeout, _CATCH_UP_TIME))
         try:
-            async with asyncio.timeout(run.started_at + self._settings.timeout - time.time()):
+            async with asyncio.timeout(left):
                 report = await self._report(run)
             if not report:
                 return {"state": "done", "answer": "Nothing is new, so the agent was not asked."}
@@ -108,9 +114,10 @@ class Runner:
                 reason = "Its session ended with this error:"
                 return {"state": "failed", "reason": reason, "answer": answer, "changes": ()}
             run = await self._gateway.transaction(lambda db: runs.get(db, run.id))
+            run = replace(run, refused=run.refused or await self._a_write_failed(report.child))
             await self._applier.require_unedited(run)
         except TimeoutError:
-            reason = f"It was not done after {format_duration(self._settings.timeout)}."
+            reason = f"It was not done after {format_duration(timeout)}."
             return {"state": "failed", "reason": reason, "changes": ()}
         except UserError as error:
             return {"state": "failed", "reason": str(error), "changes": ()}
@@ -132,6 +139,12 @@ class Runner:
             await self._woken.wait()
             self._woken.clear()
         return found[0]
+
+    async def _a_write_failed(self, session_id: str) -> bool:
+        """A call with bad arguments, or while memory was switched off, never reached the tool."""
+        session = await self._gateway.session_manager.get(session_id)
+        steps = [step for turn in await session.turns(10) for step in await session.steps(turn.id)]
+        return any("memory_write" in (step.tool or "") and step.outcome != "ok" for step in steps)
 
     async def _delete_session(self, run: Run, session: str) -> None:
         children = self._gateway.children

@@ -35,6 +35,7 @@ class Run:
     state: State = "running"
     session: str | None = None  #: Until it has been deleted.
     changes: tuple[Change, ...] = ()
+    read: tuple[str, ...] = ()  #: The paths of the notes that the session has read.
     refused: bool = False  #: The session tried a write that was not taken.
     chats_left_out: int = 0
     answer: str = ""  #: The session's own account, or its error, in Markdown.
@@ -46,11 +47,12 @@ class Run:
 def add(db: Connection, run: Run) -> None:
     if other := next(iter(_select(db, "state = 'running'")), None):
         raise UserError(f"The notes of {other.agent} are being consolidated. Wait for that to end.")
-    db.execute(
-        "DELETE FROM memory_consolidations WHERE started_at < ? AND session IS NULL",
-        (run.started_at - _KEPT_FOR,),
-    )
     _save(db, run)
+
+
+def prune(db: Connection) -> None:
+    query = "DELETE FROM memory_consolidations WHERE started_at < ? AND session IS NULL"
+    db.execute(query, (time.time() - _KEPT_FOR,))
 
 
 def update(db: Connection, id: str, **fields: Any) -> Run:
@@ -81,6 +83,7 @@ def unfinished(db: Connection) -> list[Run]:
 def _save(db: Connection, run: Run) -> None:
     changes = [(c.note.owner, c.note.name, c.before, c.after) for c in run.changes]
     row = asdict(run) | {"changes": json.dumps(changes), "left_alone": json.dumps(run.left_alone)}
+    row["read"] = json.dumps(run.read)
     columns, values = ", ".join(row), ", ".join(f":{column}" for column in row)
     db.execute(f"INSERT OR REPLACE INTO memory_consolidations ({columns}) VALUES ({values})", row)
 
@@ -96,6 +99,7 @@ def _run(row: Row) -> Run:
     fields: dict[str, Any] = dict(row)
     fields |= {flag: bool(row[flag]) for flag in ("dry_run", "refused", "told")}
     fields["left_alone"] = json.loads(row["left_alone"])
+    fields["read"] = tuple(json.loads(row["read"]))
     fields["changes"] = tuple(
         Change(Note(owner, name), before, after)
         for owner, name, before, after in json.loads(row["changes"])

@@ -5,6 +5,7 @@ from tests.agents import codex_shell
 from tests.support.delegation import add_codex, add_worker
 from tests.support.repositories import IDENTITY, repository
 from tests.support.scripts import bash, exchange, told, transcript
+from tests.support.stored_sessions import store
 
 REQUEST = "+loose-line"  # The last words of the patch.
 
@@ -35,6 +36,10 @@ async def test_a_review_is_read_only_and_its_findings_can_be_handed_over(gateway
     await chat.press(findings, "Hand to main")
     await chat.sees("mended")
     assert "cue-work" in transcript(model.calls_for("second-finding")[0])
+
+    with store(gateway) as db:
+        db.execute("DELETE FROM history")
+    await chat.press(findings, "Hand to main", expect="no longer kept")
 
     escalated = {"cmd": "touch meddled", "sandbox_permissions": "require_escalated"}
     steps = codex_shell("touch meddled"), Tool("exec_command", escalated | {"justification": "x"})

@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from gateway.testing import Fail, Say, Stall, Tool, eventually
+from tests.support.scripts import told
 
 CUE = "Consolidate your notes"
 DUPLICATES = {"main/tea": "Ann likes tea.", "main/drinks": "Ann takes milk."}
@@ -199,3 +200,43 @@ async def test_a_run_that_fails_or_hangs_changes_nothing_and_says_so(gateway, mo
     assert notes.texts == DUPLICATES
     await leaves_no_session(gateway)
     assert not [p for p in gateway.processes() if "claude" in p.name()]
+
+
+async def test_a_sessions_slips_lose_no_text(gateway, model, chat, notes):
+    gateway.config["channels"]["test"]["admins"] = ["1", "2"]
+    other_admin, gate = gateway.chat("2"), asyncio.Event()
+    notes.put({"shared/deploys": "On Tuesdays.", "main/secret": "To be forgotten."})
+    await gateway.start()
+
+    invalid = use("write", name="tea", corpus="all", text=MERGED["main/tea"])
+    model.script(CUE, invalid, use("delete", name="drinks"), Say("Merged."))
+    assert (await consolidate(gateway))["state"] == "proposed"
+
+    model.calls.clear()
+    model.script(
+        CUE,
+        use("get", name="secret"),
+        use("write", gate, name="secret", text="Back again."),
+        use("write", name="deploys", text="On Fridays."),
+        use("write", name="new", text="Fresh words."),
+        use("get", name="new"),
+        Say("Done."),
+    )
+    run = await gateway.call("memory.consolidate", dry_run=True)
+    await model.wait_for(CUE, 2)
+    await told(chat, "/memory delete secret", "Deleted")
+    gate.set()
+    assert [c["note"] for c in (await ended(gateway, run["id"]))["changes"]] == ["main/new.md"]
+    assert model.calls_for(CUE)[-1].tool_results == ["Fresh words."]
+
+    await leaves_no_session(gateway)
+    await told(chat, "/memory undo", "/memory undo ID")
+    chat.say(f"/memory apply {run['id']}")
+    await other_admin.offered("Undo", about="Fresh words.")
+
+
+async def test_doctor_finds_names_that_mean_nothing(gateway):
+    configure(gateway, agents=["mian"], groups=["tset:1"])
+    gateway.save()
+    findings = (await gateway.cli("doctor")).stdout
+    assert "mian: unknown agent" in findings and "tset: unknown channel" in findings

@@ -170,6 +170,16 @@ async def test_after_a_write_that_fails_no_text_is_taken_away(
     assert "Could not write main/c.md" in wording.summary(run)
 
 
+async def test_an_undo_takes_no_text_away_once_a_note_cannot_have_its_own_back(
+    api, store, proposed, put, texts
+):
+    await Applier(api, store).apply(proposed)
+    put("main/b", "three")
+    run = await Applier(api, store).undo(proposed)
+    assert texts() == {"a": "one", "b": "three", "c": "one two"}
+    assert list(run.left_alone) == ["main/b.md", "main/c.md"]
+
+
 def test_a_long_diff_comes_whole_in_a_file():
     text = "".join(f"line {number}\n" for number in range(1000))
     message = wording.message(Run(agent="main", state="done", changes=(Change(A, text, None),)))
