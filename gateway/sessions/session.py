@@ -418,8 +418,8 @@ class Session:
     # What the gateway does
 
     async def post(self, text: str, *, silent: bool = False, key: str | None = None) -> None:
-        """Tell the session's chat something, in Markdown."""
-        await self._steps.run(Step.post, text, silent=silent, key=key)
+        """Tell the session's chat something, in Markdown, even if the session is a child."""
+        await self._steps.run(Step.post_always, text, silent=silent, key=key)
 
     async def set_private(self, private: bool) -> None:
         if private != self.private:

@@ -1,5 +1,6 @@
 """What the operator sees of other machines, and forgetting one."""
 
+import asyncio
 import json
 from collections import defaultdict
 
@@ -27,7 +28,8 @@ async def test_machines_are_shown_everywhere(gateway, chat, model, machines, bui
     assert not build.processes()
 
     await gateway.start()
-    gate = await answer_held(gateway, chat)
+    rest = asyncio.Event()  # An answer that the host reads at once would be served from memory.
+    gate = await answer_held(gateway, chat, chunks=2, hold=rest)
     session = await gateway.session(machine="build")
     wanted = {"link": "nats", "status": "connected", "labels": ["gpu"], "live": 1, "max_live": 3}
     wanted |= {"problem": None, "host_outdated": False}
@@ -54,6 +56,7 @@ async def test_machines_are_shown_everywhere(gateway, chat, model, machines, bui
         gate.set()
         assert "on `build`" in (await chat.sees("cannot save the agent's output")).text
         assert "File too large" in (await gateway.call("status"))["machines"][0]["problem"]
+    rest.set()
     await chat.sees("the-answer")
 
 

@@ -1,7 +1,10 @@
-"""When a parent is left, deleted or its person revoked, no child works on."""
+"""When a parent is left, deleted or its person revoked, no child works on unseen."""
+
+import asyncio
 
 from gateway.testing import Say, eventually
 from tests.support.delegation import Child, add_worker, start_unasked, wakes
+from tests.support.faults import full_disk
 from tests.support.scripts import exchange, told, transcript
 
 
@@ -69,3 +72,19 @@ async def test_a_revocation_and_a_shutdown(gateway, model):
     await no_child_runs(gateway)
     assert len(wakes(model)) == 1
     assert "was interrupted" in transcript(await exchange(model, admin))
+
+
+async def test_the_chat_is_told_when_a_child_waits_for_the_disk(gateway, model, chat):
+    add_worker(gateway)
+    start_unasked(gateway)
+    await gateway.start()
+    child, rest = Child(model, "stuck"), asyncio.Event()
+    model.script(child.cue, Say(child.answer, chunks=2, gate=child.gate, hold=rest))
+    await child.start(chat)
+    await model.wait_for(child.cue)
+    with full_disk(gateway, (await gateway.call("status"))["host_pid"]):
+        child.gate.set()
+        await chat.sees("*worker: stuck*\n\n⚠️ The host process")
+    rest.set()
+    await chat.sees(child.report)
+    assert "disk" not in wakes(model)[0]

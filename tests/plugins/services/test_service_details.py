@@ -29,7 +29,7 @@ def operations():
 @pytest.fixture
 def asked(tmp_path, operations):
     approval = ServiceTool(operations).approval
-    call = ToolCall("call", SimpleNamespace(id="s", agent="a", workspace=tmp_path, machine=None))
+    call = ToolCall("call", SimpleNamespace(id="s", agent="a", workspace=tmp_path, machine=None, child_of=None))
     return lambda op, **fields: asyncio.run(approval(call, ToolParams(op=op, name="web", **fields)))
 
 
@@ -141,6 +141,7 @@ async def test_an_approval_is_bound_to_the_service_that_it_showed(tmp_path, op):
     operations.known[None, str(tmp_path), "web"] = KnownService("shown", Spec(program="cat"))
     session = SimpleNamespace(
         machine=None,
+        child_of=None,
         id="s",
         agent="a",
         workspace=tmp_path,
