@@ -30,8 +30,9 @@ class Caller:
         return self.key_name is None
 
     def sees(self, at: Address, agent: str) -> bool:
+        """A child is in the chat of its parent's agent, so the key must have both."""
         is_shared = at.channel == API_CHANNEL and ADMINS_CHAT not in at.chat
-        return self.admin or (is_shared and agent in self.agents)
+        return self.admin or (is_shared and {agent, at.chat.partition(".")[0]} <= set(self.agents))
 
     async def session(self, sessions: SessionManager, session_id: str) -> Session:
         """One that the key does not see is as if it did not exist."""

@@ -77,7 +77,7 @@ class Operations:
 
 
 def _listing(db: Connection, caller: Caller, params: Listing) -> list[ListedSession]:
-    return sessions.listing(
+    listed = sessions.listing(
         db,
         channel=API_CHANNEL,
         agents=caller.agents,
@@ -85,3 +85,4 @@ def _listing(db: Connection, caller: Caller, params: Listing) -> list[ListedSess
         archived=params.archived,
         limit=params.limit,
     )
+    return [each for each in listed if caller.sees(each.record.address, each.record.agent)]

@@ -12,7 +12,10 @@ async def test_a_limited_key_and_a_child(gateway, model, api):
     add_worker(gateway)
     add_worker(gateway, "other")
     start_unasked(gateway)
-    gateway.config["http"]["keys"] = {"ci": {"key": LIMITED_KEY, "agents": ["main", "worker"]}}
+    gateway.config["http"]["keys"] = {
+        "ci": {"key": LIMITED_KEY, "agents": ["main", "worker"]},
+        "other": {"key": "key-for-the-worker", "agents": ["worker"]},
+    }
     child = Child(model, "build", bash("touch built"))
     child.gate.set()
     model.script("cue-build", delegate(agent="other", task="x"), child.call, Say("Sent off."))
@@ -25,6 +28,9 @@ async def test_a_limited_key_and_a_child(gateway, model, api):
     follow_ups = f"{first.headers['Location']}?follow_ups=true"
     [ask] = (await api.get(follow_ups)).json["approvals"]
     answer = f"/api/v1/sessions/{ask['session']}/approvals/{ask['approval']}"
+    stranger = replace(api, key="key-for-the-worker")
+    assert (await stranger.get("/api/v1/sessions")).json == []
+    assert (await stranger.post(answer, {"choice": "allow"})).status == 404
     assert (await api.post(answer, {"choice": "allow"})).status == 200
     last = await api.get(f"{follow_ups}&wait=60")
     assert (last.json["follow_ups"], last.json["background"]) == ([child.report], False)

@@ -29,7 +29,9 @@ def operations():
 @pytest.fixture
 def asked(tmp_path, operations):
     approval = ServiceTool(operations).approval
-    call = ToolCall("call", SimpleNamespace(id="s", agent="a", workspace=tmp_path, machine=None, child_of=None))
+    call = ToolCall(
+        "call", SimpleNamespace(id="s", agent="a", workspace=tmp_path, machine=None, child_of=None)
+    )
     return lambda op, **fields: asyncio.run(approval(call, ToolParams(op=op, name="web", **fields)))
 
 
