@@ -37,15 +37,17 @@ def count_children(tally, gateway, requests):
 def count_wakes(tally, request, wake, calls):
     """By the transcript, since an agent sends a prompt that was cut off again with the next one."""
     times = max((transcript(call).count(wake) for call in calls if wake in call.text), default=0)
+    named = f"The report of main: {request.name}"
     if times > 1:
         tally.repeated.append(f"wake {request.name}")
     elif times:
         failed = any(f"{wake}(main) has failed" in call.text for call in calls)
         tally.children["failed" if failed else "finished"] += 1
-    elif request.error and any(m.text.startswith("⚠️") for m in request.chat.shown(wake)):
+    elif request.error and any("⚠️" in m.text for m in request.chat.shown(named)):
         tally.children["wake cut off"] += 1
     else:
-        tally.lost.append(f"wake {request.name}")
+        shown = [message.text for message in request.chat.shown(request.name)]
+        tally.lost.append(f"wake {request.name}, of which the chat shows {shown}")
 
 
 async def unfinished(gateway):

@@ -208,6 +208,16 @@ def test_what_a_stopped_child_is_not_woken_for_leaves_it_stopped(child):
     assert ([r.outcome for r in child.of(ChildReport)], child.told()) == (["interrupted"], [])
 
 
+def test_a_report_that_the_hosts_loss_cuts_off_is_named_to_the_chat_and_the_agent(parent):
+    report = Message(key="report", text="found", words="The report of job", deferrable=True)
+    parent.do(children.wake, "child", report, "gateway")
+    parent.exit("lost")
+    assert parent.told("- The report of job")
+    parent.begin_turn("go on")
+    assert parent.prompted[-1].startswith("[gateway]") and "report of job" in parent.prompted[-1]
+    assert parent.prompted.count("found") == 1
+
+
 def test_the_chat_is_not_told_to_write_to_a_child(child):
     child.begin_turn()
     child.exit("lost")

@@ -9,6 +9,7 @@ from gateway.contract.agent_events import Bound, ContextLost, Ready
 from gateway.contract.backend import Capability
 from gateway.host.results import Exit
 from gateway.sessions.machine import (
+    added_context,
     asks,
     background,
     lost_context,
@@ -168,6 +169,10 @@ def _host_lost(
     if sent:
         notice += "\n\nIt is uncertain whether the agent got these. They were not sent again:\n"
         notice += prompts.quoted(sent)
+    for result in (message for message in started + sent if message.deferrable):
+        # A person can write again, but nobody repeats what background work has reported.
+        text = f"You were cut off, and may have missed this. If so, look it up: {result.excerpt}"
+        added_context.add(step, text, result.key)
     step.fail(started + sent, notice)
 
 
