@@ -59,9 +59,8 @@ class ChildRecords:
         config = machine.config.current
         if spec.worktree:
             like = naming.worktree_of(config.state_dir, folder)
-            folder = (
-                await machine.worktrees.fresh(spec.agent, draft.project, key, like=like)
-            ).folder
+            opened = await machine.worktrees.fresh(spec.agent, draft.project, key, like=like)
+            folder = opened.folder
         return new_records.in_folder(config, draft.record, folder)
 
     def alone(self, agent: str, name: str, tools: Sequence[str]) -> SessionRecord:
@@ -73,8 +72,7 @@ class ChildRecords:
 
     def _blank(self, at: Address, agent: str, name: str) -> SessionRecord:
         config = self._config.current
-        if agent not in config.agents:
-            raise UserError(f"{agent}: {unknown_name('agent', agent, config.agents)}")
+        new_records.require_agent(config, agent)
         record = new_records.blank(config, at, agent)
         return replace(record, title=one_line(name, limit=60) or "Untitled", title_by_user=True)
 
@@ -124,9 +122,8 @@ class ChildRecords:
         return _Draft(record, project, folder)
 
     async def _elsewhere(self, record: SessionRecord, spec: ChildSpec) -> _Draft:
-        if (spec.project or spec.worktree) and self._machines.of(
-            record.machine
-        ).status != "connected":
+        in_reach = self._machines.of(record.machine).status == "connected"
+        if (spec.project or spec.worktree) and not in_reach:
             raise UserError(f"The machine of {record.agent} is out of reach, and its projects too.")
         project = (
             await self._named(record, spec.project) if spec.project else self._project_of(record)

@@ -22,7 +22,6 @@ from gateway.contract.turns import TurnRecord
 from gateway.contract.views import Spending
 from gateway.outbox.outbox import Outbox
 from gateway.projects import naming
-from gateway.projects.naming import on_machine
 from gateway.sessions.events import RuleSaved, Settled, TurnFinished
 from gateway.sessions.launch import Launcher
 from gateway.sessions.machine import lifecycle, lost_context
@@ -110,14 +109,9 @@ class DurableState:
         self._restore()
 
     @property
-    def project(self) -> str:
-        """What its saved rules are kept under."""
-        return on_machine(self.record.machine, self.policy.project_folder)
-
-    @property
     def saved_rules(self) -> frozenset[str]:
         """The keys of the rules for this agent and project."""
-        return self._rules.keys(self.record.agent, self.project)
+        return self._rules.keys(*self.policy.saved_rules_of)
 
     def refresh_policy(self) -> None:
         self.policy = self._launcher.policy(self.record)
@@ -293,8 +287,7 @@ class DurableState:
                 db.after_commit.append(partial(self._bus.publish, effect))
             case RuleSaved():
                 rule = replace(effect.rule, covers=self._clean(effect.rule.covers))
-                project = on_machine(record.machine, step.policy.project_folder)
-                self._rules.add(db, record.agent, project, rule, self._clean(effect.by))
+                self._rules.add(db, *step.policy.saved_rules_of, rule, self._clean(effect.by))
                 db.after_commit.append(partial(self._bus.publish, effect))
             case JournalEntry():
                 journal.add(db, effect.action, record.id, effect.cause)

@@ -201,7 +201,6 @@ class Launcher:
             timers=config.sessions,
             workspace=folder,
             project=project.name,
-            project_folder=project.folder,
             saved_rules_of=(record.agent, on_machine(record.machine, project.folder)),
         )
         if record.machine is not None:

@@ -147,8 +147,8 @@ class SessionManager(SessionRegistry):
         config = self._config.current
         if at.channel != API_CHANNEL and at.channel not in config.channels:
             raise UserError(f"{at.channel}: {unknown_name('channel', at.channel, config.channels)}")
-        if agent is not None and agent not in config.agents:
-            raise UserError(f"{agent}: {unknown_name('agent', agent, config.agents)}")
+        if agent is not None:
+            new_records.require_agent(config, agent)
         record, withheld = new_records.blank(config, at, agent), None
         if agent is None and (previous := await self.current(at)):
             old = previous.record
@@ -187,11 +187,10 @@ class SessionManager(SessionRegistry):
         return await self._create(new_records.forked(self._config.current, old), origin, "fork")
 
     async def hand_off(self, session_id: str, origin: SessionOrigin, agent: str) -> Session:
-        old, agents = await self.get(session_id), self._config.current.agents
+        old = await self.get(session_id)
         if old.record.request == origin.key:
             return old
-        if agent not in agents:
-            raise UserError(f"{agent}: {unknown_name('agent', agent, agents)}")
+        new_records.require_agent(self._config.current, agent)
         if Capability.APPROVALS not in self._config.current.backend_of(agent).capabilities:
             raise UserError(f"The agent {agent} cannot be given a session's history and mode.")
         if old.is_busy:

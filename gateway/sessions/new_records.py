@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from gateway.base.markdown import shorten
+from gateway.base.wording import unknown_name
 from gateway.config.model import Config
 from gateway.contract.backend import Conversation, LaunchError
 from gateway.contract.extension import UserError
@@ -19,6 +20,11 @@ from gateway.sessions.launch import session_launch, session_project, workspace_f
 from gateway.sessions.placement import first_machine, may_begin
 from gateway.store import sessions
 from gateway.store.sessions import SessionRecord
+
+
+def require_agent(config: Config, agent: str) -> None:
+    if agent not in config.agents:
+        raise UserError(f"{agent}: {unknown_name('agent', agent, config.agents)}")
 
 
 def blank(config: Config, at: Address, chosen_agent: str | None = None) -> SessionRecord:

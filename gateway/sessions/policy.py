@@ -16,14 +16,13 @@ class Policy:
     timers: SessionSettings
     workspace: Path
     project: str  #: The project's name.
-    project_folder: Path  #: The project's main folder, also if `workspace` is a worktree of it.
     capabilities: frozenset[Capability] = frozenset()
     fingerprint: str = ""  #: A hash of the agent's settings that only a new process can take.
     confine: Confinement | None = None
     model: str | None = None
     permissions: Permissions = "ask"
     allowed_tools: tuple[str, ...] = ()  #: Those that are within the session's ceiling.
-    saved_rules_of: tuple[str, ...] = ()  #: The agent and the project whose saved rules it has.
+    saved_rules_of: tuple[str, str] = ("", "")  #: The agent and project whose saved rules it has.
     auto_mode: bool = False  #: The backend takes the permissions "auto".
     max_queue: int = 20
     backend: str = ""  #: Empty if the agent is no longer configured.

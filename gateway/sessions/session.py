@@ -204,7 +204,7 @@ class Session:
 
     async def saved_rules(self) -> list[SavedRule]:
         """Those of this session's agent and project."""
-        return await self._rules.of(self.record.agent, self._durable.project)
+        return await self._rules.of(*self._durable.policy.saved_rules_of)
 
     @property
     def turn_text(self) -> views.TurnText | None:

@@ -26,9 +26,8 @@ class Handoff:
 
     async def run(self, call: CommandCall) -> Reply | ToAgent:
         if not call.text:
-            if not (
-                agents := [name for name in self._gateway.agents if name != call.session.agent]
-            ):
+            agents = [name for name in self._gateway.agents if name != call.session.agent]
+            if not agents:
                 raise UserError("There is no other agent. Add one under [agents] in the config.")
             return Reply("Who is to carry on?", choice_buttons(call, "handoff", agents))
         agent, *words = call.text.split(maxsplit=1)

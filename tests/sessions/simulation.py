@@ -34,7 +34,6 @@ class Simulation:
             timers=SessionSettings(),
             workspace=Path("/work"),
             project="shop",
-            project_folder=Path("/work"),
             capabilities=frozenset(Capability),
         )
         self.rights, self.current, self.caught_up = Rights(), True, True

@@ -26,9 +26,7 @@ from tests.sessions.simulation import FIRST, HOUR, MINUTE
 
 
 def follow(sim, *, paused=False, heard_at=0):
-    progress = Progress(
-        description="job", note="", paused=paused, requester=FIRST, heard_at=heard_at
-    )
+    progress = Progress(description="job", note="", paused=paused, heard_at=heard_at)
     sim.do(children.follow, {"child": progress}, ())
 
 

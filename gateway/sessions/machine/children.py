@@ -53,7 +53,7 @@ def _task(step: Step, child: str, progress: Progress) -> BackgroundTask:
         task.progress_at = step.now
     task.paused_since = (task.paused_since or step.now) if progress.paused else None
     task.description, task.note = progress.description, shorten(progress.note, 200)
-    task.requester, task.progress_at = progress.requester, max(task.progress_at, progress.heard_at)
+    task.progress_at = max(task.progress_at, progress.heard_at)
     task.expired = task.expired and background.is_overdue(step, task)
     return task
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 
 from gateway.base.wording import format_count
 from gateway.contract.children import ChildReport
-from gateway.contract.messages import Sender
 from gateway.sessions.machine import access, lifecycle, prompts, settings, tool_uses
 from gateway.sessions.machine.state import SessionState
 from gateway.sessions.machine.step import Step
@@ -22,7 +21,6 @@ class Progress:
     description: str
     note: str
     paused: bool  #: It waits for a person or a machine, which uses up no grace.
-    requester: Sender | None
     heard_at: float = field(compare=False)
 
 
@@ -122,7 +120,7 @@ def progress(step: Step) -> Progress | None:
     """None once the parent is owed nothing."""
     state, record = step.state, step.record
     report = state.report if state.report and not state.report.discarded else None
-    if not (owed := report or next(iter(state.reports), None)):
+    if not (report or state.reports):
         return None
     tasks = [*state.tasks.values(), *state.children.values()]
     only_waits = not (state.turn or state.messages) and bool(tasks)
@@ -131,7 +129,6 @@ def progress(step: Step) -> Progress | None:
         note=_note(state) if report else "finished",
         paused=bool(state.asks or state.outage)
         or (only_waits and all(task.paused_since for task in tasks)),
-        requester=owed.requester,
         heard_at=max([state.last_output_at, *(task.progress_at for task in tasks)]),
     )
 
