@@ -17,10 +17,12 @@ from benchmarks import (
     links,
     stand_ins,
     turns,
+    warm,
 )
 from benchmarks.figures import show
 
 PARTS = {
+    "warm": warm.measure,
     "turns": turns.measure,
     "crowd": crowd.measure,
     "fleet": fleet.measure,

@@ -8,8 +8,8 @@ from statistics import median
 
 import psutil
 
+from benchmarks.claude import through_gateway
 from benchmarks.figures import compare, show
-from benchmarks.turns import through_gateway
 from gateway.testing import Installation, ModelAPI, eventually
 from tests.support.confinement import confine, require_runtime, sandboxes
 from tests.support.platforms import Telegram

@@ -18,3 +18,9 @@ def percentile(samples, share):
 
 def cpu_seconds(processes):
     return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
+async def alternately(rounds, *measures):
+    """The samples of each of `measures`, which take turns. A first round warms them up."""
+    samples = [[await measure() for measure in measures] for _ in range(1 + rounds)]
+    return list(zip(*samples[1:], strict=True))

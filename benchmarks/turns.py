@@ -1,97 +1,48 @@
-"""The gateway on the Telegram stand-in, beside the bare Claude Code binary."""
+"""Starts, first words and memory on the Telegram stand-in, beside the bare Claude Code binary."""
 
 import asyncio
-import itertools
-import json
 import sys
 import time
-from contextlib import asynccontextmanager
 
 import psutil
 
+from benchmarks.claude import PAUSE, bare_agent, script, through_gateway, timed
 from benchmarks.figures import compare, show
-from gateway.testing import Installation, ModelAPI, Say, Stall
+from gateway.testing import Installation, ModelAPI, Stall
 from tests.support.platforms import Telegram
 from tests.support.telegram_api import TelegramAPI
 
-CHATS, WARM_TURNS, COLD_TURNS, RESTARTS, IDLE_SECONDS = 5, 40, 12, 9, 50
-PAUSE = 0.6  # Between turns, so that one's aftermath is not charged to the next.
+CHATS, TURNS, COLD_TURNS, RESTARTS, IDLE_SECONDS = 5, 40, 12, 9, 50
+TYPING = 2.0  # How long a person takes to write, after /new.
 LIBRARIES = (
     "import aiohttp, click, markdown_it, pluggy, psutil, pydantic_settings, sqlite3, telegram"
 )
 
-_serial = itertools.count()
 
-
-def script(model, *before, **options):
-    number = next(_serial)
-    model.script(f"cue-{number:04}", *before, Say(f"answer-{number:04} and so on", **options))
-    return f"cue-{number:04}", f"answer-{number:04}"
-
-
-async def through_gateway(model, chat):
-    cue, answer = script(model)
+async def bare_cold_turn(gateway):
     await asyncio.sleep(PAUSE)
     started = time.monotonic()
-    chat.say(cue)
-    return (await chat.sees(answer)).at - started
-
-
-@asynccontextmanager
-async def bare_agent(gateway):
-    flags = "-p --verbose --input-format stream-json --output-format stream-json"
-    agent = await asyncio.create_subprocess_exec(
-        *gateway.agent["command"],
-        *flags.split(),
-        "--include-partial-messages",
-        cwd=gateway.workspace,
-        env=gateway.env,
-        stdin=asyncio.subprocess.PIPE,
-        stdout=asyncio.subprocess.PIPE,
-        limit=2**24,
-    )
-
-    async def turn():
-        cue, _ = script(gateway.model)
-        message = {"type": "user", "message": {"role": "user", "content": cue}}
-        agent.stdin.write(json.dumps(message).encode() + b"\n")
-        while json.loads(await agent.stdout.readline())["type"] != "result":
-            pass
-
-    try:
-        yield turn
-    finally:
-        agent.kill()
-        await agent.communicate()
-
-
-async def timed(work):
-    await asyncio.sleep(PAUSE)
-    started = time.monotonic()
-    await work()
-    return time.monotonic() - started
+    async with bare_agent(gateway) as turn:
+        await turn()
+        return time.monotonic() - started
 
 
 async def cold(gateway, chats):
     ours, bare = [], []
     for chat in chats:
         ours.append(await through_gateway(gateway.model, chat))
-        await asyncio.sleep(PAUSE)
-        started = time.monotonic()
-        async with bare_agent(gateway) as turn:
-            await turn()
-            bare.append(time.monotonic() - started)
+        bare.append(await bare_cold_turn(gateway))
     return ours, bare
 
 
-async def warm(gateway, chat):
+async def after_new(gateway, chats):
     ours, bare = [], []
-    async with bare_agent(gateway) as turn:
-        await turn()
-        for _ in range(WARM_TURNS):
-            ours.append(await through_gateway(gateway.model, chat))
-            bare.append(await timed(turn))
-    compare("warm turn", ours, bare, "bare")
+    for chat in chats:
+        chat.say("/new")
+        await asyncio.sleep(TYPING - PAUSE)
+        ours.append(await through_gateway(gateway.model, chat))
+        bare.append(await bare_cold_turn(gateway))
+    compare(f"first reply {TYPING:g} s after /new", ours, bare, "bare")
 
 
 async def first_words(model, platform, chat):
@@ -152,9 +103,12 @@ async def measure():
         chats = [platform.dm(person) for person in range(COLD_TURNS)]
         await gateway.start()
         ours, bare = await cold(gateway, chats[:CHATS])
-        await warm(gateway, chats[0])
+        for _ in range(TURNS):
+            await through_gateway(model, chats[0])
+            await asyncio.sleep(PAUSE)
         await first_words(model, platform, chats[0])
         await footprint(gateway)
         more_ours, more_bare = await cold(gateway, chats[CHATS:])
         compare("first reply in a new chat", ours + more_ours, bare + more_bare, "bare")
+        await after_new(gateway, chats)
         await restarts(gateway, chats[0])
