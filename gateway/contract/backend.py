@@ -148,6 +148,9 @@ class Backend(ABC):
     own_tools_optional: ClassVar[bool] = False
     #: The variables that choose and pay for its model, which it inherits even when confined.
     model_variables: ClassVar[frozenset[str]] = frozenset()
+    #: How those lines of its output begin that nobody waits for, such as streamed words. They are
+    #: read in batches: with the next other line, or after 50 ms.
+    batched_lines: ClassVar[tuple[str, ...]] = ()
 
     @abstractmethod
     def command(self, launch: Launch) -> Invocation | Awaitable[Invocation]:

@@ -24,6 +24,7 @@ from gateway.host.terminal_adapter import TerminalAdapter
 from gateway.host.tree import Tree
 
 MAX_INPUT_BACKLOG = 16 << 20
+_BATCH_DELAY = 0.05
 _STDERR_CHARS = 8000
 _INHERITED_EXIT_TIMEOUT = 4.0
 _LOST = Exit(code=None, signal=None, stderr="", cause="lost")
@@ -38,6 +39,7 @@ class Launch:
         self.record = record
         self.exit: Exit | None = None
         self.persistent = False  #: It runs on however long no gateway does.
+        self.batched: tuple[bytes, ...] = ()  #: Lines that begin so wake no reader at once.
         self._grace = limits.stop_grace
         self._on_exit = on_exit
         self._spool = Spool(record.directory, limits.spool_limit)
@@ -226,7 +228,10 @@ class Launch:
 
     def _take_output(self, data: bytes) -> None:
         self._spool.append(data)
-        self._changed.notify_all()
+        if self.batched and all(line.startswith(self.batched) for line in data.splitlines()):
+            self._changed.notify_within(_BATCH_DELAY)
+        else:
+            self._changed.notify_all()
 
     def _publish(self, exit: Exit) -> None:
         if exit.survivors:

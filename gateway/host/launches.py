@@ -134,6 +134,8 @@ class Launches:
         trim, wait = min(request.count("trim", 0), offset), request.seconds("wait", 0)
         window_end = offset + request.count("window", 0)
         offset = request.progress.get("offset", offset)
+        if wait:  # A look at the output changes nothing for the reader that is waiting.
+            launch.batched = tuple(start.encode() for start in request.texts("batch"))
         while True:
             await launch.wait_for_output(offset, trim, request.time_left(wait))
             output = launch.read(offset, request.peer.room)

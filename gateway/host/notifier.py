@@ -12,11 +12,19 @@ class Notifier:
 
     def __init__(self) -> None:
         self._event = asyncio.Event()
+        self._timer: asyncio.TimerHandle | None = None
 
     def notify_all(self) -> None:
         """Have every waiter look at its condition again."""
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
         self._event.set()
         self._event.clear()
+
+    def notify_within(self, seconds: float) -> None:
+        """`notify_all` after this time, unless that has been done by then."""
+        self._timer = self._timer or asyncio.get_running_loop().call_later(seconds, self.notify_all)
 
     async def wait_for(self, condition: Callable[[], object], seconds: float | None = None) -> bool:
         """Return whether the condition came to hold in time."""

@@ -48,6 +48,12 @@ class Request:
             raise _bad_field(name, "a non-empty string")
         return value
 
+    def texts(self, name: str) -> list[str]:
+        values = self._get(name, [])
+        if not (isinstance(values, list) and all(isinstance(value, str) for value in values)):
+            raise _bad_field(name, "a list of strings")
+        return values
+
     def count(self, name: str, default: int | None = None) -> int:
         value = self._get(name, default)
         if type(value) is not int or value < 0:

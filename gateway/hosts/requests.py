@@ -132,18 +132,20 @@ class Client(ABC):
         return _output_in(await self._call("read", fields, _reply_timeout(wait)))
 
     async def follow(
-        self, launch: str, offset: int, *, trim: int, wait: float
+        self, launch: str, offset: int, *, trim: int, wait: float, batch: Sequence[str] = ()
     ) -> AsyncGenerator[Output]:
         """Like `read`, but yield output as it comes, at least once, for one request.
 
         It ends after about `FOLLOW_WINDOW` bytes, at the exit, or after `wait` seconds without
         output, and may end sooner: ask again from there. Close it to stop early.
+        Lines that begin with one of `batch` may wait a moment for the lines behind them.
         """
         fields = {
             "launch": launch,
             "trim": min(trim, offset),
             "wait": wait,
             "window": FOLLOW_WINDOW,
+            "batch": list(batch),
         }
         for resends_left in range(_RESENDS, -1, -1):
             try:

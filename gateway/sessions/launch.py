@@ -237,6 +237,7 @@ class Launcher:
             max_queue=config.limits.queue,
             backend=agent.backend,
             known_commands=config.backends[agent.backend].known_commands,
+            batched_lines=config.backends[agent.backend].batched_lines,
             gateway_commands=frozenset(self._extensions.commands),
         )
 

@@ -27,6 +27,7 @@ class Policy:
     max_queue: int = 20
     backend: str = ""  #: Empty if the agent is no longer configured.
     known_commands: frozenset[str] = frozenset()  #: See `Backend.known_commands`.
+    batched_lines: tuple[str, ...] = ()  #: See `Backend.batched_lines`.
     gateway_commands: frozenset[str] = frozenset()
     machine_wanted: str = ""  #: The agent's `machine`.
     machine_wait: float = 0.0  #: For how long a message waits for that.

@@ -234,7 +234,7 @@ class AgentProcess:
             while True:
                 trim = state.stored_offset
                 outputs = self._host(launch).follow(
-                    launch, lines.received, trim=trim, wait=_LONG_POLL
+                    launch, lines.received, trim=trim, wait=_LONG_POLL, batch=state.batched_lines
                 )
                 async with aclosing(outputs):
                     async for output in outputs:

@@ -134,6 +134,10 @@ class ProcessState:
         return self._durable.stored_offset
 
     @property
+    def batched_lines(self) -> tuple[str, ...]:
+        return self._durable.policy.batched_lines
+
+    @property
     def caught_up(self) -> bool:
         """Whether the output has been read up to the present. Until then, no timer runs."""
         return self._steps.caught_up

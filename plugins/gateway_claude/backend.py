@@ -38,6 +38,14 @@ class ClaudeBackend(Backend):
         | {"CLAUDE_CODE_PERSONS_*", "CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS"}
     )
     model_variables = frozenset({"ANTHROPIC_*", "CLAUDE_CODE_*", "DISABLE_*"})
+    batched_lines = (
+        '{"type":"stream_event"',
+        '{"type":"assistant"',
+        '{"type":"command_lifecycle"',
+        '{"type":"system","subtype":"init"',
+        '{"type":"system","subtype":"status"',
+        '{"type":"system","subtype":"session_state_changed"',
+    )
 
     async def command(self, launch: Launch) -> Invocation:
         return await command_line.headless(launch)

@@ -29,6 +29,7 @@ class CodexBackend(Backend):
         | {"CODEX_INTERNAL_*", "CODEX_MANAGED_*", "CODEX_NETWORK_*", "CODEX_PERMISSION_PROFILE"}
     )
     model_variables = frozenset({"OPENAI_*", "CODEX_API_KEY"})
+    batched_lines = ('{"method":"item/agentMessage/delta"',)
 
     async def command(self, launch: Launch) -> Invocation:
         await check_sandbox(launch)

@@ -27,6 +27,7 @@ def take_as_first_release(buffer):
 wire.FrameBuffer.take = take_as_first_release
 """
 TWO_AT_A_TIME = "import gateway.host.server as server; server.MAX_IN_FLIGHT = 2"
+PATIENT = f"import gateway.host.launch as launch; launch._BATCH_DELAY = {LONG}"
 
 
 @pytest.fixture
@@ -37,8 +38,8 @@ def sent(monkeypatch):
     return ops
 
 
-def follow(client, offset=0, wait=LONG):
-    return aclosing(client.follow("a", offset, trim=offset, wait=wait))
+def follow(client, offset=0, wait=LONG, batch=()):
+    return aclosing(client.follow("a", offset, trim=offset, wait=wait, batch=batch))
 
 
 async def follow_to_the_exit(client):
@@ -73,6 +74,41 @@ async def test_replies_that_pile_up_become_one_output(hosts, client):
             await client.read("a", 2 * number, wait=LONG)
         await client.ping()
         assert await anext(outputs) == Output(b"1\n2\n3\n", 8, None)
+
+
+async def test_batched_lines_wait_for_another_line_or_for_the_exit(hosts, client):
+    await hosts.host(prelude=PATIENT)
+    await shell(client, "a", "echo ready; cat")
+    async with follow(client, batch=["word"]) as outputs:
+        await anext(outputs)
+
+        async def held_back(seq, line, offset):
+            await client.write("a", seq, line)
+
+            async def is_spooled():
+                return (await client.read("a", offset)).data == line
+
+            await eventually(is_spooled, "the line in the spool")
+            await client.ping()
+
+        arriving = asyncio.ensure_future(anext(outputs))
+        await held_back(1, b"word 1\n", 6)
+        assert not arriving.done()
+        await client.write("a", 2, b"end\n")
+        assert (await arriving).data == b"word 1\nend\n"
+
+        await held_back(3, b"word 2\n", 17)
+        await client.stop("a")
+        assert [(o.data, bool(o.exit)) async for o in outputs] == [(b"word 2\n", True)]
+
+
+async def test_batched_lines_come_by_themselves_after_a_moment(client):
+    await shell(client, "a", "echo ready; cat")
+    async with follow(client, batch=["word"]) as outputs:
+        await anext(outputs)
+        for seq in (1, 2):
+            await client.write("a", seq, b"word\n")
+            assert (await anext(outputs)).data == b"word\n"
 
 
 async def test_a_stream_ends_with_its_window_so_that_the_spool_is_trimmed(hosts, client):
