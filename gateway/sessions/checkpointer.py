@@ -17,7 +17,7 @@ from gateway.sessions import tool_gate
 from gateway.sessions.launch import Launcher
 from gateway.sessions.machine import receipts, turn_log
 from gateway.sessions.machine.receipts import Changes
-from gateway.sessions.machine.state import TurnLog
+from gateway.sessions.machine.state import Checkpoint, TurnLog
 from gateway.sessions.policy import CHECKPOINT_WAIT
 from gateway.sessions.stepper import Stepper
 
@@ -39,7 +39,8 @@ class Checkpointer:
         self._launcher, self._progress, self._tasks = launcher, progress, tasks
         self._task: asyncio.Task[None] | None = None
         self._gate_lock, self._gate_closed = asyncio.Lock(), False
-        self._looked_for: tuple[int, bool] | None = None  # The checkpoint's number, and the result.
+        self._in_repository: bool | None = None  # As it last turned out.
+        self._looked_for = 0  # The checkpoint for which `.git` was last looked for.
 
     def ensure_running(self) -> None:
         if self._has_work and (not self._task or self._task.done()):
@@ -48,7 +49,7 @@ class Checkpointer:
 
     async def before_input(self) -> None:
         """Return once the agent cannot outrun a checkpoint by getting its next line."""
-        if due := turn_log.due(self._steps.state):
+        if due := self._due:
             await self._update_gate()
             left = max(due.asked_at + CHECKPOINT_WAIT - time.time(), 0.001)
             await self._durable.until(
@@ -60,13 +61,19 @@ class Checkpointer:
         await self._durable.until(lambda: not self._steps.state.ended_turns, CHECKPOINT_WAIT)
 
     @property
-    def _has_work(self) -> bool:
+    def _due(self) -> Checkpoint | None:
+        """Where there was no repository last time, the next look waits until the model thinks."""
         state = self._steps.state
-        return not self._durable.deleted and bool(state.ended_turns or turn_log.due(state))
+        needed = state.turn or state.ended_turns or turn_log.holds_back_input(state)
+        return turn_log.due(state) if needed or self._in_repository is not False else None
+
+    @property
+    def _has_work(self) -> bool:
+        return not self._durable.deleted and bool(self._steps.state.ended_turns or self._due)
 
     async def _run(self) -> None:
         while await self._durable.until(lambda: True) and self._has_work:
-            if due := turn_log.due(self._steps.state):
+            if due := self._due:
                 await self._take(due.number)
             else:
                 turn = self._steps.state.ended_turns[0]
@@ -95,8 +102,11 @@ class Checkpointer:
         """The checkpoint's id, or why there is none. Neither, outside a repository."""
 
         async def take() -> str | None:
-            possible = await self._may_be_in_repository(number)
-            return await self._checkpoints().take() if possible else None
+            if not await self._may_be_in_repository(number):
+                return None
+            if not (checkpoint_id := await self._checkpoints().take()):
+                self._in_repository = None
+            return checkpoint_id
 
         try:
             return await self._despite_outages(take), ""
@@ -106,10 +116,10 @@ class Checkpointer:
 
     async def _may_be_in_repository(self, number: int) -> bool:
         """Asking git would cost a process for each turn, also where there is no repository."""
-        if not (self._looked_for and self._looked_for[0] == number):
-            workspace = self._launcher.workspace(self._durable.record)
-            self._looked_for = number, await workspace.nearest(".git") is not None
-        return self._looked_for[1]
+        if not self._in_repository and self._looked_for != number:
+            found = await self._launcher.workspace(self._durable.record).nearest(".git")
+            self._in_repository, self._looked_for = found is not None, number
+        return bool(self._in_repository)
 
     async def _update_gate(self) -> None:
         """Without the gate the agent may be quicker, and its turn's record then says so."""
