@@ -94,17 +94,17 @@ class Access:
 
     def rights(self, record: SessionRecord) -> Rights:
         config, channel = self._config.current, record.channel
-        rights = Rights(
+        rights = partial(
+            Rights,
             allows=partial(self.allows, channel, agent=record.agent),
             admins=(*self.admins(channel), keys.ADMIN_KEY_ID),
             staleness=self.staleness,
         )
         if not (agent := config.agents.get(record.agent)):
-            return rights
+            return rights()
         limit = self.limit_of(record.address) or agent.permissions
         usual = config.agents[config.agent_of(channel)]
-        return replace(
-            rights,
+        return rights(
             limit=agent.permissions if is_looser(limit, agent.permissions) else limit,
             # A key has its own list of agents.
             agent_is_restricted=channel != API_CHANNEL and agent.allows_more_than(usual),

@@ -42,7 +42,7 @@ class ChannelInlet:
 
     @property
     def commands(self) -> Mapping[str, str]:
-        return {n: c.description for n, c in self._extensions.commands.items() if c.description}
+        return self._extensions.menu
 
     async def skills(self, chat: str) -> Mapping[str, str]:
         session = await self._sessions.current(Address(self._name, chat))

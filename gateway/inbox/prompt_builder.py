@@ -187,11 +187,10 @@ class PromptBuilder:
         self, session: Session, item: Item, parts: list[Incoming], text: str
     ) -> tuple[str, list[tuple[str, str]]]:
         """The prompt and its images: the person's words, and all that they point at."""
-        folder = session.attachments.root / str(item.id)
         quotes = prompt_text.quotes(parts)
         holders: list[Incoming | Quote] = [*parts, *quotes]
         attachments = dict.fromkeys(file for holder in holders for file in holder.attachments)
-        files = await self._download(session, item, list(attachments), folder)
+        files = await self._download(session, item, list(attachments))
         unreadable = any(part.unreadable for part in parts)
         forwarded_words = any(is_forward(part) and part.text for part in parts)
         only_points = not (unreadable or any(part.attachments for part in parts))
@@ -202,7 +201,7 @@ class PromptBuilder:
             await self._tell(item, "unreadable", _PARTLY_UNREADABLE)
         forwarded = prompt_text.forwards(parts, files.lines)
         if len(forwarded) > _MAX_FORWARDED:
-            path = folder / "forwarded-messages.txt"
+            path = _folder_for(session, item) / "forwarded-messages.txt"
             await session.attachments.write(path, forwarded.encode())
             forwarded = f"[The forwarded messages, which are not the user's own words: {path}]"
         return prompt_text.compose(parts, text, files.lines, forwarded), files.images
@@ -212,14 +211,14 @@ class PromptBuilder:
         await self._outbox.post(item.at, notice)
 
     async def _download(
-        self, session: Session, item: Item, attachments: list[Attachment], folder: Path
+        self, session: Session, item: Item, attachments: list[Attachment]
     ) -> Downloads:
         if not attachments:
             return Downloads()
         try:
             async with asyncio.timeout(None) as self._downloading[item.at]:
                 files = await self._downloader.fetch(
-                    item.at, attachments, session.attachments, folder
+                    item.at, attachments, session.attachments, _folder_for(session, item)
                 )
         except TimeoutError:
             raise UserError("A message was stopped while its files were being fetched.") from None
@@ -236,6 +235,10 @@ class PromptBuilder:
         agent = config.agents.get(session.record.agent)
         if agent and not admin and name.lower() in config.backends[agent.backend].admin_commands:
             raise UserError(f"Only an admin may use the agent's /{name}.")
+
+
+def _folder_for(session: Session, item: Item) -> Path:
+    return session.attachments.root / str(item.id)
 
 
 def _as_shown_in_chat(prompt: InjectedPrompt, files: list[str]) -> str:

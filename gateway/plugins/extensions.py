@@ -35,6 +35,7 @@ class Extensions:
         self._running: dict[str, _RunningExtension] = {}
         self.tools: dict[str, Tool[Any]] = {}
         self.commands: dict[str, Command] = {}
+        self.menu: dict[str, str] = {}  #: The description of each command that has one.
         self.operations: dict[str, Operation[Any]] = {}
 
     def add_built_in(self, *extensions: Extension) -> None:
@@ -106,6 +107,7 @@ class Extensions:
         every = [*self._built_in, *self.of_plugins()]
         self.tools = {tool.name: tool for extension in every for tool in extension.tools}
         self.commands = {c.name: c for extension in every for c in extension.commands}
+        self.menu = {name: c.description for name, c in self.commands.items() if c.description}
         self.operations = {o.name: o for extension in every for o in extension.operations}
 
 

@@ -5,9 +5,10 @@ import inspect
 import json
 import logging
 import uuid
+from functools import lru_cache
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from gateway.base.redaction import Redactor
 from gateway.base.serial import explain, well_formed
@@ -153,5 +154,10 @@ def _refuse_in_plan_mode(session: Session) -> None:
 
 
 def _listed(tool: Tool[Any]) -> Json:
-    schema = tool.params.model_json_schema()
-    return {"name": tool.name, "description": tool.description, "inputSchema": schema}
+    return {"name": tool.name, "description": tool.description, "inputSchema": _schema(tool.params)}
+
+
+@lru_cache
+def _schema(params: type[BaseModel]) -> Json:
+    """Every agent asks for these as it starts, and each takes a millisecond to work out."""
+    return params.model_json_schema()

@@ -167,7 +167,9 @@ def _timeout(read: float) -> aiohttp.ClientTimeout:
     return aiohttp.ClientTimeout(total=None, connect=_CONNECT_TIMEOUT, sock_read=read)
 
 
-def _body(data: RequestData) -> aiohttp.FormData:
+def _body(data: RequestData) -> aiohttp.FormData | aiohttp.JsonPayload:
+    if not data.contains_files:
+        return aiohttp.JsonPayload(data.parameters)
     form = aiohttp.FormData(data.json_parameters, quote_fields=False)
     for field, (name, content, media_type) in data.multipart_data.items():
         stream = io.BytesIO(content) if isinstance(content, bytes) else content

@@ -28,6 +28,7 @@ _START_DELAY = 0.1
 class _TypingChat:
     """A chat that shows typing, for as long as any of `sessions` asks for it."""
 
+    sentinel: Path
     sessions: set[str] = field(default_factory=set)
     cleared: asyncio.Event = field(default_factory=asyncio.Event)
     task: asyncio.Task[None] | None = None
@@ -52,8 +53,8 @@ class Typing(Extension):
                 await asyncio.Future()
         finally:
             self._tasks = None
-            for address in self._chats:
-                self._set_sentinel(address, typing=False)
+            for chat in self._chats.values():
+                _set_sentinel(chat.sentinel, typing=False)
             self._chats, self._typing_in = {}, {}
 
     async def observe(self, event: SessionChanged | Delivered) -> None:
@@ -74,15 +75,15 @@ class Typing(Extension):
                 assert chat.task
                 chat.task.cancel()
                 del self._chats[before]
-                self._set_sentinel(before, typing=False)
+                _set_sentinel(chat.sentinel, typing=False)
                 self._tasks.create_task(self._clear_typing(before))
         if now:
             self._typing_in[session.id] = now
-            chat = self._chats.setdefault(now, _TypingChat())
+            chat = self._chats.setdefault(now, _TypingChat(self._sentinel(now)))
             chat.sessions.add(session.id)
             if not chat.task:
                 chat.task = self._tasks.create_task(self._keep_typing(now, chat.cleared))
-                self._set_sentinel(now, typing=True)
+                _set_sentinel(chat.sentinel, typing=True)
 
     async def _keep_typing(self, address: Address, cleared: asyncio.Event) -> None:
         loop = asyncio.get_running_loop()
@@ -106,17 +107,17 @@ class Typing(Extension):
         if chat := self._chats.get(address):  # New work began during the call.
             chat.cleared.set()
 
-    def _set_sentinel(self, address: Address, *, typing: bool) -> None:
-        """This runs on the loop: an empty file costs less to make than a thread to wake."""
-        file = self._sentinel(address)
-        try:
-            if typing:
-                file.parent.mkdir(parents=True, exist_ok=True)
-                file.touch()
-            else:
-                file.unlink(missing_ok=True)
-        except OSError as error:
-            log.warning("cannot update %s: %s", file, error.strerror)
-
     def _sentinel(self, address: Address) -> Path:
-        return self._root / address.channel / f"{quote(address.chat, safe='')}.processing"
+        return self._root.joinpath(address.channel, f"{quote(address.chat, safe='')}.processing")
+
+
+def _set_sentinel(file: Path, *, typing: bool) -> None:
+    """This runs on the loop: an empty file costs less to make than a thread to wake."""
+    try:
+        if typing:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.touch()
+        else:
+            file.unlink(missing_ok=True)
+    except OSError as error:
+        log.warning("cannot update %s: %s", file, error.strerror)

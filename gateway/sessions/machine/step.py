@@ -126,6 +126,7 @@ class Step:
     #: Requests that are to follow the prompts which this step releases.
     last_requests: list[AgentRequest] = field(default_factory=list)
     streamed: str = ""
+    _rights: tuple[SessionRecord, Rights] | None = field(default=None, init=False)
 
     @property
     def model(self) -> str | None:
@@ -138,7 +139,10 @@ class Step:
 
     @property
     def rights(self) -> Rights:
-        return self.rights_for(self.record)
+        """They are looked up once in a step, unless its record changes."""
+        if not (self._rights and self._rights[0] is self.record):
+            self._rights = self.record, self.rights_for(self.record)
+        return self._rights[1]
 
     def set_permissions(self, permissions: Permissions) -> None:
         self.update(permissions=None if permissions == self.policy.permissions else permissions)
@@ -181,7 +185,7 @@ class Step:
 
     def update(self, /, **changes: Any) -> None:
         """Change the session's record. No change leaves its update time alone."""
-        if replace(self.record, **changes) != self.record:
+        if any(getattr(self.record, name) != value for name, value in changes.items()):
             self.record = replace(self.record, **changes, updated_at=self.now)
 
     def mark_unread(self, reason: str) -> None:
