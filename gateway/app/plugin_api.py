@@ -122,8 +122,9 @@ class PluginApi:
 
     async def show_typing(self, to: Address) -> None:
         running = self._channel(to)
-        if not running.limiter.delay(to.chat, ()):
-            async with running.calling(to.chat, _INDICATOR_TIMEOUT) as channel:
+        key = f"typing in {to.chat}"  # A pause that is asked of typing holds up no message.
+        if not (running.limiter.delay(to.chat, ()) or running.limiter.delay(key, ())):
+            async with running.calling(key, _INDICATOR_TIMEOUT) as channel:
                 await channel.typing(to.chat)
 
     async def clear_typing(self, to: Address) -> None:
