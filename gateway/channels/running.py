@@ -19,6 +19,7 @@ from gateway.contract.channel import (
     RetryLater,
 )
 from gateway.contract.messages import Part
+from gateway.contract.views import Address
 from gateway.contract.webhooks import WebhookChannel
 from gateway.kit.splitting import split_text
 
@@ -35,6 +36,13 @@ class ChannelConnected:
     """A channel is in touch with its platform, for the first time or again."""
 
     channel: str
+
+
+@dataclass(frozen=True, slots=True)
+class MessageSent:
+    """The platform has just taken a new message. An edit is none."""
+
+    to: Address
 
 
 class RunningChannel:
@@ -96,6 +104,8 @@ class RunningChannel:
         rates = self.rates(chat, edit=edit)
         async with self.limiter.call(chat, rates, spare=spare), self.calling(chat, seconds):
             yield self.channel
+        if not edit:
+            self._bus.publish(MessageSent(Address(self.name, chat)))
 
     async def render(self, markdown: str) -> Sequence[Part]:
         try:

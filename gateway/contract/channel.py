@@ -160,6 +160,21 @@ class Channel(ABC):
         """
         raise Refused("this channel cannot delete messages")
 
+    def draft_rates(self, chat: str) -> Sequence[Rate]:
+        """The flood limits of `draft` in this chat, in buckets that `rates` does not use.
+
+        With none, the chat gets no drafts. They also need `limits.edits`.
+        """
+        return ()
+
+    async def draft(self, chat: str, key: str, part: Part) -> None:
+        """Show words that are still being written, for 30 s or until the bot's next message.
+
+        They replace the chat's draft, which they continue if `key` is the same. A `send` may
+        overlap this call. After `Refused`, the chat gets no drafts for an hour.
+        """
+        raise Refused("this channel cannot show drafts")
+
     async def typing(self, chat: str) -> None:
         """Show typing for a little longer than `limits.typing_every`."""
         raise Refused("this channel cannot show typing")

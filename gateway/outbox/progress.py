@@ -1,6 +1,7 @@
 """The live progress message: silent, disposable, and always giving way to answers.
 
 When its work is over it is deleted, unless the outbox takes it over to make it the turn's receipt.
+Where a draft streams the agent's words, it has only the finished ones, and no edit is for them.
 """
 
 import asyncio
@@ -10,7 +11,6 @@ import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import islice
 
 from gateway.base.backoff import backoff
 from gateway.base.events import EventBus
@@ -23,6 +23,8 @@ from gateway.contract.extension import Delivered
 from gateway.contract.messages import Outgoing
 from gateway.contract.views import Address
 from gateway.outbox import progress_text
+from gateway.outbox.deleting import delete_message
+from gateway.outbox.drafts import Drafts
 from gateway.outbox.progress_text import Work
 from gateway.outbox.sender import OutboxSender
 from gateway.outbox.workers import SendingWorkers
@@ -37,7 +39,6 @@ _FIRST_DELAY = 0.5  # A quick answer needs no progress message.
 _FIRST_DELAY_WITHOUT_WORDS = 2.0
 _STREAM_GAP = 1.6
 _CHANGE_GAP = 3.3  # Long enough to leave the first streamed words a place in any flood limit.
-_DELETE_ATTEMPTS = 8
 _CALL_AWAITED = 5.0
 _REPEAT_TIMEOUT = 30.0  # A platform remembers the key of a send only for a short while.
 
@@ -50,7 +51,7 @@ class _Shown:
     platform_id: str
     work_id: str
     at: float = 0.0
-    body: str = ""
+    body: str | None = ""  #: Without any words that drafts stream. None if it is out of date.
     headline: str = ""
     has_text: bool = False
 
@@ -77,6 +78,7 @@ class ProgressMessages:
         self._db, self._channels, self._sender = db, channels, sender
         self._bus, self._redact = bus, redact
         self._workers: SendingWorkers[str] = SendingWorkers("progress of", self._follow)
+        self._drafts = Drafts(channels, sender, bus, redact, self._show_words)
         self._wanted: dict[str, Work] = {}
         self._shown: dict[str, _Shown] = {}
         self._receipts_due: dict[str, Collection[str]] = {}
@@ -95,6 +97,7 @@ class ProgressMessages:
             self._wanted[session] = work
         else:
             self._wanted.pop(session, None)
+        self._drafts.update(session, work)
         if self._started and (session in self._workers or self._work(session)):
             self._workers.wake(session)
 
@@ -138,11 +141,22 @@ class ProgressMessages:
     async def close(self, grace: float) -> None:
         """After `grace`, finish the sends that are under way: their ids must be stored."""
         await self._workers.drain(grace)
-        await self._workers.close()
+        await asyncio.gather(self._workers.close(), self._drafts.close())
 
     def _work(self, session: str) -> Work | None:
         work = self._wanted.get(session)
-        return work if work and self._channels.limits(work.to.channel).edits else None
+        if not (work and self._channels.limits(work.to.channel).edits):
+            return None
+        if work.text and self._drafts.streams(session, work):
+            return replace(work, text="", streaming=False)
+        return work
+
+    def _show_words(self, session: str) -> None:
+        """The session's draft no longer shows its words."""
+        if shown := self._shown.get(session):
+            shown.body = None
+        if session in self._workers:
+            self._workers.wake(session)
 
     async def _follow(self, session: str) -> None:
         while (work := self._work(session)) or session in self._shown:
@@ -192,6 +206,8 @@ class ProgressMessages:
         shown, now, chat = self._shown.get(session), time.time(), work.to.chat
         if not shown:
             due = 3600.0 if work.asking else 0.0
+        elif self._drafts.is_left_over(session, work):  # An edit would show its words twice.
+            due = 0.25
         elif work.text and not shown.has_text:
             due = 0.0
         elif (since := time.monotonic() - shown.at) < _STREAM_GAP:
@@ -211,12 +227,13 @@ class ProgressMessages:
     async def _show(self, running: RunningChannel, session: str, work: Work) -> None:
         to, headline = work.to, progress_text.headline(work, time.time())
         body = progress_text.body(work, self._redact)
+        text = progress_text.body(replace(work, text=work.text or work.said), self._redact)
         buttons = progress_text.buttons(work, session, self._redact)
         shown, message, began = self._shown.get(session), None, time.time()
         try:
             # At once, while the limits have room.
             async with running.writing(to.chat, edit=bool(shown)) as channel:
-                part = (await running.render(f"{headline}\n{body}"))[0]
+                part = (await running.render(f"{headline}\n{text}"))[0]
                 if shown:
                     await channel.edit(to.chat, shown.platform_id, part, buttons)
                 else:
@@ -237,17 +254,7 @@ class ProgressMessages:
     async def _remove(self, session: str) -> None:
         shown = self._shown[session]
         await self._sender.wait_until_done(shown.to, 5)
-        for pause in islice(backoff(1, 60), _DELETE_ATTEMPTS):
-            if not (running := self._channels.get(shown.to.channel)):
-                break
-            try:
-                async with running.calling(shown.to.chat) as channel:
-                    await channel.delete(shown.to.chat, shown.platform_id)
-                break
-            except (Refused, Unreachable):
-                break
-            except ChannelError:
-                await asyncio.sleep(max(pause, running.limiter.delay(shown.to.chat, ())))
+        await delete_message(self._channels, shown.to, shown.platform_id)
         await self._db.write(values.put, _OWNER, session, None)
         del self._shown[session]
 

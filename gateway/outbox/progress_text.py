@@ -10,7 +10,7 @@ from gateway.contract.messages import Button, Buttons
 from gateway.contract.views import Address
 from gateway.kit.previews import one_line
 
-_DRAFT_SHOWN = 600
+_WORDS_SHOWN = 600
 _TASKS_SHOWN = 5
 _TODOS_SHOWN = 7
 
@@ -33,6 +33,8 @@ class Work:
     streaming: bool  #: The agent is still writing them.
     todos: tuple[Todo, ...]
     children: tuple[tuple[str, str], ...] = ()  #: The id and description of each awaited child.
+    draft: str = ""  #: All of the text that is being written, unless the turn is being stopped.
+    said: str = ""  #: The latest words that are finished.
 
 
 def headline(work: Work, now: float) -> str:
@@ -62,9 +64,14 @@ def body(work: Work, redact: Redactor) -> str:
     if len(work.tasks) > _TASKS_SHOWN:
         lines.append(f"and {len(work.tasks) - _TASKS_SHOWN} more")
     if text := redact.unfinished(work.text):
-        tail = text if len(text) <= _DRAFT_SHOWN else f"…{text[-_DRAFT_SHOWN:]}"
-        lines += ["", escape("\n".join(line.strip() for line in tail.splitlines()))]
+        lines += ["", tail(text)]
     return "\n".join(lines)
+
+
+def tail(text: str) -> str:
+    """The end of a text that is already redacted, as Markdown that shows it literally."""
+    end = text if len(text) <= _WORDS_SHOWN else f"…{text[-_WORDS_SHOWN:]}"
+    return escape("\n".join(line.strip() for line in end.splitlines()))
 
 
 def _task_list(todos: tuple[Todo, ...]) -> list[str]:

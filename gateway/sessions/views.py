@@ -215,7 +215,7 @@ def whole_request(state: SessionState, token: str) -> str:
 
 def work(step: Step) -> Work | None:
     """What the chat's progress message is to show, if anything."""
-    state, turn = step.state, step.state.turn
+    state, turn, stopping = step.state, step.state.turn, step.state.interruption
     if not (step.current and (name := work_id(state))):
         return None
     tasks = [*state.awaited_tasks, *state.awaited_children]
@@ -236,6 +236,8 @@ def work(step: Step) -> Work | None:
         text=(turn.draft or turn.last_text or turn.remark).strip() if turn else "",
         streaming=bool(turn and turn.draft),
         todos=turn.todos if turn else (),
+        draft=turn.draft_start + turn.draft if turn and turn.draft and not stopping else "",
+        said=(turn.last_text or turn.remark).strip() if turn else "",
     )
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import zlib
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +17,7 @@ from telegram import (
     ReplyParameters,
 )
 from telegram.constants import ChatAction, FileSizeLimit, ReactionEmoji
-from telegram.error import BadRequest
+from telegram.error import BadRequest, InvalidToken
 
 from gateway.api import (
     POSSIBLE_REPEAT,
@@ -74,6 +75,7 @@ class TelegramChannel(Channel):
         self._transport = Transport(settings)
         self._bot = Bot(self._transport)
         self._menus = Menus(self._bot, self.account)
+        self._drafts = settings.drafts
 
     async def run(self, inlet: Inlet) -> None:
         await Poller(self._bot, inlet, self._menus).run()
@@ -145,6 +147,26 @@ class TelegramChannel(Channel):
     async def delete(self, chat: str, message_id: str) -> None:
         with as_channel_errors(), _ignoring("to delete not found"):
             await self._bot.delete_message(TelegramChat.parse(chat).id, _message_number(message_id))
+
+    def draft_rates(self, chat: str) -> Sequence[Rate]:
+        chat_id = chat.partition("_")[0]
+        if not self._drafts or chat_id.startswith("-"):
+            return ()
+        return [Rate(f"drafts:{chat_id}", 5, 6)]  # Drafts and typing share 40 calls in 30 s.
+
+    async def draft(self, chat: str, key: str, part: Part) -> None:
+        to, number = TelegramChat.parse(chat), zlib.crc32(key.encode()) >> 1 or 1
+
+        def send_draft(part: Part) -> Awaitable[bool]:
+            return self._bot.send_message_draft(
+                to.id, number, part.text, message_thread_id=to.thread_id, entities=_entities(part)
+            )
+
+        with as_channel_errors():
+            try:
+                await _formatted_or_plain(send_draft, part)
+            except InvalidToken:  # The library's error for any 404, as for an unknown method.
+                raise Refused("this Bot API server has no drafts") from None
 
     async def typing(self, chat: str) -> None:
         chat_id, topic = TelegramChat.parse(chat)  # Unlike a send, typing names General too.

@@ -15,3 +15,4 @@ _NO_TOKEN = (
 class TelegramSettings(ChannelSettings):
     token: Annotated[SecretStr, secret_like(r"\d+:[\w-]+", _NO_TOKEN)]
     api_url: BaseUrl = "https://api.telegram.org"
+    drafts: bool = True

@@ -23,7 +23,11 @@ async def test_progress_is_silent_and_gives_way_to_the_answer(gateway, model, pl
     assert progress.silent and sentinel.exists()
     await eventually(lambda: platform.api.is_typing(int(chat.id)), "typing")
     (gateway.workspace / "go").touch()
-    assert (await chat.sees("first words", silent=True)).id == progress.id
+    if platform.name == "telegram":
+        draft = await eventually(lambda: platform.api.draft(int(chat.id)), "a draft")
+        assert "first words" in draft.text and "first words" not in progress.text
+    else:
+        assert (await chat.sees("first words", silent=True)).id == progress.id
 
     hold.set()
     final = await chat.sees("last words, List<String>")
@@ -31,6 +35,22 @@ async def test_progress_is_silent_and_gives_way_to_the_answer(gateway, model, pl
     details = platform.details(chat, final.id)
     assert not details.edits and not details.pinged and not sentinel.exists()
     assert platform.refused() == []
+
+
+@only_telegram
+async def test_stop_ends_a_draft_and_no_pause_of_typing_holds_that_up(
+    gateway, model, platform, chat
+):
+    api, chat_id = platform.api, int(chat.id)
+    api.fail_next("sendChatAction", 429, retry_after=3600)
+    model.script("cue-write", Say("first words, never the last", chunks=2, hold=asyncio.Event()))
+    await gateway.start()
+    chat.say("cue-write")
+    await eventually(lambda: api.draft(chat_id) and api.rejected, "a draft, and refused typing")
+    chat.say("/stop")
+    await chat.sees("Stopped")
+    await gateway.session(state="idle")
+    await eventually(lambda: not api.draft(chat_id), "the draft to go")
 
 
 async def test_the_stop_button_ends_the_turn_and_spares_background_work(gateway, model, chat):

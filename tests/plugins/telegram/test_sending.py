@@ -165,3 +165,12 @@ def test_only_what_is_needed_is_imported():
         assert not {"telegram.ext", "httpcore"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+
+
+@pytest.mark.parametrize(("options", "offered"), [({}, True), ({"drafts": False}, False)])
+def test_drafts_can_be_switched_off(channel: TelegramChannel, offered: bool) -> None:
+    assert bool(channel.draft_rates("1001")) is offered
+
+
+def test_the_topics_of_a_private_chat_share_its_limit_for_drafts(channel: TelegramChannel) -> None:
+    assert channel.draft_rates("1001_7") == channel.draft_rates("1001")
