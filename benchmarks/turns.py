@@ -8,7 +8,7 @@ import psutil
 
 from benchmarks.claude import PAUSE, bare_agent, script, through_gateway, timed
 from benchmarks.figures import compare, show
-from gateway.testing import Installation, ModelAPI, Stall
+from gateway.testing import Installation, ModelAPI, Stall, eventually
 from tests.support.platforms import Telegram
 from tests.support.telegram_api import TelegramAPI
 
@@ -52,10 +52,8 @@ async def first_words(model, platform, chat):
         hold = asyncio.Event()
         cue, answer = script(model, Stall(thinking), chunks=2, hold=hold)
         chat.say(cue)
-        shown = await chat.until(lambda: [m for m in chat.shown("answer") if m.silent], "words")
-        delays.append(
-            platform.details(chat, shown[0].id).visible_at - model.calls_for(cue)[0].first_chunk
-        )
+        draft = await eventually(lambda: platform.api.draft(int(chat.id)), "words")
+        delays.append(draft.visible_at - model.calls_for(cue)[0].first_chunk)
         hold.set()
         await chat.sees(answer)
     show("first streamed words, slowest of 5", f"{max(delays):.2f} s")
