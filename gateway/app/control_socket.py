@@ -1,4 +1,8 @@
-"""The operator's Unix socket: one line of JSON asks, and one line answers."""
+"""The operator's Unix socket: one line of JSON asks, and one line answers.
+
+While the config file is broken, each answer also has `config_error`: a command that only calls the
+gateway does not read the file itself.
+"""
 
 import asyncio
 import json
@@ -7,6 +11,7 @@ import os
 import socket
 from pathlib import Path
 
+from gateway.app.reloading import Reloader
 from gateway.base.redaction import Redactor
 from gateway.base.tasks import Tasks, describe
 from gateway.contract.extension import StoreError, UserError
@@ -21,8 +26,10 @@ _REQUEST_TIMEOUT = 10.0
 
 
 class ControlSocket:
-    def __init__(self, state_dir: Path, extensions: Extensions, redact: Redactor) -> None:
-        self._extensions, self._redact = extensions, redact
+    def __init__(
+        self, state_dir: Path, extensions: Extensions, reloader: Reloader, redact: Redactor
+    ) -> None:
+        self._extensions, self._reloader, self._redact = extensions, reloader, redact
         self._path = socket_path(state_dir, "control")
         self._tasks = Tasks()
         self._server: asyncio.Server | None = None
@@ -50,7 +57,10 @@ class ControlSocket:
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
-            reply = json.dumps(await self._answer(reader), default=str)
+            answer = await self._answer(reader)
+            if self._reloader.error:
+                answer["config_error"] = self._reloader.error
+            reply = json.dumps(answer, default=str)
             writer.write(self._redact(reply).encode() + b"\n")
             async with asyncio.timeout(_REQUEST_TIMEOUT):
                 await writer.drain()

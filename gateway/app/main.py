@@ -48,9 +48,9 @@ from gateway.builtin.takeover import TakeoverButton
 from gateway.builtin.updates.command import UpdateCommand
 from gateway.builtin.updates.operations import UpdateOperations
 from gateway.channels.channels import Channels
-from gateway.config.loading import Source
 from gateway.config.model import Config, HttpSettings, LiveConfig
 from gateway.config.problems import ConfigError
+from gateway.config.source import Source
 from gateway.contract.backend import Capability
 from gateway.contract.views import Address, ChatMoved
 from gateway.hosts.client import HostClient, stop_everything
@@ -245,7 +245,6 @@ class App:
         alerts = AdminAlerts(channels, access, outbox, tasks)
         self._delivery_alerts = DeliveryAlerts(db, alerts, bus)
         SandboxNotices(config, db, sessions, outbox, bus, tasks)
-        self._control = ControlSocket(config.current.state_dir, extensions, redact)
         self._host_watchdog = HostWatchdog(config, machines, sessions)
         self._host_monitor = HostMonitor(machines.own, pool, launcher)
         self._machine_monitor = MachineMonitor(
@@ -255,6 +254,7 @@ class App:
         self._reloader = Reloader(
             source, config, plugins, access, sessions, alerts, redact, self._apply_config
         )
+        self._control = ControlSocket(config.current.state_dir, extensions, self._reloader, redact)
         self._housekeeping = Housekeeping(
             config,
             db,

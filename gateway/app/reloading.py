@@ -13,6 +13,7 @@ from gateway.builtin.alerts import AdminAlerts
 from gateway.config import changes, checking, last_good, loading, places, reading
 from gateway.config.model import Config, LiveConfig
 from gateway.config.problems import ConfigError, Problem
+from gateway.config.source import Source
 from gateway.contract.extension import UserError
 from gateway.inbox.access import Access
 from gateway.kit.retrying import retry_until_stored
@@ -46,7 +47,7 @@ class ReloadReport(TypedDict):
 class Reloader:
     def __init__(
         self,
-        source: loading.Source,
+        source: Source,
         config: LiveConfig,
         plugins: Plugins,
         access: Access,

@@ -18,13 +18,14 @@ from gateway.base.redaction import Redactor
 from gateway.base.version import version
 from gateway.base.wording import format_count, size
 from gateway.cli import health_checks, machine_checks
-from gateway.cli.deploy import env_files, variables
+from gateway.cli.deploy import variables
 from gateway.cli.deploy.managers import DeployError, manager_for
 from gateway.cli.operator import NotRunning, Operator
 from gateway.config import places
 from gateway.config.loading import load, load_or_fall_back
 from gateway.config.model import Config
 from gateway.config.problems import ConfigError
+from gateway.config.reading import read_variables
 from gateway.contract.checks import Finding
 from gateway.host.identity import build_id
 from gateway.hosts.client import HostClient, HostUnavailable
@@ -105,7 +106,7 @@ def _config(operator: Operator) -> tuple[Config | None, list[Finding]]:
 
 
 def _with_unset_variables(config: Config) -> set[str]:
-    known = env_files.read(places.secrets_file(config.path)).keys() | os.environ.keys()
+    known = read_variables(places.secrets_file(config.path)).keys() | os.environ.keys()
     tables = config.source.get("channels", {})
     return {name for name, table in tables.items() if variables.referenced(table) - known}
 
@@ -276,7 +277,7 @@ def _service(config: Config) -> Iterator[Finding]:
         if not file.exists() or file.read_text() != text
     ]
     secrets = places.secrets_file(config.path)
-    if lacking := variables.to_record(config, ())[secrets].keys() - env_files.read(secrets).keys():
+    if lacking := variables.to_record(config, ())[secrets].keys() - read_variables(secrets).keys():
         faults.append(Finding("error", f"Only this shell has {', '.join(sorted(lacking))}.", again))
     faults += [
         Finding("warning", f"{program} is not on the PATH that it has.", again)

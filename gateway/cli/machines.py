@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -30,6 +29,8 @@ def machines(context: click.Context, as_json: bool) -> None:
     try:
         listed = context.obj.call("machines.list", {})
     except NotRunning:
+        import asyncio
+
         from gateway.machines.listing import try_each
 
         listed = [{**m, "host_outdated": None} for m in asyncio.run(try_each(context.obj.config))]
@@ -61,6 +62,8 @@ def forget(operator: Operator, name: str, as_json: bool) -> None:
 
     Work that waits for it fails, and its chats are offered /new. `machines add` undoes this.
     """
+    import asyncio
+
     from gateway.links.keys import Keys
     from gateway.machines import records
     from gateway.machines.stopping import stop_each
@@ -157,6 +160,8 @@ def broker_config(operator: Operator, tls_cert: str, tls_key: str) -> None:
 
 
 def _in_store(operator: Operator, work: Callable[..., T], *arguments: object) -> T:
+    import asyncio
+
     from gateway.contract.extension import StoreError
     from gateway.machines.visits import ensure_store, in_store
 

@@ -15,12 +15,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gateway.base import locks
+from gateway.cli.deploy import env_files
+from gateway.cli.output import say
+from gateway.config import last_good, places
+from gateway.config.problems import ConfigError
+from gateway.config.source import Source
 from gateway.host import registry
 from gateway.host.paths import socket_path
 
 if TYPE_CHECKING:
     from gateway.base.redaction import Redactor
-    from gateway.config.loading import Source
     from gateway.config.model import Config
     from gateway.contract.settings import AgentSettings, PluginSettings
     from gateway.plugins.loader import Plugins
@@ -51,19 +55,16 @@ def running_gateway(state_dir: Path) -> int | None:
 
 
 class Operator:
-    """Its properties import what they need, so that `--help` and completion stay quick."""
+    """Its properties import what they need, so that a call to the gateway loads no settings."""
 
     def __init__(self) -> None:
         named = os.environ.get("GATEWAY_CONFIG")
         self.option = Path(named) if named else None
+        self._warned = False
 
     @cached_property
     def source(self) -> Source:
         """Where the config is. From here on, the environment is the one that a service has."""
-        from gateway.cli.deploy import env_files
-        from gateway.config.loading import Source
-        from gateway.config.problems import ConfigError
-
         source = Source.of(self.option)
         try:
             env_files.adopt(source.path)
@@ -81,30 +82,25 @@ class Operator:
     def config(self) -> Config:
         """The settings as far as a client needs them: a secret that is not set is no error."""
         from gateway.config.loading import load_or_fall_back
-        from gateway.config.problems import ConfigError
 
         try:
             config, error = load_or_fall_back(self.source, self.plugins, strict=False)
         except ConfigError as failure:
             raise click.ClickException(str(failure)) from None
         if error:
-            click.echo(f"Warning: using the last good settings, because of\n{error}", err=True)
+            self._warn_of_broken_config(str(error))
         return config
 
     @cached_property
     def state_dir(self) -> Path:
-        from gateway.config import last_good
+        """A gateway that is running keeps its folder, whatever the file has come to say."""
+        known = last_good.state_dir(self.source.path) or self._state_dir_without_a_file()
+        return known if known and running_gateway(known) is not None else self.config.state_dir
 
-        # A gateway that is running keeps its folder, whatever the file has come to say.
-        earlier = last_good.state_dir(self.source.path)
-        running = earlier and running_gateway(earlier) is not None
-        try:
-            wanted = self.config.state_dir
-        except click.ClickException as failure:
-            if not (earlier and running):
-                raise
-            click.echo(f"Warning: {failure.message}", err=True)
-        return earlier if earlier and running else wanted
+    def _state_dir_without_a_file(self) -> Path | None:
+        """A gateway that has no config file leaves no last good copy to name its folder."""
+        overridden = "GATEWAY_STATE_DIR" in map(str.upper, os.environ)
+        return places.default_state_dir() if self.source.is_absent and not overridden else None
 
     @property
     def config_in_use(self) -> Config:
@@ -147,9 +143,16 @@ class Operator:
         if not line.endswith(b"\n"):
             raise Interrupted("The gateway ended before it answered.")
         reply = json.loads(line)
+        if "config_error" in reply:
+            self._warn_of_broken_config(reply["config_error"])
         if "error" in reply:
             raise click.ClickException(reply["error"])
         return reply["result"]
+
+    def _warn_of_broken_config(self, error: str) -> None:
+        if not self._warned:
+            self._warned = True
+            say(f"Warning: using the last good settings, because of\n{error}", err=True)
 
     def _connect(self) -> socket.socket:
         deadline = time.monotonic() + _START_TIMEOUT

@@ -1,6 +1,5 @@
 """`gateway status`."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,6 +24,8 @@ def status(operator: Operator, as_json: bool) -> None:
     try:
         found: StatusJson = operator.call("status", {})
     except NotRunning:
+        import asyncio
+
         from gateway.hosts.supervision import find_hosts
 
         host = asyncio.run(_host_pid(operator.state_dir)) if operator.state_dir.exists() else None

@@ -48,7 +48,7 @@ def _check(operator: Operator, name: str | None) -> list[Check]:
 
 
 def _install(operator: Operator, name: str) -> Outcome:
-    from gateway.cli.running import wait_for_gateway
+    from gateway.cli.reloading import wait_for_gateway
 
     if sys.stderr.isatty():
         click.echo("This can take a few minutes.", err=True)

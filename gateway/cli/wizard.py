@@ -26,6 +26,7 @@ from gateway.config import last_good, places
 from gateway.config.checking import check
 from gateway.config.model import Config, WebhookSettings
 from gateway.config.problems import ConfigError
+from gateway.config.reading import read_variables
 from gateway.contract.channel import ChannelError, ChannelType
 from gateway.contract.checks import Finding
 from gateway.host.paths import write_private
@@ -73,7 +74,7 @@ class Wizard:
         self._kind = kind = self._kinds[self._channel_type(name)]
         self._channel, self._webhooks = dict(keys), dict(webhooks)
         variables = self._secret_variables()
-        stored = env_files.read(self._secrets_file) | self._shell
+        stored = read_variables(self._secrets_file) | self._shell
         for key, variable in variables.items():
             if found := str(keys.get(key) or stored.get(variable, "")).strip():
                 self._secrets[variable] = found
@@ -136,7 +137,7 @@ class Wizard:
 
     def write(self) -> list[Path]:
         text = config_template.render(self._config().source)
-        stored = env_files.read(self._secrets_file)
+        stored = read_variables(self._secrets_file)
         new = {name: value for name, value in self._secrets.items() if stored.get(name) != value}
         for name in new.keys() & stored.keys():
             self._confirm_replacing(f"{self._secrets_file} holds another {name}.")

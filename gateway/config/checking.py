@@ -12,7 +12,8 @@ from gateway.config import origins, reading
 from gateway.config.machines import MachineSettings, with_home
 from gateway.config.model import API_CHANNEL, Config, Settings
 from gateway.config.names import NAME
-from gateway.config.problems import ConfigError, Location, Problem, explain
+from gateway.config.problems import ConfigError, Location, Problem
+from gateway.config.validation_errors import explain
 from gateway.contract.settings import (
     ELSEWHERE,
     AgentSettings,

@@ -4,12 +4,14 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gateway.base.digests import digest
 from gateway.config import places
-from gateway.config.model import Config
 from gateway.host.paths import write_private
+
+if TYPE_CHECKING:
+    from gateway.config.model import Config
 
 _GRANTS = re.compile(r"allow_\w+|admins")
 
@@ -18,7 +20,7 @@ def _copy_of(path: Path) -> Path:
     return places.last_good_dir() / f"{digest(os.fsencode(path), 16)}.json"
 
 
-def save(config: Config) -> None:
+def save(config: "Config") -> None:
     places.last_good_dir().mkdir(0o700, parents=True, exist_ok=True)
     copy = {"format": 1, "state_dir": str(config.state_dir), "source": config.source}
     write_private(_copy_of(config.path), json.dumps(copy, default=str))

@@ -1,36 +1,15 @@
 """Getting a `Config`: from the file, from its last good copy, or with no file at all."""
 
 import contextlib
-import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gateway.config import last_good, places, reading
+from gateway.config import last_good, reading
 from gateway.config.checking import check
 from gateway.config.model import Config
 from gateway.config.problems import ConfigError, Problem
+from gateway.config.source import Source
 from gateway.plugins.loader import Plugins
-
-
-@dataclass(frozen=True)
-class Source:
-    """A config path, and whether somebody named it. Only the default one may be absent."""
-
-    path: Path
-    named: bool
-
-    @classmethod
-    def of(cls, option: Path | None) -> "Source":
-        return cls((option or places.default_config()).expanduser().absolute(), option is not None)
-
-    def now_named(self) -> "Source":
-        """Once a file has been there, its absence is a mistake and no wish for the defaults."""
-        return Source(self.path, not self.is_absent)
-
-    @property
-    def is_absent(self) -> bool:
-        return not self.named and not os.path.lexists(self.path)
 
 
 def load(source: Source, plugins: Plugins, *, strict: bool = True) -> Config:

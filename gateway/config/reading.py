@@ -9,8 +9,6 @@ from io import StringIO
 from pathlib import Path
 from typing import Any
 
-from dotenv import dotenv_values
-
 from gateway.config import places
 from gateway.config.problems import ConfigError, Location, Problem
 
@@ -55,10 +53,17 @@ def parse(path: Path, text: str) -> dict[str, Any]:
 
 def variables(path: Path) -> dict[str, str]:
     """The environment, over the secrets file beside the config."""
-    file = places.secrets_file(path)
-    text = read_text(file) if file.exists() else ""
-    stored = dotenv_values(stream=StringIO(text), interpolate=False)
-    return {name: value for name, value in stored.items() if value is not None} | dict(os.environ)
+    return read_variables(places.secrets_file(path)) | dict(os.environ)
+
+
+def read_variables(file: Path) -> dict[str, str]:
+    """Those that a file of NAME=value lines sets. A file that is not there sets none."""
+    if not file.exists():
+        return {}
+    from dotenv import dotenv_values  # Slow to import, and every command comes this way.
+
+    stored = dotenv_values(stream=StringIO(read_text(file)), interpolate=False)
+    return {name: value for name, value in stored.items() if value is not None}
 
 
 def names_in(value: str) -> list[str]:

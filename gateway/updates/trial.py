@@ -11,8 +11,9 @@ import sys
 from pathlib import Path
 
 from gateway.base.version import version
-from gateway.config.loading import Source, load_or_fall_back
+from gateway.config.loading import load_or_fall_back
 from gateway.config.problems import ConfigError
+from gateway.config.source import Source
 from gateway.contract.extension import StoreError
 from gateway.plugins.loader import Plugins
 from gateway.store.database import Database

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from gateway.cli.deploy import env_files
+from gateway.config.reading import read_variables
 from gateway.testing import Say, claude_binary, eventually
 from tests.cli.helpers import in_process, mode
 from tests.support.discord_api import DiscordAPI
@@ -100,7 +100,7 @@ async def test_from_nothing_to_a_first_answer_on_telegram(gateway, telegram, mod
     assert written(gateway)["channels"]["telegram"]["allow_users"] == [str(telegram.user_id)]
     assert written(gateway)["agents"]["main"]["workspace"] == str(gateway.workspace)
     assert "# confine = true" in text and "confine" not in written(gateway)["agents"]["main"]
-    assert (env_files.read(secrets), mode(secrets)) == (
+    assert (read_variables(secrets), mode(secrets)) == (
         {"TELEGRAM_BOT_TOKEN": telegram.token},
         0o600,
     )
@@ -125,7 +125,7 @@ async def test_discord_pairs_and_offers_its_suggested_keys(gateway, cli, secrets
     assert result.code == 0 and "threads = true" in result.stderr, result
     table = written(gateway)["channels"]["discord"]
     assert table["threads"] and table["allow_users"] == [str(api.user_id)]
-    assert env_files.read(secrets) == {"DISCORD_BOT_TOKEN": api.token}
+    assert read_variables(secrets) == {"DISCORD_BOT_TOKEN": api.token}
     assert (await cli("config", "check")).code == 0
 
 
@@ -154,7 +154,7 @@ async def test_from_nothing_to_a_first_answer_on_line(gateway, cli, secrets):
         assert "paired" in api.messages(api.dm())[-1].text
         assert written(gateway)["webhooks"] == {"port": port, "public_url": api.public_url}
         stored = {"LINE_CHANNEL_TOKEN": api.token, "LINE_CHANNEL_SECRET": api.secret}
-        assert env_files.read(secrets) == stored
+        assert read_variables(secrets) == stored
 
         await gateway.start(save=False)
         (chat := Line(api).dm()).say("/start")
@@ -175,7 +175,7 @@ async def test_slack_pairs_with_its_two_tokens(gateway, cli, secrets):
         assert result.code == 0 and "starts with xoxb-" in result.stderr, result
         assert "manifest.json" in result.stderr and chat.shown("You are paired")
     assert written(gateway)["channels"]["slack"]["allow_users"] == [api.user_id]
-    assert env_files.read(secrets) == {
+    assert read_variables(secrets) == {
         "SLACK_BOT_TOKEN": api.token,
         "SLACK_APP_TOKEN": api.app_token,
     }

@@ -5,8 +5,9 @@ import pytest
 
 from gateway.base.redaction import Redactor
 from gateway.config import changes, last_good
-from gateway.config.loading import Source, load, load_or_fall_back
+from gateway.config.loading import load, load_or_fall_back
 from gateway.config.problems import ConfigError
+from gateway.config.source import Source
 from gateway.plugins.loader import Plugins
 from gateway.sessions.launch import session_launch
 from gateway.store.sessions import SessionRecord

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from gateway.cli.deploy import env_files
 from gateway.config import places
+from gateway.config.reading import read_variables
 from gateway.testing import Say
 from tests.cli.helpers import mode, script, use_telegram
 from tests.support.platforms import Telegram
@@ -63,8 +63,8 @@ async def test_secrets_go_to_private_files_and_nowhere_else(gateway, cli, telegr
     gateway.env |= {"SSH_KEY": "k", "SSH_AUTH_SOCK": "/s", "CLAUDE_CONFIG_DIR": "/c"}
     result = await cli("install", "--dir", gateway.root / "units", "--env", "MINE")
     secrets, service = (gateway.config_path.with_name(f"{n}.env") for n in ("secrets", "service"))
-    assert env_files.read(secrets) == {"TELEGRAM_BOT_TOKEN": telegram.token}
-    recorded = env_files.read(service)
+    assert read_variables(secrets) == {"TELEGRAM_BOT_TOKEN": telegram.token}
+    recorded = read_variables(service)
     assert recorded["SHOP_API_KEY"] == awkward
     assert {"ANTHROPIC_API_KEY", "SHOP_URL", "MINE", "CLAUDE_CONFIG_DIR"} <= recorded.keys()
     assert not {"TELEGRAM_BOT_TOKEN", "OLDPWD", "SSH_AUTH_SOCK", "HOME"} & recorded.keys()
@@ -91,7 +91,7 @@ async def test_a_provider_without_a_key_is_kept_and_an_agents_own_session_is_not
     del gateway.env["ANTHROPIC_API_KEY"]
     gateway.env |= dict.fromkeys(kept | stale, str(gateway.home / ".codex"))
     assert (await cli("install", "--dir", gateway.root / "units")).code == 0
-    recorded = env_files.read(places.service_file(gateway.config_path))
+    recorded = read_variables(places.service_file(gateway.config_path))
     assert recorded.keys() & (kept | stale) == kept
 
 

@@ -6,8 +6,9 @@ import itertools
 
 import pytest
 
-from gateway.config.loading import Source, load
+from gateway.config.loading import load
 from gateway.config.model import LiveConfig
+from gateway.config.source import Source
 from gateway.host import wire
 from gateway.links import greeting
 from gateway.links.links import Links

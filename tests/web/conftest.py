@@ -7,7 +7,8 @@ import pytest
 
 from gateway.app.main import open_app
 from gateway.base.redaction import Redactor
-from gateway.config.loading import Source, load
+from gateway.config.loading import load
+from gateway.config.source import Source
 from gateway.plugins.loader import Plugins
 from tests.web.client import ADMIN_KEY, Api, configure
 

@@ -9,7 +9,8 @@ from gateway.base import locks
 from gateway.cli.deploy import variables
 from gateway.cli.deploy.managers import DeployError
 from gateway.cli.operator import Operator
-from gateway.cli.running import end_gateway, end_process, wait_for_gateway
+from gateway.cli.reloading import wait_for_gateway
+from gateway.cli.running import end_gateway, end_process
 from gateway.config.loading import load
 from gateway.links import joining
 from gateway.links.bridge import default_root

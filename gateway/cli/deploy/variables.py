@@ -9,12 +9,12 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-from gateway.cli.deploy import env_files
 from gateway.config import places
 from gateway.config.checking import check
 from gateway.config.launches import unconfined_launch
 from gateway.config.model import Config
 from gateway.config.problems import ConfigError
+from gateway.config.reading import read_variables
 from gateway.plugins.loader import Plugins
 
 SECRET_NAME = re.compile(r"(KEY|KEY_ID|TOKEN|SECRET|PASSWORD|CREDENTIALS)$", re.IGNORECASE)
@@ -63,7 +63,7 @@ def _for_service(config: Config, extra: Collection[str]) -> set[str]:
 
 
 def _not_in(file: Path, names: set[str]) -> dict[str, str]:
-    held = env_files.read(file)
+    held = read_variables(file)
     return {name: os.environ[name] for name in sorted(names) if held.get(name) != os.getenv(name)}
 
 
