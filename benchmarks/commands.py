@@ -1,0 +1,37 @@
+"""`gateway status` on a running gateway, beside an interpreter that does nothing."""
+
+import asyncio
+import sys
+import time
+from pathlib import Path
+
+from benchmarks.figures import compare
+from benchmarks.turns import CHATS, through_gateway
+from gateway.testing import Installation, ModelAPI
+
+RUNS = 31
+GATEWAY = Path(sys.executable).with_name("gateway")
+
+
+async def timed(gateway, *command):
+    env = gateway.env | {"GATEWAY_CONFIG": str(gateway.config_path)}
+    started = time.monotonic()
+    process = await asyncio.create_subprocess_exec(
+        *command, env=env, stdout=asyncio.subprocess.DEVNULL
+    )
+    assert await process.wait() == 0
+    return time.monotonic() - started
+
+
+async def measure():
+    async with ModelAPI() as model, Installation(model) as gateway:
+        chats = [gateway.chat(str(person)) for person in range(CHATS)]
+        await gateway.start()
+        for chat in chats:
+            await through_gateway(model, chat)
+        for command in ("status", "status --json"):
+            ours, bare = [], []
+            for _ in range(RUNS):
+                ours.append(await timed(gateway, GATEWAY, *command.split()))
+                bare.append(await timed(gateway, sys.executable, "-c", "pass"))
+            compare(f"gateway {command}", ours, bare, "bare interpreter")
