@@ -1,11 +1,11 @@
 """From plain data to a `Config`, or to every problem with it."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
-from pydantic_settings import SettingsError
 
 from gateway.base.wording import unknown_name
 from gateway.config import origins, reading
@@ -49,6 +49,16 @@ def check(
     if problems:
         raise ConfigError(path, [origins.traced(p, path, source) for p in problems], text)
     return config
+
+
+def _core_model() -> type[Settings]:
+    """pydantic-settings takes 2 MB, so it is loaded only if a variable may override a key."""
+    prefixes = tuple(f"GATEWAY_{key.upper()}" for key in Settings.model_fields)
+    if not any(name.upper().startswith(prefixes) for name in os.environ):
+        return Settings
+    from gateway.config.overrides import OverriddenSettings
+
+    return OverriddenSettings
 
 
 class _Checker:
@@ -105,10 +115,10 @@ class _Checker:
             self.problems.append(Problem((key,), unknown_name("key", key, known), of_value=False))
         values = {key: self._data[key] for key in self._data.keys() & Settings.model_fields}
         try:
-            return Settings(**values)
+            return _core_model()(**values)
         except ValidationError as error:
             self.problems += explain(error, Settings, ())
-        except SettingsError as error:
+        except ValueError as error:  # From pydantic-settings.
             self._note((), f"a GATEWAY_ variable in the environment is wrong: {error}")
         return Settings.model_construct()
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field, PositiveInt, SecretStr
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from gateway.base import proxies
 from gateway.config import confined, places
@@ -86,12 +85,8 @@ class WebhookSettings(Table):
     requests_per_minute: PositiveInt = 600
 
 
-class Settings(BaseSettings):
-    """The core's own keys. A variable such as GATEWAY_SESSIONS__MAX_LIVE overrides the file."""
-
-    model_config = SettingsConfigDict(
-        env_prefix="GATEWAY_", env_nested_delimiter="__", env_ignore_empty=True, frozen=True
-    )
+class Settings(Table):
+    """The core's own keys."""
 
     state_dir: UserPath = Field(default_factory=places.default_state_dir)
     sessions: SessionSettings = Field(default_factory=SessionSettings)
@@ -99,17 +94,6 @@ class Settings(BaseSettings):
     http: HttpSettings | None = None
     webhooks: WebhookSettings = Field(default_factory=WebhookSettings)
     fleet: FleetSettings | None = None
-
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return env_settings, init_settings
 
 
 @dataclass(frozen=True, kw_only=True)
