@@ -6,7 +6,7 @@ import ssl
 from contextlib import suppress
 from netrc import NetrcParseError, netrc
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import aiohttp
 import certifi
@@ -44,7 +44,7 @@ class Connector(aiohttp.BaseConnector):
     def __init__(self) -> None:
         super().__init__()
         self._env = dict(os.environ)
-        self._tls: ssl.SSLContext | None = None
+        self._tls: ssl.SSLContext | Literal[True] | None = None
         self._tls_lock = asyncio.Lock()
         #: By SOCKS proxy. The one under None connects directly, or to an HTTP proxy.
         self._routes: dict[URL | None, aiohttp.TCPConnector] = {}
@@ -152,10 +152,15 @@ def _cause(error: Exception) -> str:
     return str(error) or type(error).__name__
 
 
-def _tls_context() -> ssl.SSLContext:
-    """With the roots of the system or of SSL_CERT_FILE. python.org's macOS build has none."""
+def _tls_context() -> ssl.SSLContext | Literal[True]:
+    """With the roots of the system or of SSL_CERT_FILE. python.org's macOS build has none.
+
+    True stands for aiohttp's own context, which holds the system's roots already.
+    """
     paths = ssl.get_default_verify_paths()
     has_roots = paths.cafile or (paths.capath and any(Path(paths.capath).glob("*.0")))
+    if has_roots and not os.environ.keys() & {paths.openssl_cafile_env, paths.openssl_capath_env}:
+        return True
     context = ssl.create_default_context(cafile=None if has_roots else certifi.where())
     context.set_alpn_protocols(["http/1.1"])
     return context
