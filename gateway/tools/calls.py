@@ -21,7 +21,9 @@ def proof_of(authorization: str) -> str:
 
 
 class Line(BaseModel):
-    model_config = ConfigDict(frozen=True, ser_json_bytes="base64", val_json_bytes="base64")
+    model_config = ConfigDict(
+        frozen=True, ser_json_bytes="base64", val_json_bytes="base64", defer_build=True
+    )
 
     def encode(self) -> bytes:
         return self.model_dump_json().encode() + b"\n"
@@ -59,8 +61,8 @@ class Report(Line):
 
 
 FROM_RELAY: TypeAdapter[Call | Report] = TypeAdapter(
-    Annotated[Call | Report, Field(discriminator="kind")]
+    Annotated[Call | Report, Field(discriminator="kind")], config=ConfigDict(defer_build=True)
 )
 TO_RELAY: TypeAdapter[Answer | Hello] = TypeAdapter(
-    Annotated[Answer | Hello, Field(discriminator="kind")]
+    Annotated[Answer | Hello, Field(discriminator="kind")], config=ConfigDict(defer_build=True)
 )

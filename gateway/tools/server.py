@@ -8,14 +8,14 @@ import uuid
 from functools import lru_cache
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from gateway.base.redaction import Redactor
 from gateway.base.serial import explain, well_formed
 from gateway.base.tasks import describe
 from gateway.base.version import version
 from gateway.contract.agent_events import Asked
-from gateway.contract.extension import Approval, StoreError, Tool, ToolCall, UserError
+from gateway.contract.extension import Approval, Params, StoreError, Tool, ToolCall, UserError
 from gateway.inbox.access import Access
 from gateway.kit import jsonrpc
 from gateway.kit.permissions import MCP_SERVER
@@ -154,10 +154,12 @@ def _refuse_in_plan_mode(session: Session) -> None:
 
 
 def _listed(tool: Tool[Any]) -> Json:
-    return {"name": tool.name, "description": tool.description, "inputSchema": _schema(tool.params)}
+    params: type = tool.params
+    schema = _schema(params)
+    return {"name": tool.name, "description": tool.description, "inputSchema": schema}
 
 
-@lru_cache
-def _schema(params: type[BaseModel]) -> Json:
-    """Every agent asks for these as it starts, and each takes a millisecond to work out."""
+@lru_cache(256)
+def _schema(params: type[Params]) -> Json:
+    """Each agent lists the tools as it starts, and pydantic would work this out every time."""
     return params.model_json_schema()
