@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from gateway.api import Channel, ChannelType, hookimpl
+from gateway_telegram.library import import_library
 from gateway_telegram.settings import TelegramSettings
 
 
@@ -20,6 +21,7 @@ def register_channels() -> Iterable[ChannelType]:
 
 
 def _create(settings: TelegramSettings) -> Channel:
+    import_library()
     from gateway_telegram.channel import TelegramChannel
 
     return TelegramChannel(settings)

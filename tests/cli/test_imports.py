@@ -1,6 +1,7 @@
 """What a command or a serving gateway does not need, it does not import."""
 
 import os
+import re
 import sys
 
 import pytest
@@ -8,9 +9,22 @@ import pytest
 from gateway.base import locks
 from gateway.cli.operator import Operator
 from gateway.testing import eventually
+from tests.cli.helpers import use_telegram
+from tests.support.platforms import Telegram
 
 TIMED = [sys.executable, "-X", "importtime", "-m", "gateway"]
 SLOW = {"pydantic", "pluggy", "asyncio", "psutil"}
+UNUSED = {
+    "aiohttp.web",
+    "cryptography",
+    "discord",
+    "prometheus_client",
+    "pydantic_settings",
+    "pygments",
+    "pyte",
+    "rich",
+    "tomlkit",
+}
 
 
 def imported(stderr):
@@ -63,3 +77,15 @@ def test_without_a_file_the_default_folder_counts_unless_a_variable_names_anothe
         operator = Operator()
         assert operator.state_dir == tmp_path / ("other" if variable else "gateway")
         assert ("config" in vars(operator)) == bool(variable)
+
+
+async def test_a_serving_gateway_has_no_library_that_its_config_does_not_need(gateway, telegram):
+    use_telegram(gateway, telegram)
+    chat = Telegram(telegram).dm()
+    gateway.command = [sys.executable, "-v", "-m", "gateway"]  # It names only imports that worked.
+    await gateway.start()
+    chat.say("hello")
+    await chat.sees("unscripted")
+    loaded = set(re.findall(r"^import '([\w.]+)'", gateway.log, re.MULTILINE))
+    assert {"telegram", "aiohttp"} <= loaded
+    assert not loaded & UNUSED

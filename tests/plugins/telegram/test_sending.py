@@ -162,7 +162,8 @@ def test_only_what_is_needed_is_imported():
         (kind,) = gateway_telegram.register_channels()
         assert not {"telegram", "aiohttp", "markdown_it"} & set(sys.modules)
         kind.create(kind.settings(type="telegram", token="1:a"))
-        assert not {"telegram.ext", "httpcore"} & set(sys.modules)
+        assert not {"telegram.ext", "httpcore", "cryptography", "rich"} & set(sys.modules)
+        import rich  # It was hidden only from the library.
     """
     subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
 
