@@ -9,6 +9,7 @@ import pytest
 
 from benchmarks import (
     checkpoints,
+    commands,
     confinement,
     crowd,
     dashboard,
@@ -25,6 +26,7 @@ from benchmarks.figures import show
 PARTS = {
     "warm": warm.measure,
     "turns": turns.measure,
+    "commands": commands.measure,
     "crowd": crowd.measure,
     "fleet": fleet.measure,
     "links": links.measure,

@@ -5,11 +5,11 @@ import sys
 import time
 from pathlib import Path
 
+from benchmarks.claude import through_gateway
 from benchmarks.figures import compare
-from benchmarks.turns import CHATS, through_gateway
 from gateway.testing import Installation, ModelAPI
 
-RUNS = 31
+CHATS, RUNS = 5, 31
 GATEWAY = Path(sys.executable).with_name("gateway")
 
 

@@ -14,9 +14,7 @@ from tests.support.telegram_api import TelegramAPI
 
 CHATS, TURNS, COLD_TURNS, RESTARTS, IDLE_SECONDS = 5, 40, 12, 9, 50
 TYPING = 2.0  # How long a person takes to write, after /new.
-LIBRARIES = (
-    "import aiohttp, click, markdown_it, pluggy, psutil, pydantic_settings, sqlite3, telegram"
-)
+LIBRARIES = "import aiohttp, click, markdown_it, pluggy, psutil, pydantic, sqlite3, telegram"
 
 
 async def bare_cold_turn(gateway):
