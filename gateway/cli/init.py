@@ -1,13 +1,15 @@
 """`gateway init`."""
 
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 from gateway.cli.operator import Operator
-from gateway.cli.output import json_option, print_json, say
+from gateway.cli.output import json_option, print_finding, print_json, say
+from gateway.contract.checks import Finding
 
 _TABLES = ("agent", "channel", "webhooks")
 
@@ -75,11 +77,19 @@ def init(
     allowed = wizard.choose_users(users)
     written = wizard.write()
     if as_json:
+        _report_agent(wizard.agent_errors)
         return print_json({"files": written, "allow_users": allowed})
     for file in written:
         say(f"Wrote {file}")
     if not allowed:
         say("Nobody is allowed yet. Once it runs, write to the bot, and it says how to pair.")
-    if wizard.confined:
-        say("The agent has its own login. If it needs one, send /login or use `gateway shell`.")
-    return say("Start it with `gateway run`, or as a service with `gateway install`.", "green")
+    _report_agent(wizard.agent_errors)
+    start = "Then start" if wizard.agent_errors else "Start"
+    return say(f"{start} it with `gateway run`, or as a service with `gateway install`.", "green")
+
+
+def _report_agent(errors: Sequence[Finding]) -> None:
+    if errors:
+        say("The agent is not ready yet:", "yellow", err=True)
+    for error in errors:
+        print_finding(error, err=True)

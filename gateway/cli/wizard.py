@@ -59,10 +59,7 @@ class Wizard:
         self._channel: dict[str, Any] = {}
         self._webhooks: dict[str, Any] = {}
         self._agent: dict[str, Any] = {}
-
-    @property
-    def confined(self) -> bool:
-        return self._config().is_confined(_AGENT)
+        self.agent_errors: list[Finding] = []  #: What is left to do once the config is written.
 
     def ask_to_replace(self) -> None:
         if os.path.lexists(self._path):
@@ -242,12 +239,15 @@ class Wizard:
         return next(iter(self._backends))
 
     def _try_agent(self) -> bool:
+        """Whether there is nothing to be done about the agent before the config is written."""
         config = self._config()
-        if self.confined and not self._report(asyncio.run(sandbox_checks.set_up(config))):
-            return False
-        ready = self._report(asyncio.run(health_checks.agent_findings(config, _AGENT)))
-        if self.confined and not ready:
-            say("`gateway shell` works once the config is written, at the end.", err=True)
+        findings = asyncio.run(sandbox_checks.set_up(config))
+        if self._report(findings):
+            findings = asyncio.run(health_checks.agent_findings(config, _AGENT))
+            ready = self._report([f for f in findings if not _must_wait(f)])
+        else:
+            ready = False
+        self.agent_errors = [self._redacted(f) for f in findings if f.level == "error"]
         return ready
 
     def _config(self) -> Config:
@@ -267,11 +267,19 @@ class Wizard:
         return str(error).replace(f"{self._path}: ", "")
 
     def _report(self, findings: Sequence[Finding]) -> bool:
+        for finding in findings:
+            print_finding(self._redacted(finding), err=True)
+        return health_checks.passed(findings)
+
+    def _redacted(self, finding: Finding) -> Finding:
         redact = Redactor()
         redact.add(self._secrets.values())
-        for finding in findings:
-            print_finding(Finding(finding.level, redact(finding.text), finding.fix), err=True)
-        return health_checks.passed(findings)
+        return Finding(finding.level, redact(finding.text), finding.fix)
+
+
+def _must_wait(finding: Finding) -> bool:
+    """A confined agent signs in with `gateway shell`, which needs the config."""
+    return finding.level == "error" and "gateway shell" in finding.fix
 
 
 def _public_url(typed: str) -> str:

@@ -126,3 +126,20 @@ async def test_init_offers_confinement_sets_it_up_and_checks_the_agent_inside(ga
         assert await terminal.exit_code() == 0
     agent = tomllib.loads(gateway.config_path.read_text())["agents"]["main"]
     assert (agent["confine"], agent["permissions"]) == (True, "bypass")
+
+
+async def test_init_leaves_signing_in_for_the_end_when_its_command_works(gateway):
+    require_runtime()
+    async with TelegramAPI() as telegram:
+        del gateway.env["ANTHROPIC_API_KEY"]
+        gateway.env["TELEGRAM_BOT_TOKEN"] = telegram.token
+        gateway.env["GATEWAY_STATE_DIR"] = str(gateway.state_dir)
+        gateway.env["PATH"] = f"{SRT.parent}:{gateway.env['PATH']}"
+        flags = ("--channel=telegram", f"--set=channel.api_url={telegram.url}", "--user=5")
+        agent = ("--backend=claude", "--workspace=.", "--set=agent.confine=true")
+        terminal = Terminal(gateway, "init", *flags, *agent)
+        await terminal.shows("Then start it")
+        assert await terminal.exit_code() == 0
+    before, after = terminal.shown.split("The agent is not ready yet")
+    assert "Its sandbox starts" in before and "not signed in" not in before
+    assert "gateway shell claude auth login" in after
