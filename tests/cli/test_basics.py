@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from gateway.cli import logs
+from gateway.cli.output import table
 from gateway.config import places
 from tests.cli.helpers import script
 
@@ -156,3 +157,12 @@ async def test_completion_works_in_bash(gateway):
     env = gateway.env | {"PATH": f"{gateway.root}/bin:{gateway.env['PATH']}"}
     done = subprocess.run(["bash", "-c", typing], env=env, capture_output=True, text=True)
     assert done.stdout.splitlines() == ["restart restore", "--config"], done.stderr
+
+
+def test_a_narrow_terminal_keeps_ids_on_one_line(monkeypatch, capsys):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "50")
+    row = ("0123456789", "A title of some length", "~/code/a-long-folder", "telegram:1234567890")
+    table(("session", "title", "folder", "chat"), [row], "")
+    printed = capsys.readouterr().out
+    assert "0123456789 " in printed and "telegram:1234567890" in printed
