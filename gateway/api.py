@@ -5,6 +5,7 @@ from gateway.base.markdown import code, code_block, escape, shorten
 from gateway.base.printable import printable
 from gateway.base.serial import stored
 from gateway.base.tasks import task_group
+from gateway.base.version import extra_command
 from gateway.base.wording import format_count, format_duration, unknown_name
 from gateway.contract.agent_events import (
     Activity,
@@ -387,6 +388,7 @@ __all__ = [
     "encodable",
     "escape",
     "escape_stray_emphasis",
+    "extra_command",
     "format_count",
     "format_duration",
     "has_secret_name",

@@ -102,9 +102,9 @@ class _Root(click.Group):
 @click.version_option(package_name="coding-agent-gateway", message="%(version)s")
 @click.pass_context
 def cli(context: click.Context) -> None:
-    """Drive the coding agents on this machine from a chat.
+    """Drive the coding agents on your machines from a chat.
 
-    Exit codes: 0 done, 1 failed, 2 wrong usage, 3 no gateway is running.
+    Exit codes: 0 done, 1 failed, 2 wrong usage, 3 no gateway is running, 4 no agent is ready.
     """
     context.ensure_object(Operator)
 

@@ -21,7 +21,7 @@ _EXAMPLES = {
         "model": '"..."  # otherwise the agent\'s own default',
         "instructions": '"Answer briefly."  # added to its system prompt',
     },
-    "channels": {"admins": '["..."]  # who may reload, restart and update'},
+    "channels": {"admins": '["..."]  # who may use /sh, and reload, restart and update'},
 }
 
 

@@ -1,14 +1,11 @@
 """The libraries for a broker are optional."""
 
-import sys
 from importlib.util import find_spec
 
+from gateway.base.version import extra_command
 from gateway.links.stream import LinkError
 
 
 def require_nats() -> None:
     if not (find_spec("nats") and find_spec("nkeys")):
-        raise LinkError(
-            "a broker needs the extra `nats`. In the gateway's source folder, run: "
-            f"{sys.executable} -m pip install -e '.[nats]'"
-        )
+        raise LinkError(f"a broker needs the extra `nats`. Run: {extra_command('nats')}")

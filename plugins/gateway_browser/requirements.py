@@ -3,7 +3,7 @@
 import importlib.util
 import shutil
 
-from gateway.api import Finding, UserError, Workspace
+from gateway.api import Finding, UserError, Workspace, extra_command
 from gateway_browser.settings import BrowserSettings
 
 _PROGRAMS = (
@@ -15,7 +15,6 @@ _PROGRAMS = (
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
 )
 _HAS_PLAYWRIGHT = "import importlib.util as u, sys; sys.exit(not u.find_spec('playwright'))"
-_INSTALL_EXTRA = "Run `pip install '.[browser]'` in the gateway's source folder, with its Python."
 
 
 class Missing(UserError):
@@ -28,7 +27,7 @@ def find_chromium(settings: BrowserSettings) -> str:
     """The program to run, if Playwright is there to run it."""
     importlib.invalidate_caches()
     if not importlib.util.find_spec("playwright"):
-        raise Missing("The browser needs the browser extra.", _INSTALL_EXTRA)
+        raise Missing("The browser needs the browser extra.", f"Run `{extra_command('browser')}`.")
     for name in [str(settings.chromium)] if settings.chromium else _PROGRAMS:
         if found := shutil.which(name):
             return found
@@ -45,7 +44,7 @@ async def find_chromium_on(machine: str, workspace: Workspace) -> str:
         argv = [workspace.python, "-P", "-c", _HAS_PLAYWRIGHT]
         if (await workspace.run(argv, cwd="/", timeout=30)).code != 0:
             what = f"The browser needs the browser extra on the machine {machine}."
-            raise Missing(what, _INSTALL_EXTRA)
+            raise Missing(what, f"There, run `{extra_command('browser', workspace.python)}`.")
         for name in _PROGRAMS:
             if found := await workspace.which(name):
                 return found

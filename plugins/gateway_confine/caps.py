@@ -24,7 +24,7 @@ _PROBE = (
     'grep -l "^[0-9]" memory.max pids.max'
 )
 _WITHOUT_SYSTEMDS_VARIABLES = 'unset XDG_RUNTIME_DIR INVOCATION_ID; exec "$@"'
-_NEEDS_SYSTEMD = "A cap on the whole sandbox needs Linux with cgroup v2, and systemd."
+_NEEDS_SYSTEMD = "To cap the whole sandbox, run the gateway on Linux with cgroup v2 and systemd."
 
 
 @dataclass

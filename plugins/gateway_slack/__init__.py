@@ -1,11 +1,10 @@
 """The Slack channel."""
 
-import sys
 from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
-from gateway.api import Channel, ChannelError, ChannelType, hookimpl
+from gateway.api import Channel, ChannelError, ChannelType, extra_command, hookimpl
 from gateway_slack.settings import SlackSettings
 
 MANIFEST = Path(__file__).with_name("templates") / "manifest.json"
@@ -30,10 +29,7 @@ def register_channels() -> Iterable[ChannelType]:
 
 def _create(settings: SlackSettings) -> Channel:
     if not find_spec("slack_sdk"):
-        raise ChannelError(
-            f"Slack needs the extra `slack`, which is slack-sdk: {sys.executable} -m pip install "
-            "'slack-sdk>=3.53,<4'"
-        )
+        raise ChannelError(f"Slack needs the extra `slack`. Run: {extra_command('slack')}")
     from gateway_slack.channel import SlackChannel
 
     return SlackChannel(settings)

@@ -7,12 +7,10 @@ import json
 import sys
 from pathlib import Path
 
-from gateway.api import Attachment, Extension, Gateway, UserError, shorten
+from gateway.api import Attachment, Extension, Gateway, UserError, extra_command, shorten
 from gateway_voice.settings import VoiceSettings
 
-INSTALL_HINT = (
-    "run `pip install '.[voice]'` in the gateway's source folder, with the gateway's Python"
-)
+INSTALL_HINT = f"run `{extra_command('voice')}`"
 #: A little under the gateway's own timeout for a transcript, whose error names no cause.
 TIMEOUT = 285.0
 MAX_WAITING = 8

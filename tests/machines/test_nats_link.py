@@ -185,5 +185,5 @@ async def test_a_missing_extra_is_named(gateway, monkeypatch):
     gateway.config |= {"fleet": {"url": "nats://127.0.0.1:1"}, "machines": {"build": {}}}
     monkeypatch.setattr(extra, "find_spec", lambda name: None)
     async with links_of(gateway) as links:
-        assert "pip install -e '.[nats]'" in str(await refusal(links, "build"))
+        assert "pip install 'coding-agent-gateway[nats]'" in str(await refusal(links, "build"))
     assert "[nats]" in (await in_process(gateway, "machines", "broker-config")).stderr

@@ -72,7 +72,7 @@ def test_a_missing_chromium_or_extra_is_reported_with_what_to_do(tmp_path, monke
     pytest.importorskip("playwright")
     assert "apt install chromium" in check(BrowserSettings(chromium=tmp_path / "none")).fix
     monkeypatch.setitem(sys.modules, "playwright", None)
-    assert "pip install '.[browser]'" in check(BrowserSettings()).fix
+    assert "pip install 'coding-agent-gateway[browser]'" in check(BrowserSettings()).fix
 
 
 async def test_an_agent_that_was_removed_and_may_have_been_confined_is_refused():

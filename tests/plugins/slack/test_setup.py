@@ -64,5 +64,5 @@ def test_swapped_tokens_are_told_apart_and_not_shown(api):
 def test_without_the_library_the_error_says_how_to_get_it(api, monkeypatch):
     monkeypatch.setitem(sys.modules, "slack_sdk", None)
     [slack] = register_channels()
-    with pytest.raises(ChannelError, match="pip install 'slack-sdk"):
+    with pytest.raises(ChannelError, match=r"pip install 'coding-agent-gateway\[slack"):
         slack.create(settings_for(api))

@@ -113,7 +113,7 @@ async def test_without_the_extra_the_chat_and_the_doctor_say_how_to_get_it(
     listener, tmp_path, monkeypatch
 ):
     monkeypatch.setitem(sys.modules, "faster_whisper", None)
-    with pytest.raises(UserError, match=r"pip install '\.\[voice\]'"):
+    with pytest.raises(UserError, match=r"pip install 'coding-agent-gateway\[voice\]'"):
         await listener().transcribe(NOTE, tmp_path / "voice.ogg")
     assert "pip install" in check(VoiceSettings()).fix
 
