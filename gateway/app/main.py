@@ -63,6 +63,7 @@ from gateway.inbox.prompt_builder import PromptBuilder
 from gateway.inbox.routing import Router
 from gateway.inbox.stale import StaleButtons
 from gateway.inbox.store_warnings import StoreWarnings
+from gateway.inbox.typing_events import TypingEvents
 from gateway.kit.retrying import retry_until_stored
 from gateway.machines.machines import Machines
 from gateway.machines.services import Services
@@ -236,6 +237,7 @@ class App:
             warnings=self._store_warnings,
             extensions=extensions,
             sessions=sessions,
+            typing_events=TypingEvents(db, access, inbox, sessions, tasks),
             store_alert=partial(store_alert, bus),
             move_chat=self._move_chat,
             without_codes=pastes.without_codes,

@@ -109,6 +109,11 @@ class PairingInlet:
     def reachable(self, chat: str) -> None:
         """No message waits yet."""
 
+    def typing(
+        self, chat: str, sender: Sender, *, private: bool = False, threaded: bool = False
+    ) -> None:
+        """There is no agent to start."""
+
     def allows(self, sender: Sender) -> bool:
         return False
 

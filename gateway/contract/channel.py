@@ -101,6 +101,11 @@ class Inlet(Protocol):
     def reachable(self, chat: str) -> None:
         """Report that an `Unreachable` chat is worth another attempt, as its next message would."""
 
+    def typing(
+        self, chat: str, sender: Sender, *, private: bool = False, threaded: bool = False
+    ) -> None:
+        """Report that a person is typing, so that the agent can start. See `Incoming`'s flags."""
+
     def allows(self, sender: Sender) -> bool:
         """Whether this person is served. `receive` and `press` check this by themselves."""
 

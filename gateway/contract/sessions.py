@@ -173,7 +173,7 @@ class SessionManager(Protocol):
         """Put a chat on a new session. The one that it was on carries on with its work.
 
         By default the chat keeps its agent and workspace. With `agent`, the default workspace is
-        that agent's own. The agent's process starts with the first message.
+        that agent's own. The agent starts with the first message, or after a chat command.
         """
 
     async def reset(self, session_id: str, origin: SessionOrigin) -> Session:

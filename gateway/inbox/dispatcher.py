@@ -289,6 +289,8 @@ class Dispatcher:
             await self._db.write(set_up.note, at)
         if isinstance(result, ToAgent):
             return result
+        if entered and changed:
+            self._sessions.start_early(entered, body.sender)
         if entered and changed and isinstance(result, Reply) and not result.session:
             result = replace(result, session=entered.id)
         await self._settle(items, "done", result or "", urgent=command.urgent)

@@ -149,7 +149,10 @@ class Inbox:
         return [part] if part else []
 
     def _needs_no_mention(self, db: Connection, at: Address, message: Incoming) -> bool:
-        return message.threaded and (self._was_prompted(db, at) or self._is_set_up(db, at))
+        return message.threaded and self.hears_all_of_thread(db, at)
+
+    def hears_all_of_thread(self, db: Connection, at: Address) -> bool:
+        return self._was_prompted(db, at) or self._is_set_up(db, at)
 
     def _was_prompted(self, db: Connection, at: Address) -> bool:
         """A thread's first prompt counts from its arrival: it may take long to reach a session."""

@@ -10,6 +10,7 @@ from gateway.contract.views import Address
 from gateway.inbox.access import Access
 from gateway.inbox.inbox import Inbox
 from gateway.inbox.store_warnings import StoreWarnings
+from gateway.inbox.typing_events import TypingEvents
 from gateway.outbox.outbox import Outbox
 from gateway.plugins.extensions import Extensions
 from gateway.sessions.manager import SessionManager
@@ -29,6 +30,7 @@ class ChannelInlet:
         warnings: StoreWarnings,
         extensions: Extensions,
         sessions: SessionManager,
+        typing_events: TypingEvents,
         store_alert: Callable[[Connection, str, str], None],
         move_chat: Callable[[Address, Address], Awaitable[None]],
         without_codes: Callable[[str, Sequence[Incoming]], Awaitable[Sequence[Incoming]]],
@@ -37,7 +39,7 @@ class ChannelInlet:
         self._inbox, self._outbox, self._access, self._db = inbox, outbox, access, db
         self._warnings, self._extensions, self._move_chat = warnings, extensions, move_chat
         self._sessions, self._store_alert = sessions, store_alert
-        self._without_codes = without_codes
+        self._without_codes, self._typing_events = without_codes, typing_events
         self._unstored: dict[str, Any] = {}  # What `remember` has yet to store.
 
     @property
@@ -66,6 +68,12 @@ class ChannelInlet:
 
     def reachable(self, chat: str) -> None:
         self._outbox.retry_now(Address(self._name, chat))
+
+    def typing(
+        self, chat: str, sender: Sender, *, private: bool = False, threaded: bool = False
+    ) -> None:
+        at = Address(self._name, chat)
+        self._typing_events.heard(at, sender, private=private, threaded=threaded)
 
     def allows(self, sender: Sender) -> bool:
         return self._access.allows(self._name, sender)

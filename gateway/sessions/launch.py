@@ -253,16 +253,24 @@ class Launcher:
 
     @asynccontextmanager
     async def spawn(
-        self, record: SessionRecord, view: SessionView, grants: Sequence[str]
+        self,
+        record: SessionRecord,
+        view: SessionView,
+        grants: Sequence[str],
+        *,
+        early: bool = False,
     ) -> AsyncIterator[Spawned]:
-        """Start the agent, for the block to record. Any failure to start is a `LaunchError`."""
+        """Start the agent, for the block to record. Any failure to start is a `LaunchError`.
+
+        With `early`, there is no message for it yet.
+        """
         if not placement.may_stay(self._config.current, record):
             raise LaunchError(
                 "it no longer runs on this session's machine. Begin afresh with /new."
             )
         # The relay comes first: its port is part of the fingerprint, and of a sandbox's name.
-        async with self._tools_in_reach(record), self._started(record, view, grants) as spawned:
-            yield spawned
+        async with self._tools_in_reach(record), self._started(record, view, grants, early) as new:
+            yield new
 
     def _tools_in_reach(self, record: SessionRecord) -> AbstractAsyncContextManager[None]:
         if record.machine and Capability.TOOLS_HTTP in self.policy(record).capabilities:
@@ -271,16 +279,17 @@ class Launcher:
 
     @asynccontextmanager
     async def _started(
-        self, record: SessionRecord, view: SessionView, grants: Sequence[str]
+        self, record: SessionRecord, view: SessionView, grants: Sequence[str], early: bool
     ) -> AsyncIterator[Spawned]:
         hosts = self._hosts_of(record)
         host = hosts.of(record.agent, workspace_folder(self._config_of(record), record))
         with self.unrecorded(launch_id := hosts.new_launch_id(host)):
             try:
-                spawned = await self._spawn(host, launch_id, record, view, grants)
+                spawned = await self._spawn(host, launch_id, record, view, grants, early)
             except Exception as error:
                 expected = isinstance(error, LaunchError | UserError | HostError | OSError)
-                log.error("session %s: %s", record.id, describe(error), exc_info=not expected)
+                if not (early and expected):
+                    log.error("session %s: %s", record.id, describe(error), exc_info=not expected)
                 raise LaunchError(describe(error)) from error
             try:
                 yield spawned
@@ -308,6 +317,7 @@ class Launcher:
         record: SessionRecord,
         view: SessionView,
         grants: Collection[str],
+        early: bool,
     ) -> Spawned:
         """`host`, the fingerprint and the launch are all from before the first wait."""
         fingerprint = self.policy(record).fingerprint
@@ -318,6 +328,8 @@ class Launcher:
         else:  # A host makes a folder only on the way to a file.
             await self.readable(record).write(".keep", b"")
         command = await call_unblocking(backend.command, launch)
+        if early and command.terminal:  # It may set to work at once, and all it prints is posted.
+            raise LaunchError("a terminal program waits for a message")
         codec = backend.codec(launch)
         spawn = Spawn(argv=list(command.argv), env={**launch.env, **command.env})
         await self._hooks.before_spawn(view, launch, spawn)

@@ -68,6 +68,10 @@ class SessionManager(SessionRegistry):
         async with self._lock:
             return await self._look_up(at)
 
+    def start_early(self, session: Session, by: Sender) -> bool:
+        """Start the agent for a message that this person may be typing. Whether that has begun."""
+        return self.is_served(session.record) and session.start_early(by)
+
     # Creating
 
     async def of_chat(self, at: Address, owner: str | None, agent: str | None = None) -> Session:

@@ -35,6 +35,7 @@ class _Slots:
 
     holders: dict[str, Session] = field(default_factory=dict)
     waiting: dict[str, asyncio.Event] = field(default_factory=dict)
+    reserved: set[str] = field(default_factory=set)  #: The holders whose early start is under way.
 
 
 class ProcessPool:
@@ -71,12 +72,33 @@ class ProcessPool:
         await self._wait_for_terminal(session)
         return await self._wait_for_slot(session) and self._open.is_set()
 
+    def reserve(self, session: Session) -> bool:
+        """Take a slot for an early start, if one is free. Until `confirm`, anybody may take it."""
+        machine = self._machines.of(session.record.machine)
+        slots = self._slots[machine.name]
+        if machine.status != "connected" or slots.waiting or not self._may_start(session):
+            return False
+        if len(slots.holders) >= machine.max_live:
+            return False
+        self.hold(session)
+        slots.reserved.add(session.id)
+        return True
+
+    def confirm(self, session: Session) -> bool:
+        """Whether a process that has just been started early may stay."""
+        reserved = self._slots[session.record.machine].reserved
+        kept = session.id in reserved
+        reserved.discard(session.id)
+        return kept and self._may_start(session)
+
     def hold(self, session: Session) -> None:
         """Count a process that is running already."""
         self._slots[session.record.machine].holders[session.id] = session
 
     def release(self, session: Session) -> None:
-        self._slots[session.record.machine].holders.pop(session.id, None)
+        slots = self._slots[session.record.machine]
+        slots.holders.pop(session.id, None)
+        slots.reserved.discard(session.id)
         self.recheck(session.record.machine)
 
     def recheck(self, machine: str | None) -> None:
@@ -105,6 +127,10 @@ class ProcessPool:
         """Stop following the processes, which work on."""
         await self._tasks.close()
 
+    def _may_start(self, session: Session) -> bool:
+        state_dir = self._config.current.state_dir
+        return self._open.is_set() and not OpenTerminal.of(state_dir, session.id)
+
     async def _wait_for_terminal(self, session: Session) -> None:
         """Two agents must never work on one conversation."""
         state_dir = self._config.current.state_dir
@@ -130,6 +156,9 @@ class ProcessPool:
                 if lacking <= 0:
                     self.hold(session)
                     return True
+                if early := [s for s in holders if s.id in slots.reserved and not s.has_messages]:
+                    self.release(early[0])
+                    continue
                 if lacking > sum(map(_is_leaving, holders)):
                     if idlest := _idlest(holders):
                         await idlest.process.evict()
@@ -150,8 +179,9 @@ class ProcessPool:
 
 
 def _idlest(sessions: Iterable[Session]) -> Session | None:
-    """A parent that waits for its children goes last, since it is sure to be needed again."""
+    """An unused process goes first. A parent that awaits children is needed again, so goes last."""
     idle = [s for s in sessions if s.process.evictable and not s.process.stopping]
+    idle = [s for s in idle if s.process.unused] or idle
     return min(idle, key=lambda s: (_awaits_children(s), s.summary.used_at), default=None)
 
 

@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import aclosing, suppress
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,7 @@ from gateway.base.tasks import describe, keep_running, log_retry, wait_for
 from gateway.contract.agent_events import McpRequest
 from gateway.contract.agent_requests import McpReply
 from gateway.contract.backend import LaunchError
+from gateway.contract.messages import Sender
 from gateway.hosts.client import Client, Exit, HostError, HostUnavailable, Output, UnknownLaunch
 from gateway.hosts.requests import REQUEST_TIMEOUT
 from gateway.sessions.flapping import Flapping
@@ -81,9 +83,16 @@ class AgentProcess:
         if state.launch_id:
             self._pool.hold(session)
         if (state.launch_id or session.has_messages) and (not self._task or self._task.done()):
-            name = f"session {session.id}"
-            self._task = self._pool.run(keep_running(self._run, partial(log_retry, name)), name)
+            self._task = self._pool.run(self._keep_running(), f"session {session.id}")
         self._pool.recheck(session.record.machine)
+
+    def start_early(self, by: Sender) -> bool:
+        """Start the agent with no message, if that is at nobody's cost. Whether that has begun."""
+        session, running = self._session, self._task and not self._task.done()
+        if running or not (self._state.wants_early_start(by.id) and self._pool.reserve(session)):
+            return False
+        self._task = self._pool.run(self._start_early(by), f"session {session.id}")
+        return True
 
     async def kill(self, launch: str) -> None:
         """End the agent's tree without a step. The session learns of it from the exit."""
@@ -91,6 +100,24 @@ class AgentProcess:
 
     def _host(self, launch: str) -> Client:
         return self._launcher.host_of(self._session.record, launch)
+
+    async def _start_early(self, by: Sender) -> None:
+        session = self._session
+        record, view = session.record, replace(session.view, requester=by)
+        try:
+            async with self._launcher.spawn(record, view, session.tools.grants, early=True) as new:
+                if not self._pool.confirm(session):
+                    raise LaunchError("its slot or its conversation is needed elsewhere")
+                await self._state.started(new, early_for=by.id)
+            log.info(
+                "session %s: started %s early, as pid %d", session.id, new.backend.name, new.pid
+            )
+        except Exception as error:  # A message has its own attempt, whose failure is shown.
+            log.info("session %s: no early start: %s", session.id, describe(error))
+        await self._keep_running()
+
+    async def _keep_running(self) -> None:
+        await keep_running(self._run, partial(log_retry, f"session {self._session.id}"))
 
     async def _run(self) -> None:
         session, state = self._session, self._state

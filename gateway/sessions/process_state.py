@@ -10,8 +10,8 @@ from gateway.contract.agent_events import McpRequest
 from gateway.contract.agent_requests import McpReply
 from gateway.host.results import Exit
 from gateway.sessions.launch import Spawned
-from gateway.sessions.machine import lifecycle, login, outage, terminal_wait, timers
-from gateway.sessions.machine.state import Process
+from gateway.sessions.machine import early_start, lifecycle, login, outage, terminal_wait, timers
+from gateway.sessions.machine.state import EarlyStart, Process
 from gateway.sessions.machine.step import Step
 from gateway.sessions.machine.transition import Transition, reply_to_tool
 from gateway.sessions.stepper import Stepper
@@ -43,6 +43,14 @@ class ProcessState:
         return bool(self._process and self._process.stop_reason)
 
     @property
+    def unused(self) -> bool:
+        """Whether the process was started early, and no message has taken it up."""
+        return bool(self._process and self._process.early)
+
+    def wants_early_start(self, user: str) -> bool:
+        return early_start.is_wanted(self._steps.peek(), user)
+
+    @property
     def survivors_ignored(self) -> bool:
         return bool(self._process and self._process.survivors_ignored)
 
@@ -53,7 +61,7 @@ class ProcessState:
         if self._steps.state.terminal_card:
             await self._steps.run(terminal_wait.end)
 
-    async def started(self, spawned: Spawned) -> None:
+    async def started(self, spawned: Spawned, early_for: str | None = None) -> None:
         self._durable.refresh_policy()  # A reload may have come before its `refresh`.
         launch = spawned.launch
         process = Process(
@@ -70,6 +78,7 @@ class ProcessState:
             holds_tools=spawned.backend.holds_tools(launch),
             terminal=spawned.terminal,
             sandbox_grants=sorted(launch.agent.confine.grants) if launch.agent.confine else None,
+            early=None if early_for is None else EarlyStart(user=early_for),
         )
         await self._durable.apply(self._steps.begin, lambda t: t.begin(process, spawned.codec))
         self._steps.caught_up = True

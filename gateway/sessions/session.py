@@ -243,8 +243,7 @@ class Session:
 
     def is_open_to(self, user: str | None) -> bool:
         """Whether this person may prompt the session's agent, once the chat is on it."""
-        step = self._steps.peek()
-        return step.rights.is_admin(user) or access.agent_is_shared(step)
+        return access.is_open_to(self._steps.peek(), user)
 
     def can(self, capability: Capability) -> bool:
         return capability in self._durable.policy.capabilities
@@ -438,6 +437,9 @@ class Session:
         await self._steps.run(stale.forget_restored_calls)
         if self._state.asks:
             await self._steps.run(asks.withdraw_orphans)
+
+    def start_early(self, by: Sender) -> bool:
+        return self._agent.start_early(by)
 
     async def set_current(self, current: bool) -> None:
         if current != self._steps.current:

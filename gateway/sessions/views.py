@@ -129,13 +129,14 @@ def summary(
 
 def details(step: Step) -> SessionDetails:
     state = step.state
+    process = state.process if state.process and not state.process.early else None
     return SessionDetails(
         capabilities=step.policy.capabilities,
         auto_mode=step.policy.auto_mode,
         model=step.model,
         models=state.models,
-        process_permissions=state.process.permissions if state.process else None,
-        process_confined=state.process.sandbox_grants is not None if state.process else None,
+        process_permissions=process.permissions if process else None,
+        process_confined=process.sandbox_grants is not None if process else None,
         busy_since=state.busy_since,
         messages=tuple(
             MessageView(key=m.key, excerpt=m.excerpt, sender=m.sender, stage=m.stage)

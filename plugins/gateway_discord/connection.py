@@ -23,10 +23,10 @@ from gateway_discord.rest import WRONG_TOKEN, Json, RestClient, as_channel_error
 NO_INTENT = "The bot may not read messages: its Message Content Intent is off."
 NO_INTENT_FIX = "Switch it on at https://discord.com/developers/applications, on the Bot page."
 
-_INTENTS = discord.Intents(guilds=True, messages=True, message_content=True)
+_INTENTS = discord.Intents(guilds=True, messages=True, message_content=True, typing=True)
 _EVENTS = (
     *("READY", "RESUMED", "GUILD_CREATE", "CHANNEL_CREATE", "THREAD_CREATE"),
-    *("MESSAGE_CREATE", "MESSAGE_UPDATE", "INTERACTION_CREATE"),
+    *("MESSAGE_CREATE", "MESSAGE_UPDATE", "INTERACTION_CREATE", "TYPING_START"),
 )
 _CLOSE_REASONS = {4004: WRONG_TOKEN, 4014: f"{NO_INTENT} {NO_INTENT_FIX}"}
 _CONNECT_TIMEOUT = 30

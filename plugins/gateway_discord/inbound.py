@@ -168,6 +168,14 @@ def press(interaction: Json) -> Press:
     )
 
 
+def typist(event: Json) -> Sender | None:
+    """Who is typing, unless it is a bot. In a DM, Discord gives only the id."""
+    member = event.get("member") or {}
+    if not (user := member.get("user")):
+        return Sender(event["user_id"], "")
+    return None if user.get("bot") else _sender(user, member)
+
+
 def _actor(interaction: Json) -> Sender:
     member = interaction.get("member")
     return _sender(member["user"] if member else interaction["user"], member)

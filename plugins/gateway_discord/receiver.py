@@ -74,6 +74,8 @@ class _Router:
                 await self._start(partial(self._reader.message, self._state, data, edited=True))
             case "INTERACTION_CREATE":
                 await self._start(partial(self._interaction, self._state, data))
+            case "TYPING_START":
+                self._typing(data)
         if self._inlet.commands != self._menu:
             self._menu = dict(self._inlet.commands)
             await self._start(
@@ -107,6 +109,12 @@ class _Router:
         state.chats |= chats
         state.caught_up -= chats.keys()  # A server that is back from an outage comes here too.
         await self._start(partial(self._reader.catch_up_guild, state, guild_id, chats.values()))
+
+    def _typing(self, data: Json) -> None:
+        if sender := inbound.typist(data):
+            chat, private = self._state.chats.get(data["channel_id"]), not data.get("guild_id")
+            threaded = bool(chat and chat.threaded)
+            self._inlet.typing(data["channel_id"], sender, private=private, threaded=threaded)
 
     def _is_edit(self, message: Json) -> bool:
         """A pin, a link preview or a new thread also updates a message."""

@@ -45,6 +45,7 @@ def start_inlet(db, notices):
         warnings=StoreWarnings(db, None, access, None, list),
         extensions=None,
         sessions=None,
+        typing_events=None,
         outbox=outbox,
         store_alert=None,
         move_chat=None,

@@ -11,7 +11,7 @@ from gateway.contract.views import HistoryEntry
 from gateway.host.results import Exit
 from gateway.sessions.events import RuleSaved
 from gateway.sessions.machine import clocks, lifecycle, lost_context, prompts, timers
-from gateway.sessions.machine.state import Process, SessionState, phase, typing
+from gateway.sessions.machine.state import EarlyStart, Process, SessionState, phase, typing
 from gateway.sessions.machine.step import HistoryAdded, Step
 from gateway.sessions.machine.transition import Transition, handle_event
 from gateway.sessions.message import Message
@@ -89,7 +89,7 @@ class Simulation:
         self.policy = replace(self.policy, **changes)
         self.do(lambda step: None)
 
-    def launch(self, ready=True, resumed=True):
+    def launch(self, ready=True, resumed=True, early_for=None):
         step = self.peek()
         process = Process(
             launch_id=f"launch-{next(self._serial)}",
@@ -101,6 +101,7 @@ class Simulation:
             permissions=step.permissions,
             started_at=self.now,
             resumed=resumed and bool(self.session.resume_id),
+            early=early_for and EarlyStart(user=early_for.id),
         )
         self.do(lifecycle.started, process)
         if ready:

@@ -52,6 +52,8 @@ The process
     none -- started --> starting -- Ready --> ready -- end(reason) --> stopping -- exited --> none
 
 `exited` can also come from starting or ready: that is a crash, or the loss of the host.
+A process that was started ahead of a message counts as idle, and gets no request and has no effect
+until a message takes it up: see `early_start`.
 
 Invariants, after every step
 ----------------------------

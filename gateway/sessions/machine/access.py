@@ -35,6 +35,10 @@ def agent_is_shared(step: Step) -> bool:
     return step.rights.may_use_agent(_chooser(step))
 
 
+def is_open_to(step: Step, user: str | None) -> bool:
+    return step.rights.is_admin(user) or agent_is_shared(step)
+
+
 # Who it is
 
 

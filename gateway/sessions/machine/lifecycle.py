@@ -50,6 +50,8 @@ _FINAL = ("shutdown", "unreadable", "killed")
 
 def started(step: Step, process: Process) -> None:
     step.state.process, step.state.last_output_at = process, step.now
+    if process.early:
+        return
     lost_context.take_over(step)
     if (step.record.resume_id or step.record.forked_from) and not process.resumed:
         moved = step.record.backend == process.backend and step.record.home != process.home
@@ -128,6 +130,9 @@ def clear_process(step: Step) -> None:
 def exited(step: Step, exit: Exit) -> None:
     state, process = step.state, step.state.process
     assert process
+    if process.early:  # Any message that waits gets a start of its own.
+        clear_process(step)
+        return
     lost, in_turn, interruption = background.lose_all(step), bool(state.turn), state.interruption
     started = [message for message in state.messages if message.stage == "started"]
     sent = [message for message in state.messages if message.stage == "sent"]

@@ -4,7 +4,16 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gateway.base.serial import stored
-from gateway.contract.agent_events import AgentStatus, Asked, McpRequest, Outcome, TaskKind, Todo
+from gateway.contract.agent_events import (
+    AgentStatus,
+    Asked,
+    Bound,
+    McpRequest,
+    Notice,
+    Outcome,
+    TaskKind,
+    Todo,
+)
 from gateway.contract.children import ChildReport
 from gateway.contract.messages import Sender
 from gateway.contract.settings import Confinement, Permissions
@@ -32,10 +41,21 @@ StopReason = Literal[
 ]
 
 
+@stored("user bound notices status")
+@dataclass(kw_only=True, slots=True)
+class EarlyStart:
+    """For whom a process was started ahead of a message, and what it has reported since."""
+
+    user: str
+    bound: Bound | None = None
+    notices: list[Notice] = field(default_factory=list)
+    status: AgentStatus = field(default_factory=AgentStatus)
+
+
 @stored(
     "pid backend home fingerprint model permissions started_at resumed tools_token"
     " ready busy offset seq codec grants_withdrawn listed_kinds holds_tools terminal"
-    " takes_effort effort sandbox_grants",
+    " takes_effort effort sandbox_grants early",
     launch_id="launch",
     stop_reason="ending",
     survivors_ignored="abandoned",
@@ -69,6 +89,7 @@ class Process:
     takes_effort: bool = False  #: Its codec has said that it takes `SetEffort`.
     effort: str | None = None
     sandbox_grants: list[str] | None = None  #: See `Confinement.grants`. None if it is unconfined.
+    early: EarlyStart | None = None  #: Until a message takes it up. See `early_start`.
 
     def reaches_beyond(self, confine: Confinement | None) -> bool:
         granted = self.sandbox_grants
@@ -394,7 +415,7 @@ def phase(state: SessionState) -> State:
         return "waiting"
     if not state.process:
         return "stopped"
-    return "idle" if state.idle else "working"
+    return "idle" if state.idle or state.process.early else "working"
 
 
 def typing(state: SessionState) -> bool:

@@ -3,6 +3,7 @@
 import logging
 import math
 from dataclasses import asdict, replace
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -20,15 +21,20 @@ _MAX_SKILLS, _MAX_DESCRIPTION, _MAX_QUOTAS, _MAX_SERVERS = 100, 80, 8, 10
 _STATUS = TypeAdapter(AgentStatus)
 
 
-def reported(step: Step, process: Process, event: AgentStatus) -> None:
+def news_in(step: Step, event: AgentStatus) -> dict[str, Any]:
+    """The fields that the event sets."""
     news = {name: value for name, value in asdict(event).items() if value is not None}
     try:  # A value of the wrong type would make the stored state unreadable.
         event = _STATUS.validate_python(news)
     except ValidationError as error:
         log.warning("session %s: ignored a status: %s", step.record.id, explain(error))
-        return
-    before = step.state.status
-    news = {name: getattr(event, name) for name in news}
+        return {}
+    return {name: getattr(event, name) for name in news}
+
+
+def reported(step: Step, process: Process, event: AgentStatus) -> None:
+    before, news = step.state.status, news_in(step, event)
+    event = AgentStatus(**news)
     if event.quotas:
         news["quotas"] = _merged(before.quotas or (), event.quotas)
     if event.skills:

@@ -6,6 +6,7 @@ from gateway.sessions.machine import (
     asks,
     background,
     clocks,
+    early_start,
     lifecycle,
     prompts,
     tool_uses,
@@ -61,6 +62,8 @@ def evictable_at(step: Step) -> float | None:
     Children do not keep their parent's slot, since they may be waiting for that very one.
     """
     state = step.state
+    if state.process and state.process.early and not state.messages:
+        return state.process.started_at
     if not state.idle or state.messages or state.quiet_since is None:
         return None
     spared = (task.counts_from + step.policy.timers.background_max for task in state.tasks.values())
@@ -78,6 +81,8 @@ def next_deadline(step: Step) -> float | None:
     state = step.state
     if not state.process or state.process.stop_reason:
         return None
+    if state.process.early:
+        return early_start.deadline(step, state.process)
     idle_at = None if state.idle or state.quiet_since is None else state.quiet_since + IDLE_DELAY
     graces = [] if state.asking_since else state.tasks_in_grace
     deadlines = [
@@ -104,6 +109,9 @@ def tick(step: Step) -> None:
     """Act on the deadlines that have passed. All waiting output must have been read first."""
     state, process = step.state, step.state.process
     if not process or process.stop_reason:
+        return
+    if process.early:
+        early_start.tick(step, process, process.early)
         return
 
     def passed(deadline: float | None) -> bool:

@@ -16,6 +16,7 @@ from gateway.sessions.machine import (
     asks,
     background,
     clocks,
+    early_start,
     lifecycle,
     login,
     lost_context,
@@ -127,6 +128,8 @@ class Transition:
 def handle_event(step: Step, process: Process, event: events.AgentEvent) -> None:
     state = step.state
     clocks.heard(step, event)
+    if process.early and early_start.withholds(step, process, process.early, event):
+        return
     match event:
         case events.TextDelta():
             turns.streamed(step, event)
@@ -216,7 +219,9 @@ def advance(step: Step) -> None:
     if not state.outage:  # The chat has been told for how long messages wait then.
         stale.park_overdue(step)
     outage.follow(step)
-    if process and process.ready and not process.stop_reason and step.caught_up:
+    if process and process.early:
+        early_start.end_if_useless(step)
+    elif process and process.ready and not process.stop_reason and step.caught_up:
         settings.apply_live_settings(step, process)
         status.check_effort(step, process)
         prompts.interrupt(step)
