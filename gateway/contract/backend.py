@@ -54,6 +54,8 @@ class Launch:
     before_tool: str | None = None
     #: If False, the agent gets the gateway's tools alone: no shell, files, web or other MCP server.
     own_tools: bool = True
+    #: A person is still typing. There is time to prepare, but no message may come at all.
+    early: bool = False
 
     @property
     def workspace(self) -> Workspace:

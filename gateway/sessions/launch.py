@@ -322,6 +322,7 @@ class Launcher:
         """`host`, the fingerprint and the launch are all from before the first wait."""
         fingerprint = self.policy(record).fingerprint
         backend, launch = await self._full_launch(record, grants)
+        launch = replace(launch, early=early)
         await self._check_folder(record, launch.agent.workspace)
         if record.machine is None:
             await asyncio.to_thread(self.readable(record).root.mkdir, parents=True, exist_ok=True)

@@ -40,6 +40,7 @@ from gateway.sessions.machine import (
     asks,
     background,
     denials,
+    early_start,
     follow_ups,
     prompts,
     recall,
@@ -127,6 +128,7 @@ class Session:
 
         def submit(step: Step) -> None:
             access.submit(step, message, author, self._redact(title))
+            early_start.follow(step)
             step.update(archived_at=None)
             if notice:
                 step.post(notice, silent=True)

@@ -83,9 +83,12 @@ class ClaudeCodec(JsonCodec):
     todos: Todos = field(default_factory=Todos)
     status: Status = field(default_factory=Status)
 
+    def __post_init__(self) -> None:
+        self._early = False  #: It was started early, and has had no prompt.
+
     @classmethod
     def for_launch(cls, launch: Launch) -> Self:
-        return cls(
+        codec = cls(
             workspace=str(launch.agent.workspace),
             mode=MODES[launch.agent.permissions],
             session_id=launch.resume_id,
@@ -93,6 +96,8 @@ class ClaudeCodec(JsonCodec):
             turns=Turns(confined=bool(launch.agent.confine)),
             status=Status(model_variable=launch.env.get("ANTHROPIC_MODEL", "")),
         )
+        codec._early = launch.early
+        return codec
 
     # To the agent
 
@@ -102,6 +107,7 @@ class ClaudeCodec(JsonCodec):
     def encode(self, request: AgentRequest) -> list[AgentEvent | Write]:
         match request:
             case Prompt():
+                self._early = False
                 self.turns.queued.append(request.id)
                 return [wire.user_message(request)]
             case Interrupt():
@@ -354,6 +360,8 @@ class ClaudeCodec(JsonCodec):
             self.mode = body["mode"]  # The status line that echoes the mode is then no change.
         elif subtype == "get_settings" and int(number) == self.status.settings_request:
             yield self.status.settings_read(body)
+            if self._early:  # Measuring takes Claude Code a while, which the first turn is spared.
+                yield self._ask_context()
         elif subtype == "get_context_usage":
             yield self.status.measured(body)
         elif subtype == "mcp_status":

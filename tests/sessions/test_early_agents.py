@@ -44,6 +44,18 @@ async def started_early(gateway):
     return pid
 
 
+async def once_reported(gateway, condition):
+    """Wait until what is withheld of the one early process meets `condition`, and return it."""
+    session = await gateway.session(pid=await started_early(gateway))
+
+    async def withheld():
+        await gateway.call("sessions.stop", session=session["id"])  # Any step stores the state.
+        early = processes(gateway)[0]["early"]
+        return condition(early) and early
+
+    return await eventually(withheld, "the agent's report")
+
+
 async def ended(gateway, pid):
     await eventually(lambda: all(p["pid"] != pid for p in processes(gateway)), f"the end of {pid}")
     assert not psutil.pid_exists(pid)
@@ -87,13 +99,7 @@ async def test_an_unused_agents_conversation_is_never_resumed(gateway, model, ch
     use(gateway)
     await gateway.start()
     await told(chat, "/new", "New session")
-    session = await gateway.session(pid=await started_early(gateway))
-
-    async def has_conversation():
-        await gateway.call("sessions.stop", session=session["id"])  # Any step stores the state.
-        return processes(gateway)[0]["early"].get("bound")
-
-    await eventually(has_conversation, "the handshake")
+    await once_reported(gateway, lambda early: "bound" in early)
     await gateway.stop()
     await gateway.start()
     assert len(chat.messages) == 1 and not model.calls
@@ -175,3 +181,10 @@ async def test_typing_starts_the_agent_only_where_the_message_would_reach_it(gat
 
         api.user_types(api.group(), thread_id=THREAD)
         await gateway.session(pid=await started_early(gateway), chat=str(THREAD))
+
+
+async def test_claude_code_measures_its_context_while_it_waits(gateway, model, chat):
+    await gateway.start()
+    await told(chat, "/new", "New session")
+    early = await once_reported(gateway, lambda early: "context_window" in early.get("status", ()))
+    assert early["status"]["context_window"] > 0 and not model.calls

@@ -60,14 +60,21 @@ def end_if_useless(step: Step) -> None:
 
 
 def deadline(step: Step, process: Process) -> float:
-    """When `tick` is due. A message makes that at once."""
+    """When `follow` is due. A message makes that at once."""
     if step.state.messages:
         return process.started_at
     return process.started_at + min(UNUSED_TIMEOUT, step.policy.timers.idle_timeout)
 
 
-def tick(step: Step, process: Process, early: EarlyStart) -> None:
-    """Taking the process up is a step of its own, so a message that is refused takes none up."""
+def follow(step: Step) -> None:
+    """Have a message take the process up, or end it if none has come in time.
+
+    This is no part of `advance`, which is too late for the store to check a new binding.
+    """
+    process = step.state.process
+    if not (process and (early := process.early)) or process.stop_reason or not step.caught_up:
+        return
+    access.enforce(step)  # A message that is refused takes nothing up.
     requester = step.state.requester
     if not step.state.messages:
         if deadline(step, process) <= step.now:

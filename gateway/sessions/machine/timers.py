@@ -111,7 +111,7 @@ def tick(step: Step) -> None:
     if not process or process.stop_reason:
         return
     if process.early:
-        early_start.tick(step, process, process.early)
+        early_start.follow(step)
         return
 
     def passed(deadline: float | None) -> bool:
