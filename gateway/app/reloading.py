@@ -154,9 +154,9 @@ class Reloader:
             skipped=[],
             dry_run=dry_run,
         )
-        for session in [
-            session for session in self._sessions.active() if session.process.launch_id
-        ]:
+        for session in self._sessions.active():
+            if not session.process.launch_id or session.process.unused:
+                continue
             view, at = session.view, session.view.address
             entry = AffectedSession(id=view.id, channel=at.channel, chat=at.chat)
             if not session.needs_restart_under(new):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from gateway.base.markdown import code
 from gateway.base.tasks import Tasks, wait_for
-from gateway.config.model import LiveConfig
+from gateway.config.model import Config, LiveConfig
 from gateway.machines.machine import Machine
 from gateway.machines.machines import Machines
 from gateway.sessions.message import PLUGIN_KEY_PREFIX
@@ -35,7 +35,8 @@ class _Slots:
 
     holders: dict[str, Session] = field(default_factory=dict)
     waiting: dict[str, asyncio.Event] = field(default_factory=dict)
-    reserved: set[str] = field(default_factory=set)  #: The holders whose early start is under way.
+    #: The holders whose early start is under way, each with the config under which that began.
+    reserved: dict[str, Config] = field(default_factory=dict)
 
 
 class ProcessPool:
@@ -81,15 +82,13 @@ class ProcessPool:
         if len(slots.holders) >= machine.max_live:
             return False
         self.hold(session)
-        slots.reserved.add(session.id)
+        slots.reserved[session.id] = self._config.current
         return True
 
     def confirm(self, session: Session) -> bool:
         """Whether a process that has just been started early may stay."""
-        reserved = self._slots[session.record.machine].reserved
-        kept = session.id in reserved
-        reserved.discard(session.id)
-        return kept and self._may_start(session)
+        config = self._slots[session.record.machine].reserved.pop(session.id, None)
+        return config is self._config.current and self._may_start(session)
 
     def hold(self, session: Session) -> None:
         """Count a process that is running already."""
@@ -98,7 +97,7 @@ class ProcessPool:
     def release(self, session: Session) -> None:
         slots = self._slots[session.record.machine]
         slots.holders.pop(session.id, None)
-        slots.reserved.discard(session.id)
+        slots.reserved.pop(session.id, None)
         self.recheck(session.record.machine)
 
     def recheck(self, machine: str | None) -> None:

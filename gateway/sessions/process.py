@@ -107,7 +107,7 @@ class AgentProcess:
         try:
             async with self._launcher.spawn(record, view, session.tools.grants, early=True) as new:
                 if not self._pool.confirm(session):
-                    raise LaunchError("its slot or its conversation is needed elsewhere")
+                    raise LaunchError("its slot, its conversation or its config has gone meanwhile")
                 await self._state.started(new, early_for=by.id)
             log.info(
                 "session %s: started %s early, as pid %d", session.id, new.backend.name, new.pid

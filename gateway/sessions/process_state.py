@@ -90,6 +90,9 @@ class ProcessState:
         await self._steps.run(lifecycle.end, reason)
         await self._durable.until(lambda: not self.launch_id or self._steps.state.outage, timeout)
 
+    async def discard_unused(self) -> None:
+        await self._steps.run(early_start.discard)
+
     async def login_changed(self) -> None:
         """Have the process replaced once that costs no work."""
         await self._steps.run(login.changed)

@@ -437,6 +437,8 @@ class Session:
     async def recover(self) -> None:
         """Carry on from where the previous gateway was."""
         await self._steps.run(stale.forget_restored_calls)
+        if self.process.unused:
+            await self.process.discard_unused()
         if self._state.asks:
             await self._steps.run(asks.withdraw_orphans)
 

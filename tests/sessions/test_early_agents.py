@@ -69,7 +69,7 @@ def warnings(chat):
     return [message.text for message in chat.shown("⚠️")]
 
 
-async def test_the_first_message_finds_its_agent_running_even_after_a_restart(gateway, model, chat):
+async def test_the_first_message_finds_its_agent_running(gateway, model, chat):
     await gateway.start()
     await told(chat, "/new", "New session")
     first = await started_early(gateway)
@@ -77,8 +77,6 @@ async def test_the_first_message_finds_its_agent_running_even_after_a_restart(ga
     await ended(gateway, first)
     second = await started_early(gateway)
     await told(chat, "/model haiku", "Model")
-    await gateway.kill()
-    await gateway.start()
     assert len(chat.messages) == 3 and not model.calls
     assert "haiku" in (await exchange(model, chat, "marmalade")).body["model"]
     used = await gateway.session(pid=second, current=True)
@@ -92,6 +90,23 @@ async def test_the_first_message_finds_its_agent_running_even_after_a_restart(ga
     assert "marmalade" in transcript(await exchange(model, chat))
     await gateway.session(pid=resumed, current=True)
     assert not warnings(chat)
+
+
+async def test_none_outlasts_the_config_that_it_was_started_under(gateway, chat):
+    await gateway.start()
+    await told(chat, "/new", "New session")
+    pid = await started_early(gateway)
+    gateway.config["sessions"]["max_live"] = 3
+    gateway.save()
+    await gateway.call("reload")
+    await ended(gateway, pid)
+
+    await told(chat, "/new", "New session")
+    pid = await started_early(gateway)
+    await gateway.kill()
+    await gateway.start()
+    await ended(gateway, pid)
+    assert len(chat.messages) == 2
 
 
 @pytest.mark.parametrize("use", [use_codex, use_opencode])

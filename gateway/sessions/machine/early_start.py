@@ -52,6 +52,12 @@ def withholds(step: Step, process: Process, early: EarlyStart, event: events.Age
     return True
 
 
+def discard(step: Step) -> None:
+    """The config may have changed. A start checks more of it than `settings.outdated` does."""
+    if step.state.process and step.state.process.early:
+        lifecycle.end(step, "settings")
+
+
 def end_if_useless(step: Step) -> None:
     if not (step.current or step.state.messages):
         lifecycle.end(step, "closed")
