@@ -315,8 +315,8 @@ class DurableState:
         self._announce(commit.step, commit.lines)
 
     def _announce(self, step: Step, lines: list[tuple[int, bytes]]) -> None:
+        self._after_step(step, lines)  # First, so that the agent's lines go ahead of the timers.
         self._changed.notify_all()
-        self._after_step(step, lines)
 
     def _roll_back(self) -> None:
         self._restore()
