@@ -1,37 +1,35 @@
 """Drafts: the words that an agent is writing, in chats that can show them without a message.
 
 Some apps let nobody write while a draft shows, so none is kept alive: words that are finished, or
-have not changed for a draft's lifetime, are the progress message's to show.
+have not changed for a draft's lifetime, are the progress message's to show. Only a new message
+ends a draft, so the progress message is sent anew for that.
 """
 
 import asyncio
 import logging
 import time
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from gateway.base.events import EventBus
 from gateway.base.redaction import Redactor
+from gateway.base.tasks import KeyedWorkers
 from gateway.channels.channels import Channels
 from gateway.channels.running import MessageSent, RunningChannel
 from gateway.contract.channel import ChannelError, OutcomeUnknown, Refused, RetryLater
-from gateway.contract.messages import Outgoing
 from gateway.contract.views import Address
 from gateway.outbox import progress_text
-from gateway.outbox.deleting import delete_message
 from gateway.outbox.progress_text import Work
 from gateway.outbox.sender import OutboxSender
-from gateway.outbox.workers import SendingWorkers
 
 log = logging.getLogger(__name__)
 
 _FIRST_DELAY = 0.1  # An answer that comes at once needs no draft.
-_LATER_DELAY = 1.5  # Nor does a short remark between tool calls, whose draft would need clearing.
+_LATER_DELAY = 1.5  # Nor does a short remark between tool calls, whose draft would need ending.
 _GAP = 1.0
 _LIFETIME = 30.0
-_CLEAR_DELAY = 2.5  # Time for an answer, or the first progress message, to end the draft.
+_END_DELAY = 1.0  # Time for an answer, or a card, to end the draft of finished words.
 _SLOW_CALL = 2.0
 _PAUSE_AFTER_FAILURE = 30.0
 _PAUSE_AFTER_REFUSAL = 3600.0
@@ -49,7 +47,6 @@ class _Draft:
     words_at: float = 0.0
     not_before: float = 0.0
     shown_until: float = 0.0
-    overtaken: bool = False  #: A message was sent since the latest call began.
     slow: bool = False  #: A call has been under way for long.
 
     @property
@@ -78,7 +75,7 @@ class Drafts:
     ) -> None:
         self._channels, self._sender, self._redact = channels, sender, redact
         self._released = released
-        self._workers: SendingWorkers[str] = SendingWorkers("draft of", self._follow)
+        self._workers: KeyedWorkers[str] = KeyedWorkers("draft of", self._follow)
         self._drafts: dict[str, _Draft] = {}
         self._paused_until: dict[Address, float] = {}
         bus.listen(MessageSent, self._message_sent)
@@ -97,14 +94,16 @@ class Drafts:
 
     def streams(self, session: str, work: Work) -> bool:
         """Whether the words that the session writes are a draft's to show, at present."""
-        if draft := self._drafts.get(session):
+        if (draft := self._drafts.get(session)) and draft.work:
             return self._available(work.to) and not (draft.slow or draft.stalled)
         return not work.draft and self._available(work.to)
 
-    def is_left_over(self, session: str, work: Work) -> bool:
-        """Whether a draft still shows words that are finished."""
+    def ends_in(self, session: str) -> float | None:
+        """If a draft still shows finished words, the seconds until a message should end it."""
         draft = self._drafts.get(session)
-        return bool(draft and draft.shown and not draft.work and self.streams(session, work))
+        if not (draft and draft.shown and not draft.work):
+            return None
+        return max(draft.since + _END_DELAY - time.monotonic(), 0)
 
     async def close(self) -> None:
         await self._workers.close()
@@ -120,7 +119,7 @@ class Drafts:
             if draft.to == event.to:
                 if not draft.stalled:
                     draft.words = ""
-                draft.shown_until, draft.not_before, draft.overtaken = 0, 0, True
+                draft.shown_until = draft.not_before = 0
                 self._workers.wake(session)
 
     async def _follow(self, session: str) -> None:
@@ -128,31 +127,26 @@ class Drafts:
             running = self._channels.get(draft.to.channel)
             if not (running and (draft.work or draft.shown)):
                 del self._drafts[session]
+            elif not draft.work:
+                await self._workers.pause(session, draft.shown_until - time.monotonic())
             elif draft.stalled:
                 self._released(session)
                 await self._workers.pause(session, 3600)
-            elif (wait := self._delay(running, draft)) > 0:
+            elif (wait := self._delay(running, draft, draft.work)) > 0:
                 await self._workers.pause(session, wait)
-            elif draft.work:
-                await self._show(running, session, draft, draft.work)
             else:
-                await self._clear(running, session, draft)
+                await self._show(running, session, draft, draft.work)
 
-    def _delay(self, running: RunningChannel, draft: _Draft) -> float:
-        """Seconds until the draft should next be shown, or cleared."""
+    def _delay(self, running: RunningChannel, draft: _Draft, work: Work) -> float:
+        """Seconds until the draft should next be shown."""
         now, chat = time.monotonic(), draft.to.chat
-        if not (work := draft.work):
-            due = 0 if draft.overtaken else draft.since + _CLEAR_DELAY
-            room = running.limiter.delay(chat, running.rates(chat), spare=True)
-        elif work.draft == draft.words:
+        if work.draft == draft.words:
             return max(draft.words_at + _LIFETIME - now, 0.01)
-        else:
-            delay = _LATER_DELAY if work.said and not draft.shown else _FIRST_DELAY
-            due = max(draft.since + delay, draft.not_before)
-            room = running.limiter.delay(chat, running.channel.draft_rates(chat))
+        delay = _LATER_DELAY if work.said and not draft.shown else _FIRST_DELAY
+        due = max(draft.since + delay, draft.not_before)
         if due <= now and self._sender.is_busy(draft.to):  # A message is about to end the draft.
             return _FIRST_DELAY if running.healthy else 5.0
-        return max(due - now, room)
+        return max(due - now, running.limiter.delay(chat, running.channel.draft_rates(chat)))
 
     async def _show(self, running: RunningChannel, session: str, draft: _Draft, work: Work) -> None:
         to, words = work.to, self._redact.unfinished(work.draft)
@@ -163,7 +157,6 @@ class Drafts:
             return
         # Under a key of its own, a pause that is asked of drafts holds up no message.
         key, rates = f"drafts in {to.chat}", running.channel.draft_rates(to.chat)
-        draft.overtaken = False
         try:
             with self._watched(session, draft):
                 async with running.limiter.call(key, rates), running.calling(key) as channel:
@@ -173,7 +166,9 @@ class Drafts:
             if not isinstance(error, OutcomeUnknown):
                 return
         now = time.monotonic()
-        draft.shown_until, draft.not_before = now + _LIFETIME, 0 if draft.overtaken else now + _GAP
+        draft.shown_until, draft.not_before = now + _LIFETIME, now + _GAP
+        if not draft.work:  # The words were finished during the call.
+            self._released(session)
 
     def _give_up(self, session: str, draft: _Draft, error: ChannelError) -> None:
         to, now = draft.to, time.monotonic()
@@ -186,24 +181,9 @@ class Drafts:
         self.update(session, None)
         self._released(session)
 
-    async def _clear(self, running: RunningChannel, session: str, draft: _Draft) -> None:
-        """Only a message ends a draft, so send one and delete it."""
-        to, (part, *_) = draft.to, await running.render("…")
-        message = Outgoing(key=uuid.uuid4().hex, part=part, silent=True)
-        try:
-            with self._watched(session, draft):
-                async with self._workers.sending():
-                    async with running.writing(to.chat, spare=True) as channel:
-                        platform_id = await channel.send(to.chat, message)
-                    await delete_message(self._channels, to, platform_id)
-        except ChannelError as error:
-            log.info("a draft in %s/%s is left to expire: %s", to.channel, to.chat, error)
-        draft.shown_until = 0
-        self._released(session)
-
     @contextmanager
     def _watched(self, session: str, draft: _Draft) -> Iterator[None]:
-        """A slow call is awaited, since its draft may yet need clearing. The words do not wait."""
+        """A slow call is awaited, since its draft may yet need ending. The words do not wait."""
 
         def release() -> None:
             draft.slow = True

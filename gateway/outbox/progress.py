@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from gateway.base.backoff import backoff
 from gateway.base.events import EventBus
@@ -23,7 +24,6 @@ from gateway.contract.extension import Delivered
 from gateway.contract.messages import Outgoing
 from gateway.contract.views import Address
 from gateway.outbox import progress_text
-from gateway.outbox.deleting import delete_message
 from gateway.outbox.drafts import Drafts
 from gateway.outbox.progress_text import Work
 from gateway.outbox.sender import OutboxSender
@@ -39,6 +39,7 @@ _FIRST_DELAY = 0.5  # A quick answer needs no progress message.
 _FIRST_DELAY_WITHOUT_WORDS = 2.0
 _STREAM_GAP = 1.6
 _CHANGE_GAP = 3.3  # Long enough to leave the first streamed words a place in any flood limit.
+_DELETE_ATTEMPTS = 8
 _CALL_AWAITED = 5.0
 _REPEAT_TIMEOUT = 30.0  # A platform remembers the key of a send only for a short while.
 
@@ -190,6 +191,10 @@ class ProgressMessages:
             if wait > 0:
                 await self._workers.pause(session, wait)
                 continue
+            if session in self._shown and self._drafts.ends_in(session) is not None:
+                with self._calling(session):  # An edit would leave the draft, and its words twice.
+                    await self._remove(session)
+                continue
             try:
                 async with self._workers.sending():
                     with self._calling(session, None if session in self._shown else work.to):
@@ -205,9 +210,11 @@ class ProgressMessages:
         """Seconds until the message should next be sent or edited."""
         shown, now, chat = self._shown.get(session), time.time(), work.to.chat
         if not shown:
-            due = 3600.0 if work.asking else 0.0
-        elif self._drafts.is_left_over(session, work):  # An edit would show its words twice.
-            due = 0.25
+            # A card ends the draft in which the agent gave its reason for asking.
+            has_reason = work.said and self._drafts.streams(session, work)
+            due = 3600.0 if work.asking and not has_reason else 0.0
+        elif (draft_ends_in := self._drafts.ends_in(session)) is not None:
+            due = draft_ends_in
         elif work.text and not shown.has_text:
             due = 0.0
         elif (since := time.monotonic() - shown.at) < _STREAM_GAP:
@@ -254,7 +261,17 @@ class ProgressMessages:
     async def _remove(self, session: str) -> None:
         shown = self._shown[session]
         await self._sender.wait_until_done(shown.to, 5)
-        await delete_message(self._channels, shown.to, shown.platform_id)
+        for pause in islice(backoff(1, 60), _DELETE_ATTEMPTS):
+            if not (running := self._channels.get(shown.to.channel)):
+                break
+            try:
+                async with running.calling(shown.to.chat) as channel:
+                    await channel.delete(shown.to.chat, shown.platform_id)
+                break
+            except (Refused, Unreachable):
+                break
+            except ChannelError:
+                await asyncio.sleep(max(pause, running.limiter.delay(shown.to.chat, ())))
         await self._db.write(values.put, _OWNER, session, None)
         del self._shown[session]
 

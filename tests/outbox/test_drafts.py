@@ -24,9 +24,9 @@ class Turn:
     def writes(self, text, **changes):
         self._update(replace(work(self.delivery.to, text), draft=text, **changes))
 
-    def runs_tool(self, said):
+    def runs_tool(self, said, **changes):
         running = replace(work(self.delivery.to), tools=(("Bash", "make"),))
-        self._update(replace(running, text=said, said=said))
+        self._update(replace(running, text=said, said=said, **changes))
 
     def ends(self):
         self._update(None)
@@ -132,15 +132,24 @@ async def test_a_draft_outlives_the_progress_message_which_has_none_of_its_words
 async def test_a_remark_moves_from_the_draft_to_the_progress_message(
     delivery, turn, early_progress, monkeypatch
 ):
-    monkeypatch.setattr("gateway.outbox.drafts._CLEAR_DELAY", 0.2)
+    monkeypatch.setattr("gateway.outbox.drafts._END_DELAY", 0.2)
     turn.writes("Let me")
     progress = await delivery.chat.offered("Stop")
     await turn.drafted("Let me")
     turn.runs_tool("Let me build it.")
-    await delivery.chat.sees("Let me build it.", silent=True)
-    assert not turn.draft
+    anew = await delivery.chat.sees("Let me build it.", silent=True)
     await turn.settled()
-    assert delivery.chat.messages == [progress]
+    assert not turn.draft and delivery.chat.messages == [anew] and anew.id != progress.id
+    assert all("Working" in call.params["text"] for call in turn.calls(turn.api.SEND))
+
+
+async def test_the_reason_for_a_request_outlasts_its_draft(delivery, turn, monkeypatch):
+    turn.writes("I need to")
+    await turn.drafted("I need to")
+    await delivery.deliver("May I?")
+    monkeypatch.setattr("gateway.outbox.progress._FIRST_DELAY_WITHOUT_WORDS", 0)
+    turn.runs_tool("I need to build it.", asking=True)
+    await delivery.chat.sees("I need to build it.", silent=True)
 
 
 async def test_words_that_stand_still_move_to_the_progress_message(delivery, turn, monkeypatch):
@@ -154,16 +163,13 @@ async def test_words_that_stand_still_move_to_the_progress_message(delivery, tur
     await delivery.chat.until(lambda: "so far" not in progress.text, "the words to show once")
 
 
-async def test_an_answer_overtakes_a_slow_draft_which_is_then_cleared(delivery, turn, monkeypatch):
-    monkeypatch.setattr("gateway.outbox.drafts._CLEAR_DELAY", 3600)
-    begun, go_on = turn.hold_drafts()
+async def test_an_answer_does_not_wait_for_a_slow_draft(delivery, turn):
+    begun, _ = turn.hold_drafts()
     turn.writes("the ans")
     await begun.wait()
     turn.ends()
     await delivery.deliver("the answer")
-    go_on.set()
-    await turn.settled()
-    assert turn.calls(DRAFT) and not turn.draft and delivery.texts == ["the answer"]
+    assert delivery.texts == ["the answer"] and not turn.calls(DRAFT)
 
 
 async def test_words_do_not_wait_for_a_draft_that_hangs(delivery, turn, monkeypatch):
