@@ -155,7 +155,7 @@ class Reloader:
             dry_run=dry_run,
         )
         for session in self._sessions.active():
-            if not session.process.launch_id or session.process.unused:
+            if not session.process.launch_id or session.process.is_early:
                 continue
             view, at = session.view, session.view.address
             entry = AffectedSession(id=view.id, channel=at.channel, chat=at.chat)

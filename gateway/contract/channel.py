@@ -104,7 +104,10 @@ class Inlet(Protocol):
     def typing(
         self, chat: str, sender: Sender, *, private: bool = False, threaded: bool = False
     ) -> None:
-        """Report that a person is typing, so that the agent can start. See `Incoming`'s flags."""
+        """Report that a person is typing, so that the agent can start.
+
+        The flags are as in `Incoming`. The sender's name may be empty, if the platform omits it.
+        """
 
     def allows(self, sender: Sender) -> bool:
         """Whether this person is served. `receive` and `press` check this by themselves."""

@@ -275,6 +275,8 @@ class Dispatcher:
             if bound[2] != session.id:
                 raise UserError("This button has expired.")
         await session.set_private(body.private)
+        if not command.read_only:  # It may change what an agent reads as it starts.
+            await session.end_early_start()
         key, view = items[0].key, session.view
         call = CommandCall(key, text.strip(), body.sender, admin, body.private, view)
         if command.read_only and len(self._reading) < _MAX_READERS:

@@ -5,12 +5,13 @@ from contextlib import suppress
 
 from gateway.base.tasks import Tasks
 from gateway.contract.extension import StoreError, UserError
-from gateway.contract.messages import Sender
+from gateway.contract.messages import Incoming, Sender
 from gateway.contract.views import Address
 from gateway.inbox.access import Access
 from gateway.inbox.inbox import Inbox
 from gateway.sessions.manager import SessionManager
-from gateway.store.database import Database
+from gateway.store import inbox
+from gateway.store.database import Connection, Database
 
 #: A platform repeats the event every few seconds, and an agent may fail at every start.
 _BETWEEN_STARTS = 120.0
@@ -35,12 +36,21 @@ class TypingEvents:
     async def _handle(self, at: Address, sender: Sender, private: bool) -> None:
         try:
             with suppress(StoreError, UserError):  # The message will meet the same, and say so.
-                heard = private or await self._db.read(self._inbox.hears_all_of_thread, at)
-                session = await self._sessions.current(at) if heard else None
-                if session and self._sessions.start_early(session, sender):
+                person = await self._db.read(self._writer, at, sender, private)
+                session = await self._sessions.current(at) if person else None
+                if person and session and self._sessions.start_early(session, person):
                     self._pause(at)
         finally:
             self._handling.discard(at)
+
+    def _writer(self, db: Connection, at: Address, sender: Sender, private: bool) -> Sender | None:
+        """The sender as a message would have it, if that message would reach the agent."""
+        if not (private or self._inbox.hears_all_of_thread(db, at)):
+            return None
+        if sender.name:
+            return sender
+        last = inbox.latest_from(db, at, sender.id)  # Plugins set an agent up with the name.
+        return last.body.sender if last and isinstance(last.body, Incoming) else None
 
     def _pause(self, at: Address) -> None:
         now = time.monotonic()

@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from gateway.base.tasks import Tasks, describe, keep_running, log_retry
 from gateway.contract.extension import UserError
@@ -39,7 +39,7 @@ class Checkpointer:
         self._launcher, self._progress, self._tasks = launcher, progress, tasks
         self._task: asyncio.Task[None] | None = None
         self._gate_lock, self._gate_closed = asyncio.Lock(), False
-        self._in_repository: bool | None = None  # As it last turned out.
+        self._repository: Literal["unknown", "found", "missing"] = "unknown"  # At the last look.
         self._looked_for = 0  # The checkpoint for which `.git` was last looked for.
 
     def ensure_running(self) -> None:
@@ -65,7 +65,7 @@ class Checkpointer:
         """Where there was no repository last time, the next look waits until the model thinks."""
         state = self._steps.state
         needed = state.turn or state.ended_turns or turn_log.holds_back_input(state)
-        return turn_log.due(state) if needed or self._in_repository is not False else None
+        return turn_log.due(state) if needed or self._repository != "missing" else None
 
     @property
     def _has_work(self) -> bool:
@@ -105,7 +105,7 @@ class Checkpointer:
             if not await self._may_be_in_repository(number):
                 return None
             if not (checkpoint_id := await self._checkpoints().take()):
-                self._in_repository = None
+                self._repository = "unknown"
             return checkpoint_id
 
         try:
@@ -116,10 +116,10 @@ class Checkpointer:
 
     async def _may_be_in_repository(self, number: int) -> bool:
         """Asking git would cost a process for each turn, also where there is no repository."""
-        if not self._in_repository and self._looked_for != number:
+        if self._repository != "found" and self._looked_for != number:
             found = await self._launcher.workspace(self._durable.record).nearest(".git")
-            self._in_repository, self._looked_for = found is not None, number
-        return bool(self._in_repository)
+            self._repository, self._looked_for = "found" if found else "missing", number
+        return self._repository == "found"
 
     async def _update_gate(self) -> None:
         """Without the gate the agent may be quicker, and its turn's record then says so."""

@@ -90,14 +90,17 @@ class ProcessPool:
         config = self._slots[session.record.machine].reserved.pop(session.id, None)
         return config is self._config.current and self._may_start(session)
 
+    def cancel(self, session: Session) -> None:
+        """An early start that is under way will not be confirmed."""
+        self._slots[session.record.machine].reserved.pop(session.id, None)
+
     def hold(self, session: Session) -> None:
         """Count a process that is running already."""
         self._slots[session.record.machine].holders[session.id] = session
 
     def release(self, session: Session) -> None:
-        slots = self._slots[session.record.machine]
-        slots.holders.pop(session.id, None)
-        slots.reserved.pop(session.id, None)
+        self._slots[session.record.machine].holders.pop(session.id, None)
+        self.cancel(session)
         self.recheck(session.record.machine)
 
     def recheck(self, machine: str | None) -> None:
@@ -178,9 +181,9 @@ class ProcessPool:
 
 
 def _idlest(sessions: Iterable[Session]) -> Session | None:
-    """An unused process goes first. A parent that awaits children is needed again, so goes last."""
+    """An early start goes first. A parent that awaits children is needed again, so goes last."""
     idle = [s for s in sessions if s.process.evictable and not s.process.stopping]
-    idle = [s for s in idle if s.process.unused] or idle
+    idle = [s for s in idle if s.process.is_early] or idle
     return min(idle, key=lambda s: (_awaits_children(s), s.summary.used_at), default=None)
 
 

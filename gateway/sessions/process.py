@@ -94,6 +94,11 @@ class AgentProcess:
         self._task = self._pool.run(self._start_early(by), f"session {session.id}")
         return True
 
+    async def end_early_start(self) -> None:
+        """End an agent that has had no message, or that is about to be started without one."""
+        self._pool.cancel(self._session)
+        await self._state.end_if_early()
+
     async def kill(self, launch: str) -> None:
         """End the agent's tree without a step. The session learns of it from the exit."""
         await self._host(launch).stop(launch)
@@ -107,7 +112,7 @@ class AgentProcess:
         try:
             async with self._launcher.spawn(record, view, session.tools.grants, early=True) as new:
                 if not self._pool.confirm(session):
-                    raise LaunchError("its slot, its conversation or its config has gone meanwhile")
+                    raise LaunchError("it is no longer wanted, or its slot has been taken")
                 await self._state.started(new, early_for=by.id)
             log.info(
                 "session %s: started %s early, as pid %d", session.id, new.backend.name, new.pid

@@ -43,7 +43,7 @@ class ProcessState:
         return bool(self._process and self._process.stop_reason)
 
     @property
-    def unused(self) -> bool:
+    def is_early(self) -> bool:
         """Whether the process was started early, and no message has taken it up."""
         return bool(self._process and self._process.early)
 
@@ -90,8 +90,9 @@ class ProcessState:
         await self._steps.run(lifecycle.end, reason)
         await self._durable.until(lambda: not self.launch_id or self._steps.state.outage, timeout)
 
-    async def discard_unused(self) -> None:
-        await self._steps.run(early_start.discard)
+    async def end_if_early(self) -> None:
+        if self.is_early:
+            await self._steps.run(early_start.end)
 
     async def login_changed(self) -> None:
         """Have the process replaced once that costs no work."""

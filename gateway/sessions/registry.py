@@ -173,8 +173,7 @@ class SessionRegistry:
         """Have every loaded session take note of a changed config."""
         for session in list(self._loaded.values()):
             await session.refresh()
-            if session.process.unused:
-                await session.process.discard_unused()
+            await session.end_early_start()
 
     def unload_unused(self) -> None:
         long_ago = time.monotonic() - _UNLOAD_AFTER

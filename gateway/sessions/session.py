@@ -437,13 +437,15 @@ class Session:
     async def recover(self) -> None:
         """Carry on from where the previous gateway was."""
         await self._steps.run(stale.forget_restored_calls)
-        if self.process.unused:
-            await self.process.discard_unused()
+        await self.end_early_start()
         if self._state.asks:
             await self._steps.run(asks.withdraw_orphans)
 
     def start_early(self, by: Sender) -> bool:
         return self._agent.start_early(by)
+
+    async def end_early_start(self) -> None:
+        await self._agent.end_early_start()
 
     async def set_current(self, current: bool) -> None:
         if current != self._steps.current:

@@ -84,7 +84,8 @@ class ClaudeCodec(JsonCodec):
     status: Status = field(default_factory=Status)
 
     def __post_init__(self) -> None:
-        self._early = False  #: It was started early, and has had no prompt.
+        #: It was started early, and has had no prompt. As a mere hint, this is not stored.
+        self._early = False
 
     @classmethod
     def for_launch(cls, launch: Launch) -> Self:

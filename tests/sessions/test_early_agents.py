@@ -27,6 +27,13 @@ SLOW_FOR_THE_FIRST = """
         while session.requester.id == "1" and not (folder / "go").exists():
             await asyncio.sleep(0.02)
 """
+SETS_THE_AUTHOR = """
+    from gateway.api import hookimpl
+
+    @hookimpl
+    def before_spawn(session, spawn):
+        spawn.env["GIT_AUTHOR_NAME"] = session.requester.name
+"""
 
 
 def processes(gateway):
@@ -71,12 +78,12 @@ def warnings(chat):
 
 async def test_the_first_message_finds_its_agent_running(gateway, model, chat):
     await gateway.start()
+    await told(chat, "/model haiku", "Model")
     await told(chat, "/new", "New session")
     first = await started_early(gateway)
     await told(chat, "/new", "New session")
     await ended(gateway, first)
     second = await started_early(gateway)
-    await told(chat, "/model haiku", "Model")
     assert len(chat.messages) == 3 and not model.calls
     assert "haiku" in (await exchange(model, chat, "marmalade")).body["model"]
     used = await gateway.session(pid=second, current=True)
@@ -171,6 +178,7 @@ async def test_a_terminal_program_waits_for_a_message(gateway, chat):
 
 
 async def test_typing_starts_the_agent_only_where_the_message_would_reach_it(gateway, model):
+    install_plugin(gateway, "author", SETS_THE_AUTHOR)
     async with DiscordAPI() as api:
         discord = Discord(api).install(gateway)
         dm, channel = discord.dm(), discord.group()
@@ -187,9 +195,12 @@ async def test_typing_starts_the_agent_only_where_the_message_would_reach_it(gat
         for _ in range(20):
             api.user_types(api.dm())
         pid = await started_early(gateway)
+        assert psutil.Process(pid).environ()["GIT_AUTHOR_NAME"] == "user1001"
         await exchange(model, dm)
         session = await gateway.session(pid=pid, chat=dm.id, state="idle")
         await gateway.call("sessions.lend", session=session["id"])
+        await eventually(lambda: not any(gateway.state_dir.glob("host/launches/*")), "no launch")
+        await gateway.session(state="stopped", chat=dm.id)
         api.user_types(api.dm())  # It is too soon for another.
         await exchange(model, dm)
         assert gateway.log.count(" early, as pid") == 1
@@ -203,3 +214,23 @@ async def test_claude_code_measures_its_context_while_it_waits(gateway, model, c
     await told(chat, "/new", "New session")
     early = await once_reported(gateway, lambda early: "context_window" in early.get("status", ()))
     assert early["status"]["context_window"] > 0 and not model.calls
+
+
+async def test_the_agent_gets_what_a_command_has_changed_since_it_started(gateway, model, chat):
+    (gateway.workspace / "CLAUDE.md").write_text("the-old-rule\n")
+    await gateway.start()
+    await told(chat, "/new", "New session")
+    await once_reported(gateway, lambda early: "context_window" in early.get("status", ()))
+    await told(chat, "/sh echo the-new-rule > CLAUDE.md; echo $((6 * 7))", "42")
+    request = json.dumps((await exchange(model, chat)).body)
+    assert "the-new-rule" in request and "the-old-rule" not in request
+
+
+async def test_a_command_also_ends_an_early_start_that_is_under_way(gateway, chat):
+    install_plugin(gateway, "slow", SLOW_FOR_THE_FIRST)
+    await gateway.start()
+    await told(chat, "/new", "New session")
+    await eventually((gateway.workspace / "spawning-for-1").exists, "the start")
+    chat.say("/sh touch go")
+    await logged(gateway, "no early start")
+    assert not processes(gateway)

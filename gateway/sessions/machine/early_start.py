@@ -52,8 +52,8 @@ def withholds(step: Step, process: Process, early: EarlyStart, event: events.Age
     return True
 
 
-def discard(step: Step) -> None:
-    """The config may have changed. A start checks more of it than `settings.outdated` does."""
+def end(step: Step) -> None:
+    """What a start reads may have changed: the config, the instructions or the workspace."""
     if step.state.process and step.state.process.early:
         lifecycle.end(step, "settings")
 
