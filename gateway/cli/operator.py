@@ -143,7 +143,7 @@ class Operator:
         if not line.endswith(b"\n"):
             raise Interrupted("The gateway ended before it answered.")
         reply = json.loads(line)
-        if "config_error" in reply:
+        if "config_error" in reply and operation != "reload":  # That has just read the file anew.
             self._warn_of_broken_config(reply["config_error"])
         if "error" in reply:
             raise click.ClickException(reply["error"])

@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from gateway.contract.checks import Finding
 
 _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "error": ("✗", "red")}
-_COPIED = ("session", "chat")  # People paste these into commands, so they stay on one line.
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
@@ -37,11 +36,9 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str)
     from rich.table import Column, Table
     from rich.text import Text
 
-    columns = (Column(h, overflow="fold", no_wrap=h in _COPIED) for h in headings)
-    grid = Table(*columns, box=None, pad_edge=False)
+    grid = Table(*(Column(h, overflow="fold") for h in headings), box=None, pad_edge=False)
     for row in rows:
         grid.add_row(*(Text(printable("" if cell is None else str(cell))) for cell in row))
     console = Console()
-    if not console.is_terminal:
-        console.width = 200
+    console.width = max(console.width, 200)  # An id that its column has folded cannot be copied.
     console.print(grid if grid.row_count else Text(empty))

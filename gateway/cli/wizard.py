@@ -242,13 +242,13 @@ class Wizard:
         """Whether there is nothing to be done about the agent before the config is written."""
         config = self._config()
         findings = asyncio.run(sandbox_checks.set_up(config))
-        if self._report(findings):
-            findings = asyncio.run(health_checks.agent_findings(config, _AGENT))
-            ready = self._report([f for f in findings if not _must_wait(f)])
-        else:
-            ready = False
-        self.agent_errors = [self._redacted(f) for f in findings if f.level == "error"]
-        return ready
+        if health_checks.passed(findings):
+            findings = [*findings, *asyncio.run(health_checks.agent_findings(config, _AGENT))]
+        errors = [finding for finding in findings if finding.level == "error"]
+        self.agent_errors = list(map(self._redacted, errors))
+        # A confined agent signs in with `gateway shell`, which needs the config.
+        for_the_end = [e for e in errors if not self._ask or "gateway shell" in e.fix]
+        return self._report([finding for finding in findings if finding not in for_the_end])
 
     def _config(self) -> Config:
         try:
@@ -275,11 +275,6 @@ class Wizard:
         redact = Redactor()
         redact.add(self._secrets.values())
         return Finding(finding.level, redact(finding.text), finding.fix)
-
-
-def _must_wait(finding: Finding) -> bool:
-    """A confined agent signs in with `gateway shell`, which needs the config."""
-    return finding.level == "error" and "gateway shell" in finding.fix
 
 
 def _public_url(typed: str) -> str:

@@ -159,10 +159,10 @@ async def test_completion_works_in_bash(gateway):
     assert done.stdout.splitlines() == ["restart restore", "--config"], done.stderr
 
 
-def test_a_narrow_terminal_keeps_ids_on_one_line(monkeypatch, capsys):
+def test_a_narrow_terminal_gets_each_cell_whole(monkeypatch, capsys):
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.setenv("COLUMNS", "50")
     row = ("0123456789", "A title of some length", "~/code/a-long-folder", "telegram:1234567890")
     table(("session", "title", "folder", "chat"), [row], "")
     printed = capsys.readouterr().out
-    assert "0123456789 " in printed and "telegram:1234567890" in printed
+    assert all(cell in printed for cell in row)

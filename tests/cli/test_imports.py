@@ -61,6 +61,7 @@ async def test_such_a_command_learns_of_a_broken_file_from_the_gateway(gateway, 
         assert result.code == 0 and result.stderr.count("last good settings") == 1
         assert "not valid TOML" in result.stderr
     gateway.save()
+    assert (await cli("reload", "--dry-run")).stderr == ""
     assert (await cli("reload")).stderr == ""
 
 

@@ -236,9 +236,14 @@ async def test_a_mistake_is_named_and_nothing_is_written(
     assert not list(gateway.config_path.parent.iterdir())
 
 
+async def test_an_agent_that_is_not_ready_is_named_once_at_the_end(cli, flags):
+    result = await cli(*flags, "--yes", "--backend=claude", '--set=agent.command=["absent"]')
+    assert result.stderr.count("Cannot find the program absent") == 1
+    assert result.code == 0 and "Then start it" in result.stdout
+
+
 async def test_a_stored_token_is_not_replaced_unasked(gateway, cli, flags, secrets):
     secrets.write_text("TELEGRAM_BOT_TOKEN=1:old\n")
     result = await cli(*flags, "--yes", "--backend=claude", '--set=agent.command=["absent"]')
-    assert "Cannot find the program absent" in result.stderr
     assert result.code == 1 and "holds another TELEGRAM_BOT_TOKEN" in result.stderr
     assert "1:old" in secrets.read_text() and not gateway.config_path.exists()

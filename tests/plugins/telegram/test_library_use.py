@@ -17,7 +17,7 @@ def test_another_thread_can_import_cryptography_while_the_library_loads():
         imported = []
 
         def meanwhile(event, arguments):
-            if event == "import" and arguments[0] == "telegram" and not imported:
+            if event == "import" and arguments[0] == "httpx" and not imported:
                 with ThreadPoolExecutor() as thread:
                     module = thread.submit(importlib.import_module, "cryptography").result()
                 imported.append(module.__name__)
