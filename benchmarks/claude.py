@@ -18,7 +18,9 @@ _serial = itertools.count()
 
 def script(model, *before, **options):
     number = next(_serial)
-    model.script(f"cue-{number:04}", *before, Say(f"answer-{number:04} and so on", **options))
+    model.script(
+        f"cue-{number:04}", *before, Say(f"answer-{number:04} and so on and on", **options)
+    )
     return f"cue-{number:04}", f"answer-{number:04}"
 
 

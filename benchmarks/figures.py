@@ -22,5 +22,8 @@ def cpu_seconds(processes):
 
 async def alternately(rounds, *measures):
     """The samples of each of `measures`, which take turns. A first round warms them up."""
-    samples = [[await measure() for measure in measures] for _ in range(1 + rounds)]
-    return list(zip(*samples[1:], strict=True))
+    samples = {measure: [] for measure in measures}
+    for number in range(1 + rounds):
+        for measure in measures[::-1] if number % 2 else measures:
+            samples[measure].append(await measure())
+    return [taken[1:] for taken in samples.values()]

@@ -8,13 +8,17 @@ import psutil
 
 from benchmarks.claude import PAUSE, bare_agent, script, through_gateway, timed
 from benchmarks.figures import compare, show
-from gateway.testing import Installation, ModelAPI, Stall, eventually
+from gateway.testing import Installation, ModelAPI, Stall
 from tests.support.platforms import Telegram
 from tests.support.telegram_api import TelegramAPI
 
 CHATS, TURNS, COLD_TURNS, RESTARTS, IDLE_SECONDS = 5, 40, 12, 9, 50
 TYPING = 2.0  # How long a person takes to write, after /new.
-LIBRARIES = "import aiohttp, click, markdown_it, pluggy, psutil, pydantic, sqlite3, telegram"
+#: The gateway keeps python-telegram-bot from loading these three, and so must its baseline.
+LIBRARIES = (
+    "import sys; sys.modules.update(cryptography=None, pygments=None, rich=None); "
+    "import aiohttp, click, markdown_it, pluggy, psutil, pydantic, sqlite3, telegram"
+)
 
 
 async def bare_cold_turn(gateway):
@@ -43,18 +47,18 @@ async def after_new(gateway, chats):
     compare(f"first reply {TYPING:g} s after /new", ours, bare, "bare")
 
 
-async def first_words(model, platform, chat):
+async def first_words(model, platform, chat, where):
     delays = []
     for thinking in (0, 0.3, 0.6, 2, 4):
         await asyncio.sleep(3.5)
         hold = asyncio.Event()
         cue, answer = script(model, Stall(thinking), chunks=2, hold=hold)
         chat.say(cue)
-        draft = await eventually(lambda: platform.api.draft(int(chat.id)), "words")
-        delays.append(draft.visible_at - model.calls_for(cue)[0].first_chunk)
+        shown = await platform.api.wait_for_text(int(chat.id), answer)
+        delays.append(shown.visible_at - model.calls_for(cue)[0].first_chunk)
         hold.set()
         await chat.sees(answer)
-    show("first streamed words, slowest of 5", f"{max(delays):.2f} s")
+    show(f"first words {where}, slowest of 5", f"{max(delays):.2f} s")
 
 
 async def footprint(gateway):
@@ -62,8 +66,8 @@ async def footprint(gateway):
     ours = [psutil.Process(status[key]) for key in ("pid", "host_pid")]
     agents = [session["pid"] for session in status["sessions"] if session["pid"]]
     memory = [process.memory_full_info() for process in ours]
-    sizes = [getattr(info, "pss", info.uss) / 1e6 for info in memory]
-    show(f"memory (PSS), {len(agents)} live chats", f"{sum(sizes):.1f} MB  (host {sizes[1]:.1f})")
+    sizes = [getattr(info, "pss", info.uss) / 2**20 for info in memory]
+    show(f"memory (PSS), {len(agents)} live chats", f"{sum(sizes):.1f} MiB  (host {sizes[1]:.1f})")
     show("processes besides these two and the agents", len(gateway.processes()) - 2 - len(agents))
 
     await asyncio.sleep(2)
@@ -102,8 +106,9 @@ async def measure():
         for _ in range(TURNS):
             await through_gateway(model, chats[0])
             await asyncio.sleep(PAUSE)
-        await first_words(model, platform, chats[0])
         await footprint(gateway)
+        await first_words(model, platform, chats[0], "in a draft")
+        await first_words(model, platform, platform.group(), "in a group")
         more_ours, more_bare = await cold(gateway, chats[CHATS:])
         compare("first reply in a new chat", ours + more_ours, bare + more_bare, "bare")
         await after_new(gateway, chats)
