@@ -3,16 +3,17 @@
 import asyncio
 import sys
 import time
+from functools import partial
 
 import psutil
 
 from benchmarks.claude import PAUSE, bare_agent, script, through_gateway, timed
 from benchmarks.figures import compare, show
-from gateway.testing import Installation, ModelAPI, Stall
+from gateway.testing import Installation, ModelAPI, Stall, eventually
 from tests.support.platforms import Telegram
 from tests.support.telegram_api import TelegramAPI
 
-CHATS, TURNS, COLD_TURNS, RESTARTS, IDLE_SECONDS = 5, 40, 12, 9, 50
+CHATS, TURNS, COLD_TURNS, RESTARTS, IDLE_SECONDS = 5, 40, 21, 9, 50
 TYPING = 2.0  # How long a person takes to write, after /new.
 #: The gateway keeps python-telegram-bot from loading these three, and so must its baseline.
 LIBRARIES = (
@@ -47,6 +48,11 @@ async def after_new(gateway, chats):
     compare(f"first reply {TYPING:g} s after /new", ours, bare, "bare")
 
 
+def showing(api, chat, text):
+    """The draft or the message that has these words."""
+    return next((m for m in (api.draft(chat), *api.messages(chat)) if m and text in m.text), None)
+
+
 async def first_words(model, platform, chat, where):
     delays = []
     for thinking in (0, 0.3, 0.6, 2, 4):
@@ -54,7 +60,7 @@ async def first_words(model, platform, chat, where):
         hold = asyncio.Event()
         cue, answer = script(model, Stall(thinking), chunks=2, hold=hold)
         chat.say(cue)
-        shown = await platform.api.wait_for_text(int(chat.id), answer)
+        shown = await eventually(partial(showing, platform.api, int(chat.id), answer), "words")
         delays.append(shown.visible_at - model.calls_for(cue)[0].first_chunk)
         hold.set()
         await chat.sees(answer)
@@ -101,6 +107,7 @@ async def measure():
     async with ModelAPI() as model, TelegramAPI() as api, Installation(model) as gateway:
         platform = Telegram(api).install(gateway)
         chats = [platform.dm(person) for person in range(COLD_TURNS)]
+        gateway.config["sessions"]["max_live"] = 2 * COLD_TURNS  # So that none is evicted.
         await gateway.start()
         ours, bare = await cold(gateway, chats[:CHATS])
         for _ in range(TURNS):
