@@ -98,10 +98,10 @@ class Drafts:
             return self._available(work.to) and not (draft.slow or draft.stalled)
         return not work.draft and self._available(work.to)
 
-    def ends_in(self, session: str) -> float | None:
+    def ends_in(self, session: str, to: Address) -> float | None:
         """If a draft still shows finished words, the seconds until a message should end it."""
         draft = self._drafts.get(session)
-        if not (draft and draft.shown and not draft.work):
+        if not (draft and draft.shown and draft.to == to and not draft.work):
             return None
         return max(draft.since + _END_DELAY - time.monotonic(), 0)
 

@@ -191,7 +191,7 @@ class ProgressMessages:
             if wait > 0:
                 await self._workers.pause(session, wait)
                 continue
-            if session in self._shown and self._drafts.ends_in(session) is not None:
+            if session in self._shown and self._drafts.ends_in(session, work.to) is not None:
                 with self._calling(session):  # An edit would leave the draft, and its words twice.
                     await self._remove(session)
                 continue
@@ -213,7 +213,7 @@ class ProgressMessages:
             # A card ends the draft in which the agent gave its reason for asking.
             has_reason = work.said and self._drafts.streams(session, work)
             due = 3600.0 if work.asking and not has_reason else 0.0
-        elif (draft_ends_in := self._drafts.ends_in(session)) is not None:
+        elif (draft_ends_in := self._drafts.ends_in(session, work.to)) is not None:
             due = draft_ends_in
         elif work.text and not shown.has_text:
             due = 0.0

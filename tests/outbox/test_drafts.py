@@ -220,3 +220,18 @@ async def test_a_topic_has_its_own_draft(delivery, turn):
     turn.writes("words")
     await eventually(lambda: turn.api.draft(chat, thread_id=7), "the topic's draft")
     assert not turn.draft
+
+
+async def test_a_draft_left_in_another_chat_is_not_for_this_one_to_end(delivery, turn, monkeypatch):
+    monkeypatch.setattr("gateway.outbox.drafts._END_DELAY", 0)
+    turn.writes("Let me")
+    await turn.drafted("Let me")
+    await eventually(lambda: turn.progress._drafts._drafts["session"].shown, "the call's return")
+    delivery.chat = delivery.platform.dm(1)
+    delivery.to = Address(delivery.to.channel, delivery.chat.id)
+    monkeypatch.setattr("gateway.outbox.progress._FIRST_DELAY_WITHOUT_WORDS", 0)
+    turn.runs_tool("Let me build it.")
+    await delivery.chat.sees("Let me build it.", silent=True)
+    turn.runs_tool("Now the tests.", tools_run=2)
+    await delivery.chat.sees("Now the tests.", silent=True)
+    assert len(turn.calls(turn.api.SEND)) == 1
