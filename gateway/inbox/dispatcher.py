@@ -293,8 +293,8 @@ class Dispatcher:
             return result
         if entered and changed:
             self._sessions.start_early(entered, body.sender)
-        if entered and changed and isinstance(result, Reply) and not result.session:
-            result = replace(result, session=entered.id)
+            if isinstance(result, Reply) and not result.session:
+                result = replace(result, session=entered.id)
         await self._settle(items, "done", result or "", urgent=command.urgent)
         return None
 

@@ -36,9 +36,11 @@ class TypingEvents:
     async def _handle(self, at: Address, sender: Sender, private: bool) -> None:
         try:
             with suppress(StoreError, UserError):  # The message will meet the same, and say so.
+                session = await self._sessions.current(at)
+                if not session or session.process.launch_id:
+                    return
                 person = await self._db.read(self._writer, at, sender, private)
-                session = await self._sessions.current(at) if person else None
-                if person and session and self._sessions.start_early(session, person):
+                if person and self._sessions.start_early(session, person):
                     self._pause(at)
         finally:
             self._handling.discard(at)
