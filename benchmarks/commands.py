@@ -3,10 +3,11 @@
 import asyncio
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 from benchmarks.claude import through_gateway
-from benchmarks.figures import compare
+from benchmarks.figures import alternately, compare
 from gateway.testing import Installation, ModelAPI
 
 CHATS, RUNS = 5, 31
@@ -30,8 +31,9 @@ async def measure():
         for chat in chats:
             await through_gateway(model, chat)
         for command in ("status", "status --json"):
-            ours, bare = [], []
-            for _ in range(RUNS):
-                ours.append(await timed(gateway, GATEWAY, *command.split()))
-                bare.append(await timed(gateway, sys.executable, "-c", "pass"))
+            ours, bare = await alternately(
+                RUNS,
+                partial(timed, gateway, GATEWAY, *command.split()),
+                partial(timed, gateway, sys.executable, "-c", "pass"),
+            )
             compare(f"gateway {command}", ours, bare, "bare interpreter")

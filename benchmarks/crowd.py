@@ -28,12 +28,7 @@ async def bare_turns(count):
 
 async def measure():
     async with ModelAPI() as model, Installation(model) as gateway:
-        echo_agent.install(gateway)
-        gateway.config["sessions"]["max_live"] = CHATS
-        chats = [gateway.chat(str(number)) for number in range(1, CHATS + 1)]
-        await gateway.start()
-        for chat in chats:
-            await echo_agent.timed_turn(chat, "hello")
+        chats = await echo_agent.start_with_live_chats(gateway, CHATS)
         status = await gateway.call("status")
         processes = [psutil.Process(status[key]) for key in ("pid", "host_pid")]
         used, started = cpu_seconds(processes), time.monotonic()

@@ -61,6 +61,16 @@ def install(gateway):
     gateway.config["limits"] = {"messages_per_minute": 100_000}
 
 
+async def start_with_live_chats(gateway, count):
+    install(gateway)
+    gateway.config["sessions"]["max_live"] = count
+    chats = [gateway.chat(str(number)) for number in range(1, count + 1)]
+    await gateway.start()
+    for chat in chats:
+        await timed_turn(chat, "hello")
+    return chats
+
+
 async def timed_turn(chat, text, due=None):
     started = due or time.monotonic()
     chat.say(text)

@@ -49,12 +49,7 @@ async def live_sessions(model):
         turns = []
         for count in SESSIONS:
             gateway = await stack.enter_async_context(Installation(model))
-            echo_agent.install(gateway)
-            gateway.config["sessions"]["max_live"] = count
-            chats = [gateway.chat(str(number)) for number in range(1, count + 1)]
-            await gateway.start()
-            for chat in chats:
-                await echo_agent.timed_turn(chat, "hello")
+            chats = await echo_agent.start_with_live_chats(gateway, count)
             turns.append(partial(turn, chats[0]))
         many, few = await alternately(SESSION_ROUNDS, *turns)
     compare(f"a turn among {SESSIONS[0]} live sessions", many, few, f"among {SESSIONS[1]}")
